@@ -1,0 +1,1 @@
+"""Comparing two graphs, two arrays or two texts."""

@@ -1,0 +1,1 @@
+"""Capture and the recording format. This runs on the target: standard library only."""
