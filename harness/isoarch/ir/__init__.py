@@ -1,0 +1,34 @@
+"""The graph model, what operations mean, and the canonical text."""
+
+from isoarch.ir.meaning import (
+    ALL,
+    BARRIER,
+    CONSTANT,
+    IO,
+    PURE,
+    RANDOM,
+    Dialect,
+    Effect,
+    Meaning,
+)
+from isoarch.ir.model import Attrs, Block, Document, Graph, Node, Op, Value, literal
+
+__all__ = [
+    "ALL",
+    "BARRIER",
+    "CONSTANT",
+    "IO",
+    "PURE",
+    "RANDOM",
+    "Attrs",
+    "Block",
+    "Dialect",
+    "Document",
+    "Effect",
+    "Graph",
+    "Meaning",
+    "Node",
+    "Op",
+    "Value",
+    "literal",
+]

@@ -1,0 +1,84 @@
+"""What an operation means: what it may not move across, and which rewrites keep its bits."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import IntFlag
+
+from isoarch.ir.model import Node
+
+
+class Effect(IntFlag):
+    """What an operation does besides computing its results. Combine them with `|`."""
+
+    NONE = 0
+    RANDOM = 1
+    """Draws from a hidden generator: keeps its order among all that do."""
+    IO = 2
+    """Prints, raises, communicates or calls back: keeps its order among all that do."""
+    BARRIER = 4
+    """May do anything. Nothing moves across it, but a `constant`."""
+
+
+ALL = (-1,)
+"""Every operand, for `Meaning.writes` and `Meaning.aliases`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Meaning:
+    """The default is a pure operation that reads its operands and makes fresh results.
+
+    Describe only the node itself. What its regions and callees do is added to it, so a loop or
+    a call is `PURE`. Numbers are positions in `node.operands`. Tokens need nothing: they are
+    operands. Storage (`reads`, `writes`, `aliases`, `external`) concerns only values whose type
+    the dialect calls mutable. Effects and storage order nothing in an unordered block.
+    """
+
+    effects: Effect = Effect.NONE
+    reads: bool = True
+    """False for a true view or a shape query, which may move across a write to the elements."""
+    writes: tuple[int, ...] = ()
+    """The operands whose storage it changes."""
+    aliases: tuple[int, ...] = ()
+    """These operands and all its results may share storage from then on."""
+    external: bool = False
+    """Its results may share storage with the graph's inputs: a module's attribute, say."""
+    constant: bool = False
+    """It depends on nothing, and so may cross a barrier."""
+    terms: tuple[int, ...] = ()
+    """The two operands that `commutes`, `associates` and `symbol` speak of; one for a prefix."""
+    commutes: bool = False
+    """Swapping the terms can't change a bit, NaN payloads aside. It is not so for a float `max`
+    (signed zeros) or a complex product (fused multiply-add)."""
+    associates: bool = False
+    """It is a sum or a product. It regroups with a term that has the same name and attributes,
+    associates too, and has no other use."""
+    symbol: str = ""
+    """How an expression shows it: "+", "*". A constant gives its value here, such as "1"."""
+
+
+PURE = Meaning()
+CONSTANT = Meaning(constant=True)
+RANDOM = Meaning(Effect.RANDOM)
+IO = Meaning(Effect.IO)
+BARRIER = Meaning(Effect.BARRIER, aliases=ALL, external=True)
+"""The meaning of any operation that a dialect doesn't know."""
+
+
+def _immutable(type: str) -> bool:
+    return False
+
+
+@dataclass(frozen=True, slots=True)
+class Dialect:
+    """The meanings of one format's operations. Goldens name it, so its name never changes."""
+
+    name: str
+    meaning: Callable[[Node], Meaning]
+    """Must depend on content alone (`node.op`; its operands' types, literals and defining
+    nodes; its blocks), never on names or places, since a golden has none. It must give the same
+    answer with commuting terms swapped, and must not raise, whatever the operands and
+    attributes are. It is called for every node: return shared objects, or cache."""
+    mutable: Callable[[str], bool] = _immutable
+    """Whether a value of this type can be written in place, or can hold one that can."""

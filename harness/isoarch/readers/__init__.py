@@ -1,0 +1,69 @@
+"""Reading a dump, in any format, into the graph model."""
+
+from __future__ import annotations
+
+from isoarch.errors import InputError
+from isoarch.ir import Document
+from isoarch.ir.memory import paused_collector
+from isoarch.readers import paste
+from isoarch.readers.limits import MAX_BYTES
+from isoarch.readers.scan import ScanError, excerpt
+from isoarch.readers.source import Format, Source
+from isoarch.readers.table import BUILT_IN, format_named, formats
+
+_HEAD = 2**16
+
+
+def read(data: bytes, origin: str, format: str | None = None) -> Document:
+    """Read a dump, a golden or canonical text. Bad input raises `InputError`.
+
+    `origin` names the data in messages. `format` overrides detection.
+    """
+    if len(data) > MAX_BYTES:
+        raise InputError(f"larger than the limit of {MAX_BYTES >> 20} MiB", origin)
+    candidates = list(formats()) if format is None else [format_named(format)]
+    try:
+        with paused_collector():
+            return _read(data, origin, candidates, forced=format is not None)
+    except ScanError as error:
+        raise InputError(str(error), origin) from None
+    except RecursionError:
+        raise InputError("nested too deeply to read", origin) from None
+
+
+def _read(data: bytes, origin: str, candidates: list[Format], *, forced: bool) -> Document:
+    for format in candidates:
+        if format.sniff and format.read_binary and format.sniff(data):
+            return Document(origin, format.dialect, tuple(format.read_binary(data, origin)))
+    text = paste.decode(data, origin)
+    paste.refuse_conflict(text, origin)
+    text = paste.unpaste(text)
+    found = _detect(text, candidates)
+    if found is None:
+        text = paste.strip_unknown_prefix(text)
+        found = candidates[0] if forced else _detect(text, candidates)
+    if found is None:
+        raise _unknown(text, origin)
+    source = Source(text, origin)
+    graphs = tuple(found.read(source))
+    if not graphs:
+        raise InputError(f"no {found.dialect.name} graph found", origin)
+    return Document(origin, found.dialect, graphs, tuple(source.warnings))
+
+
+def _detect(text: str, candidates: list[Format]) -> Format | None:
+    for part in (text[:_HEAD], text) if len(text) > _HEAD else (text,):
+        starts = [(start, f) for f in candidates if (start := f.find(part)) is not None]
+        if starts:
+            return min(starts, key=lambda pair: pair[0])[1]
+    return None
+
+
+def _unknown(text: str, origin: str) -> InputError:
+    body = text.lstrip()
+    if not body:
+        return InputError("the file is empty", origin)
+    line = text.count("\n", 0, len(text) - len(body)) + 1
+    first = excerpt(body[:200].partition("\n")[0])
+    cause = f"no graph found in a known format ({', '.join(BUILT_IN)}); it starts with {first}"
+    return InputError(cause, origin, line)

@@ -1,0 +1,264 @@
+"""Builds graphs from names, and reports undefined values, cycles and excess size."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from isoarch.errors import InputError
+from isoarch.ir import Attrs, Block, Graph, Node, Op, Value
+from isoarch.readers.limits import MAX_NESTING, MAX_NODES
+
+Operand = str | Value
+"""The name of a value, or the value itself: a `literal`, or an item of some `node.results`."""
+
+_UNRESOLVED = Value("", "")
+_T = TypeVar("_T", bound=Hashable)
+
+
+@dataclass(slots=True)
+class _Scope:
+    block: Block
+    names: dict[str, Value] = field(default_factory=dict)
+    pending: list[tuple[list[Value], int, str, int]] = field(default_factory=list)
+    """Uses to resolve when the block closes: the list to mend, where, the name and its line."""
+
+
+class Builder:
+    """Makes one graph.
+
+        builder = Builder(source.origin)
+        builder.open(line=1)
+        builder.input("x", "f32", line=1)
+        builder.add(Op("mul", types=("f32",)), ["y"], ["x", literal("2")], line=2, text="y = x*2")
+        graph = builder.finish(builder.close(["y"], line=3, text="return y"))
+
+    Open and close a node's regions first, then `add` the node with them. A name is looked up
+    from the innermost open block outwards, as far as the nearest function, so an inner name
+    shadows an outer one. With `rebind`, a block may also define a name twice, as Python does.
+    """
+
+    def __init__(self, origin: str, *, rebind: bool = False) -> None:
+        self._origin = origin
+        self._rebind = rebind
+        self._scopes: list[_Scope] = []
+        self._functions: dict[Hashable, Block] = {}
+        self._undefined: dict[Block, int] = {}
+        self._count = 0
+
+    def open(
+        self,
+        name: str = "",
+        *,
+        closed: bool = False,
+        ordered: bool = True,
+        attrs: Attrs = (),
+        line: int = 0,
+        text: str = "",
+    ) -> Block:
+        """Start the graph's body or a region; with `closed`, a function written in place.
+
+        The block's `attrs` and `hidden` may still be set afterwards.
+        """
+        return self._enter(Block(name, closed, ordered, attrs, line=line, text=text))
+
+    def function(self, name: str, *, line: int = 0, scope: Hashable = None) -> Block:
+        """The function of this name, for a node's `blocks`. It may be defined later.
+
+        `scope` tells apart functions that share a name, such as those of nested modules.
+        """
+        block = self._functions.get((scope, name))
+        if block is None:
+            block = self._functions[scope, name] = Block(name, closed=True)
+            self._undefined[block] = line
+        return block
+
+    def open_function(
+        self,
+        name: str,
+        *,
+        ordered: bool = True,
+        attrs: Attrs = (),
+        line: int = 0,
+        text: str = "",
+        scope: Hashable = None,
+    ) -> Block:
+        """Start the definition of a named function, inside any block or none; `close` ends it."""
+        block = self.function(name, scope=scope)
+        if self._undefined.pop(block, None) is None:
+            raise self._error(f"the function {name} is defined twice", line)
+        block.ordered, block.attrs, block.line, block.text = ordered, attrs, line, text
+        return self._enter(block)
+
+    def input(self, name: str, type: str = "", *, line: int = 0) -> Value:
+        """Give the open block its next input. The name "" binds nothing."""
+        block = self._scopes[-1].block
+        value = Value(name, type, None, len(block.inputs))
+        block.inputs.append(value)
+        block.input_lines.append(line)
+        self.bind(name, value, line=line)
+        return value
+
+    def add(
+        self,
+        op: Op,
+        results: Sequence[str],
+        operands: Sequence[Operand],
+        line: int = 0,
+        text: str = "",
+        source: str | None = None,
+        blocks: Sequence[Block] = (),
+        after: Sequence[Operand] = (),
+    ) -> Node:
+        """Append a node to the open block.
+
+        `results` has a name for each of `op.types`; the name "" binds nothing. `after` names a
+        result of each node that must run first.
+        """
+        scope = self._scopes[-1]
+        names = scope.names
+        self._count += 1
+        if self._count > MAX_NODES:
+            raise self._error(f"the graph has more than {MAX_NODES:,} operations", line)
+        types = op.types
+        if len(results) != len(types):
+            raise self._error(f"{len(results)} results have {len(types)} types", line)
+        try:
+            values = list(map(names.__getitem__, operands))  # type: ignore[arg-type]
+        except KeyError:
+            values = self._resolve(operands, line)
+        node = Node(
+            op, values, [], blocks, after and self._resolve(after, line), line, text, source
+        )  # type: ignore[arg-type]
+        for index, name in enumerate(results):
+            value = Value(name, types[index], node, index)
+            node.results.append(value)
+            if name in names or not name:
+                self.bind(name, value, line=line)
+            else:
+                names[name] = value
+        scope.block.nodes.append(node)
+        return node
+
+    def bind(self, name: str, value: Value, *, line: int = 0) -> None:
+        """Give a value a further name in the open block."""
+        names = self._scopes[-1].names
+        if name in names and not self._rebind:
+            raise self._error(f'the value "{name}" is defined twice', line)
+        if name:
+            names[name] = value
+
+    def lookup(self, name: str) -> Value | None:
+        """The value that a name has so far."""
+        for scope in reversed(self._scopes):
+            value = scope.names.get(name)
+            if value is not None or scope.block.closed:
+                return value
+        return None
+
+    def close(self, outputs: Sequence[Operand], *, line: int = 0, text: str = "") -> Block:
+        """End the open block."""
+        block = self._scopes[-1].block
+        block.outputs, block.end_line, block.end_text = self._resolve(outputs, line), line, text
+        scope = self._scopes.pop()
+        forward = False
+        for use in scope.pending:
+            values, index, name, used_at = use
+            value = scope.names.get(name)
+            if value is None:
+                value = self._outer(use, block)
+            elif block.ordered:
+                where = f" on line {value.node.line}" if value.node else ""
+                cause = f'"{name}" is used before its definition{where}'
+                raise self._error(f"{cause}: a cycle, or lines out of order", used_at)
+            else:
+                forward = True
+            values[index] = value
+        if forward:
+            self._refuse_cycle(block)
+        return block
+
+    def finish(self, body: Block, names: Iterable[str] = ()) -> Graph:
+        """Check the calls, and return the graph. `body` may be a function too.
+
+        A function that `body` doesn't reach is no part of the graph: see `Graph` for how to
+        keep it. Recursion is refused, since a callee is identified by its content.
+        """
+        for block, line in self._undefined.items():
+            raise self._error(f"the function {block.name} is not defined", line)
+        looped = _find_cycle(self._functions.values(), Block.callees)
+        if looped is not None:
+            raise self._error(f"a cycle of calls: {looped.name} calls itself", looped.line)
+        return Graph(body, tuple(names))
+
+    def _enter(self, block: Block) -> Block:
+        if len(self._scopes) >= MAX_NESTING:
+            raise self._error(f"blocks are nested more than {MAX_NESTING} deep", block.line)
+        self._scopes.append(_Scope(block))
+        return block
+
+    def _resolve(self, operands: Sequence[Operand], line: int) -> list[Value]:
+        scope = self._scopes[-1]
+        values: list[Value] = []
+        for operand in operands:
+            if isinstance(operand, Value):
+                values.append(operand)
+                continue
+            value = scope.names.get(operand) or self._known(operand)
+            if value is None:
+                scope.pending.append((values, len(values), operand, line))
+            values.append(value or _UNRESOLVED)
+        return values
+
+    def _known(self, name: str) -> Value | None:
+        """Like `lookup`, but stops at an unordered block, which may yet define the name."""
+        for scope in reversed(self._scopes):
+            value = scope.names.get(name)
+            if value is not None or scope.block.closed or not scope.block.ordered:
+                return value
+        return None
+
+    def _outer(self, use: tuple[list[Value], int, str, int], block: Block) -> Value:
+        _, _, name, line = use
+        if block.closed or not self._scopes:
+            raise self._error(f'the value "{name}" is not defined', line)
+        value = self._known(name)
+        if value is None:
+            self._scopes[-1].pending.append(use)
+        return value or _UNRESOLVED
+
+    def _refuse_cycle(self, block: Block) -> None:
+        own = set(block.nodes)
+
+        def needs(node: Node) -> Iterator[Node]:
+            return (v.node for v in node.uses() if v.node is not None and v.node in own)
+
+        looped = _find_cycle(block.nodes, needs)
+        if looped is not None:
+            name = looped.results[0].name
+            raise self._error(f'a cycle: "{name}" depends on itself', looped.line)
+
+    def _error(self, cause: str, line: int) -> InputError:
+        return InputError(cause, self._origin, line or None)
+
+
+def _find_cycle(items: Iterable[_T], needs: Callable[[_T], Iterator[_T]]) -> _T | None:
+    """An item that needs itself, directly or not."""
+    finished: dict[_T, bool] = {}
+    for start in items:
+        if start in finished:
+            continue
+        finished[start] = False
+        stack = [(start, needs(start))]
+        while stack:
+            for item in stack[-1][1]:
+                if item not in finished:
+                    finished[item] = False
+                    stack.append((item, needs(item)))
+                    break
+                if not finished[item]:
+                    return item
+            else:
+                finished[stack.pop()[0]] = True
+    return None

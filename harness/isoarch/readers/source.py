@@ -1,0 +1,61 @@
+"""What a reader is given, and what it provides."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from isoarch.errors import InputError
+from isoarch.ir import Dialect, Graph
+
+
+@dataclass(slots=True)
+class Source:
+    """A dump's text, with the line numbers of the user's file.
+
+    It is decoded, every line ends in "\\n", and colour codes, code fences and log prefixes are
+    gone. Left to the reader: any indentation, and prose above, between and below the graphs.
+    Split it with `text.split("\\n")`; `splitlines` would also break at form feeds.
+    """
+
+    text: str
+    origin: str
+    warnings: list[str] = field(default_factory=list)
+    """A reader may append to these; they are shown beside the verdict."""
+    _offset: int = 0
+    _line: int = 1
+
+    def line_at(self, offset: int) -> int:
+        """The line of an offset. It counts from the last one asked for, so ask roughly in order."""
+        if offset >= self._offset:
+            self._line += self.text.count("\n", self._offset, offset)
+        else:
+            self._line -= self.text.count("\n", offset, self._offset)
+        self._offset = offset
+        return self._line
+
+    def error(self, cause: str, line: int | None) -> InputError:
+        """An error to raise."""
+        return InputError(cause, self.origin, line or None)
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    """One kind of dump. A reader's module exports it as `FORMAT`.
+
+    Detection imports every reader, so such a module imports no framework until `read` needs it.
+    """
+
+    dialect: Dialect
+    """Its name is also the format's, as `--format` takes it."""
+    find: Callable[[str], int | None]
+    """The offset at which the first graph of this format starts in a text, or None. The format
+    that starts earliest reads the file. The text may be only the file's beginning, and a damaged
+    graph should still be found, so that `read` can say what is wrong with it."""
+    read: Callable[[Source], Sequence[Graph]]
+    """Every graph in the text. It raises `InputError` on syntax that it doesn't know inside a
+    graph, and on a graph that is cut short; it never skips either."""
+    sniff: Callable[[bytes], bool] | None = None
+    """Whether these bytes are this format's binary form. It is asked before any decoding."""
+    read_binary: Callable[[bytes, str], Sequence[Graph]] | None = None
+    """Reads what `sniff` claimed; the second argument is the origin, for errors."""
