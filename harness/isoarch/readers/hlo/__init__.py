@@ -1,0 +1,30 @@
+"""XLA's HLO text, optimised or not."""
+
+from __future__ import annotations
+
+import re
+
+from isoarch.ir import Dialect, Graph
+from isoarch.readers.hlo import syntax
+from isoarch.readers.hlo.meaning import meaning
+from isoarch.readers.hlo.parser import Parser
+from isoarch.readers.hlo_common import first_graph, read_each, without_comments
+from isoarch.readers.source import Format, Source
+
+_COMMENT = re.compile(
+    r'"(?:[^"\\\n]++|\\.)*+"?|(//.*+|/\*(?:[^*/\n]++|\*(?!/)|/(?!\*)|\n(?!HloModule))*+\*/)'
+)
+
+
+def _find(text: str) -> int | None:
+    return first_graph(syntax.START, text)
+
+
+def _read(source: Source) -> list[Graph]:
+    source = without_comments(source, _COMMENT)
+    return read_each(
+        source, syntax.START, syntax.STRAY, lambda position: Parser(source, position).module()
+    )
+
+
+FORMAT = Format(Dialect("hlo", meaning), _find, _read)

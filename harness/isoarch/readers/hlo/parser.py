@@ -1,0 +1,344 @@
+"""Reads one HLO module.
+
+XLA's own parser wants each operand defined above its use, and the order of the text is the
+schedule of a scheduled module. So computations are ordered blocks. A parameter is a node, as in
+XLA: it may stand anywhere, and may have attributes and control dependencies.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from isoarch.ir import Attrs, Block, Graph, Node, Op
+from isoarch.readers import hlo_common as xla
+from isoarch.readers.builder import Builder
+from isoarch.readers.hlo import syntax
+from isoarch.readers.scan import ScanError, Scanner, excerpt, split, tighten
+from isoarch.readers.source import Source
+
+_CALLING = frozenset(
+    [
+        "to_apply",
+        "calls",
+        "condition",
+        "body",
+        "select",
+        "scatter",
+        "true_computation",
+        "false_computation",
+        "branch_computations",
+        "called_computations",
+    ]
+)
+_WITH_LITERAL = ("constant", "parameter")
+_NAME = re.compile(r"[A-Za-z_][\w.-]*+")
+_OPERAND = re.compile(rf"(?:(.*[\s\])}}]))?%?({_NAME.pattern})", re.S)
+_TOUCHING = re.compile(r"[\w.]\s++[\w.]")
+
+
+class _Form(NamedTuple):
+    """All of an instruction but its name, operands and metadata."""
+
+    op: Op
+    callees: tuple[Block, ...]
+
+
+@dataclass(slots=True)
+class _Attributes:
+    pairs: dict[str, str] = field(default_factory=dict)
+    callees: dict[str, list[Block]] = field(default_factory=dict)
+    inline: bool = False
+
+
+class Parser:
+    def __init__(self, source: Source, position: int) -> None:
+        self._source = source
+        self._scan = Scanner(source, position)
+        self._builder = Builder(source.origin)
+        self._names: list[str] = []
+        self._tables: dict[str, dict[str, str]] = {}
+        self._forms: dict[tuple[str, ...], _Form] = {}
+        self._sources: dict[str, str | None] = {}
+        self._end = position
+
+    def module(self) -> tuple[Graph, int]:
+        """The graph, and the offset of its end."""
+        scan = self._scan
+        header = scan.match(syntax.HEADER)
+        settings = self._attributes().pairs if header else {}
+        self._names.append(header[1] if header else "")
+        self._read_tables()
+        computations: list[Block] = []
+        entry = None
+        while not computations or syntax.COMPUTATION.match(scan.text, scan.skip()):
+            is_entry = scan.match(syntax.ENTRY) is not None
+            if is_entry and entry:
+                raise scan.error("the module has a second ENTRY")
+            computations.append(self._computation(is_entry=is_entry))
+            entry = computations[-1] if is_entry else entry
+            if entry and not header:
+                break
+        body = entry or computations[-1]
+        body.attrs += _settings(settings, body)
+        graph = self._builder.finish(body, self._names)
+        if any(body in computation.callees() for computation in computations):
+            raise self._source.error(f"the entry computation {body.name} is called", body.line)
+        xla.keep_unused(body, computations)
+        # The next search starts before the indentation of the line.
+        return graph, max(scan.text.rfind("\n", 0, scan.position) + 1, self._end)
+
+    def _read_tables(self) -> None:
+        while table := self._scan.match(syntax.TABLE):
+            rows = self._tables.setdefault(table[1], {})
+            while row := self._scan.match(syntax.ROW):
+                rows[row[1]] = row[2]
+
+    def _computation(self, *, is_entry: bool) -> Block:
+        scan = self._scan
+        line, start = scan.line(), scan.position
+        named = scan.match(syntax.NAME) if is_entry else scan.require(syntax.NAME, "a computation")
+        signature = None
+        if scan.peek("("):
+            parameters = scan.bracketed()
+            scan.expect("->")
+            signature = parameters, self._shape()
+        text = " ".join(scan.text[start : scan.position].split())
+        text = f"ENTRY {text}" if is_entry else text
+        block = self._builder.open_function(named[1] if named else "", line=line, text=text)
+        self._body()
+        block.attrs = tuple(sorted(self._attributes().pairs.items()))
+        if signature:
+            block.attrs += _unless_implied(block, *signature)
+        return block
+
+    def _body(self) -> None:
+        """Read `{ instructions }` into the open block, and close it."""
+        scan = self._scan
+        scan.expect("{")
+        roots: list[Node] = []
+        last = None
+        while last is None or not scan.take("}"):
+            last = self._quick(roots) or self._instruction(roots)
+        self._end = scan.position
+        if len(roots) > 1:
+            raise self._source.error("the computation has a second ROOT", roots[1].line)
+        root = roots[0] if roots else last
+        self._builder.close(root.results, line=root.line, text=root.text)
+
+    def _quick(self, roots: list[Node]) -> Node | None:
+        """Read the following instructions of forms that were seen before, and return the last."""
+        scan, text = self._scan, self._scan.text
+        add, forms, match_at = self._builder.add, self._forms, syntax.QUICK.match
+        position, line, node = scan.position, self._source.line_at(scan.position), None
+        while match := match_at(text, position):
+            shown, root, name, head, arguments, before, metadata, after = match.groups()
+            literal = head.endswith(_WITH_LITERAL)
+            form = forms.get((head, arguments if literal else "", before, after))
+            if form is None:
+                break
+            line += text.count("\n", position, match.start(1))
+            operands = () if literal else self._operands(arguments, line)
+            source = metadata and self._place(metadata)
+            node = add(form.op, (name,), operands, line, shown + after, source, form.callees)
+            if root:
+                roots.append(node)
+            position = match.end()
+        scan.position = position
+        return node
+
+    def _instruction(self, roots: list[Node]) -> Node:
+        scan = self._scan
+        line, start = scan.line(), scan.position
+        result = scan.require(syntax.RESULT, 'an instruction or "}"')
+        # XLA infers a shape that is left out.
+        inferred = not scan.peek("b(") and syntax.OPCODE.match(scan.text, scan.position)
+        shape = "" if inferred else self._shape()
+        opcode = scan.require(syntax.OPCODE, "an opcode and its operands")[0]
+        arguments = scan.bracketed()[1:-1]
+        found = self._attributes()
+        pairs = found.pairs
+        metadata = pairs.pop("metadata", "")
+        origin = pairs.pop("origin", None)
+        self._names += [origin] if origin else []
+        controls = pairs.pop("control-predecessors", "")
+        after = self._operands(controls.removeprefix("{").removesuffix("}"), line)
+        operands = [] if opcode in _WITH_LITERAL else self._operands(arguments, line)
+        if opcode in _WITH_LITERAL:
+            pairs[""] = self._literal(opcode, arguments, shape, line)
+        if xla.CALLBACK.search(pairs.get("custom_call_target", "")):
+            xla.warn_of_callback(self._source, line)
+        hidden = any("..." in pairs.get(key, "") for key in ("", "literal"))
+        key = "value" if opcode == "constant" else "number"
+        attrs = tuple(sorted((name or key, value) for name, value in pairs.items()))
+        callees = tuple(block for name in sorted(found.callees) for block in found.callees[name])
+        form = _Form(Op(opcode, attrs, (shape,), hidden), callees)
+        if not (controls or origin or found.inline):
+            self._remember(form, start, arguments, metadata)
+        text = scan.text[start : scan.position]
+        text = text.partition("\n")[0] if found.inline else text
+        text = " ".join(text.replace(f", metadata={metadata}", "").split())
+        source = self._place(metadata)
+        node = self._builder.add(form.op, [result[2]], operands, line, text, source, callees, after)
+        roots += [node] if result[1] else []
+        return node
+
+    def _remember(self, form: _Form, start: int, arguments: str, metadata: str) -> None:
+        """Let `_quick` read the like of an instruction, if it takes this one apart the same way."""
+        match = syntax.QUICK.match(self._scan.text, start)
+        if match and (match.end(), match[5], match[7] or "") == (
+            self._scan.position,
+            arguments,
+            metadata,
+        ):
+            literal = form.op.name in _WITH_LITERAL
+            if literal == match[4].endswith(_WITH_LITERAL):
+                self._forms[match[4], arguments if literal else "", match[6], match[8]] = form
+
+    def _shape(self) -> str:
+        scan = self._scan
+        start = scan.skip()
+        if scan.peek("(") or (scan.peek("b(") and scan.take("b")):
+            scan.bracketed()
+        else:
+            scan.require(syntax.ARRAY, "a shape")
+        shape = syntax.shape(scan.text[start : scan.position])
+        if not syntax.is_shape(shape):
+            scan.position = start
+            raise scan.expected("a shape")
+        return shape
+
+    def _literal(self, opcode: str, text: str, shape: str, line: int) -> str:
+        elements = "".join(text.split())
+        if opcode == "parameter":
+            if not elements.isdecimal() or elements != text.strip():
+                raise self._source.error(f"{excerpt(text)} is no parameter number", line)
+            return elements
+        if shape.startswith("(") or _TOUCHING.search(text):
+            return tighten(text)
+        return "{...}" if "..." in text else xla.spell(elements, shape.partition("[")[0])
+
+    def _operands(self, text: str, line: int) -> list[str]:
+        if syntax.NAMES.fullmatch(text):
+            return _NAME.findall(text)
+        try:
+            parts = split(text)
+        except ScanError as error:
+            raise self._source.error(str(error), line) from None
+        return [self._shaped_operand(part, line) for part in parts]
+
+    def _shaped_operand(self, text: str, line: int) -> str:
+        match = _OPERAND.fullmatch(text)
+        if match is None:
+            raise self._source.error(f"expected an operand, found {excerpt(text)}", line)
+        shape, name = match.groups()
+        value = self._builder.lookup(name)
+        known = value.type if value else ""
+        if shape and known and syntax.dimensions(shape) != syntax.dimensions(known):
+            raise self._source.error(f'"{name}" is {known}, not {excerpt(shape)}', line)
+        return name
+
+    def _attributes(self) -> _Attributes:
+        scan = self._scan
+        found = _Attributes()
+        end = scan.position
+        while match := scan.match(syntax.KEY):
+            key = match[1]
+            if key in found.pairs:
+                raise scan.error(f'the attribute "{key}" is given twice')
+            if key in _CALLING:
+                callees = found.callees[key] = self._callees(found)
+                found.pairs[key] = " ".join("_" * len(callees))
+            else:
+                text = self._value()
+                found.pairs[key] = text if key == "metadata" else tighten(text)
+            end = scan.position
+        scan.position = end
+        return found
+
+    def _value(self) -> str:
+        """Words and brackets that touch, such as `[2,4]<=[8]`."""
+        scan, text = self._scan, self._scan.text
+        start = scan.skip()
+        while True:
+            if word := syntax.WORD.match(text, scan.position):
+                scan.position = word.end()
+            if syntax.BRACKET.match(text, scan.position):
+                scan.bracketed()
+            elif scan.position == start:
+                raise scan.expected("a value")
+            elif not self._literal_follows(start):
+                return text[start : scan.position]
+
+    def _literal_follows(self, start: int) -> bool:
+        """Move past the space in a scalar such as `literal=s32[] 1`."""
+        scan = self._scan
+        if scan.text.endswith("literal=", 0, start) and scan.text.startswith(
+            "] ", scan.position - 1
+        ):
+            scan.position += 1
+            return True
+        return False
+
+    def _callees(self, found: _Attributes) -> list[Block]:
+        scan = self._scan
+        if scan.match(syntax.INLINE) or not scan.take("{"):
+            return [self._callee(found)]
+        callees: list[Block] = []
+        while not scan.take("}"):
+            if callees:
+                scan.expect(",")
+            callees.append(self._callee(found))
+        return callees
+
+    def _callee(self, found: _Attributes) -> Block:
+        line = self._scan.line()
+        if not self._scan.peek("{"):
+            name = self._scan.require(syntax.NAME, "the name of a computation")[1]
+            return self._builder.function(name, line=line)
+        found.inline = True
+        block = self._builder.open(closed=True, line=line)
+        self._body()
+        return block
+
+    def _place(self, metadata: str) -> str | None:
+        """The `file:line` that an instruction's metadata gives."""
+        if metadata not in self._sources:
+            fields = _fields(metadata)
+            file, line = fields.get("source_file"), fields.get("source_line")
+            if file is None:
+                frame = _fields(self._row("StackFrames", fields.get("stack_frame_id")))
+                place = _fields(self._row("FileLocations", frame.get("file_location_id")))
+                file, line = self._row("FileNames", place.get("file_name_id")), place.get("line")
+            self._sources[metadata] = f"{file[1:-1]}:{line}" if file and line else None
+        return self._sources[metadata]
+
+    def _row(self, table: str, key: str | None) -> str:
+        return self._tables.get(table, {}).get(key or "", "")
+
+
+def _fields(text: str) -> dict[str, str]:
+    return dict(syntax.FIELD.findall(text))
+
+
+def _signature(block: Block) -> str:
+    """The shapes of a computation's parameters and result."""
+    parameters = [node for node in block.nodes if node.op.name == "parameter"]
+    numbers = {node: node.op.attr("number") or "" for node in parameters}
+    parameters.sort(key=lambda node: (len(numbers[node]), numbers[node]))
+    return f"({','.join(node.op.types[0] for node in parameters)})->{block.outputs[0].type}"
+
+
+def _unless_implied(block: Block, parameters: str, result: str) -> Attrs:
+    """A printed signature repeats the instructions. It is content only if it contradicts them."""
+    shapes = re.sub(r"(?<=[(,])\s*+%?[\w.-]++\s*+:", "", parameters)
+    printed = syntax.dimensions(f"{shapes}->{result}")
+    return () if printed == syntax.dimensions(_signature(block)) else (("signature", printed),)
+
+
+def _settings(settings: dict[str, str], entry: Block) -> Attrs:
+    layout = syntax.shape(settings.pop("entry_computation_layout", ""))
+    if layout and layout != f"{{{_signature(entry)}}}":
+        settings["entry_computation_layout"] = layout
+    return tuple(sorted(settings.items()))

@@ -1,0 +1,31 @@
+"""JAX's jaxprs, as printed from 2020 on."""
+
+from __future__ import annotations
+
+import re
+
+from isoarch.ir import Dialect, Graph
+from isoarch.readers.hlo_common import first_graph, read_each
+from isoarch.readers.jaxpr import syntax
+from isoarch.readers.jaxpr.meaning import is_ref, meaning
+from isoarch.readers.jaxpr.parser import Parser
+from isoarch.readers.source import Format, Source
+
+_STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
+
+
+def _find(text: str) -> int | None:
+    return first_graph(syntax.START, text) if "lambda" in text else None
+
+
+def _read(source: Source) -> list[Graph]:
+    shared = frozenset(syntax.LET.findall(source.text))
+    annotated = "#" in source.text
+
+    def read(position: int) -> tuple[Graph, int]:
+        return Parser(source, position, shared, annotated=annotated).graph()
+
+    return read_each(source, syntax.START, _STRAY, read)
+
+
+FORMAT = Format(Dialect("jaxpr", meaning, is_ref), _find, _read)

@@ -1,0 +1,87 @@
+"""What StableHLO's operations mean, and those of the dialects that JAX prints beside it.
+
+Any other operation is a barrier.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from isoarch.ir import BARRIER, IO, PURE, RANDOM, Meaning, Node
+from isoarch.readers import hlo_common as xla
+from isoarch.readers.hlo_common import Element
+
+_STABLEHLO = """
+    abs after_all atan2 batch_norm_grad batch_norm_inference batch_norm_training bitcast_convert
+    broadcast broadcast_in_dim case cbrt ceil cholesky clamp complex concatenate convert convolution
+    cosine count_leading_zeros create_token dot dot_general dynamic_broadcast_in_dim
+    dynamic_conv dynamic_gather dynamic_iota dynamic_pad dynamic_reshape dynamic_slice
+    dynamic_update_slice einsum exponential exponential_minus_one fft floor gather
+    get_dimension_size get_tuple_element if imag iota is_finite log log_plus_one logistic map not
+    optimization_barrier pad partition_id popcnt power real real_dynamic_slice reduce
+    reduce_precision reduce_window remainder replica_id reshape reverse rng_bit_generator
+    round_nearest_afz round_nearest_even rsqrt scatter select select_and_scatter set_dimension_size
+    shift_left shift_right_arithmetic shift_right_logical sign sine slice sort sqrt tan tanh
+    torch_index_select transpose triangular_solve tuple unary_einsum uniform_dequantize
+    uniform_quantize while
+"""
+_COMMUNICATING = """
+    all_gather all_reduce all_to_all async_done async_start collective_broadcast collective_permute
+    cross-replica-sum infeed outfeed recv reduce_scatter send
+"""
+_CHLO = """
+    _asin_acos_kernel acos acosh asin asinh atan atanh bessel_i1e broadcast_add broadcast_and
+    broadcast_atan2 broadcast_compare broadcast_complex broadcast_divide broadcast_maximum
+    broadcast_minimum broadcast_multiply broadcast_next_after broadcast_or broadcast_polygamma
+    broadcast_power broadcast_remainder broadcast_select broadcast_shift_left
+    broadcast_shift_right_arithmetic broadcast_shift_right_logical broadcast_subtract broadcast_xor
+    broadcast_zeta conj constant constant_like cosh digamma erf erf_inv erfc is_inf is_neg_inf
+    is_pos_inf lgamma mulhi next_after polygamma ragged_dot scan sinh square tan top_k zeta
+"""
+_SHARDY = """
+    constant data_flow_edge manual_computation mesh named_computation propagation_barrier reshard
+    sharding_constraint sharding_group
+"""
+_OF_STABLEHLO = {
+    **dict.fromkeys(_STABLEHLO.split(), PURE),
+    **dict.fromkeys(_COMMUNICATING.split(), IO),
+    "rng": RANDOM,
+}
+_OF_OTHERS = {
+    **{f"chlo.{name}": PURE for name in _CHLO.split()},
+    **{f"sdy.{name}": PURE for name in _SHARDY.split()},
+    **dict.fromkeys(("builtin.module", "func.func", xla.UNUSED), PURE),
+}
+
+
+def meaning(node: Node) -> Meaning:
+    op = node.op
+    dialect, _, name = op.name.partition(".")
+    if op.name in ("func.call", "stablehlo.composite", "mhlo.composite"):
+        # A function that is only declared may do anything.
+        return PURE if node.blocks else BARRIER
+    if dialect not in ("stablehlo", "mhlo"):
+        return _OF_OTHERS.get(op.name, BARRIER)
+    if rule := xla.RULES.get(name):
+        return xla.apply(rule, node, _element)
+    if name == "constant":
+        return xla.constant((op.attr("value") or "").removeprefix("dense<").removesuffix(">"))
+    if name == "compare":
+        symmetric = (op.attr("comparison_direction") or "").endswith((" EQ>", " NE>"))
+        return xla.apply(xla.SYMMETRIC, node, _element) if symmetric else PURE
+    if name == "custom_call":
+        if any("memref<" in value.type for value in (*node.operands, *node.results)):
+            return BARRIER
+        return PURE if op.attr("has_side_effect") is None else xla.SIDE_EFFECT
+    return _OF_STABLEHLO.get(name, BARRIER)
+
+
+@lru_cache(maxsize=1024)
+def _element(type: str) -> Element:
+    element = re.sub(r"^tensor<(?:[\d?*]+x)*", "", type)
+    if re.match(r"[su]?i\d", element):
+        return Element.EXACT
+    if element.startswith("complex<"):
+        return Element.COMPLEX
+    return Element.REAL if re.match(r"[bt]?f\d", element) else Element.OTHER

@@ -1,0 +1,109 @@
+"""Ties each `@name` to its function, and each `dense_resource` to its data.
+
+Both may be defined below their use, so this happens once the whole module is read.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+
+from isoarch.ir import Attrs, Block, Node, Op
+from isoarch.readers import hlo_common as xla
+from isoarch.readers.mlir import syntax
+from isoarch.readers.mlir.tokens import symbol_name
+from isoarch.readers.scan import STRING
+from isoarch.readers.source import Source
+
+_REFERENCE = re.compile(rf"{STRING}|(?<!::)({syntax.SYMBOL.pattern})(?!::)")
+_RESOURCE = re.compile(rf"dense_resource<([\w$.-]++|{STRING})>")
+_BLOB = re.compile(rf'([\w$.-]{{1,500}}+|{STRING})\s*+:\s*+"0x([0-9A-Fa-f]*+)"')
+_ELIDED = re.compile(r'dense_resource<(?!sha256:)|"elided_large_const"|dense<\.\.\.>')
+
+
+@dataclass(slots=True)
+class Table:
+    """The symbols of one module."""
+
+    body: Block
+    defined: dict[str, Node] = field(default_factory=dict)
+    inner: set[str] = field(default_factory=set)
+    """Names defined further in, by operations whose rules of scope are unknown."""
+    users: list[Node] = field(default_factory=list)
+
+
+def needs_linking(attrs: Attrs) -> bool:
+    return any("@" in value or _ELIDED.search(value) for _, value in attrs)
+
+
+def resources(trailer: str) -> dict[str, str]:
+    """A digest for each blob in the `{-# … #-}` that ends a file."""
+    return {name: xla.digest(data.upper()) for name, data in _BLOB.findall(trailer)}
+
+
+def link(table: Table, blobs: dict[str, str], source: Source) -> None:
+    """Make callees blocks of their callers. A private function is then known by content alone."""
+    functions = {
+        name: node.blocks[0]
+        for name, node in table.defined.items()
+        if node.op.name == "func.func" and len(node.blocks) == 1 and name not in table.inner
+    }
+    linked: dict[Op, tuple[Op, list[Block]]] = {}
+    for node in table.users:
+        if node.op not in linked:
+            _check_callee(node, table, source)
+            linked[node.op] = _linked(node.op, functions, blobs)
+        node.op, callees = linked[node.op]
+        node.blocks = (*node.blocks, *callees)
+    called = {callee for _, callees in linked.values() for callee in callees}
+    named = _named_in_attrs([table.body, *functions.values()])
+    dropped = set()
+    for name, function in functions.items():
+        node = table.defined[name]
+        if node.op.attr("sym_visibility") == '"private"' and name not in named:
+            node.op = Op(xla.UNUSED)
+            dropped |= {node} if function in called else set()
+    table.body.nodes = [node for node in table.body.nodes if node not in dropped]
+
+
+def finish_block(block: Block, blobs: dict[str, str]) -> None:
+    """Put the data of resources into a function's or module's own attributes."""
+    block.attrs, block.hidden = _with_blobs(block.attrs, blobs)
+
+
+def _check_callee(node: Node, table: Table, source: Source) -> None:
+    callee = node.op.attr("callee") if node.op.name == "func.call" else None
+    if callee and syntax.SYMBOL.fullmatch(callee):
+        name = symbol_name(callee)
+        if name not in table.defined and name not in table.inner:
+            raise source.error(f"the function {callee} is not defined", node.line)
+
+
+def _linked(op: Op, functions: dict[str, Block], blobs: dict[str, str]) -> tuple[Op, list[Block]]:
+    callees = []
+
+    def replace(match: re.Match[str]) -> str:
+        function = functions.get(symbol_name(match[1])) if match[1] else None
+        if function is None:
+            return match[0]
+        callees.append(function)
+        return "_"
+
+    attrs = tuple((key, _REFERENCE.sub(replace, value)) for key, value in op.attrs)
+    attrs, hidden = _with_blobs(attrs, blobs)
+    return op._replace(attrs=attrs, hidden=hidden), callees
+
+
+def _with_blobs(attrs: Attrs, blobs: dict[str, str]) -> tuple[Attrs, bool]:
+    """The attributes, and whether they still hide data."""
+
+    def replace(match: re.Match[str]) -> str:
+        return f"dense_resource<{blobs.get(match[1], match[1])}>"
+
+    attrs = tuple((key, _RESOURCE.sub(replace, value)) for key, value in attrs)
+    return attrs, any(_ELIDED.search(value) for _, value in attrs)
+
+
+def _named_in_attrs(blocks: list[Block]) -> set[str]:
+    values = (value for block in blocks for _, value in block.attrs if "@" in value)
+    return {symbol_name(found) for value in values for found in _REFERENCE.findall(value) if found}

@@ -1,0 +1,54 @@
+"""The patterns of MLIR text."""
+
+from __future__ import annotations
+
+import re
+
+from isoarch.readers.hlo_common import nested
+from isoarch.readers.scan import STRING
+
+_ID = r"[A-Za-z_][\w$.]*+"
+_SUFFIX = r"[\w$.-]++"
+_SYMBOL = rf"@(?:[\w$.-]++|{STRING})"
+_RESULTS = rf"%{_SUFFIX}(?:\s*+:\s*+\d++)?(?:\s*+,\s*+%{_SUFFIX}(?:\s*+:\s*+\d++)?)*+\s*+="
+_GENERIC = r'"\w++\.[\w$.-]++"\s*+\((?=\s*+[%)])'
+_MODULE = rf'(?:builtin\.)?module(?: ++{_SYMBOL})?(?: ++attributes)?\s*+\{{|"builtin\.module"\('
+_OPERATION = (
+    rf"(?:func\.)?func ++(?:public ++|private ++|nested ++)?@|sdy\.mesh @|{_GENERIC}"
+    rf"|{_RESULTS} *+(?:{_GENERIC}|(?:stablehlo|chlo|mhlo)\.\w)"
+)
+_ALIAS = rf"([#!]{_ID})[ \t]*+=[ \t]*+"
+# Only a header that can't be prose may follow other words on its line.
+_START = (
+    rf'module {_SYMBOL} (?:attributes )?\{{|"builtin\.module"\(|^[ \t]*+(?:{_MODULE}|{_OPERATION})'
+)
+
+START = re.compile(_START, re.M)
+START_OR_ALIAS = re.compile(rf"{_START}|^[ \t]*+{_ALIAS}(?=\S)", re.M)
+STRAY = re.compile(rf"^[ \t]*+(?:%{_SUFFIX}(?::\d++)? = \"?\w++[.\w]|(?:\w++\.)?return %)", re.M)
+MODULE = re.compile(_MODULE)
+OPERATION = re.compile(_OPERATION)
+ALIAS = re.compile(_ALIAS)
+
+RESULTS = re.compile(_RESULTS)
+RESULT = re.compile(rf"%({_SUFFIX})(?:\s*+:\s*+(\d++))?")
+VALUE = re.compile(rf"%({_SUFFIX}(?:#[1-9]\d*+)?)(?:#0)?")
+"""The first result of a group has the group's name, since `%0` and `%0#0` are the same."""
+NAME = re.compile(_ID)
+QUOTED = re.compile(STRING)
+SYMBOL = re.compile(_SYMBOL)
+LABEL = re.compile(rf"\^({_SUFFIX})")
+TYPE_NAME = re.compile(r"!?[A-Za-z_][\w$.]*+")
+BUILT_IN_TYPE = re.compile(
+    r"!|[su]?i\d+$|[bt]?f\d|(?:index|none|tensor|memref|vector|complex|tuple)$"
+)
+ENTRY = re.compile(rf"(?:([\w$.-]++)|({STRING}))\s*+(?:=\s*+(.++))?", re.S)
+WORD = re.compile(rf"[\w.+-]++|{STRING}")
+LOCATION = re.compile(r"loc\s*+(?=\()")
+
+LINE = re.compile(r"\s*+(%.*+)")
+SIMPLE_LOCATION = re.compile(rf"{nested('(', ')', 12)}\s*+")
+
+
+def keyword(word: str) -> re.Pattern[str]:
+    return re.compile(rf"(?:{word})(?![\w$.])")
