@@ -6,6 +6,7 @@ from isoarch.errors import InputError
 from isoarch.ir import Document
 from isoarch.ir.memory import paused_collector
 from isoarch.readers import paste
+from isoarch.readers.canonical import is_canonical, read_canonical
 from isoarch.readers.limits import MAX_BYTES
 from isoarch.readers.scan import ScanError, excerpt
 from isoarch.readers.source import Format, Source
@@ -38,6 +39,8 @@ def _read(data: bytes, origin: str, candidates: list[Format], *, forced: bool) -
     text = paste.decode(data, origin)
     paste.refuse_conflict(text, origin)
     text = paste.unpaste(text)
+    if is_canonical(text):
+        return read_canonical(text, origin)
     found = _detect(text, candidates)
     if found is None:
         text = paste.strip_unknown_prefix(text)

@@ -128,9 +128,8 @@ class Builder:
             values = list(map(names.__getitem__, operands))  # type: ignore[arg-type]
         except KeyError:
             values = self._resolve(operands, line)
-        node = Node(
-            op, values, [], blocks, after and self._resolve(after, line), line, text, source
-        )  # type: ignore[arg-type]
+        waits = self._resolve(after, line) if after else ()
+        node = Node(op, values, [], blocks, waits, line, text, source)
         for index, name in enumerate(results):
             value = Value(name, types[index], node, index)
             node.results.append(value)

@@ -1,0 +1,179 @@
+"""Which operations must keep their order, and why.
+
+All order comes from one rule. An operation reads some things and writes some, and two that share
+a thing keep their order if either writes it. A thing is a class of storage, the random generator,
+the outside world, or the barrier, which a barrier writes and everything else reads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from isoarch.ir import ALL, Block, Dialect, Effect, Meaning, Node, Value
+
+Thing = Value | str
+"""A class of storage is named by one of its values."""
+
+CHAINS = ("random", "io", "barrier")
+_CHAINS_OF = [
+    tuple(name for name in CHAINS if Effect[name.upper()] & bits)
+    for bits in range(2 ** len(CHAINS))
+]
+_OUTSIDE = Value("outside", "")
+"""The storage of a function's inputs, which may all be one tensor, and of its module."""
+
+
+class Effects:
+    """The meanings of one graph's nodes, and the storage that they share."""
+
+    def __init__(self, functions: Sequence[Block], dialect: Dialect) -> None:
+        """`functions` has callees first."""
+        nodes = [
+            node for function in functions for block in function.walk() for node in block.nodes
+        ]
+        self.meanings = dict(zip(nodes, map(dialect.meaning, nodes), strict=True))
+        self.storage: dict[Block, dict[Value, Value]] = {}
+        """For each function with any effect: the class of each value that something writes."""
+        self._mutable = dialect.mutable
+        self._calls: dict[Block, Meaning] = {}
+        active = [m for m in self.meanings.values() if m.effects or m.writes]
+        if active:
+            writes = any(meaning.writes for meaning in active)
+            for function in functions:
+                self._analyse(function, writes)
+
+    def _analyse(self, function: Block, any_writes: bool) -> None:
+        nodes = [node for block in function.walk() for node in block.nodes]
+        for node in nodes:
+            for callee in node.blocks:
+                if callee.closed:
+                    self.meanings[node] = _joined(self.meanings[node], self._calls[callee])
+        meanings = [self.meanings[node] for node in nodes]
+        effects = Effect.NONE
+        for effect in {meaning.effects for meaning in meanings}:
+            effects |= effect
+        call = Meaning(effects)
+        storage: dict[Value, Value] = {}
+        if any_writes:
+            classes = self._classes(function, nodes)
+            written = {
+                classes.find(value)
+                for node, meaning in zip(nodes, meanings, strict=True)
+                if meaning.writes
+                for value in chosen(node.operands, meaning.writes)
+                if classes.holds(value)
+            }
+            storage = classes.members(written)
+            call = _call(function, classes, written, effects, any(m.external for m in meanings))
+        self._calls[function] = call
+        if effects or storage:
+            self.storage[function] = storage
+
+    def _classes(self, function: Block, nodes: list[Node]) -> _Classes:
+        classes = _Classes(self)
+        classes.join([_OUTSIDE, *function.inputs])
+        for node in nodes:
+            meaning = self.meanings[node]
+            if meaning.aliases or meaning.external:
+                shared = [*chosen(node.operands, meaning.aliases), *node.results]
+                classes.join([*shared, _OUTSIDE] if meaning.external else shared)
+            for region in node.blocks:
+                if not region.closed:
+                    # Values flow in and out of a region, and round it if it is a loop.
+                    classes.join([*node.operands, *region.inputs, *region.outputs, *node.results])
+        return classes
+
+
+def chosen(operands: list[Value], positions: tuple[int, ...]) -> list[Value]:
+    """The operands that `Meaning.writes` or `Meaning.aliases` names."""
+    return operands if positions == ALL else [operands[i] for i in positions if i < len(operands)]
+
+
+def _call(
+    function: Block, classes: _Classes, written: set[Value], effects: Effect, external: bool
+) -> Meaning:
+    """What calling a function does to the caller's values."""
+    outside = classes.find(_OUTSIDE)
+    returned = [outside, *(classes.find(v) for v in function.outputs if classes.holds(v))]
+    writes = outside in written
+    shares = writes or len(set(returned)) < len(returned)
+    return Meaning(
+        effects | Effect.BARRIER if writes and external else effects,
+        writes=ALL if writes else (),
+        aliases=ALL if shares else (),
+        external=external,
+    )
+
+
+def _joined(own: Meaning, call: Meaning) -> Meaning:
+    return replace(
+        own,
+        effects=own.effects | call.effects,
+        reads=True,
+        writes=call.writes or own.writes,
+        aliases=call.aliases or own.aliases,
+        external=own.external or call.external,
+        constant=False,
+    )
+
+
+class _Classes:
+    """Values that may share storage, as a union-find."""
+
+    def __init__(self, effects: Effects) -> None:
+        self._mutable = effects._mutable
+        self._parent: dict[Value, Value] = {_OUTSIDE: _OUTSIDE}
+
+    def holds(self, value: Value) -> bool:
+        return value in self._parent or (value.literal is None and self._mutable(value.type))
+
+    def find(self, value: Value) -> Value:
+        parent = self._parent
+        while (above := parent.setdefault(value, value)) is not value:
+            parent[value] = parent[above]
+            value = parent[above]
+        return value
+
+    def join(self, values: Iterable[Value]) -> None:
+        roots = [self.find(value) for value in values if self.holds(value)]
+        for root in roots:
+            self._parent[root] = roots[0]
+
+    def members(self, roots: set[Value]) -> dict[Value, Value]:
+        return {v: root for v in list(self._parent) if (root := self.find(v)) in roots}
+
+
+class Timeline:
+    """Follows one block from the top, and knows the last write to each thing."""
+
+    def __init__(self, storage: dict[Value, Value]) -> None:
+        self.storage = storage
+        self.last: dict[Thing, Node] = {}
+        self.read: set[Thing] = set()
+        self._readers: dict[Thing, list[Node]] = {}
+
+    def touched(self, node: Node, meaning: Meaning) -> tuple[list[Thing], list[Thing]]:
+        """What a node reads besides its operands, and what it writes."""
+        writes: list[Thing] = list(_CHAINS_OF[meaning.effects])
+        reads: list[Thing] = writes.copy()
+        if not meaning.constant:
+            reads.append("barrier")
+        if meaning.external and meaning.reads and _OUTSIDE in self.storage:
+            reads.append(self.storage[_OUTSIDE])
+        if meaning.writes:
+            values = chosen(node.operands, meaning.writes)
+            writes += [self.storage[value] for value in values if value in self.storage]
+        return reads, writes
+
+    def record(self, node: Node, reads: list[Thing], writes: list[Thing]) -> list[Node]:
+        """Move past a node, and return the earlier ones that must stay before it."""
+        self.read.update(reads)
+        before = [self.last[thing] for thing in reads if thing in self.last]
+        for thing in writes:
+            before += self._readers.pop(thing, ())
+            self.last[thing] = node
+        for thing in reads:
+            if thing not in writes:
+                self._readers.setdefault(thing, []).append(node)
+        return before

@@ -1,0 +1,194 @@
+"""Compares graphs, and gives their golden text, canonical text and hash."""
+
+from __future__ import annotations
+
+import hashlib
+from dataclasses import dataclass, field, replace
+
+from isoarch.comparison import explanation
+from isoarch.comparison.changes import Edit, find_edits, find_moves
+from isoarch.comparison.forms import Forms
+from isoarch.comparison.network import confirm
+from isoarch.comparison.ordering import SearchLimitError
+from isoarch.comparison.result import Change, Comparison, Operation
+from isoarch.errors import InputError
+from isoarch.ir import Block, Document, Node
+from isoarch.ir.memory import paused_collector
+from isoarch.ir.text import document_text
+from isoarch.verdict import Verdict
+
+__all__ = [
+    "Change",
+    "Comparison",
+    "Operation",
+    "canonical_text",
+    "compare_documents",
+    "compare_with_golden",
+    "golden_text",
+    "graph_hash",
+]
+
+HASH_PREFIX = "g1"
+"""Change it in any release that changes any graph's canonical text."""
+
+_TOO_SYMMETRIC = "the search limit was reached: too many operations can't be told apart"
+_ADVICE = "Pass the live object, or compare what is visible with ignore_hidden (--ignore-hidden)."
+
+
+def compare_documents(a: Document, b: Document, *, ignore_hidden: bool = False) -> Comparison:
+    """Compare graph by graph. The verdict is the gravest of theirs."""
+    with paused_collector():
+        result = _compare(a, b)
+        return _minding_hidden(result, a, b, ignore_hidden)
+
+
+def compare_with_golden(
+    golden: Document, document: Document, *, ignore_hidden: bool = False
+) -> Comparison:
+    """As `compare_documents`, but names never count: a golden keeps none."""
+    return compare_documents(replace(golden, canonical=True), document, ignore_hidden=ignore_hidden)
+
+
+def golden_text(document: Document) -> str:
+    """The text that a golden holds: the emitted order, without names or places."""
+    with paused_collector():
+        return document_text(document)
+
+
+def canonical_text(document: Document) -> str:
+    """The same text for all documents that are `reordered` or milder, and for no others."""
+    with paused_collector():
+        orders: dict[Block, list[Node]] = {}
+        for graph in document.graphs:
+            try:
+                orders.update(Forms(graph, document.dialect).canonical_nodes())
+            except SearchLimitError:
+                raise InputError(_TOO_SYMMETRIC, document.origin, graph.body.line or None) from None
+        return document_text(document, orders.__getitem__)
+
+
+def graph_hash(document: Document, *, ignore_hidden: bool = False) -> str:
+    """A hash of the canonical text. Raises `InputError` if the text hides data."""
+    hidden = None if ignore_hidden else _first_hidden(document)
+    if hidden:
+        cause = (
+            f"the text hides data, so graphs that differ could share its hash: "
+            f"{explanation.plain(hidden.text)}. Pass the live object, or hash what is visible "
+            "with ignore_hidden (--ignore-hidden)."
+        )
+        raise InputError(cause, document.origin, hidden.line)
+    return f"{HASH_PREFIX}:{hashlib.sha256(canonical_text(document).encode()).hexdigest()}"
+
+
+@dataclass
+class _Outcome:
+    verdict: Verdict
+    edits: list[Edit] = field(default_factory=list)
+    note: str = ""
+
+
+def _compare(a: Document, b: Document) -> Comparison:
+    warnings = list(dict.fromkeys([*a.warnings, *b.warnings]))
+    if a.dialect.name != b.dialect.name:
+        change = Change(*(explanation.header(d.graphs[0].body) for d in (a, b)))
+        line = f"the formats differ: {a.dialect.name} against {b.dialect.name}"
+        return Comparison(Verdict.DIFFERENT, (change,), tuple(warnings), (line,))
+    named = not (a.canonical or b.canonical)
+    outcomes = [
+        _compare_graphs(Forms(x, a.dialect), Forms(y, b.dialect), named)
+        for x, y in zip(a.graphs, b.graphs, strict=False)
+    ]
+    extra = [Change(explanation.header(g.body), None) for g in a.graphs[len(b.graphs) :]]
+    extra += [Change(None, explanation.header(g.body)) for g in b.graphs[len(a.graphs) :]]
+    if extra:
+        note = f"the number of graphs differs: {len(a.graphs)} against {len(b.graphs)}"
+        outcomes.append(_Outcome(Verdict.DIFFERENT, note=note))
+    verdicts = {outcome.verdict for outcome in outcomes}
+    # One graph that surely differs settles it, whatever is undecided about another.
+    verdict = max(verdicts, key=lambda v: (v is Verdict.DIFFERENT, list(Verdict).index(v)))
+    if not verdict.within(Verdict.REORDERED):
+        outcomes = [o for o in outcomes if not o.verdict.within(Verdict.REORDERED)]
+    edits = [edit for outcome in outcomes for edit in outcome.edits]
+    lines = [o.note for o in outcomes if o.note and o.verdict is verdict][:3]
+    lines += explanation.explain(edits, canonical=(a.canonical, b.canonical))
+    warnings += explanation.address_warnings(edits)
+    changes = (*map(explanation.change, edits), *extra)
+    return Comparison(verdict, changes, tuple(warnings), tuple(lines))
+
+
+def _compare_graphs(a: Forms, b: Forms, named: bool) -> _Outcome:
+    if a.as_written() == b.as_written():
+        return _compare_names(a.names(), b.names()) if named else _Outcome(Verdict.IDENTICAL)
+    levels = (Verdict.REORDERED, Verdict.COMMUTED, Verdict.REASSOCIATED)
+    for level in levels if a.census() == b.census() else ():
+        if a.fingerprint(level) != b.fingerprint(level):
+            continue
+        try:
+            guess, alike = False, _alike(a, b, level, guess=False)
+        except SearchLimitError:
+            guess, alike = True, _alike_by_luck(a, b, level)
+            if not alike:
+                return _Outcome(Verdict.UNDECIDED, note=_TOO_SYMMETRIC)
+        if alike and level is Verdict.REORDERED:
+            return _Outcome(level, find_moves(a, b, guess=guess))
+        if alike:
+            return _Outcome(level, find_edits(a, b, level, guess=guess))
+    return _Outcome(Verdict.DIFFERENT, find_edits(a, b, Verdict.DIFFERENT))
+
+
+def _alike(a: Forms, b: Forms, level: Verdict, *, guess: bool) -> bool:
+    ours, theirs = a.at(level, guess=guess), b.at(level, guess=guess)
+    if ours[a.graph.body].certificate != theirs[b.graph.body].certificate:
+        return False
+    confirm(ours, theirs)
+    return True
+
+
+def _alike_by_luck(a: Forms, b: Forms, level: Verdict) -> bool:
+    """Past the search limit, one guess may still find an isomorphism, which is then proof."""
+    try:
+        return _alike(a, b, level, guess=True)
+    except SearchLimitError:
+        return False
+
+
+def _compare_names(ours: list[str], theirs: list[str]) -> _Outcome:
+    if ours == theirs:
+        return _Outcome(Verdict.IDENTICAL)
+    pairs = (f', such as "{x}" and "{y}"' for x, y in zip(ours, theirs, strict=False) if x != y)
+    return _Outcome(Verdict.RENAMED, note=explanation.plain(f"only names differ{next(pairs, '')}"))
+
+
+def _first_hidden(document: Document) -> Operation | None:
+    for block in document.blocks():
+        if block.hidden:
+            return explanation.header(block)
+        for node in block.nodes:
+            if node.op.hidden:
+                return Operation(node.line or None, node.text or node.op.name, node.source)
+    return None
+
+
+def _minding_hidden(result: Comparison, a: Document, b: Document, ignore: bool) -> Comparison:
+    found = [(d, hidden) for d in (b, a) if (hidden := _first_hidden(d))]
+    if not found or result.verdict is Verdict.UNDECIDED:
+        return result
+    document, hidden = found[0]
+    place = explanation.plain(document.origin) + (f":{hidden.line}" if hidden.line else "")
+    if result.verdict is Verdict.DIFFERENT:
+        if len(found) == 2:
+            return result
+        warning = f"only one side hides data ({place}). Capture both alike, best as live objects."
+    elif ignore:
+        warning = (
+            f"the text hides data ({place}), so only what is visible was compared. "
+            "Pass the live object to compare it all."
+        )
+    else:
+        lines = (
+            f"what is visible is {result.verdict}, but the text hides data, first at {place}:",
+            f"  {explanation.plain(hidden.text)}",
+            _ADVICE,
+        )
+        return replace(result, verdict=Verdict.UNDECIDED, explanation=lines + result.explanation)
+    return replace(result, warnings=(*result.warnings, warning))

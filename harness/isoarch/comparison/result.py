@@ -1,0 +1,41 @@
+"""What comparing two graphs gives."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from isoarch.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Operation:
+    """One side of a change: an operation, an input, or a block's first or last line."""
+
+    line: int | None
+    """In the user's file; None in a binary one."""
+    text: str
+    source: str | None
+    """The `file:line` that the dump gives."""
+
+
+@dataclass(frozen=True)
+class Change:
+    """`a` is None for an added operation, and `b` for a removed one."""
+
+    a: Operation | None
+    b: Operation | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """How two graphs differ."""
+
+    verdict: Verdict
+    changes: tuple[Change, ...] = ()
+    """The operations that changed, not their dependents; for `reordered`, those that moved."""
+    warnings: tuple[str, ...] = ()
+    explanation: tuple[str, ...] = field(default=(), repr=False)
+
+    def explain(self) -> list[str]:
+        """Plain lines that show the first changes. The verdict and warnings are not among them."""
+        return list(self.explanation)

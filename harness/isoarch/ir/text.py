@@ -1,0 +1,137 @@
+"""Prints the text that goldens and `isoarch canon` hold. docs/formats.md gives its grammar."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+from isoarch.ir.labels import Order, value_labels
+from isoarch.ir.model import Attrs, Block, Document, Graph, Node, Value
+
+MAGIC = "isoarch graph"
+VERSION = 1
+
+# Clauses are split at ";", so no text holds one. Each place adds the characters that end it.
+_ANYWHERE = r"[^ -~]|[\\;]|^ | $"
+_VALUE = re.compile(_ANYWHERE)
+_KEY = re.compile(rf"{_ANYWHERE}|=")
+_NAME = re.compile(rf"{_ANYWHERE}|[( ]")
+_TYPE = re.compile(rf"{_ANYWHERE}|%|^=|(?<= )=")
+_LITERAL = re.compile(rf"{_ANYWHERE}|'")
+_ESCAPE = re.compile(r"\\(?:\\|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})?")
+
+
+def document_text(document: Document, order: Order = lambda block: block.nodes) -> str:
+    """The document without names or places, with each block's nodes in the given order."""
+    parts = [f"{MAGIC} {VERSION} {document.dialect.name}\n"]
+    for graph in document.graphs:
+        parts += _graph(graph, order, 8) or _graph(graph, order, 64)
+    return "\n".join([*parts, "end\n"])
+
+
+def unescape(text: str) -> str:
+    """Undo the printer's escapes. Raises `ValueError` on one that it doesn't write."""
+    return _ESCAPE.sub(_unescaped, text) if "\\" in text else text
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    escape = match.group()
+    if escape == "\\":
+        raise ValueError("a backslash starts no known escape")
+    return "\\" if escape == "\\\\" else chr(int(escape[2:], 16))
+
+
+def _escaped(match: re.Match[str]) -> str:
+    code = ord(match.group())
+    if match.group() == "\\":
+        return "\\\\"
+    return (
+        f"\\x{code:02x}" if code < 256 else f"\\u{code:04x}" if code < 65536 else f"\\U{code:08x}"
+    )
+
+
+@lru_cache(maxsize=4096)
+def _escape(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(_escaped, text)
+
+
+def _graph(graph: Graph, order: Order, digits: int) -> list[str]:
+    """The graph, then its functions as first called; nothing if two labels of theirs collide."""
+    names: dict[Block, str] = {}
+    texts: dict[str, str] = {}
+    calls: dict[str, list[str]] = {}
+    *functions, body = graph.body.functions()
+    for function in functions:
+        printer = _Printer(function, order, names)
+        text = printer.text()
+        name = names[function] = hashlib.sha256(text.encode()).hexdigest()[:digits]
+        if texts.setdefault(name, text) != text:
+            return []
+        calls[name] = printer.calls
+    printer = _Printer(body, order, names)
+    parts = ["graph" + printer.text()]
+    wanted = printer.calls[::-1]
+    while wanted:
+        name = wanted.pop()
+        if name in texts:
+            parts.append(f"function @{name}{texts.pop(name)}")
+            wanted += calls[name][::-1]
+    return parts
+
+
+class _Printer:
+    def __init__(self, function: Block, order: Order, names: dict[Block, str]) -> None:
+        self.calls: list[str] = []
+        self._function = function
+        self._order = order
+        self._names = names
+        self._labels = value_labels(function, order)
+
+    def text(self) -> str:
+        """The function, from just after its keyword."""
+        return "\n".join([_header(self._function), *self._body(self._function, "  "), ""])
+
+    def _body(self, block: Block, indent: str) -> Iterator[str]:
+        for value in block.inputs:
+            yield f"{indent}input {self._definition(value)}"
+        for node in self._order(block):
+            yield indent + self._node(node)
+            for inner in node.blocks:
+                if inner.closed:
+                    self.calls.append(self._names[inner])
+                    yield f"{indent}  call @{self._names[inner]}"
+                else:
+                    yield f"{indent}  block{_header(inner)}"
+                    yield from self._body(inner, indent + "    ")
+        yield f"{indent}return ({', '.join(map(self._use, block.outputs))})"
+
+    def _node(self, node: Node) -> str:
+        op = node.op
+        results = ", ".join(map(self._definition, node.results))
+        call = f"{_escape(_NAME, op.name)}({', '.join(map(self._use, node.operands))})"
+        line = f"{results} = {call}" if results else f"do {call}"
+        if node.after:
+            firsts = {value.node.results[0] if value.node else value for value in node.after}
+            line += f"; after ({', '.join(sorted(map(self._use, firsts)))})"
+        return line + ("; hidden" if op.hidden else "") + _attrs(op.attrs)
+
+    def _definition(self, value: Value) -> str:
+        label = self._labels[value]
+        return f"%{label} : {_escape(_TYPE, value.type)}" if value.type else f"%{label}"
+
+    def _use(self, value: Value) -> str:
+        if value.literal is None:
+            return f"%{self._labels[value]}"
+        text = f"'{_escape(_LITERAL, value.literal)}'"
+        return f"{text}:'{_escape(_LITERAL, value.type)}'" if value.type else text
+
+
+def _header(block: Block) -> str:
+    flags = ("" if block.ordered else "; unordered") + ("; hidden" if block.hidden else "")
+    return flags + _attrs(block.attrs)
+
+
+def _attrs(attrs: Attrs) -> str:
+    return "".join([f"; {_escape(_KEY, key)}={_escape(_VALUE, value)}" for key, value in attrs])

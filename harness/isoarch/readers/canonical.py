@@ -1,0 +1,174 @@
+"""Reads goldens and canonical text. Unlike a dump's reader, it allows no line but its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from isoarch.errors import InputError, IsoarchError
+from isoarch.ir import Attrs, Block, Dialect, Document, Graph, Op, literal
+from isoarch.ir.text import MAGIC, VERSION, unescape
+from isoarch.readers.builder import Builder, Operand
+from isoarch.readers.scan import excerpt
+from isoarch.readers.table import format_named
+
+_START = re.compile(rf"^[ \t]*+(?:# isoarch golden \d|{MAGIC} \d)", re.M)
+_MAGIC = re.compile(rf"{MAGIC} (\d{{1,9}})(?: (.*))?")
+_LABEL = r"[\w.#]++"
+_USE = rf"%({_LABEL})|'([^']*+)'(?::'([^']*+)')?"
+_USES = re.compile(rf"\((?:(?:{_USE})(?:, (?!\))|(?=\)$)))*+\)")
+_ONE_USE = re.compile(_USE)
+_DEFINITION = re.compile(rf"({_LABEL})(?: : (.+))?")
+_FUNCTION = re.compile(r"function @(\w+)")
+
+
+def is_canonical(text: str) -> bool:
+    """Whether the text is meant as a golden or as canonical text."""
+    return _START.search(text, 0, 2**16) is not None
+
+
+def read_canonical(text: str, origin: str) -> Document:
+    reader = _Reader(text, origin)
+    try:
+        return reader.document()
+    except InputError:
+        raise
+    except (ValueError, IsoarchError) as error:
+        raise InputError(str(error), origin, reader.number) from None
+
+
+class _Reader:
+    """Its methods raise `ValueError` about the current line."""
+
+    def __init__(self, text: str, origin: str) -> None:
+        self.number = 1
+        self._line = ""
+        self._origin = origin
+        numbered = enumerate(map(str.strip, text.split("\n")), 1)
+        self._lines: Iterator[tuple[int, str]] = (pair for pair in numbered if pair[1])
+
+    def document(self) -> Document:
+        dialect = self._header()
+        graphs = [self._graph()]
+        while self._line != "end":
+            graphs.append(self._graph())
+        for self.number, line in self._lines:  # noqa: B020
+            raise ValueError(f'found {excerpt(line)} after "end"')
+        return Document(self._origin, dialect, tuple(graphs), canonical=True)
+
+    def _advance(self) -> None:
+        following = next(self._lines, None)
+        if following is None:
+            raise ValueError('the file is cut short: its last line should be "end"')
+        self.number, self._line = following
+
+    def _expected(self, what: str) -> ValueError:
+        return ValueError(f"expected {what}, found {excerpt(self._line)}")
+
+    def _header(self) -> Dialect:
+        self._advance()
+        while self._line.startswith("#"):
+            if self._line.startswith("# kind: ") and self._line != "# kind: graph":
+                raise ValueError(f"this golden holds no graph: {excerpt(self._line)}")
+            if re.fullmatch(r"# isoarch golden (?!1$)\d+", self._line):
+                raise ValueError("a newer isoarch wrote this golden. Upgrade isoarch to read it.")
+            self._advance()
+        magic = _MAGIC.fullmatch(self._line)
+        if magic and int(magic[1]) > VERSION:
+            raise ValueError(
+                f"a newer isoarch wrote this graph (format {magic[1]}; this release reads "
+                f"{VERSION}). Upgrade isoarch to read it."
+            )
+        if not magic or int(magic[1]) != VERSION or not magic[2]:
+            raise self._expected(f'"{MAGIC} {VERSION}" and a format\'s name')
+        dialect = format_named(magic[2]).dialect
+        self._advance()
+        return dialect
+
+    def _graph(self) -> Graph:
+        builder = Builder(self._origin, rebind=True)
+        if self._line.partition("; ")[0] != "graph":
+            raise self._expected('"graph", "function" or "end"')
+        body = self._block(builder, builder.open())
+        defined = []
+        while named := _FUNCTION.fullmatch(self._line.partition("; ")[0]):
+            function = builder.open_function(f"@{named[1]}", line=self.number)
+            defined.append(self._block(builder, function))
+        graph = builder.finish(body)
+        reached = set(body.functions())
+        for function in defined:
+            if function not in reached:
+                raise InputError(f"nothing calls {function.name}", self._origin, function.line)
+        return graph
+
+    def _block(self, builder: Builder, block: Block) -> Block:
+        block.line, block.text = self.number, self._line
+        flags, block.attrs = _clauses(self._line.split("; ")[1:])
+        if flags not in ([], ["unordered"], ["hidden"], ["unordered", "hidden"]):
+            raise self._expected("a block's header")
+        block.ordered, block.hidden = "unordered" not in flags, "hidden" in flags
+        self._advance()
+        while self._line.startswith("input %"):
+            builder.input(*self._definition(self._line[7:]), line=self.number)
+            self._advance()
+        while not self._line.startswith("return "):
+            self._node(builder)
+        builder.close(self._uses(self._line[7:]), line=self.number, text=self._line)
+        self._advance()
+        return block
+
+    def _node(self, builder: Builder) -> None:
+        number, text = self.number, self._line
+        head, *clauses = text.split("; ")
+        if head.startswith("do "):
+            results, call = [], head[3:]
+        elif head.startswith("%") and " = " in head:
+            defined, _, call = head.partition(" = ")
+            results = [self._definition(part) for part in defined[1:].split(", %")]
+        else:
+            raise self._expected('an operation or "return"')
+        name, bracket, rest = call.partition("(")
+        operands = self._uses(bracket + rest)
+        after: list[Operand] = []
+        if clauses and clauses[0].startswith("after (") and "=" not in clauses[0]:
+            after = self._uses(clauses.pop(0)[6:])
+        flags, attrs = _clauses(clauses)
+        if flags not in ([], ["hidden"]):
+            raise self._expected("attributes as key=value")
+        op = Op(unescape(name), attrs, tuple([type for _, type in results]), bool(flags))
+        self._advance()
+        blocks = self._blocks(builder, name)
+        builder.add(op, [n for n, _ in results], operands, number, text, None, blocks, after)
+
+    def _blocks(self, builder: Builder, owner: str) -> list[Block]:
+        blocks: list[Block] = []
+        while True:
+            if self._line.startswith("call @"):
+                blocks.append(builder.function(self._line[5:], line=self.number))
+                self._advance()
+            elif self._line == "block" or self._line.startswith("block; "):
+                region = builder.open(f"block {len(blocks)} of {owner}", line=self.number)
+                blocks.append(self._block(builder, region))
+            else:
+                return blocks
+
+    def _definition(self, text: str) -> tuple[str, str]:
+        match = _DEFINITION.fullmatch(text)
+        if match is None:
+            raise self._expected("%label or %label : type")
+        return match[1], unescape(match[2] or "")
+
+    def _uses(self, text: str) -> list[Operand]:
+        if not _USES.fullmatch(text):
+            raise self._expected("values in round brackets")
+        found = _ONE_USE.findall(text)
+        return [name or literal(unescape(value), unescape(type)) for name, value, type in found]
+
+
+def _clauses(clauses: list[str]) -> tuple[list[str], Attrs]:
+    """The flags, and the attributes."""
+    if not clauses:
+        return [], ()
+    parts = [clause.partition("=") for clause in clauses]
+    flags = [key for key, equals, _ in parts if not equals]
+    return flags, tuple((unescape(key), unescape(value)) for key, equals, value in parts if equals)
