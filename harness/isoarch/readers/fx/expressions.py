@@ -1,0 +1,229 @@
+"""The Python that FX prints as arguments: values, constants, containers and constructors.
+
+`ast` can't read it, since any object's `repr` may stand there: `<function f at 0x7f…>`.
+"""
+
+from __future__ import annotations
+
+import ast
+import re
+import warnings
+
+from isoarch.errors import InputError
+from isoarch.readers.fx.function import (
+    CONSTANTS,
+    NUMBER,
+    Argument,
+    Function,
+    constant,
+    container,
+    leaf,
+    number,
+)
+from isoarch.readers.limits import MAX_NESTING
+from isoarch.readers.scan import STRING, excerpt
+
+QUOTED = rf"(?:{STRING}|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+')"
+NAME = re.compile(r"[^\W\d]\w*+")
+DOTTED = re.compile(r"[^\W\d]\w*+(?:\.\w++)*+")
+SIGNED = re.compile(NUMBER)
+
+_SPACE = re.compile(r"\s*+(?:#[^\n]*+\s*+)*+")
+_STRING = re.compile(rf"b?{QUOTED}")
+_KEY = re.compile(r"([^\W\d]\w*+)\s*+=(?!=)")
+_ANGLE = re.compile(rf"{QUOTED}|->|[<>]")
+_TYPE_TOKEN = re.compile(rf"{QUOTED}|[<>!=]=|[()\[\]{{}},;=:#\n]")
+_DEVICE = re.compile(r"(?:torch\.)?device\((?:type=)?'([\w:]++)'(?:, (?:index=)?(\d++))?\)")
+_CLOSERS = {"(": ")", "[": "]", "{": "}"}
+# These print a tensor's shape alone, or its elements rounded and abridged.
+_ABRIDGED = frozenset({"torch.Tensor", "tensor", "FakeTensor", "array", "hidden"})
+
+
+class Cursor:
+    """Reads one statement. `sigil` is what stands before a name in `function.values`."""
+
+    def __init__(self, function: Function, text: str, sigil: str = "") -> None:
+        self.function = function
+        self.text = text
+        self.position = 0
+        self._sigil = sigil
+        self._depth = 0
+
+    def skip(self) -> int:
+        if match := _SPACE.match(self.text, self.position):
+            self.position = match.end()
+        return self.position
+
+    def at_end(self) -> bool:
+        return self.skip() == len(self.text)
+
+    def peek(self, token: str) -> bool:
+        return self.text.startswith(token, self.skip())
+
+    def take(self, token: str) -> bool:
+        found = self.peek(token)
+        if found:
+            self.position += len(token)
+        return found
+
+    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        match = pattern.match(self.text, self.skip())
+        if match:
+            self.position = match.end()
+        return match
+
+    def expect(self, token: str) -> None:
+        if not self.take(token):
+            raise self.expected(f'"{token}"')
+
+    def name(self) -> str:
+        match = self.match(NAME)
+        if match is None:
+            raise self.expected("a name")
+        return match.group()
+
+    def finish(self) -> None:
+        if not self.at_end():
+            raise self.expected("the end of the statement")
+
+    def expected(self, what: str) -> InputError:
+        start = self.skip()
+        found = "the end of the line" if self.at_end() else excerpt(self.text[start : start + 80])
+        return self.function.error(f"expected {what}, found {found}")
+
+    def annotation(self) -> str:
+        """The type after a colon, quoted or not; "" if there is no colon."""
+        if not self.take(":"):
+            return ""
+        return self.type()
+
+    def type(self) -> str:
+        start, end, depth = self.skip(), len(self.text), 0
+        for match in _TYPE_TOKEN.finditer(self.text, start):
+            token = match.group()
+            if token in _CLOSERS:
+                depth += 1
+            elif depth and token in ")]}":
+                depth -= 1
+            elif not depth and len(token) == 1 and not self._is_device_index(match.start()):
+                end = match.start()
+                break
+        if depth or end == start:
+            raise self.expected("a type")
+        self.position = end
+        return self.text[start:end]
+
+    def _is_device_index(self, offset: int) -> bool:
+        return self.text[offset] == ":" and self.text[offset + 1 : offset + 2].isdigit()
+
+    def arguments(self, closer: str) -> list[Argument]:
+        """The arguments up to a closing bracket, or with "" up to the end."""
+        items: list[Argument] = []
+        while not (self.take(closer) if closer else self.at_end()):
+            key = self.match(_KEY)
+            if key is None and items and items[-1].key:
+                raise self.expected("a keyword argument")
+            item = self.operand()
+            items.append(item._replace(key=key[1]) if key else item)
+            if not self.take(",") and not (self.peek(closer) if closer else self.at_end()):
+                raise self.expected(f'"," or "{closer or ")"}"')
+        return items
+
+    def operand(self) -> Argument:
+        self._depth += 1
+        if self._depth > MAX_NESTING:
+            raise self.function.error(f"arguments are nested more than {MAX_NESTING} deep")
+        result = self._operand()
+        self._depth -= 1
+        return result
+
+    def _operand(self) -> Argument:
+        if match := self.match(SIGNED):
+            return number(match.group())
+        if match := self.match(_STRING):
+            return constant(self._string(match.group()))
+        if self._sigil:
+            self.take(self._sigil)
+        if match := self.match(DOTTED):
+            return self._named(match.group())
+        if self.take("..."):
+            return constant("Ellipsis")
+        if self.peek("<"):
+            return self._opaque()
+        for opener in _CLOSERS:
+            if self.take(opener):
+                return self._container(opener)
+        raise self.expected("a value or a constant")
+
+    def _named(self, name: str) -> Argument:
+        values = self.function.values
+        root = name.partition(".")[0]
+        if self.take("("):
+            # A call of an operation here would be a node that nothing accounts for.
+            if root == "self" or name.startswith("torch.ops.") or (root != name and root in values):
+                raise self.function.error(f"FX prints one operation a line, but {name} is nested")
+            return self._constructed(name)
+        if value := values.get(self._sigil + name):
+            return leaf(value)
+        if name in CONSTANTS or (root != name and root != "self" and root not in values):
+            return constant(name)
+        if root != name:
+            raise self.function.error(f"FX prints one operation a line, but {name} is nested")
+        raise self.function.undefined(name)
+
+    def _constructed(self, name: str) -> Argument:
+        result = container(name + "(", self.arguments(")"))
+        if match := _DEVICE.fullmatch(result.operands[0].name):
+            # The graph form prints a device as it prints the string that names it.
+            return constant(ascii(match[1] if match[2] is None else f"{match[1]}:{match[2]}"))
+        return result._replace(hidden=True) if name in _ABRIDGED else result
+
+    def _container(self, opener: str) -> Argument:
+        items: list[Argument] = []
+        closer, comma, pairs = _CLOSERS[opener], False, opener == "{"
+        while not self.take(closer):
+            items.append(self.operand())
+            if pairs and len(items) == 1 and not self.peek(":"):
+                pairs, opener = False, "set("
+            if pairs:
+                self.expect(":")
+                items.append(self.operand())
+            comma = self.take(",")
+            if not comma and not self.peek(closer):
+                raise self.expected(f'"," or "{closer}"')
+        if opener == "(" and len(items) == 1 and not comma:
+            return items[0]
+        return container(opener, items)
+
+    def _opaque(self) -> Argument:
+        start, depth = self.position, 0
+        for match in _ANGLE.finditer(self.text, start):
+            depth += {"<": 1, ">": -1}.get(match.group(), 0)
+            if not depth:
+                self.position = match.end()
+                return constant(self.text[start : self.position])
+        raise self.function.error('"<" is never closed')
+
+    def _string(self, text: str) -> str:
+        if "\\" not in text and text[0] != "b":
+            return ascii(text[1:-1])
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                return ascii(ast.literal_eval(text))
+        except (SyntaxError, ValueError):
+            raise self.function.error(f"the string {excerpt(text)} has a bad escape") from None
+
+
+_BRACKET = re.compile(rf"{QUOTED}|#.*+|[()\[\]{{}}]")
+
+
+def statement_at(function: Function, index: int) -> tuple[str, int]:
+    """The statement that starts at a line, with the lines that its brackets span; and its end."""
+    lines = function.reading.lines
+    depth = 0
+    for end in range(index, len(lines)):
+        for token in _BRACKET.findall(lines[end]):
+            depth += (token in _CLOSERS) - (token in ")]}")
+        if depth <= 0:
+            return "\n".join(lines[index : end + 1]).strip(), end + 1
+    raise function.error("a bracket is never closed. Is the graph cut short?")
