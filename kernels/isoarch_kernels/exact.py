@@ -1,0 +1,129 @@
+"""The reference meaning of scalar programs, sums and matrix products, in plain numpy.
+
+Only numpy's correctly rounded operations are used: + - * / and sqrt, one at a time.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from isoarch_kernels.graph import Array
+from isoarch_kernels.scalar import CANONICAL_NAN, UNSIGNED, Program
+
+# A sum takes blocks of SUM_BLOCK terms. In a block, term i is added to lane i % SUM_LANES.
+SUM_LANES = 32
+SUM_BLOCK = 1024
+
+
+def from_bits(bits: int, dtype: str) -> Array:
+    return np.array(bits, f"u{np.dtype(dtype).itemsize}").view(dtype)
+
+
+def canonical(x: Array) -> Array:
+    """A contiguous copy in which every NaN has the same bits."""
+    result = np.array(x, order="C")
+    if result.dtype.kind == "f":
+        dtype = result.dtype.name
+        result.view(UNSIGNED[dtype])[np.isnan(result)] = CANONICAL_NAN[dtype]
+    return result
+
+
+def fma(a: Array, b: Array, c: Array) -> Array:
+    """a * b + c, rounded once."""
+    a, b, c = np.broadcast_arrays(a, b, c)
+    if a.dtype == np.float64:
+        triples = zip(a.ravel().tolist(), b.ravel().tolist(), c.ravel().tolist(), strict=True)
+        return np.array([_fma64(*triple) for triple in triples], np.float64).reshape(a.shape)
+    # In float64 the product is exact. Rounding the sum to odd keeps the second rounding right.
+    product, addend = a.astype(np.float64) * b.astype(np.float64), c.astype(np.float64)
+    total = np.asarray(product + addend)
+    moved = total - product
+    error = (product - (total - moved)) + (addend - moved)
+    nudge = (abs(error) > 0) & (total.view(np.int64) % 2 == 0)
+    return np.where(nudge, np.nextafter(total, error * np.inf), total).astype(np.float32)
+
+
+def _fma64(a: float, b: float, c: float) -> float:
+    if not (a and b and math.isfinite(a) and math.isfinite(b)):
+        return a * b + c
+    if not math.isfinite(c):
+        return c
+    (p, q), (r, s), (t, u) = a.as_integer_ratio(), b.as_integer_ratio(), c.as_integer_ratio()
+    numerator = p * r * u + t * q * s
+    try:
+        return numerator / (q * s * u)  # Python rounds a ratio of integers correctly.
+    except OverflowError:
+        return math.inf if numerator > 0 else -math.inf
+
+
+_PRIMITIVES: dict[str, Callable[..., Any]] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "fma": fma,
+    "sqrt": np.sqrt,
+    "neg": np.negative,
+    "lt": np.less,
+    "le": np.less_equal,
+    "eq": np.equal,
+    "ne": np.not_equal,
+    "select": np.where,
+    "least": lambda a, b: np.where(a < b, a, b),
+    "most": lambda a, b: np.where(a > b, a, b),
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "iadd": np.add,
+    "isub": np.subtract,
+}
+
+
+def evaluate(program: Program, operands: Sequence[Array]) -> list[Array]:
+    values: list[Array] = []
+    for primitive, dtype, numbers, literal in program.instructions:
+        args = [values[number] for number in numbers]
+        if primitive == "load":
+            value = operands[literal]
+        elif primitive == "const":
+            value = from_bits(literal, dtype)
+        elif primitive == "bitcast":
+            value = args[0].view(dtype)
+        elif primitive == "convert":
+            value = args[0].astype(dtype)
+        elif primitive == "shl":
+            value = args[0] << np.array(literal, dtype)
+        elif primitive == "shr":
+            value = args[0] >> np.array(literal, dtype)
+        else:
+            value = _PRIMITIVES[primitive](*args)
+        values.append(np.asarray(value))
+    return [values[number] for number in program.results]
+
+
+def reduce_last_axis(x: Array, combine: Callable[[Array, Array], Array], identity: float) -> Array:
+    *outer, count = x.shape
+    blocks = max(1, -(-count // SUM_BLOCK))
+    rounds = -(-min(count, SUM_BLOCK) // SUM_LANES)
+    padded = np.full((*outer, blocks * rounds * SUM_LANES), identity, x.dtype)
+    padded[..., :count] = x
+    terms = padded.reshape(*outer, blocks, rounds, SUM_LANES)
+    lanes = np.full((*outer, blocks, SUM_LANES), identity, x.dtype)
+    for i in range(rounds):
+        lanes = combine(lanes, terms[..., i, :])
+    while (half := lanes.shape[-1] // 2) > 0:
+        lanes = combine(lanes[..., :half], lanes[..., half:])
+    totals = lanes[..., 0]
+    return totals[..., 0] if blocks == 1 else reduce_last_axis(totals, combine, identity)
+
+
+def matmul(a: Array, b: Array) -> Array:
+    batch = np.broadcast_shapes(a.shape[:-2], b.shape[:-2])
+    total = np.zeros((*batch, a.shape[-2], b.shape[-1]), a.dtype)
+    for k in range(a.shape[-1]):
+        total = fma(a[..., :, k, None], b[..., None, k, :], total)
+    return total

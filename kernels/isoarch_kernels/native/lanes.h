@@ -1,0 +1,121 @@
+/* The primitives of scalar programs, on LANES elements at a time.
+ *
+ * VECTOR_BYTES is a register's size and WIDE the size of the kernel's widest element. Every lane
+ * is computed alone, so neither can change a bit. Instructions are named in assembly: that is
+ * the same for gcc and clang and for every width, and immintrin.h takes longer to read than a
+ * kernel takes to compile.
+ */
+#define LANES (VECTOR_BYTES / WIDE)
+#define INLINE static inline __attribute__((always_inline))
+#define OUTLINE static __attribute__((noinline, unused))
+#define EACH(i) for (int i = 0; i < LANES; i++)
+#define VECTOR(scalar) scalar __attribute__((vector_size(LANES * sizeof(scalar))))
+#define CONVERT __builtin_convertvector
+
+typedef VECTOR(float) f32;
+typedef VECTOR(double) f64;
+typedef VECTOR(int32_t) i32;
+typedef VECTOR(int64_t) i64;
+typedef VECTOR(uint32_t) u32;
+typedef VECTOR(uint64_t) u64;
+typedef VECTOR(uint8_t) u8;
+#if WIDE == 4
+typedef i32 mask;
+#else
+typedef i64 mask;
+#endif
+
+/* Given the choice, clang always takes memory. */
+#ifdef __clang__
+#define ANYWHERE "v"
+#else
+#define ANYWHERE "vm"
+#endif
+
+#if defined(__AVX2__) && VECTOR_BYTES == 32
+#define BLEND(T, I, s) T r; __asm__("vblendvp" s " %3,%2,%1,%0" : "=x"(r) : "x"(b), "x"(a), "x"(m)); return r;
+#else
+#define BLEND(T, I, s) return (T)(((I)a & m) | ((I)b & ~m));
+#endif
+
+/* gather and scatter take the ends of rows, and strided operands. */
+#define ELEMENT(T, scalar) \
+    INLINE T splat_##T(scalar x) { T v; _Pragma("GCC unroll 16") EACH(i) v[i] = x; return v; } \
+    INLINE T load_##T(const scalar *p) { T v; memcpy(&v, p, sizeof v); return v; } \
+    INLINE void store_##T(scalar *p, T v) { memcpy(p, &v, sizeof v); } \
+    OUTLINE T gather_##T(const scalar *p, word step, word count) { \
+        if (step == 1 && count >= LANES) return load_##T(p); \
+        T v = {0}; \
+        for (word i = 0; i < MIN(count, LANES); i++) v[i] = p[i * step]; \
+        return v; \
+    } \
+    OUTLINE void scatter_##T(scalar *p, word step, word count, T v) { \
+        if (step == 1 && count >= LANES) store_##T(p, v); \
+        else for (word i = 0; i < MIN(count, LANES); i++) p[i * step] = v[i]; \
+    }
+#define NUMBER(T, scalar, I, s) \
+    ELEMENT(T, scalar) \
+    INLINE T select_##T(mask when, T a, T b) { I m = CONVERT(when, I); BLEND(T, I, s) }
+
+#if defined(__FMA__) && !defined(PORTABLE)
+#define FMA(T, s, f) __asm__("vfmadd213p" s " %2,%1,%0" : "+v"(a) : "v"(b), ANYWHERE(c)); return a;
+#define ACCUMULATE(T, s, f) __asm__("vfmadd231p" s " %2,%1,%0" : "+v"(c) : "v"(a), "v"(b)); return c;
+#define SQRT(T, s, f) __asm__("vsqrtp" s " %0,%0" : "+v"(a)); return a;
+#define PICK(T, name, test) T r; __asm__(name " %2,%1,%0" : "=v"(r) : "v"(a), "v"(b)); return r;
+#else
+#if defined(__VSX__)
+/* Left to itself, gcc 12 may choose AltiVec's vmaddfp, which Linux sets to flush subnormals. */
+#define FMA(T, s, f) \
+    if (sizeof(T) < 16) { EACH(i) c[i] = __builtin_fma##f(a[i], b[i], c[i]); return c; } \
+    VECTOR_OF_16 x, y, z; \
+    memcpy(&x, &a, sizeof a), memcpy(&y, &b, sizeof b), memcpy(&z, &c, sizeof c); \
+    __asm__("xvmadda" s "p %x0,%x1,%x2" : "+wa"(z) : "wa"(x), "wa"(y)); \
+    memcpy(&c, &z, sizeof c); return c;
+typedef double VECTOR_OF_16 __attribute__((vector_size(16)));
+#elif defined(__x86_64__) && !defined(__FMA__)
+#define FMA(T, s, f) return soft_fma_##T(a, b, c);
+#define SOFT_FMA(T, f) \
+    OUTLINE T soft_fma_##T(T a, T b, T c) { EACH(i) c[i] = soft_fma##f(a[i], b[i], c[i]); return c; }
+SOFT_FMA(f32, f)
+#if WIDE == 8
+SOFT_FMA(f64, )
+#endif
+#else
+#define FMA(T, s, f) EACH(i) c[i] = __builtin_fma##f(a[i], b[i], c[i]); return c;
+#endif
+#define ACCUMULATE FMA
+#define SQRT(T, s, f) EACH(i) a[i] = __builtin_sqrt##f(a[i]); return a;
+#define PICK(T, name, test) return select_##T(CONVERT(test, mask), a, b);
+#endif
+
+#define FLOAT(T, scalar, I, s, f, nan) \
+    NUMBER(T, scalar, I, s) \
+    INLINE T fma_##T(T a, T b, T c) { FMA(T, s, f) } \
+    INLINE T accumulate_##T(T a, T b, T c) { ACCUMULATE(T, s, f) } \
+    INLINE T sqrt_##T(T a) { SQRT(T, s, f) } \
+    INLINE T least_##T(T a, T b) { PICK(T, "vminp" s, a < b) } \
+    INLINE T most_##T(T a, T b) { PICK(T, "vmaxp" s, a > b) } \
+    INLINE T canonical_##T(T a) { return select_##T(CONVERT(a != a, mask), (T)((I){0} + nan), a); }
+
+ELEMENT(u8, uint8_t)
+NUMBER(i32, int32_t, i32, "s")
+FLOAT(f32, float, i32, "s", f, 0x7fc00000)
+#if WIDE == 8
+NUMBER(i64, int64_t, i64, "d")
+FLOAT(f64, double, i64, "d", , 0x7ff8000000000000)
+#endif
+
+INLINE mask select_mask(mask when, mask a, mask b) { return (a & when) | (b & ~when); }
+INLINE mask from_bytes(u8 v) { return (mask)(CONVERT(v, mask) != 0); }
+INLINE u8 to_bytes(mask m) { return CONVERT(m & 1, u8); }
+
+/* For the kernels that are written once for both float types. */
+#if WIDE == 4
+typedef float real;
+typedef f32 reals;
+#define OF_REALS(name) name##_f32
+#else
+typedef double real;
+typedef f64 reals;
+#define OF_REALS(name) name##_f64
+#endif

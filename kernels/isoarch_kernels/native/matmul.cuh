@@ -1,0 +1,61 @@
+  /* The body of a matrix product. A block of 16 x 16 threads makes one TILE x TILE of the result.
+   * Each total stays in one thread's register and takes one fma for each k, in order. While one
+   * slab of DEPTH values of k is used from shared memory, the next is on its way in. */
+  enum { EACH = TILE / 16, LOADS = TILE * DEPTH / THREADS };
+  enum { DOWN = (M + TILE - 1) / TILE, ACROSS = (N + TILE - 1) / TILE };
+  __shared__ __align__(16) real slab_a[2][DEPTH][TILE + 4];
+  __shared__ __align__(16) real slab_b[2][DEPTH][TILE + 4];
+  const int thread = threadIdx.x, y = thread / 16 * 4, x = thread % 16 * 4;
+  /* A thread's rows, and its columns, come in runs of four, which load as one vector. */
+#define OWN(first, i) ((first) + (i) / 4 * 64 + (i) % 4)
+  /* Which element of a slab a thread fetches: neighbours in memory go to neighbouring threads. */
+#define DEEP(along_k, n) ((along_k) ? thread % DEPTH : (thread + (n) * THREADS) / TILE)
+#define WIDE(along_k, n) ((along_k) ? (thread + (n) * THREADS) / DEPTH : thread % TILE)
+  for (place tile = blockIdx.x; tile < TILES; tile += gridDim.x) {
+    const place z = tile / ACROSS / DOWN, top = tile / ACROSS % DOWN * TILE, left = tile % ACROSS * TILE;
+    real totals[EACH][EACH], next_a[LOADS], next_b[LOADS];
+    UNROLL for (int i = 0; i < EACH; i++) {
+      UNROLL for (int j = 0; j < EACH; j++) totals[i][j] = 0;
+    }
+    int side = 0;
+    for (place start = 0; start < K + DEPTH; start += DEPTH, side ^= 1) {
+      if (start < K) {
+        UNROLL for (int n = 0; n < LOADS; n++) {
+          const place i = top + WIDE(A_ALONG_K, n), ka = start + DEEP(A_ALONG_K, n);
+          const place j = left + WIDE(B_ALONG_K, n), kb = start + DEEP(B_ALONG_K, n);
+          /* Past the edge the product is -0, the one addend that changes no total, not even -0. */
+          next_a[n] = (M % TILE == 0 || i < M) && (K % DEPTH == 0 || ka < K) ? A(z, i, ka) : (real)-0.0;
+          next_b[n] = (N % TILE == 0 || j < N) && (K % DEPTH == 0 || kb < K) ? B(z, kb, j) : (real)0.0;
+        }
+      }
+      if (start > 0) {
+        UNROLL for (int k = 0; k < DEPTH; k++) {
+          real a[EACH], b[EACH];
+          UNROLL for (int i = 0; i < EACH; i++) {
+            a[i] = slab_a[side ^ 1][k][OWN(y, i)];
+            b[i] = slab_b[side ^ 1][k][OWN(x, i)];
+          }
+          UNROLL for (int i = 0; i < EACH; i++) {
+            UNROLL for (int j = 0; j < EACH; j++) totals[i][j] = OF_REAL(fma)(a[i], b[j], totals[i][j]);
+          }
+        }
+      }
+      if (start < K) {
+        UNROLL for (int n = 0; n < LOADS; n++) {
+          slab_a[side][DEEP(A_ALONG_K, n)][WIDE(A_ALONG_K, n)] = next_a[n];
+          slab_b[side][DEEP(B_ALONG_K, n)][WIDE(B_ALONG_K, n)] = next_b[n];
+        }
+      }
+      __syncthreads();
+    }
+    UNROLL for (int i = 0; i < EACH; i++) {
+      UNROLL for (int j = 0; j < EACH; j++) {
+        const place row = top + OWN(y, i), column = left + OWN(x, j);
+        if ((M % TILE == 0 || row < M) && (N % TILE == 0 || column < N))
+          C(z, row, column) = OF_REAL(canonical)(totals[i][j]);
+      }
+    }
+  }
+#undef OWN
+#undef DEEP
+#undef WIDE

@@ -1,0 +1,139 @@
+/* sum and max over blocks of SUM_BLOCK terms.
+ *
+ * Term i goes to lane i % SUM_LANES, and the lanes are then folded in halves. Vectors run along
+ * the terms or across neighbouring results, whichever is contiguous; the tree is the same.
+ */
+#define load OF_REALS(load)
+#define store OF_REALS(store)
+#define splat OF_REALS(splat)
+#define gather OF_REALS(gather)
+#define scatter OF_REALS(scatter)
+#define choose OF_REALS(select)
+#define canonical OF_REALS(canonical)
+
+#define REGISTERS (SUM_LANES / LANES)
+#define STRIP (4096 / WIDE)
+
+typedef struct { word is_max, cost, terms, term_step, block_step, rank, rest[]; } settings;
+typedef struct {
+    const real *source;
+    real *target;
+    const settings *s;
+    const word *shape, *source_steps, *target_steps;
+    word blocks, strips;
+} job;
+
+INLINE reals identity(int is_max) { return splat(is_max ? -__builtin_inf() : 0); }
+
+INLINE reals combine(int is_max, reals a, reals b) {
+    if (!is_max) return a + b;
+    /* Equal operands differ at most in the sign of zero. */
+    return choose((mask)(a == b), (reals)((mask)a & (mask)b), choose((mask)((a > b) | (a != a)), a, b));
+}
+
+INLINE real reduce_row(int is_max, const real *x, word step, word count) {
+    reals lanes[REGISTERS];
+    word i = 0;
+    _Pragma("GCC unroll 16") for (int r = 0; r < REGISTERS; r++) lanes[r] = identity(is_max);
+    for (; step == 1 && i + SUM_LANES <= count; i += SUM_LANES) {
+        _Pragma("GCC unroll 16") for (int r = 0; r < REGISTERS; r++)
+            lanes[r] = combine(is_max, lanes[r], load(x + i + r * LANES));
+    }
+    mask index;
+    EACH(j) index[j] = j;
+    for (; i < count; i += SUM_LANES) {
+        _Pragma("GCC unroll 16") for (int r = 0; r < REGISTERS; r++) {
+            int left = count - i - r * LANES;
+            if (left <= 0) break;
+            reals terms = gather(x + (i + r * LANES) * step, step, left);
+            lanes[r] = choose((mask)(index < left), combine(is_max, lanes[r], terms), lanes[r]);
+        }
+    }
+    _Pragma("GCC unroll 4") for (int half = REGISTERS / 2; half; half /= 2) {
+        _Pragma("GCC unroll 8") for (int r = 0; r < half; r++)
+            lanes[r] = combine(is_max, lanes[r], lanes[r + half]);
+    }
+    reals total = lanes[0];
+    _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2) {
+        reals other;
+        _Pragma("GCC unroll 16") EACH(j) other[j] = total[j ^ half];
+        total = combine(is_max, total, other);
+    }
+    return canonical(total)[0];
+}
+
+static void reduce_rows(const void *given, word first, word end) {
+    const job *j = given;
+    const settings *s = j->s;
+    for (word item = first; item < end; item++) {
+        word row = item / j->blocks, block = item % j->blocks, start = block * SUM_BLOCK;
+        const real *x = j->source + offset_of(row, s->rank, j->shape, j->source_steps);
+        word count = MIN(s->terms - start, SUM_BLOCK);
+        x += start * s->term_step;
+        j->target[offset_of(row, s->rank, j->shape, j->target_steps) + block * s->block_step] =
+            s->is_max ? reduce_row(1, x, s->term_step, count) : reduce_row(0, x, s->term_step, count);
+    }
+}
+
+/* One lane of `width` neighbouring results: every SUM_LANES-th term, in order. */
+INLINE void fill_lane(int is_max, real *total, const real *x, word step, word count, word width) {
+    word c = 0;
+    for (; c + 4 * LANES <= width; c += 4 * LANES) {
+        reals sums[4] = {identity(is_max), identity(is_max), identity(is_max), identity(is_max)};
+        for (word i = 0; i < count; i += SUM_LANES) {
+            _Pragma("GCC unroll 4") for (int r = 0; r < 4; r++)
+                sums[r] = combine(is_max, sums[r], load(x + i * step + c + r * LANES));
+        }
+        _Pragma("GCC unroll 4") for (int r = 0; r < 4; r++) store(total + c + r * LANES, sums[r]);
+    }
+    for (; c < width; c += LANES) {
+        reals sum = identity(is_max);
+        for (word i = 0; i < count; i += SUM_LANES)
+            sum = combine(is_max, sum, gather(x + i * step + c, 1, width - c));
+        store(total + c, sum);
+    }
+}
+
+/* Fold the lanes that are `apart` from each other, depth first, so that few are kept at once. */
+static void fold_lanes(int is_max, real *total, const real *x, word step, word count, word width,
+                       word apart) {
+    if (apart == SUM_LANES) {
+        if (is_max) fill_lane(1, total, x, step, count, width);
+        else fill_lane(0, total, x, step, count, width);
+        return;
+    }
+    fold_lanes(is_max, total, x, step, count, width, 2 * apart);
+    if (count <= apart) return;
+    real *other = total + STRIP;
+    fold_lanes(is_max, other, x + apart * step, step, count - apart, width, 2 * apart);
+    for (word c = 0; c < width; c += LANES)
+        store(total + c, combine(is_max, load(total + c), load(other + c)));
+}
+
+static void reduce_columns(const void *given, word first, word end) {
+    const job *j = given;
+    const settings *s = j->s;
+    const word last = s->rank - 1, columns = j->shape[last], step = j->target_steps[last];
+    _Alignas(64) real total[6 * STRIP];
+    for (word item = first; item < end; item++) {
+        word column = item % j->strips * STRIP, block = item / j->strips % j->blocks;
+        word row = item / j->strips / j->blocks, width = MIN(columns - column, STRIP);
+        const real *x = j->source + offset_of(row, last, j->shape, j->source_steps) + column;
+        real *y = j->target + offset_of(row, last, j->shape, j->target_steps) + block * s->block_step;
+        fold_lanes(s->is_max, total, x + block * SUM_BLOCK * s->term_step, s->term_step,
+                   MIN(s->terms - block * SUM_BLOCK, SUM_BLOCK), width, 1);
+        for (word c = 0; c < width; c += LANES)
+            scatter(y + (column + c) * step, step, width - c, canonical(load(total + c)));
+    }
+}
+
+void ik_reduce(char *const *operands, const word *words, const team *team) {
+    const settings *s = (const settings *)words;
+    const word last = s->rank - 1, *shape = s->rest;
+    job j = {(const real *)operands[0], (real *)operands[1], s, shape, shape + s->rank,
+             shape + 2 * s->rank, CEIL_DIV(s->terms, SUM_BLOCK), CEIL_DIV(shape[last], STRIP)};
+    if (j.source_steps[last] == 1 && s->term_step != 1)
+        team->split(reduce_columns, &j, product(last, shape) * j.blocks * j.strips, s->cost);
+    else
+        team->split(reduce_rows, &j, product(s->rank, shape) * j.blocks, s->cost);
+}

@@ -1,0 +1,75 @@
+"""Softmax, layer norm and attention, built from the operations. They have no kernels or rules."""
+
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Callable
+from typing import Any
+
+from isoarch_kernels import functional as F
+from isoarch_kernels.errors import ShapeError
+from isoarch_kernels.tracing import located, state
+
+
+def _run(formula: Callable[..., Any], operands: list[Any], *settings: Any) -> Any:
+    name = formula.__name__.lstrip("_")
+    if state.recorder is None:
+        return F.run_now(name, _bound, operands, (formula, *settings))
+    return formula(*settings, *(x if x is None else F.apply("alias", x) for x in operands))
+
+
+def _bound(formula: Callable[..., Any], *settings: Any) -> Callable[..., Any]:
+    return functools.partial(lambda *operands: _run(formula, list(operands), *settings))
+
+
+def _shifted(x: Any, axis: int) -> Any:
+    # The shift cancels, so it needs no gradient.
+    return x - x.max(axis, keepdims=True).detach()
+
+
+def _softmax(axis: int, x: Any) -> Any:
+    powers = F.exp(_shifted(x, axis))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def _log_softmax(axis: int, x: Any) -> Any:
+    shifted = _shifted(x, axis)
+    return shifted - F.log(F.exp(shifted).sum(axis, keepdims=True))
+
+
+def _layer_norm(eps: float, x: Any, weight: Any, bias: Any) -> Any:
+    centred = x - x.mean(-1, keepdims=True)
+    result = centred / F.sqrt((centred * centred).mean(-1, keepdims=True) + eps)
+    if weight is not None:
+        result = result * weight
+    return result if bias is None else result + bias
+
+
+def _attention(query: Any, key: Any, value: Any, mask: Any) -> Any:
+    if min(query.ndim, key.ndim, value.ndim) < 2:
+        raise located(ShapeError("query, key and value each need two axes or more"), "attention")
+    scores = query @ key.mT / math.sqrt(query.shape[-1])
+    if mask is not None:
+        scores = F.where(mask, scores, -math.inf)
+    return _softmax(-1, scores) @ value
+
+
+def softmax(x: Any, axis: int = -1) -> Any:
+    """exp(x) / sum(exp(x)) along an axis, without overflow."""
+    return _run(_softmax, [x], axis)
+
+
+def log_softmax(x: Any, axis: int = -1) -> Any:
+    """The logarithm of softmax, without overflow or underflow."""
+    return _run(_log_softmax, [x], axis)
+
+
+def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
+    """Normalise the last axis to mean 0 and variance 1, then scale and shift it."""
+    return _run(_layer_norm, [x, weight, bias], eps)
+
+
+def attention(query: Any, key: Any, value: Any, mask: Any = None) -> Any:
+    """Scaled dot-product attention over the last two axes. `mask` is True where a key counts."""
+    return _run(_attention, [query, key, value, mask])

@@ -1,0 +1,161 @@
+"""Turn a fusion group into scalar programs.
+
+Chunks and concatenations cost nothing: they only move the window of elements that is being
+computed. Each result is cut into pieces, none of which straddles a concatenation, and pieces of
+one shape share a loop. So `chunk(a + b, 4)` reads a and b at four offsets, and a concatenated
+gradient is written in place, a quarter at a time.
+"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from isoarch_kernels.graph import CONSTANT, Node, Shape, Type, Value
+from isoarch_kernels.ops.base import resized
+from isoarch_kernels.plan import Planner, View
+from isoarch_kernels.scalar import Builder, Lane
+
+# The start and the length on each axis.
+Window: TypeAlias = tuple[tuple[int, int], ...]
+
+MAX_PIECES_IN_A_LOOP = 32
+
+
+def concatenate(planner: Planner, *parts: View, dim: int) -> View:
+    shape = resized(parts[0].shape, dim, sum(part.shape[dim] for part in parts))
+    result = planner.empty(Type(parts[0].buffer.dtype, shape))
+    start = 0
+    for part in parts:
+        planner.copy(part, result.narrow(dim, start, part.shape[dim]))
+        start += part.shape[dim]
+    return result
+
+
+def lower_group(
+    planner: Planner,
+    nodes: Sequence[Node],
+    outputs: Sequence[Value],
+    views: Mapping[Value, View],
+    body_of: Callable[[str], Callable[..., Any]],
+) -> list[View]:
+    results = [planner.empty(value.type) for value in outputs]
+    cuts = _find_cuts(nodes)
+    by_shape: dict[Shape, list[tuple[Value, Window, View]]] = {}
+    for value, result in zip(outputs, results, strict=True):
+        for window in _pieces(value, cuts):
+            target = _through(result, window)
+            by_shape.setdefault(target.shape, []).append((value, window, target))
+    made_by = {value: node for node in nodes for value in node.outputs}
+    for shape, pieces in by_shape.items():
+        for start in range(0, len(pieces), MAX_PIECES_IN_A_LOOP):
+            batch = pieces[start : start + MAX_PIECES_IN_A_LOOP]
+            loop = _Loop(shape, made_by, views, body_of)
+            program = loop.builder.finish(*[loop.lane(v, window) for v, window, _ in batch])
+            planner.map(program, list(loop.reads), [target for _, _, target in batch])
+    return results
+
+
+def _through(view: View, window: Window) -> View:
+    for axis, (start, length) in enumerate(window):
+        view = view.narrow(axis, start, length)
+    return view
+
+
+def _spans(values: Sequence[Value], axis: int) -> Iterator[tuple[Value, int, int]]:
+    """Where each value starts and ends when they are laid end to end."""
+    start = 0
+    for value in values:
+        yield value, start, start + value.type.shape[axis]
+        start += value.type.shape[axis]
+
+
+# For each value, the places where a concatenation joins it: (axis counted from the end, index).
+_Cuts: TypeAlias = dict[Value, set[tuple[int, int]]]
+
+
+def _find_cuts(nodes: Sequence[Node]) -> _Cuts:
+    cuts: _Cuts = {}
+    for node in nodes:
+        result = node.outputs[0]
+        dim = node.attrs.get("dim", 0) - len(result.type.shape)
+        if node.op == "chunk":
+            whole = cuts.get(node.inputs[0], set())
+            for part, start, _ in _spans(node.outputs, dim):
+                cuts[part] = {(axis, at - start * (axis == dim)) for axis, at in whole}
+        elif node.op == "cat":
+            cuts[result] = {
+                (axis, at + start * (axis == dim))
+                for part, start, _ in _spans(node.inputs, dim)
+                for axis, at in (*cuts.get(part, ()), (dim, 0))
+            }
+        else:
+            cuts[result] = {cut for value in node.inputs for cut in cuts.get(value, ())}
+        for value in node.outputs:
+            cuts[value] = {(a, at) for a, at in cuts[value] if 0 < at < value.type.shape[a]}
+    return cuts
+
+
+def _pieces(value: Value, cuts: _Cuts) -> Iterator[Window]:
+    shape = value.type.shape
+    spans = []
+    for axis in range(-len(shape), 0):
+        edges = sorted({0, shape[axis], *(at for a, at in cuts[value] if a == axis)})
+        spans.append([(start, end - start) for start, end in itertools.pairwise(edges)])
+    return itertools.product(*spans)
+
+
+class _Loop:
+    """The scalar program of one loop, built by asking for values through windows."""
+
+    def __init__(
+        self,
+        shape: Shape,
+        made_by: Mapping[Value, Node],
+        views: Mapping[Value, View],
+        body_of: Callable[[str], Callable[..., Any]],
+    ) -> None:
+        self.shape, self.made_by, self.views, self.body_of = shape, made_by, views, body_of
+        self.builder = Builder()
+        self.reads: dict[View, int] = {}
+        self.known: dict[tuple[Value, Window], Lane] = {}
+
+    def lane(self, value: Value, window: Window) -> Lane:
+        if (value, window) not in self.known:
+            node = self.made_by.get(value)
+            lane = self._compute(node, value, window) if node else self._load(value, window)
+            self.known[value, window] = lane
+        return self.known[value, window]
+
+    def _load(self, value: Value, window: Window) -> Lane:
+        view = _through(self.views[value], window).broadcast(self.shape)
+        constant = view.buffer.constant
+        if constant is not None and constant.size == 1:
+            return self.builder.const(constant.item(), value.type.dtype)
+        return self.builder.load(self.reads.setdefault(view, len(self.reads)), value.type.dtype)
+
+    def _compute(self, node: Node, value: Value, window: Window) -> Lane:
+        if node.op == CONSTANT:
+            return self.builder.const(node.attrs["value"].item(), value.type.dtype)
+        if node.op == "chunk":
+            dim = node.attrs["dim"]
+            start = next(start for part, start, _ in _spans(node.outputs, dim) if part is value)
+            return self.lane(node.inputs[0], _moved(window, dim, start))
+        if node.op == "cat":
+            dim = node.attrs["dim"]
+            part, start, _ = next(s for s in _spans(node.inputs, dim) if window[dim][0] < s[2])
+            return self.lane(part, _moved(window, dim, -start))
+        operands = [self.lane(x, _before_broadcast(window, x.type.shape)) for x in node.inputs]
+        result: Lane = self.body_of(node.op)(*operands, **node.attrs)
+        return result
+
+
+def _moved(window: Window, axis: int, by: int) -> Window:
+    start, length = window[axis]
+    return (*window[:axis], (start + by, length), *window[axis + 1 :])
+
+
+def _before_broadcast(window: Window, shape: Shape) -> Window:
+    trailing = window[len(window) - len(shape) :]
+    return tuple((0, 1) if n == 1 else span for n, span in zip(shape, trailing, strict=True))

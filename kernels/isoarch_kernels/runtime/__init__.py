@@ -1,0 +1,1 @@
+"""Compiling plans, and running them."""

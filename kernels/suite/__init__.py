@@ -1,0 +1,1 @@
+"""The cases that `isoarch run-matrix` runs in this repository."""

@@ -1,0 +1,207 @@
+"""The CUDA back end without a GPU: compiled, audited and simulated. None of this is a GPU run."""
+
+import importlib.util
+import re
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import isoarch_kernels as ik
+from isoarch_kernels.codegen import cuda as codegen
+from isoarch_kernels.plan import row_major
+from isoarch_kernels.runtime import cuda, nvidia, toolchain
+from isoarch_kernels.runtime.devices import Device
+from kernels.suite.inputs import arrays
+
+from .support import PROGRAMS, assert_matches_reference, assert_same_bits, reference, run_python
+
+SIMULATED = "cuda-simulated"
+needs_nvrtc = pytest.mark.skipif(
+    not (importlib.util.find_spec("cuda") and importlib.util.find_spec("cuda.bindings")),
+    reason="needs the cuda extra",
+)
+
+
+def products(a, b, turned_a, turned_b):
+    return a @ b, turned_a.T @ turned_b.T
+
+
+def product_inputs(m, k, n, dtype="float32"):
+    return arrays("products", [(m, k), (k, n), (k, m), (n, k)], dtype)
+
+
+def module_of(function, args):
+    graph = ik.trace(function, *args)
+    strides = [row_major(value.type.shape) for value in graph.inputs]
+    return codegen.generate(Device("cuda", fuse=True).plan(graph, strides))
+
+
+def inexact_instructions(ptx):
+    """Those that approximate, flush, or lack the rounding mode that forbids contraction."""
+    opcodes = re.findall(r"^\s*(?:@!?%\w+\s+)?([a-z][\w.]+)\s", ptx, re.MULTILINE)
+    floats = [opcode.split(".") for opcode in opcodes if re.search(r"\.b?f(16|32|64)", opcode)]
+    assert floats
+    rounded = {"add", "sub", "mul", "div", "fma", "sqrt"}
+    exact = {"ld", "st", "mov", "selp", "setp", "set", "neg", "abs", "cvt", "copysign"}
+    return sorted(
+        ".".join(parts)
+        for parts in floats
+        if {"approx", "ftz", "full", "sat"} & set(parts)
+        or not (parts[0] in exact or (parts[0] in rounded and "rn" in parts))
+    )
+
+
+@needs_nvrtc
+@pytest.mark.parametrize("name", [*PROGRAMS, "large tiles"])
+def test_every_kernel_compiles_and_its_ptx_is_exact(name):
+    module = module_of(*PROGRAMS.get(name) or (products, product_inputs(1300, 9, 1300)))
+    # For a real architecture NVRTC also assembles the PTX, so this checks the whole compile.
+    ptx = nvidia.compile_source(module.source, "sm_90", "PTX").decode()
+    assert set(re.findall(r"\.entry (\w+)", ptx)) == {launch.kernel for launch in module.launches}
+    assert inexact_instructions(ptx) == []
+
+
+@needs_nvrtc
+@pytest.mark.parametrize(
+    ("expression", "found"),
+    [("expf(*x)", "ex2.approx.ftz.f32"), ("x[0] * x[1]", "mul.f32"), ("fmaxf(*x, 1)", "max.f32")],
+)
+def test_the_audit_catches_ordinary_cuda(expression, found, monkeypatch):
+    monkeypatch.setattr(nvidia, "OPTIONS", ())
+    source = f"__global__ void k(float *x) {{ *x = {expression}; }}"
+    assert found in inexact_instructions(nvidia.compile_source(source, "sm_90", "PTX").decode())
+
+
+@needs_nvrtc
+def test_a_compile_error_shows_the_log():
+    with pytest.raises(ik.CompileError, match=r"(?s)sm_90.*undefined_name"):
+        nvidia.compile_source("__global__ void k() { undefined_name(); }", "sm_90")
+
+
+@pytest.mark.parametrize(
+    ("enough_tiles", "sizes"),
+    [(1, (130, 19, 131)), (1, (128, 16, 128)), (999, (70, 33, 65)), (1, (65, 3, 9, "float64"))],
+)
+def test_simulated_tiles_match_the_reference(enough_tiles, sizes, monkeypatch):
+    monkeypatch.setattr(codegen, "ENOUGH_TILES", enough_tiles)
+    assert_matches_reference(products, *product_inputs(*sizes), device=SIMULATED)
+
+
+def test_simulated_kernels_loop_when_the_grid_is_smaller_than_the_work(monkeypatch):
+    monkeypatch.setattr(codegen, "MAX_BLOCKS", 2)
+
+    def everything(x):
+        return x * x, ik.sum(x, 0), ik.max(x, 1), ik.sum(x), x[:200] @ x[:9].T
+
+    assert_matches_reference(everything, *arrays("grid", [(1100, 11)]), device=SIMULATED)
+
+
+def sabotage(monkeypatch, old, new):
+    def generate(plan):
+        module = codegen.generate(plan)
+        assert old in module.source
+        return replace(module, source=module.source.replace(old, new))
+
+    monkeypatch.setattr(cuda, "generate", generate)
+
+
+def test_the_simulator_notices_a_missing_or_divergent_barrier(monkeypatch):
+    inputs = product_inputs(20, 40, 20)[:2]
+    sabotage(monkeypatch, "__syncthreads();", "")
+    assert (ik.jit(ik.matmul, SIMULATED)(*inputs) != reference(ik.matmul, *inputs)).any()
+    sabotage(monkeypatch, "__syncthreads();", "if (thread) __syncthreads();")
+    with pytest.raises(ik.DeviceError, match="did not all reach the same barrier"):
+        ik.jit(ik.matmul, SIMULATED)(*inputs)
+
+
+def test_values_stay_on_the_device_between_kernels_and_calls(monkeypatch):
+    function, (weights, *data) = PROGRAMS["training"]
+    step = ik.jit(function, SIMULATED)
+    wanted = step(step(weights, *data)[1], *data)
+    weights, data = ([ik.to_device(x, SIMULATED) for x in xs] for xs in (weights, data))
+    with monkeypatch.context() as patch:
+        for copy in ("upload", "download"):
+            patch.setattr(cuda.gpu(SIMULATED).driver, copy, None)
+        loss, weights = step(step(weights, *data)[1], *data)
+    assert_same_bits((loss.numpy(), [np.asarray(w) for w in weights]), wanted)
+
+
+@pytest.fixture(scope="module")
+def through_bindings(tmp_path_factory):
+    """Run code whose `cuda` device is NVIDIA's bindings, on top of stand_in_driver.c."""
+    folder = tmp_path_factory.mktemp("driver")
+    source = Path(__file__).with_name("stand_in_driver.c").read_text()
+    built = toolchain.compiler().library(source, toolchain.least_cpu())
+    shutil.copy(built, folder / "libcuda.so.1")
+    prelude = """
+        import os, numpy as np, isoarch_kernels as ik
+        from isoarch_kernels.runtime import cuda, nvidia, simulator, toolchain
+        from tests.engine.support import PROGRAMS, assert_matches_reference
+        def cubin(module, architecture, real=nvidia.cubin):
+            assert architecture == "sm_90"
+            host = toolchain.compiler().library(simulator.host_source(module), toolchain.least_cpu())
+            os.environ["HOST_MODULE"] = str(host)
+            return real(module, architecture)
+        nvidia.cubin = cubin
+    """
+    return lambda code: run_python(prelude + code, LD_LIBRARY_PATH=str(folder))
+
+
+@needs_nvrtc
+def test_launches_through_the_real_bindings_match_the_reference_in_any_thread(through_bindings):
+    code = """
+        import concurrent.futures
+        function, args = PROGRAMS["lstm"]
+        assert_matches_reference(function, *args, device="cuda")
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            pool.submit(assert_matches_reference, function, *args, device="cuda").result()
+        captured = np.arange(3.0)
+        assert_matches_reference(lambda x, y: (x * captured, y), 2.0, np.zeros(0), device="cuda")
+        print(ik.to_device(captured).__cuda_array_interface__["shape"])
+    """
+    assert through_bindings(code) == "(3,)"
+
+
+@needs_nvrtc
+def test_every_driver_fault_is_reported(through_bindings):
+    calls = re.findall(r'"(cu[A-Z]\w+)"', Path(nvidia.__file__).read_text())
+    code = f"""
+        for os.environ["FAIL"] in {calls}:
+            cuda.gpu.cache_clear()
+            try:
+                ik.jit(ik.neg, "cuda")(1.0)
+                cuda.gpu("cuda").allocate(1 << 30)
+            except ik.DeviceError as error:
+                print(error)
+    """
+    lines = through_bindings(code).splitlines()
+    assert len(lines) == len(calls) > 10
+    for call, line in zip(calls, lines, strict=True):
+        assert f"{call} failed with CUDA_ERROR_ILLEGAL_ADDRESS: the stand-in's text" in line
+
+
+@needs_nvrtc
+def test_pooled_memory_is_given_back_before_running_out(through_bindings):
+    code = """
+        for size in (300_000, 400_000, 200_000, 500_000):
+            assert ik.to_device(np.ones(size)).numpy().sum() == size
+        try:
+            ik.to_device(np.ones(600_000))
+        except ik.DeviceError as error:
+            print(error)
+    """
+    assert through_bindings(code).startswith("cuda: out of memory")
+
+
+def test_without_a_gpu_cuda_is_unavailable_and_nothing_else_runs_instead():
+    code = """
+        import isoarch_kernels as ik
+        try:
+            ik.jit(ik.neg, "cuda")(1.0)
+        except ik.DeviceError as error:
+            print(error)
+    """
+    assert run_python(code, CUDA_VISIBLE_DEVICES="").startswith("cuda is unavailable: ")
