@@ -1,0 +1,120 @@
+"""Options that several commands share."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from isoarch.errors import InputError, IsoarchError
+from isoarch.tomlfile import did_you_mean
+from isoarch.verdict import LEVELS
+
+PYTEST_ARGS = "pytest_args"
+
+
+class PassesOn(TyperCommand):
+    """A command that keeps what follows `--` for pytest, in `context.meta[PYTEST_ARGS]`."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        at = args.index("--") if "--" in args else len(args)
+        ctx.meta[PYTEST_ARGS] = tuple(args[at + 1 :])
+        return super().parse_args(ctx, args[:at])
+
+
+def _target_names(incomplete: str) -> list[str]:
+    from isoarch.project import find_project
+    from isoarch.targets.profile import profile_names
+
+    return [name for name in profile_names(find_project(Path.cwd())) if name.startswith(incomplete)]
+
+
+def _level(name: str) -> str:
+    if name.lower() not in LEVELS:
+        raise IsoarchError(f'unknown level "{name}". {did_you_mean(name, LEVELS)}')
+    return name.lower()
+
+
+Tests = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[TESTS]...", help="Files, folders or test ids.", show_default=False),
+]
+Keyword = Annotated[
+    str, typer.Option("-k", metavar="EXPR", help="Only tests that match, as in pytest.")
+]
+Arches = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--arch",
+        metavar="NAME",
+        autocompletion=_target_names,
+        help="A target, which is then required. May be repeated.",
+    ),
+]
+TargetNames = Annotated[list[str], typer.Argument(metavar="NAME...", autocompletion=_target_names)]
+Timeout = Annotated[
+    float, typer.Option(metavar="S", min=0.01, max=1e6, help="Seconds for each test.")
+]
+Accept = Annotated[bool, typer.Option("--accept", help="Write new and changed values as goldens.")]
+Reason = Annotated[
+    str | None, typer.Option(metavar="TEXT", help="Why a target needs goldens of its own.")
+]
+Prune = Annotated[bool, typer.Option("--prune", help="With --accept, delete unused goldens.")]
+Level = Annotated[
+    str,
+    typer.Option(
+        metavar="VERDICT",
+        callback=_level,
+        autocompletion=lambda: list(LEVELS),
+        help="The gravest verdict that passes.",
+    ),
+]
+Format = Annotated[
+    str | None,
+    typer.Option("--format", metavar="NAME", help="Read as this format, rather than detect it."),
+]
+IgnoreHidden = Annotated[
+    bool, typer.Option("--ignore-hidden", help="Go by what is visible where a dump hides data.")
+]
+Json = Annotated[
+    str | None,
+    typer.Option("--json", metavar="FILE", help='Write JSON. With "-", that is all the output.'),
+]
+Junit = Annotated[str | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
+Html = Annotated[str | None, typer.Option(metavar="FILE", help="Write one self-contained page.")]
+Markdown = Annotated[str | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")]
+Annotations = Annotated[
+    bool, typer.Option("--annotations", help="Print annotations for GitHub Actions.")
+]
+
+
+def write_output(file: str, text: str) -> None:
+    """Write to `file`, or to standard output for "-"."""
+    if file == "-":
+        print(text, end="")
+        return
+    try:
+        Path(file).parent.mkdir(parents=True, exist_ok=True)
+        Path(file).write_text(text, encoding="utf-8", errors="backslashreplace")
+    except OSError as error:
+        raise IsoarchError(f"can't write {file}: {error.strerror}") from None
+
+
+def write_json(file: str, data: object) -> None:
+    write_output(file, json.dumps(data, indent=1) + "\n")
+
+
+def read_input(file: str, limit: int) -> bytes:
+    """Read `file`, or standard input for "-"."""
+    try:
+        with open(0 if file == "-" else file, "rb", closefd=file != "-") as stream:
+            too_large = file != "-" and Path(file).stat().st_size > limit
+            data = b"" if too_large else stream.read(limit + 1)
+    except OSError as error:
+        raise InputError(error.strerror or "can't be read", file) from None
+    if too_large or len(data) > limit:
+        raise InputError(f"larger than the limit of {limit >> 20:,} MiB", file)
+    return data

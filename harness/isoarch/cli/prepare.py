@@ -1,0 +1,39 @@
+"""`isoarch prepare`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+import typer
+
+from isoarch.cli import options
+from isoarch.cli.selection import select_profiles
+from isoarch.judge.results import Exit
+from isoarch.matrix.recorder import Recorder, Unfit
+from isoarch.matrix.workflow import side_by_side
+from isoarch.project import find_project
+from isoarch.report.progress import live_progress
+from isoarch.report.words import plain
+from isoarch.targets.target import Unavailable
+
+
+def command(names: options.TargetNames) -> None:
+    """Provision targets ahead of a run."""
+    project = find_project(Path.cwd())
+    profiles, _ = select_profiles(project, names)
+    with live_progress() as progress_of:
+        recorders = [Recorder(project, profile, progress_of(profile.name)) for profile in profiles]
+        obstacles = side_by_side(_prepare, recorders)
+    for profile, obstacle in zip(profiles, obstacles, strict=True):
+        print(f"{profile.name}: " + "\n  ".join(map(plain, (obstacle or "ready").splitlines())))
+    raise typer.Exit(Exit.INCOMPLETE if any(obstacles) else Exit.OK)
+
+
+def _prepare(recorder: Recorder) -> str | None:
+    try:
+        recorder.target()
+    except Unavailable as error:
+        return f"unavailable: {error}"
+    except Unfit as error:
+        return f"failed: {error}"
+    return None

@@ -1,0 +1,1 @@
+"""Recordings and goldens in, results out. Nothing here runs a test."""

@@ -1,0 +1,227 @@
+"""Deciding what to accept. This changes no file: `store.writing` carries the plan out."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from isoarch.judge.results import Result
+from isoarch.judge.stability import RUNS, Stability
+from isoarch.judge.values import SAME_EVERYWHERE, Judge, result_of
+from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.record.values import Value
+from isoarch.store.goldens import SHARED
+from isoarch.store.names import Key
+from isoarch.store.writing import Write
+from isoarch.verdict import Verdict
+
+
+@dataclass
+class Plan:
+    writes: list[Write] = field(default_factory=list)
+    removals: list[str] = field(default_factory=list)
+    results: dict[tuple[str, Key], Result] = field(default_factory=dict)
+    """Each target's result for each value, once the plan is carried out."""
+    unchecked: dict[str, set[str]] = field(default_factory=dict)
+    """For each target, the tests that would be accepted if they had been repeated."""
+    needs_run: set[str] = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class _Candidate:
+    target: str
+    run: Run
+    value: Value
+    before: Result
+    stability: Stability
+
+    @property
+    def key(self) -> Key:
+        return Key(self.run.test, self.value.name)
+
+    @property
+    def changed(self) -> bool:
+        return self.before.outcome is not Outcome.PASSED
+
+
+def plan_accept(
+    judge: Judge,
+    recordings: Sequence[Recording],
+    reason: str | None,
+    *,
+    hopeful: bool = False,
+    only: Collection[tuple[str, Key]] | None = None,
+) -> Plan:
+    """`hopeful` plans as if every value not yet repeated were stable, to learn what to repeat.
+
+    `only` limits what is accepted to those targets' values.
+    """
+    planner = _Planner(judge, recordings, reason, hopeful, only)
+    reference = judge.store.project.reference
+    keys = None if only is None else {key for _, key in only}
+    by_key: dict[Key, list[_Candidate]] = {}
+    for recording in sorted(recordings, key=lambda recording: recording.target != reference):
+        if recording.status is not Status.RAN:
+            continue
+        stability = Stability(recording, judge)
+        for run in recording.runs:
+            for value in run.values:
+                if keys is None or Key(run.test, value.name) in keys:
+                    before = judge.value(recording.target, run, value)
+                    found = _Candidate(recording.target, run, value, before, stability)
+                    by_key.setdefault(found.key, []).append(found)
+    for key, candidates in by_key.items():
+        planner.settle(key, candidates)
+    return planner.plan
+
+
+class _Planner:
+    def __init__(
+        self,
+        judge: Judge,
+        recordings: Sequence[Recording],
+        reason: str | None,
+        hopeful: bool,
+        only: Collection[tuple[str, Key]] | None,
+    ) -> None:
+        self.plan = Plan()
+        self._judge, self._store = judge, judge.store
+        self._reason, self._hopeful, self._only = reason, hopeful, only
+        self._reference = self._store.project.reference
+        self._owners = set(self._store.owners())
+        self._ran = {r.target for r in recordings if r.status is Status.RAN}
+        self._reference_faults = {
+            run.test
+            for recording in recordings
+            if recording.target == self._reference
+            for run in recording.runs
+            if not run.outcome.ok
+        }
+
+    def settle(self, key: Key, candidates: list[_Candidate]) -> None:
+        path = self._store.path(SHARED, key)
+        shared: str | Value | None = path if self._store.exists(path) else None
+        # Others are measured against the reference, so they wait while it has no answer.
+        waiting = key.test in self._reference_faults
+        for candidate in candidates:
+            is_reference = candidate.target == self._reference
+            if self._covers(shared, candidate):
+                result = self._follow_shared(candidate, shared, path)
+            elif not candidate.changed and (candidate.before.override or is_reference):
+                result = candidate.before
+            elif is_reference or (shared is None and not waiting):
+                result = self._write(candidate, path, None)
+                if result.outcome is Outcome.ACCEPTED:
+                    shared = candidate.value
+                    self._drop_override(candidate)
+                    self._note_absent(key)
+                elif is_reference and self._wanted(candidate):
+                    waiting = True
+            else:
+                result = self._override(candidate, shared, path, waiting)
+            self.plan.results[candidate.target, key] = result
+
+    def _wanted(self, candidate: _Candidate) -> bool:
+        return self._only is None or (candidate.target, candidate.key) in self._only
+
+    def _covers(self, shared: str | Value | None, candidate: _Candidate) -> bool:
+        return shared is not None and self._judge.against(shared, candidate.value).passed
+
+    def _against_shared(
+        self, candidate: _Candidate, shared: str | Value | None, path: str
+    ) -> Result:
+        if shared is None:
+            return candidate.before
+        judged = self._judge.against(shared, candidate.value)
+        return result_of(candidate.target, candidate.run, candidate.value, judged, path)
+
+    def _follow_shared(
+        self, candidate: _Candidate, shared: str | Value | None, path: str
+    ) -> Result:
+        result = self._against_shared(candidate, shared, path)
+        if not self._store.exists(self._store.path(candidate.target, candidate.key)):
+            return result
+        if refused := self._refusal(candidate):
+            return refused
+        self._drop_override(candidate)
+        return (
+            dataclasses.replace(result, outcome=Outcome.ACCEPTED) if candidate.changed else result
+        )
+
+    def _override(
+        self, candidate: _Candidate, shared: str | Value | None, path: str, waiting: bool
+    ) -> Result:
+        before = candidate.before
+        now = before if before.override else self._against_shared(candidate, shared, path)
+        if waiting:
+            obstacle = f"{self._reference}, the reference, must be accepted first"
+        elif now.unreadable and not now.override:
+            obstacle = f"only {self._reference}, the reference, can replace the shared golden"
+        elif SAME_EVERYWHERE in candidate.run.marks:
+            obstacle = f"the test is marked {SAME_EVERYWHERE}, which forbids an override"
+        elif not self._reason:
+            obstacle = f"a golden of {candidate.target}'s own needs a reason; give --reason"
+        else:
+            own = self._store.path(candidate.target, candidate.key)
+            return self._write(
+                dataclasses.replace(candidate, before=now), own, self._reason, before
+            )
+        unstable = candidate.stability.fault(candidate.run, candidate.value)
+        return unstable or _refused(now, obstacle)
+
+    def _write(
+        self, candidate: _Candidate, path: str, reason: str | None, before: Result | None = None
+    ) -> Result:
+        # A value that still passes its old golden has been stable since that was written.
+        proven = before is not None and before.outcome is Outcome.PASSED
+        if refused := self._refusal(candidate, proven):
+            return refused
+        if self._store.exists(path) and not self._judge.against(path, candidate.value).replaceable:
+            return _refused(candidate.before, f"{path} is never overwritten unread")
+        self.plan.writes.append(Write(path, candidate.key, candidate.value, reason))
+        verdict = candidate.before.verdict
+        return dataclasses.replace(
+            candidate.before,
+            outcome=Outcome.ACCEPTED,
+            verdict=None if verdict is Verdict.UNDECIDED else verdict,
+            golden=path,
+            override=reason is not None,
+            reason=reason,
+            unreadable=False,
+        )
+
+    def _refusal(self, candidate: _Candidate, proven: bool = False) -> Result | None:
+        """The candidate's result, if nothing may be changed on its word."""
+        run, value = candidate.run, candidate.value
+        if not self._wanted(candidate):
+            return candidate.before
+        if run.outcome is not Outcome.PASSED:
+            return _refused(candidate.before, "the test did not pass")
+        if not candidate.changed:
+            return None
+        if not (itself := self._judge.against(value, value)).passed:
+            result = result_of(candidate.target, run, value, itself, candidate.before.golden)
+            return _refused(result, "it can't pass its own check")
+        if unstable := candidate.stability.fault(run, value):
+            return unstable
+        if not proven and not candidate.stability.checked(run.test):
+            self.plan.unchecked.setdefault(candidate.target, set()).add(run.test)
+            if not self._hopeful:
+                return _refused(candidate.before, f"it was not run {RUNS} times; run it again")
+        return None
+
+    def _drop_override(self, candidate: _Candidate) -> None:
+        own = self._store.path(candidate.target, candidate.key)
+        if self._store.exists(own):
+            self.plan.removals.append(own)
+
+    def _note_absent(self, key: Key) -> None:
+        overriding = {o for o in self._owners if self._store.exists(self._store.path(o, key))}
+        self.plan.needs_run |= {*self._store.project.targets, *overriding} - {SHARED, *self._ran}
+
+
+def _refused(result: Result, why: str) -> Result:
+    return (
+        result if result.outcome.ok else dataclasses.replace(result, advice=f"Not accepted: {why}.")
+    )

@@ -1,0 +1,86 @@
+"""What a run comes to. Every report is made from this."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum
+
+from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.verdict import Verdict
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    INCOMPLETE = 3
+
+
+@dataclass(frozen=True)
+class Cause:
+    factor: str
+    confidence: str
+    """`confirmed` or `suspected`."""
+    evidence: str
+    replay: str = ""
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Result:
+    """One value on one target. A test that failed or recorded nothing has one with no name."""
+
+    test: str
+    target: str
+    outcome: Outcome
+    name: str | None = None
+    kind: str | None = None
+    verdict: Verdict | None = None
+    golden: str | None = None
+    override: bool = False
+    reason: str | None = None
+    """What the override gives as its reason."""
+    summary: str = ""
+    detail: tuple[str, ...] = ()
+    warnings: tuple[str, ...] = ()
+    advice: str = ""
+    """What to do about it, or why it was not accepted."""
+    unreadable: bool = False
+    """Its dump or its golden can't be read."""
+    causes: tuple[Cause, ...] = ()
+    evidence: object = None
+    """As `Finding.evidence`."""
+
+
+@dataclass(frozen=True)
+class Report:
+    targets: tuple[Recording, ...]
+    results: tuple[Result, ...]
+    required: frozenset[str] = frozenset()
+    unused: tuple[str, ...] = ()
+    written: tuple[str, ...] = ()
+    removed: tuple[str, ...] = ()
+    needs_run: tuple[str, ...] = ()
+    """Targets that did not run a value whose shared golden has changed."""
+    refusal: str = ""
+    """Why something that was asked for was not done."""
+
+    def shortfalls(self) -> dict[str, str]:
+        """Each target that had to give an answer and gave none, with the reason."""
+        judged = {r.target for r in self.results if r.name and r.outcome is not Outcome.NOT_RUN}
+        found = {}
+        for target in self.targets:
+            needed = target.target in self.required or not judged
+            if target.status is Status.FAILED or (needed and target.status is not Status.RAN):
+                found[target.target] = target.reason or "it did not run"
+            elif needed and target.target not in judged:
+                found[target.target] = "it judged no value"
+        return found
+
+    def exit_code(self) -> Exit:
+        if self.shortfalls():
+            return Exit.INCOMPLETE
+        if any(result.unreadable for result in self.results):
+            return Exit.USAGE
+        passed = not self.refusal and all(result.outcome.ok for result in self.results)
+        return Exit.OK if passed else Exit.FAILED

@@ -1,0 +1,53 @@
+"""Whether a value is the same on every run, judged from a recording's repeats."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from isoarch.judge.results import Result
+from isoarch.judge.values import Judge, result_of
+from isoarch.record.recording import Outcome, Recording, Run
+from isoarch.record.values import Value
+
+RUNS = 8
+"""Two runs of an unstable value agree by luck half the time."""
+
+
+class Stability:
+    def __init__(self, recording: Recording, judge: Judge) -> None:
+        self._target, self._judge = recording.target, judge
+        self._repeats: dict[str, list[tuple[str, Run]]] = {}
+        for repeat in recording.repeats:
+            for run in repeat.runs:
+                self._repeats.setdefault(run.test, []).append((repeat.conditions, run))
+
+    def checked(self, test: str) -> bool:
+        return len(self._repeats.get(test, ())) >= RUNS - 1
+
+    def fault(self, run: Run, value: Value) -> Result | None:
+        """The result to give in place of the value's own, if a repeat disagrees with it."""
+        for conditions, again in self._repeats.get(run.test, ()):
+            if found := self._disagreement(run, value, again):
+                return dataclasses.replace(
+                    found,
+                    outcome=Outcome.UNSTABLE,
+                    summary=f"it changes between runs ({conditions}): {found.summary}".rstrip(": "),
+                    unreadable=False,
+                    advice="An unstable value is never accepted. `isoarch shake` finds the cause.",
+                )
+        return None
+
+    def _disagreement(self, run: Run, value: Value, again: Run) -> Result | None:
+        others = {other.name: other for other in again.values}
+        base = Result(run.test, self._target, again.outcome, value.name, value.kind)
+        if again.outcome is not Outcome.PASSED:
+            summary = f"the test's outcome was {again.outcome}: {again.message}"
+            return dataclasses.replace(
+                base, summary=summary, detail=tuple(again.detail.splitlines())
+            )
+        if others.keys() != {each.name for each in run.values}:
+            return dataclasses.replace(base, summary="the test recorded other values")
+        if others[value.name] == value:
+            return None
+        judged = self._judge.against(value, others[value.name])
+        return None if judged.passed else result_of(self._target, run, value, judged, None)

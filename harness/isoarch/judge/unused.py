@@ -1,0 +1,67 @@
+"""Goldens that no test uses any more. When in doubt, a golden is used."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+from isoarch.judge.values import SAME_EVERYWHERE
+from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.store import names
+from isoarch.store.goldens import SHARED, Store
+
+
+def find_unused(store: Store, recordings: Sequence[Recording]) -> list[str]:
+    """Shared goldens, and overrides of the targets that ran."""
+    ran = [recording for recording in recordings if recording.status is Status.RAN]
+    if not ran:
+        return []
+    groups = [(SHARED, ran), *((recording.target, [recording]) for recording in ran)]
+    return sorted(path for owner, group in groups for path in _unused(store, owner, group))
+
+
+def why_not_prune(recordings: Sequence[Recording]) -> str:
+    """Empty after a whole, unfiltered run."""
+    for recording in recordings:
+        if recording.status is Status.RAN and not recording.coverage.whole:
+            return "the run was filtered, or did not reach every test"
+    return ""
+
+
+def _unused(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterator[str]:
+    runs: dict[str, list[Run]] = {}
+    for recording in recordings:
+        for run in recording.runs:
+            runs.setdefault(store.stem(owner, run.test), []).append(run)
+    whole = all(recording.coverage.whole for recording in recordings)
+    visited = {file for recording in recordings for file in recording.coverage.files}
+    unseen = tuple(prefix for recording in recordings for prefix in _unseen(recording))
+    for path in store.all_files(owner):
+        if found := runs.get(names.stem_of(path)):
+            if _no_longer_recorded(store, owner, path, found):
+                yield path
+        elif whole and (key := store.key(path)) and not f"{key.test}::".startswith(unseen):
+            # A file that exists but was not collected may be ignored only here, or only today.
+            file = key.test.partition("::")[0]
+            if file in visited or not (store.project.root / file).exists():
+                yield path
+
+
+def _no_longer_recorded(store: Store, owner: str, path: str, runs: list[Run]) -> bool:
+    if not all(run.outcome.ok for run in runs) or all(r.outcome is Outcome.SKIPPED for r in runs):
+        return False
+    return all(
+        store.path(owner, names.Key(run.test, value.name)) != path
+        for run in runs
+        for value in run.values
+        if owner == SHARED or SAME_EVERYWHERE not in run.marks
+    )
+
+
+def _unseen(recording: Recording) -> Iterator[str]:
+    """The beginnings of the ids of tests that may exist, though they were not collected."""
+    yield from (f"{test}::" for test in recording.coverage.deselected)
+    for run in recording.runs:
+        if run.outcome is not Outcome.PASSED:
+            yield f"{run.test}::"
+            if "empty parameter set" in run.message:
+                yield run.test.partition("[")[0] + "["

@@ -1,0 +1,142 @@
+"""Judging the values of one test against the goldens."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from isoarch.comparison.finding import Finding
+from isoarch.errors import InputError
+from isoarch.judge.results import Result
+from isoarch.record.recording import Outcome, Run
+from isoarch.record.values import Value
+from isoarch.store.envelope import Damaged
+from isoarch.store.goldens import SHARED, Golden, Store
+from isoarch.store.kinds import kind_named
+from isoarch.store.names import Key
+from isoarch.verdict import Verdict
+
+SAME_EVERYWHERE = "same_everywhere"
+
+
+@dataclasses.dataclass(frozen=True)
+class Judged:
+    """A value against one golden, or against another value."""
+
+    finding: Finding | None = None
+    error: InputError | None = None
+    reason: str | None = None
+
+    @property
+    def passed(self) -> bool:
+        return self.finding is not None and self.finding.passed
+
+    @property
+    def replaceable(self) -> bool:
+        """False for a golden that may hold something which this release can't see."""
+        return self.error is None or isinstance(self.error, Damaged)
+
+
+def compare(golden: Golden, value: Value) -> Finding:
+    kind = kind_named(value.kind, value.name)
+    if golden.kind != value.kind:
+        return Finding(Verdict.DIFFERENT, False, f"expected {golden.kind}, found {value.kind}")
+    return kind.compare(golden.content, kind.open(value), value.check)
+
+
+def as_golden(value: Value) -> Golden:
+    kind = kind_named(value.kind, value.name)
+    return Golden(value.kind, kind.as_stored(kind.open(value)))
+
+
+class Judge:
+    """Most targets record the same bytes, so each distinct comparison is made only once."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._known: dict[tuple[str | Value, Value], Judged] = {}
+
+    def against(self, expected: str | Value, value: Value) -> Judged:
+        """Compare `value` with the golden at a path, or with one made of another value."""
+        if not value.sha256:
+            return self._compare(expected, value)
+        if (expected, value) not in self._known:
+            self._known[expected, value] = self._compare(expected, value)
+        return self._known[expected, value]
+
+    def _compare(self, expected: str | Value, value: Value) -> Judged:
+        try:
+            golden = self.store.load(expected) if isinstance(expected, str) else as_golden(expected)
+            return Judged(compare(golden, value), reason=golden.reason)
+        except InputError as error:
+            return Judged(error=error.with_traceback(None))
+
+    def golden_for(self, target: str, run: Run, value: Value) -> tuple[str, bool]:
+        """The path that `target` is held to, existing or not, and whether it is an override."""
+        key = Key(run.test, value.name)
+        if SAME_EVERYWHERE not in run.marks and self.store.files(self.store.stem(target, run.test)):
+            own = self.store.path(target, key)
+            if self.store.exists(own):
+                return own, True
+        return self.store.path(SHARED, key), False
+
+    def value(self, target: str, run: Run, value: Value) -> Result:
+        path, override = self.golden_for(target, run, value)
+        if self.store.exists(path):
+            return result_of(target, run, value, self.against(path, value), path, override)
+        # A value that fails against itself could never be accepted, so say that now.
+        itself = self.against(value, value)
+        if not itself.passed:
+            return result_of(target, run, value, itself, None)
+        summary = "there is no golden yet"
+        return Result(run.test, target, Outcome.NEW, value.name, value.kind, summary=summary)
+
+    def test(self, target: str, run: Run) -> list[Result]:
+        results = [self.value(target, run, value) for value in run.values]
+        if run.outcome is Outcome.PASSED:
+            results += self._unrecorded(target, run)
+        if run.outcome is not Outcome.PASSED or not results:
+            detail = tuple(run.detail.splitlines())
+            results.insert(
+                0, Result(run.test, target, run.outcome, summary=run.message, detail=detail)
+            )
+        return results
+
+    def _unrecorded(self, target: str, run: Run) -> Iterator[Result]:
+        """Nothing passes by absence."""
+        seen = set()
+        for owner in (target, SHARED):
+            paths = self.store.files(self.store.stem(owner, run.test))
+            recorded = {self.store.path(owner, Key(run.test, v.name)) for v in run.values if paths}
+            for path in (path for path in paths if path not in recorded):
+                key = self.store.key(path)
+                name = key.name if key else path.rsplit(".", 2)[1]
+                if name not in seen:
+                    seen.add(name)
+                    yield Result(
+                        *(run.test, target, Outcome.NOT_RUN, name),
+                        golden=path,
+                        summary="the test passed without recording this value",
+                        advice="If it is gone for good, remove its golden with --accept --prune.",
+                    )
+
+
+def result_of(
+    target: str, run: Run, value: Value, judged: Judged, golden: str | None, override: bool = False
+) -> Result:
+    found = judged.finding
+    if found is None:
+        return Result(
+            *(run.test, target, Outcome.ERROR, value.name, value.kind, None, golden, override),
+            summary=str(judged.error),
+            unreadable=True,
+        )
+    outcome = Outcome.PASSED if found.passed else Outcome.FAILED
+    return Result(
+        *(run.test, target, outcome, value.name, value.kind, found.verdict, golden, override),
+        reason=judged.reason,
+        summary=found.summary,
+        detail=found.detail,
+        warnings=found.warnings,
+        evidence=found.evidence,
+    )

@@ -1,0 +1,1 @@
+"""Running the tests on each target: sessions, deadlines and completeness."""

@@ -1,0 +1,131 @@
+"""One target's part of a run: provision it, prove it, and record its tests."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import re
+from collections.abc import Sequence
+
+from isoarch.matrix.sessions import Ledger, Request, machine_mismatch, run_tests
+from isoarch.matrix.watch import run_session
+from isoarch.project import Project
+from isoarch.record.blobs import BlobFile
+from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Run, Status
+from isoarch.record.wire import Order
+from isoarch.targets import cache, dependencies, runners
+from isoarch.targets.profile import Profile
+from isoarch.targets.target import Conditions, Progress, Target, Unavailable
+
+# Where Debian's name is not python3- and the distribution's.
+_DEBIAN_NAMES = {"pyyaml": "yaml", "pillow": "pil", "scikit-learn": "sklearn", "pyzmq": "zmq"}
+
+
+class Unfit(Exception):
+    """The target runs, but nothing that it says can be trusted."""
+
+
+class Recorder:
+    def __init__(self, project: Project, profile: Profile, progress: Progress) -> None:
+        self.project, self.profile, self.progress = project, profile, progress
+        self.choice = runners.choose(profile)
+        self._target: Target | None = None
+        self._blobs: BlobFile | None = None
+
+    @property
+    def blobs(self) -> BlobFile:
+        self._blobs = self._blobs or BlobFile.temporary()
+        return self._blobs
+
+    def target(self) -> Target:
+        """Provisioned and proven on first use. Raises Unavailable or Unfit."""
+        if self._target is None:
+            target = runners.prepare(self.project, self.profile, self.choice, self.progress)
+            if target.facts.emulated:
+                self._prove(target)
+            self._target = target
+        return self._target
+
+    def record(self, request: Request) -> Recording:
+        blank = Recording(self.profile.name, self.choice.runner, Status.FAILED)
+        try:
+            target = self.target()
+            ledger = run_tests(target, request, self.blobs, self.progress)
+        except Unavailable as error:
+            return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=str(error))
+        except (Unfit, OSError) as error:
+            return dataclasses.replace(blank, reason=str(error))
+        return dataclasses.replace(
+            blank,
+            status=Status.FAILED if ledger.failure else Status.RAN,
+            reason=self._with_hint(ledger.failure) or None,
+            machine=ledger.environment.pop("machine", None),
+            emulated=target.facts.emulated,
+            environment=ledger.environment | target.environment,
+            runs=tuple(map(self._explained, ledger.in_order())),
+            coverage=_coverage(ledger, request),
+        )
+
+    def repeat(self, request: Request, tests: Sequence[str], conditions: Conditions) -> Repeat:
+        """Run `tests` again. One that does not run has the outcome `not-run`."""
+
+        def progress(message: str, fraction: float | None) -> None:
+            self.progress(f"repeating, {conditions.description}", fraction)
+
+        try:
+            ledger = run_tests(self.target(), request, self.blobs, progress, tests, conditions)
+        except (Unavailable, Unfit, OSError) as error:
+            ledger = Ledger(failure=str(error))
+        why = ledger.failure or "it was not collected again"
+        runs = (ledger.runs.get(test) or Run(test, Outcome.NOT_RUN, why) for test in tests)
+        return Repeat(conditions.description, tuple(runs))
+
+    def _prove(self, target: Target) -> None:
+        proof = cache.entry("probe", target.identity)
+        if target.identity and proof.exists():
+            return
+        self.progress("checking the emulator's arithmetic", None)
+        ended = run_session(target, Order(target.facts, probe=True), {}, self.blobs)
+        said = ended.transcript
+        if said.unavailable:
+            raise Unavailable(said.unavailable)
+        if mismatch := machine_mismatch(target, said):
+            raise Unfit(mismatch)
+        if said.wrong_answers:
+            raise Unfit(f"its emulator gets a known answer wrong: {said.wrong_answers[0]}")
+        if said.exit_code is None:
+            why = f"its emulator failed the known-answer probe: {ended.why()}"
+            raise Unfit(f"{why}\n{ended.last_words()}".strip())
+        with contextlib.suppress(OSError):
+            proof.touch()
+
+    def _explained(self, run: Run) -> Run:
+        if run.outcome not in (Outcome.ERROR, Outcome.FAILED, Outcome.SKIPPED):
+            return run
+        return dataclasses.replace(run, message=self._with_hint(run.message))
+
+    def _with_hint(self, message: str) -> str:
+        """Name a dependency that the target lacks because the host's copy is compiled."""
+        found = re.search(r"No module named '(\w+)", message)
+        if not found or (self.choice.runner == "native" and not self.profile.packages):
+            return message
+        name = dependencies.compiled_distribution(found[1])
+        if name is None:
+            return message
+        if self.profile.hosts or self.profile.image:
+            return f"{message}. {name} is compiled, so it must be installed on the target itself."
+        return (
+            f"{message}. {name} is compiled, so this machine's copy can't serve. In "
+            f'{self.project.profiles}/{self.profile.name}.toml, add packages = ["python3-'
+            f'{_DEBIAN_NAMES.get(name, name)}"] or requirements = ["{name}"].'
+        )
+
+
+def _coverage(ledger: Ledger, request: Request) -> Coverage:
+    seen = ledger.coverage or Coverage()
+    uncollected = any(
+        run.outcome is Outcome.ERROR and test not in ledger.collected
+        for test, run in ledger.runs.items()
+    )
+    whole = seen.whole and request.unfiltered and ledger.complete() and not uncollected
+    return dataclasses.replace(seen, whole=whole)

@@ -1,0 +1,93 @@
+"""What one session has said so far."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from isoarch.record import wire
+from isoarch.record.blobs import BlobFile
+from isoarch.record.recording import Coverage, Run
+from isoarch.record.schema import from_json
+
+
+@dataclass(frozen=True)
+class Death:
+    test: str
+    seconds: float
+    """How long it had been running."""
+    worker: str = ""
+
+
+@dataclass
+class Transcript:
+    """`read` fills it, on a thread of its own if the session is still running."""
+
+    blobs: BlobFile
+    environment: dict[str, str] = field(default_factory=dict)
+    machines: set[str] = field(default_factory=set)
+    collected: dict[str, None] = field(default_factory=dict)
+    coverage: Coverage | None = None
+    runs: dict[str, Run] = field(default_factory=dict)
+    running: dict[str, float] = field(default_factory=dict)
+    """When each test now in progress started."""
+    deaths: list[Death] = field(default_factory=list)
+    workers_down: dict[str, str] = field(default_factory=dict)
+    wrong_answers: list[str] = field(default_factory=list)
+    unavailable: str = ""
+    missing_tool: str = ""
+    exit_code: int | None = None
+    """pytest's, if the session reached its end."""
+    fault: str = ""
+    """Why the events could not be taken in."""
+    heard: float = field(default_factory=time.monotonic)
+
+    def read(self, stream: IO[bytes]) -> None:
+        try:
+            for event in wire.receive(stream):
+                self.heard = time.monotonic()
+                self._take(event, stream)
+        except EOFError:
+            pass  # The session died in the middle of a value, so that test has no result.
+        except OSError as error:
+            self.fault = f"can't store its values: {error.strerror or error}"
+        except (ValueError, KeyError, TypeError) as error:
+            self.fault = f"its session sent something unreadable: {error}"
+
+    def _take(self, event: dict[str, Any], stream: IO[bytes]) -> None:
+        if facts := event.get("environment"):
+            self.environment |= facts
+            self.machines.add(facts["machine"])
+        match event["event"]:
+            case "collected":
+                self.collected |= dict.fromkeys(event["tests"])
+            case "start":
+                self.running[event["test"]] = self.heard
+            case "run":
+                self._take_run(event, stream)
+            case "died":
+                # A worker that dies between tests takes none with it.
+                if (started := self.running.pop(event["test"], None)) is not None:
+                    self.deaths.append(Death(event["test"], self.heard - started, event["worker"]))
+            case "worker_down":
+                self.workers_down[event["worker"]] = event["error"]
+            case "wrong":
+                self.wrong_answers.append(event["answer"])
+            case "unavailable":
+                self.unavailable = event["reason"]
+            case "end":
+                self.exit_code = event["code"]
+
+    def _take_run(self, event: dict[str, Any], stream: IO[bytes]) -> None:
+        run = from_json(Run, event["run"])
+        values = []
+        for value, size in zip(run.values, event["sizes"], strict=True):
+            blob = self.blobs.add(wire.chunks(stream, size))
+            values.append(dataclasses.replace(value, sha256=blob.sha256, data=blob))
+        self.runs[run.test] = dataclasses.replace(run, values=tuple(values))
+        self.running.pop(run.test, None)
+        self.missing_tool = event.get("missing_tool") or self.missing_tool
+        if "coverage" in event:
+            self.coverage = from_json(Coverage, event["coverage"])

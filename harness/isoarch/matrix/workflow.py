@@ -1,0 +1,117 @@
+"""All the targets of a run, side by side."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from typing import TypeVar
+
+from isoarch.errors import IsoarchError
+from isoarch.judge.accept import plan_accept
+from isoarch.judge.stability import RUNS, Stability
+from isoarch.judge.values import Judge
+from isoarch.matrix.recorder import Recorder
+from isoarch.matrix.sessions import Request
+from isoarch.project import Project
+from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.store.goldens import Store
+from isoarch.targets.process import STOP, Stopped
+from isoarch.targets.profile import Profile
+from isoarch.targets.target import Progress
+from isoarch.variation import stability_conditions
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """`work` on each item at once. An error or a signal stops all, and each cleans up."""
+    with ThreadPoolExecutor(max_workers=32) as pool:
+        try:
+            futures = [pool.submit(work, item) for item in items]
+            done, _ = wait(futures, return_when=FIRST_EXCEPTION)
+            for future in done:
+                if (error := future.exception()) and not isinstance(error, Stopped):
+                    raise error
+            return [future.result() for future in futures]
+        except BaseException:
+            STOP.set()
+            pool.shutdown()
+            STOP.clear()
+            raise
+
+
+def _silent(target: str) -> Progress:
+    return lambda message, fraction: None
+
+
+class Matrix:
+    def __init__(
+        self,
+        project: Project,
+        profiles: Sequence[Profile],
+        request: Request,
+        progress_of: Callable[[str], Progress] = _silent,
+    ) -> None:
+        self.project, self.request = project, request
+        self.recorders = {p.name: Recorder(project, p, progress_of(p.name)) for p in profiles}
+        self.judge = Judge(Store(project))
+
+    def record(self) -> list[Recording]:
+        def work(recorder: Recorder) -> Recording:
+            recording = recorder.record(self.request)
+            recorder.progress(recording.status, 1.0)
+            return recording
+
+        recordings = side_by_side(work, self.recorders.values())
+        started = [r for r in recordings if r.status is not Status.UNAVAILABLE]
+        if started and all(r.status is Status.RAN and not r.runs for r in started):
+            where = " ".join(self.request.tests or self.project.tests) or self.project.root
+            matching = f' that match -k "{self.request.keyword}"' if self.request.keyword else ""
+            raise IsoarchError(f"no tests found in {where}{matching}")
+        return recordings
+
+    def repeat(
+        self, recordings: Sequence[Recording], *, everywhere: bool = False
+    ) -> list[Recording]:
+        """Add the repeats that accepting would need.
+
+        A change that moves all targets alike is repeated on the reference alone. With
+        `everywhere`, each target repeats its own, so that its recording can be judged by itself.
+        """
+        current = {recording.target: recording for recording in recordings}
+        while True:
+            if everywhere:
+                pending = {name: self._differing(found) for name, found in current.items()}
+            else:
+                plan = plan_accept(self.judge, list(current.values()), "any", hopeful=True)
+                pending = plan.unchecked
+            jobs = [(current[name], tests) for name, tests in pending.items() if tests]
+            if not jobs:
+                return list(current.values())
+            current |= {r.target: r for r in side_by_side(lambda job: self._repeat(*job), jobs)}
+
+    def _differing(self, recording: Recording) -> set[str]:
+        stability = Stability(recording, self.judge)
+        return {
+            run.test
+            for run in recording.runs
+            if recording.status is Status.RAN
+            and run.outcome is Outcome.PASSED
+            and not stability.checked(run.test)
+            and not all(self.judge.value(recording.target, run, v).outcome.ok for v in run.values)
+        }
+
+    def _repeat(self, recording: Recording, tests: set[str]) -> Recording:
+        recorder = self.recorders[recording.target]
+        ordered = [run.test for run in recording.runs if run.test in tests]
+        # Starting workers costs more than a few tests do.
+        few = len(ordered) < 8 * self.request.workers
+        request = dataclasses.replace(self.request, workers=0) if few else self.request
+        repeats = [
+            recorder.repeat(request, ordered, conditions)
+            for conditions in stability_conditions(recorder.target(), RUNS - 1)
+        ]
+        recorder.progress(recording.status, 1.0)
+        return dataclasses.replace(recording, repeats=(*recording.repeats, *repeats))

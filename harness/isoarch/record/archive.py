@@ -1,0 +1,126 @@
+"""A recording on disk: a folder with `recording.json` and `values.bin`. See docs/stored-formats.md.
+
+A recording may come from anywhere. It holds no code and names no file, and its sizes are bounded.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from isoarch.record.blobs import Blob, BlobFile
+from isoarch.record.recording import Recording, Run
+from isoarch.record.schema import from_json, to_json
+from isoarch.record.values import MAX_VALUE_BYTES, Value
+
+FORMAT = 1
+MANIFEST = "recording.json"
+VALUES = "values.bin"
+MAX_MANIFEST_BYTES = 256 << 20
+TARGET_NAME = re.compile(r"(?!shared\Z)[a-z0-9][a-z0-9_.+-]{0,63}\Z", re.IGNORECASE | re.ASCII)
+
+
+class BadRecording(ValueError):
+    """Its arguments are the cause and the file."""
+
+
+def save(recording: Recording, folder: Path) -> None:
+    """Write `recording`. The manifest goes last, so a folder without one holds no recording."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (MANIFEST, VALUES):
+        (folder / name).unlink(missing_ok=True)
+    sizes: dict[str, int] = {}
+    with open(folder / VALUES, "wb") as file:
+        for value in _values(recording):
+            if value.sha256 not in sizes:
+                sizes[value.sha256] = file.write(value.read())
+    manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": to_json(recording)}
+    partial = folder / f"{MANIFEST}.partial"
+    partial.write_text(json.dumps(manifest), encoding="ascii")
+    partial.replace(folder / MANIFEST)
+
+
+def load(folder: Path) -> Recording:
+    """Read and check the recording in `folder`, or raise BadRecording."""
+    path = folder / MANIFEST
+    try:
+        with open(_open_plain(path), "rb") as file:
+            if os.fstat(file.fileno()).st_size > MAX_MANIFEST_BYTES:
+                raise ValueError(f"it is larger than the limit of {MAX_MANIFEST_BYTES >> 20} MiB")
+            recording, sizes = _parse(file.read())
+        path = folder / VALUES
+        blobs = _index(BlobFile(_open_plain(path)), sizes)
+        path = folder / MANIFEST
+        repeats = (dataclasses.replace(r, runs=_bind(r.runs, blobs)) for r in recording.repeats)
+        runs = _bind(recording.runs, blobs)
+        return dataclasses.replace(recording, runs=runs, repeats=tuple(repeats))
+    except OSError as error:
+        raise BadRecording(error.strerror, str(path)) from None
+    except (ValueError, RecursionError) as error:
+        raise BadRecording(f"not a valid recording: {error}", str(path)) from None
+
+
+def _values(recording: Recording) -> Iterator[Value]:
+    for runs in (recording.runs, *(repeat.runs for repeat in recording.repeats)):
+        for run in runs:
+            yield from run.values
+
+
+def _open_plain(path: Path) -> int:
+    if not stat.S_ISREG(path.lstat().st_mode):
+        raise ValueError("it is a link or a special file")
+    return os.open(path, os.O_RDONLY | os.O_NOFOLLOW)
+
+
+def _parse(data: bytes) -> tuple[Recording, dict[str, int]]:
+    manifest = json.loads(data)
+    version = manifest.get("isoarch_recording") if isinstance(manifest, dict) else None
+    if not isinstance(version, int):
+        raise ValueError("it states no format version")
+    if version != FORMAT:
+        raise ValueError(
+            f"it has format {version}, and this release reads {FORMAT}; upgrade isoarch"
+        )
+    recording = from_json(Recording, manifest.get("recording"))
+    if not TARGET_NAME.match(recording.target):
+        raise ValueError(f"{recording.target!r} is no target's name")
+    return recording, from_json(dict[str, int], manifest.get("blobs"))
+
+
+def _index(file: BlobFile, sizes: dict[str, int]) -> dict[str, Blob]:
+    if not all(0 <= size <= MAX_VALUE_BYTES for size in sizes.values()):
+        raise ValueError(f"a value is past the limit of {MAX_VALUE_BYTES >> 30} GiB")
+    if sum(sizes.values()) != os.fstat(file.descriptor).st_size:
+        raise ValueError("it is truncated, or belongs to another recording")
+    blobs, offset = {}, 0
+    for sha256, size in sizes.items():
+        blobs[sha256] = Blob(file, offset, size, sha256)
+        if hashlib.sha256(blobs[sha256].read()).hexdigest() != sha256:
+            raise ValueError("a value does not match its checksum")
+        offset += size
+    return blobs
+
+
+def _bind(runs: tuple[Run, ...], blobs: dict[str, Blob]) -> tuple[Run, ...]:
+    if len({run.test for run in runs}) != len(runs):
+        raise ValueError("it lists a test twice")
+    return tuple(dataclasses.replace(run, values=_bind_values(run, blobs)) for run in runs)
+
+
+def _bind_values(run: Run, blobs: dict[str, Blob]) -> tuple[Value, ...]:
+    if len({value.name for value in run.values}) != len(run.values):
+        raise ValueError(f"{run.test!r} lists a value twice")
+    for value in run.values:
+        blob = blobs.get(value.sha256)
+        numbers = [n for leaf in value.leaves for n in (leaf.itemsize, *leaf.shape)]
+        if blob is None or min(numbers, default=0) < 0:
+            raise ValueError(f"{value.name!r} of {run.test!r} has no bytes, or a negative size")
+        if value.kind == "array" and sum(leaf.size for leaf in value.leaves) != blob.size:
+            raise ValueError(f"the shape of {value.name!r} of {run.test!r} does not fit its bytes")
+    return tuple(dataclasses.replace(value, data=blobs[value.sha256]) for value in run.values)

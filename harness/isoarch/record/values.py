@@ -1,0 +1,61 @@
+"""What a test hands to the `golden` fixture, as plain data."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field
+from typing import Protocol
+
+MAX_VALUE_BYTES = 1 << 30
+
+
+@dataclass(frozen=True)
+class Check:
+    """How strictly a value is compared. It belongs to the test, never to the golden."""
+
+    level: str = "reordered"
+    ignore_hidden: bool = False
+    ulp: int = 0
+    atol: float = 0.0
+    nan_bits: bool = False
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array of a nested value. Its elements are stored little-endian, in row-major order."""
+
+    path: str
+    dtype: str
+    shape: tuple[int, ...]
+    itemsize: int
+
+    @property
+    def count(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def size(self) -> int:
+        return self.count * self.itemsize
+
+
+class Stored(Protocol):
+    """Bytes that stay on disk until they are needed."""
+
+    def read(self) -> bytes: ...
+
+
+@dataclass(frozen=True)
+class Value:
+    name: str
+    kind: str
+    check: Check = Check()
+    origin: str = ""
+    """For a graph, the file that its dump came from."""
+    leaves: tuple[Leaf, ...] = ()
+    """For an array, what its bytes hold."""
+    sha256: str = ""
+    """Set when the bytes reach the controller. Equal values of one recording share their bytes."""
+    data: bytes | Stored = field(default=b"", compare=False, repr=False)
+
+    def read(self) -> bytes:
+        return self.data if isinstance(self.data, bytes) else self.data.read()

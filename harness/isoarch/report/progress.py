@@ -1,0 +1,53 @@
+"""Live progress, a line for each target, on standard error."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+
+from isoarch.targets.target import Progress
+
+_SLOW_STEPS = ("downloading", "installing", "building", "waiting", "importing", "sending")
+
+
+@contextlib.contextmanager
+def live_progress() -> Iterator[Callable[[str], Progress]]:
+    """Gives a function from a target's name to that target's line."""
+    if not sys.stderr.isatty():
+        yield _logged
+        return
+    from rich import progress
+
+    from isoarch.report.terminal import make_console
+
+    columns = (
+        progress.TextColumn("{task.description}", markup=False),
+        progress.BarColumn(bar_width=20),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.fields[message]}", markup=False),
+    )
+    console = make_console(stderr=True)
+    with progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False
+    ) as bars:
+
+        def line(target: str) -> Progress:
+            task = bars.add_task(target, total=1.0, message="starting")
+            return lambda message, fraction: bars.update(
+                task, completed=fraction or 0, message=message
+            )
+
+        yield line
+
+
+def _logged(target: str) -> Progress:
+    """In a pipe, a line for each step of provisioning, so that a log shows where the time went."""
+    seen = set()
+
+    def say(message: str, fraction: float | None) -> None:
+        if message.startswith(_SLOW_STEPS) and message not in seen:
+            seen.add(message)
+            print(f"{target}: {message}", file=sys.stderr, flush=True)
+
+    return say

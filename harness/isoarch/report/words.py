@@ -1,0 +1,152 @@
+"""The sentences that all reports share."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from isoarch.judge.results import Exit, Report, Result
+from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.verdict import Verdict
+
+# Control characters, lone surrogates, and what would reorder the text around it.
+_UNSAFE = re.compile("[\0-\b\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+_VERSIONED_APART = ("cpu", "emulator", "gpu")
+_WORST_FIRST = (
+    *(Outcome.CRASHED, Outcome.TIMEOUT, Outcome.UNSTABLE, Outcome.ERROR, Outcome.FAILED),
+    *(Outcome.NOT_RUN, Outcome.NEW, Outcome.ACCEPTED, Outcome.PASSED, Outcome.SKIPPED),
+)
+
+
+def plain(text: str) -> str:
+    """One line of `text`, which can't move a cursor, ring a bell or break a document."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def label(result: Result) -> str:
+    """A word for a table: the verdict where there is one to tell, or else the outcome."""
+    if result.outcome is Outcome.PASSED and result.override:
+        return "override"
+    told = result.verdict not in (None, Verdict.IDENTICAL)
+    return str(
+        result.verdict
+        if told and result.outcome in (Outcome.PASSED, Outcome.FAILED)
+        else result.outcome
+    )
+
+
+def worst(results: Iterable[Result]) -> Result:
+    order = list(Verdict)
+    return min(
+        results,
+        key=lambda r: (
+            _WORST_FIRST.index(r.outcome),
+            -order.index(r.verdict or order[0]),
+            not r.override,
+        ),
+    )
+
+
+def headline(result: Result) -> str:
+    summary = result.summary.partition("\n")[0]
+    return plain(f"{label(result)}: {summary}" if summary else label(result))
+
+
+def body(result: Result) -> list[str]:
+    """All that there is to say under the headline."""
+    lines = [*result.summary.splitlines()[1:], *result.detail]
+    lines += [f"warning: {warning}" for warning in result.warnings]
+    for cause in result.causes:
+        lines.append(f"cause: {cause.factor} ({cause.confidence}). {cause.evidence}")
+        lines += [f"remedy: {cause.remedy}"] * bool(cause.remedy)
+        lines += [f"replay: {cause.replay}"] * bool(cause.replay)
+    if result.golden and not result.unreadable:
+        lines.append(f"golden: {result.golden}" + (f" ({result.reason})" if result.reason else ""))
+    return [plain(line) for line in [*lines, *[result.advice] * bool(result.advice)]]
+
+
+def describe(result: Result) -> list[str]:
+    name = f"{plain(result.name)}: " if result.name else ""
+    return [name + headline(result), *(f"  {line}" for line in body(result))]
+
+
+def reproduce(test: str, targets: Sequence[str]) -> str:
+    """A command for the project's root."""
+    # An id that can't be shown as it is can't be pasted either, so run its whole function.
+    test = test if plain(test) == test else test.partition("[")[0]
+    arguments = [f"./{test}" if test.startswith("-") else test]
+    return plain(
+        shlex.join(["isoarch", "run-matrix", *arguments, *(f"--arch={t}" for t in targets)])
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def target_state(target: Recording) -> str:
+    if target.status is not Status.RAN:
+        state = "unavailable, did not run" if target.status is Status.UNAVAILABLE else "failed"
+        return f"{state}: {target.reason}"
+    lost = [text for key, text in target.environment.items() if key.startswith("lost ")]
+    how = target.environment.get("emulator") or target.environment.get("gpu") or target.runner
+    return "\n".join([f"ran as {target.machine} ({how})", *(f"lost {text}" for text in lost)])
+
+
+def skew(targets: Sequence[Recording]) -> list[str]:
+    """A line for each library whose version is not the same on all targets that report one."""
+    versions: dict[str, dict[str, list[str]]] = {}
+    for target in targets:
+        for name, text in target.environment.items():
+            if name not in _VERSIONED_APART and not name.startswith("lost "):
+                version = _compiler_version(text) if name == "compiler" else text
+                versions.setdefault(name, {}).setdefault(version, []).append(target.target)
+    return [
+        plain(f"{name} " + "; ".join(f"{v} on {', '.join(names)}" for v, names in found.items()))
+        for name, found in versions.items()
+        if len(found) > 1
+    ]
+
+
+def _compiler_version(line: str) -> str:
+    numbers = re.findall(r"\d+\.\d+\.\d+", line)
+    return f"{'clang' if 'clang' in line else 'gcc'} {numbers[-1]}" if numbers else line
+
+
+def changes(report: Report) -> list[str]:
+    """What an accept did, and what it leaves to be done."""
+    lines = []
+    if report.written or report.removed:
+        lines.append(
+            f"Wrote {counted(len(report.written), 'golden')}, removed {len(report.removed)}."
+        )
+    if report.needs_run:
+        names = ", ".join(report.needs_run)
+        lines.append(f"Shared goldens changed, so each of these now needs a run: {names}.")
+    return [*lines, *[report.refusal] * bool(report.refusal)]
+
+
+def conclusion(report: Report) -> str:
+    counts = Counter(result.outcome for result in report.results)
+    parts = [f"{counts[outcome]:,} {outcome}" for outcome in _WORST_FIRST if counts[outcome]]
+    text = ", ".join(parts) or "no results"
+    short = report.shortfalls()
+    for target in report.targets:
+        if target.status is not Status.RAN:
+            text += (
+                f"; {target.target} {'failed' if target.status is Status.FAILED else 'did not run'}"
+            )
+        elif target.target in short:
+            text += f"; {target.target} judged no value"
+    word = {Exit.OK: "OK", Exit.INCOMPLETE: "INCOMPLETE"}.get(report.exit_code(), "FAILED")
+    return f"{word}: {text}"
+
+
+def by_test(report: Report) -> dict[str, dict[str, list[Result]]]:
+    """Each test's results on each target."""
+    table: dict[str, dict[str, list[Result]]] = {}
+    for result in report.results:
+        table.setdefault(result.test, {}).setdefault(result.target, []).append(result)
+    return table

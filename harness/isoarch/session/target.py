@@ -1,0 +1,137 @@
+"""The `target` fixture: where the test is running, and building and running programs there."""
+
+from __future__ import annotations
+
+import os
+import platform
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from isoarch.record.wire import TargetFacts
+
+Arguments = Sequence[str | os.PathLike[str]]
+_CXX = (".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP")
+
+
+class MissingTool(RuntimeError):
+    """The target lacks something that any test would need, so this is no fault of the test."""
+
+
+@dataclass
+class Surroundings:
+    """What the fixture learns from pytest, and tells it."""
+
+    scratch: Path
+    test_file: Callable[[], Path]
+    on_device_read: Callable[[], None] = lambda: None
+
+
+class Target:
+    def __init__(self, facts: TargetFacts, surroundings: Surroundings) -> None:
+        self._facts, self._surroundings = facts, surroundings
+        self.name = facts.name
+        self.machine = platform.machine()
+        self.emulated = facts.emulated
+
+    def __repr__(self) -> str:
+        return f"<target {self.name}>"
+
+    @property
+    def device(self) -> str:
+        """`"cpu"` or `"cuda"`. On a GPU target, a test that never asks is skipped."""
+        self._surroundings.on_device_read()
+        return self._facts.device
+
+    def compile(
+        self,
+        sources: Arguments | str | os.PathLike[str],
+        flags: Arguments | str = (),
+        *,
+        shared: bool = False,
+    ) -> Path:
+        """Build a program or library from C or C++ `sources`, relative to the test's file."""
+        __tracebackhide__ = True
+        listed = [sources] if isinstance(sources, str | os.PathLike) else sources
+        names = [os.fspath(source) for source in listed]
+        if not names:
+            raise ValueError("target.compile needs at least one source")
+        cxx = any(name.endswith(_CXX) for name in names)
+        stem = Path(names[0]).stem
+        output = Path(tempfile.mkdtemp(dir=self._surroundings.scratch))
+        output /= f"lib{stem}.so" if shared else stem
+        command = [*_compiler(cxx), *(["-shared", "-fPIC"] if shared else []), "-o", str(output)]
+        for name in names:
+            # The C++ driver would take a .c file for C++.
+            command += ["-xc", name, "-xnone"] if cxx and name.endswith(".c") else [name]
+        command += shlex.split(flags) if isinstance(flags, str) else [os.fspath(f) for f in flags]
+        command += self._facts.cflags
+        folder = self._surroundings.test_file().parent
+        done = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+        if done.returncode:
+            raise RuntimeError(f"{', '.join(names)} did not compile:\n{done.stderr.strip()}")
+        return output
+
+    def run(
+        self, args: Arguments | str | os.PathLike[str], *, check: bool | None = None, **options: Any
+    ) -> subprocess.CompletedProcess[str]:
+        """Run a program of this target, with its output as text. Options are `subprocess.run`'s.
+
+        Unless `check` says otherwise, an exit status is returned, and death by a signal raises.
+        """
+        __tracebackhide__ = True
+        listed = [args] if isinstance(args, str | os.PathLike) else args
+        command = [os.fspath(a) if isinstance(a, os.PathLike) else str(a) for a in listed]
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
+        options.pop("capture_output", None)
+        started = self._start(command[0], options.get("cwd"))
+        done = subprocess.run([*started, *command[1:]], check=bool(check), **options)
+        if check is None and done.returncode < 0:
+            cause = signal.strsignal(-done.returncode)
+            raise RuntimeError(
+                f"{Path(command[0]).name} died: {cause}\n{done.stderr or ''}".strip()
+            )
+        return done
+
+    def _start(self, program: str, cwd: Any) -> list[str]:
+        __tracebackhide__ = True
+        if not self._facts.loader:
+            return [program]
+        search = [os.path.dirname(sys.executable), f"{self._facts.sysroot}/usr/bin"]
+        search.append(os.environ.get("PATH", os.defpath))
+        where = os.path.abspath(os.path.join(cwd or "", program)) if "/" in program else program
+        found = shutil.which(where, path=os.pathsep.join(search))
+        machine = _elf_machine(found) if found else None
+        if found is None or machine is None:
+            return [found or program]
+        if machine != _elf_machine(f"{self._facts.sysroot}/usr/bin/python3"):
+            raise RuntimeError(
+                f"{found} is not a {self.machine} program, so it would say nothing about this "
+                "target. Build it with target.compile, or add its package to the profile."
+            )
+        return [*self._facts.loader, found]
+
+
+def _compiler(cxx: bool) -> list[str]:
+    __tracebackhide__ = True
+    variable, default, language = ("CXX", "c++", "C++") if cxx else ("CC", "cc", "C")
+    command = shlex.split(os.environ.get(variable, "")) or [default]
+    if shutil.which(command[0]) is None:
+        raise MissingTool(
+            f'no {language} compiler: "{command[0]}" was not found. Install g++, or set {variable}.'
+        )
+    return command
+
+
+def _elf_machine(path: str) -> bytes | None:
+    """None for a script."""
+    with open(path, "rb") as file:
+        head = file.read(20)
+    return head[4:6] + head[18:20] if head.startswith(b"\x7fELF") else None

@@ -1,0 +1,1 @@
+"""The goldens on disk: their names, their formats, and changing them safely."""

@@ -1,0 +1,72 @@
+"""The cache of provisioned things. An entry is whole or absent, whatever happens meanwhile."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import platformdirs
+
+from isoarch.targets.process import check_stop
+from isoarch.targets.target import Progress
+
+LAYOUT = 1
+"""Part of every key. Raise it when the way that entries are built changes."""
+_WHOLE = ".whole"
+
+
+def cache_root() -> Path:
+    return Path(
+        os.environ.get("ISOARCH_CACHE") or platformdirs.user_cache_dir("isoarch")
+    ).absolute()
+
+
+def entry(kind: str, *key: object) -> Path:
+    """Where the thing that `key` describes is kept."""
+    digest = hashlib.sha256(repr((LAYOUT, key)).encode()).hexdigest()[:12]
+    return cache_root() / "targets" / f"{kind}-{digest}"
+
+
+def is_built(path: Path) -> bool:
+    return (path / _WHOLE).exists()
+
+
+def provide(path: Path, build: Callable[[Path], None], progress: Progress) -> Path:
+    """Have `build` fill an empty folder, and move that to `path`, unless it is there already."""
+    if is_built(path):
+        return path
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with _locked(path.with_name(f"{path.name}.lock"), progress):
+        if not is_built(path):
+            staging = path.with_name(f"{path.name}.partial")
+            for leftover in (staging, path):
+                shutil.rmtree(leftover, ignore_errors=True)
+            staging.mkdir()
+            try:
+                build(staging)
+                (staging / _WHOLE).touch()
+                staging.rename(path)
+            finally:
+                shutil.rmtree(staging, ignore_errors=True)
+    return path
+
+
+@contextlib.contextmanager
+def _locked(path: Path, progress: Progress) -> Iterator[None]:
+    import filelock
+
+    lock = filelock.FileLock(path)
+    while not lock.is_locked:
+        try:
+            lock.acquire(timeout=0.2)
+        except filelock.Timeout:
+            check_stop()
+            progress("waiting for another provisioning", None)
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,137 @@
+"""Profiles: a TOML file for each target, built in or in the project's `arch_profiles/`."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from isoarch.errors import InputError, IsoarchError
+from isoarch.project import Project
+from isoarch.record.archive import TARGET_NAME
+from isoarch.targets.arches import ARCHES, host_machine, machine_named
+from isoarch.tomlfile import Table, did_you_mean, shown
+
+RUNNERS = ("auto", "native", "qemu", "docker", "ssh")
+_PACKAGE = r"[a-z0-9][a-z0-9+.-]+(=[\w.+~:-]+)?"
+_NO_OPTION = r"[^-\0][^\0]*"
+_HOST = r"(ssh://)?(\w[\w.-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:\d+)?"
+
+
+@dataclass(frozen=True)
+class Profile:
+    name: str
+    arch: str = field(default_factory=host_machine)
+    runner: str = "auto"
+    cpu: str = ""
+    device: str = "cpu"
+    compiler: str = "gcc"
+    optional: bool = False
+    packages: tuple[str, ...] = ()
+    requirements: tuple[str, ...] = ()
+    cflags: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    image: str = ""
+    platform: str = ""
+    hosts: tuple[str, ...] = ()
+    ssh_config: str = ""
+    python: str = "python3"
+    """The interpreter in an image of the user's own, or on a remote host."""
+
+
+def built_in_folder() -> Path:
+    # An editable install does not see what the wheel force-includes.
+    packaged = Path(__file__).parent / "arch_profiles"
+    return packaged if packaged.is_dir() else Path(__file__).parents[3] / "arch_profiles"
+
+
+def profile_names(project: Project) -> list[str]:
+    return sorted({*_files(built_in_folder()), *_files(project.root / project.profiles)})
+
+
+def load_profile(project: Project, name: str) -> Profile:
+    own, built_in = _files(project.root / project.profiles), _files(built_in_folder())
+    name = name.lower()
+    if name not in own | built_in:
+        alias = machine_named(name)
+        advice = did_you_mean(alias if alias in built_in else name, own | built_in)
+        raise IsoarchError(f'unknown target "{name}". {advice}')
+    path = (built_in | own)[name]
+    if not TARGET_NAME.match(name):
+        cause = 'a profile is named with letters, digits and ".+_-", and not "shared"'
+        raise InputError(cause, shown(path))
+    table = Table.read(path)
+    profile = dataclasses.replace(_resolve(table, own, built_in, (path,)), name=name)
+    if profile.runner == "ssh" and not profile.hosts:
+        raise table.error("runner", 'the ssh runner needs hosts = ["…"]')
+    return profile
+
+
+def _files(folder: Path) -> dict[str, Path]:
+    paths = sorted(folder.iterdir()) if folder.is_dir() else []
+    return {p.stem.lower(): p for p in paths if p.suffix.lower() == ".toml" and p.name[0] != "."}
+
+
+def _resolve(
+    table: Table, own: dict[str, Path], built_in: dict[str, Path], chain: tuple[Path, ...]
+) -> Profile:
+    settings = _settings(table)
+    parent = Profile("")
+    if "extends" in settings:
+        name = settings.pop("extends").lower()
+        # A profile that replaces a built-in one may extend it.
+        path = built_in.get(name) if name == table.path.stem.lower() else (built_in | own).get(name)
+        if path is None:
+            advice = did_you_mean(name, own | built_in)
+            raise table.error("extends", f'no profile "{name}" to extend. {advice}')
+        if path in chain:
+            raise table.error("extends", f'extending "{name}" makes a cycle')
+        parent = _resolve(Table.read(path), own, built_in, (*chain, path))
+    for key in settings.keys() & {"packages", "requirements", "cflags"}:
+        settings[key] = getattr(parent, key) + settings[key]
+    settings["env"] = parent.env | settings.get("env", {})
+    if "platform" in settings and "arch" not in settings:
+        settings["arch"] = machine_named([*settings["platform"].split("/"), ""][1]) or parent.arch
+    return dataclasses.replace(parent, **settings)
+
+
+def _settings(table: Table) -> dict[str, Any]:
+    readers: dict[str, Any] = {
+        "extends": table.string,
+        "arch": lambda key: _arch(table),
+        "runner": lambda key: table.string(key, RUNNERS),
+        "cpu": table.string,
+        "device": lambda key: table.string(key, ("cpu", "cuda")),
+        "compiler": lambda key: table.string(key, ("gcc", "clang")),
+        "optional": table.flag,
+        "packages": lambda key: table.strings(key, _PACKAGE),
+        "requirements": lambda key: table.strings(key, _NO_OPTION),
+        "cflags": table.strings,
+        "env": lambda key: _variables(table.table(key)),
+        "image": table.string,
+        "platform": table.string,
+        "hosts": lambda key: table.strings(key, _HOST),
+        "ssh_config": table.string,
+        "python": table.string,
+    }
+    table.allow(readers)
+    return {key: readers[key](key) for key in table.entries}
+
+
+def _arch(table: Table) -> str:
+    arch = machine_named(table.string("arch"))
+    # A remote host or the user's image may be of any architecture.
+    if arch not in (*ARCHES, host_machine()) and not table.entries.keys() & {"hosts", "image"}:
+        raise table.error("arch", f'unknown arch "{arch}". {did_you_mean(arch, ARCHES)}')
+    return arch
+
+
+def _variables(table: Table) -> dict[str, str]:
+    for name, value in table.entries.items():
+        if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
+            raise table.error(name, f'"{name}" is not a valid name for a variable')
+        if type(value) not in (str, int) or "\0" in str(value):
+            raise table.error(name, f'"{name}" must be a string. Other keys go above [env].')
+    return {name: str(value) for name, value in table.entries.items()}

@@ -1,0 +1,79 @@
+"""What every runner provides: a prepared target, on which sessions start."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import IO, Protocol
+
+from isoarch.errors import IsoarchError
+from isoarch.project import Project
+from isoarch.record.wire import Order, TargetFacts
+from isoarch.targets.profile import Profile
+
+Progress = Callable[[str, float | None], None]
+"""Takes what is being done, and the fraction of it that is done if that is known."""
+
+PINNED = {
+    "PYTHONHASHSEED": "0",
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    "MKL_NUM_THREADS": "1",
+    "BLIS_NUM_THREADS": "1",
+    "NUMEXPR_NUM_THREADS": "1",
+}
+SESSION = ("-m", "isoarch.session")
+
+
+class Unavailable(IsoarchError):
+    """The target can't run here. The message says why, and what to do."""
+
+
+@dataclass(frozen=True)
+class Conditions:
+    """How a run departs from the pinned one."""
+
+    description: str = ""
+    env: Mapping[str, str] = field(default_factory=dict)
+    inside: Mapping[str, str] = field(default_factory=dict)
+    """Becomes `Order.conditions`."""
+
+
+class Session(Protocol):
+    """One running pytest session."""
+
+    events: IO[bytes]
+
+    def exit_code(self) -> int | None:
+        """None while it runs; negative for a signal."""
+
+    def kill(self) -> None:
+        """End it and all that it started. `events` then comes to its end."""
+
+    def log(self) -> str:
+        """The end of what it printed."""
+
+
+@dataclass
+class Target(ABC):
+    project: Project
+    profile: Profile
+    facts: TargetFacts
+    environment: dict[str, str] = field(default_factory=dict)
+    """Versions that the controller knows of: the emulator's and the provisioned packages'."""
+    identity: str = ""
+    """Changes whenever the emulator or what it runs does, so that its probe is run again."""
+
+    def variables(self, extra: Mapping[str, str]) -> dict[str, str]:
+        """The environment variables that a session gets on any runner."""
+        return {**PINNED, **self.profile.env, **extra}
+
+    @abstractmethod
+    def start(self, order: Order, env: Mapping[str, str]) -> AbstractContextManager[Session]:
+        """Start a session. Leaving the context ends it and removes all that it left."""
+
+    def lost(self, worker: str) -> str | None:
+        """After `worker` died: why, if that was its host's fault and not the test's."""
+        return None
