@@ -98,7 +98,7 @@ def _spec(spec: Any, data: dict[str, Any], describer: Describer) -> str:
     if getattr(spec.arg, "value", None) is not None:
         text += f" value={spec.arg.value!a}"
     if spec.kind.name in _DATA_KINDS and spec.target in data:
-        described = describer.attribute(data[spec.target], spec.target)
+        described = describer.attribute(data[spec.target])
         text += "" if "hidden" in described else f" data={described['data']}"
     return text
 
@@ -150,11 +150,9 @@ class _Printer:
     def root(self, specs: tuple[Any, Any]) -> list[str]:
         about = _nesting(*specs) | self.describer.hooks(self._module)
         name = type(self._module).__name__ if self._module is not None else "GraphModule"
-        return list(self._class(self._graph, self._module, re.sub(r"[\s(]", "_", name), "", about))
+        return list(self._class(self._graph, self._module, re.sub(r"[\s(]", "_", name), about))
 
-    def _class(
-        self, graph: Any, module: Any, name: str, path: str, about: dict[str, str]
-    ) -> Iterator[str]:
+    def _class(self, graph: Any, module: Any, name: str, about: dict[str, str]) -> Iterator[str]:
         yield f"class {name}(torch.nn.Module):"
         inputs = [node for node in graph.nodes if node.op == "placeholder"]
         yield f"    def forward({', '.join(['self', *map(self._parameter, inputs)])}):"
@@ -165,12 +163,12 @@ class _Printer:
             if node.op != "output" and _source(node) != source:
                 source = _source(node)
                 yield f"        # File: {source}" if source else "        # No stacktrace found"
-            described = about if node.op == "output" else self._described(node, module, path)
+            described = about if node.op == "output" else self._described(node, module)
             if described:
                 yield f"        {CAPTURED}{json.dumps(described)}"
-            yield f"        {self._statement(node)}"
+            yield f"        {self._statement(node, module)}"
         for target, child in self._children(graph, module).items():
-            lines = self._class(_graph_of(child), child, target, f"{path}{target}.", {})
+            lines = self._class(_graph_of(child), child, target, {})
             yield from (f"    {line}" for line in lines)
 
     def _parameter(self, node: Any) -> str:
@@ -178,13 +176,11 @@ class _Printer:
         default = f" = {self.describer.argument(node.args[0])}" if node.args else ""
         return f"{stars}{self._result(node)}{default}"
 
-    def _result(self, node: Any) -> str:
-        type = annotation(node)
-        return (
-            f'{self.describer.argument(node)}: "{type}"' if type else self.describer.argument(node)
-        )
+    def _result(self, node: Any, value: Any = None) -> str:
+        name, type = self.describer.argument(node), annotation(node, value)
+        return f'{name}: "{type}"' if type else name
 
-    def _described(self, node: Any, module: Any, path: str) -> dict[str, str]:
+    def _described(self, node: Any, module: Any) -> dict[str, str]:
         if node.op == "call_function":
             return self.describer.function(node.target)
         if node.op == "call_method" or (found := _fetch(module, node.target)) is _MISSING:
@@ -193,20 +189,21 @@ class _Printer:
             return self.describer.hooks(found)
         if node.op == "call_module":
             reused = {"reused": "yes"} if self._uses[id(found)] > 1 else {}
-            return self.describer.layer(found, path + node.target) | reused
-        described = self.describer.attribute(found, path + node.target)
+            return self.describer.layer(found) | reused
+        described = self.describer.attribute(found)
         # Tracing numbers its constants as it meets them, so the number is only a name.
         numbered = _NUMBERED.fullmatch(node.target) and self._uses[id(found)] == 1
         return described | ({"anonymous": "yes"} if numbered and "hidden" not in described else {})
 
-    def _statement(self, node: Any) -> str:
+    def _statement(self, node: Any, module: Any) -> str:
         args = [self.describer.argument(arg) for arg in node.args]
         if node.op == "output":
             return f"return {args[0]}"
         result = self._result(node)
         kwargs = [f"{key} = {self.describer.argument(arg)}" for key, arg in node.kwargs.items()]
         if node.op == "get_attr":
-            return f"{result} = {_path('self', node.target)}"
+            typed = self._result(node, _fetch(module, node.target))
+            return f"{typed} = {_path('self', node.target)}"
         if node.op == "call_module":
             callee = _path("self", node.target)
         elif node.op == "call_method":

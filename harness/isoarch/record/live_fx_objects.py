@@ -20,6 +20,7 @@ from isoarch.record.bits import array_token, tensor_token
 _MAX_DEPTH = 20
 _QUIET_NAN = "7ff8000000000000"
 _ELEMENT = (("bfloat", "bf"), ("float", "f"), ("complex", "c"), ("uint", "u"), ("int", "i"))
+_PLAIN = ("Tensor", "Parameter", "FakeTensor", "TensorMetadata")
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks")
 _HIDDEN = re.compile(r"\bhidden\(")
 
@@ -35,17 +36,17 @@ def _class_name(kind: Any) -> str:
     return f"{kind.__module__}.{kind.__qualname__}"
 
 
-def annotation(node: Any) -> str:
+def annotation(node: Any, value: Any) -> str:
     """A node's type as `print_readable` shows it: `f32[3, 4]`, `Sym(s0)`; "" if unknown."""
     torch = sys.modules["torch"]
     meta = node.meta
-    value = meta.get("val", meta.get("tensor_meta", meta.get("example_value")))
+    value = meta.get("val", meta.get("tensor_meta", meta.get("example_value", value)))
     kind = type(value).__name__
     if kind in ("SymInt", "SymFloat", "SymBool"):
         return f"Sym({value!r})"
     if kind == "TensorMetadata" or (isinstance(value, torch.Tensor) and _has_shape(value)):
         text = f"{_element(value.dtype)}[{', '.join(map(str, value.shape))}]"
-        return text if kind in ("Tensor", "FakeTensor", "TensorMetadata") else f"{kind}({text})"
+        return text if kind in _PLAIN else f"{kind}({text})"
     if node.type is None:
         return ""
     return re.sub(r"[\"'\n]", "", sys.modules["torch.fx.node"]._type_repr(node.type))
@@ -80,6 +81,11 @@ def _is_named(function: Any) -> bool:
         return name != "<lambda>" and not function.__closure__
     builtin = (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
     return name != "<lambda>" and (module.startswith("torch.") or isinstance(function, builtin))
+
+
+def _only_checks(obj: Any) -> bool:
+    """`ExportedProgram.module()` adds a layer and hooks that only check its inputs."""
+    return getattr(obj, "__module__", None) == "torch.export._unlift"
 
 
 def _storage(tensor: Any) -> int:
@@ -119,18 +125,17 @@ class Describer:
     def _is_shared(self, obj: Any) -> bool:
         return any(len(self._holders.get(_storage(t), ())) > 1 for t in _tensors(obj))
 
-    def attribute(self, obj: Any, path: str) -> dict[str, str]:
+    def attribute(self, obj: Any) -> dict[str, str]:
         if isinstance(obj, self._torch.nn.Module):
-            return self.layer(obj, path)
+            return self.layer(obj)
         token = self._token(obj) if isinstance(obj, self._torch.Tensor) else None
         return self._marked({"data": token or self.argument(obj)}, obj)
 
-    def layer(self, module: Any, path: str) -> dict[str, str]:
+    def layer(self, module: Any) -> dict[str, str]:
         """Its class, settings and weights, and those of the layers inside it."""
         if not isinstance(module, self._torch.nn.Module):
-            return self.attribute(module, path)
-        if _class_name(type(module)) == "torch.export._unlift.GuardsFn":
-            # It only checks the inputs against the shapes that the graph shows.
+            return self.attribute(module)
+        if _only_checks(module) and type(module).__name__ == "GuardsFn":
             return {"class": _class_name(type(module))}
         return self._marked(dict(self._fields(module, "", 0)), module)
 
@@ -164,7 +169,7 @@ class Describer:
 
     def _hooks(self, module: Any) -> Iterator[tuple[str, str]]:
         for kind in _HOOKS:
-            if hooks := list(getattr(module, kind, {}).values()):
+            if hooks := [h for h in getattr(module, kind, {}).values() if not _only_checks(h)]:
                 yield kind.lstrip("_"), self.argument(hooks)
 
     def function(self, target: Any) -> dict[str, str]:

@@ -75,7 +75,7 @@ def _graph_at(reading: Reading, index: int, floor: int) -> tuple[Function, int] 
     """The graph that starts at this line, and the index of the line after it."""
     lines = reading.lines
     text = lines[index].strip()
-    if graph_form.HEADER.search(text) and not text.startswith("def "):
+    if text == "graph():" or (graph_form.HEADER.search(text) and _has_nodes(reading, index)):
         return graph_form.read_graph(reading, index)
     if (match := modules.CLASS.search(text)) and not _has_constructor(reading, index):
         module, end = modules.read_class(reading, index, match[1])
@@ -86,6 +86,12 @@ def _graph_at(reading: Reading, index: int, floor: int) -> tuple[Function, int] 
         modules.describe_submodules(function, floor)
         return function, end
     return None
+
+
+def _has_nodes(reading: Reading, index: int) -> bool:
+    following = modules.next_line(reading, index + 1)
+    text = "\n".join([reading.lines[index], *reading.lines[following : following + 1]])
+    return "def " not in reading.lines[index] and _GRAPH.search(text) is not None
 
 
 def _has_constructor(reading: Reading, index: int) -> bool:

@@ -6,6 +6,7 @@ import json
 import re
 from functools import lru_cache
 
+from isoarch.errors import InputError
 from isoarch.ir import Node, Value, literal
 from isoarch.readers.fx.expressions import (
     DOTTED,
@@ -36,6 +37,8 @@ HEADER = re.compile(r"def \w++\s*+\(\s*+(?:self\b|$)")
 _BINARY = {symbol: f"operator.{name}" for name, symbol in BINARY.items()}
 _UNARY = {symbol: f"operator.{name}" for name, symbol in UNARY.items()}
 _IN_PLACE = {symbol: f"operator.{name}" for name, symbol in IN_PLACE.items()}
+# FX joins a function's name to its module's with "_", but for torch. People shorten these too.
+_MODULES = words("torch aten prims operator math executorch")
 _BUILTINS = words(
     "abs all any bool complex divmod float getattr hasattr int isinstance iter len list max min "
     "next pow print range round setattr slice sorted str sum tuple"
@@ -186,17 +189,18 @@ class _Body:
             target, args = "operator.getitem", f"{root}, {item}"
         elif symbol:
             target, args = _BINARY[symbol], f"{root}, {right}"
-        elif root in ("self", "getattr", "next", "iter") or (")" in args and "(" not in args):
+        elif root in ("self", "getattr", "next", "iter"):
             return None
-        elif members and root in self._values:
-            if members.count(".") > 1:
-                return None
-            target, args = METHOD + members[1:], f"{root}, {args}" if args else root
-        elif ")" in args and root != "torch":
-            return None
-        else:
+        elif not members or (root in _MODULES and root not in self._values):
             target = _target(root + members)
-        return function.call(name, type, target, args, "", _arguments)
+        elif root in self._values and members.count(".") == 1:
+            target, args = METHOD + members[1:], f"{root}, {args}" if args else root
+        else:
+            return None
+        try:
+            return function.call(name, type, target, args, "", _arguments)
+        except InputError:
+            return None
 
     def _convention(self, text: str) -> bool:
         """Lines that are no node: boxed arguments, profiler marks, and what capture adds."""
@@ -406,6 +410,9 @@ class _Body:
         if (callee := cursor.match(DOTTED)) and cursor.take("("):
             arguments = cursor.arguments(")")
             if cursor.at_end() or cursor.peek(";"):
+                root, dot, _ = callee.group().partition(".")
+                if dot and root not in _MODULES:
+                    raise self._function.undefined(root)
                 return _target(callee.group()), arguments
         cursor.position = start
         return None

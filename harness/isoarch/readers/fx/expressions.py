@@ -34,6 +34,7 @@ _KEY = re.compile(r"([^\W\d]\w*+)\s*+=(?!=)")
 _ANGLE = re.compile(rf"{QUOTED}|->|[<>]")
 _TYPE_TOKEN = re.compile(rf"{QUOTED}|[<>!=]=|[()\[\]{{}},;=:#\n]")
 _DEVICE = re.compile(r"(?:torch\.)?device\((?:type=)?'([\w:]++)'(?:, (?:index=)?(\d++))?\)")
+_TENSOR = re.compile(r"torch\.Tensor\(size=\[[^\]\n]*+\], dtype=\w++\)")
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # These print a tensor's shape alone, or its elements rounded and abridged.
 _ABRIDGED = frozenset({"torch.Tensor", "tensor", "FakeTensor", "array", "hidden"})
@@ -142,6 +143,8 @@ class Cursor:
             return number(match.group())
         if match := self.match(_STRING):
             return constant(self._string(match.group()))
+        if match := self.match(_TENSOR):
+            return constant(match.group(), hidden=True)
         if self._sigil:
             self.take(self._sigil)
         if match := self.match(DOTTED):

@@ -70,7 +70,8 @@ def _read(source: Source) -> list[Graph]:
     from isoarch.readers.onnx.model import read_model
     from isoarch.readers.onnx.text import parse_models
 
-    return [read_model(model, source.origin, lines) for model, lines in parse_models(source, START)]
+    models = list(parse_models(source, START))
+    return [read_model(model, source.origin, lines) for model, lines in models]
 
 
 def _read_binary(data: bytes, origin: str) -> list[Graph]:
