@@ -37,12 +37,19 @@ def enlist(config: pytest.Config, order: Order | None) -> None:
     """Have this process record its tests. An xdist worker finds its order in its input."""
     if order is None:
         order = from_json(Order, json.loads(vars(config)["workerinput"]["isoarch_order"]))
-    config.pluginmanager.register(Worker(order), "isoarch-worker")
+    worker = Worker(order)
+    config.pluginmanager.register(worker, "isoarch-worker")
+    if order.conditions:
+        from isoarch.session.conditions import apply
+
+        apply(config, order.conditions, worker.observed)
 
 
 class Worker:
     def __init__(self, order: Order) -> None:
         self.order = order
+        self.observed: dict[str, str] = {}
+        """What a varied run saw of its own conditions. It is sent with the environment."""
         # Taken now, since pytest redirects standard error while a test runs.
         self._log = os.dup(2)
         self._deadline = 0.0
@@ -143,6 +150,6 @@ class Worker:
                 "files": self._files,
                 "deselected": self._deselected,
             }
-        if (facts := environment.describe()) != self._sent:
+        if (facts := environment.describe() | self.observed) != self._sent:
             notes["environment"] = self._sent = facts
         return notes
