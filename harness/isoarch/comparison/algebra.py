@@ -101,12 +101,15 @@ def fingerprints(flat: Flat) -> list[int]:
     return hashes
 
 
-def settle(flat: Flat, hashes: list[int]) -> Flat:
-    """Put in order each set of loose edges that fingerprints tell apart, to spare the search."""
+def settle(flat: Flat, hashes: list[int], *, guess: bool) -> Flat:
+    """Put in order each set of loose edges that fingerprints tell apart, to spare the search.
+
+    With `guess`, the others too: ties keep the order written.
+    """
     labels, args, loose = flat.labels.copy(), flat.args.copy(), {}
     known = hashes.__getitem__
     for vertex, members in flat.loose.items():
-        if len(set(map(known, members))) == len(set(members)):
+        if guess or len(set(map(known, members))) == len(set(members)):
             labels[vertex] += f" sorted {len(members)}"
             args[vertex] = args[vertex] + sorted(members, key=known)
         else:

@@ -41,9 +41,9 @@ def _operation(side: Function, vertex: int) -> Operation | None:
     return Operation(place.end_line or None, text, None)
 
 
-def explain(edits: Sequence[Edit], *, canonical: tuple[bool, bool]) -> list[str]:
+def explain(edits: Sequence[Edit], *, canonical: tuple[bool, bool], regrouping: bool) -> list[str]:
     """The first places that changed. `canonical` says which sides have no names of the user's."""
-    places = _Places(edits, canonical)
+    places = _Places(edits, canonical, regrouping)
     lines = [line for place in islice(places, MAX_PLACES) for line in place]
     if left := len(edits) - len(places.done):
         lines.append(f"… and {left:,} more operation{'s' * (left > 1)}")
@@ -58,7 +58,7 @@ def plain(text: str) -> str:
 
 def address_warnings(edits: Sequence[Edit]) -> list[str]:
     for edit in edits:
-        if NONE in (edit.u, edit.v):
+        if edit.kind is not Kind.CHANGED or NONE in (edit.u, edit.v):
             continue
         old, new = _content(edit.a, edit.u), _content(edit.b, edit.v)
         if old != new and _ADDRESS.sub("", old) == _ADDRESS.sub("", new):
@@ -80,10 +80,13 @@ def _content(side: Function, vertex: int) -> str:
 class _Places:
     """Yields the lines for each place: one edit, or all those in one regrouped expression."""
 
-    def __init__(self, edits: Sequence[Edit], canonical: tuple[bool, bool]) -> None:
+    def __init__(
+        self, edits: Sequence[Edit], canonical: tuple[bool, bool], regrouping: bool
+    ) -> None:
         self.done: set[int] = set()
         self._edits = edits
         self._canonical = canonical
+        self._regrouping = regrouping
         self._trees: dict[Function, Trees] = {}
 
     def __iter__(self) -> Iterator[list[str]]:
@@ -126,6 +129,8 @@ class _Places:
         a, b = edit.a, edit.b
         if edit.kind is not Kind.CHANGED or not (associates(a, edit.u) or associates(b, edit.v)):
             return []
+        if not self._regrouping and NONE not in (edit.u, edit.v) and _swapped(edit):
+            return []
         for side in (a, b):
             if side not in self._trees:
                 self._trees[side] = Trees(side)
@@ -149,6 +154,12 @@ class _Places:
             return []
         self.done.update(inside)
         return [self._where(Edit(a, b, *roots)), f"- {old}", f"+ {new}"]
+
+
+def _swapped(edit: Edit) -> bool:
+    """Whether an operation has the same operands as before."""
+    ours = [edit.a.partner[arg] for arg in edit.a.flat.args[edit.u]]
+    return sorted(ours) == sorted(edit.b.flat.args[edit.v])
 
 
 def _lowest(

@@ -86,9 +86,9 @@ class Forms:
                     flat = _with_callees(plain, digests)
                 elif plain.calls:
                     flat = self._rewritten(_with_callees(plain, digests), level)
-                    flat = algebra.settle(flat, algebra.fingerprints(flat))
+                    flat = algebra.settle(flat, algebra.fingerprints(flat), guess=guess)
                 else:
-                    flat = algebra.settle(*self.outline(level)[function])
+                    flat = algebra.settle(*self.outline(level)[function], guess=guess)
                 order = canonical_order(flat, budget, guess=guess)
                 form = forms[function] = Form(flat, order, certificate(flat, order))
                 if function is not self.graph.body:

@@ -110,7 +110,8 @@ def _compare(a: Document, b: Document) -> Comparison:
         outcomes = [o for o in outcomes if not o.verdict.within(Verdict.REORDERED)]
     edits = [edit for outcome in outcomes for edit in outcome.edits]
     lines = [o.note for o in outcomes if o.note and o.verdict is verdict][:3]
-    lines += explanation.explain(edits, canonical=(a.canonical, b.canonical))
+    regrouping = verdict is Verdict.REASSOCIATED
+    lines += explanation.explain(edits, canonical=(a.canonical, b.canonical), regrouping=regrouping)
     warnings += explanation.address_warnings(edits)
     changes = (*map(explanation.change, edits), *extra)
     return Comparison(verdict, changes, tuple(warnings), tuple(lines))
@@ -124,11 +125,12 @@ def _compare_graphs(a: Forms, b: Forms, named: bool) -> _Outcome:
         if a.fingerprint(level) != b.fingerprint(level):
             continue
         try:
-            guess, alike = False, _alike(a, b, level, guess=False)
+            # A guess at each tie is quick and mostly right, and an isomorphism is proof however
+            # it was found. Only the full search can show that there is none.
+            guess = _alike(a, b, level, guess=True)
+            alike = guess or _alike(a, b, level, guess=False)
         except SearchLimitError:
-            guess, alike = True, _alike_by_luck(a, b, level)
-            if not alike:
-                return _Outcome(Verdict.UNDECIDED, note=_TOO_SYMMETRIC)
+            return _Outcome(Verdict.UNDECIDED, note=_TOO_SYMMETRIC)
         if alike and level is Verdict.REORDERED:
             return _Outcome(level, find_moves(a, b, guess=guess))
         if alike:
@@ -142,14 +144,6 @@ def _alike(a: Forms, b: Forms, level: Verdict, *, guess: bool) -> bool:
         return False
     confirm(ours, theirs)
     return True
-
-
-def _alike_by_luck(a: Forms, b: Forms, level: Verdict) -> bool:
-    """Past the search limit, one guess may still find an isomorphism, which is then proof."""
-    try:
-        return _alike(a, b, level, guess=True)
-    except SearchLimitError:
-        return False
 
 
 def _compare_names(ours: list[str], theirs: list[str]) -> _Outcome:

@@ -47,14 +47,18 @@ class Side:
                     users[child].append(vertex)
         return users
 
-    def rehash(self, shared: Callable[[int], int]) -> None:
-        """Fingerprint again, with each pair as one leaf, so changes upstream no longer show."""
-        flat, hashes = self.flat, [shared(vertex) for vertex in range(len(self.partner))]
-        for vertex in self.free():
-            loose = sorted(hashes[member] for member in flat.loose.get(vertex, ()))
-            below = [hashes[arg] for arg in flat.args[vertex]]
-            hashes[vertex] = hash((flat.labels[vertex], *below, *loose))
-        self.hashes, self.counts = hashes, Counter(hashes)
+    def rehash(self, *, by_partner: bool) -> None:
+        """Fingerprint the free vertices again, with each pair as one leaf.
+
+        Changes upstream then no longer show. A pair goes by its number on one agreed side.
+        """
+        flat, partner, free = self.flat, self.partner, self.free()
+        self.hashes = hashes = partner.copy() if by_partner else list(range(len(partner)))
+        known = hashes.__getitem__
+        for vertex in free:
+            loose = sorted(map(known, flat.loose[vertex])) if vertex in flat.loose else ()
+            hashes[vertex] = hash((flat.labels[vertex], *map(known, flat.args[vertex]), *loose))
+        self.counts = Counter(map(known, free))
 
 
 def match(a: Side, b: Side, known: Iterable[tuple[int, int]]) -> None:
@@ -69,8 +73,8 @@ def match(a: Side, b: Side, known: Iterable[tuple[int, int]]) -> None:
     for step in (matcher.dead_copies, matcher.dead_changed, matcher.by_operands):
         if NONE not in a.partner or NONE not in b.partner:
             break
-        a.rehash(lambda vertex: a.partner[vertex])
-        b.rehash(lambda vertex: vertex)
+        a.rehash(by_partner=True)
+        b.rehash(by_partner=False)
         matcher.by_fingerprint()
         step()
 
@@ -93,14 +97,14 @@ class _Matcher:
 
     def by_fingerprint(self) -> None:
         a, b = self._a, self._b
-        theirs = dict(zip(b.hashes, range(len(b.hashes)), strict=True))
+        theirs = {b.hashes[v]: v for v in b.free()}
         places, ours, partner = a.flat.places, a.partner, b.partner
-        for u, mark in enumerate(a.hashes):
-            v = theirs.get(mark)
-            if v is None or ours[u] >= 0 or partner[v] >= 0:
-                continue
-            if a.counts[mark] == 1 == b.counts[mark] and (type(places[u]) is Node or not places[u]):
-                ours[u], partner[v] = v, u
+        for u in a.free():
+            mark = a.hashes[u]
+            unique = mark in theirs and a.counts[mark] == 1 == b.counts[mark]
+            if unique and (type(places[u]) is Node or not places[u]):
+                ours[u] = v = theirs[mark]
+                partner[v] = u
 
     def by_users(self) -> None:
         a = self._a
@@ -197,9 +201,13 @@ class _Matcher:
             if not users[1][v]:
                 spare[b.hashes[v]].append(v)
         for u, above in users[0].items():
-            copies = spare.get(a.hashes[u], []) if not above else []
+            if above or a.partner[u] >= 0 or _is_claimed(a, u, users[0]):
+                continue
+            copies = spare.get(a.hashes[u])
             while copies and a.partner[u] < 0:
-                self._flood(u, copies.pop(), *users)
+                v = copies.pop()
+                if not _is_claimed(b, v, users[1]):
+                    self._flood(u, v, *users)
 
     def _flood(
         self, u: int, v: int, ours: dict[int, list[int]], theirs: dict[int, list[int]]
@@ -208,14 +216,14 @@ class _Matcher:
         stack = [(u, v)]
         while stack:
             u, v = stack.pop()
-            if a.hashes[u] != b.hashes[v] or not self._may_pair(u, v):
+            if a.partner[u] >= 0 or a.hashes[u] != b.hashes[v] or not self._may_pair(u, v):
                 continue
             self.pair(u, v)
-            if len(ours[u]) > 1:
-                keys = a.hashes.__getitem__, b.hashes.__getitem__
-                stack += _grouped(a.free(ours[u]), b.free(theirs[v]), *keys)[0]
-            elif ours[u] and len(theirs[v]) == 1:
-                stack.append((ours[u][0], theirs[v][0]))
+            left, right = a.free(ours[u]), b.free(theirs[v])
+            if len(left) == 1 == len(right):
+                stack.append((left[0], right[0]))
+            elif left and right:
+                stack += _grouped(left, right, a.hashes.__getitem__, b.hashes.__getitem__)[0]
             stack += zip(a.flat.children(u), b.flat.children(v), strict=False)
 
     def dead_changed(self) -> None:
@@ -241,6 +249,11 @@ class _Matcher:
             found = spare.get(tuple([a.partner[arg] for arg in a.flat.args[u]]))
             if found and a.is_node(u):
                 self.pair(u, found.pop())
+
+
+def _is_claimed(side: Side, top: int, once_free: dict[int, list[int]]) -> bool:
+    """Whether the piece below a vertex has been paired without it."""
+    return any(side.partner[c] >= 0 and c in once_free for c in side.flat.children(top))
 
 
 def _grouped(

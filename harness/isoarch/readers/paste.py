@@ -39,7 +39,8 @@ _PREFIX = re.compile(rf"^(?:(?:{'|'.join(_PREFIXES)}) ?)++", re.M)
 # Far quicker than _PREFIX on a large clean dump, whose lines start with white space.
 _MAY_HAVE_PREFIX = re.compile(r"\n[\[\dA-Z>]")
 _HEADER = re.compile(
-    r"graph\((?:%|\))|\{ lambda |HloModule |ENTRY |module (?:@|\{|attributes)|func\.func "
+    r"graph\((?:%|\))|(?:let \S{1,200} = )?\{ lambda |HloModule |ENTRY |#loc\d* = loc\("
+    r"|module (?:@|\{|attributes)|func\.func "
     r'|"builtin\.module"|def forward\(|class \w+\(torch|ExportedProgram:|ir_version:'
 )
 

@@ -26,9 +26,10 @@ _GROUP = re.compile(r"(.+)_\d+")
 _STRAY = re.compile(r"%\S++ : .*= [\w:^]++[(\[]|(?:return|->) \(%|block\d++\(|with \S++ = ")
 # Almost every line has this shape; the others take the general path.
 _COMMON = re.compile(
-    r"%([\w.]++) : ((?:[^ %]++| (?!=))++ = [\w:]++(?:\[[^\"(\[\]]*+\])?)"
+    r"%([\w.]++) : ((?:[^ ]++| (?!=))++ = [\w:]++(?:\[[^\"(\[\]%]*+\])?)"
     r"\((?:%([\w.]++(?:, %[\w.]++)*+))?\)(.*)"
 )
+_LATER_RESULT = re.compile(r", %([\w.]++) : ")
 _MAX_LINES = 200
 """The most lines that one constant may run over."""
 _ROUNDING = (
@@ -177,6 +178,10 @@ class _Reader:
         number, last = self.number, len(lines) - 1
         while number < last and (match := common(line := lines[number])):
             name, head, operands, tail = match.groups()
+            names = [name]
+            if "%" in head:
+                names += _LATER_RESULT.findall(head)
+                head = _LATER_RESULT.sub("\n", head)
             op = ops.get(head)
             if op is None or lines[number + 1][:1] != "%":
                 break
@@ -186,7 +191,7 @@ class _Reader:
                 self.number = number
                 source = sources[tail] if tail in sources else self._source_in(tail)
                 line = line[: -len(tail)]
-            add(op, (name,), operands.split(", %") if operands else (), number, line, source)
+            add(op, names, operands.split(", %") if operands else (), number, line, source)
         self.number = number
 
     def _source_in(self, tail: str) -> str | None:
@@ -210,7 +215,9 @@ class _Reader:
         if _GROUP.fullmatch(call.kind):
             self._groups[-1].setdefault(call.kind, []).append(node)
         elif common := _COMMON.fullmatch(line):
-            self._ops[common[2]] = op
+            key = _LATER_RESULT.sub("\n", common[2])
+            if "%" not in key:
+                self._ops[key] = op
 
     def _call(self, line: str) -> tuple[str, syntax.Call]:
         try:
