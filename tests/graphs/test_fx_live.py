@@ -152,7 +152,9 @@ def test_what_capture_cannot_see_stays_undecided():
     ownerless = fx.Graph()
     ownerless.output(ownerless.get_attr("weight"))
     on_meta = traced(nn.Linear(2, 2, device="meta"))
-    for graph in (hooked, ownerless, on_meta, calling(torch.add, object())):
+    given = traced(nn.ReLU())
+    list(given.graph.nodes)[1].kwargs = {"extra": object()}
+    for graph in (hooked, given, ownerless, on_meta, calling(torch.add, object())):
         assert verdict(graph, graph) == "undecided"
     assert verdict(calling(closure(1)), calling(closure(2))) == "undecided"
 
@@ -199,6 +201,8 @@ def test_exported_program_is_captured_with_its_weights_constants_and_keys():
     for other in (exported(seed=1), exported(constant=2.0), exported(key="z")):
         assert verdict(str(program), str(other)) == "undecided"
         assert verdict(program, other) == "different"
+    [change] = isoarch.compare(program, exported(constant=2.0)).changes
+    assert "target='constant' data=bits:" in change.a.text
     module = program.graph_module
     assert verdict(module, module.print_readable(print_output=False)) == "identical"
     nodes = read(capture_graph(program).data, "live").nodes()

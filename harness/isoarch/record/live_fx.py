@@ -73,9 +73,11 @@ def _nesting(in_spec: Any, out_spec: Any) -> dict[str, str]:
 
 def _program(program: Any) -> list[str]:
     printer = _Printer(program.graph, program.graph_module)
-    body = printer.root((program.call_spec.in_spec, program.call_spec.out_spec))
     signature = program.graph_signature
     data = {**getattr(program, "constants", {}), **program.state_dict}
+    for path, value in data.items():
+        printer.describer.notice(value, path)
+    body = printer.root((program.call_spec.in_spec, program.call_spec.out_spec))
     ranges = sorted(f"{symbol}: {bounds}" for symbol, bounds in program.range_constraints.items())
     return [
         "ExportedProgram:",
@@ -99,7 +101,8 @@ def _spec(spec: Any, data: dict[str, Any], describer: Describer) -> str:
         text += f" value={spec.arg.value!a}"
     if spec.kind.name in _DATA_KINDS and spec.target in data:
         described = describer.attribute(data[spec.target])
-        text += "" if "hidden" in described else f" data={described['data']}"
+        if "hidden" not in described:
+            text += "".join(f" {key}={value}" for key, value in described.items())
     return text
 
 
@@ -117,8 +120,10 @@ def _path(base: str, target: str) -> str:
 
 
 def _source(node: Any) -> str | None:
-    frames = _FRAME.findall(getattr(node, "stack_trace", None) or "")
-    return ":".join(frames[-1]) if frames else None
+    """The innermost line outside PyTorch, if there is one."""
+    frames = list(map(":".join, _FRAME.findall(getattr(node, "stack_trace", None) or "")))
+    own = [frame for frame in frames if not re.search(r"(?:^|/)torch/", frame)]
+    return (own or frames)[-1] if frames else None
 
 
 class _Printer:
@@ -127,18 +132,18 @@ class _Printer:
         self._module = module
         self.describer = Describer()
         self._uses: Counter[int] = Counter()
-        self._count(graph, module, 1)
+        self._count(graph, module, "")
 
-    def _count(self, graph: Any, module: Any, weight: int) -> None:
+    def _count(self, graph: Any, module: Any, path: str) -> None:
         """A submodule's graph may run many times, so what it uses counts as used again."""
         for node in graph.nodes:
             if node.op in ("get_attr", "call_module"):
                 found = _fetch(module, node.target)
-                self._uses[id(found)] += weight
+                self._uses[id(found)] += 2 if path else 1
                 if _graph_of(found) is None:
-                    self.describer.notice(found)
-        for child in self._children(graph, module).values():
-            self._count(_graph_of(child), child, 2)
+                    self.describer.notice(found, path + node.target)
+        for name, child in self._children(graph, module).items():
+            self._count(_graph_of(child), child, f"{path}{name}.")
 
     def _children(self, graph: Any, module: Any) -> dict[str, Any]:
         """The submodules that have graphs, by the name that this graph knows them by."""

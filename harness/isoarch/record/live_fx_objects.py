@@ -111,19 +111,20 @@ class Describer:
 
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
-        self._holders: dict[int, set[int]] = {}
-        """For each storage, the attributes and layers that hold it."""
+        self._holders: dict[int, set[str]] = {}
+        """For each storage, the paths of the attributes and layers that hold it."""
         self._tokens: dict[int, tuple[Any, str | None]] = {}
         self._module_fields = set(vars(self._torch.nn.Module())) - {"training"}
 
-    def notice(self, obj: Any) -> None:
+    def notice(self, obj: Any, path: str) -> None:
         """Call this for every attribute and layer, before any is described."""
         for tensor in _tensors(obj):
             if address := _storage(tensor):
-                self._holders.setdefault(address, set()).add(id(obj))
+                self._holders.setdefault(address, set()).add(path)
 
-    def _is_shared(self, obj: Any) -> bool:
-        return any(len(self._holders.get(_storage(t), ())) > 1 for t in _tensors(obj))
+    def _sharers(self, obj: Any) -> list[str]:
+        groups = (self._holders.get(_storage(tensor), set()) for tensor in _tensors(obj))
+        return sorted({path for paths in groups if len(paths) > 1 for path in paths})
 
     def attribute(self, obj: Any) -> dict[str, str]:
         if isinstance(obj, self._torch.nn.Module):
@@ -140,8 +141,8 @@ class Describer:
         return self._marked(dict(self._fields(module, "", 0)), module)
 
     def _marked(self, described: dict[str, str], obj: Any) -> dict[str, str]:
-        if self._is_shared(obj):
-            described["shared"] = "yes"
+        if sharers := self._sharers(obj):
+            described["shared"] = " ".join(sharers)
         if any(map(_HIDDEN.search, described.values())):
             described["hidden"] = "yes"
         return described

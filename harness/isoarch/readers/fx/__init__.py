@@ -16,7 +16,7 @@ from isoarch.readers.scan import excerpt
 from isoarch.readers.source import Format, Source
 
 # A header counts only above a clean line: otherwise a log prefix is still to be removed.
-_GAP = r"\s*+(?:#[^\n]*+\s*+)*+"
+_GAP = r"\s*+(?:#[^\n]*+\s*+){0,50}+"
 _GRAPH = re.compile(
     rf"{graph_form.HEADER.pattern}{_GAP}"
     r"(?:%?\w++ ?[:=][^\n]{0,2000}?(?:users=|\[target=)|return (?!\(%|\(\)))",
@@ -28,6 +28,7 @@ _PRINTED = re.compile(r";  \w++ = |torch\.ops\.|# No stacktrace found|# File: |_
 _NODE = re.compile(r"%\w++ : .{0,200}?\[(?:num_users|#users)=\d++\] = \w++\[target=")
 _FREEING = re.compile(r"\w++(?: ?: [^=]*+)? ?= [^;]*+;  (?:\w++ = )++None$")
 _LOOKAHEAD = 2**16
+_MAX_PASSED_OVER = 50
 
 
 def _find(text: str) -> int | None:
@@ -52,7 +53,7 @@ def _read(source: Source) -> list[Graph]:
         try:
             found = _graph_at(reading, index, floor)
         except InputError as error:
-            if _is_printed(lines, index):
+            if _is_printed(lines, index) or len(passed_over) == _MAX_PASSED_OVER:
                 raise
             passed_over.append(error)
             found = None

@@ -4,65 +4,47 @@ from __future__ import annotations
 
 import json
 import re
-from functools import lru_cache
 
 from isoarch.errors import InputError
 from isoarch.ir import Node, Value, literal
 from isoarch.readers.fx.expressions import (
-    DOTTED,
     NAME,
-    SIGNED,
     Cursor,
     statement_at,
 )
 from isoarch.readers.fx.function import (
     CALL_MODULE,
-    GET_ATTR,
     METHOD,
     Argument,
     Function,
     Reading,
-    constant,
     container,
     leaf,
     normal_type,
 )
-from isoarch.readers.fx.targets import words
-from isoarch.readers.limits import MAX_NESTING
+from isoarch.readers.fx.operations import (
+    INFIX,
+    MODULES,
+    either,
+    function_target,
+    read_assignment,
+    read_update,
+)
 from isoarch.readers.scan import excerpt
-from isoarch.record.live_fx_notation import BINARY, CAPTURED, IN_PLACE, UNARY
+from isoarch.record.live_fx_notation import CAPTURED
 
 HEADER = re.compile(r"def \w++\s*+\(\s*+(?:self\b|$)")
 
-_BINARY = {symbol: f"operator.{name}" for name, symbol in BINARY.items()}
-_UNARY = {symbol: f"operator.{name}" for name, symbol in UNARY.items()}
-_IN_PLACE = {symbol: f"operator.{name}" for name, symbol in IN_PLACE.items()}
-# FX joins a function's name to its module's with "_", but for torch. People shorten these too.
-_MODULES = words("torch aten prims operator math executorch")
-_BUILTINS = words(
-    "abs all any bool complex divmod float getattr hasattr int isinstance iter len list max min "
-    "next pow print range round setattr slice sorted str sum tuple"
-)
-
-
-def _either(symbols: dict[str, str]) -> str:
-    return "|".join(map(re.escape, sorted(symbols, key=len, reverse=True)))
-
-
 _PLAIN = re.compile(
     r'((\w++)(?:: "([^"]*+)")? = ([^\W\d]\w*+)'
-    rf"(?:([\w.]*+)\(([^;#]*)\)|\[(\d++)\]| ({_either(_BINARY)}) ([\w.]++)))"
+    rf"(?:([\w.]*+)\(([^;#]*)\)|\[(\w++|\([^;#]*\))\]| ({either(INFIX)}) ([\w.]++)))"
     r"(?:;  (?:\w++ = )++None)?"
 )
-_OPERATOR = re.compile(rf"(?:{_either(_BINARY)})(?!=)")
-_ASSIGNING = re.compile(_either(_IN_PLACE))
 _FREED = re.compile(r"(?:\w++\s*+=\s*+)++None\b")
 _RESULTS = re.compile(r"(?:\w++\s*+,\s*+)++(?:\w++\s*+)?=(?!=)")
 _RESULT = re.compile(r"\w++\s*+(?::|=(?!=))")
 _RETURN = re.compile(r"return\b")
 _SELF = re.compile(r"self\b")
-_MEMBER = re.compile(r"\.\s*+(\w++)")
-_ODD_MEMBER = re.compile(r',\s*+"([^"\n]*+)"\s*+\)')
 _FLATTEN = re.compile(r"fx_pytree\.tree_flatten_spec\(|pytree\.tree_leaves\(")
 _IN_SPEC = re.compile(r",\s*+self\._in_spec")
 _OUT_SPEC = re.compile(r",\s*+self\._out_spec\s*+\)")
@@ -80,15 +62,8 @@ def read_code(reading: Reading, index: int, name: str = "", path: str = "") -> t
     return function, _Body(function).read(index)
 
 
-@lru_cache(maxsize=4096)
-def _target(name: str) -> str:
-    """A function's name as the graph form has it, where the code's spelling allows."""
-    if name in _BUILTINS:
-        return f"builtins.{name}"
-    for prefix, module in (("_operator_", "operator."), ("math_", "math.")):
-        if name.startswith(prefix):
-            return module + name.removeprefix(prefix)
-    return name
+def _encodable(text: str) -> str:
+    return text.encode("utf-8", "backslashreplace").decode()
 
 
 def _arguments(function: Function, args: str, kwargs: str) -> list[Argument]:
@@ -188,19 +163,24 @@ class _Body:
         if item:
             target, args = "operator.getitem", f"{root}, {item}"
         elif symbol:
-            target, args = _BINARY[symbol], f"{root}, {right}"
+            target, args = INFIX[symbol], f"{root}, {right}"
+        elif root == "self" and members:
+            target = CALL_MODULE
         elif root in ("self", "getattr", "next", "iter"):
             return None
-        elif not members or (root in _MODULES and root not in self._values):
-            target = _target(root + members)
+        elif not members or (root in MODULES and root not in self._values):
+            target = function_target(root + members)
         elif root in self._values and members.count(".") == 1:
             target, args = METHOD + members[1:], f"{root}, {args}" if args else root
         else:
             return None
         try:
-            return function.call(name, type, target, args, "", _arguments)
+            value = function.call(name, type, target, args, "", _arguments)
         except InputError:
             return None
+        if target == CALL_MODULE and value.node is not None:
+            function.point(value.node, members[1:])
+        return value
 
     def _convention(self, text: str) -> bool:
         """Lines that are no node: boxed arguments, profiler marks, and what capture adds."""
@@ -228,7 +208,7 @@ class _Body:
             found = None
         if not isinstance(found, dict) or not all(isinstance(v, str) for v in found.values()):
             raise self._function.error(f"expected a JSON object of strings, found {excerpt(text)}")
-        return found
+        return {_encodable(key): _encodable(value) for key, value in found.items()}
 
     def _statements(self, cursor: Cursor) -> bool:
         """Read one line. Returns whether it ends the function."""
@@ -243,10 +223,10 @@ class _Body:
             for node in function.block.nodes[count:]:
                 node.text = " ".join(cursor.text[start : cursor.position].split("\n")).strip()
                 self._describe(node)
-            while cursor.take(";") and cursor.match(_FREED):
+            while (separated := cursor.take(";")) and cursor.match(_FREED):
                 pass
-            if not cursor.at_end() and not cursor.text[: cursor.position].rstrip().endswith(";"):
-                raise cursor.expected("the end of the statement")
+            if not separated:
+                cursor.finish()
         return False
 
     def _describe(self, node: Node) -> None:
@@ -258,7 +238,7 @@ class _Body:
         if "anonymous" in captured and (target := node.op.attr("target")) is not None:
             self._function.names.append(target)
             attrs = attrs[1:]
-        hidden = "hidden" in captured
+        hidden = "hidden" in captured or node.op.attr("hidden") is not None
         node.op = node.op._replace(attrs=(*attrs, *sorted(captured.items())), hidden=hidden)
         node.text += "  # " + ", ".join(f"{k.lstrip('.')}={v}" for k, v in captured.items())
 
@@ -291,13 +271,13 @@ class _Body:
             cursor.position = start
             name, type = cursor.name(), cursor.annotation()
             if cursor.take("="):
-                self._values[name] = self._assignment(cursor, name, type)
+                self._values[name] = read_assignment(cursor, name, type)
             elif self._function.block.nodes:
                 raise cursor.expected('"="')
             else:
                 self._declared[name] = type
         else:
-            self._update(cursor)
+            read_update(cursor)
 
     def _unpack(self, cursor: Cursor, names: list[str]) -> None:
         """`a, b, = …` takes a pytree apart into the graph's real inputs."""
@@ -325,113 +305,10 @@ class _Body:
 
     def _replace_inputs(self, names: list[str]) -> None:
         function = self._function
-        function.names += [value.name for value in function.block.inputs if value.name not in names]
+        kept = set(names)
+        function.names += [value.name for value in function.block.inputs if value.name not in kept]
         function.block.inputs.clear()
         function.block.input_lines.clear()
         self._values.clear()
         for name in names:
             self._values[name] = function.input(name, self._declared.pop(name, ""))
-
-    def _update(self, cursor: Cursor) -> None:
-        """`a += b;  c = a` and `a[i] = b;  c = a` are one node each, named `c`."""
-        first = cursor.operand()
-        if cursor.take("["):
-            target, arguments = "operator.setitem", [first, cursor.operand()]
-            cursor.expect("]")
-            cursor.expect("=")
-        elif match := cursor.match(_ASSIGNING):
-            target, arguments = _IN_PLACE[match.group()], [first]
-        else:
-            raise cursor.expected("an assignment")
-        arguments.append(cursor.operand())
-        cursor.expect(";")
-        name, type = cursor.name(), cursor.annotation()
-        cursor.expect("=")
-        again = cursor.operand()
-        if [v.literal or v for v in again.operands] != [v.literal or v for v in first.operands]:
-            raise self._function.error(f'expected "{name}" to name what was just changed')
-        self._values[name] = self._function.add([name], type, target, arguments).results[0]
-
-    def _assignment(self, cursor: Cursor, name: str, type: str) -> Value:
-        function = self._function
-        start = cursor.skip()
-        if (path := self._path(cursor, 0)) and path[0] == "self" and len(path) > 1:
-            kind = CALL_MODULE if cursor.take("(") else GET_ATTR
-            arguments = cursor.arguments(")") if kind == CALL_MODULE else []
-            return function.refer([name], type, kind, ".".join(path[1:]), arguments).results[0]
-        if path and path[0] in self._values and len(path) > 1:
-            target, arguments = self._member(cursor, leaf(self._values[path[0]]), path[1:])
-        elif path and len(path) == 1 and (cursor.at_end() or cursor.peek(";")):
-            return self._alias(path[0], name, type)
-        else:
-            cursor.position = start
-            target, arguments = self._call(cursor) or self._operator(cursor)
-        return function.add([name], type, target, arguments).results[0]
-
-    def _alias(self, parameter: str, name: str, type: str) -> Value:
-        """`x_1 = x` gives an input the name of its node."""
-        function = self._function
-        value = self._values.get(parameter)
-        if value is None:
-            raise function.undefined(parameter)
-        if type or value.node is not None:
-            raise function.error(f'expected an operation, found only "{parameter}"')
-        function.names.append(value.name)
-        value.name = name
-        return value
-
-    def _path(self, cursor: Cursor, depth: int) -> list[str] | None:
-        """`a.b.c`, where FX writes `getattr(a, "0")` for a part that is no identifier."""
-        if depth <= MAX_NESTING and cursor.take("getattr("):
-            path = self._path(cursor, depth + 1)
-            member = cursor.match(_ODD_MEMBER) if path else None
-            if path is None or member is None:
-                return None
-            path.append(member[1])
-        elif root := cursor.match(NAME):
-            path = [root.group()]
-        else:
-            return None
-        while member := cursor.match(_MEMBER):
-            path.append(member[1])
-        return path
-
-    def _member(
-        self, cursor: Cursor, owner: Argument, path: list[str]
-    ) -> tuple[str, list[Argument]]:
-        if cursor.take("("):
-            return METHOD + ".".join(path), [owner, *cursor.arguments(")")]
-        if len(path) > 1:
-            raise cursor.expected('"("')
-        return "builtins.getattr", [owner, constant(ascii(path[0]))]
-
-    def _call(self, cursor: Cursor) -> tuple[str, list[Argument]] | None:
-        start = cursor.position
-        if (callee := cursor.match(DOTTED)) and cursor.take("("):
-            arguments = cursor.arguments(")")
-            if cursor.at_end() or cursor.peek(";"):
-                root, dot, _ = callee.group().partition(".")
-                if dot and root not in _MODULES:
-                    raise self._function.undefined(root)
-                return _target(callee.group()), arguments
-        cursor.position = start
-        return None
-
-    def _operator(self, cursor: Cursor) -> tuple[str, list[Argument]]:
-        start = cursor.skip()
-        # FX prints pow(-2, x) as `-2 ** x`.
-        signed = cursor.match(SIGNED) and cursor.match(_OPERATOR)
-        cursor.position = start
-        for symbol, target in _UNARY.items():
-            if not signed and cursor.take(symbol):
-                return target, [cursor.operand()]
-        first = cursor.operand()
-        if cursor.take("["):
-            index = cursor.operand()
-            cursor.expect("]")
-            return "operator.getitem", [first, index]
-        if match := cursor.match(_OPERATOR):
-            return _BINARY[match.group()], [first, cursor.operand()]
-        if match := cursor.match(_MEMBER):
-            return self._member(cursor, first, [match[1]])
-        raise cursor.expected("an operation")

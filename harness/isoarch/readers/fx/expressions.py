@@ -29,12 +29,15 @@ DOTTED = re.compile(r"[^\W\d]\w*+(?:\.\w++)*+")
 SIGNED = re.compile(NUMBER)
 
 _SPACE = re.compile(r"\s*+(?:#[^\n]*+\s*+)*+")
-_STRING = re.compile(rf"b?{QUOTED}")
 _KEY = re.compile(r"([^\W\d]\w*+)\s*+=(?!=)")
 _ANGLE = re.compile(rf"{QUOTED}|->|[<>]")
 _TYPE_TOKEN = re.compile(rf"{QUOTED}|[<>!=]=|[()\[\]{{}},;=:#\n]")
+_TYPE = re.compile(rf"(?:[^\"']++|{QUOTED})++")
 _DEVICE = re.compile(r"(?:torch\.)?device\((?:type=)?'([\w:]++)'(?:, (?:index=)?(\d++))?\)")
-_TENSOR = re.compile(r"torch\.Tensor\(size=\[[^\]\n]*+\], dtype=\w++\)")
+_START = re.compile(
+    rf"(?P<number>{NUMBER})|(?P<string>b?{QUOTED})|torch\.Tensor\(size=\[[^\]\n]*+\], dtype=\w++\)"
+    rf"|(?P<name>%?{DOTTED.pattern})|(?P<bracket>[(\[{{])|(?P<angle><)|\.\.\."
+)
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 # These print a tensor's shape alone, or its elements rounded and abridged.
 _ABRIDGED = frozenset({"torch.Tensor", "tensor", "FakeTensor", "array", "hidden"})
@@ -51,9 +54,10 @@ class Cursor:
         self._depth = 0
 
     def skip(self) -> int:
-        if match := _SPACE.match(self.text, self.position):
-            self.position = match.end()
-        return self.position
+        text, position = self.text, self.position
+        if text[position : position + 1] in " \t\n#" and (match := _SPACE.match(text, position)):
+            position = self.position = match.end()
+        return position
 
     def at_end(self) -> bool:
         return self.skip() == len(self.text)
@@ -62,7 +66,7 @@ class Cursor:
         return self.text.startswith(token, self.skip())
 
     def take(self, token: str) -> bool:
-        found = self.peek(token)
+        found = self.text.startswith(token, self.skip())
         if found:
             self.position += len(token)
         return found
@@ -109,7 +113,7 @@ class Cursor:
             elif not depth and len(token) == 1 and not self._is_device_index(match.start()):
                 end = match.start()
                 break
-        if depth or end == start:
+        if depth or not _TYPE.fullmatch(self.text, start, end):
             raise self.expected("a type")
         self.position = end
         return self.text[start:end]
@@ -139,28 +143,27 @@ class Cursor:
         return result
 
     def _operand(self) -> Argument:
-        if match := self.match(SIGNED):
-            return number(match.group())
-        if match := self.match(_STRING):
-            return constant(self._string(match.group()))
-        if match := self.match(_TENSOR):
-            return constant(match.group(), hidden=True)
-        if self._sigil:
-            self.take(self._sigil)
-        if match := self.match(DOTTED):
-            return self._named(match.group())
-        if self.take("..."):
-            return constant("Ellipsis")
-        if self.peek("<"):
-            return self._opaque()
-        for opener in _CLOSERS:
-            if self.take(opener):
-                return self._container(opener)
-        raise self.expected("a value or a constant")
+        match = self.match(_START)
+        if match is None:
+            raise self.expected("a value or a constant")
+        kind, text = match.lastgroup, match.group()
+        if kind == "name":
+            return self._named(text.removeprefix(self._sigil))
+        if kind == "number":
+            return number(text)
+        if kind == "bracket":
+            return self._container(text)
+        if kind == "string":
+            return constant(self._string(text))
+        if kind == "angle":
+            return self._opaque(match.start())
+        return constant("Ellipsis") if text == "..." else constant(text, hidden=True)
 
     def _named(self, name: str) -> Argument:
         values = self.function.values
         root = name.partition(".")[0]
+        if root[0] == "%":
+            raise self.function.error(f"expected a value or a constant, found {excerpt(name)}")
         if self.take("("):
             # A call of an operation here would be a node that nothing accounts for.
             if root == "self" or name.startswith("torch.ops.") or (root != name and root in values):
@@ -198,8 +201,8 @@ class Cursor:
             return items[0]
         return container(opener, items)
 
-    def _opaque(self) -> Argument:
-        start, depth = self.position, 0
+    def _opaque(self, start: int) -> Argument:
+        depth = 0
         for match in _ANGLE.finditer(self.text, start):
             depth += {"<": 1, ">": -1}.get(match.group(), 0)
             if not depth:

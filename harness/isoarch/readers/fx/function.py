@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from isoarch.errors import InputError
-from isoarch.ir import Attrs, Block, Node, Op, Value, literal
+from isoarch.ir import Block, Node, Op, Value, literal
 from isoarch.readers.limits import MAX_NODES
 from isoarch.readers.source import Source
 
@@ -45,6 +45,7 @@ def leaf(value: Value) -> Argument:
     return Argument(HOLE, (value,))
 
 
+@lru_cache(maxsize=4096)
 def constant(text: str, *, hidden: bool = False) -> Argument:
     return Argument(HOLE, (literal(text),), "", hidden)
 
@@ -176,19 +177,18 @@ class Function:
         return result
 
     def operation(
-        self, target: str, types: Sequence[str], arguments: Sequence[Argument], attrs: Attrs = ()
+        self, target: str, types: Sequence[str], arguments: Sequence[Argument]
     ) -> tuple[Op, list[Value]]:
         self.targets.add(target)
-        named = [argument for argument in arguments if argument.key]
-        if len({argument.key for argument in named}) < len(named):
-            raise self.error("a keyword argument is repeated")
-        # Only a function of the user's own can tell in which order its keywords came.
-        if target.startswith(("torch.", METHOD)) and ".higher_order." not in target:
-            named.sort(key=lambda argument: argument.key)
-        arguments = [argument for argument in arguments if not argument.key] + named
-        if named or any(argument.shape != HOLE for argument in arguments):
-            shape = ", ".join(f"{a.key}={a.shape}" if a.key else a.shape for a in arguments)
-            attrs += (("args", shape),)
+        if named := [argument for argument in arguments if argument.key]:
+            if len({argument.key for argument in named}) < len(named):
+                raise self.error("a keyword argument is repeated")
+            # Only a function of the user's own can tell in which order its keywords came.
+            if target.startswith(("torch.", METHOD)) and ".higher_order." not in target:
+                named.sort(key=lambda argument: argument.key)
+            arguments = [argument for argument in arguments if not argument.key] + named
+        shape = ", ".join([f"{a.key}={a.shape}" if a.key else a.shape for a in arguments])
+        attrs = (("args", shape),) if shape.strip(f"{HOLE}, ") else ()
         hidden = any(argument.hidden for argument in arguments)
         op = Op(target, attrs, tuple(map(normal_type, types)), hidden)
         return op, [value for argument in arguments for value in argument.operands]
@@ -205,12 +205,19 @@ class Function:
     def refer(
         self, names: Sequence[str], type: str, kind: str, target: str, arguments: Sequence[Argument]
     ) -> Node:
-        """Add a `get_attr` or a `call_module`. What it names is hidden until the dump shows it."""
+        """Add a `get_attr` or a `call_module`."""
         node = self.add(names, type, kind, arguments)
-        attrs = (("target", self.path + target), *node.op.attrs)
-        self.references.append((target, node))
-        node.op = node.op._replace(attrs=attrs, hidden=True)
+        self.point(node, target)
         return node
+
+    def point(self, node: Node, target: str) -> None:
+        """Say what a node fetches or calls, which is hidden unless the dump goes on to show it."""
+        name, attrs, types, hidden = node.op
+        if hidden:
+            # This stays when the target is shown.
+            attrs += (("hidden", "an argument"),)
+        self.references.append((target, node))
+        node.op = Op(name, (("target", self.path + target), *attrs), types, True)
 
     def close(self, result: Argument) -> None:
         block = self.block

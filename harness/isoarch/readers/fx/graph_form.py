@@ -25,11 +25,11 @@ from isoarch.readers.fx.function import (
 from isoarch.readers.limits import MAX_NESTING
 from isoarch.readers.scan import excerpt, split
 
-HEADER = re.compile(r"\bgraph\(([^%\n]{0,10000}?)\)(?: -> ([^:\n]++))?:[ \t]*+$", re.M)
+HEADER = re.compile(r"\bgraph\(([^%\n()]*+)\)(?: -> ([^:\n]{1,500}+))?:[ \t]*+$", re.M)
 
 _PLAIN_CALL = re.compile(
     r"(%(\w++)) : \[num_users=\d++\] = call_function\[target=([\w.]++)\]"
-    r"\(args = \((.*)\), kwargs = \{(.*)\}\)"
+    r"\(args = \((?>(.*)\), kwargs = \{)(.*)\}\)"
 )
 _KIND = re.compile(
     r"=\s*+(placeholder|get_attr|call_function|call_method|call_module)\s*+\[\s*+target\s*+="

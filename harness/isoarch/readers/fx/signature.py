@@ -88,8 +88,14 @@ def _record(
                 rest += f" of {side} {places[name]}"
             elif name:
                 function.names.append(name)
-        if rest or kind != f"USER_{side.upper()}":
-            attrs.append((f"{side} {index}", f"{kind} {rest}".strip()))
+        if not rest and kind == f"USER_{side.upper()}":
+            continue
+        entry = f"{kind} {rest}".strip()
+        if side == "input":
+            # In the type, so that a changed weight is reported as a change of that input.
+            values[index].type = f"{values[index].type} {entry}".strip()
+        else:
+            attrs.append((f"output {index}", entry))
     function.block.attrs += tuple(attrs)
 
 

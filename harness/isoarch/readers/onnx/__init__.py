@@ -17,7 +17,7 @@ _GRAPH = 7
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 START = re.compile(
-    r'(?<![^\s])(?:ir_version\s*+:\s*+\d++(?=\s++[a-z_]++\s*+[:{<]|\s*+\Z)|producer_name: "[^\n]*+'
+    r'(?<![^\s])(?:ir_version\s*+:\s*+\d++(?=\s++[a-z_]++\s*+[:{<]|\s*+\Z)|producer_name: "[^\n]{0,500}+'
     r"(?=\s++[a-z_]++\s*+[:{<])|graph\s*+:?\s*+[{<](?=\s*+node\s*+:?\s*+[{<])"
     r'|node \{(?=\s++(?:in|out)put: "))'
 )

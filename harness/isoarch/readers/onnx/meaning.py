@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from isoarch.ir import BARRIER, CONSTANT, PURE, RANDOM, Meaning, Node
 from isoarch.readers.onnx.operators import PURE_OPERATORS, RANDOM_OPERATORS
 
@@ -29,8 +31,10 @@ _OTHERS = {
 }
 
 
-def operator_name(domain: str, op_type: str, overload: str) -> str:
-    name = op_type if domain in ("", "ai.onnx") and op_type.isalnum() else f"{domain}::{op_type}"
+@lru_cache(maxsize=4096)
+def operator_name(domain: object, op_type: object, overload: object) -> str:
+    standard = domain in ("", "ai.onnx") and str(op_type).isalnum()
+    name = str(op_type) if standard else f"{domain}::{op_type}"
     return f"{name} overload {overload}" if overload else name
 
 

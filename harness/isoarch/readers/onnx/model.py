@@ -13,7 +13,7 @@ from google.protobuf.message import DecodeError
 
 from isoarch.errors import InputError
 from isoarch.ir import Attrs, Block, Graph, Op, literal
-from isoarch.readers.builder import Builder, Operand
+from isoarch.readers.builder import Builder
 from isoarch.readers.onnx.meaning import CALL, DEFAULT, INITIALIZER, UNUSED, operator_name
 from isoarch.readers.onnx.order import order_effects
 from isoarch.readers.onnx.text import Lines
@@ -95,6 +95,7 @@ class _Reader:
         self._functions = {self._key(f, f.name): f for f in model.functions}
         self._called: set[str] = set()
         self._has_others = False
+        self._node_fields = _other_fields(onnx.NodeProto.DESCRIPTOR)
         self._spelled: dict[bytes, tuple[str, str, bool]] = {}
         self._types: dict[bytes, str] = {}
         self._ops: dict[tuple[str, Attrs, tuple[str, ...], bool], tuple[Op, str]] = {}
@@ -137,7 +138,7 @@ class _Reader:
 
     @staticmethod
     def _key(message: Any, name: Any) -> str:
-        return operator_name(str(message.domain), str(name), str(message.overload))
+        return operator_name(message.domain, name, message.overload)
 
     def _type(self, info: Any) -> str:
         key = info.type.SerializeToString()
@@ -249,27 +250,23 @@ class _Reader:
 
     def _node(self, node: Any, types: dict[str, str]) -> None:
         line = self._line(node) if self._lines else 0
-        # One call gives every field that is set, far sooner than asking for each.
-        fields = {field.name: value for field, value in node.ListFields()}
-        inputs = list(map(str, fields.pop("input", ())[:]))
-        outputs = list(map(str, fields.pop("output", ())[:]))
-        name = operator_name(
-            str(fields.pop("domain", "")),
-            str(fields.pop("op_type", "")),
-            str(fields.pop("overload", "")),
-        )
+        # `str`, since protobuf gives bytes for a name that is not UTF-8.
+        inputs, outputs = list(map(str, node.input[:])), list(map(str, node.output[:]))
+        name = operator_name(node.domain, node.op_type, node.overload)
         if name == "::":
             raise self._error(f"the node that makes {outputs} has no op_type", line)
-        if "name" in fields:
-            self._names.append(str(fields.pop("name")))
+        self._names.append(str(node.name))
         attrs: Attrs = ()
         blocks: list[Block] = []
         hidden, source = False, None
-        if "attribute" in fields:
-            attrs, blocks, hidden = self._attributes(fields.pop("attribute"), line)
-        if fields:
-            attrs += self._others(node)
+        if node.attribute:
+            attrs, blocks, hidden = self._attributes(node.attribute, line)
+        if node.doc_string or node.metadata_props:
             source = _source(node)
+        for field in self._node_fields:
+            if getattr(node, field):
+                attrs += self._others(node)
+                break
         if "" in outputs:
             attrs += (("@omitted", str([i for i, output in enumerate(outputs) if not output])),)
         if name in self._functions:
@@ -277,7 +274,7 @@ class _Reader:
             blocks.append(self._builder.function(name))
         key = (name, attrs, tuple([types.pop(output, "") for output in outputs]), hidden)
         op, shown = self._ops.get(key) or self._ops.setdefault(key, self._op(*key))
-        operands: list[Operand] = [input or _ABSENT for input in inputs]
+        operands = [input or _ABSENT for input in inputs] if "" in inputs else inputs
         text = f"{', '.join(outputs)} = {shown}({', '.join(inputs)})"
         self._builder.add(op, outputs, operands, line, text, source, blocks or ())
 

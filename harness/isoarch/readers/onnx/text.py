@@ -30,6 +30,11 @@ _ITEM = re.compile(
     rf"""(?::[ ]"([^"\\\n]*+)"(?=\n\s*+[\w}}])|:?{_GAP}([{{<\[])|:{_GAP}({_SCALAR})[ \t]*+[,;]?)"""
     r"|([}>])[ \t]*+[,;]?)"
 )
+# What nearly every node starts with, in one step.
+_NODE_START = re.compile(
+    r'((?:\s++input: "[^"\\\n]*+")*+)((?:\s++output: "[^"\\\n]*+")*+)'
+    r'(?:\s++name: "([^"\\\n]*+)")?\s++op_type: "(\w++)"(?=\n\s*+[\w}])'
+)
 _ELEMENT = re.compile(rf"{_GAP}(?:({_SCALAR}){_GAP}([,\]])|([{{<])|\])[ \t]*+;?")
 _LIST_END = re.compile(r"[ \t]*+,")
 _SPACE = re.compile(_GAP)
@@ -207,6 +212,12 @@ class _Parser:
         self.position = match.end()
         if field.is_placed:
             self.lines[id(child)] = self._source.line_at(match.start(3)), child
+        if name == "node" and (start := _NODE_START.match(self._text, self.position)):
+            child.input.extend(start[1].split('"')[1::2])
+            child.output.extend(start[2].split('"')[1::2])
+            if start[3] is not None:
+                child.name = start[3]
+            child.op_type, self.position = start[4], start.end()
         self.message(child, _CLOSER[match[3]], depth + 1)
 
     def _next(self) -> int:
