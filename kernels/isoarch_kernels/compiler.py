@@ -28,7 +28,7 @@ _STATIC = (int, str, type, np.dtype, enum.Enum, type(...), range)
 class Call:
     """A call's arguments: the arrays, and the signature, which decides what is traced."""
 
-    structure: Hashable
+    structure: tuple[bool, Hashable]  # whether there are keywords, and the tree
     signature: tuple[Hashable, ...]
     arrays: tuple[Any, ...]
 
@@ -70,7 +70,7 @@ class Call:
                 inputs.append(Value(Type(dtype.name, shape)))
                 return recorder.tensor(inputs[-1], weak)
 
-            has_keywords, structure = self.structure  # type: ignore[misc]
+            has_keywords, structure = self.structure
             given = tree.unflatten(structure, list(map(stand_in, self.signature)))
             args, kwargs = given if has_keywords else (given, {})
             results, result_structure = tree.flatten(fn(*args, **kwargs))

@@ -33,7 +33,8 @@ def _number(value: float) -> str:
 
 def _constant(array: Array) -> str:
     if array.ndim == 0:
-        return f"{{{_number(array.item())}}}"
+        # Not TorchScript's {0.1}, which a reader must take to be rounded.
+        return _number(array.item())
     if array.size <= MAX_PRINTED_ELEMENTS:
         return f"[{', '.join(map(_number, array.ravel().tolist()))}]"
     data = array.astype(array.dtype.newbyteorder("<")).tobytes()

@@ -96,6 +96,9 @@ int cuLaunchKernel(function *f, unsigned blocks, unsigned grid_y, unsigned grid_
     return f->simulate(f->entry, blocks, threads, arguments) ? ILLEGAL_ADDRESS : SUCCESS;
 }
 
+/* NVRTC asks any driver that it finds for this. */
+int cuGetExportTable(const void **table, const void *id) { *table = NULL; return NOT_FOUND; }
+
 /* The bindings find every call through this one. */
 int cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags, int *status) {
     *out = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);

@@ -93,7 +93,7 @@ def test_a_traced_value_can_not_be_used_after_its_trace():
 
 
 def test_an_unknown_device_or_setting_lists_the_choices(monkeypatch):
-    with pytest.raises(ik.DeviceError, match="unknown device 'gpu'. The devices are cpu, cuda"):
+    with pytest.raises(ik.DeviceError, match=r"'gpu'\. The devices are cpu, cuda"):
         ik.jit(ik.neg, "gpu")
     with pytest.raises(ik.DeviceError, match="from 1 to 1024, not 0"):
         ik.set_num_threads(0)

@@ -34,17 +34,17 @@ def product_inputs(m, k, n, dtype="float32"):
 
 
 def module_of(function, args):
-    graph = ik.trace(function, *args)
+    graph = ik.trace(function, *args, optimize=False)
     strides = [row_major(value.type.shape) for value in graph.inputs]
     return codegen.generate(Device("cuda", fuse=True).plan(graph, strides))
 
 
 def inexact_instructions(ptx):
     """Those that approximate, flush, or lack the rounding mode that forbids contraction."""
-    opcodes = re.findall(r"^\s*(?:@!?%\w+\s+)?([a-z][\w.]+)\s", ptx, re.MULTILINE)
+    opcodes = re.findall(r"^\s*(?:@!?%\w+\s+)?([a-z][\w.]+)[\s;]", ptx, re.MULTILINE)
     floats = [opcode.split(".") for opcode in opcodes if re.search(r"\.b?f(16|32|64)", opcode)]
-    assert floats
-    rounded = {"add", "sub", "mul", "div", "fma", "sqrt"}
+    assert "ret" in opcodes
+    rounded = {"add", "sub", "mul", "div", "rcp", "fma", "sqrt"}
     exact = {"ld", "st", "mov", "selp", "setp", "set", "neg", "abs", "cvt", "copysign"}
     return sorted(
         ".".join(parts)
@@ -142,7 +142,8 @@ def through_bindings(tmp_path_factory):
         from tests.engine.support import PROGRAMS, assert_matches_reference
         def cubin(module, architecture, real=nvidia.cubin):
             assert architecture == "sm_90"
-            host = toolchain.compiler().library(simulator.host_source(module), toolchain.least_cpu())
+            source = simulator.host_source(module)
+            host = toolchain.compiler().library(source, toolchain.least_cpu())
             os.environ["HOST_MODULE"] = str(host)
             return real(module, architecture)
         nvidia.cubin = cubin

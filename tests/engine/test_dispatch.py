@@ -68,9 +68,10 @@ def test_the_table_is_built_on_first_use_whatever_the_order_of_imports():
         for name in sys.argv[1:]:
             importlib.import_module("isoarch_kernels.ops." + name)
         import isoarch_kernels as ik
-        assert ik.dispatch.default_table.cache_info().currsize == 0
+        table = ik.dispatch.default_table
+        assert table.cache_info().currsize == 0
         second = ik.grad(ik.grad(ik.silu))
-        print(ik.trace(second, 0.5), second(0.5).tobytes(), list(ik.dispatch.default_table().entries))
+        print(ik.trace(second, 0.5), second(0.5).tobytes(), list(table().entries))
     """
     orders = itertools.permutations(["elementwise", "contraction", "layout"])
     assert len({run_python(code, *order) for order in orders}) == 1

@@ -13,6 +13,11 @@ from kernels.suite.inputs import DTYPES, arrays, operands
 
 from .support import assert_same_bits, reference
 
+
+def silu_backward(grad, x):
+    return torch.autograd.grad(F.silu(x), x, grad, create_graph=True)[0]
+
+
 TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
 TORCH_AS_IK = SimpleNamespace(
     **{name: getattr(torch, name) for name in ["sigmoid", "tanh", "chunk", "reshape", "transpose"]},
@@ -24,7 +29,7 @@ TORCH_AS_IK = SimpleNamespace(
 TORCH_OPS = {
     "fma": lambda a, b, c: torch.addcmul(c, a, b),
     "silu": F.silu,
-    "silu_backward": torch.ops.aten.silu_backward,
+    "silu_backward": lambda grad, x: silu_backward(*torch.broadcast_tensors(grad, x)),
     "to": lambda x, dtype: x.to(getattr(torch, dtype)),
     "amax": lambda x, axis, keepdims: x.amax(() if axis is None else axis, keepdims),
     "cat": lambda *parts, dim: torch.cat(parts, dim),

@@ -162,6 +162,6 @@ def test_the_tiling_for_avx512_matches_the_reference_on_any_x86(monkeypatch):
 def test_the_kernels_compile_for_avx512(dtype, monkeypatch):
     # Loading runs no vector instruction, so this needs no such processor.
     monkeypatch.setattr(cpu, "current_cpu", lambda: toolchain.X86[-1])
-    graph = ik.trace(table.at_edges, *table.edge_inputs(dtype))
+    graph = ik.trace(table.at_edges, *table.edge_inputs(dtype), optimize=False)
     run = Device("cpu", fuse=True).load(graph, [(1,), (1,)], single=False)
     assert run(()) is None

@@ -40,7 +40,7 @@ typedef i64 mask;
 
 /* gather and scatter take the ends of rows, and strided operands. */
 #define ELEMENT(T, scalar) \
-    INLINE T splat_##T(scalar x) { T v; _Pragma("GCC unroll 16") EACH(i) v[i] = x; return v; } \
+    INLINE T splat_##T(scalar x) { return x - (T){0}; } \
     INLINE T load_##T(const scalar *p) { T v; memcpy(&v, p, sizeof v); return v; } \
     INLINE void store_##T(scalar *p, T v) { memcpy(p, &v, sizeof v); } \
     OUTLINE T gather_##T(const scalar *p, word step, word count) { \

@@ -14,15 +14,9 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS (VECTOR_BYTES == 64 ? 4 : 2)
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
-#ifndef DEPTH
-#define DEPTH (2048 / WIDE)
-#endif
-#ifndef BLOCK_BYTES
-#define BLOCK_BYTES (VECTOR_BYTES == 64 ? 512 << 10 : 256 << 10)
-#endif
-#ifndef PACKED_ROWS
+#define DEPTH 256
+#define BLOCK_BYTES (512 << 10)
 #define PACKED_ROWS (8 * TILE_ROWS)
-#endif
 
 typedef struct { const real *at; word row, column; } matrix;
 typedef struct { word cost, m, n, k, a_row, a_column, b_row, b_column, rank, rest[]; } settings;
@@ -69,7 +63,7 @@ INLINE void tile(const int rows, pass p, matrix a, const real *b, real *c, word 
 TILE_OF(1) TILE_OF(2) TILE_OF(3) TILE_OF(4) TILE_OF(5) TILE_OF(6)
 static __typeof__(tile_1) *const tiles[] = {0, tile_1, tile_2, tile_3, tile_4, tile_5, tile_6};
 
-/* A few rows of a, times a packed block of b. `next` is the rows to come, or NULL. */
+/* A few rows of a, times a packed block of b. */
 static void sweep(pass p, word rows, word columns, matrix a, const real *b, real *c, word c_row) {
     word j = 0;
     for (; j + TILE_COLUMNS <= columns; j += TILE_COLUMNS)
@@ -82,7 +76,7 @@ static void sweep(pass p, word rows, word columns, matrix a, const real *b, real
     for (word i = 0; i < rows; i++) memcpy(c + i * c_row + j, edge[i], bytes);
 }
 
-#if VECTOR_BYTES == 32 && defined(__AVX2__) || VECTOR_BYTES == 64
+#ifdef __AVX2__
 #define SQUARE (32 / WIDE)
 typedef real line __attribute__((vector_size(32)));
 #define PAIR(name, x, y) \

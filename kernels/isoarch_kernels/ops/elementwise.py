@@ -99,7 +99,7 @@ def _silu_backward_body(grad: Lane, x: Lane) -> Lane:
 
 
 def _silu_backward_composite(grad: Tensor, x: Tensor) -> Tensor:
-    s = sigmoid(x)
+    s: Tensor = sigmoid(x)
     return grad * s * (1 + x * (1 - s))
 
 
@@ -118,7 +118,7 @@ OPS = (
     _op("abs", UNARY, abs, vjp=lambda g, out, x: (where(x > 0, g, where(x < 0, -g, 0)),)),
     _op("fma", TERNARY, fma, vjp=lambda g, out, a, b, c: (g * b, g * a, g), namespace="isoarch"),
     _op("maximum", BINARY, mathlib.maximum, vjp=lambda g, out, a, b: _extremum_vjp(g, a, b)),
-    _op("minimum", BINARY, mathlib.minimum, vjp=lambda g, out, a, b: _extremum_vjp(g, b, a)[::-1]),
+    _op("minimum", BINARY, mathlib.minimum, vjp=lambda g, out, a, b: _extremum_vjp(g, b, a)),
     _op("sqrt", POSITIVE, lambda x: x.apply("sqrt"), vjp=lambda g, out, x: (g / (out + out),)),
     _op("exp", UNARY, mathlib.exp, vjp=lambda g, out, x: (g * out,)),
     _op("log", POSITIVE, mathlib.log, vjp=lambda g, out, x: (g / x,)),

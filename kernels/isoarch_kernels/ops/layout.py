@@ -62,7 +62,7 @@ def _check_cat(*types: Type, dim: int) -> Checked:
 def _cat_vjp(grad: Tensor, out: Tensor, *parts: Tensor, dim: int) -> Sequence[Tensor]:
     sizes = [part.shape[dim] for part in parts]
     if len(set(sizes)) == 1:
-        return grad.chunk(len(parts), dim)
+        return list(grad.chunk(len(parts), dim))
     starts = itertools.accumulate(sizes, initial=0)
     return [grad.narrow(dim, start, size) for start, size in zip(starts, sizes, strict=False)]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from isoarch_kernels import dispatch
 from isoarch_kernels.graph import (
@@ -70,12 +71,16 @@ def fuse(graph: Graph) -> Graph:
     leader = partition(graph.nodes, _joins, once=_cuts)
     _sink(graph, leader)
     scalars = {node.outputs[0]: node for node in graph.nodes if node.is_scalar_constant}
+    defined = [*graph.inputs, *(value for node in graph.nodes for value in node.outputs)]
+    position = {value: i for i, value in enumerate(defined)}
 
     def fused(part: Sequence[Node]) -> Node:
         if len(part) == 1:
             return part[0]
         constants = [scalars[value] for value in free_values(part) if value in scalars]
-        return group(FUSION_GROUP, [*constants, *part])
+        node = group(FUSION_GROUP, [*constants, *part])
+        # Not in the order of use, or regrouping a product would change the group's signature.
+        return replace(node, inputs=tuple(sorted(node.inputs, key=position.__getitem__)))
 
     nodes = [fused(part) for part in schedule(graph.nodes, _bound_sizes(leader))]
     return graph.with_nodes(prune(trim_groups(nodes, graph.outputs), graph.outputs))

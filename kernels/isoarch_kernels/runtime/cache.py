@@ -71,5 +71,10 @@ def _spare_folder(cause: str) -> Path:
         stacklevel=1,
     )
     spare, owner = tempfile.mkdtemp(prefix="isoarch-kernels-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(spare, ignore_errors=True))
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(spare, ignore_errors=True)
+
     return Path(spare)

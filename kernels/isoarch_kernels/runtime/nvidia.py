@@ -29,7 +29,7 @@ def _nvrtc(name: str, *args: Any) -> list[Any]:
         raise DeviceError(f"cuda is unavailable: can't load NVRTC: {error}. {_INSTALL}") from None
     if int(status):
         raise CompileError(f"{name} failed with {status.name}")
-    return results
+    return list(results)
 
 
 def _output(program: Any, kind: str) -> bytes:

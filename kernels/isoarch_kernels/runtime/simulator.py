@@ -63,5 +63,6 @@ class SimulatedDriver:
 
     def synchronize(self) -> None:
         for block in self._memory.values():
-            if block[: len(_GUARD)] != _GUARD or block[-len(_GUARD) :] != _GUARD:
+            data = memoryview(block).cast("B")
+            if bytes(data[: len(_GUARD)]) != _GUARD or bytes(data[-len(_GUARD) :]) != _GUARD:
                 raise DeviceError("cuda-simulated: a kernel wrote outside its buffer")
