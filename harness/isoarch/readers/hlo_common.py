@@ -68,7 +68,7 @@ SIDE_EFFECT = Meaning(Effect.IO | Effect.RANDOM)
 UNUSED = "unused function"
 """The name of the node that keeps a function which nothing calls."""
 
-CALLBACK = re.compile(r"xla_(?:ffi_)?(?:partitioned_)?python_\w*callback")
+CALLBACK = re.compile(r"xla_ffi_(?:partitioned_)?python_\w*callback")
 _CALLBACK_WARNING = "calls back into Python. The dump doesn't show what the function does."
 
 
@@ -91,13 +91,8 @@ def constant(value: str) -> Meaning:
 
 
 def keep_unused(body: Block, functions: Iterable[Block]) -> None:
-    """Give each function that nothing calls a node in the body, so that it is compared too."""
-    defined = list(functions)
-    called = {callee for function in (body, *defined) for callee in function.callees()}
-    for function in defined:
-        if function is not body and function not in called:
-            node = Node(Op(UNUSED), [], [], (function,), (), function.line, function.text, None)
-            body.nodes.append(node)
+    """Give functions that nothing calls a node each in the body, so that they are compared too."""
+    body.nodes += [Node(Op(UNUSED), [], [], (f,), (), f.line, f.text, None) for f in functions]
 
 
 def warn_of_callback(source: Source, line: int) -> None:
@@ -194,12 +189,12 @@ def read_each(
     The rest is prose, unless `stray` finds an operation in it: then a graph has lost its header
     or has ended early, and to pass over the rest could hide a difference.
     """
-    graphs = []
+    graphs: list[Graph] = []
     text, position = source.text, 0
     while True:
         match = start.search(text, position)
         if found := stray.search(text, position, match.start() if match else len(text)):
-            cause = "an operation outside any graph. Is a header above it missing or damaged?"
+            cause = "an operation outside any graph. Is a header missing or damaged?"
             raise source.error(cause, source.line_at(found.end()))
         if match is None:
             return graphs

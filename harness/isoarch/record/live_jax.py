@@ -5,6 +5,7 @@ A jaxpr is printed by JAX itself, from a copy in which all that its text would h
 
 from __future__ import annotations
 
+import re
 import sys
 from typing import Any
 
@@ -21,7 +22,10 @@ def capture(obj: object) -> str | None:
     if isinstance(obj, stages.Traced):
         obj = obj.jaxpr
     if isinstance(obj, core.ClosedJaxpr | core.Jaxpr):
-        return _print(_Revealer(core).jaxpr(obj))
+        text = _print(_Revealer(core).jaxpr(obj))
+        shared = re.findall(r"^let (.*?) = ", text, re.M)
+        # JAX calls a second shared `f` "f1", even if a function has that name already.
+        return text if len(set(shared)) == len(shared) else _print(_Revealer(core, "_").jaxpr(obj))
     if isinstance(obj, stages.Lowered):
         return _stablehlo(obj.compiler_ir("stablehlo"), _hoisted(obj, "_lowering"))
     if isinstance(obj, stages.Compiled):
@@ -31,8 +35,10 @@ def capture(obj: object) -> str | None:
 
 
 def _compiler_ir(obj: Any) -> str | None:
-    """What `compiler_ir` and `hlo_modules` return."""
+    """What `compiler_ir`, `hlo_modules` and `jax.export` return."""
     kind = type(obj)
+    if (kind.__name__, kind.__module__.partition(".")[0]) == ("Exported", "jax"):
+        return str(obj.mlir_module())
     if not kind.__module__.startswith("jaxlib."):
         return None
     if kind.__name__ == "Module":
@@ -99,8 +105,9 @@ class _Word:
 class _Revealer:
     """Copies jaxprs so that their text hides nothing. The copies are fit only for printing."""
 
-    def __init__(self, core: Any) -> None:
+    def __init__(self, core: Any, suffix: str = "") -> None:
         self._core = core
+        self._suffix = suffix
         self._copies: dict[int, Any] = {}
 
     def jaxpr(self, jaxpr: Any) -> Any:
@@ -137,6 +144,7 @@ class _Revealer:
         invars = [self._atom(atom) for atom in eqn.invars]
         outvars, primitive = eqn.outvars, eqn.primitive
         if primitive.name in ("jit", "pjit"):
+            params["name"] += self._suffix
             # Else its body would borrow the name "_" for every result that is dropped.
             outvars = [var if id(var) in used else _Word("_", var) for var in outvars]
         if _has_lossy_notation(eqn):
@@ -146,16 +154,8 @@ class _Revealer:
         return copy
 
     def _atom(self, atom: Any) -> Any:
-        if not isinstance(atom, self._core.Literal):
+        if not isinstance(atom, self._core.Literal) or _prints_exactly(atom.val):
             return atom
-        numpy = sys.modules["numpy"]
-        if not numpy.shape(atom.val):
-            value = numpy.asarray(atom.val)
-            if (
-                value == value
-                or value.tobytes() == numpy.array("nan", "f8").astype(value.dtype).tobytes()
-            ):
-                return atom
         token = _token(atom.val)
         return _Word(f"{token}:{atom.aval.str_short(short_dtypes=True)}", atom) if token else atom
 
@@ -175,6 +175,15 @@ class _Revealer:
         return value
 
 
+def _prints_exactly(literal: Any) -> bool:
+    """It does unless it is an array, or a NaN other than the usual one."""
+    numpy = sys.modules["numpy"]
+    if numpy.shape(literal):
+        return False
+    value = numpy.asarray(literal)
+    return bool(value == value or value.tobytes() == numpy.array(numpy.nan, value.dtype).tobytes())
+
+
 def _context(eqn: Any) -> dict[str, object]:
     """The settings that an equation was traced under, where they aren't the usual ones."""
     context = getattr(eqn, "ctx", None)
@@ -191,7 +200,7 @@ def _has_lossy_notation(eqn: Any) -> bool:
     """JAX's short notation for refs leaves out strides, and some operands of Pallas's own."""
     name = eqn.primitive.name
     if name not in ("get", "swap", "addupdate"):
-        return name.startswith(("masked_", "semaphore_", "dma_", "jaxpr_call"))
+        return bool(name.startswith(("masked_", "semaphore_", "dma_", "jaxpr_call")))
     if "tree" not in eqn.params:
         return False
     transforms = eqn.params["tree"].unflatten(eqn.invars[1 if name == "get" else 2 :])

@@ -7,7 +7,6 @@ import re
 from isoarch.ir import Dialect, Graph
 from isoarch.readers.hlo import syntax
 from isoarch.readers.hlo.meaning import meaning
-from isoarch.readers.hlo.parser import Parser
 from isoarch.readers.hlo_common import first_graph, read_each, without_comments
 from isoarch.readers.source import Format, Source
 
@@ -21,6 +20,8 @@ def _find(text: str) -> int | None:
 
 
 def _read(source: Source) -> list[Graph]:
+    from isoarch.readers.hlo.parser import Parser
+
     source = without_comments(source, _COMMENT)
     return read_each(
         source, syntax.START, syntax.STRAY, lambda position: Parser(source, position).module()

@@ -7,7 +7,9 @@ XLA: it may stand anywhere, and may have attributes and control dependencies.
 
 from __future__ import annotations
 
+import json
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -61,6 +63,7 @@ class Parser:
         self._tables: dict[str, dict[str, str]] = {}
         self._forms: dict[tuple[str, ...], _Form] = {}
         self._sources: dict[str, str | None] = {}
+        self._called: set[Block] = set()
         self._end = position
 
     def module(self) -> tuple[Graph, int]:
@@ -83,11 +86,10 @@ class Parser:
         body = entry or computations[-1]
         body.attrs += _settings(settings, body)
         graph = self._builder.finish(body, self._names)
-        if any(body in computation.callees() for computation in computations):
+        if body in self._called:
             raise self._source.error(f"the entry computation {body.name} is called", body.line)
-        xla.keep_unused(body, computations)
-        # The next search starts before the indentation of the line.
-        return graph, max(scan.text.rfind("\n", 0, scan.position) + 1, self._end)
+        xla.keep_unused(body, (c for c in computations if c is not body and c not in self._called))
+        return graph, self._end
 
     def _read_tables(self) -> None:
         while table := self._scan.match(syntax.TABLE):
@@ -109,6 +111,7 @@ class Parser:
         block = self._builder.open_function(named[1] if named else "", line=line, text=text)
         self._body()
         block.attrs = tuple(sorted(self._attributes().pairs.items()))
+        self._end = scan.position
         if signature:
             block.attrs += _unless_implied(block, *signature)
         return block
@@ -121,7 +124,6 @@ class Parser:
         last = None
         while last is None or not scan.take("}"):
             last = self._quick(roots) or self._instruction(roots)
-        self._end = scan.position
         if len(roots) > 1:
             raise self._source.error("the computation has a second ROOT", roots[1].line)
         root = roots[0] if roots else last
@@ -252,7 +254,7 @@ class Parser:
                 found.pairs[key] = " ".join("_" * len(callees))
             else:
                 text = self._value()
-                found.pairs[key] = text if key == "metadata" else tighten(text)
+                found.pairs[key] = text if key == "metadata" else _spelled(text)
             end = scan.position
         scan.position = end
         return found
@@ -296,7 +298,9 @@ class Parser:
         line = self._scan.line()
         if not self._scan.peek("{"):
             name = self._scan.require(syntax.NAME, "the name of a computation")[1]
-            return self._builder.function(name, line=line)
+            callee = self._builder.function(name, line=line)
+            self._called.add(callee)
+            return callee
         found.inline = True
         block = self._builder.open(closed=True, line=line)
         self._body()
@@ -316,6 +320,14 @@ class Parser:
 
     def _row(self, table: str, key: str | None) -> str:
         return self._tables.get(table, {}).get(key or "", "")
+
+
+def _spelled(text: str) -> str:
+    """An attribute's value. XLA prints the keys of one JSON object in more than one order."""
+    if text.startswith('{"'):
+        with suppress(ValueError):
+            return json.dumps(json.loads(text), sort_keys=True, separators=(",", ":"))
+    return tighten(text)
 
 
 def _fields(text: str) -> dict[str, str]:

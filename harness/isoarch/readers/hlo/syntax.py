@@ -14,7 +14,8 @@ _ARRAY = rf"[a-z]\w*+\s?\[[\d\s,<=?]*+\](?:[ ]?(?=\{{[\d\s,]*+[:}}]){_CURLY})?+"
 _GAP = r"(?:\s++|//.*+|/\*[^*]*+\*/)*+"
 _INSTRUCTION = rf"(?:ROOT\s++)?%?{_NAME}\s*+=\s*+(?:[a-z]\w*+\[|\(|[a-z-]++\()"
 _SIGNATURE = (
-    rf"\({_GAP}(?:\){_GAP}->|%?{_NAME}:\s*+(?:[a-z]\w*+\[[\d\s,<=?]*+\]|\()[^\n]*?(?:->|\n))"
+    rf"\({_GAP}(?:\){_GAP}->\s*+(?:[a-z]\w*+\[|\()|"
+    rf"%?{_NAME}:\s*+(?:[a-z]\w*+\[[\d\s,<=?]*+\]|\()[^\n]*?(?:->|\n))"
 )
 _COMPUTATION = (
     rf"ENTRY\s++(?:%?{_NAME}\s*+)?[({{]"
@@ -22,7 +23,8 @@ _COMPUTATION = (
 )
 
 START = re.compile(
-    rf"HloModule(?=[ \t]++%?(?:[\w.<>-]++)?:?[ \t]*+(?:,|//|\n|ENTRY))|^[ \t]*+(?:{_COMPUTATION})",
+    rf"HloModule(?=[ \t]++%?(?:[\w.<>-]++)?:?[ \t]*+(?:,|//|\n|ENTRY))"
+    rf"|^[ \t]*+(?:HloModule\b(?=[^\n=]*+=)|{_COMPUTATION})",
     re.M,
 )
 STRAY = re.compile(rf"^[ \t]*+(?:ROOT )?%?{_NAME} = (?:{_ARRAY}|\([^\n=]*\)) [a-z-]++\(", re.M)
@@ -43,8 +45,9 @@ BRACKET = re.compile(r"[({\[]|[ ](?=\{)")
 NAMES = re.compile(rf"\s*+(?:%?{_NAME}\s*+(?:,\s*+%?{_NAME}\s*+)*+)?")
 FIELD = re.compile(rf"(\w++)=({STRING}|\d++)")
 
+_FLAT = r"(?:[^\n(){}]++|\{[^{}\n]*+\})*+"
 QUICK = re.compile(
-    rf"\s*+((ROOT )?%?({_NAME}) = ([^\n=(]*+(?:\([^\n=()]*+\) [a-z-]++)?)\(([^()\n]*+)\)"
+    rf"\s*+((ROOT )?%?({_NAME}) = ((?:\({_FLAT}\))?+{_FLAT})\(({_FLAT})\)"
     rf"((?:[^,\"\n]++|{STRING}|,(?! metadata=))*+))"
     rf"(?:, metadata=(\{{(?:[^\"{{}}\n]++|{STRING})*+\}}))?(.*+)(?=\n\s*+[^\s,])"
 )

@@ -6,19 +6,25 @@ import re
 
 from isoarch.ir import Dialect, Graph
 from isoarch.readers.hlo_common import first_graph, read_each
-from isoarch.readers.jaxpr import syntax
 from isoarch.readers.jaxpr.meaning import is_ref, meaning
-from isoarch.readers.jaxpr.parser import Parser
 from isoarch.readers.source import Format, Source
 
 _STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
 
 
 def _find(text: str) -> int | None:
-    return first_graph(syntax.START, text) if "lambda" in text else None
+    if "lambda" not in text:
+        return None
+    # Detection imports every reader, so each compiles its patterns only when it needs them.
+    from isoarch.readers.jaxpr import syntax
+
+    return first_graph(syntax.START, text)
 
 
 def _read(source: Source) -> list[Graph]:
+    from isoarch.readers.jaxpr import syntax
+    from isoarch.readers.jaxpr.parser import Parser
+
     shared = frozenset(syntax.LET.findall(source.text))
     annotated = "#" in source.text
 

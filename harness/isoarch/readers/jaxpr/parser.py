@@ -59,7 +59,9 @@ class Parser:
         self._scope = position
         self._names: list[str] = []
         self._forms: dict[str, _Form] = {}
+        self._called: set[Block] = set()
         self._dropped: list[Value] = []
+        self._depth = 0
         self._last_annotated = (0, 0)
         before = source.text[source.text.rfind("\n", 0, position) + 1 : position]
         self._margin = len(before) - len(before.lstrip())
@@ -78,7 +80,7 @@ class Parser:
             functions.append(self._jaxpr(let[1], let.start()))
             scan.expect("in")
         body = self._jaxpr()
-        keep_unused(body, functions)
+        keep_unused(body, (function for function in functions if function not in self._called))
         self._scope, self._forms = outer
         return body
 
@@ -89,7 +91,9 @@ class Parser:
         if name not in self._shared:
             return None
         line = self._scan.source.line_at(self._scan.position)
-        return self._builder.function(name, line=line, scope=self._scope)
+        callee = self._builder.function(name, line=line, scope=self._scope)
+        self._called.add(callee)
+        return callee
 
     def _jaxpr(self, name: str = "", start: int | None = None) -> Block:
         scan, builder = self._scan, self._builder
@@ -101,15 +105,15 @@ class Parser:
         else:
             block = builder.open(closed=True, line=line)
         outer, self._dropped = self._dropped, []
+        self._depth += 1
         self._inputs(block)
         block.text = " ".join(scan.text[start : scan.position].split())
         while not (end := scan.match(syntax.END)):
             if not self._quick():
                 self._equation()
         words = syntax.ATOM.findall(end[1] or end[2] or end[3] or "")
-        # The caller drops the outputs called "_", and the text doesn't say which is which.
-        outputs = [literal(word) if word == _DROPPED else self._operand(word) for word in words]
-        block.hidden |= any(word.startswith(_UNKNOWN) for word in words)
+        outputs = self._outputs(block, words)
+        self._depth -= 1
         self._dropped = outer
         line = scan.source.line_at(end.start())
         return builder.close(outputs, line=line, text=" ".join(end[0][:-1].split()))
@@ -131,11 +135,22 @@ class Parser:
             block.attrs = (("constants", " ".join(map(str, dict.fromkeys(counts)))),)
             block.hidden = True
 
+    def _outputs(self, block: Block, words: list[str]) -> list[Operand]:
+        block.hidden |= any(word.startswith(_UNKNOWN) for word in words)
+        if _DROPPED not in words or len(self._dropped) < 2:
+            return [self._operand(word) for word in words]
+        # The text doesn't say which "_" is which. That matters only if the caller has borrowed
+        # the name too, and could use a lone "_" without a doubt.
+        block.hidden |= self._depth > 2 and words.count(_DROPPED) == 1
+        return [literal(word) if word == _DROPPED else self._operand(word) for word in words]
+
     def _quick(self) -> bool:
         """Read the following equations of forms that were seen before. False if there are none."""
         scan, text = self._scan, self._scan.text
         add, forms, match_at = self._builder.add, self._forms, syntax.QUICK.match
         position = first = self._line_start()
+        if not text[position : scan.position].isspace():
+            return False
         line = scan.source.line_at(position)
         while match := match_at(text, position):
             _, result, key, variables, atoms, comment = match.groups()
@@ -148,15 +163,12 @@ class Parser:
             shown = f"{result}{key}{variables or atoms or ''}"
             lines = key.count("\n")
             shown = _one_line(shown) if lines or atoms else shown
-            add(
-                form.op,
-                (result,),
-                operands,
-                line,
-                shown,
-                comment and _source(comment),
-                form.callees,
-            )
+            source = comment and _source(comment)
+            if result == _DROPPED:
+                node = add(form.op, ("",), operands, line, shown, source, form.callees)
+                self._dropped += node.results
+            else:
+                add(form.op, (result,), operands, line, shown, source, form.callees)
             if form.name is not None:
                 self._names.append(form.name)
             position = match.end()
@@ -208,7 +220,7 @@ class Parser:
 
     def _operand_words(self, column: int) -> list[str]:
         scan, text = self._scan, self._scan.text
-        words = []
+        words: list[str] = []
         while True:
             while match := syntax.OPERAND.match(text, scan.position):
                 if match[1] == "in" and syntax.END.match(text, match.start(1)):

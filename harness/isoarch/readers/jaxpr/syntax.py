@@ -58,9 +58,9 @@ SOURCE = re.compile(r"# (\S.*?:\d++)(?::\d++)?(?: \(|$)", re.M)
 COMMENTS = re.compile(r"#.*+(?:\n[ \t]*+#.*+)*+")
 
 QUICK = re.compile(
-    rf"( ++)([a-z]++)((?::{_TYPE})?+ = {_PRIMITIVE}"
+    rf"([ \t]++)({_NAME})((?::{_TYPE})?+ = {_PRIMITIVE}"
     r"(?:\[\n(?: ++\w++=[^\n{]*+\n)++ ++\]|\[(?:[^\]\n]++|\](?! ))*+\])?+)"
-    r"(?:((?: (?!inf|nan)[a-z]++)*+) *+(?=[#\n])|( [^\n#;]*+))(#.*+)?\n(?=\1[^\s#])"
+    r"(?:((?: (?!inf|nan)[a-z]\w*+)*+) *+(?=[#\n])|( [^\n#;]*+))(#.*+)?\n(?=\1[^\s#])"
 )
 """A whole equation with one result, if the next is as far indented: the indentation, the result,
 all from its type to its parameters, the operands if they are all variables, or else, a comment."""

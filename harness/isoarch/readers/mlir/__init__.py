@@ -8,8 +8,6 @@ from isoarch.ir import Dialect, Graph
 from isoarch.readers.hlo_common import first_graph, read_each, without_comments
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.meaning import meaning
-from isoarch.readers.mlir.parser import Parser
-from isoarch.readers.mlir.tokens import Aliases
 from isoarch.readers.source import Format, Source
 
 _COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(//.*+)')
@@ -20,6 +18,9 @@ def _find(text: str) -> int | None:
 
 
 def _read(source: Source) -> list[Graph]:
+    from isoarch.readers.mlir.parser import Parser
+    from isoarch.readers.mlir.tokens import Aliases
+
     source = without_comments(source, _COMMENT)
     aliases = Aliases()
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 from isoarch.ir import Block, Graph, Node, Op, Value
 from isoarch.readers import hlo_common as xla
 from isoarch.readers.builder import Builder
-from isoarch.readers.mlir import forms, symbols, syntax
-from isoarch.readers.mlir.forms import Argument, Operation
+from isoarch.readers.mlir import clauses, forms, symbols, syntax
+from isoarch.readers.mlir.clauses import Argument, Operation
 from isoarch.readers.mlir.tokens import Aliases, Dictionary, Tokens
 from isoarch.readers.source import Source
 
@@ -33,7 +33,10 @@ _DEFAULTS = {
         "output_operand_aliases": "[]",
     },
     "func.func": {"sym_visibility": '"public"'},
+    "infeed": {"infeed_config": '""'},
+    "outfeed": {"outfeed_config": '""'},
 }
+_ANY_ACCURACY = "#stablehlo.result_accuracy<mode=#stablehlo.result_accuracy_mode<DEFAULT>>"
 _MAX_TEXT = 2000
 
 
@@ -168,10 +171,10 @@ class Parser:
         self._check_types(block.outputs, end.operand_types, end.line)
         usual = f"{owner.dialect}.return"
         if end.name != usual or end.attrs:
-            block.attrs = (("return", end.name + forms.braced(end.attrs)),)
+            block.attrs = (("return", end.name + clauses.braced(end.attrs)),)
 
     def _label_arguments(self) -> list[Argument]:
-        arguments = forms.arguments(self.tokens) if self.tokens.peek("(") else []
+        arguments = clauses.arguments(self.tokens) if self.tokens.peek("(") else []
         self.tokens.expect(":")
         return arguments
 
@@ -243,7 +246,7 @@ class Parser:
                 advice = "Print it in the generic form (--mlir-print-op-generic)."
                 raise self._source.error(f"the syntax of {name} is unknown. {advice}", line)
             form(self, op)
-        end = tokens.position
+        end = tokens.back()
         location = tokens.location()
         text = self._text(start, end, first_line=bool(op.blocks))
         if len(op.operands) != len(op.operand_types):
@@ -265,7 +268,7 @@ class Parser:
         op.operands = tokens.enclosed(tokens.value)
         if tokens.peek("["):
             op.attrs["^successors"] = " ".join(tokens.enclosed(self._label, "[]"))
-        forms.properties(tokens, op)
+        clauses.properties(tokens, op)
         if tokens.take("("):
             self.region(op)
             while tokens.take(","):
@@ -301,7 +304,7 @@ class Parser:
 
     def _content(self, op: Operation, text: str) -> Dictionary:
         """The attributes, without those that say nothing new."""
-        defaults = _DEFAULTS.get(forms.short_name(op.name), {})
+        defaults = _DEFAULTS.get(clauses.short_name(op.name), {"result_accuracy": _ANY_ACCURACY})
         attrs = {key: value for key, value in op.attrs.items() if defaults.get(key) != value}
         if op.name.endswith("constant") and "value" in attrs and op.result_types:
             attrs["value"] = attrs["value"].removesuffix(f":{op.result_types[0]}")
@@ -314,16 +317,18 @@ class Parser:
         for key in ("arg_attrs", "res_attrs"):
             for index, braced in enumerate(self.tokens.items(attrs.pop(key, "[]"))):
                 if entries := self.tokens.entries(braced):
-                    attrs[f"{key} {index}"] = forms.braced(entries)
+                    attrs[f"{key} {index}"] = clauses.braced(entries)
         if len(op.blocks) != 1:
             return attrs
         body = op.blocks[0]
         if body.attrs and not (body.nodes or body.inputs or body.outputs):
             op.blocks.clear()
             return attrs
-        own = {key: attrs.pop(key) for key in ("sym_name", "sym_visibility") if key in attrs}
+        own: Dictionary = {
+            key: attrs.pop(key) for key in ("sym_name", "sym_visibility") if key in attrs
+        }
         types = [[value.type for value in side] for side in (body.inputs, body.outputs)]
-        if attrs.get("function_type") == forms.function_type(*types):
+        if attrs.get("function_type") == clauses.function_type(*types):
             del attrs["function_type"]
         body.name, body.text = own.get("sym_name", "").strip('"'), text
         body.attrs += tuple(sorted(attrs.items()))

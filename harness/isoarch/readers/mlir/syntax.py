@@ -25,7 +25,9 @@ _START = (
 
 START = re.compile(_START, re.M)
 START_OR_ALIAS = re.compile(rf"{_START}|^[ \t]*+{_ALIAS}(?=\S)", re.M)
-STRAY = re.compile(rf"^[ \t]*+(?:%{_SUFFIX}(?::\d++)? = \"?\w++[.\w]|(?:\w++\.)?return %)", re.M)
+STRAY = re.compile(
+    rf"^[ \t]*+(?:%{_SUFFIX}(?::\d++)? = \"?\w++[.\w]|(?:\w++\.)?return %|module @.*\{{)", re.M
+)
 MODULE = re.compile(_MODULE)
 OPERATION = re.compile(_OPERATION)
 ALIAS = re.compile(_ALIAS)

@@ -20,7 +20,7 @@ _PLACE = re.compile(rf"({STRING})(?:\s*+:\s*+(\d++))?|(#[\w$.]++)")
 _DENSE = re.compile(r"dense\s*+<(.*?)>\s*+:\s*+((?:tensor|vector|!).*+)", re.S)
 _FLOAT_TYPE = re.compile(r"[<x](b?f\d\w*+)>")
 _SCALAR = re.compile(r"[^\[\],]++")
-_INTEGER = re.compile(r"(-?\d++):i64")
+_NUMBER = re.compile(r"(-?\d[\w.+-]*+):(\w++)")
 _OF_ALIAS = re.compile(rf"(?:{STRING}|->|[^\n\"(\[{{<])*+")
 _MAX_ALIAS = 2000
 
@@ -61,6 +61,12 @@ class Tokens(Scanner):
         items = [] if self.peek(brackets[1]) else self.separated(item)
         self.expect(brackets[1])
         return items
+
+    def back(self) -> int:
+        """Move back over the white space that a look ahead has passed."""
+        while self.text[self.position - 1].isspace():
+            self.position -= 1
+        return self.position
 
     def value(self) -> str:
         return self.require(syntax.VALUE, "a value")[1]
@@ -137,8 +143,10 @@ class Tokens(Scanner):
             type = self.spelled(dense[2])
             return f"dense<{_elements(dense[1], type)}>:{type}"
         text = self.spelled(text)
-        integer = _INTEGER.fullmatch(text)
-        return integer[1] if integer else text
+        if number := _NUMBER.fullmatch(text):
+            digits, type = number.groups()
+            return digits if type == "i64" else f"{xla.spell(digits, type)}:{type}"
+        return text
 
     def spelled(self, text: str) -> str:
         """Text without aliases and needless white space."""
@@ -180,7 +188,7 @@ class Tokens(Scanner):
 
     def problem(self, cause: str) -> Exception:
         """An error to raise, on the line of what was just read."""
-        return self.source.error(cause, self.source.line_at(self.position))
+        return self.source.error(cause, self.source.line_at(self.back()))
 
 
 def symbol_name(reference: str) -> str:
