@@ -428,6 +428,8 @@ def test_regrouped_product_is_shown_as_two_expressions():
         (CODE, "x.size(0)", "x.size(0).foo(1)", 4, "the end of the statement"),
         (CODE, "x.size(0)", "torch.neg(x.size(0))", 4, "one operation a line"),
         (CODE, "x.size(0)", "x.size(0 1)", 4, "expected"),
+        (CODE, "x.size(0)", "x.size('0)", 4, "never closed"),
+        (PROGRAM, 'sin: "f32[s0, 2]"', 'sin: f32[s0, 2]"', 14, "expected a type"),
         (CODE, "size = x.size(0)", "x.backward()", 4, "one operation a line"),
         (CODE, "x.size(0)", "x.f(" + "[" * 500 + "]" * 500 + ")", 4, "nested more than"),
         (CODE, "    return {'out': (getattr_1, None)}\n", "", 10, "cut short"),

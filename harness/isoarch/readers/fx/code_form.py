@@ -298,7 +298,7 @@ class _Body:
         leaves = [value for value in tree.operands if value.literal not in ("{}", "[]")]
         if leaves != inputs:
             places = ", ".join(value.literal or str(value.index) for value in tree.operands)
-            function.set(f"flattens {len(function.block.attrs)}", f"{tree.shape} of {places}")
+            function.set("flattens", f"{tree.shape} of {places}")
         if any(value.type for value in inputs):
             function.set("parameter types", "; ".join(value.type for value in inputs))
         self._replace_inputs(names)

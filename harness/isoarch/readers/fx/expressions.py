@@ -21,17 +21,19 @@ from isoarch.readers.fx.function import (
     number,
 )
 from isoarch.readers.limits import MAX_NESTING
-from isoarch.readers.scan import STRING, excerpt
+from isoarch.readers.scan import STRING, Scanner, excerpt
 
 QUOTED = rf"(?:{STRING}|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+')"
 NAME = re.compile(r"[^\W\d]\w*+")
 DOTTED = re.compile(r"[^\W\d]\w*+(?:\.\w++)*+")
 SIGNED = re.compile(NUMBER)
 
+# A search takes a string that is never closed as far as it goes, or it would start again inside.
+_ANY_STRING = r"""(?:"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?)"""
 _SPACE = re.compile(r"\s*+(?:#[^\n]*+\s*+)*+")
 _KEY = re.compile(r"([^\W\d]\w*+)\s*+=(?!=)")
-_ANGLE = re.compile(rf"{QUOTED}|->|[<>]")
-_TYPE_TOKEN = re.compile(rf"{QUOTED}|[<>!=]=|[()\[\]{{}},;=:#\n]")
+_ANGLE = re.compile(rf"{_ANY_STRING}|->|[<>]")
+_TYPE_TOKEN = re.compile(rf"{_ANY_STRING}|[<>!=]=|[()\[\]{{}},;=:#\n]")
 _TYPE = re.compile(rf"(?:[^\"']++|{QUOTED})++")
 _DEVICE = re.compile(r"(?:torch\.)?device\((?:type=)?'([\w:]++)'(?:, (?:index=)?(\d++))?\)")
 _START = re.compile(
@@ -43,13 +45,13 @@ _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _ABRIDGED = frozenset({"torch.Tensor", "tensor", "FakeTensor", "array", "hidden"})
 
 
-class Cursor:
+class Cursor(Scanner):
     """Reads one statement. `sigil` is what stands before a name in `function.values`."""
 
     def __init__(self, function: Function, text: str, sigil: str = "") -> None:
+        super().__init__(function.reading.source)
         self.function = function
         self.text = text
-        self.position = 0
         self._sigil = sigil
         self._depth = 0
 
@@ -59,33 +61,8 @@ class Cursor:
             position = self.position = match.end()
         return position
 
-    def at_end(self) -> bool:
-        return self.skip() == len(self.text)
-
-    def peek(self, token: str) -> bool:
-        return self.text.startswith(token, self.skip())
-
-    def take(self, token: str) -> bool:
-        found = self.text.startswith(token, self.skip())
-        if found:
-            self.position += len(token)
-        return found
-
-    def match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
-        match = pattern.match(self.text, self.skip())
-        if match:
-            self.position = match.end()
-        return match
-
-    def expect(self, token: str) -> None:
-        if not self.take(token):
-            raise self.expected(f'"{token}"')
-
     def name(self) -> str:
-        match = self.match(NAME)
-        if match is None:
-            raise self.expected("a name")
-        return match.group()
+        return self.require(NAME, "a name").group()
 
     def finish(self) -> None:
         if not self.at_end():
@@ -110,7 +87,7 @@ class Cursor:
                 depth += 1
             elif depth and token in ")]}":
                 depth -= 1
-            elif not depth and len(token) == 1 and not self._is_device_index(match.start()):
+            elif not depth and token in ")]},;=:#\n" and not self._is_device_index(match.start()):
                 end = match.start()
                 break
         if depth or not _TYPE.fullmatch(self.text, start, end):
@@ -143,9 +120,7 @@ class Cursor:
         return result
 
     def _operand(self) -> Argument:
-        match = self.match(_START)
-        if match is None:
-            raise self.expected("a value or a constant")
+        match = self.require(_START, "a value or a constant")
         kind, text = match.lastgroup, match.group()
         if kind == "name":
             return self._named(text.removeprefix(self._sigil))
@@ -220,7 +195,7 @@ class Cursor:
             raise self.function.error(f"the string {excerpt(text)} has a bad escape") from None
 
 
-_BRACKET = re.compile(rf"{QUOTED}|#.*+|[()\[\]{{}}]")
+_BRACKET = re.compile(rf"{_ANY_STRING}|#.*+|[()\[\]{{}}]")
 
 
 def statement_at(function: Function, index: int) -> tuple[str, int]:

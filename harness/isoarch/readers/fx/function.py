@@ -102,6 +102,7 @@ class Function:
         self.references: list[tuple[str, Node]] = []
         """Each node that names an attribute or a submodule, with that name."""
         self.targets: set[str] = set()
+        self._attrs: list[tuple[str, str]] = []
         self._calls: dict[tuple[str, str, int, str, str], tuple[Op, list[Value]]] = {}
 
     def error(self, cause: str) -> InputError:
@@ -122,7 +123,9 @@ class Function:
 
     def set(self, key: str, value: str) -> None:
         """Add to the graph's own attributes."""
-        self.block.attrs += ((key, value),)
+        self._attrs.append((key, value))
+        if self.block.end_line:
+            self.block.attrs = tuple(self._attrs)
 
     def input(self, name: str, type: str = "") -> Value:
         value = Value(name, normal_type(type), None, len(self.block.inputs))
@@ -223,6 +226,7 @@ class Function:
         block = self.block
         block.outputs, block.end_line, block.end_text = list(result.operands), self.line, self.text
         block.hidden |= result.hidden
+        block.attrs = tuple(self._attrs)
         if result.shape != HOLE:
             self.set("returns", result.shape)
         self.reading.operations += len(block.nodes)

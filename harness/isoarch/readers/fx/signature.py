@@ -95,8 +95,9 @@ def _record(
             # In the type, so that a changed weight is reported as a change of that input.
             values[index].type = f"{values[index].type} {entry}".strip()
         else:
-            attrs.append((f"output {index}", entry))
-    function.block.attrs += tuple(attrs)
+            attrs.append(f"{index}: {entry}")
+    if attrs:
+        function.set("outputs", "; ".join(attrs))
 
 
 def _old_signature(function: Function, text: str) -> None:

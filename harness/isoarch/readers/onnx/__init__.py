@@ -17,8 +17,9 @@ _GRAPH = 7
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 START = re.compile(
-    r'(?<![^\s])(?:ir_version\s*+:\s*+\d++(?=\s++[a-z_]++\s*+[:{<]|\s*+\Z)|producer_name: "[^\n]{0,500}+'
-    r"(?=\s++[a-z_]++\s*+[:{<])|graph\s*+:?\s*+[{<](?=\s*+node\s*+:?\s*+[{<])"
+    r"(?<!\S)(?:ir_version\s*+:\s*+\d++(?=\s++[a-z_]++\s*+[:{<]|\s*+\Z)"
+    r'|producer_name: "[^\n]{0,500}+(?=\s++[a-z_]++\s*+[:{<])'
+    r"|graph\s*+:?\s*+[{<](?=\s*+node\s*+:?\s*+[{<])"
     r'|node \{(?=\s++(?:in|out)put: "))'
 )
 
