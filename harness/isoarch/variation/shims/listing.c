@@ -1,0 +1,101 @@
+/* Lists each directory in an order that follows from the seed and the names alone.
+
+   An odd seed gives the reverse of the even one below it, and 0 is the order of the names. */
+#include "shim.h"
+
+#include <dirent.h>
+#include <pthread.h>
+
+_Static_assert(sizeof(struct dirent) == sizeof(struct dirent64), "for 64-bit targets");
+
+static struct listing {
+    DIR *folder;
+    struct dirent64 **entries;
+    size_t count, given;
+    struct listing *next;
+} *listings;
+static int64_t seed;
+static char busy;
+
+static void hold(void) { lock(&busy); }
+static void release(void) { unlock(&busy); }
+
+__attribute__((constructor)) static void start(void) {
+    seed = setting("ISOARCH_LISTING");
+    pthread_atfork(hold, release, release);
+}
+
+static uint64_t rank(const char *name) {
+    uint64_t hash = seed / 2;
+    while (seed > 1 && *name) hash = mix(hash + (unsigned char)*name++);
+    return hash;
+}
+
+static int compare(const void *left, const void *right) {
+    const char *a = (*(struct dirent64 **)left)->d_name, *b = (*(struct dirent64 **)right)->d_name;
+    uint64_t x = rank(a), y = rank(b);
+    int order = x == y ? strcmp(a, b) : x < y ? -1 : 1;
+    return seed % 2 ? -order : order;
+}
+
+static struct listing *find(DIR *folder, int remove) {
+    hold();
+    struct listing **link = &listings;
+    while (*link && (*link)->folder != folder) link = &(*link)->next;
+    struct listing *found = *link;
+    if (found && remove) *link = found->next;
+    release();
+    return found;
+}
+
+static void *must(void *block) {
+    if (!block) abort();
+    return block;
+}
+
+static struct listing *load(DIR *folder) {
+    struct listing *all = must(calloc(1, sizeof *all));
+    size_t room = 0;
+    for (struct dirent64 *entry; (entry = NEXT(readdir64)(folder));) {
+        if (all->count == room)
+            all->entries = must(realloc(all->entries, (room = 2 * room + 16) * sizeof entry));
+        size_t size = entry->d_reclen;
+        void *copy = must(malloc(size > sizeof *entry ? size : sizeof *entry));
+        all->entries[all->count++] = memcpy(copy, entry, size);
+    }
+    if (all->count) qsort(all->entries, all->count, sizeof *all->entries, compare);
+    all->folder = folder;
+    hold();
+    all->next = listings, listings = all;
+    release();
+    return all;
+}
+
+static void forget(DIR *folder) {
+    struct listing *all = find(folder, 1);
+    if (!all) return;
+    while (all->count) free(all->entries[--all->count]);
+    free(all->entries);
+    free(all);
+}
+
+struct dirent64 *readdir64(DIR *folder) {
+    struct listing *all = find(folder, 0) ?: load(folder);
+    return all->given < all->count ? all->entries[all->given++] : NULL;
+}
+
+struct dirent *readdir(DIR *folder) { return (struct dirent *)readdir64(folder); }
+
+long telldir(DIR *folder) { return (find(folder, 0) ?: load(folder))->given; }
+
+void seekdir(DIR *folder, long place) { (find(folder, 0) ?: load(folder))->given = place; }
+
+void rewinddir(DIR *folder) {
+    forget(folder);
+    NEXT(rewinddir)(folder);
+}
+
+int closedir(DIR *folder) {
+    forget(folder);
+    return NEXT(closedir)(folder);
+}
