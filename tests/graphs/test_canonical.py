@@ -23,17 +23,17 @@ HEADER = "# isoarch golden 1\n# kind: graph\n# test: t.py::test\n# reason: graph
 SAMPLE = """graph(%x : Float(4), %c : bool):
   %one : int = prim::Constant[value=1]()
   %unused : Float(4) = aten::exp(%x) # net.py:3:4
-  %a : Float(2), %b : Float(2) = prim::FusionGroup_0(%x)
-  %r : Float(2) = prim::If(%c)
+  %a : Tensor, %b : Tensor = prim::FusionGroup_0(%x)
+  %r : Tensor = prim::If(%c)
     block0():
-      %s : Float(2) = aten::add_(%a, %b, %one)
+      %s : Tensor = aten::add_(%a, %b, %one)
       -> (%s)
     block1():
        = prim::Print(%b)
       -> (%a)
   return (%r)
 with prim::FusionGroup_0 = graph(%0 : Float(4)):
-  %1 : Float(2), %2 : Float(2) = prim::ConstantChunk[chunks=2, dim=0](%0)
+  %1 : Tensor, %2 : Tensor = aten::frexp(%0)
   return (%1, %2)
 """
 GOLDEN = """isoarch graph 1 torchscript
@@ -43,21 +43,21 @@ graph
   input %in1 : bool
   %constant.46f : int = prim::Constant(); value=1
   %exp.410 : Float(4) = aten::exp(%in0)
-  %fusiongroup.e78#0 : Float(2), %fusiongroup.e78#1 : Float(2) = prim::FusionGroup(%in0)
-    call @fb0feec0
-  %if.8fb : Float(2) = prim::If(%in1)
+  %fusiongroup.e78#0 : Tensor, %fusiongroup.e78#1 : Tensor = prim::FusionGroup(%in0)
+    call @fa974
+  %if.8fb : Tensor = prim::If(%in1)
     block
-      %add.b6f : Float(2) = aten::add_(%fusiongroup.e78#0, %fusiongroup.e78#1, %constant.46f)
+      %add.b6f : Tensor = aten::add_(%fusiongroup.e78#0, %fusiongroup.e78#1, %constant.46f)
       return (%add.b6f)
     block
       do prim::Print(%fusiongroup.e78#1)
       return (%fusiongroup.e78#0)
   return (%if.8fb)
 
-function @fb0feec0
+function @fa974
   input %in0 : Float(4)
-  %constantchunk.8f4#0 : Float(2), %constantchunk.8f4#1 : Float(2) = prim::ConstantChunk(%in0); chunks=2; dim=0
-  return (%constantchunk.8f4#0, %constantchunk.8f4#1)
+  %frexp.5aa#0 : Tensor, %frexp.5aa#1 : Tensor = aten::frexp(%in0)
+  return (%frexp.5aa#0, %frexp.5aa#1)
 
 end
 """
@@ -86,7 +86,7 @@ def test_a_golden_keeps_the_order_and_counts_its_headers_lines():
 TIED = graph("a = neg(x); b = neg(x); c = mul(a, b); d = mul(b, a); e = exp(x); return y")
 # A release that changes one of these must change the prefix.
 PINNED = {
-    SAMPLE: "g1:61ef4d653ec8c30780d50d1047f7a12621f5212a83432293430ae7eb06921567",
+    SAMPLE: "g1:20a618125088cb77f4a16fd3fe51c0bdfeeaf7fd9e48785b5f62a4f546fb95f2",
     TIED: "g1:85e8d37cb0b87b4371f7833de0edbc84a9f77bc926eca6f9635745372861bf71",
 }
 

@@ -5,9 +5,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
+from typing import NamedTuple
 
 from isoarch.comparison.algebra import fingerprints
 from isoarch.comparison.flat import EXIT, Flat, flatten
@@ -46,13 +47,19 @@ class Function(Side):
         _, *regions = self.block.walk()
         return {item: block for block in regions for item in (*block.inputs, *block.nodes)}
 
+    def as_written(self) -> list[list[int]]:
+        """Each block's nodes, in the order of the dump."""
+        blocks = list(self.block.walk())
+        if len(blocks) == 1 and not self.flat.emitted:
+            return [[v for v, place in enumerate(self.flat.places) if type(place) is Node]]
+        return [[self.vertex[node] for node in block.nodes] for block in blocks]
+
     def home(self, vertex: int) -> Block:
         place = self.flat.places[vertex]
         return place if isinstance(place, Block) else self.homes.get(place, self.block)
 
 
-@dataclass(frozen=True, slots=True)
-class Edit:
+class Edit(NamedTuple):
     """A vertex of each function; one of them may be `NONE`."""
 
     a: Function
@@ -71,7 +78,9 @@ def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
         forms = [f.at(_EXACT, guess=guess)[k] for f, k in zip((ours, theirs), blocks, strict=True)]
         a = Function(ours, blocks[0], forms[0].flat, [])
         b = Function(theirs, blocks[1], forms[1].flat, [])
-        a.partner = [v for _, v in sorted(zip(forms[0].order, forms[1].order, strict=True))]
+        a.partner = [NONE] * len(forms[0].order)
+        for u, v in zip(forms[0].order, forms[1].order, strict=True):
+            a.partner[u] = v
         edits += [Edit(a, b, u, a.partner[u], Kind.MOVED) for u in _moved(a, b)]
         for pair in _callee_pairs(a, b):
             if pair[1] not in seen:
@@ -243,10 +252,13 @@ def _crossed(a: Function, b: Function) -> set[int]:
 
 def _moved(a: Function, b: Function) -> list[int]:
     """The fewest nodes of `a` whose moving gives the order of `b`."""
-    position = {b.vertex[n]: i for block in b.block.walk() for i, n in enumerate(block.nodes)}
+    position = [NONE] * (len(b.flat.places) + 1)  # The last is for a partner of NONE.
+    for block in b.as_written():
+        for index, v in enumerate(block):
+            position[v] = index
     moved = []
-    for block in a.block.walk():
-        vertices = [u for node in block.nodes if a.partner[u := a.vertex[node]] in position]
+    for block in a.as_written():
+        vertices = [u for u in block if position[a.partner[u]] != NONE]
         stayed = _longest_rise([position[a.partner[u]] for u in vertices])
         moved += [u for index, u in enumerate(vertices) if index not in stayed]
     return moved

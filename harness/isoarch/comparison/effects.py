@@ -174,6 +174,6 @@ class Timeline:
             before += self._readers.pop(thing, ())
             self.last[thing] = node
         for thing in reads:
-            if thing not in writes:
+            if self.last.get(thing) is not node:
                 self._readers.setdefault(thing, []).append(node)
         return before

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import dataclass, replace
 
 from isoarch.comparison import algebra
@@ -33,6 +33,7 @@ class Forms:
         self.effects = Effects(self.functions, dialect)
         self.flats = {function: flatten(function, self.effects) for function in self.functions}
         self._forms: dict[tuple[Verdict, bool], dict[Block, Form]] = {}
+        self._budgets: defaultdict[tuple[Verdict, bool], Budget] = defaultdict(Budget)
         self._outlines: dict[Verdict, dict[Block, tuple[Flat, list[int]]]] = {}
 
     def as_written(self) -> object:
@@ -80,7 +81,8 @@ class Forms:
         if (level, guess) not in self._forms:
             forms = {}
             digests: dict[Block, str] = {}
-            budget = Budget()
+            # Once a search has run out, asking again fails at once.
+            budget = self._budgets[level, guess]
             for function, plain in self.flats.items():
                 if level is Verdict.REORDERED:
                     flat = _with_callees(plain, digests)

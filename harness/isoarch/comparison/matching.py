@@ -75,7 +75,8 @@ def match(a: Side, b: Side, known: Iterable[tuple[int, int]]) -> None:
             break
         a.rehash(by_partner=True)
         b.rehash(by_partner=False)
-        matcher.by_fingerprint()
+        if matcher.by_fingerprint():
+            matcher.by_users()
         step()
 
 
@@ -95,8 +96,10 @@ class _Matcher:
             ):
                 a.partner[x], b.partner[y] = y, x
 
-    def by_fingerprint(self) -> None:
+    def by_fingerprint(self) -> bool:
+        """Pair the vertices that are alone of their kind on both sides. True if there were any."""
         a, b = self._a, self._b
+        found = False
         theirs = {b.hashes[v]: v for v in b.free()}
         places, ours, partner = a.flat.places, a.partner, b.partner
         for u in a.free():
@@ -105,6 +108,8 @@ class _Matcher:
             if unique and (type(places[u]) is Node or not places[u]):
                 ours[u] = v = theirs[mark]
                 partner[v] = u
+                found = True
+        return found
 
     def by_users(self) -> None:
         a = self._a

@@ -9,7 +9,7 @@ already found maps onto one another.
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from isoarch.comparison.flat import Flat
@@ -45,6 +45,7 @@ def canonical_order(flat: Flat, budget: Budget, *, guess: bool = False) -> list[
     With `guess`, the first of tied candidates is taken. Equal certificates then still prove two
     graphs isomorphic, but unequal ones prove nothing.
     """
+    budget.spend(0)
     budget.left += STEPS_PER_VERTEX * len(flat.args)
     number = [-1] * len(flat.args)
     order = _walk(flat.args, number, [len(flat.args) - 1], 0)
@@ -92,11 +93,12 @@ class _Search:
         for holder, members in flat.loose.items():
             for member in members:
                 self._holders.setdefault(member, []).append(holder)
-        self._below = {v: [c for c in flat.children(v) if number[c] < 0] for v in rest}
-        self._near = {vertex: below.copy() for vertex, below in self._below.items()}
-        for vertex, below in self._below.items():
-            for child in below:
-                self._near[child].append(vertex)
+        self._users: dict[int, list[int]] = {}
+        """Those that a vertex had without numbers when the search began."""
+        for vertex in rest:
+            for child in flat.children(vertex):
+                if number[child] < 0:
+                    self._users.setdefault(child, []).append(vertex)
 
     def solve(self, part: list[int], base: int, depth: int, guess: bool) -> list[int]:
         """Number a part from `base` on, and return it in that order."""
@@ -182,13 +184,15 @@ class _Search:
     def _pieces(self, part: list[int]) -> list[list[int]]:
         self._spend(len(part))
         unseen = set(part)
+        args, loose, users = self._flat.args, self._flat.loose, self._users
         pieces = []
         for start in part:
             if start in unseen:
                 unseen.remove(start)
                 piece = [start]
                 for vertex in piece:
-                    for neighbour in self._near[vertex]:
+                    near = args[vertex] + loose[vertex] if vertex in loose else args[vertex]
+                    for neighbour in near + users[vertex] if vertex in users else near:
                         if neighbour in unseen:
                             unseen.remove(neighbour)
                             piece.append(neighbour)
@@ -197,13 +201,15 @@ class _Search:
 
     def _distinct_tops(self, part: list[int]) -> list[int]:
         """The vertices that nothing in the part points to, and that differ from the other such."""
-        used = {child for vertex in part for child in self._below[vertex]}
-        tops = [vertex for vertex in part if vertex not in used]
+        users, number = self._users, self._number.__getitem__
+        tops = [v for v in part if v not in users or min(map(number, users[v])) >= 0]
         if len(tops) == 1:
             return tops
         labels = self._flat.labels
-        counts = Counter([labels[vertex] for vertex in tops])
-        return sorted((v for v in tops if counts[labels[v]] == 1), key=labels.__getitem__)
+        alone: dict[str, int | None] = {}
+        for vertex in tops:
+            alone[labels[vertex]] = None if labels[vertex] in alone else vertex
+        return [vertex for _, vertex in sorted(alone.items()) if vertex is not None]
 
     def _refined(self, part: list[int]) -> list[set[int]]:
         edges: Edges = {vertex: [] for vertex in part}

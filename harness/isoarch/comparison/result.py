@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from isoarch.verdict import Verdict
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Operation:
     """One side of a change: an operation, an input, or a block's first or last line."""
 
@@ -18,7 +18,7 @@ class Operation:
     """The `file:line` that the dump gives."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Change:
     """`a` is None for an added operation, and `b` for a removed one."""
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
+from zlib import crc32
 
 from isoarch.ir.labels import Order, value_labels
 from isoarch.ir.model import Attrs, Block, Document, Graph, Node, Value
@@ -20,6 +22,7 @@ _KEY = re.compile(rf"{_ANYWHERE}|=")
 _NAME = re.compile(rf"{_ANYWHERE}|[( ]")
 _TYPE = re.compile(rf"{_ANYWHERE}|%|^=|(?<= )=")
 _LITERAL = re.compile(rf"{_ANYWHERE}|'")
+_CALL = re.compile(r"^( ++call @)(\w++)$", re.M)
 _ESCAPE = re.compile(r"\\(?:\\|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})?")
 
 
@@ -27,7 +30,7 @@ def document_text(document: Document, order: Order = lambda block: block.nodes) 
     """The document without names or places, with each block's nodes in the given order."""
     parts = [f"{MAGIC} {VERSION} {document.dialect.name}\n"]
     for graph in document.graphs:
-        parts += _graph(graph, order, 8) or _graph(graph, order, 64)
+        parts += _graph(graph, order)
     return "\n".join([*parts, "end\n"])
 
 
@@ -57,36 +60,46 @@ def _escape(pattern: re.Pattern[str], text: str) -> str:
     return pattern.sub(_escaped, text)
 
 
-def _graph(graph: Graph, order: Order, digits: int) -> list[str]:
-    """The graph, then its functions as first called; nothing if two labels of theirs collide."""
-    names: dict[Block, str] = {}
-    texts: dict[str, str] = {}
-    calls: dict[str, list[str]] = {}
-    *functions, body = graph.body.functions()
-    for function in functions:
-        printer = _Printer(function, order, names)
+def _graph(graph: Graph, order: Order) -> list[str]:
+    """The graph, then each distinct function in the order of its first call."""
+    digests: dict[Block, str] = {}
+    printed: dict[str, tuple[Block, str, list[str]]] = {}
+    for function in graph.body.functions():
+        printer = _Printer(function, order, digests)
         text = printer.text()
-        name = names[function] = hashlib.sha256(text.encode()).hexdigest()[:digits]
-        if texts.setdefault(name, text) != text:
-            return []
-        calls[name] = printer.calls
-    printer = _Printer(body, order, names)
-    parts = ["graph" + printer.text()]
-    wanted = printer.calls[::-1]
+        digests[function] = hashlib.sha256(text.encode()).hexdigest()
+        printed[digests[function]] = (function, text, printer.calls)
+    _, text, calls = printed[digests[graph.body]]
+    parts = ["graph" + text]
+    labels: dict[str, str] = {}
+    taken: Counter[str] = Counter()
+    wanted = calls[::-1]
     while wanted:
-        name = wanted.pop()
-        if name in texts:
-            parts.append(f"function @{name}{texts.pop(name)}")
-            wanted += calls[name][::-1]
-    return parts
+        digest = wanted.pop()
+        if digest not in labels:
+            function, text, calls = printed[digest]
+            base = _signature(function)
+            labels[digest] = f"{base}.{taken[base]}" if taken[base] else base
+            taken[base] += 1
+            parts.append(f"function @{labels[digest]}{text}")
+            wanted += calls[::-1]
+    if not labels:
+        return parts
+    return [_CALL.sub(lambda call: call[1] + labels[call[2]], part) for part in parts]
+
+
+def _signature(function: Block) -> str:
+    """A label from a function's types, so that an edit inside it leaves its calls alone."""
+    types = [[value.type for value in values] for values in (function.inputs, function.outputs)]
+    return f"f{crc32(ascii(types).encode()) & 0xFFFF:04x}"
 
 
 class _Printer:
-    def __init__(self, function: Block, order: Order, names: dict[Block, str]) -> None:
+    def __init__(self, function: Block, order: Order, digests: dict[Block, str]) -> None:
         self.calls: list[str] = []
         self._function = function
         self._order = order
-        self._names = names
+        self._digests = digests
         self._labels = value_labels(function, order)
 
     def text(self) -> str:
@@ -100,8 +113,8 @@ class _Printer:
             yield indent + self._node(node)
             for inner in node.blocks:
                 if inner.closed:
-                    self.calls.append(self._names[inner])
-                    yield f"{indent}  call @{self._names[inner]}"
+                    self.calls.append(self._digests[inner])
+                    yield f"{indent}  call @{self._digests[inner]}"
                 else:
                     yield f"{indent}  block{_header(inner)}"
                     yield from self._body(inner, indent + "    ")

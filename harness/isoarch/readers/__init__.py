@@ -7,12 +7,12 @@ from isoarch.ir import Document
 from isoarch.ir.memory import paused_collector
 from isoarch.readers import paste
 from isoarch.readers.canonical import is_canonical, read_canonical
-from isoarch.readers.limits import MAX_BYTES
+from isoarch.readers.limits import MAX_BYTES, MAX_LINES
 from isoarch.readers.scan import ScanError, excerpt
 from isoarch.readers.source import Format, Source
-from isoarch.readers.table import BUILT_IN, format_named, formats
+from isoarch.readers.table import BUILT_IN, format_named, formats, plugin_problems
 
-_HEAD = 2**16
+_HEAD = 2**18
 
 
 def read(data: bytes, origin: str, format: str | None = None) -> Document:
@@ -37,29 +37,39 @@ def _read(data: bytes, origin: str, candidates: list[Format], *, forced: bool) -
         if format.sniff and format.read_binary and format.sniff(data):
             return Document(origin, format.dialect, tuple(format.read_binary(data, origin)))
     text = paste.decode(data, origin)
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"longer than the limit of {MAX_LINES:,} lines", origin)
     paste.refuse_conflict(text, origin)
     text = paste.unpaste(text)
     if is_canonical(text):
         return read_canonical(text, origin)
     found = _detect(text, candidates)
-    if found is None:
+    if not found:
         text = paste.strip_unknown_prefix(text)
-        found = candidates[0] if forced else _detect(text, candidates)
-    if found is None:
+        found = [(0, candidates[0])] if forced else _detect(text, candidates)
+    if not found:
         raise _unknown(text, origin)
+    (_, format), *others = found
     source = Source(text, origin)
-    graphs = tuple(found.read(source))
+    graphs = tuple(format.read(source))
     if not graphs:
-        raise InputError(f"no {found.dialect.name} graph found", origin)
-    return Document(origin, found.dialect, graphs, tuple(source.warnings))
+        raise InputError(f"no {format.dialect.name} graph found", origin)
+    source.warnings += [
+        f"{origin}:{source.line_at(start)}: this looks like {other.dialect.name}, but the file is "
+        f"read as {format.dialect.name}, so it is not compared. Give it a file of its own."
+        for start, other in others
+        if found[0][0] < start < min(len(text), _HEAD)
+    ]
+    return Document(origin, format.dialect, graphs, tuple(source.warnings))
 
 
-def _detect(text: str, candidates: list[Format]) -> Format | None:
+def _detect(text: str, candidates: list[Format]) -> list[tuple[int, Format]]:
+    """The formats that the text holds and where each starts, earliest first."""
     for part in (text[:_HEAD], text) if len(text) > _HEAD else (text,):
         starts = [(start, f) for f in candidates if (start := f.find(part)) is not None]
         if starts:
-            return min(starts, key=lambda pair: pair[0])[1]
-    return None
+            return sorted(starts, key=lambda pair: pair[0])
+    return []
 
 
 def _unknown(text: str, origin: str) -> InputError:
@@ -69,4 +79,6 @@ def _unknown(text: str, origin: str) -> InputError:
     line = text.count("\n", 0, len(text) - len(body)) + 1
     first = excerpt(body[:200].partition("\n")[0])
     cause = f"no graph found in a known format ({', '.join(BUILT_IN)}); it starts with {first}"
-    return InputError(cause, origin, line)
+    if origin == "<text>" and len(body.split()) == 1:
+        cause += ". To read a file, pass a Path"
+    return InputError("\n".join([cause, *plugin_problems()]), origin, line)

@@ -19,7 +19,7 @@ _USE = rf"%({_LABEL})|'([^']*+)'(?::'([^']*+)')?"
 _USES = re.compile(rf"\((?:(?:{_USE})(?:, (?!\))|(?=\)$)))*+\)")
 _ONE_USE = re.compile(_USE)
 _DEFINITION = re.compile(rf"({_LABEL})(?: : (.+))?")
-_FUNCTION = re.compile(r"function @(\w+)")
+_FUNCTION = re.compile(r"function @([\w.]+)")
 
 
 def is_canonical(text: str) -> bool:

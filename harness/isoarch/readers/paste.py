@@ -15,7 +15,7 @@ _MARKS = (
 )
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _FENCE = re.compile(r"^[ \t]*+(?:```|~~~)[`~]*+[ \t]*+[\w+-]*+[ \t]*$", re.M)
-_LINE_END = re.compile(r"\r*+\n|\r")
+_LINE_END = re.compile(r"\r\r?\n|\r")
 _CONFLICT = re.compile(r"^(?:<<<<<<<|>>>>>>>)(?: |$)", re.M)
 
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)"

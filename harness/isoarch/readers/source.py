@@ -51,7 +51,8 @@ class Format:
     find: Callable[[str], int | None]
     """The offset at which the first graph of this format starts in a text, or None. The format
     that starts earliest reads the file. The text may be only the file's beginning, and a damaged
-    graph should still be found, so that `read` can say what is wrong with it."""
+    graph should still be found, so that `read` can say what is wrong with it. The text's length
+    claims it only if no other format does."""
     read: Callable[[Source], Sequence[Graph]]
     """Every graph in the text. It raises `InputError` on syntax that it doesn't know inside a
     graph, and on a graph that is cut short; it never skips either."""

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cache
 from importlib import import_module
-from importlib.util import find_spec
 
 from isoarch.errors import IsoarchError
 from isoarch.readers.source import Format
@@ -27,11 +27,20 @@ _ALIASES = {"stablehlo": "mlir"}
 
 
 def formats() -> Iterator[Format]:
-    """Every format: those of installed plugins, then the built-in ones."""
-    yield from map(format_named, _plugins())
-    for name, module in BUILT_IN.items():
-        if find_spec(module) and hasattr(import_module(module), "FORMAT"):
+    """Every format that loads: those of installed plugins, then the built-in ones."""
+    for name in _plugins():
+        with suppress(IsoarchError):
             yield format_named(name)
+    yield from map(format_named, BUILT_IN)
+
+
+def plugin_problems() -> Iterator[str]:
+    """Why each plugin that `formats` leaves out can't be loaded."""
+    for name in _plugins():
+        try:
+            format_named(name)
+        except IsoarchError as error:
+            yield str(error)
 
 
 @cache

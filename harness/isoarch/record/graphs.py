@@ -17,7 +17,6 @@ import os
 import sys
 from dataclasses import dataclass
 from importlib import import_module
-from importlib.util import find_spec
 from pathlib import Path
 
 # A module is tried only if its framework is loaded: otherwise the object can't be one of its.
@@ -56,7 +55,7 @@ def capture_graph(obj: object) -> Dump:
     if isinstance(obj, os.PathLike):
         return Dump(Path(obj).read_bytes(), os.fspath(obj))
     for framework, module in _LIVE:
-        if framework in sys.modules and find_spec(module):
+        if framework in sys.modules:
             dump = import_module(module).capture(obj)
             if dump is not None:
                 return Dump(_encode(dump) if isinstance(dump, str) else dump, label)

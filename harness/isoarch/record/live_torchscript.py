@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 from collections.abc import Iterator
+from enum import Enum
 from typing import Any
 
 from isoarch.record.bits import tensor_token
@@ -139,6 +140,8 @@ def _spelled(value: object) -> str:
         return "{" + ", ".join(f"{_spelled(k)}: {_spelled(v)}" for k, v in value.items()) + "}"
     if isinstance(value, str):
         return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
+    if isinstance(value, Enum):
+        return f"{type(value).__name__}.{value.name}({_spelled(value.value)})"
     if value is None or isinstance(value, bool | int | float | complex):
         return repr(value)
     return f'"{value}"' if isinstance(value, sys.modules["torch"].device) else _UNKNOWN

@@ -21,7 +21,7 @@ _AROUND_PUNCTUATION = re.compile(rf"({STRING})| ?([,=]) ?|(?<=[(\[{{]) | (?=[()\
 _STRING = re.compile(STRING)
 _FLOAT = re.compile(r"-?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?")
 _ELIDED = re.compile(r"<[A-Za-z_]|\bobject\(")
-_PRINTED_TENSOR = re.compile(r"\[ ?[\w.\[\]]++\{[\d, ]*+\}")
+_PRINTED_TENSOR = re.compile(r"\[ ?[\w.\[\]]{1,60}+\{[\d, ]*+\}")
 _WHOLE_NUMBERS = re.compile(r"[-\d ]*+\[ ?[\w.\[\]]++\{[\d, ]*+\} ?\]")
 _SCALAR = re.compile(r"\{\(?(-?[\d.]++)[^{}]*+\}")
 

@@ -68,7 +68,7 @@ def _meaning(node: Node) -> Meaning:
     space, _, name = op.name.rpartition("::")
     if space in ("prim", "") and name == "Constant":
         # Two tensor constants may be one tensor, which the caller may pass in too.
-        shared = any(map(is_mutable, op.types))
+        shared = any(is_mutable(t) and not t.startswith(("int", "float", "bool")) for t in op.types)
         symbol = (op.attr("value") or "").strip("{}")
         return Meaning(reads=False, external=shared, constant=True, symbol=symbol[:40])
     if space in ("prim", "") and name in _PRIM:

@@ -13,7 +13,7 @@ from isoarch.readers.torchscript import line as syntax
 from isoarch.record.live_torchscript import EXACT_MARK
 
 # FX prints "graph():" too, but then "%x : [num_users=1] = placeholder[…]" or a bare return.
-_FX = r"\s*+(?:%\S++ : \[|%?\S++ = (?:placeholder|get_attr|call_\w++)\[|return [^(])"
+_FX = r"\s*+(?:%\S++ : \[|[^\n]*?\[target=|return [^(])"
 _OPENING = rf"graph ?\((?:\s*+%|\) ?\{{|\):(?!{_FX}))"
 _FIRST = re.compile(rf"^[ \t]*+{_OPENING}", re.M)
 _HEADER = re.compile(r"(?<![\w.])graph ?\((?=\s*+(?:%|$)|\) ?[{:])")
@@ -116,8 +116,8 @@ class _Reader:
                 node.blocks = [*node.blocks, subgraph]
         while self._groups:
             self._close_groups()
-        mangled = "___torch_mangle_" in self._source.text
-        text = "\n".join(map(_bare, self._lines[first : self.number])) if mangled else ""
+        lines = self._lines[first : self.number]
+        text = "\n".join([_bare(line) for line in lines if "___torch_mangle_" in line])
         return self._builder.finish(body, syntax.MANGLE.findall(text))
 
     def _close_groups(self) -> None:
