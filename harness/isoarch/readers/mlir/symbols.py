@@ -17,7 +17,7 @@ from isoarch.readers.source import Source
 
 _REFERENCE = re.compile(rf"{STRING}|(?<!::)({syntax.SYMBOL.pattern})(?!::)")
 _RESOURCE = re.compile(rf"dense_resource<([\w$.-]++|{STRING})>")
-_BLOB = re.compile(rf'([\w$.-]{{1,500}}+|{STRING})\s*+:\s*+"0x([0-9A-Fa-f]*+)"')
+_BLOB = re.compile(rf'(?<=[\s{{,])([\w$.-]++|{STRING})\s*+:\s*+"0x([0-9A-Fa-f]*+)"')
 _ELIDED = re.compile(r'dense_resource<(?!sha256:)|"elided_large_const"|dense<\.\.\.>')
 
 
