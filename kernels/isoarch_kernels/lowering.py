@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Sequence
 
 from isoarch_kernels import dispatch
@@ -27,16 +28,24 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
         value: View(Buffer(value.type.dtype, value.type.size), value.type.shape, steps)
         for value, steps in zip(graph.inputs, strides, strict=True)
     }
+    returned = Counter(graph.outputs)
+    spares: dict[Value, list[View]] = {}
     for node in graph.nodes:
         if node.op == CONSTANT:
             results = [planner.empty(node.outputs[0].type, node.attrs["value"])]
         elif node.body or dispatch.operations()[node.op].kind is Kind.ELEMENTWISE:
-            results = lower_group(planner, node.body or [node], node.outputs, views, kernel)
+            # A value that is returned twice is stored twice, which is cheaper than copying it.
+            again = [v for v in node.outputs for _ in range(returned[v] - 1)]
+            results = lower_group(
+                planner, node.body or [node], [*node.outputs, *again], views, kernel
+            )
+            for value in reversed(again):
+                spares.setdefault(value, []).append(results.pop())
         else:
             result = kernel(node.op)(planner, *(views[v] for v in node.inputs), **node.attrs)
             results = result if isinstance(result, list) else [result]
         views.update(zip(node.outputs, results, strict=True))
-    outputs = _own_buffers(planner, [views[value] for value in graph.outputs])
+    outputs = _own_buffers(planner, [(spares.get(v) or [views[v]]).pop() for v in graph.outputs])
     return Plan(tuple(views[value] for value in graph.inputs), tuple(planner.steps), outputs)
 
 

@@ -69,6 +69,18 @@ def test_results_are_fresh_contiguous_arrays():
         assert not any(np.shares_memory(a, b) for b in results[:i])
 
 
+def test_a_large_results_memory_is_reused_only_when_no_view_of_it_is_left():
+    negate, x = ik.jit(ik.neg), np.ones(100_003)
+    view = negate(x)[:5]
+    address = view.ctypes.data
+    other = negate(x * 2)
+    assert other.ctypes.data != address
+    assert other.flags.writeable
+    assert (view == -1).all()
+    del view
+    assert negate(x).ctypes.data == address
+
+
 def test_a_function_is_traced_once_for_each_signature():
     traces = []
 

@@ -11,6 +11,7 @@ import isoarch_kernels as ik
 from isoarch_kernels import dispatch
 from isoarch_kernels.runtime import cpu, toolchain
 from isoarch_kernels.runtime.devices import Device
+from isoarch_kernels.runtime.running_sums import fuse_column_sums
 from kernels.suite import models, table
 from kernels.suite.inputs import DTYPES, arrays, edges
 
@@ -111,6 +112,28 @@ def test_random_sizes_of_sums_and_products_match_the_reference():
     rng = random.Random(0)
     for _ in range(25):
         assert_contractions_match("float32", *(rng.randint(1, 70) for _ in range(5)))
+
+
+@pytest.mark.parametrize(("rows", "width"), [(128, 300), (1055, 37), (2048 + 75, 19)])
+def test_column_sums_fused_into_a_loop_match_the_reference(rows, width):
+    def sums(x, y):
+        kept, joined = x * y, ik.cat([x + y, x - y], 1)
+        return (
+            kept,
+            ik.sum(kept, 0),
+            ik.sum(joined, 0),
+            ik.mean(joined * joined, 0),
+            ik.max(kept, 0),
+        )
+
+    inputs = arrays("columns", [(rows, width), (width,)], "float64")
+    graph = ik.trace(sums, *inputs, optimize=False)
+    plan = Device("cpu", fuse=True).plan(graph, [(width, 1), (1,)])
+    sizes = [buffer.size for buffer in fuse_column_sums(plan).buffers()]
+    assert max(sizes) < rows * width < max(buffer.size for buffer in plan.buffers())
+    for threads in (1, 3):
+        ik.set_num_threads(threads)
+        assert_matches_reference(sums, *inputs)
 
 
 def test_a_sum_of_three_levels_of_blocks_matches_the_reference():

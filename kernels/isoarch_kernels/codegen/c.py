@@ -15,6 +15,9 @@ from isoarch_kernels.graph import FLOATS
 from isoarch_kernels.plan import Map
 from isoarch_kernels.scalar import Instruction, Program
 
+# With more operands, four copies of a loop ran at half the speed of two on arrays beyond the cache.
+MANY_OPERANDS = 16
+
 _VECTORS = {
     "float32": "f32",
     "float64": "f64",
@@ -80,6 +83,8 @@ def loops_source(loops: Sequence[Loop], interleave: int) -> str:
 
 def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
     instructions, results = loop.program
+    if len(loop.access) > MANY_OPERANDS:
+        interleave = min(interleave, 2)
     dtypes = {i.literal: i.dtype for i in instructions if i.primitive == "load"}
     dtypes |= {n: instructions[result].dtype for n, result in enumerate(results, len(dtypes))}
     yield f"void {name}(char *const *at, const word *row_bytes, const word *steps,"
@@ -90,7 +95,7 @@ def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
     yield "  for (word row = 0; row < rows; row++) {"
     for n, dtype in sorted(dtypes.items()):
         pointer = f"{C_TYPES[dtype]} *"
-        yield f"    {pointer}restrict p{n} = ({pointer})(at[{n}] + row * row_bytes[{n}]);"
+        yield f"    {pointer}p{n} = ({pointer})(at[{n}] + row * row_bytes[{n}]);"
     yield "    word i = 0;"
     yield f"    for (; i + {interleave} * LANES <= columns; i += {interleave} * LANES) {{"
     yield from _body(loop, interleave, "LANES")

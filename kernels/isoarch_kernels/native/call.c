@@ -35,7 +35,7 @@ void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 #define KEPT_WORKSPACE_BYTES (512 << 20)
 
 /* The items of the tuple that the built-in is bound to. */
-enum { WORDS, ARRAY_TYPE, MISMATCH, ALLOCATE, ALLOCATE_ARGUMENTS };
+enum { WORDS, ARRAY_TYPE, MISMATCH, ALLOCATORS };
 typedef struct {
     word inputs, outputs, steps, constants, workspace_bytes, is_long, is_single, rest[];
 } plan;
@@ -46,8 +46,8 @@ typedef void (*loop_fn)(char *const *operands, const word *row_bytes, const word
 /* Threads share out an elementwise loop in pieces of a row, this many elements long. */
 #define PIECE 256
 
-typedef struct { word loop, cost, operands, rank, columns, rest[]; } map_settings;
-typedef struct { char *const *operands; const map_settings *settings; } map_job;
+typedef struct { word loop, cost, rows_together, operands, rank, columns, rest[]; } map_settings;
+typedef struct { char *const *operands; const map_settings *settings; word unit; } map_job;
 
 static void map_range(const void *job, word first, word end) {
     const map_settings *s = ((const map_job *)job)->settings;
@@ -56,6 +56,7 @@ static void map_range(const void *job, word first, word end) {
     const word *steps = row_bytes + count, *itemsizes = steps + count, *outer = itemsizes + count;
     const word pieces = CEIL_DIV(s->columns, PIECE), height = shape[s->rank - 1];
     char *at[count];
+    first *= ((const map_job *)job)->unit, end *= ((const map_job *)job)->unit;
     while (first < end) {
         word row = first / pieces, column = first % pieces * PIECE;
         word rows = column ? 0 : MIN((end - first) / pieces, height - row % height);
@@ -70,8 +71,9 @@ static void map_range(const void *job, word first, word end) {
 
 void ik_map(char *const *operands, const word *settings, const team *team) {
     const map_settings *s = (const map_settings *)settings;
-    map_job job = {operands, s};
-    team->split(map_range, &job, product(s->rank, s->rest) * CEIL_DIV(s->columns, PIECE), s->cost);
+    word pieces = CEIL_DIV(s->columns, PIECE);
+    map_job job = {operands, s, s->rows_together > 1 ? s->rows_together * pieces : 1};
+    team->split(map_range, &job, product(s->rank, s->rest) * pieces / job.unit, s->cost);
 }
 
 /* A step is its function, its length, and each operand's slot and offset, then its settings. */
@@ -122,8 +124,8 @@ static const word *match_inputs(const plan *p, object *array_type, object *argum
 static object *allocate_outputs(const plan *p, object *self, char **slots) {
     object *results = PyTuple_New(p->outputs);
     for (word i = 0; results && i < p->outputs; i++) {
-        object *array = PyObject_CallObject(PyTuple_GetItem(PyTuple_GetItem(self, ALLOCATE), i),
-                                            PyTuple_GetItem(PyTuple_GetItem(self, ALLOCATE_ARGUMENTS), i));
+        object *pair = PyTuple_GetItem(PyTuple_GetItem(self, ALLOCATORS), i);
+        object *array = PyObject_CallObject(PyTuple_GetItem(pair, 0), PyTuple_GetItem(pair, 1));
         if (!array || PyTuple_SetItem(results, i, array) || !find_data(array, NULL, &slots[i])) {
             Py_DecRef(results);
             return NULL;

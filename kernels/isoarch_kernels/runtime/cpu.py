@@ -14,10 +14,12 @@ import numpy as np
 
 from isoarch_kernels.codegen import c, native
 from isoarch_kernels.errors import DeviceError
-from isoarch_kernels.graph import ITEMSIZE
+from isoarch_kernels.graph import ITEMSIZE, Type
 from isoarch_kernels.plan import Buffer, Map, Matmul, Plan, Reduce, Step, View
 from isoarch_kernels.runtime import toolchain
 from isoarch_kernels.runtime.memory import lay_out
+from isoarch_kernels.runtime.results import allocator
+from isoarch_kernels.runtime.running_sums import fuse_column_sums
 from isoarch_kernels.runtime.toolchain import Compiler, Cpu
 
 # A shorter plan keeps the interpreter's lock, since getting it back can take far longer.
@@ -92,8 +94,10 @@ def _map_settings(step: Map, loop: int) -> list[int]:
     *outer, columns = views[0].shape
     sizes = [ITEMSIZE[view.buffer.dtype] for view in views]
     strides = [[s * size for s in v.strides[:-1]] for v, size in zip(views, sizes, strict=True)]
+    # Rows that add to the same running totals must stay in order, on one thread.
+    together = outer[-1] if step.writes[-1].strides[-2] == 0 else 0
     return [
-        *(loop, _cost(step), len(views), len(outer), columns, *outer),
+        *(loop, _cost(step), together, len(views), len(outer), columns, *outer),
         *(own[-1] for own in strides),
         *(view.strides[-1] for view in views),
         *sizes,
@@ -149,6 +153,7 @@ def load(plan: Plan, single: bool) -> Callable[[tuple[Any, ...]], Any]:
 
     It returns None unless the arrays have the plan's dtypes, shapes and strides.
     """
+    plan = fuse_column_sums(plan)
     compiler, layout = toolchain.compiler(), lay_out(plan)
     constants = np.frombuffer(layout.constants + bytes(8), np.int64).copy()
     places: dict[Buffer, tuple[int, int]] = {
@@ -168,8 +173,7 @@ def load(plan: Plan, single: bool) -> Callable[[tuple[Any, ...]], Any]:
             operands += [slot, offset + view.offset * ITEMSIZE[view.buffer.dtype]]
         words += [function, 3 + len(operands) + len(settings), len(operands) // 2]
         words += operands + settings
-    allocators = tuple(np.empty for _ in plan.outputs)
-    arguments = tuple((view.shape, np.dtype(view.buffer.dtype)) for view in plan.outputs)
-    bound = (array.array("q", words).tobytes(), np.ndarray, None, allocators, arguments, constants)
+    allocators = tuple(allocator(Type(view.buffer.dtype, view.shape)) for view in plan.outputs)
+    bound = (array.array("q", words).tobytes(), np.ndarray, None, allocators, constants)
     run: Callable[[tuple[Any, ...]], Any] = _runtime(compiler).ik_bind(bound)
     return run
