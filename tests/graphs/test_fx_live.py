@@ -8,8 +8,11 @@ import random
 import pytest
 
 import isoarch
+from isoarch.ir import Value
 from isoarch.readers import read
+from isoarch.readers.fx.meaning import meaning
 from isoarch.record.graphs import capture_graph
+from isoarch.record.live_fx_objects import qualified_name
 
 torch = pytest.importorskip("torch")
 nn, F, fx = torch.nn, torch.nn.functional, torch.fx
@@ -290,3 +293,54 @@ def test_commuted_or_milder_means_equal_bits():
         assert equal or not found.within(isoarch.Verdict.COMMUTED), f"{a.code}\n{b.code}"
     assert seen["reordered", True] > 40 and seen["commuted", True] > 5
     assert seen["different", False] > 40
+
+
+def python_calls():
+    """Each public function and method, with how FX's code spells a call of it."""
+    for name in dir(torch.Tensor):
+        yield getattr(torch.Tensor, name), name, f"torch.Tensor.{name}"
+    for module in (torch, F, torch.linalg, torch.fft, torch.special, operator):
+        for name, function in sorted(vars(module).items()):
+            if hasattr(function, "__name__") and not isinstance(function, type | type(torch)):
+                yield function, name, qualified_name(function).replace("_operator.", "operator.")
+
+
+def observed(function, extra):
+    """Whether a call draws random numbers, writes its first operand, and returns its storage."""
+    x, y = torch.full((2, 2), -0.5), torch.eye(2)
+    state = torch.get_rng_state()
+    result = function(x, *(y if arg == "y" else arg for arg in extra))
+    results = result if isinstance(result, tuple | list) else [result]
+    dense = [t for t in results if isinstance(t, torch.Tensor) and t.layout == torch.strided]
+    return (
+        not torch.equal(state, torch.get_rng_state()),
+        not torch.equal(x, torch.full((2, 2), -0.5)),
+        any(t.untyped_storage().data_ptr() == x.untyped_storage().data_ptr() for t in dense),
+    )
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_no_python_function_does_more_than_its_meaning_says():
+    tried, wrong = 0, []
+    for function, name, target in python_calls():
+        for extra in ((), ("y",), (0,), (1,), (0, 1), (0.5, True), ("y", "y")):
+            operands = [
+                isoarch.literal(str(arg)) if arg != "y" else Value("y", "") for arg in extra
+            ]
+            op = isoarch.Op(target, types=("",))
+            said = meaning(isoarch.Node(op, [Value("x", ""), *operands], [], (), (), 0, "", None))
+            if name.startswith("_") or isoarch.Effect.BARRIER in said.effects:
+                break
+            try:
+                draws, writes, aliases = observed(function, extra)
+            except Exception:
+                continue
+            tried += 1
+            if (
+                draws > bool(said.effects)
+                or writes > bool(said.writes)
+                or aliases > bool(said.aliases)
+            ):
+                wrong.append((target, extra))
+    assert tried > 1000
+    assert wrong == []

@@ -127,7 +127,7 @@ PASTES = {
     "blank lines": lambda text: text.replace("\n", "\n\n").encode(),
     "no last newline": lambda text: text.rstrip().encode(),
     "fence": lambda text: f"I get this:\n\n```python\n{text}```\nAny idea (why)?\n".encode(),
-    "prose": lambda text: f"Before the pass, graph(s):\n{text}Done: 3 passes\n".encode(),
+    "prose": lambda text: f"Before the pass, graph(s):\n{text}passes: 3\nDone.\n".encode(),
     "torch logs": prefixed("V0612 10:11:12.123000 4242 torch/fx/passes.py:12] [0/0] [__graph] "),
     "own logs": prefixed("worker-3 | "),
     "quoted": prefixed("> "),
