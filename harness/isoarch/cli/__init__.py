@@ -15,7 +15,17 @@ from isoarch.errors import IsoarchError
 from isoarch.judge.results import Exit
 from isoarch.report.words import plain
 
-COMMANDS = ("run-matrix", "diff", "canon", "targets", "prepare")
+COMMANDS = (
+    "run-matrix",
+    "judge",
+    "review",
+    "diff",
+    "canon",
+    "targets",
+    "prepare",
+    "init",
+    "import-expect",
+)
 
 app = typer.Typer(
     help="Do you get the same graph and the same bits on every target, and on every run?",

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import os
+import sys
 from dataclasses import dataclass
 from typing import NoReturn
 
 import typer
 
-from isoarch.cli.options import write_json
+from isoarch.cli.options import write_json, write_output
 from isoarch.judge.results import Report
 from isoarch.project import Project
 from isoarch.report.json_report import report_json
+from isoarch.report.junit import junit_xml
+from isoarch.report.markdown import github_annotations, markdown_summary
 from isoarch.report.terminal import make_console, print_report
+from isoarch.store.goldens import Store
 
 
 @dataclass(frozen=True)
@@ -30,4 +34,15 @@ class Outputs:
         print_report(report, make_console(stderr=taken), prefix)
         if self.json:
             write_json(self.json, report_json(report))
+        if self.junit:
+            write_output(self.junit, junit_xml(report))
+        if self.markdown:
+            write_output(self.markdown, markdown_summary(report))
+        if self.html:
+            # jinja2 and networkx are slow to import, and only the page needs them.
+            from isoarch.report.html import html_page
+
+            write_output(self.html, html_page(report, Store(project)))
+        for line in github_annotations(report, prefix) if self.annotations else ():
+            print(line, file=sys.stderr if taken else sys.stdout)
         raise typer.Exit(report.exit_code())

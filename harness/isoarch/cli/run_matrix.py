@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -10,12 +12,15 @@ from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import checked_reason, select_profiles, select_tests
 from isoarch.judge import verdicts
+from isoarch.matrix.recordings import keep_differences, save_all
 from isoarch.matrix.sessions import DEFAULT_TIMEOUT, Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.report.progress import live_progress
 from isoarch.store.writing import sweep
 
 PASSES_ON = True
+REVIEW_SECONDS = 60.0
+"""The most test time that a run spends, unasked, on the repeats that `isoarch review` needs."""
 
 
 def command(
@@ -27,10 +32,27 @@ def command(
         int, typer.Option("-n", metavar="N", min=0, max=1024, help="xdist workers on each target.")
     ] = 0,
     timeout: options.Timeout = DEFAULT_TIMEOUT,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Name the cause of each difference.")
+    ] = False,
     accept: options.Accept = False,
     reason: options.Reason = None,
     prune: options.Prune = False,
+    record: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Also write a recording, for `judge`.")
+    ] = None,
+    no_repeat: Annotated[
+        bool,
+        typer.Option(
+            "--no-repeat",
+            help="Don't repeat the tests that differ; `review` needs those repeats.",
+        ),
+    ] = False,
     json: options.Json = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
+    markdown: options.Markdown = None,
+    annotations: options.Annotations = False,
 ) -> None:
     """Run the tests on each target, and judge them against the goldens.
 
@@ -44,10 +66,24 @@ def command(
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         recordings = matrix.record()
+        shaken = []
+        if any("shake" in run.marks for recording in recordings for run in recording.runs):
+            from isoarch.causes.shake import shake_marked
+
+            shaken = shake_marked(matrix, recordings)
+        if accept or not no_repeat:
+            budget = math.inf if accept or record else REVIEW_SECONDS
+            recordings = matrix.repeat(recordings, everywhere=bool(record), budget=budget)
+        if record:
+            save_all(recordings, record)
         if accept:
-            recordings = matrix.repeat(recordings)
-    if accept:
-        report = verdicts.accept(project, recordings, required, reason, prune)
-    else:
-        report = verdicts.judge_recordings(matrix.judge, recordings, required)
-    Outputs(json).finish(project, report)
+            report = verdicts.accept(project, recordings, required, reason, prune, shaken)
+        else:
+            report = verdicts.judge_recordings(matrix.judge, recordings, required, shaken)
+        keep_differences(project, report)
+        if explain:
+            from isoarch.causes import explain as causes
+
+            matrix.see_new_goldens()
+            report = causes.explain(matrix, report)
+    Outputs(json, junit, html, markdown, annotations).finish(project, report)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from isoarch.errors import InputError, IsoarchError
@@ -29,10 +29,10 @@ def select_tests(given: Sequence[str]) -> tuple[Project, tuple[str, ...]]:
 
 
 def select_profiles(
-    project: Project, named: Sequence[str] | None
+    project: Project, named: Sequence[str] | None, also: Iterable[str] = ()
 ) -> tuple[list[Profile], set[str]]:
     """The targets to run, and the names of those that are required."""
-    names = dict.fromkeys(name.lower() for name in named or project.targets)
+    names = dict.fromkeys(name.lower() for name in named or (*project.targets, *also))
     profiles = [load_profile(project, name) for name in names]
     return profiles, {profile.name for profile in profiles if named or not profile.optional}
 

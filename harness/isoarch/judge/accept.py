@@ -52,10 +52,11 @@ def plan_accept(
     *,
     hopeful: bool = False,
     only: Collection[tuple[str, Key]] | None = None,
+    unstable: Sequence[Result] = (),
 ) -> Plan:
     """`hopeful` plans as if every value not yet repeated were stable, to learn what to repeat.
 
-    `only` limits what is accepted to those targets' values.
+    `only` limits what is accepted to those targets' values. `unstable` holds what shaking found.
     """
     planner = _Planner(judge, recordings, reason, hopeful, only)
     reference = judge.store.project.reference
@@ -64,7 +65,7 @@ def plan_accept(
     for recording in sorted(recordings, key=lambda recording: recording.target != reference):
         if recording.status is not Status.RAN:
             continue
-        stability = Stability(recording, judge)
+        stability = Stability(recording, judge, unstable)
         for run in recording.runs:
             for value in run.values:
                 if keys is None or Key(run.test, value.name) in keys:
@@ -120,7 +121,8 @@ class _Planner:
                     waiting = True
             else:
                 result = self._override(candidate, shared, path, waiting)
-            self.plan.results[candidate.target, key] = result
+            unstable = candidate.stability.fault(candidate.run, candidate.value)
+            self.plan.results[candidate.target, key] = unstable or result
 
     def _wanted(self, candidate: _Candidate) -> bool:
         return self._only is None or (candidate.target, candidate.key) in self._only
@@ -167,8 +169,7 @@ class _Planner:
             return self._write(
                 dataclasses.replace(candidate, before=now), own, self._reason, before
             )
-        unstable = candidate.stability.fault(candidate.run, candidate.value)
-        return unstable or _refused(now, obstacle)
+        return _refused(now, obstacle)
 
     def _write(
         self, candidate: _Candidate, path: str, reason: str | None, before: Result | None = None
@@ -198,17 +199,20 @@ class _Planner:
             return candidate.before
         if run.outcome is not Outcome.PASSED:
             return _refused(candidate.before, "the test did not pass")
+        if unstable := candidate.stability.fault(run, value):
+            return unstable
         if not candidate.changed:
             return None
         if not (itself := self._judge.against(value, value)).passed:
             result = result_of(candidate.target, run, value, itself, candidate.before.golden)
             return _refused(result, "it can't pass its own check")
-        if unstable := candidate.stability.fault(run, value):
-            return unstable
         if not proven and not candidate.stability.checked(run.test):
             self.plan.unchecked.setdefault(candidate.target, set()).add(run.test)
             if not self._hopeful:
-                return _refused(candidate.before, f"it was not run {RUNS} times; run it again")
+                return _refused(
+                    candidate.before,
+                    f"it was not run {RUNS} times, as `run-matrix --accept` or `--record` would",
+                )
         return None
 
     def _drop_override(self, candidate: _Candidate) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from isoarch.judge.results import Result
 from isoarch.judge.values import Judge, result_of
@@ -14,7 +15,9 @@ RUNS = 8
 
 
 class Stability:
-    def __init__(self, recording: Recording, judge: Judge) -> None:
+    def __init__(self, recording: Recording, judge: Judge, shaken: Sequence[Result] = ()) -> None:
+        """`shaken` holds values that are known to be unstable by other means."""
+        self._shaken = {(r.test, r.name): r for r in shaken if r.target == recording.target}
         self._target, self._judge = recording.target, judge
         self._repeats: dict[str, list[tuple[str, Run]]] = {}
         for repeat in recording.repeats:
@@ -26,6 +29,8 @@ class Stability:
 
     def fault(self, run: Run, value: Value) -> Result | None:
         """The result to give in place of the value's own, if a repeat disagrees with it."""
+        if shaken := self._shaken.get((run.test, value.name)) or self._shaken.get((run.test, None)):
+            return dataclasses.replace(shaken, name=value.name, kind=value.kind)
         for conditions, again in self._repeats.get(run.test, ()):
             if found := self._disagreement(run, value, again):
                 return dataclasses.replace(
@@ -50,4 +55,6 @@ class Stability:
         if others[value.name] == value:
             return None
         judged = self._judge.against(value, others[value.name])
-        return None if judged.passed else result_of(self._target, run, value, judged, None)
+        # A value that fails against itself has another fault, which is reported as that.
+        steady = judged.passed or not self._judge.against(value, value).passed
+        return None if steady else result_of(self._target, run, value, judged, None)

@@ -18,14 +18,17 @@ from isoarch.store.names import Key
 
 
 def judge_recordings(
-    judge: Judge, recordings: Sequence[Recording], required: Collection[str]
+    judge: Judge,
+    recordings: Sequence[Recording],
+    required: Collection[str],
+    shaken: Sequence[Result] = (),
 ) -> Report:
     tests = dict.fromkeys(run.test for recording in recordings for run in recording.runs)
     results = [
         result
         for recording in recordings
         if recording.status is Status.RAN or recording.runs
-        for result in _judge_target(judge, recording, tests)
+        for result in _judge_target(judge, recording, tests, shaken)
     ]
     order = {test: index for index, test in enumerate(tests)}
     results.sort(key=lambda result: order[result.test])
@@ -39,12 +42,13 @@ def accept(
     required: Collection[str],
     reason: str | None,
     prune: bool = False,
+    shaken: Sequence[Result] = (),
 ) -> Report:
     # Judged under the lock, so that the plan is about the goldens that it will replace.
     with writing.locked(project):
         judge = Judge(Store(project))
-        report = judge_recordings(judge, recordings, required)
-        plan = plan_accept(judge, recordings, reason)
+        report = judge_recordings(judge, recordings, required, shaken)
+        plan = plan_accept(judge, recordings, reason, unstable=shaken)
         obstacle = why_not_prune(recordings) or ("a target did not run" * bool(report.shortfalls()))
         pruned = report.unused if prune and not obstacle else ()
         removed = dict.fromkeys([*plan.removals, *pruned])
@@ -70,9 +74,13 @@ def accept(
     )
 
 
-def _judge_target(judge: Judge, recording: Recording, tests: Collection[str]) -> Iterator[Result]:
+def _judge_target(
+    judge: Judge, recording: Recording, tests: Collection[str], shaken: Sequence[Result]
+) -> Iterator[Result]:
     runs = {run.test: run for run in recording.runs}
-    stability = Stability(recording, judge)
+    stability = Stability(recording, judge, shaken)
+    # A test with no value can still pass on one run and fail on the next.
+    yield from (r for r in shaken if r.target == recording.target and r.name is None)
     containers = {parent for test in runs for parent in _parents(test)}
     for test in tests:
         run = runs.get(test) or (None if test in containers else _absent(test, runs))
@@ -81,7 +89,7 @@ def _judge_target(judge: Judge, recording: Recording, tests: Collection[str]) ->
         values = {value.name: value for value in run.values}
         for result in judge.test(recording.target, run):
             value = values.get(result.name or "")
-            unstable = stability.fault(run, value) if value and not result.outcome.ok else None
+            unstable = stability.fault(run, value) if value else None
             yield dataclasses.replace(unstable, golden=result.golden) if unstable else result
 
 

@@ -15,14 +15,10 @@ from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Run, 
 from isoarch.record.wire import Order
 from isoarch.targets import cache, dependencies, runners
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Conditions, Progress, Target, Unavailable
+from isoarch.targets.target import Conditions, Progress, Target, Unavailable, Unfit
 
 # Where Debian's name is not python3- and the distribution's.
 _DEBIAN_NAMES = {"pyyaml": "yaml", "pillow": "pil", "scikit-learn": "sklearn", "pyzmq": "zmq"}
-
-
-class Unfit(Exception):
-    """The target runs, but nothing that it says can be trusted."""
 
 
 class Recorder:

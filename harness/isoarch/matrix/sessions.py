@@ -81,6 +81,7 @@ def run_tests(
         _arguments(target, request, only),
         request.timeout,
         None if only is None else tuple(only),
+        workers=request.workers,
         conditions=dict(conditions.inside),
     )
 
@@ -93,7 +94,13 @@ def run_tests(
 
     while True:
         order = dataclasses.replace(order, done=tuple(ledger.runs))
-        ended = run_session(target, order, conditions.env, blobs, on_progress)
+        try:
+            ended = run_session(target, order, conditions.env, blobs, on_progress)
+        except Unavailable as error:
+            if not ledger.collected or only is not None:
+                raise
+            ledger.failure = str(error)
+            return ledger
         if not _enter(ledger, ended, target, request.timeout) or ledger.complete():
             return ledger
 
@@ -108,7 +115,7 @@ def _arguments(target: Target, request: Request, only: Sequence[str] | None) -> 
         *([f"-k={request.keyword}"] if request.keyword else []),
         *request.pytest_args,
         # We restart a session ourselves: xdist would respawn for ever a worker that can't boot.
-        *(f"--numprocesses={request.workers}", "--max-worker-restart=0"),
+        "--max-worker-restart=0",
         *(f"./{test}" if test.startswith(("-", "@")) else test for test in tests),
     )
 
@@ -130,8 +137,7 @@ def _enter(ledger: Ledger, ended: Ended, target: Target, timeout: float) -> bool
     ledger.collected |= said.collected
     ledger.coverage = ledger.coverage or said.coverage
     ledger.runs |= said.runs
-    lost = {worker: why for worker in said.workers_down if (why := target.lost(worker))}
-    ledger.environment |= {f"lost {why.partition(':')[0]}": why for why in lost.values()}
+    lost = {worker for worker in said.workers_down if target.lost(worker)}
     deaths = [death for death in said.deaths if death.worker not in lost]
     ledger.runs |= {death.test: ended.casualty(death, timeout) for death in deaths}
     if said.fault or (said.missing_tool and not ledger.failure):

@@ -86,8 +86,8 @@ class Transcript:
         for value, size in zip(run.values, event["sizes"], strict=True):
             blob = self.blobs.add(wire.chunks(stream, size))
             values.append(dataclasses.replace(value, sha256=blob.sha256, data=blob))
-        self.runs[run.test] = dataclasses.replace(run, values=tuple(values))
-        self.running.pop(run.test, None)
+        seconds = round(self.heard - self.running.pop(run.test, self.heard), 3)
+        self.runs[run.test] = dataclasses.replace(run, values=tuple(values), seconds=seconds)
         self.missing_tool = event.get("missing_tool") or self.missing_tool
         if "coverage" in event:
             self.coverage = from_json(Coverage, event["coverage"])

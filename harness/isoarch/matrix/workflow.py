@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from typing import TypeVar
@@ -42,6 +43,10 @@ def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
             raise
 
 
+def _seconds(recording: Recording, tests: set[str]) -> float:
+    return sum(run.seconds for run in recording.runs if run.test in tests)
+
+
 def _silent(target: str) -> Progress:
     return lambda message, fraction: None
 
@@ -58,6 +63,10 @@ class Matrix:
         self.recorders = {p.name: Recorder(project, p, progress_of(p.name)) for p in profiles}
         self.judge = Judge(Store(project))
 
+    def see_new_goldens(self) -> None:
+        """After an accept."""
+        self.judge = Judge(Store(self.project))
+
     def record(self) -> list[Recording]:
         def work(recorder: Recorder) -> Recording:
             recording = recorder.record(self.request)
@@ -73,12 +82,13 @@ class Matrix:
         return recordings
 
     def repeat(
-        self, recordings: Sequence[Recording], *, everywhere: bool = False
+        self, recordings: Sequence[Recording], *, everywhere: bool = False, budget: float = math.inf
     ) -> list[Recording]:
         """Add the repeats that accepting would need.
 
         A change that moves all targets alike is repeated on the reference alone. With
         `everywhere`, each target repeats its own, so that its recording can be judged by itself.
+        A target repeats nothing if that would take more than `budget` seconds of test time.
         """
         current = {recording.target: recording for recording in recordings}
         while True:
@@ -88,6 +98,7 @@ class Matrix:
                 plan = plan_accept(self.judge, list(current.values()), "any", hopeful=True)
                 pending = plan.unchecked
             jobs = [(current[name], tests) for name, tests in pending.items() if tests]
+            jobs = [job for job in jobs if _seconds(*job) * (RUNS - 1) <= budget]
             if not jobs:
                 return list(current.values())
             current |= {r.target: r for r in side_by_side(lambda job: self._repeat(*job), jobs)}

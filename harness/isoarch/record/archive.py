@@ -37,7 +37,7 @@ def save(recording: Recording, folder: Path) -> None:
         (folder / name).unlink(missing_ok=True)
     sizes: dict[str, int] = {}
     with open(folder / VALUES, "wb") as file:
-        for value in _values(recording):
+        for value in all_values(recording):
             if value.sha256 not in sizes:
                 sizes[value.sha256] = file.write(value.read())
     manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": to_json(recording)}
@@ -66,7 +66,7 @@ def load(folder: Path) -> Recording:
         raise BadRecording(f"not a valid recording: {error}", str(path)) from None
 
 
-def _values(recording: Recording) -> Iterator[Value]:
+def all_values(recording: Recording) -> Iterator[Value]:
     for runs in (recording.runs, *(repeat.runs for repeat in recording.repeats)):
         for run in runs:
             yield from run.values
@@ -119,8 +119,11 @@ def _bind_values(run: Run, blobs: dict[str, Blob]) -> tuple[Value, ...]:
     for value in run.values:
         blob = blobs.get(value.sha256)
         numbers = [n for leaf in value.leaves for n in (leaf.itemsize, *leaf.shape)]
-        if blob is None or min(numbers, default=0) < 0:
-            raise ValueError(f"{value.name!r} of {run.test!r} has no bytes, or a negative size")
+        sound = all(0 <= n < 2**63 for n in numbers) and all(
+            len(x.shape) <= 64 for x in value.leaves
+        )
+        if blob is None or not sound:
+            raise ValueError(f"{value.name!r} of {run.test!r} has no bytes, or an impossible shape")
         if value.kind == "array" and sum(leaf.size for leaf in value.leaves) != blob.size:
             raise ValueError(f"the shape of {value.name!r} of {run.test!r} does not fit its bytes")
     return tuple(dataclasses.replace(value, data=blobs[value.sha256]) for value in run.values)

@@ -41,6 +41,7 @@ class Run:
     detail: str = ""
     values: tuple[Value, ...] = ()
     marks: tuple[str, ...] = ()
+    seconds: float = 0.0
 
 
 @dataclass(frozen=True)

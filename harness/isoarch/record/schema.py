@@ -18,14 +18,17 @@ def to_json(item: Any) -> Any:
     if isinstance(item, tuple | list):
         return [to_json(element) for element in item]
     if dataclasses.is_dataclass(item):
-        pairs = ((field, getattr(item, field.name)) for field in _stored_fields(type(item)))
+        pairs = (
+            (field, getattr(item, field.name))
+            for field in _stored_fields(typing.cast(Any, type(item)))
+        )
         return {field.name: to_json(value) for field, value in pairs if value != field.default}
     return item
 
 
 def from_json(kind: type[T], data: Any) -> T:
     """Build a `kind` from JSON data, or raise ValueError."""
-    return typing.cast(T, _decoder(kind)(data))
+    return typing.cast(T, _decoder(typing.cast(Any, kind))(data))
 
 
 @functools.cache

@@ -38,6 +38,8 @@ class Order:
     """Run just these tests, in this order."""
     done: tuple[str, ...] = ()
     """Tests that an earlier session finished, or died of."""
+    workers: int = 0
+    """xdist workers, on each machine."""
     probe: bool = False
     """Check the known answers, and run no test."""
     relay: bool = False

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from isoarch.judge.results import Exit, Report, Result
-from isoarch.record.recording import Outcome, Status
+from isoarch.record.recording import Outcome, Recording, Status
 from isoarch.report import words
 from isoarch.report.words import plain
 
@@ -20,8 +20,6 @@ MAX_ROWS = 200
 MAX_FAILURES = 40
 MAX_LISTED = 20
 _STYLES = {Outcome.PASSED: "green", Outcome.ACCEPTED: "cyan", Outcome.SKIPPED: "dim"}
-
-Row = dict[str, list[Result]]
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -47,6 +45,8 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     _print_list(console, "Unused goldens, which --accept --prune removes:", list(report.unused))
     for line in words.changes(report):
         console.print(line)
+    if any(r.name and r.outcome in (Outcome.NEW, Outcome.FAILED) for r in report.results):
+        console.print("To accept or skip each difference in turn: isoarch review")
     passed = report.exit_code() is Exit.OK
     console.print(words.conclusion(report), style="bold green" if passed else "bold red")
 
@@ -64,11 +64,9 @@ def _print_list(console: Console, title: str, items: list[str]) -> None:
         print_indented(console, [*map(plain, items[:MAX_LISTED]), *more])
 
 
-def _cell(results: list[Result] | None, status: Status) -> Text:
-    if not results:
-        return Text("-" if status is Status.RAN else status, style="dim")
-    result = words.worst(results)
-    return Text(words.label(result), style=_STYLES.get(result.outcome, "bold red"))
+def _cell(row: dict[str, list[Result]], target: Recording) -> Text:
+    word, outcome = words.cell(row, target)
+    return Text(word, style=_STYLES.get(outcome, "bold red") if outcome else "dim")
 
 
 def _print_table(report: Report, console: Console) -> None:
@@ -77,8 +75,8 @@ def _print_table(report: Report, console: Console) -> None:
     lines = [
         (
             plain(test.removeprefix(f"{folder}/")),
-            [_cell(row.get(t.target), t.status) for t in report.targets],
-            _ok(row),
+            [_cell(row, t) for t in report.targets],
+            words.all_ok(row),
         )
         for test, row in rows.items()
     ]
@@ -95,10 +93,6 @@ def _print_table(report: Report, console: Console) -> None:
     console.print(table, width=max(console.width, needed), soft_wrap=False, crop=False)
     if len(lines) > MAX_ROWS:
         console.print(f"and {len(lines) - MAX_ROWS:,} more rows")
-
-
-def _ok(row: Row) -> bool:
-    return all(result.outcome.ok for results in row.values() for result in results)
 
 
 def _folded(lines: list[tuple[str, list[Text], bool]]) -> list[tuple[str, list[Text], bool]]:

@@ -37,7 +37,7 @@ def label(result: Result) -> str:
     )
 
 
-def worst(results: Iterable[Result]) -> Result:
+def _worst(results: Iterable[Result]) -> Result:
     order = list(Verdict)
     return min(
         results,
@@ -123,9 +123,12 @@ def changes(report: Report) -> list[str]:
             f"Wrote {counted(len(report.written), 'golden')}, removed {len(report.removed)}."
         )
     if report.needs_run:
-        names = ", ".join(report.needs_run)
-        lines.append(f"Shared goldens changed, so each of these now needs a run: {names}.")
+        lines.append(needs_run(report.needs_run))
     return [*lines, *[report.refusal] * bool(report.refusal)]
+
+
+def needs_run(targets: Sequence[str]) -> str:
+    return f"Shared goldens changed, so each of these now needs a run: {', '.join(targets)}."
 
 
 def conclusion(report: Report) -> str:
@@ -150,3 +153,15 @@ def by_test(report: Report) -> dict[str, dict[str, list[Result]]]:
     for result in report.results:
         table.setdefault(result.test, {}).setdefault(result.target, []).append(result)
     return table
+
+
+def all_ok(row: dict[str, list[Result]]) -> bool:
+    return all(result.outcome.ok for results in row.values() for result in results)
+
+
+def cell(row: dict[str, list[Result]], target: Recording) -> tuple[str, Outcome | None]:
+    """The word for a test on a target, and the outcome behind it if there is one."""
+    if target.target not in row:
+        return "-" if target.status is Status.RAN else str(target.status), None
+    result = _worst(row[target.target])
+    return label(result), result.outcome

@@ -17,8 +17,7 @@ def main(path: str) -> None:
     stream = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     stream.write(wire.GREETING)
-    text = sys.stdin.read() if path == "-" else Path(path).read_text(encoding="ascii")
-    order = from_json(wire.Order, json.loads(text))
+    order = from_json(wire.Order, json.loads(Path(path).read_bytes()))
     if order.relay or _greet(order, stream):
         code = _probe(stream) if order.probe else _run_pytest(order, stream)
         wire.send(stream, "end", code=code)
@@ -49,8 +48,9 @@ def _run_pytest(order: wire.Order, stream: IO[bytes]) -> int:
 
     from isoarch.session.reporter import Reporter
 
-    sys.argv = ["pytest", *order.arguments]
-    return int(pytest.main(list(order.arguments), plugins=[Reporter(order, stream)]))
+    arguments = [*order.arguments, *([] if order.relay else [f"--numprocesses={order.workers}"])]
+    sys.argv = ["pytest", *arguments]
+    return int(pytest.main(arguments, plugins=[Reporter(order, stream)]))
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import gc
 import locale
 import os
 import random
+import sys
+import tempfile
 import time
 import zlib
 from collections.abc import Mapping
@@ -16,7 +18,6 @@ import pytest
 
 OBSERVED = "varied "
 """Comes before a factor's name in the session's environment."""
-PRELOADED = "preloaded"
 _RESTARTS = ("isoarch_restart_heap", "isoarch_restart_clock", "isoarch_restart_entropy")
 
 
@@ -100,26 +101,29 @@ class _Restart:
 
 
 class _Observe:
-    """A sample of each factor, by which the controller tells whether varying it took effect."""
+    """Whether each variation took effect, once the project's own code has had its say."""
 
     def __init__(self, observed: dict[str, str]) -> None:
         self._observed = observed
 
     def pytest_collection_finish(self) -> None:
-        varied = getattr(_process(), "isoarch_heap_is_varied", None)
-        objects = [object() for _ in range(16)]
-        samples = {
-            "hash-seed": hash("isoarch"),
-            "address-order": sorted(range(len(objects)), key=lambda i: id(objects[i])),
-            "directory-order": os.listdir(os.path.dirname(__file__)),
-            "threads": os.environ.get("OMP_NUM_THREADS"),
-            "random": os.urandom(8).hex(),
-            "clock": time.gmtime(time.time()).tm_year,
-            "path": os.getcwd(),
-            "locale": (time.strftime("%z"), _decimal_point()),
-            PRELOADED: bool(varied and varied()),
+        process = _process()
+        addresses = [id(each) for each in [object() for _ in range(32)]]
+        with tempfile.TemporaryFile() as file:
+            true_time = os.fstat(file.fileno()).st_mtime
+        seen = {
+            "hash-seed": sys.flags.hash_randomization,
+            "address-order": addresses not in (sorted(addresses), sorted(addresses, reverse=True)),
+            "directory-order": hasattr(process, "isoarch_listed") and process.isoarch_listed(),
+            "threads": os.environ.get("OMP_NUM_THREADS", "1") != "1",
+            "clock": true_time - time.time() > 365 * 86400,
+            "path": os.getcwd() == os.path.realpath(os.environ.get("ISOARCH_MOVED_TO", "/")),
+            "time zone": time.localtime().tm_gmtoff,
+            "decimal comma": _decimal_point() == ",",
+            "allocator": hasattr(process, "isoarch_scatters") and process.isoarch_scatters(),
         }
-        self._observed |= {OBSERVED + name: ascii(sample) for name, sample in samples.items()}
+        self._observed |= {OBSERVED + name: "yes" for name, found in seen.items() if found}
+        self._observed[OBSERVED + "random"] = os.urandom(8).hex()
 
 
 def _decimal_point() -> object:
@@ -144,7 +148,7 @@ class _Alone:
         tasks = "/proc/self/task"
         if not os.path.isdir(tasks) or len(os.listdir(tasks)) > self._threads:
             return None
-        self._observed[OBSERVED + "history"] = "alone"
+        self._observed[OBSERVED + "alone"] = "yes"
         deadline, state = time.monotonic() + self._seconds, random.getstate()
         gc.freeze()
         for item in session.items:

@@ -21,6 +21,17 @@ ESSENTIAL = "essential"
 """pytest, xdist and the harness. They go before the target's own, so that their versions agree."""
 OTHERS = "others"
 """Everything else. It goes after the target's own, so that a profile's packages win."""
+BOOT = "boot"
+"""For a Python that we did not set up: on its PYTHONPATH, this appends OTHERS."""
+_BOOT_SCRIPT = f"""\
+import importlib.machinery, importlib.util, os, site, sys
+
+here = os.path.dirname(__file__)
+site.addsitedir(os.path.join(os.path.dirname(here), "{OTHERS}"))
+own = importlib.machinery.PathFinder.find_spec(__name__, [p for p in sys.path if p != here])
+if own:
+    own.loader.exec_module(importlib.util.module_from_spec(own))
+"""
 _COMPILED = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib)$")
 
 
@@ -55,8 +66,9 @@ def provide(progress: Progress) -> Path:
         files = {name: _files(distribution) for name, distribution in found.items()}
         pure = {n for n in found if not any(_COMPILED.search(f.name) for f in files[n])}
         essential = _closure(["pytest", "pytest-xdist"], found) | {"isoarch"}
-        for name in (ESSENTIAL, OTHERS):
+        for name in (ESSENTIAL, OTHERS, BOOT):
             (folder / name).mkdir()
+        (folder / BOOT / "sitecustomize.py").write_text(_BOOT_SCRIPT)
         for name in sorted(pure):
             # pytest loads every plugin at its start, and would die of one that can't be imported.
             plugin = found[name].entry_points.select(group="pytest11")
@@ -64,7 +76,7 @@ def provide(progress: Progress) -> Path:
                 site = Path(str(found[name].locate_file("")))
                 _link(site, files[name], folder / (ESSENTIAL if name in essential else OTHERS))
 
-    return cache.provide(cache.entry("dependencies", installed), build, progress)
+    return cache.provide(cache.entry("dependencies", installed, _BOOT_SCRIPT), build, progress)
 
 
 def compiled_distribution(module: str) -> str | None:

@@ -99,7 +99,7 @@ def _build_wheel(
     if (project.root / "pyproject.toml").is_file():
         system = Table.read(project.root / "pyproject.toml").table("build-system").entries
         needs, backend = system.get("requires", needs), system.get("build-backend", backend)
-    site = requirements.provide(needs, root, project.root, progress)
+    site = requirements.provide(needs, requirements.platform_of(root), project.root, progress)
     progress("building the project's extensions", None)
     try:
         run([python, "-c", _BUILD, backend, at], env | {"PYTHONPATH": str(site)}, at / "source")

@@ -23,11 +23,6 @@ class Loader:
     """Its option that sets what the program takes for its own name."""
 
 
-def qemu_loader(qemu: Path, sysroot: Sysroot, cpu: str) -> Loader:
-    model = cpu or sysroot.arch.cpu
-    return Loader((str(qemu), "-L", str(sysroot.path), *(("-cpu", model) if model else ())), "-0")
-
-
 def native_loader(sysroot: Sysroot) -> Loader:
     libraries = sysroot.path / "usr/lib" / sysroot.arch.triplet
     search = f"{libraries}:{sysroot.path}/usr/lib"

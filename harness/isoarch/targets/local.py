@@ -7,6 +7,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -33,15 +34,23 @@ class LocalTarget(Target):
     python: str = ""
     inherited: dict[str, str] = field(default_factory=dict)
     """The environment under the pinned variables and the profile's."""
+    libraries: list[Path] = field(default_factory=list)
+    """Folders outside the sysroot that its Python imports from."""
 
-    @contextlib.contextmanager
-    def start(self, order: Order, env: Mapping[str, str]) -> Iterator[Session]:
-        with tempfile.TemporaryDirectory(prefix="isoarch-", ignore_cleanup_errors=True) as scratch:
-            path = Path(scratch, "order.json")
-            path.write_text(json.dumps(to_json(order)))
-            variables = self.inherited | self.variables(env)
-            with Process([self.python, *SESSION, path], variables, self.project.root) as process:
-                yield process
+    def start(self, order: Order, env: Mapping[str, str]) -> AbstractContextManager[Session]:
+        variables = self.inherited | self.variables(env)
+        return start_session(self.python, order, variables, self.project.root)
+
+
+@contextlib.contextmanager
+def start_session(
+    python: str, order: Order, env: Mapping[str, str], cwd: Path
+) -> Iterator[Session]:
+    with tempfile.NamedTemporaryFile("w", prefix="isoarch-", suffix=".json") as file:
+        file.write(json.dumps(to_json(order)))
+        file.flush()
+        with Process([python, *SESSION, file.name], env, cwd) as process:
+            yield process
 
 
 def with_compilers(env: Mapping[str, str], folder: Path) -> dict[str, str]:
@@ -71,7 +80,8 @@ def in_sysroot(
     linked = dependencies.provide(progress)
     sites = [linked / dependencies.ESSENTIAL]
     if profile.requirements:
-        sites.append(requirements.provide(profile.requirements, root, project.root, progress))
+        wheels = requirements.platform_of(root)
+        sites.append(requirements.provide(profile.requirements, wheels, project.root, progress))
         versions |= requirements.versions(sites[-1])
     sites += [root.path / "usr/lib/python3/dist-packages", linked / dependencies.OTHERS]
     folder = cache.entry(f"environment-{root.arch.machine}", loader, compilers, sites)
@@ -91,4 +101,5 @@ def in_sysroot(
         profile.name, profile.device, bool(emulator), profile.cflags, loader.command, str(root.path)
     )
     identity = repr((loader, emulator, profile.requirements, profile.env))
-    return LocalTarget(project, profile, facts, versions, identity, python, env)
+    outside = [site for site in sites if not site.is_relative_to(root.path)]
+    return LocalTarget(project, profile, facts, versions, identity, python, env, outside)

@@ -117,6 +117,12 @@ class CommandFailed(Exception):
         return "\n".join(self.args[0].strip().splitlines()[-12:])
 
 
+def run_briefly(command: Sequence[str]) -> None:
+    """A step of cleaning up: it runs even after STOP, and whatever comes of it is ignored."""
+    with contextlib.suppress(OSError, subprocess.TimeoutExpired):
+        subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, timeout=30)
+
+
 def run(
     command: Sequence[str | Path],
     env: Mapping[str, str] | None = None,

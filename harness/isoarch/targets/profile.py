@@ -11,6 +11,7 @@ from typing import Any
 from isoarch.errors import InputError, IsoarchError
 from isoarch.project import Project
 from isoarch.record.archive import TARGET_NAME
+from isoarch.shipped import shipped
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
 from isoarch.tomlfile import Table, did_you_mean, shown
 
@@ -24,6 +25,8 @@ _HOST = r"(ssh://)?(\w[\w.-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:\d+)?"
 class Profile:
     name: str
     arch: str = field(default_factory=host_machine)
+    any_arch: bool = True
+    """It names no architecture, so `arch` is the host's."""
     runner: str = "auto"
     cpu: str = ""
     device: str = "cpu"
@@ -41,18 +44,12 @@ class Profile:
     """The interpreter in an image of the user's own, or on a remote host."""
 
 
-def built_in_folder() -> Path:
-    # An editable install does not see what the wheel force-includes.
-    packaged = Path(__file__).parent / "arch_profiles"
-    return packaged if packaged.is_dir() else Path(__file__).parents[3] / "arch_profiles"
-
-
 def profile_names(project: Project) -> list[str]:
-    return sorted({*_files(built_in_folder()), *_files(project.root / project.profiles)})
+    return sorted({*_files(shipped("arch_profiles")), *_files(project.root / project.profiles)})
 
 
 def load_profile(project: Project, name: str) -> Profile:
-    own, built_in = _files(project.root / project.profiles), _files(built_in_folder())
+    own, built_in = _files(project.root / project.profiles), _files(shipped("arch_profiles"))
     name = name.lower()
     if name not in own | built_in:
         alias = machine_named(name)
@@ -94,7 +91,9 @@ def _resolve(
     settings["env"] = parent.env | settings.get("env", {})
     if "platform" in settings and "arch" not in settings:
         settings["arch"] = machine_named([*settings["platform"].split("/"), ""][1]) or parent.arch
-    return dataclasses.replace(parent, **settings)
+    return dataclasses.replace(
+        parent, any_arch=parent.any_arch and "arch" not in settings, **settings
+    )
 
 
 def _settings(table: Table) -> dict[str, Any]:

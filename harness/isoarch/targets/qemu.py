@@ -20,28 +20,32 @@ def missing(profile: Profile) -> list[Path]:
         raise Unavailable(f"{profile.arch} can't be emulated; use the docker or the ssh runner")
     if profile.device == "cuda":
         raise Unavailable("an emulated target can't reach a GPU; use the ssh runner")
+    return unprovisioned(profile, emulated=True)
+
+
+def unprovisioned(profile: Profile, *, emulated: bool) -> list[Path]:
     arch = ARCHES[profile.arch]
-    needed = (
-        toolchain.emulators_location(),
-        sysroot.location(arch, profile.packages),
-        toolchain.tools_location(arch, profile.compiler),
-    )
+    needed = [sysroot.location(arch, profile.packages)]
+    needed.append(toolchain.tools_location(arch, profile.compiler))
+    needed += [toolchain.emulators_location()] if emulated else []
     return [path for path in needed if not cache.is_built(path)]
 
 
 def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
     arch = ARCHES[profile.arch]
     root = sysroot.provide(arch, profile.packages, progress)
-    qemu = toolchain.emulator(arch, progress)
+    loader, emulator = emulation(profile, root, progress)
     tools = toolchain.tools(arch, profile.compiler, progress)
-    loader = launchers.qemu_loader(qemu, root, profile.cpu)
     compilers = toolchain.compilers(arch, profile.compiler, tools, root.path)
-    return local.in_sysroot(
-        project, profile, root, loader, compilers, progress, describe(qemu, profile)
-    )
+    return local.in_sysroot(project, profile, root, loader, compilers, progress, emulator)
 
 
-def describe(qemu: Path, profile: Profile) -> str:
-    cpu = profile.cpu or ARCHES[profile.arch].cpu
+def emulation(
+    profile: Profile, root: sysroot.Sysroot, progress: Progress
+) -> tuple[launchers.Loader, str]:
+    """The command that runs the sysroot's programs, and what a recording says of it."""
+    qemu = toolchain.emulator(root.arch, progress)
+    cpu = profile.cpu or root.arch.cpu
+    command = (str(qemu), "-L", str(root.path), *(("-cpu", cpu) if cpu else ()))
     version = debian.versions(qemu.parent)["qemu-user-static"]
-    return f"qemu {version}" + (f", cpu {cpu}" if cpu else "")
+    return launchers.Loader(command, "-0"), f"qemu {version}" + (f", cpu {cpu}" if cpu else "")

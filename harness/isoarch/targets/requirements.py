@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import importlib.metadata
 import importlib.util
+import re
 import shutil
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from isoarch.targets import cache, debian
@@ -15,11 +17,25 @@ from isoarch.targets.sysroot import Sysroot
 from isoarch.targets.target import Progress, Unavailable
 
 
+@dataclass(frozen=True)
+class Platform:
+    """What decides which wheels fit."""
+
+    machine: str
+    python: str
+    libc: str
+
+
+def platform_of(sysroot: Sysroot) -> Platform:
+    libc = debian.versions(sysroot.path)["libc6"]
+    return Platform(sysroot.arch.machine, sysroot.python.removeprefix("python"), libc)
+
+
 def provide(
-    requirements: Sequence[str], sysroot: Sysroot | None, root: Path, progress: Progress
+    requirements: Sequence[str], platform: Platform | None, root: Path, progress: Progress
 ) -> Path:
-    """A site folder with `requirements`, for the sysroot's Python or else for the host's."""
-    options = _platform_options(sysroot) if sysroot else []
+    """A site folder with `requirements`, for `platform` or else for the host's Python."""
+    options = _platform_options(platform) if platform else []
 
     def build(folder: Path) -> None:
         progress("installing the requirements", None)
@@ -55,12 +71,14 @@ def _pip() -> list[str]:
     raise Unavailable("installing requirements needs pip: run `python -m ensurepip`")
 
 
-def _platform_options(sysroot: Sysroot) -> list[str]:
-    glibc = int(debian.versions(sysroot.path)["libc6"].split("-")[0].split(".")[1])
+def _platform_options(platform: Platform) -> list[str]:
+    glibc = re.search(r"2\.(\d+)", platform.libc)
     # pip does not infer older manylinux tags from a newer one.
-    tags = [f"manylinux_2_{minor}" for minor in range(glibc, 16, -1)] + ["manylinux2014", "linux"]
+    tags = ["musllinux_1_2", "musllinux_1_1"]
+    if glibc:
+        tags = [*(f"manylinux_2_{n}" for n in range(int(glibc[1]), 16, -1)), "manylinux2014"]
     return [
         "--only-binary=:all:",
-        f"--python-version={sysroot.python.removeprefix('python')}",
-        *(f"--platform={tag}_{sysroot.arch.machine}" for tag in tags),
+        f"--python-version={platform.python}",
+        *(f"--platform={tag}_{platform.machine}" for tag in [*tags, "linux"]),
     ]

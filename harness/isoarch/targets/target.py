@@ -41,6 +41,10 @@ class Conditions:
     """Becomes `Order.conditions`."""
 
 
+class Unfit(IsoarchError):
+    """The target runs, but nothing that it says can be trusted."""
+
+
 class Session(Protocol):
     """One running pytest session."""
 
@@ -74,6 +78,6 @@ class Target(ABC):
     def start(self, order: Order, env: Mapping[str, str]) -> AbstractContextManager[Session]:
         """Start a session. Leaving the context ends it and removes all that it left."""
 
-    def lost(self, worker: str) -> str | None:
-        """After `worker` died: why, if that was its host's fault and not the test's."""
-        return None
+    def lost(self, worker: str) -> bool:
+        """After `worker` died: whether that was its host's fault, and not the test's."""
+        return False

@@ -1,0 +1,120 @@
+"""`isoarch review`."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from isoarch.errors import IsoarchError
+from isoarch.judge.accept import Plan, plan_accept
+from isoarch.judge.results import Exit, Result
+from isoarch.judge.values import Judge
+from isoarch.matrix.recordings import last_run_folder, load_all
+from isoarch.project import Project, find_project
+from isoarch.record.recording import Outcome, Recording
+from isoarch.report import words
+from isoarch.report.terminal import make_console, print_indented
+from isoarch.store import writing
+from isoarch.store.goldens import Store
+from isoarch.store.names import Key
+
+_ANSWERS = {"a": "accept", "accept": "accept", "y": "accept", "q": "quit", "quit": "quit"}
+_ANSWERS |= dict.fromkeys(["s", "skip", "n", ""], "skip")
+
+
+def command(
+    folders: Annotated[
+        list[Path] | None,
+        typer.Argument(metavar="[DIR]...", help="Recordings to review in place of the last run."),
+    ] = None,
+) -> None:
+    """Step through the last run's differences, and accept or skip each. No test is run."""
+    project = find_project(Path.cwd())
+    if not folders and not last_run_folder(project).is_dir():
+        raise IsoarchError("there is no run to review; run `isoarch run-matrix` first")
+    recordings = load_all(folders or [last_run_folder(project)])
+    # The reference goes first: once it is accepted, the targets that agree with it need no answer.
+    recordings.sort(key=lambda recording: recording.target != project.reference)
+    review = _Review(project, recordings, make_console())
+    keys = dict.fromkeys(
+        Key(run.test, v.name) for r in recordings for run in r.runs for v in run.values
+    )
+    for key in keys:
+        for recording in recordings:
+            review.offer(recording, key)
+    review.conclude()
+    raise typer.Exit(Exit.FAILED if review.left else Exit.OK)
+
+
+class _Review:
+    def __init__(self, project: Project, recordings: Sequence[Recording], console: Console) -> None:
+        self._project, self._recordings, self._console = project, recordings, console
+        self._runs = {(r.target, run.test): run for r in recordings for run in r.runs}
+        self._judge = Judge(Store(project))
+        self._needs_run: set[str] = set()
+        self._quit = False
+        self.accepted = self.left = 0
+
+    def offer(self, recording: Recording, key: Key) -> None:
+        """Ask about one value on one target, if it differs from its golden as that stands now."""
+        run = self._runs.get((recording.target, key.test))
+        value = next((v for v in run.values if v.name == key.name), None) if run else None
+        if run is None or value is None:
+            return
+        result = self._judge.value(recording.target, run, value)
+        if result.outcome.ok:
+            return
+        if not self._quit and self._settle(result, key):
+            self.accepted += 1
+        else:
+            self.left += 1
+
+    def conclude(self) -> None:
+        if self._needs_run:
+            self._console.print(words.needs_run(sorted(self._needs_run)))
+        said = f"\nAccepted {self.accepted}, left {self.left}."
+        self._console.print(
+            said if self.accepted or self.left else "There is no difference to review."
+        )
+
+    def _settle(self, result: Result, key: Key) -> bool:
+        planned = self._plan(result.target, key, "to be asked").results.get((result.target, key))
+        acceptable = planned is not None and planned.outcome is Outcome.ACCEPTED
+        self._console.print(f"\n{words.plain(result.test)}   {result.target}", style="bold")
+        print_indented(self._console, words.describe(result if acceptable else planned or result))
+        if planned is None or not acceptable or self._choose() != "accept":
+            return False
+        reason = None
+        if planned.override:
+            reason = self._ask(f"Why does {result.target} need a golden of its own? ")
+        with writing.locked(self._project):
+            self._judge = Judge(Store(self._project))
+            plan = self._plan(result.target, key, reason)
+            writing.apply(self._project, plan.writes, plan.removals)
+        self._judge = Judge(Store(self._project))
+        self._needs_run |= plan.needs_run
+        final = plan.results[result.target, key]
+        self._console.print(
+            f"  {words.plain(f'Wrote {final.golden}' if final.outcome.ok else final.advice)}"
+        )
+        return final.outcome.ok
+
+    def _plan(self, target: str, key: Key, reason: str | None) -> Plan:
+        return plan_accept(self._judge, self._recordings, reason, only={(target, key)})
+
+    def _choose(self) -> str:
+        while (answer := _ANSWERS.get(self._ask("[a]ccept, [s]kip or [q]uit? ").lower())) is None:
+            pass
+        self._quit |= answer == "quit"
+        return answer
+
+    def _ask(self, question: str) -> str:
+        try:
+            return input(question).strip()
+        except EOFError:
+            self._quit = True
+            return ""

@@ -1,0 +1,76 @@
+"""`isoarch shake`."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+
+from isoarch.causes import schedule
+from isoarch.causes.replay import Replay
+from isoarch.causes.shake import replay, shake
+from isoarch.cli import options
+from isoarch.cli.outputs import Outputs
+from isoarch.cli.selection import select_profiles, select_tests
+from isoarch.errors import IsoarchError
+from isoarch.matrix.sessions import DEFAULT_TIMEOUT, Request
+from isoarch.matrix.workflow import Matrix
+from isoarch.report.progress import live_progress
+from isoarch.targets.arches import host_machine
+
+PASSES_ON = True
+
+Arch = Annotated[
+    list[str] | None,
+    typer.Option("--arch", metavar="NAME", help="The target. By default, this machine."),
+]
+Runs = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        min=1,
+        max=schedule.MAX_RUNS,
+        help="Varied runs, after the control. By default 8, or 6 for tests in many files.",
+    ),
+]
+Seed = Annotated[
+    int, typer.Option(metavar="S", min=0, max=10**9, help="Chooses other variations and orders.")
+]
+Variation = Annotated[
+    str | None,
+    typer.Option("--replay", metavar="FACTOR=N", help="Show two runs again, as a report says."),
+]
+After = Annotated[
+    list[str] | None,
+    typer.Option(metavar="TEST", help="With --replay=history, a test to run or a file to import."),
+]
+
+
+def command(
+    context: typer.Context,
+    tests: options.Tests = None,
+    keyword: options.Keyword = "",
+    arch: Arch = None,
+    runs: Runs = None,
+    seed: Seed = 0,
+    level: options.Level = "identical",
+    timeout: options.Timeout = DEFAULT_TIMEOUT,
+    variation: Variation = None,
+    after: After = None,
+    json: options.Json = None,
+) -> None:
+    """Run the tests under deliberate variation, and name the cause of each value that changes.
+
+    It needs no golden. Arguments after -- go to pytest.
+    """
+    project, selected = select_tests(tests or ())
+    profiles, _ = select_profiles(project, arch or [host_machine()])
+    if len(profiles) > 1:
+        raise IsoarchError("shake takes one --arch")
+    before = select_tests(after)[1] if after else ()
+    wanted = Replay.parse(variation or "history", before) if variation or after else None
+    request = Request(selected, keyword, 0, timeout, context.meta[options.PYTEST_ARGS])
+    with live_progress() as progress_of:
+        matrix = Matrix(project, profiles, request, progress_of)
+        report = replay(matrix, wanted, level) if wanted else shake(matrix, runs, seed, level)
+    Outputs(json).finish(project, report)

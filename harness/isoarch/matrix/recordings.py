@@ -1,0 +1,128 @@
+"""Recordings kept for later: those that `--record` writes, and the last run's differences."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import hashlib
+import os
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from isoarch.comparison.arrays import implied_size
+from isoarch.errors import InputError, IsoarchError
+from isoarch.judge.results import Report
+from isoarch.project import Project
+from isoarch.record import archive
+from isoarch.record.recording import Coverage, Recording, Repeat, Run, Status
+from isoarch.record.values import Leaf, Value
+from isoarch.targets.cache import cache_root
+from isoarch.verdict import LEVELS
+
+MAX_DEPTH = 3
+"""A CI system puts each job's upload in a folder of its own."""
+
+
+def save_all(recordings: Sequence[Recording], folder: Path) -> None:
+    try:
+        for recording in recordings:
+            archive.save(recording, folder / recording.target)
+    except OSError as error:
+        raise IsoarchError(f"can't write the recording to {folder}: {error.strerror}") from None
+
+
+def load_all(folders: Sequence[Path]) -> list[Recording]:
+    """Every recording in or below `folders`, with those of one target joined."""
+    found: dict[Path, Path] = {}
+    for folder in folders:
+        if not (own := list(_holders(folder, MAX_DEPTH))):
+            cause = "holds no recording" if folder.is_dir() else "no such folder"
+            raise InputError(f"{cause}. `isoarch run-matrix --record DIR` makes one.", str(folder))
+        found |= {path.resolve(): path for path in own}
+    by_target: dict[str, Recording] = {}
+    for path in found.values():
+        recording = _load(path)
+        earlier = by_target.get(recording.target)
+        by_target[recording.target] = _joined(earlier, recording, path) if earlier else recording
+    return list(by_target.values())
+
+
+def last_run_folder(project: Project) -> Path:
+    return cache_root() / "runs" / hashlib.sha256(os.fsencode(project.root)).hexdigest()[:16]
+
+
+def keep_differences(project: Project, report: Report) -> None:
+    """Keep for `isoarch review` the tests that have a difference. A run never fails for this."""
+    tests = {result.test for result in report.results if result.name and not result.outcome.ok}
+
+    def only(runs: tuple[Run, ...]) -> tuple[Run, ...]:
+        return tuple(run for run in runs if run.test in tests)
+
+    folder = last_run_folder(project)
+    shutil.rmtree(folder, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        for whole in report.targets:
+            repeats = tuple(
+                Repeat(repeat.conditions, only(repeat.runs)) for repeat in whole.repeats
+            )
+            part = dataclasses.replace(
+                whole, runs=only(whole.runs), repeats=repeats, coverage=Coverage()
+            )
+            archive.save(part, folder / part.target)
+
+
+def _holders(folder: Path, depth: int) -> Iterator[Path]:
+    if os.path.lexists(folder / archive.MANIFEST):
+        yield folder
+    elif depth and folder.is_dir():
+        for child in sorted(folder.iterdir()):
+            if not child.is_symlink():
+                yield from _holders(child, depth - 1)
+
+
+def _load(folder: Path) -> Recording:
+    try:
+        recording = archive.load(folder)
+    except archive.BadRecording as error:
+        raise InputError(*error.args) from None
+    for value in archive.all_values(recording):
+        if not _is_sound(value):
+            cause = f"not a valid recording: the value {value.name!r} is malformed"
+            raise InputError(cause, str(folder / archive.MANIFEST))
+    return dataclasses.replace(recording, target=recording.target.lower())
+
+
+def _is_sound(value: Value) -> bool:
+    if value.kind == "text":
+        try:
+            value.read().decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            return False
+    checkable = value.check.level in LEVELS and bool(value.name)
+    return (
+        checkable
+        and all(map(_is_sound_leaf, value.leaves))
+        and (value.kind != "array" or bool(value.leaves))
+    )
+
+
+def _is_sound_leaf(leaf: Leaf) -> bool:
+    named = re.fullmatch(r"[\w\[\]]{1,64}", leaf.dtype, re.ASCII) is not None
+    long = leaf.dtype.endswith(("float80", "float128", "float64x2"))
+    size = 16 * (1 + leaf.dtype.startswith("complex")) if long else implied_size(leaf.dtype)
+    return named and size in (None, leaf.itemsize)
+
+
+def _joined(a: Recording, b: Recording, path: Path) -> Recording:
+    """Two jobs may each run a part of one target's tests."""
+    if Status.UNAVAILABLE in (a.status, b.status):
+        return b if a.status is Status.UNAVAILABLE else a
+    if twice := {run.test for run in a.runs} & {run.test for run in b.runs}:
+        cause = f"a second recording of {min(twice)} on {a.target}. Judge one of them at a time."
+        raise InputError(cause, str(path))
+    worse = b if b.status is Status.FAILED or b.machine != a.machine else a
+    return dataclasses.replace(
+        worse, runs=a.runs + b.runs, repeats=a.repeats + b.repeats, coverage=Coverage()
+    )

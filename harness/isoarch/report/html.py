@@ -1,0 +1,133 @@
+"""One self-contained page. Everything of the user's goes through the template's escaping."""
+
+from __future__ import annotations
+
+import difflib
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import jinja2
+
+from isoarch.comparison.distance import ArrayDifference
+from isoarch.comparison.result import Comparison, Operation
+from isoarch.comparison.text import TextDifference
+from isoarch.errors import InputError
+from isoarch.judge.results import Exit, Report, Result
+from isoarch.record.recording import Outcome
+from isoarch.record.values import Value
+from isoarch.report import drawing, words
+from isoarch.store.goldens import Store
+from isoarch.store.kinds import KINDS
+from isoarch.verdict import Verdict
+
+MAX_CHANGES = 50
+MAX_DRAWN = 100
+"""Drawing reads both graphs again, so only the first differences get one."""
+
+
+@dataclass(frozen=True)
+class Side:
+    text: str
+    line: int | None = None
+    source: str | None = None
+
+
+@dataclass
+class Section:
+    anchor: str
+    result: Result
+    pairs: list[tuple[Side | None, Side | None, bool]] = field(default_factory=list)
+    """The golden's side, this run's, and whether they differ."""
+    drawings: list[drawing.Drawing | None] = field(default_factory=list)
+    arrays: list[ArrayDifference] = field(default_factory=list)
+
+
+def html_page(report: Report, store: Store) -> str:
+    told = sorted(filter(_worth_telling, report.results), key=lambda result: result.outcome.ok)
+    values = {
+        (target.target, run.test, value.name): value
+        for target in report.targets
+        for run in target.runs
+        for value in run.values
+    }
+    sections, anchors = [], dict[tuple[str, str], str]()
+    for index, result in enumerate(told):
+        section = Section(f"d{index}", result)
+        value = values.get((result.target, result.test, result.name or ""))
+        _fill(section, store, value if index < MAX_DRAWN else None)
+        sections.append(section)
+        anchors.setdefault((result.test, result.target), section.anchor)
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("isoarch.report", ""),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=lambda item: words.plain(item) if type(item) is str else item,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return environment.get_template("page.html").render(
+        report=report,
+        passed=report.exit_code() is Exit.OK,
+        words=words,
+        sections=sections,
+        anchors=anchors,
+        overrides=[result for result in report.results if result.override],
+        facts=sorted({name for target in report.targets for name in target.environment}),
+        box=(drawing.BOX_WIDTH, drawing.BOX_HEIGHT),
+        bars=_bars,
+    )
+
+
+def _worth_telling(result: Result) -> bool:
+    mild = result.verdict not in (None, Verdict.IDENTICAL) or bool(result.warnings)
+    return not result.outcome.ok or (mild and result.outcome is Outcome.PASSED)
+
+
+def _fill(section: Section, store: Store, value: Value | None) -> None:
+    evidence, golden = section.result.evidence, section.result.golden
+    if isinstance(evidence, Comparison):
+        changes = evidence.changes[:MAX_CHANGES]
+        section.pairs = [(_side(change.a), _side(change.b), True) for change in changes]
+        if value and golden and changes and section.result.outcome is not Outcome.UNSTABLE:
+            section.drawings = _drawings(store, golden, value, evidence)
+    elif isinstance(evidence, TextDifference):
+        section.pairs = list(itertools.islice(_text_pairs(evidence), 4 * MAX_CHANGES))
+    elif isinstance(evidence, tuple):
+        section.arrays = [item for item in evidence[:6] if isinstance(item, ArrayDifference)]
+
+
+def _side(operation: Operation | None) -> Side | None:
+    return Side(operation.text[:2000], operation.line, operation.source) if operation else None
+
+
+def _drawings(store: Store, golden: str, value: Value, comparison: Comparison) -> list[Any]:
+    try:
+        documents = (store.load(golden).content, KINDS["graph"].open(value))
+    except InputError:
+        return []
+    sides = zip(*((change.a, change.b) for change in comparison.changes), strict=True)
+    return [
+        drawing.draw(document, {(op.line, op.text) for op in side if op})
+        for document, side in zip(documents, sides, strict=True)
+    ]
+
+
+def _text_pairs(text: TextDifference) -> Iterator[tuple[Side | None, Side | None, bool]]:
+    matcher = difflib.SequenceMatcher(None, text.expected, text.actual, autojunk=False)
+    for tag, i, i_end, j, j_end in itertools.chain(*matcher.get_grouped_opcodes(2)):
+        left = (Side(text.expected[n], text.line + n) for n in range(i, i_end))
+        right = (Side(text.actual[n], text.line + n) for n in range(j, j_end))
+        yield from ((a, b, tag != "equal") for a, b in itertools.zip_longest(left, right))
+
+
+def _bars(difference: ArrayDifference) -> list[tuple[str, int]]:
+    """The histogram's labels and counts, from its first filled bin to its last."""
+    filled = [k for k, count in enumerate(difference.histogram) if count]
+    bins = range(filled[0], filled[-1] + 1) if filled else ()
+    return [(_bin_label(k), difference.histogram[k]) for k in bins]
+
+
+def _bin_label(k: int) -> str:
+    return "1" if k == 1 else f"{2 ** (k - 1)}–{2**k - 1}" if k <= 10 else f"≥ 2^{k - 1}"

@@ -1,0 +1,82 @@
+"""For CI: a Markdown summary, and annotations in GitHub Actions' syntax."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from isoarch.judge.results import Report, Result
+from isoarch.record.recording import Status
+from isoarch.report import words
+from isoarch.report.words import plain
+
+MAX_ROWS = 100
+MAX_FAILURES = 30
+
+
+def markdown_summary(report: Report) -> str:
+    lines = [f"## isoarch: {_text(words.conclusion(report))}", ""]
+    lines += [f"- **{_text(t.target)}** {_text(words.target_state(t))}" for t in report.targets]
+    lines += [f"- Versions differ: {_text(line)}" for line in words.skew(report.targets)]
+    lines += [f"- {_text(line)}" for line in words.changes(report)]
+    lines += [f"- Unused: {_text(path)}" for path in report.unused[:MAX_FAILURES]]
+    lines += ["", *_table(report)]
+    failures = _failures(report)
+    for result in failures[:MAX_FAILURES]:
+        block = [*words.describe(result), words.reproduce(result.test, [result.target])]
+        # An indented block can't be closed by anything inside it, as a fenced one can.
+        lines += ["", f"### {_text(result.test)} on {_text(result.target)}", ""]
+        lines += [f"    {line}" for line in block]
+    if len(failures) > MAX_FAILURES:
+        lines += ["", f"And {len(failures) - MAX_FAILURES:,} more failures."]
+    return "\n".join(lines) + "\n"
+
+
+def github_annotations(report: Report, prefix: str) -> Iterator[str]:
+    """`prefix` leads from the checkout's root to the project's."""
+    shortfalls = report.shortfalls()
+    for target in report.targets:
+        if target.status is not Status.RAN or target.target in shortfalls:
+            level = "error" if target.target in shortfalls else "warning"
+            reason = shortfalls.get(target.target) or words.target_state(target)
+            yield f"::{level} title={_property(target.target)}::{_message(reason.splitlines())}"
+    for result in _failures(report)[:MAX_FAILURES]:
+        file = _property(prefix + result.test.partition("::")[0])
+        title = _property(f"{result.test} on {result.target}")
+        yield f"::error file={file},title={title}::{_message(words.describe(result))}"
+
+
+def _failures(report: Report) -> list[Result]:
+    return [result for result in report.results if not result.outcome.ok]
+
+
+def _table(report: Report) -> Iterator[str]:
+    rows = sorted(words.by_test(report).items(), key=lambda row: words.all_ok(row[1]))
+    yield "| test | " + " | ".join(_text(target.target) for target in report.targets) + " |"
+    yield "|---" * (len(report.targets) + 1) + "|"
+    for test, row in rows[:MAX_ROWS]:
+        cells = (words.cell(row, target) for target in report.targets)
+        yield (
+            f"| {_text(test)} | "
+            + " | ".join(word if o and o.ok else f"**{word}**" for word, o in cells)
+            + " |"
+        )
+    if len(rows) > MAX_ROWS:
+        yield f"\nAnd {len(rows) - MAX_ROWS:,} more tests."
+
+
+def _text(text: str) -> str:
+    """As character references, punctuation starts no markup, tag, link or table cell."""
+    return re.sub(
+        r"[\\`*\[\]<>&|~#!$@]|(?<![^\W_])_|_(?![^\W_])",
+        lambda found: f"&#{ord(found[0])};",
+        plain(text),
+    )
+
+
+def _message(lines: list[str]) -> str:
+    return "%0A".join(plain(line).replace("%", "%25") for line in lines)
+
+
+def _property(text: str) -> str:
+    return _message([text]).replace(":", "%3A").replace(",", "%2C")

@@ -1,0 +1,218 @@
+"""The rules of accepting, on recordings made by hand."""
+
+import dataclasses
+
+import pytest
+
+from isoarch.judge import verdicts
+from isoarch.judge.results import Result
+from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Status
+
+from .support import PRODUCT, TEST, accept, array, goldens, graph, judge, recording, run, text
+
+SHARED, OVERRIDE = "shared/test_a/test_x.v.golden", "two/test_a/test_x.v.golden"
+OTHER = "test_a.py::test_y"
+
+
+def says(target, content, **fields):
+    return recording(target, run(TEST, text(content), **fields))
+
+
+def outcomes(report):
+    return [result.outcome for result in report.results]
+
+
+def with_override(project):
+    accept(project, [says("one", "a"), says("two", "b")], "fma")
+    return goldens(project.root)
+
+
+def test_a_missing_golden_fails(project):
+    report = judge(project, [says("one", "a")])
+    assert (outcomes(report), report.exit_code(), goldens(project.root)) == (["new"], 1, {})
+
+
+def test_the_reference_writes_the_shared_golden_whatever_the_order(project):
+    report = accept(project, [says("two", "b"), says("one", "a")])
+    assert (outcomes(report), report.exit_code()) == (["failed", "accepted"], 1)
+    assert "--reason" in report.results[0].advice
+    assert list(goldens(project.root)) == [SHARED]
+    assert b"|a\n" in goldens(project.root)[SHARED]
+
+
+def test_an_override_is_stored_with_its_reason_and_is_then_used(project):
+    assert b"# reason: fma\n" in with_override(project)[OVERRIDE]
+    report = judge(project, [says("one", "a"), says("two", "b")])
+    assert report.exit_code() == 0
+    assert (report.results[1].golden, report.results[1].reason) == (f"golden/{OVERRIDE}", "fma")
+    assert outcomes(judge(project, [says("two", "a")])) == ["failed"]
+
+
+def test_changing_an_override_takes_a_reason_again(project):
+    before = with_override(project)
+    assert accept(project, [says("two", "c")]).exit_code() == 1
+    assert goldens(project.root) == before
+
+
+def test_any_target_may_store_a_first_golden_but_never_change_it(project):
+    assert accept(project, [says("two", "b")]).needs_run == ("one",)
+    first = goldens(project.root)
+    assert list(first) == [SHARED]
+    assert accept(project, [says("two", "c")]).exit_code() == 1
+    assert goldens(project.root) == first
+
+
+def test_a_golden_that_still_passes_is_not_rewritten(project):
+    accept(project, [recording("one", run(TEST, array(1.0)))])
+    report = accept(project, [recording("one", run(TEST, array(1.25, atol=0.5)))])
+    assert (report.written, report.results[0].verdict) == ((), "close")
+
+
+@pytest.mark.parametrize("both", ["a", "b", "c"])
+def test_an_override_that_the_shared_golden_covers_is_removed(project, both):
+    with_override(project)
+    assert accept(project, [says("one", both), says("two", both)]).exit_code() == 0
+    assert list(goldens(project.root)) == [SHARED]
+
+
+def test_a_target_that_did_not_run_keeps_its_override_and_is_listed(project):
+    before = with_override(project)
+    absent = Recording("two", "native", Status.UNAVAILABLE, "no GPU")
+    report = verdicts.accept(project, [says("one", "b"), absent], ["one"], None, prune=True)
+    assert goldens(project.root)[OVERRIDE] == before[OVERRIDE]
+    assert report.needs_run == ("two",)
+
+
+def test_a_target_left_behind_by_the_reference_fails_until_it_has_a_reason(project):
+    accept(project, [says("one", "a"), says("two", "a")])
+    unchanged = recording("two", run(TEST, text("a")), repeats=0)
+    assert outcomes(accept(project, [says("one", "b"), unchanged])) == ["accepted", "failed"]
+
+
+def test_same_everywhere_forbids_an_override_and_ignores_an_old_one(project):
+    marked = [says(*each, marks=("same_everywhere",)) for each in (("one", "a"), ("two", "b"))]
+    assert "same_everywhere" in accept(project, marked, "fma").results[1].advice
+    assert list(goldens(project.root)) == [SHARED]
+    with_override(project)
+    assert outcomes(judge(project, marked)) == ["passed", "failed"]
+
+
+@pytest.mark.parametrize("ending", [Outcome.FAILED, Outcome.ERROR, Outcome.CRASHED])
+def test_a_test_that_did_not_pass_changes_nothing(project, ending):
+    before = with_override(project)
+    early, late = recording("one", run(outcome=ending)), says("one", "z", outcome=ending)
+    for attempt in (early, late, says("two", "a", outcome=ending)):
+        assert accept(project, [attempt], "why", prune=True).exit_code() != 0
+        assert goldens(project.root) == before
+
+
+def test_no_other_target_stands_in_for_a_reference_that_failed(project):
+    accept(project, [recording("one", run(outcome=Outcome.CRASHED)), says("two", "b")], "why")
+    assert goldens(project.root) == {}
+
+
+@pytest.mark.parametrize(
+    "last",
+    [run(TEST, text("other")), run(outcome=Outcome.FAILED), run(), run(outcome=Outcome.NOT_RUN)],
+    ids=["changes", "fails", "records nothing", "is missing"],
+)
+def test_one_bad_run_in_eight_refuses_the_accept(project, last):
+    steady = recording("one", run(TEST, text("a")), repeats=6)
+    shaky = dataclasses.replace(steady, repeats=(*steady.repeats, Repeat("seed 7", (last,))))
+    report = accept(project, [shaky, says("two", "a")], "why")
+    assert (report.results[0].outcome, report.exit_code()) == ("unstable", 1)
+    assert goldens(project.root) == {}
+
+
+def test_seven_runs_are_not_enough(project):
+    report = accept(project, [recording("one", run(TEST, text("a")), repeats=6)])
+    assert (report.exit_code(), goldens(project.root)) == (1, {})
+
+
+def test_a_value_is_stable_if_it_passes_its_own_check(project):
+    first = recording("one", run(TEST, array(1.0, atol=0.5)), repeats=0)
+    repeats = (Repeat("seed", (run(TEST, array(1.25, atol=0.5)),)),) * 7
+    assert outcomes(accept(project, [dataclasses.replace(first, repeats=repeats)])) == ["accepted"]
+
+
+def test_what_shaking_found_unstable_is_not_accepted(project):
+    shaken = [Result(TEST, "one", Outcome.UNSTABLE, "v", "text")]
+    report = verdicts.accept(project, [says("one", "a")], ["one"], None, shaken=shaken)
+    assert (outcomes(report), goldens(project.root)) == (["unstable"], {})
+
+
+def test_a_graph_that_hides_data_is_accepted_only_when_told_to_ignore_it(project):
+    hidden = "graph():\n  %a : Tensor = prim::Constant[value=<Tensor>]()\n  return (%a)\n"
+    refused = accept(project, [recording("one", run(TEST, graph(hidden)))])
+    assert (refused.results[0].verdict, refused.exit_code()) == ("undecided", 1)
+    assert accept(project, [recording("one", run(TEST, graph(hidden, ignore_hidden=True)))]).written
+
+
+def test_a_truncated_dump_is_an_error_that_touches_no_golden(project):
+    accept(project, [recording("one", run(TEST, graph(PRODUCT)))])
+    before = goldens(project.root)
+    report = accept(project, [recording("one", run(TEST, graph(PRODUCT[:80])))])
+    assert (outcomes(report), report.exit_code()) == (["error"], 2)
+    assert goldens(project.root) == before
+
+
+def test_a_value_that_is_no_longer_recorded_fails_until_it_is_pruned(project):
+    accept(project, [recording("one", run(TEST, text("a"), text("b", "w")))])
+    assert outcomes(accept(project, [says("one", "a")])) == ["passed", "not-run"]
+    assert accept(project, [says("one", "a")], prune=True).exit_code() == 0
+    assert list(goldens(project.root)) == [SHARED]
+
+
+def two_tests(project):
+    (project.root / "test_a.py").touch()
+    accept(project, [recording("one", run(TEST, text("a")), run(OTHER, text("b")))])
+    return goldens(project.root)
+
+
+def test_a_deleted_test_is_listed_and_only_pruning_removes_its_golden(project):
+    before = two_tests(project)
+    report = accept(project, [says("one", "a")])
+    assert (report.unused, report.exit_code()) == (("golden/shared/test_a/test_y.v.golden",), 0)
+    assert goldens(project.root) == before
+    accept(project, [says("one", "a")], prune=True)
+    assert list(goldens(project.root)) == [SHARED]
+
+
+@pytest.mark.parametrize(
+    "now",
+    [
+        recording("one", run(TEST, text("a")), run(OTHER, outcome=Outcome.SKIPPED)),
+        recording("one", run(TEST, text("a")), run(OTHER, outcome=Outcome.NOT_RUN)),
+        recording("one", run(TEST, text("a")), whole=False),
+        recording("one", run(TEST, text("a")), coverage=Coverage(True, ("test_a.py",), (OTHER,))),
+        recording("one", run("test_a.py", outcome=Outcome.SKIPPED), run("b.py::t", text("a"))),
+        recording("one", run("b.py::t", text("a"))),
+    ],
+    ids=["skipped", "cut short", "filtered", "deselected", "file skipped", "file ignored"],
+)
+def test_pruning_keeps_the_goldens_of_a_test_that_may_still_exist(project, now):
+    before = two_tests(project)
+    accept(project, [now], prune=True)
+    assert before.items() <= goldens(project.root).items()
+
+
+def test_pruning_leaves_files_that_are_no_goldens(project):
+    two_tests(project)
+    for name in ("README.md", "notes.x.golden"):
+        (project.root / "golden/shared/test_a" / name).write_text("mine")
+    assert len(accept(project, [says("one", "a")], prune=True).removed) == 1
+
+
+def test_a_test_that_only_one_target_has_is_shown(project):
+    both = recording("one", run(TEST, text("a")), run(OTHER))
+    report = accept(project, [both, says("two", "a")])
+    assert [(r.target, r.outcome) for r in report.results if r.test == OTHER] == [
+        ("one", "passed"),
+        ("two", "not-run"),
+    ]
+    assert report.exit_code() == 1
+
+
+def test_a_required_target_that_judged_no_value_outranks_a_difference(project):
+    skipped = recording("two", run(outcome=Outcome.SKIPPED))
+    assert judge(project, [says("one", "a"), skipped]).exit_code() == 3

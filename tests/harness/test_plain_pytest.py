@@ -1,0 +1,104 @@
+import platform
+import sys
+
+import pytest
+
+from .support import PRODUCT, REGROUPED, TEST
+
+
+@pytest.fixture(autouse=True)
+def host_is_the_reference(workspace):
+    workspace.set_targets(platform.machine())
+
+
+@pytest.mark.parametrize("workers", ["0", "2"])
+def test_plain_pytest_accepts_by_the_same_rules_and_then_judges(workspace, workers):
+    source = """
+        import random
+
+        def test_x(golden): golden.graph({!r})
+        def test_random(golden): golden.array(random.random())
+        def test_fails(golden):
+            golden.text("a")
+            assert False
+        """
+    workspace.write("tests/test_a.py", source.format(PRODUCT))
+    ran = workspace.pytest("-n", workers, "--golden-accept", "tests")
+    assert (ran.code, list(workspace.goldens())) == (1, ["shared/tests.test_a/test_x.graph.golden"])
+    assert "array: unstable" in ran.out
+    assert workspace.pytest("-k", "test_x", "--rootdir", "tests").code == 0
+    workspace.write("tests/test_a.py", source.format(REGROUPED))
+    ran = workspace.pytest("-n", workers)
+    assert "3 failed" in ran.out
+    assert "graph: reassociated: rounding changes" in ran.out
+    assert "array: new: there is no golden yet" in ran.out
+
+
+def test_a_host_that_is_not_the_reference_needs_a_reason(workspace):
+    workspace.store(TEST, v="a")
+    workspace.set_targets("one", platform.machine())
+    workspace.write("test_a.py", "def test_x(golden): golden.text('b', name='v')")
+    ran = workspace.pytest("--golden-accept")
+    assert (ran.code, len(workspace.goldens())) == (1, 1)
+    assert "give --golden-reason" in ran.out
+    assert workspace.pytest("--golden-accept", "--golden-reason", "libm").code == 0
+    assert workspace.pytest().code == 0
+
+
+def test_a_value_that_is_not_recorded_fails(workspace):
+    workspace.store(TEST, v="a")
+    workspace.write("test_a.py", "def test_x(golden): pass")
+    assert "v: not-run" in workspace.pytest("--doctest-modules", "--doctest-glob=*.txt").out
+
+
+def test_the_plugin_loads_next_to_nothing_for_tests_that_do_not_use_it(workspace):
+    workspace.write(
+        "test_a.py",
+        """
+        import sys
+
+        def test_x():
+            ours = {name for name in sys.modules if name.startswith("isoarch")}
+            assert ours == {"isoarch", "isoarch.errors", "isoarch.plugin", "isoarch.verdict"}
+            assert not {"numpy", "networkx", "rich"} & sys.modules.keys()
+        """,
+    )
+    assert workspace.pytest().code == 0
+
+
+def test_expect_files_become_goldens_that_unittest_cases_are_held_to(workspace):
+    source = """
+        import isoarch.unittest
+
+        class TestJit(isoarch.unittest.TestCase):
+            def test_product(self):
+                self.golden.graph({!r})
+                self.golden.text("no newline", name="log")
+                self.assertEqual(self.target.device, "cpu")
+
+            def test_skipped(self):
+                self.skipTest("not today")
+        """
+    workspace.write("suite/test_jit.py", source.format(PRODUCT.replace("%a", "%renamed")))
+    workspace.write("suite/expect/TestJit.test_product.expect", PRODUCT.replace("\n", "\r\n"))
+    workspace.write("suite/expect/TestJit.test_product-log.expect", "no newline")
+    workspace.write("suite/expect/TestJit.test_skipped.expect", "kept\n")
+    workspace.write("suite/expect/TestGone.test_a.expect", "orphan")
+    ran = workspace.isoarch("import-expect", "suite/expect")
+    assert (ran.code, ran.out.splitlines()[-1]) == (1, "Wrote 1 graph and 2 texts.")
+    assert "TestGone" in ran.out
+    assert workspace.isoarch("import-expect", "suite/expect").out.count("exists already") == 3
+    unittest = (sys.executable, "-m", "unittest", "discover", "-s", "suite")
+    assert workspace.run(*unittest).code == workspace.pytest().code == workspace.matrix().code == 0
+    workspace.write("suite/test_jit.py", source.format(REGROUPED))
+    assert "reassociated" in workspace.pytest().out
+    assert workspace.run("sh", "-c", '"$@" 2>&1', "sh", *unittest).code == 1
+
+
+def test_real_expect_files_are_imported_whole(workspace, shared):
+    folder = shared / "corpus/torchscript_2018/2018-12"
+    ran = workspace.isoarch(
+        "import-expect", folder, "--test-file", workspace.write("test_jit.py", "")
+    )
+    assert ran.code == 0, ran.out
+    assert len(workspace.goldens()) == len(list(folder.glob("*.expect"))) > 50

@@ -1,0 +1,146 @@
+import codecs
+import json
+import threading
+import time
+
+import pytest
+
+from isoarch.errors import IsoarchError
+from isoarch.project import Project, find_project
+from isoarch.targets import cache, runners
+from isoarch.targets.arches import host_machine
+from isoarch.targets.profile import Profile, load_profile
+
+
+def load(workspace, name):
+    return load_profile(Project(workspace.root), name)
+
+
+def test_a_profile_adds_to_the_one_that_it_extends(workspace):
+    workspace.profile("a", 'extends = "ppc64le"\npackages = ["aa"]\n[env]\nX = "1"\nY = "1"')
+    workspace.profile("b", 'extends = "a"\npackages = ["bb"]\n[env]\nY = 2')
+    profile = load(workspace, "b")
+    assert (profile.arch, profile.packages) == ("ppc64le", ("aa", "bb"))
+    assert profile.env == {"X": "1", "Y": "2"}
+
+
+def test_a_profile_may_extend_the_built_in_one_that_it_replaces(workspace):
+    workspace.profile("ppc64le", 'extends = "ppc64le"\ncflags = ["-O1"]')
+    profile = load(workspace, "ppc64le-docker")
+    assert (profile.arch, profile.cflags, profile.runner) == ("ppc64le", ("-O1",), "docker")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_profile_saved_on_windows_reads_like_a_clean_one(workspace, encoding):
+    text = 'arch = "PPC64EL"\r\nrunner = "QEMU"\r\n'
+    (workspace.root / "arch_profiles/Power.TOML").write_bytes(text.encode(encoding))
+    assert load(workspace, "POWER") == Profile("power", "ppc64le", False, "qemu")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            '\n# packages\npakages = ["a"]',
+            'p.toml:2: unknown key "pakages". Did you mean "packages"?',
+        ),
+        ('arch = "ppc64le"\npackages = "python3-torch"', 'p.toml:2: "packages" must be a list'),
+        ('packages = ["--purge"]', 'p.toml:1: "--purge" is not valid in "packages"'),
+        ('hosts = ["-oProxyCommand=x"]', 'p.toml:1: "-oProxyCommand=x" is not valid in "hosts"'),
+        ('runner = "qumu"', 'p.toml:1: unknown runner "qumu". Did you mean "qemu"?'),
+        ('arch = "ppc64"', 'p.toml:1: unknown arch "ppc64". Did you mean "ppc64le"?'),
+        ('extends = "p"', 'p.toml:1: no profile "p" to extend'),
+        ('extends = "q"', 'q.toml:1: extending "p" makes a cycle'),
+        ('optional = "yes"', 'p.toml:1: "optional" must be true or false'),
+        ('[env]\nA = "1"\ncflags = []', 'p.toml:3: "cflags" must be a string. Other keys go above'),
+        ('cpu = "a"\narch = ', "p.toml:2: not valid TOML"),
+        ('runner = "ssh"', "p.toml:1: the ssh runner needs hosts"),
+    ],
+)
+def test_a_bad_profile_is_named_with_its_line(workspace, text, message):
+    workspace.profile("q", 'extends = "p"')
+    workspace.profile("p", text)
+    with pytest.raises(IsoarchError) as error:
+        load(workspace, "p")
+    assert message in str(error.value)
+
+
+def test_settings_are_found_from_a_folder_below_and_checked(tmp_path):
+    (tmp_path / "tests").mkdir()
+    (tmp_path / "tests/pytest.ini").touch()
+    settings = tmp_path / "pyproject.toml"
+    settings.write_bytes(codecs.BOM_UTF8 + b'[tool.isoarch]\r\ngolden = "g"\r\n')
+    assert find_project(tmp_path / "tests") == Project(tmp_path, golden="g")
+    settings.write_text("[tool.other]\ntarget = 1\n[tool.isoarch]\ntarget = []\n")
+    with pytest.raises(
+        IsoarchError, match=r'toml:4: unknown key "target"\. Did you mean "targets"'
+    ):
+        find_project(tmp_path)
+
+
+def test_auto_picks_native_then_qemu_then_docker(monkeypatch):
+    foreign = Profile("p", "s390x" if host_machine() != "s390x" else "ppc64le")
+    monkeypatch.setattr("isoarch.targets.debian.obstacle", lambda: None)
+    assert runners.choose(Profile("p")).runner == "native"
+    assert runners.choose(foreign).runner == "qemu"
+    monkeypatch.setattr("isoarch.targets.docker.missing", lambda profile: [])
+    monkeypatch.setattr("isoarch.targets.qemu.sys.platform", "darwin")
+    assert runners.choose(foreign).runner == "docker"
+
+
+def test_targets_lists_every_profile_with_what_it_needs(workspace):
+    nowhere = {
+        "ISOARCH_CACHE": str(workspace.root / "cache"),
+        "DOCKER_HOST": f"unix://{workspace.root}/none",
+    }
+    ran = workspace.isoarch("targets", "--json", "-", CUDA_VISIBLE_DEVICES="", **nowhere)
+    rows = {row["name"]: row for row in json.loads(ran.out)["targets"]}
+    assert {
+        "x86_64",
+        "x86_64-clang",
+        "x86_64-baseline",
+        "x86_64-debian",
+        "aarch64",
+        "s390x",
+    } < rows.keys()
+    assert rows["one"]["status"] == "ready"
+    assert rows["ppc64le"]["status"] != "ready"
+    assert "DOCKER_HOST" in rows["ppc64le-docker"]["reason"]
+    assert (rows["cuda"]["status"], rows["cuda"]["optional"]) == ("unavailable", True)
+
+
+def quiet(message, fraction):
+    pass
+
+
+def test_an_interrupted_build_leaves_no_entry_and_the_next_starts_afresh(tmp_path):
+    def interrupted(folder):
+        (folder / "half").touch()
+        raise KeyboardInterrupt
+
+    entry = tmp_path / "entry"
+    with pytest.raises(KeyboardInterrupt):
+        cache.provide(entry, interrupted, quiet)
+    assert not entry.exists()
+    (tmp_path / "entry.partial/left by kill -9").mkdir(parents=True)
+    cache.provide(entry, lambda folder: (folder / "all").touch(), quiet)
+    assert sorted(path.name for path in entry.iterdir()) == [".whole", "all"]
+
+
+def test_builds_at_the_same_time_make_the_entry_once(tmp_path):
+    built, seen = [], []
+
+    def build(folder):
+        built.append(folder)
+        time.sleep(0.3)
+        (folder / "all").touch()
+
+    def user():
+        seen.append((cache.provide(tmp_path / "entry", build, quiet) / "all").exists())
+
+    threads = [threading.Thread(target=user) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert (len(built), seen) == (1, [True] * 3)
