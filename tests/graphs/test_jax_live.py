@@ -323,6 +323,34 @@ def test_the_layout_of_random_bits_counts():
     assert verdict(drawing(True), drawing(False)) == "different"
 
 
+def test_xla_metadata_counts():
+    from jax.experimental.xla_metadata import set_xla_metadata
+
+    def tagged(value):
+        with set_xla_metadata(tag=value):
+            return trace(lambda x: lax.sin(x))
+
+    assert verdict(tagged("a"), tagged("b")) == "different"
+
+
+def test_an_array_in_a_parameter_counts_to_the_bit():
+    from jax.extend.core import Primitive
+
+    lookup = Primitive("lookup")
+    lookup.def_abstract_eval(lambda x, table: x)
+
+    class Hashable(np.ndarray):
+        __hash__ = object.__hash__
+
+    def looking_up(last):
+        table = np.array([1.0, last]).view(Hashable)
+        return trace(lambda x: lookup.bind(x, table=table))
+
+    first, second = looking_up(0.1), looking_up(np.nextafter(0.1, 1))
+    assert str(first) == str(second)
+    assert verdict(first, second) == "different"
+
+
 def test_results_that_a_caller_drops_keep_their_place_in_its_body():
     def calling(choice):
         def inner(x):
