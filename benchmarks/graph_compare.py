@@ -96,7 +96,9 @@ def commands(folder, nodes, rounds):
 def in_process(rounds):
     import isoarch
 
-    a, b = text(SHAPES["recurrent"](1000)), text(SHAPES["recurrent"](1000), seed=7)
+    # This is VF2's best case. Without the labels it backtracks for minutes.
+    program = SHAPES["recurrent"](1000, labelled=True)
+    a, b = text(program), text(program, seed=7)
     contenders = {
         "`isoarch.compare`": lambda: isoarch.compare(a, b).verdict == "reordered",
         "igraph BLISS": lambda: graph_peers.bliss(a, b),

@@ -23,12 +23,17 @@ class Program:
         return self.add("prim::Constant[value=1]", type="int")
 
 
-def recurrent(size):
-    """An unrolled LSTM."""
+def recurrent(size, *, labelled=False):
+    """An unrolled LSTM. With `labelled`, a step's number is an attribute, not an operand."""
     p = Program()
     h, c, one = "h", "c", p.one()
     while len(p.nodes) < size:
-        gates = p.add("aten::add", p.add("aten::mm", "x", "w"), p.add("aten::mm", h, "u"), one)
+        if labelled:
+            x = p.add(f"aten::select[dim=1, index={len(p.nodes) // 14}]", "x")
+        else:
+            step = p.add(f"prim::Constant[value={len(p.nodes) // 15}]", type="int")
+            x = p.add("aten::select", "x", one, step)
+        gates = p.add("aten::add", p.add("aten::mm", x, "w"), p.add("aten::mm", h, "u"), one)
         i, f, g, o = p.add("prim::ConstantChunk[chunks=4, dim=1]", gates, results=4)
         kept = p.add("aten::mul", p.add("aten::sigmoid", f), c)
         new = p.add("aten::mul", p.add("aten::sigmoid", i), p.add("aten::tanh", g))

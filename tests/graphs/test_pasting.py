@@ -67,9 +67,17 @@ def test_what_is_no_dump_is_refused(data, message):
         read(data, "f")
 
 
+def test_a_graph_of_another_format_further_down_is_not_passed_over_in_silence():
+    mixed = CLEAN + "\n{ lambda ; a:f32[3]. let b:f32[3] = neg a in (b,) }\n"
+    (warning,) = isoarch.compare(mixed, mixed).warnings
+    assert warning.startswith("<text>:7: this looks like jaxpr")
+
+
 def test_a_file_past_the_size_limit_is_refused():
     with pytest.raises(isoarch.InputError, match="larger than the limit"):
         read(bytes(limits.MAX_BYTES + 1), "f")
+    with pytest.raises(isoarch.InputError, match="longer than the limit"):
+        read(CLEAN.encode() + b"\n" * limits.MAX_LINES, "f")
 
 
 def test_an_unknown_format_suggests_the_nearest():

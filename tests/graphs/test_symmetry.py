@@ -6,7 +6,7 @@ import networkx as nx
 import pytest
 
 import isoarch
-from isoarch.comparison import ordering
+from isoarch.comparison import forms, ordering
 from tests.graphs.programs import graph
 
 
@@ -65,6 +65,16 @@ def test_random_cubic_graphs_agree_with_networkx():
 )
 def test_large_symmetric_graphs_are_within_the_search_limit(network):
     assert isoarch.graph_hash(encoded(network, 1)) == isoarch.graph_hash(encoded(network, 2))
+
+
+def test_networkx_rejects_a_canonical_form_that_is_wrong(monkeypatch):
+    monkeypatch.setattr(forms, "certificate", lambda flat, order: ())
+    a, b = (
+        graph(f"a = neg(x); b = neg(x); return {outputs}") for outputs in ("a, a, b", "a, b, b")
+    )
+    monkeypatch.setattr(forms.Forms, "fingerprint", lambda self, level: 0)
+    with pytest.raises(AssertionError, match="networkx rejects"):
+        isoarch.compare(a, b)
 
 
 def test_past_the_search_limit_the_verdict_is_undecided_and_there_is_no_hash(monkeypatch):

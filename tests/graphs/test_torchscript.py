@@ -69,6 +69,13 @@ def test_a_repeated_line_is_read_like_its_first():
     assert [value.name for value in found[3].results + found[3].operands] == ["c2", "d2", "b2"]
 
 
+def test_lines_that_differ_only_in_numbers_read_as_each_does_alone():
+    calls = ["a:int = 1", "b:int = -2", "c:float = 1", "d:float = 2", "e = my::op[j=1, i=2](x)"]
+    calls += ["f = my::op[j=3, i=4](x)", "g = my::op[i=5](x)", "h = neg(x)"]
+    alone = [nodes(graph(f"{call}; return x"))[0].op for call in calls]
+    assert [node.op for node in nodes(graph("; ".join([*calls, "return x"])))] == alone
+
+
 def test_subgraphs_nest_and_their_numbers_are_names():
     def dump(inner, last):
         calls = "a = prim::DifferentiableGraph_0(x, y, z); b = prim::FusionGroup_1(a, y, z)"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from isoarch.comparison.flat import EXIT, Flat
@@ -21,28 +22,37 @@ def confirm(a: dict[Block, Form], b: dict[Block, Form]) -> None:
     """Check that the canonical orders of two graphs' functions give isomorphisms."""
     if sum(len(form.order) for form in a.values()) > MAX_CONFIRMED:
         return
-    import networkx as nx
-
     (*callees, body), (*their_callees, their_body) = a.values(), b.values()
     ours = {digest(form.certificate): form for form in callees}
     pairs = [(ours[digest(form.certificate)], form) for form in their_callees]
     for left, right in [*pairs, (body, their_body)]:
         mapping = dict(zip(left.order, right.order, strict=True))
         mapped, other = _network(left.flat, mapping), _network(right.flat, {})
-        if not nx.utils.graphs_equal(mapped, other):
+        if _contents(mapped) != _contents(other):
             raise AssertionError("networkx rejects a canonical form. Please report this bug.")
+
+
+def _contents(network: nx.DiGraph[int]) -> object:
+    # What nx.utils.graphs_equal compares, but as plain dictionaries, which is far quicker.
+    return dict(iter(network.nodes(data=True))), dict(network.adjacency())
 
 
 def _network(flat: Flat, renamed: dict[int, int]) -> nx.DiGraph[int]:
     import networkx as nx
 
     names = [renamed.get(vertex, vertex) for vertex in range(len(flat.args))]
-    ports: dict[tuple[int, int], list[int]] = {}
-    for vertex, child, port in _edges(flat):
-        ports.setdefault((names[child], names[vertex]), []).append(port)
     network: nx.DiGraph[int] = nx.DiGraph()
-    network.add_nodes_from((n, {"label": s}) for n, s in zip(names, flat.labels, strict=True))
-    network.add_edges_from((*ends, {"ports": found}) for ends, found in ports.items())
+    for name, label in zip(names, flat.labels, strict=True):
+        network.add_node(name, label=label)
+    # Parallel edges merge, so a port is a key among an edge's attributes.
+    edges: list[Any] = [
+        (names[arg], name, {port: 1})
+        for name, args in zip(names, flat.args, strict=True)
+        for port, arg in enumerate(args)
+    ]
+    for vertex, members in flat.loose.items():
+        edges += [(names[m], names[vertex], {LOOSE: n}) for m, n in Counter(members).items()]
+    network.add_edges_from(edges)
     return network
 
 

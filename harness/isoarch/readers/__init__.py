@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from isoarch.errors import InputError
 from isoarch.ir import Document
 from isoarch.ir.memory import paused_collector
@@ -12,7 +14,7 @@ from isoarch.readers.scan import ScanError, excerpt
 from isoarch.readers.source import Format, Source
 from isoarch.readers.table import BUILT_IN, format_named, formats, plugin_problems
 
-_HEAD = 2**18
+_HEADS = (2**13, 2**18)
 
 
 def read(data: bytes, origin: str, format: str | None = None) -> Document:
@@ -44,32 +46,43 @@ def _read(data: bytes, origin: str, candidates: list[Format], *, forced: bool) -
     if is_canonical(text):
         return read_canonical(text, origin)
     found = _detect(text, candidates)
-    if not found:
+    if found is None:
         text = paste.strip_unknown_prefix(text)
-        found = [(0, candidates[0])] if forced else _detect(text, candidates)
-    if not found:
+        found = candidates[0] if forced else _detect(text, candidates)
+    if found is None:
         raise _unknown(text, origin)
-    (_, format), *others = found
     source = Source(text, origin)
-    graphs = tuple(format.read(source))
+    graphs = tuple(found.read(source))
     if not graphs:
-        raise InputError(f"no {format.dialect.name} graph found", origin)
-    source.warnings += [
-        f"{origin}:{source.line_at(start)}: this looks like {other.dialect.name}, but the file is "
-        f"read as {format.dialect.name}, so it is not compared. Give it a file of its own."
-        for start, other in others
-        if found[0][0] < start < min(len(text), _HEAD)
-    ]
-    return Document(origin, format.dialect, graphs, tuple(source.warnings))
+        raise InputError(f"no {found.dialect.name} graph found", origin)
+    others = [format for format in candidates if format is not found]
+    warnings = (*source.warnings, *_left_unread(source, graphs[-1].body.end_line, others))
+    return Document(origin, found.dialect, graphs, warnings)
 
 
-def _detect(text: str, candidates: list[Format]) -> list[tuple[int, Format]]:
-    """The formats that the text holds and where each starts, earliest first."""
-    for part in (text[:_HEAD], text) if len(text) > _HEAD else (text,):
+def _detect(text: str, candidates: list[Format]) -> Format | None:
+    """The format that starts earliest. Most files show it in their first lines."""
+    for size in (*(size for size in _HEADS if size < len(text)), len(text)):
+        part = text[:size]
         starts = [(start, f) for f in candidates if (start := f.find(part)) is not None]
-        if starts:
-            return sorted(starts, key=lambda pair: pair[0])
-    return []
+        start, format = min(starts, key=lambda pair: pair[0], default=(size, None))
+        if start < size or size == len(text):
+            return format
+    return None
+
+
+def _left_unread(source: Source, last_line: int, others: list[Format]) -> Iterator[str]:
+    """A warning for each other format that has a graph below the last one read."""
+    below = source.text.count("\n") - last_line
+    tail = "\n".join(source.text.rsplit("\n", below + 1)[1:])[: _HEADS[-1]]
+    for format in others:
+        start = format.find(tail)
+        if start is not None and start < len(tail):
+            line = last_line + 1 + tail.count("\n", 0, start)
+            yield (
+                f"{source.origin}:{line}: this looks like {format.dialect.name}, which is not the "
+                "format of the file's first graph, so it is not compared. Put it in its own file."
+            )
 
 
 def _unknown(text: str, origin: str) -> InputError:

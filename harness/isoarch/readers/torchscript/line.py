@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
 
 from isoarch.ir import Attrs
@@ -97,6 +98,7 @@ def source_in(tail: str) -> str | None:
     return source[1] if source else None
 
 
+@lru_cache(maxsize=1024)
 def tidy(text: str) -> str:
     """Space a type or a value as PyTorch does, and drop the numbers that it gives to classes."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from operator import itemgetter
 
 from isoarch.errors import InputError
 from isoarch.ir import Block, Graph, Node, Op
@@ -29,6 +30,8 @@ _COMMON = re.compile(
     r"%([\w.]++) : ((?:[^ ]++| (?!=))++ = [\w:]++(?:\[[^\"(\[\]%]*+\])?)"
     r"\((?:%([\w.]++(?:, %[\w.]++)*+))?\)(.*)"
 )
+_INTEGER = re.compile(r"(\w++)=(-?\d++)")
+_INTEGERS = re.compile(r"\w++=-?\d++(?:, \w++=-?\d++)*+\]")
 _LATER_RESULT = re.compile(r", %([\w.]++) : ")
 _MAX_LINES = 200
 """The most lines that one constant may run over."""
@@ -68,6 +71,7 @@ class _Reader:
         self._exact = self._lines[-1] == EXACT_MARK
         self._builder = Builder(source.origin)
         self._ops: dict[str, Op] = {}
+        self._kinds: dict[tuple[str, str], Op] = {}
         self._sources: dict[str, str | None] = {}
         self._stage = ""
         self._groups: list[dict[str, list[Node]]] = []
@@ -151,6 +155,7 @@ class _Reader:
     def _set_stage(self, stage: str) -> None:
         self._stage = stage
         self._ops.clear()
+        self._kinds.clear()
 
     def _body(self, ending: str, *, braced: bool) -> None:
         while True:
@@ -182,7 +187,7 @@ class _Reader:
             if "%" in head:
                 names += _LATER_RESULT.findall(head)
                 head = _LATER_RESULT.sub("\n", head)
-            op = ops.get(head)
+            op = ops.get(head) or self._variant(head)
             if op is None or lines[number + 1][:1] != "%":
                 break
             number += 1
@@ -193,6 +198,16 @@ class _Reader:
                 line = line[: -len(tail)]
             add(op, names, operands.split(", %") if operands else (), number, line, source)
         self.number = number
+
+    def _variant(self, head: str) -> Op | None:
+        """The operation, if it differs from a known one only in whole-number attributes."""
+        start, _, rest = head.partition(" = ")
+        kind, _, attrs = rest.partition("[")
+        known = self._kinds.get((start, kind))
+        if known is None or not _INTEGERS.fullmatch(attrs):
+            return None
+        pairs = sorted(_INTEGER.findall(attrs), key=itemgetter(0))
+        return Op(kind, tuple(pairs), known.types)
 
     def _source_in(self, tail: str) -> str | None:
         source = self._sources[tail] = syntax.source_in(tail)
@@ -218,6 +233,8 @@ class _Reader:
             key = _LATER_RESULT.sub("\n", common[2])
             if "%" not in key:
                 self._ops[key] = op
+                if not (op.hidden or self._stage or op.types in (("float",), ("Function",))):
+                    self._kinds[key.partition(" = ")[0], call.kind] = op
 
     def _call(self, line: str) -> tuple[str, syntax.Call]:
         try:
