@@ -171,6 +171,7 @@ PASTES = {
     "tabs": lambda text: re.sub(r"(?m)^(?:  )+", lambda m: "\t" * (len(m[0]) // 2), text),
     "flush left": lambda text: re.sub(r"(?m)^ +", "", text),
     "trailing spaces": lambda text: text.replace("\n", "  \n"),
+    "no-break spaces": lambda text: text.replace(" = ", "\xa0=\xa0"),
     "blank lines": lambda text: text.replace("\n", "\n\n"),
     "no last newline": str.rstrip,
     "fence": lambda text: f"```mlir\n{text}```\n",

@@ -25,6 +25,8 @@ def _read(source: Source) -> list[Graph]:
     from isoarch.readers.jaxpr import syntax
     from isoarch.readers.jaxpr.parser import Parser
 
+    # Web pages put no-break spaces between words.
+    source = Source(source.text.replace("\xa0", " "), source.origin, source.warnings)
     shared = frozenset(syntax.LET.findall(source.text))
     annotated = "#" in source.text
 
