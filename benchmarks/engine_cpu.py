@@ -15,13 +15,13 @@ import sys
 import numpy as np
 import torch
 from engine_workloads import (
+    PASSES,
+    POINTWISE,
     best_seconds,
     cell_inputs,
     engine_call,
     jax_namespace,
     lstm_cell,
-    lstm_pointwise,
-    milstm_pointwise,
     print_header,
     print_row,
     random_arrays,
@@ -32,7 +32,6 @@ from engine_workloads import (
 import isoarch_kernels as ik
 
 SIZES = [(16, 128), (64, 512), (512, 1024)]
-PASSES = {"forward": False, "forward and backward": True}
 
 
 def jax_call(cell, arrays, backward):
@@ -48,7 +47,7 @@ def pointwise():
     print_header(
         "Pointwise", "Batch × hidden", "Engine", "PyTorch eager", "torch.compile", "jax.jit"
     )
-    for name, cell in (("LSTM", lstm_pointwise), ("MiLSTM", milstm_pointwise)):
+    for name, cell in POINTWISE.items():
         for label, backward in PASSES.items():
             for batch, hidden in SIZES:
                 torch.compiler.reset()

@@ -41,6 +41,10 @@ def lstm_cell(lib, x, hx, cx, w_ih, w_hh, b_ih, b_hh):
     return gated_update(lib, x @ w_ih.T + hx @ w_hh.T + b_ih + b_hh, cx)
 
 
+POINTWISE = {"LSTM": lstm_pointwise, "MiLSTM": milstm_pointwise}
+PASSES = {"forward": False, "forward and backward": True}
+
+
 def random_arrays(*shapes):
     rng = np.random.default_rng(0)
     return [rng.standard_normal(shape, np.float32) for shape in shapes]

@@ -6,6 +6,7 @@ Inside a traced function they add a node. Outside one they run at once on numpy 
 
 from __future__ import annotations
 
+import copy
 import functools
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -15,13 +16,17 @@ import numpy as np
 from isoarch_kernels.errors import DTypeError, KernelError, ShapeError, TraceError
 from isoarch_kernels.tracing import Traced, located, record, state
 
+MAX_KEPT = 512
+_SEQUENCES = (list, tuple)
+_jitted: dict[str, Callable[..., Any]] = {}
+
 
 def apply(name: str, *operands: Any, out: Any = None, **attrs: Any) -> Any:
     if state.recorder is not None:
         if out is not None:
             raise located(TraceError("out= can't be used in a traced function"), name)
         return record(state.recorder, name, operands, attrs)
-    result = run_now(name, _recorded, operands, (name, *attrs.items()))
+    result = run_now(name, operands, attrs, functools.partial(apply, name))
     if out is None:
         return result
     try:
@@ -33,38 +38,23 @@ def apply(name: str, *operands: Any, out: Any = None, **attrs: Any) -> Any:
     return out
 
 
-def _recorded(name: str, *attrs: tuple[str, Any]) -> Callable[..., Any]:
-    return lambda *operands: apply(name, *operands, **dict(attrs))
-
-
 def run_now(
-    name: str, make: Callable[..., Any], operands: Iterable[Any], settings: tuple[Any, ...]
+    name: str, operands: Iterable[Any], settings: dict[str, Any], fn: Callable[..., Any]
 ) -> Any:
-    """Call `jit(make(*settings))`, which is kept for the next call with these settings."""
-    arrays = [np.asarray(x) if isinstance(x, list | tuple) else x for x in operands]
-    return _jitted(name, make, _Settings(settings))(*arrays)
+    """Call `jit(fn)`, which is kept for the next call with this name and these settings."""
+    # By their text, since settings may hold lists, and since 1 == 1.0 == True.
+    key = f"{name} {settings!r}" if settings else name
+    jitted = _jitted.get(key)
+    if jitted is None:
+        from isoarch_kernels.compiler import jit
 
-
-class _Settings:
-    """Compared by their text, since they may hold lists, and since 1 == 1.0 == True."""
-
-    def __init__(self, values: tuple[Any, ...]) -> None:
-        self.values, self.text = values, repr(values)
-
-    def __hash__(self) -> int:
-        return hash(self.text)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Settings) and self.text == other.text
-
-
-@functools.lru_cache(maxsize=512)
-def _jitted(name: str, make: Callable[..., Any], settings: _Settings) -> Callable[..., Any]:
-    from isoarch_kernels.compiler import jit
-
-    function = make(*settings.values)
-    function.__name__ = name
-    return jit(function)
+        if len(_jitted) >= MAX_KEPT:
+            _jitted.clear()
+        # A copy, since a later shape is traced later, when the caller may have changed a list.
+        bound: Any = functools.partial(fn, **copy.deepcopy(settings))
+        bound.__name__ = name
+        jitted = _jitted[key] = jit(bound)
+    return jitted(*[np.asarray(x) if isinstance(x, _SEQUENCES) else x for x in operands])
 
 
 def _check_out(out: Any, result: Any) -> None:

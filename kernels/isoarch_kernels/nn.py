@@ -12,15 +12,11 @@ from isoarch_kernels.errors import ShapeError
 from isoarch_kernels.tracing import located, state
 
 
-def _run(formula: Callable[..., Any], operands: list[Any], *settings: Any) -> Any:
-    name = formula.__name__.lstrip("_")
+def _run(formula: Callable[..., Any], *operands: Any, **settings: Any) -> Any:
     if state.recorder is None:
-        return F.run_now(name, _bound, operands, (formula, *settings))
-    return formula(*settings, *(x if x is None else F.apply("alias", x) for x in operands))
-
-
-def _bound(formula: Callable[..., Any], *settings: Any) -> Callable[..., Any]:
-    return functools.partial(lambda *operands: _run(formula, list(operands), *settings))
+        name = formula.__name__.lstrip("_")
+        return F.run_now(name, operands, settings, functools.partial(_run, formula))
+    return formula(*(x if x is None else F.apply("alias", x) for x in operands), **settings)
 
 
 def _shifted(x: Any, axis: int) -> Any:
@@ -28,17 +24,17 @@ def _shifted(x: Any, axis: int) -> Any:
     return x - x.max(axis, keepdims=True).detach()
 
 
-def _softmax(axis: int, x: Any) -> Any:
+def _softmax(x: Any, axis: int) -> Any:
     powers = F.exp(_shifted(x, axis))
     return powers / powers.sum(axis, keepdims=True)
 
 
-def _log_softmax(axis: int, x: Any) -> Any:
+def _log_softmax(x: Any, axis: int) -> Any:
     shifted = _shifted(x, axis)
     return shifted - F.log(F.exp(shifted).sum(axis, keepdims=True))
 
 
-def _layer_norm(eps: float, x: Any, weight: Any, bias: Any) -> Any:
+def _layer_norm(x: Any, weight: Any, bias: Any, eps: float) -> Any:
     centred = x - x.mean(-1, keepdims=True)
     result = centred / F.sqrt((centred * centred).mean(-1, keepdims=True) + eps)
     if weight is not None:
@@ -52,24 +48,24 @@ def _attention(query: Any, key: Any, value: Any, mask: Any) -> Any:
     scores = query @ key.mT / math.sqrt(query.shape[-1])
     if mask is not None:
         scores = F.where(mask, scores, -math.inf)
-    return _softmax(-1, scores) @ value
+    return _softmax(scores, -1) @ value
 
 
 def softmax(x: Any, axis: int = -1) -> Any:
     """exp(x) / sum(exp(x)) along an axis, without overflow."""
-    return _run(_softmax, [x], axis)
+    return _run(_softmax, x, axis=axis)
 
 
 def log_softmax(x: Any, axis: int = -1) -> Any:
     """The logarithm of softmax, without overflow or underflow."""
-    return _run(_log_softmax, [x], axis)
+    return _run(_log_softmax, x, axis=axis)
 
 
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
     """Normalise the last axis to mean 0 and variance 1, then scale and shift it."""
-    return _run(_layer_norm, [x, weight, bias], eps)
+    return _run(_layer_norm, x, weight, bias, eps=eps)
 
 
 def attention(query: Any, key: Any, value: Any, mask: Any = None) -> Any:
     """Scaled dot-product attention over the last two axes. `mask` is True where a key counts."""
-    return _run(_attention, [query, key, value, mask])
+    return _run(_attention, query, key, value, mask)

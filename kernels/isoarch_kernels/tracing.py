@@ -23,6 +23,7 @@ _PACKAGE = os.path.dirname(__file__) + os.sep
 _RULES = (_PACKAGE + "ops" + os.sep, _PACKAGE + "autodiff.py")
 _NUMPY = os.path.dirname(np.__file__) + os.sep
 _PUBLIC_NAMES = {"amax": "max", "to": "cast"}
+_NATIVE = "".join(np.dtype(name).char for name in ITEMSIZE)
 _NUMBERS = (int, float, np.integer, np.floating)
 
 
@@ -134,15 +135,13 @@ def as_array(x: Any) -> Array:
         array = np.asarray(x)
     except (TypeError, ValueError, RuntimeError) as error:
         raise DTypeError(f"can't read a {type(x).__name__} as an array: {error}") from None
+    if array.dtype.char in _NATIVE and array.dtype.byteorder in "=|" and array.flags.aligned:
+        return array
     name = array.dtype.name
     if name not in ITEMSIZE:
-        what = f"a {type(x).__name__}" if name == "object" else f"an array of {name}"
+        what = f"this {type(x).__name__}" if name == "object" else f"an array of {name}"
         raise DTypeError(f"can't take {what}. The dtypes are {', '.join(ITEMSIZE)}.")
-    if array.dtype.char != np.dtype(name).char or not (
-        array.dtype.isnative and array.flags.aligned
-    ):
-        return array.astype(name, order="C").view(name)
-    return array
+    return array.astype(name, order="C").view(name)
 
 
 def record(recorder: Recorder, name: str, operands: Sequence[Any], attrs: dict[str, Any]) -> Any:

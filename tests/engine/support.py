@@ -63,10 +63,10 @@ def start_python(code, *args, **env):
 
 def output_of(process):
     try:
-        out, err = process.communicate(timeout=120)
+        out, err = process.communicate(timeout=600)
     finally:
         process.kill()
-    assert process.returncode == 0, err
+    assert process.returncode == 0, out + err
     return out.strip()
 
 

@@ -18,7 +18,7 @@ MISTAKES = [
     (lambda x: x * np.ones(3), DTypeError, "mul: the dtypes differ: float32[2, 3], float64[3]"),
     (lambda x: np.ones(3) * x, DTypeError, "mul: the dtypes differ"),
     (lambda x: x + "1", DTypeError, "add: can't take an array of str"),
-    (lambda x: x + None, DTypeError, "add: can't take a NoneType"),
+    (lambda x: x + None, DTypeError, "add: can't take this NoneType"),
     (lambda x: x + 1j, DTypeError, "add: can't take an array of complex128"),
     (lambda x: x + 10**400, DTypeError, "add: an integer is too large"),
     (lambda x: ik.exp(x > 0), DTypeError, "exp: takes float32 or float64, not bool"),
@@ -73,7 +73,7 @@ def test_a_mistake_names_the_line_and_the_operation(function, kind, message):
     [
         (X.astype("float16"), "can't take an array of float16"),
         (X.astype("uint8"), "can't take an array of uint8"),
-        (object(), "can't take a"),
+        (object(), "can't take this object"),
         (np.ma.masked_array(X, X > 0), "a masked array would lose its mask"),
     ],
 )

@@ -38,7 +38,15 @@ def test_layout_and_byte_order_do_not_matter_to_one_cached_function(device):
     function, wanted = ik.jit(mixed, device), reference(mixed, X)
     read_only = np.frombuffer(X.tobytes(), X.dtype).reshape(X.shape)
     swapped = X.astype(X.dtype.newbyteorder())
-    for x in (np.asfortranarray(X), swapped, unaligned(X), record_field(X), read_only):
+    swapped_back = swapped.astype(swapped.dtype.newbyteorder())
+    for x in (
+        np.asfortranarray(X),
+        swapped,
+        swapped_back,
+        unaligned(X),
+        record_field(X),
+        read_only,
+    ):
         assert_same_bits(function(X), wanted)
         assert_same_bits(function(x), wanted)
     spread = np.broadcast_to(X[0], X.shape)

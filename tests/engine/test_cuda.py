@@ -54,14 +54,41 @@ def inexact_instructions(ptx):
     )
 
 
+@pytest.fixture(scope="module")
+def simulated_suite(tmp_path_factory):
+    """Run the suite on the simulator: pytest's last line, and all the CUDA source that it ran."""
+    folder = tmp_path_factory.mktemp("sources")
+    code = """
+        import pathlib, sys, pytest, isoarch_kernels as ik
+        from isoarch_kernels.runtime import cuda
+        def generate(plan, real=cuda.generate, folder=pathlib.Path(sys.argv[1])):
+            module = real(plan)
+            (folder / f"{hash(module.source)}.cu").write_text(module.source)
+            return module
+        cuda.generate = generate
+        ik.jit = lambda fn, device, real=ik.jit: real(fn, "cuda-simulated")
+        files = [f"kernels/suite/test_{name}.py" for name in ("models", "operations")]
+        sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *files]))
+    """
+    summary = run_python(code, str(folder)).splitlines()[-1]
+    return summary, [path.read_text() for path in sorted(folder.iterdir())]
+
+
+def test_the_simulated_suite_matches_the_shared_goldens(simulated_suite):
+    summary, sources = simulated_suite
+    assert re.match(r"\d+ passed in", summary)
+    assert len(sources) > 20
+
+
 @needs_nvrtc
-@pytest.mark.parametrize("name", [*PROGRAMS, "large tiles"])
-def test_every_kernel_compiles_and_its_ptx_is_exact(name):
-    module = module_of(*PROGRAMS.get(name) or (products, product_inputs(1300, 9, 1300)))
-    # For a real architecture NVRTC also assembles the PTX, so this checks the whole compile.
-    ptx = nvidia.compile_source(module.source, "sm_90", "PTX").decode()
-    assert set(re.findall(r"\.entry (\w+)", ptx)) == {launch.kernel for launch in module.launches}
-    assert inexact_instructions(ptx) == []
+def test_every_kernel_compiles_and_its_ptx_is_exact(simulated_suite):
+    large_tiles = module_of(products, product_inputs(1300, 9, 1300)).source
+    assert "#define TILE 128" in large_tiles
+    for source in [*simulated_suite[1], large_tiles]:
+        # For a real architecture NVRTC also assembles the PTX, so this checks the whole compile.
+        ptx = nvidia.compile_source(source, "sm_90", "PTX").decode()
+        assert set(re.findall(r"\.entry (\w+)", ptx)) == set(re.findall(r"kernel_\d+", source))
+        assert inexact_instructions(ptx) == []
 
 
 @needs_nvrtc

@@ -24,26 +24,29 @@ from isoarch_kernels.runtime.toolchain import Compiler, Cpu
 
 # A shorter plan keeps the interpreter's lock, since getting it back can take far longer.
 LONG_NANOSECONDS = 20_000
+MAX_THREADS = 1024
 _CONSTANTS, _WORKSPACE = 0, 1
 
-_chosen_threads: int | None = None
+_threads: int | None = None
 _runtimes: list[ctypes.PyDLL] = []
 
 
 def get_num_threads() -> int:
     """The most threads that a call uses: by default OMP_NUM_THREADS, or else every usable core."""
-    if _chosen_threads:
-        return _chosen_threads
-    setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
-    return (int(setting) if setting.isdecimal() else 0) or len(os.sched_getaffinity(0))
+    global _threads
+    if _threads is None:
+        setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        asked = int(setting) if setting.isdecimal() else 0
+        _threads = min(asked or len(os.sched_getaffinity(0)), MAX_THREADS)
+    return _threads
 
 
 def set_num_threads(n: int) -> None:
     """Set the most threads that a call uses. It changes no bit of any result."""
-    global _chosen_threads
-    if not isinstance(n, int | np.integer) or not 1 <= n <= 1024:
-        raise DeviceError(f"the number of threads must be an integer from 1 to 1024, not {n!r}")
-    _chosen_threads = int(n)
+    global _threads
+    if not isinstance(n, int | np.integer) or not 1 <= n <= MAX_THREADS:
+        raise DeviceError(f"threads must be a whole number from 1 to {MAX_THREADS}, not {n!r}")
+    _threads = int(n)
     for runtime in _runtimes:
         runtime.ik_set_threads(ctypes.c_int64(n))
 
