@@ -1,0 +1,29 @@
+"""A hash is a cache key, so every machine must give the same."""
+
+import json
+import subprocess
+import sys
+
+from tests.graphs.test_canonical import PINNED
+from tests.harness.conftest import emulation  # noqa: F401
+
+TEST = f"""
+import sys
+import isoarch
+
+def test_hashes(golden):
+    assert sys.byteorder == "big"
+    pinned = {PINNED!r}
+    assert [isoarch.graph_hash(text) for text in pinned] == list(pinned.values())
+    golden.text("checked")
+"""
+
+
+def test_a_big_endian_target_gives_the_pinned_hashes(tmp_path, emulation):  # noqa: F811
+    (tmp_path / "pyproject.toml").write_text('[tool.isoarch]\ntargets = ["s390x"]\n')
+    (tmp_path / "test_hashes.py").write_text(TEST)
+    command = [sys.executable, "-c", "from isoarch.cli import main; main()", "run-matrix"]
+    done = subprocess.run([*command, "--json", "-"], cwd=tmp_path, text=True, capture_output=True)
+    # The value is new because the test got as far as recording it. Accepting takes eight runs.
+    (result,) = json.loads(done.stdout)["results"]
+    assert (result["target"], result["outcome"]) == ("s390x", "new"), result
