@@ -74,6 +74,18 @@ class Golden:
             s = re.sub(rule[0], rule[1], s)
         self._add("text", name, s.encode("utf-8", "surrogatepass"))
 
+    def trace(self, fn: Any, *args: Any, name: str | None = None) -> None:
+        """Check the bits of every intermediate of an FX module, a jaxpr or a function.
+
+        A failure names the first operation whose inputs agree and whose output differs.
+        """
+        from isoarch.record.trace import capture_trace
+
+        __tracebackhide__ = True
+        tape = capture_trace(fn, args)
+        self._on_device |= tape.on_device
+        self._add("trace", name, "".join(tape.lines).encode("utf-8", "backslashreplace"))
+
     def _add(
         self,
         kind: str,

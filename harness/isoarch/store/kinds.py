@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 from isoarch.comparison.arrays import Arrays, compare_arrays
 from isoarch.comparison.finding import Finding
 from isoarch.comparison.text import compare_text
+from isoarch.comparison.trace import compare_traces
 from isoarch.errors import InputError
 from isoarch.record.values import Check, Value
-from isoarch.store import array_format, text_format
+from isoarch.store import array_format, text_format, trace_format
 from isoarch.store.envelope import Damaged, Envelope, conflict
 from isoarch.verdict import Verdict
 
@@ -97,6 +98,12 @@ KINDS = {
         write=text_format.write,
         read=text_format.read,
         compare=lambda expected, actual, check: compare_text(expected, actual),
+    ),
+    "trace": Kind(
+        open=trace_format.open_value,
+        write=trace_format.write,
+        read=trace_format.read,
+        compare=lambda expected, actual, check: compare_traces(expected, actual),
     ),
 }
 

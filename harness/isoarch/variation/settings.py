@@ -16,7 +16,7 @@ _THREAD_VARIABLES = (
     *(name for name in PINNED if name.endswith("_THREADS")),
     *("NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "TVM_NUM_THREADS"),
 )
-_THREAD_COUNTS = (2, 3, 4, 2, 8, 5)
+_THREAD_COUNTS = (2, 3, 4, 8, 5, 2)
 _HELD_TIME = 1_750_000_000
 _YEAR = 365 * 86400
 
@@ -67,7 +67,7 @@ def _listing(level: int, context: Context) -> Setting:
 def _threads(level: int, context: Context) -> Setting:
     if not level:
         return Setting(f"OMP_NUM_THREADS={context.target.variables({})['OMP_NUM_THREADS']}")
-    count = _THREAD_COUNTS[(level - 1) % len(_THREAD_COUNTS)]
+    count = _THREAD_COUNTS[(level - 2) % len(_THREAD_COUNTS)]
     env = dict.fromkeys(_THREAD_VARIABLES, str(count))
     # Threads that spin while they wait would make a small machine crawl.
     env |= {"OMP_WAIT_POLICY": "passive", "ISOARCH_MORE_CORES": str(count - 1)}
@@ -99,7 +99,7 @@ def _path(level: int, context: Context) -> Setting:
     if not temporary.exists():
         places.copy_project(context.target.project.root, root)
         temporary.mkdir()
-    env = {"PWD": str(root), "TMPDIR": str(temporary)}
+    env = {"PWD": str(root), "ISOARCH_MOVED_TO": str(root), "TMPDIR": str(temporary)}
     return Setting("a copy in another folder, with another TMPDIR", env, root=root)
 
 

@@ -154,5 +154,3 @@ void *realloc(void *block, size_t size) {
     if (moved || !size) free(block);
     return moved;
 }
-
-int isoarch_heap_is_varied(void) { return mode == SERVING && slabs; }

@@ -15,7 +15,7 @@ static struct listing {
     struct listing *next;
 } *listings;
 static int64_t seed;
-static char busy;
+static char busy, listed;
 
 static void hold(void) { lock(&busy); }
 static void release(void) { unlock(&busy); }
@@ -66,7 +66,7 @@ static struct listing *load(DIR *folder) {
     if (all->count) qsort(all->entries, all->count, sizeof *all->entries, compare);
     all->folder = folder;
     hold();
-    all->next = listings, listings = all;
+    all->next = listings, listings = all, listed = 1;
     release();
     return all;
 }
@@ -99,3 +99,5 @@ int closedir(DIR *folder) {
     forget(folder);
     return NEXT(closedir)(folder);
 }
+
+int isoarch_listed(void) { return listed; }

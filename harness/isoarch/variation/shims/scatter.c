@@ -85,4 +85,4 @@ int posix_memalign(void **block, size_t alignment, size_t size) {
     return AFTER_DECOYS(size, NEXT(posix_memalign)(block, alignment, size));
 }
 
-int isoarch_heap_is_varied(void) { return mode == SCATTERING; }
+int isoarch_scatters(void) { return mode == SCATTERING; }

@@ -1,0 +1,1 @@
+"""Why a value differs: between runs (`shake`), and between targets (`explain`)."""

@@ -1,0 +1,82 @@
+"""Whether a value changed from one run of its test to another."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from isoarch.causes.laboratory import Runs, Trial
+from isoarch.comparison.finding import Finding
+from isoarch.comparison.text import compare_text
+from isoarch.errors import InputError
+from isoarch.judge.values import Judge
+from isoarch.record.recording import Run
+from isoarch.record.values import Value
+from isoarch.store.kinds import graph_finding, kind_named
+from isoarch.verdict import Verdict
+
+
+class Subject(NamedTuple):
+    """One value. For a test that records none, the name is None and the outcome counts."""
+
+    test: str
+    name: str | None
+
+
+@dataclass(frozen=True)
+class Sighting:
+    """A change, and the session that showed it."""
+
+    finding: Finding
+    trial: Trial
+
+
+def subjects_of(run: Run) -> Iterator[Subject]:
+    return (Subject(run.test, name) for name in [v.name for v in run.values] or [None])
+
+
+def value_in(run: Run, name: str | None) -> Value | None:
+    return next((value for value in run.values if value.name == name), None)
+
+
+class Comparer:
+    """Graphs may differ up to `level`. With None, each is held to its own test's level."""
+
+    def __init__(self, judge: Judge, level: str | None) -> None:
+        self.judge, self.level = judge, level
+        self._known: dict[tuple[Value, Value], Finding] = {}
+
+    def change(self, subject: Subject, before: Runs, after: Runs) -> Finding | None:
+        a, b = before[subject.test], after[subject.test]
+        if a.outcome is not b.outcome:
+            summary = f"the test's outcome went from {a.outcome} to {b.outcome}"
+            why = b if b.message else a
+            summary += f": {why.message}" * bool(why.message)
+            return Finding(Verdict.DIFFERENT, False, summary, tuple(why.detail.splitlines()))
+        if {value.name for value in a.values} != {value.name for value in b.values}:
+            return Finding(Verdict.DIFFERENT, False, "the test recorded other values")
+        x, y = value_in(a, subject.name), value_in(b, subject.name)
+        found = self.compare(x, y) if x and y else None
+        return None if found is None or found.passed else found
+
+    def compare(self, a: Value, b: Value) -> Finding:
+        if (a.kind, a.leaves, a.sha256) == (b.kind, b.leaves, b.sha256) and a.sha256:
+            return Finding(Verdict.IDENTICAL, True)
+        if (a, b) not in self._known:
+            self._known[a, b] = self._compare(a, b)
+        return self._known[a, b]
+
+    def _compare(self, a: Value, b: Value) -> Finding:
+        if self.level and a.kind == b.kind == "graph":
+            from isoarch.comparison.graphs import compare_documents
+
+            # Not as a golden, which keeps no names.
+            try:
+                documents = [kind_named("graph", a.name).open(value) for value in (a, b)]
+            except InputError:
+                return compare_text(a.read(), b.read())
+            return graph_finding(compare_documents(*documents, ignore_hidden=True), self.level)
+        visible = dataclasses.replace(b, check=dataclasses.replace(b.check, ignore_hidden=True))
+        return self.judge.against(a, visible).finding or compare_text(a.read(), b.read())

@@ -1,0 +1,139 @@
+"""Naming the cause of differences between two targets, each of which is steady by itself."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+from isoarch.causes import signatures
+from isoarch.causes.experiments import EXPERIMENTS, Experiment, other_compiler, skew
+from isoarch.causes.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
+from isoarch.causes.laboratory import command_line, from_here
+from isoarch.causes.sides import Alteration, Difference, Side
+from isoarch.causes.signatures import Suspicion
+from isoarch.judge.results import Cause
+from isoarch.record.values import Value
+
+
+def diagnose(
+    differences: Sequence[Difference], sides: Sequence[Side]
+) -> dict[Difference, list[Cause]]:
+    """All native experiments come first, so that an emulator runs only the tests still in doubt."""
+    cases = [_Case(difference) for difference in differences]
+    for costly in (False, True):
+        # A costly experiment would add nothing to a signature that is this plain.
+        open_cases = [c for c in cases if not c.confirmed and not (costly and c.is_plain())]
+        for side in sides:
+            tests = {c.difference.subject.test for c in open_cases if side in c.sides}
+            side.tests = tuple(test for test in side.runs if test in tests)
+        for case in open_cases:
+            case.experiment(costly)
+    return {case.difference: case.causes(sides) for case in cases}
+
+
+class _Case:
+    def __init__(self, difference: Difference) -> None:
+        self.difference, self.sides = difference, (difference.home, difference.away)
+        self.confirmed: Suspicion | None = None
+        self._specific = signatures.specific(difference)
+        self._moved: list[Suspicion] = []
+
+    def is_plain(self) -> bool:
+        return any(factor != "char-sign" for factor, _ in self._specific)
+
+    def experiment(self, costly: bool) -> None:
+        for experiment in EXPERIMENTS:
+            altered: list[Value] = []
+            for side in sorted(self.sides, key=lambda side: side.recording.emulated):
+                dear = experiment.costly or side.recording.emulated
+                if not self.confirmed and (costly or not dear):
+                    self._try(experiment, side, altered)
+
+    def _try(self, experiment: Experiment, side: Side, altered: list[Value]) -> None:
+        """`altered` holds what the same experiment made of the other side, if that was tried."""
+        difference, other = self.difference, self.difference.other(side)
+        subject, before = difference.subject, side.value(difference.subject)
+        alteration = experiment.alter(side, other)
+        gate = experiment.gate and experiment.gate(side, other)
+        if not alteration or (gate and difference.same(side.altered(gate, subject), before)):
+            return
+        after = side.altered(alteration, subject)
+        if after is None or difference.same(after, before):
+            return
+        done = f"{side.name}, {alteration.words},"
+        if difference.same(after, other.value(subject)):
+            self._closed(experiment, side, alteration, f"{done} gives {other.name}'s value.")
+        elif (
+            altered
+            and experiment.alter(other, side) == alteration
+            and difference.same(after, altered[0])
+        ):
+            self._closed(
+                experiment, side, alteration, f"The two agree when both are {alteration.words}."
+            )
+        else:
+            altered.append(after)
+            evidence = f"{done} gives another value, though not {other.name}'s."
+            if experiment.alter is not other_compiler or signatures.is_rearranged(difference):
+                self._moved.append((experiment.factor, evidence))
+
+    def _closed(self, experiment: Experiment, side: Side, how: Alteration, evidence: str) -> None:
+        if experiment.alter is not other_compiler or self._is_order(side, how):
+            self.confirmed = experiment.factor, evidence
+        elif not self._specific:
+            self._moved.insert(0, (experiment.factor, f"{evidence} Compilers differ in more, too."))
+
+    def _is_order(self, side: Side, swap: Alteration) -> bool:
+        """Another compiler also has other macros, and folds what is undefined in its own way."""
+        difference, other = self.difference, self.difference.other(side)
+        if signatures.is_rearranged(difference):
+            return True
+        if self._specific or side.profile.compiler != other.profile.compiler:
+            return False
+        unfolded = dataclasses.replace(swap, cflags=(*swap.cflags, "-O0", "-fno-builtin"))
+        subject = difference.subject
+        return difference.same(side.altered(unfolded, subject), other.value(subject))
+
+    def causes(self, everywhere: Sequence[Side]) -> list[Cause]:
+        home, away = self.sides
+        test = from_here(home.recorder.project, self.difference.subject.test)
+        words = ["run-matrix", test, f"--arch={home.name}", f"--arch={away.name}", "--explain"]
+        replay = command_line(words, home.request)
+        if self.confirmed:
+            return [cause(self.confirmed[0], CONFIRMED, self.confirmed[1], replay)]
+        suspects = self._specific or [*self._moved, *signatures.rounding(self.difference)]
+        suspects = [*suspects, *self._circumstances(everywhere, bool(suspects))]
+        evidence: dict[str, str] = {}
+        for factor, why in suspects or [(UNKNOWN, self._nothing_fits())]:
+            evidence.setdefault(factor, why)
+        return [cause(factor, SUSPECTED, why, replay) for factor, why in evidence.items()]
+
+    def _circumstances(self, everywhere: Sequence[Side], suspected: bool) -> Iterator[Suspicion]:
+        """What the choice of targets suggests."""
+        home, away = self.sides
+        subject, ours = self.difference.subject, self.difference.values[0]
+        if home.arch == away.arch and home.recording.emulated != away.recording.emulated:
+            yield "emulator", f"Both are {home.arch}, and only one is emulated."
+        if suspected:
+            return
+        witnesses = [
+            side
+            for side in everywhere
+            if side.arch not in (home.arch, *signatures.BIG_ENDIAN)
+            and self.difference.same(side.value(subject), ours)
+        ]
+        if witnesses and away.arch in signatures.BIG_ENDIAN:
+            evidence = (
+                f"{away.name} is big-endian, and {witnesses[0].name} agrees with {home.name}."
+            )
+            yield "byte-order", evidence
+        beyond_reach = any(side.profile.hosts or side.profile.image for side in self.sides)
+        if beyond_reach and (versions := skew(home, away)):
+            yield "library-version", f"Versions differ: {'; '.join(versions)}."
+
+    def _nothing_fits(self) -> str:
+        home, away = self.sides
+        return (
+            f"It is steady on {home.name} and on {away.name}, no experiment brought the two "
+            "together, and the difference has no known signature."
+        )

@@ -1,0 +1,42 @@
+"""Which variations did not take effect, going by what the sessions themselves saw."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from isoarch.causes.laboratory import Laboratory
+from isoarch.session.conditions import OBSERVED
+
+NOT_VARIED = "not varied "
+"""Comes before a factor's name in a recording's environment."""
+
+
+def shortfalls(lab: Laboratory, tests: Sequence[str], alone: int | None) -> dict[str, str]:
+    """Each factor that was not varied in full, with why. `alone` counts the tests run alone."""
+
+    def seen(name: str) -> list[str]:
+        return [facts[OBSERVED + name] for facts in lab.observed if OBSERVED + name in facts]
+
+    def lacking(shim: str) -> str:
+        return lab.preloader.obstacles.get(shim, "the library that varies it had no effect")
+
+    no_effect = "the setting had no effect"
+    checks = [
+        ("hash-seed", seen("hash-seed"), no_effect),
+        ("address-order", seen("allocator"), f"only in the test process, as {lacking('scatter')}"),
+        ("address-order", seen("address-order"), lacking("scatter")),
+        ("directory-order", seen("directory-order"), lacking("listing")),
+        ("threads", seen("threads"), "the project sets OMP_NUM_THREADS itself"),
+        ("random", len(set(seen("random"))) == len(seen("random")) > 0, "the entropy repeats"),
+        ("clock", seen("clock"), lacking("clock")),
+        ("path", seen("path"), "the tests did not run in a copy of the project"),
+        ("locale", seen("decimal comma"), "only the time zone, as no other locale was loaded"),
+        ("locale", seen("time zone"), no_effect),
+    ]
+    found = {factor: why for factor, passed, why in checks if not passed}
+    if len(tests) > 1 and (alone is None or not seen("alone")):
+        why = "there were too few runs" if alone is None else "a process with threads can't fork"
+        found["history"] = f"only the order: no test ran alone, as {why}"
+    elif alone is not None and alone < len(tests):
+        found["history"] = f"the order, but only {alone:,} of {len(tests):,} tests also ran alone"
+    return {NOT_VARIED + factor: why for factor, why in found.items()}

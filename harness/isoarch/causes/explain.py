@@ -1,0 +1,191 @@
+"""`run-matrix --explain`: the cause of each difference in a report."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from collections.abc import Mapping, Sequence
+
+from isoarch.causes.changes import Comparer, Sighting, Subject
+from isoarch.causes.diagnose import diagnose
+from isoarch.causes.factors import FACTORS, UNKNOWN
+from isoarch.causes.isolate import isolate
+from isoarch.causes.laboratory import Trial, file_of, laboratory
+from isoarch.causes.shake import survey
+from isoarch.causes.sides import Difference, Side
+from isoarch.comparison.finding import Finding
+from isoarch.judge.results import Cause, Report, Result
+from isoarch.judge.stability import RUNS, Stability
+from isoarch.judge.values import SAME_EVERYWHERE
+from isoarch.matrix.recorder import Recorder
+from isoarch.matrix.workflow import Matrix
+from isoarch.record.recording import Outcome, Status
+from isoarch.record.values import Check
+from isoarch.targets.profile import load_profile
+from isoarch.variation import STABILITY_FACTORS
+from isoarch.verdict import Verdict
+
+EMULATED_REPEATS = 2
+_STRICT = Check(level=Verdict.IDENTICAL)
+_MOVED_ALIKE = (
+    "It is steady, and no target disagrees, so the code itself has changed. "
+    "If that is meant, run again with --accept."
+)
+
+
+def explain(matrix: Matrix, report: Report) -> Report:
+    """The report, with causes for each value that differs from its golden or between targets."""
+    request = dataclasses.replace(matrix.request, workers=0)
+    sides = {
+        recording.target: Side(matrix.recorders[recording.target], recording, request)
+        for recording in report.targets
+        if recording.status is Status.RAN
+    }
+    asked = {i: r for i, r in enumerate(report.results) if r.target in sides and _is_notable(r)}
+    if not asked:
+        return report
+    everywhere = _with_reference(matrix, list(sides.values()), [r.test for r in asked.values()])
+    comparer = Comparer(matrix.judge, None)
+    differences = {
+        index: difference
+        for index, result in asked.items()
+        if (difference := _difference(result, sides[result.target], everywhere, comparer))
+    }
+    asked = {i: r for i, r in asked.items() if i in differences or r.outcome is not Outcome.NEW}
+    unsteady = _between_runs(asked, differences, everywhere, comparer)
+    steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
+    between_targets = diagnose(steady, everywhere)
+    results = list(report.results)
+    for index, result in asked.items():
+        if causes := unsteady.get(_subject(result)):
+            results[index] = dataclasses.replace(result, causes=tuple(causes))
+        elif index in differences:
+            found = between_targets[differences[index]]
+            results[index] = _with_causes(result, differences[index], found)
+        elif result.outcome is Outcome.FAILED:
+            results[index] = _advised(result, _MOVED_ALIKE)
+    return dataclasses.replace(report, results=tuple(results))
+
+
+def _subject(result: Result) -> Subject:
+    return Subject(result.test, result.name)
+
+
+def _is_notable(result: Result) -> bool:
+    if result.name is None or result.kind is None or result.causes:
+        return False
+    if result.outcome is Outcome.PASSED:
+        return result.verdict is not Verdict.IDENTICAL
+    if result.outcome is Outcome.ACCEPTED:
+        return result.override
+    failed = result.outcome is Outcome.FAILED and result.verdict is not Verdict.UNDECIDED
+    return failed or result.outcome in (Outcome.NEW, Outcome.UNSTABLE)
+
+
+def _with_reference(matrix: Matrix, sides: list[Side], tests: Sequence[str]) -> list[Side]:
+    """The reference comes first. If it was not asked for, it runs these tests now."""
+    project, first = matrix.project, sides[0]
+    if project.reference not in matrix.recorders:
+        profile = load_profile(project, project.reference)
+        recorder = Recorder(project, profile, first.recorder.progress)
+        # A parameter's id may hold what pytest can't read back from a command line.
+        functions = tuple(dict.fromkeys(test.partition("[")[0] for test in tests))
+        selected = functions if len(functions) < 100 else tuple({*map(file_of, tests)})
+        recording = recorder.record(dataclasses.replace(first.request, tests=selected))
+        if recording.status is Status.RAN:
+            sides = [Side(recorder, recording, first.request), *sides]
+    return sorted(sides, key=lambda side: side.name != project.reference)
+
+
+def _difference(
+    result: Result, side: Side, everywhere: Sequence[Side], comparer: Comparer
+) -> Difference | None:
+    """The result's value against the reference's, or the reference's against one that passes."""
+    subject = _subject(result)
+    having = [each for each in everywhere if each.value(subject)]
+
+    def passes(each: Side) -> bool:
+        run, value = each.runs[subject.test], each.value(subject)
+        return value is not None and comparer.judge.value(each.name, run, value).outcome.ok
+
+    home = having[0]
+    away = side if side is not home else next(filter(passes, having[1:]), home)
+    a, b = home.value(subject), away.value(subject)
+    if a is None or b is None or (side is home and result.outcome is not Outcome.FAILED):
+        return None
+    # Where both have left the golden, what their own check allows is not the news.
+    for check in (b.check, _STRICT) if passes(home) or passes(away) else (b.check,):
+        difference = Difference(subject, home, away, (a, b), check, comparer)
+        if not difference.same(a, b):
+            return difference
+    return None
+
+
+def _between_runs(
+    asked: Mapping[int, Result],
+    differences: Mapping[int, Difference],
+    everywhere: Sequence[Side],
+    comparer: Comparer,
+) -> dict[Subject, list[Cause]]:
+    """The causes of the values that change from run to run, each found on the quickest target."""
+    found: dict[Subject, list[Cause]] = {}
+    for side in sorted(everywhere, key=lambda side: side.recording.emulated):
+        concerned = {
+            _subject(result): result
+            for index, result in asked.items()
+            if _subject(result) not in found
+            and index in differences
+            and side in (differences[index].home, differences[index].away)
+        }
+        concerned |= {
+            _subject(r): r
+            for r in asked.values()
+            if r.target == side.name and _subject(r) not in found
+        }
+        # A value that passes is news only if it differs within its check, and so may its repeats.
+        for passing in (False, True):
+            group = {s: r for s, r in concerned.items() if (r.outcome is Outcome.PASSED) is passing}
+            if group:
+                level = Verdict.RENAMED if passing else None
+                found |= _on_one_target(side, group, Comparer(comparer.judge, level))
+    return found
+
+
+def _on_one_target(
+    side: Side, concerned: Mapping[Subject, Result], comparer: Comparer
+) -> dict[Subject, list[Cause]]:
+    stability = Stability(side.recording, comparer.judge)
+    own = {s: r for s, r in concerned.items() if r.target == side.name}
+    known = [subject for subject, result in own.items() if result.outcome is Outcome.UNSTABLE]
+    subjects = [
+        subject
+        for subject in concerned
+        if subject not in known and (comparer.level or not stability.checked(subject.test))
+    ]
+    wanted = {subject.test for subject in subjects}
+    tests = tuple(test for test in side.runs if test in wanted)
+    count = 0 if not tests else EMULATED_REPEATS if side.recording.emulated else RUNS - 1
+    trials = [Trial(tests, dict.fromkeys(STABILITY_FACTORS, 2 + n)) for n in range(count)]
+    with laboratory(side.recorder, side.request) as lab:
+        seen = survey(lab, comparer, side.runs, subjects, trials).seen
+        for subject in known:
+            seen[subject] = Sighting(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
+        return isolate(lab, comparer, [test for test in side.runs if "::" in test], seen)
+
+
+def _with_causes(result: Result, difference: Difference, causes: Sequence[Cause]) -> Result:
+    result = dataclasses.replace(result, causes=tuple(causes))
+    marks = difference.away.runs[result.test].marks
+    may_override = result.target == difference.away.name and SAME_EVERYWHERE not in marks
+    factor = causes[0].factor
+    if result.outcome.ok or not may_override or factor == UNKNOWN:
+        return result
+    doubt = "" if causes[0].confidence == "confirmed" else " (suspected)"
+    reason = shlex.quote(f"{factor}{doubt}: {FACTORS[factor].meaning}".replace("'", "’"))
+    return _advised(
+        result, f"To give {result.target} a golden of its own: --accept --reason {reason}"
+    )
+
+
+def _advised(result: Result, advice: str) -> Result:
+    return dataclasses.replace(result, advice=f"{result.advice} {advice}".strip())

@@ -1,0 +1,68 @@
+"""Bisecting what came before a test, to the test or the import that changes its value."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from isoarch.causes.changes import Comparer, Subject
+from isoarch.causes.factors import CONFIRMED, cause
+from isoarch.causes.laboratory import Laboratory, Runs, Trial, file_of
+from isoarch.causes.replay import replay_command
+from isoarch.judge.results import Cause
+
+Steps = tuple[str, ...]
+
+
+class History:
+    """For values that are known to be steady while their history stays the same."""
+
+    def __init__(self, lab: Laboratory, comparer: Comparer, order: Sequence[str]) -> None:
+        self._lab, self._comparer, self._order = lab, comparer, order
+        self._known: dict[Steps, Runs] = {}
+        self._culprits: dict[Steps, None] = {}
+
+    def explain(self, subject: Subject, showing: Trial) -> Cause | None:
+        # One test often spoils many.
+        before = next((steps for steps in self._culprits if self._changes(subject, steps)), None)
+        for order in (self._order, showing.steps):
+            before = before or self._bisect(subject, _before(subject.test, order))
+        if not before or not self._changes(subject, before, afresh=True):
+            return None
+        self._culprits[before] = None
+        what = before[-1] if "::" in before[-1] else f"importing {before[-1]}"
+        others = f" and {len(before) - 1:,} steps before it" * (len(before) > 1)
+        evidence = f"It has one value alone, and another after {what}{others}."
+        replay = replay_command(self._lab, self._comparer, subject.test, "history", before)
+        return cause("history", CONFIRMED, evidence, replay)
+
+    def _bisect(self, subject: Subject, steps: Steps) -> Steps | None:
+        """A short run of `steps` that changes the value, and that needs its last step to."""
+        if not steps or not self._changes(subject, steps):
+            return None
+        harmless, enough = 0, len(steps)
+        while enough - harmless > 1:
+            middle = (harmless + enough) // 2
+            if self._changes(subject, steps[:middle]):
+                enough = middle
+            else:
+                harmless = middle
+        size = 1
+        while size < enough and not self._changes(subject, steps[enough - size : enough]):
+            size *= 2
+        return steps[max(enough - size, 0) : enough]
+
+    def _changes(self, subject: Subject, before: Steps, afresh: bool = False) -> bool:
+        if subject.test in before:
+            return False
+        sessions = [(subject.test,), (*before, subject.test)]
+        for steps in sessions:
+            if afresh or steps not in self._known:
+                self._known[steps] = self._lab.run(Trial(steps, held=True), "bisecting")
+        alone, after = (self._known[steps] for steps in sessions)
+        return self._comparer.change(subject, alone, after) is not None
+
+
+def _before(test: str, order: Sequence[str]) -> Steps:
+    """pytest imports every file before it runs any test."""
+    files = [file for file in dict.fromkeys(map(file_of, order)) if file != file_of(test)]
+    return (*files, *order[: order.index(test)])

@@ -1,0 +1,112 @@
+"""Running tests on one target under chosen conditions."""
+
+from __future__ import annotations
+
+import contextlib
+import copy
+import dataclasses
+import os
+import shlex
+import tempfile
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from isoarch.matrix.recorder import Recorder
+from isoarch.matrix.sessions import Ledger, Request, run_tests
+from isoarch.project import Project
+from isoarch.record.recording import Outcome, Run
+from isoarch.targets.local import LocalTarget
+from isoarch.targets.target import Conditions, Unavailable, Unfit
+from isoarch.variation import combine
+from isoarch.variation.personality import fixed_addresses
+from isoarch.variation.preload import Preloader
+from isoarch.variation.settings import SETTINGS, Context
+
+Runs = Mapping[str, Run]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One session."""
+
+    steps: tuple[str, ...]
+    """The tests, in order. A file among them is only imported."""
+    levels: Mapping[str, int] = field(default_factory=dict)
+    held: bool = False
+    """Hold still what would change by itself, so that only `levels` can make a difference."""
+    alone: float = 0.0
+    """Seconds to spend on running each test with none before it."""
+
+
+def file_of(test: str) -> str:
+    return test.partition("::")[0]
+
+
+class Laboratory:
+    def __init__(self, recorder: Recorder, request: Request, scratch: Path) -> None:
+        self.recorder, self.request, self._scratch = recorder, request, scratch
+        self.target = recorder.target()
+        self.preloader = Preloader(self.target)
+        self.observed: list[dict[str, str]] = []
+        """What each session said of its environment."""
+
+    def words(self, factor: str, level: int) -> str:
+        return SETTINGS[factor](level, self._context(held=True)).words
+
+    def run(self, trial: Trial, doing: str) -> Runs:
+        """Each test's run. With `alone`, those that there was no time for are left out."""
+        context = self._context(trial.held)
+        settings = [make(trial.levels.get(name, 0), context) for name, make in SETTINGS.items()]
+        conditions = self._with_session_part(combine(settings, self.preloader), trial)
+        target, request = copy.copy(self.target), self.request
+        if root := next((setting.root for setting in settings if setting.root), None):
+            target.project = dataclasses.replace(target.project, root=root)
+        if trial.held and isinstance(target, LocalTarget):
+            # pytest would number its temporary folder anew in each session.
+            folder = Path(conditions.env.get("TMPDIR", self._scratch), "pytest")
+            arguments = (*request.pytest_args, f"--basetemp={folder}")
+            request = dataclasses.replace(request, pytest_args=arguments)
+        still = trial.held and not trial.levels.get("address-order")
+
+        def progress(message: str, fraction: float | None) -> None:
+            self.recorder.progress(f"{doing}: {message}", fraction)
+
+        try:
+            with fixed_addresses() if still else contextlib.nullcontext():
+                blobs = self.recorder.blobs
+                ledger = run_tests(target, request, blobs, progress, trial.steps, conditions)
+        except (Unavailable, Unfit, OSError) as error:
+            ledger = Ledger(failure=str(error))
+        self.observed.append(ledger.environment)
+        why = ledger.failure or "it was not collected again"
+        tests = [t for t in trial.steps if "::" in t and (t in ledger.runs or not trial.alone)]
+        return {test: ledger.runs.get(test) or Run(test, Outcome.NOT_RUN, why) for test in tests}
+
+    def _context(self, held: bool) -> Context:
+        return Context(self.target, held, self._scratch, self.preloader.has)
+
+    def _with_session_part(self, conditions: Conditions, trial: Trial) -> Conditions:
+        inside = {**conditions.inside, "held" if trial.held else "observe": "yes"}
+        if trial.alone:
+            # The emulator has a thread of its own.
+            inside |= {"alone": str(trial.alone), "threads": str(1 + self.target.facts.emulated)}
+        return dataclasses.replace(conditions, inside=inside)
+
+
+@contextlib.contextmanager
+def laboratory(recorder: Recorder, request: Request) -> Iterator[Laboratory]:
+    """Its sessions have no workers, since the order of the tests is one of the conditions."""
+    with tempfile.TemporaryDirectory(prefix="isoarch-", ignore_cleanup_errors=True) as scratch:
+        yield Laboratory(recorder, dataclasses.replace(request, workers=0), Path(scratch))
+
+
+def from_here(project: Project, test: str) -> str:
+    """A test's id as a command in the working folder must give it."""
+    path = f"{os.path.relpath(project.root)}/{test}".removeprefix("./")
+    return f"./{path}" if path.startswith("-") else path
+
+
+def command_line(words: Sequence[str], request: Request) -> str:
+    passed_on = ["--", *request.pytest_args] if request.pytest_args else []
+    return shlex.join(["isoarch", *words, *passed_on])

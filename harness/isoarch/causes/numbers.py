@@ -1,0 +1,83 @@
+"""The numbers in which two values differ, whether they are arrays or text."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from isoarch.comparison.arrays import Arrays
+from isoarch.comparison.floats import FORMATS, real_type
+from isoarch.record.values import Leaf, Value
+
+MAX_PAIRS = 4096
+MAX_TEXT_BYTES = 1 << 22
+_NUMBER = re.compile(
+    r"(?<![\w.])([-+]?(?:0x[0-9a-f]+(?:\.[0-9a-f]*)?(?:p[-+]?\d{1,3})?|[0-9a-f]{16}\b|[0-9a-f]{8}\b(?!\.)"
+    r"|\d{1,400}(?:\.\d*)?(?:e[-+]?\d+)?|nan\b|inf\b))",
+    re.IGNORECASE,
+)
+
+
+class Pair(NamedTuple):
+    a: int | float
+    b: int | float
+    dtype: str = ""
+    """Empty for a number in a text."""
+
+
+def differing(a: Value, b: Value, nan_bits: bool) -> list[Pair]:
+    """The first few thousand. Empty if the values differ in anything but numbers."""
+    if a.kind != b.kind or a.leaves != b.leaves or a.kind == "trace":
+        return []
+    if a.kind != "array":
+        return _in_texts(a.read(), b.read())
+    pairs: list[Pair] = []
+    for (leaf, x), (_, y) in zip(
+        Arrays(a.leaves, a.read()), Arrays(b.leaves, b.read()), strict=True
+    ):
+        if x != y and not (real_type(leaf.dtype) in FORMATS or "int" in leaf.dtype):
+            return []
+        found = (p for p in _in_arrays(leaf, x, y) if nan_bits or p.a == p.a or p.b == p.b)
+        pairs += islice(found, MAX_PAIRS) if x != y else ()
+    return pairs
+
+
+def _in_arrays(leaf: Leaf, a: memoryview, b: memoryview) -> Iterator[Pair]:
+    dtype = real_type(leaf.dtype)
+    width = leaf.itemsize // (1 if dtype == leaf.dtype else 2)
+    code = f"<{'i' if dtype.startswith('int') else 'u'}{width}"
+    x, y = np.frombuffer(a, code), np.frombuffer(b, code)
+    for index in np.flatnonzero(x != y):
+        bits = int(x[index]), int(y[index])
+        if dtype in FORMATS:
+            yield Pair(*(float(FORMATS[dtype].value(each)) for each in bits), dtype=dtype)  # type: ignore[misc]
+        else:
+            yield Pair(*bits, dtype)
+
+
+def _in_texts(a: bytes, b: bytes) -> list[Pair]:
+    if max(len(a), len(b)) > MAX_TEXT_BYTES:
+        return []
+    ours, theirs = (_NUMBER.split(text.decode(errors="replace")) for text in (a, b))
+    # Padding follows a number's width.
+    if [part.strip() for part in ours[::2]] != [part.strip() for part in theirs[::2]]:
+        return []
+    words = ((x, y) for x, y in zip(ours[1::2], theirs[1::2], strict=True) if x != y)
+    try:
+        return [Pair(_number(x, y), _number(y, x)) for x, y in islice(words, MAX_PAIRS)]
+    except (ValueError, OverflowError):
+        return []
+
+
+def _number(word: str, counterpart: str) -> int | float:
+    word = word.lower()
+    if "0x" in word:
+        return float.fromhex(word) if "p" in word or "." in word else int(word, 16)
+    both = word + counterpart.lower()
+    if len(both) in (16, 32) and re.fullmatch("[0-9a-f]*[a-df][0-9a-f]*", both):
+        return int(word, 16)
+    return int(word) if word.lstrip("+-").isdecimal() else float(word)

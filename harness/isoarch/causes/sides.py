@@ -1,0 +1,94 @@
+"""A difference between two targets, and running either of them again with one thing altered."""
+
+from __future__ import annotations
+
+import dataclasses
+from dataclasses import dataclass, field
+
+from isoarch.causes.changes import Comparer, Subject, value_in
+from isoarch.comparison.finding import Finding
+from isoarch.matrix.recorder import Recorder
+from isoarch.matrix.sessions import Request
+from isoarch.record.recording import Recording, Run
+from isoarch.record.values import Check, Value
+from isoarch.targets.profile import Profile
+from isoarch.targets.target import Conditions
+
+
+@dataclass(frozen=True)
+class Alteration:
+    words: str
+    """What was done, as in "x86_64, built with -mfma"."""
+    cflags: tuple[str, ...] = ()
+    env: tuple[tuple[str, str], ...] = ()
+    compiler: str = ""
+    libraries: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    """A profile's packages and requirements."""
+
+    def applied_to(self, profile: Profile) -> Profile:
+        packages, requirements = self.libraries or (profile.packages, profile.requirements)
+        return dataclasses.replace(
+            profile,
+            cflags=profile.cflags + self.cflags,
+            compiler=self.compiler or profile.compiler,
+            packages=packages,
+            requirements=requirements,
+        )
+
+
+@dataclass(eq=False)
+class Side:
+    """A target that ran."""
+
+    recorder: Recorder
+    recording: Recording
+    request: Request
+    tests: tuple[str, ...] = ()
+    """Those that its experiments run, all in one session."""
+    _altered: dict[Alteration, dict[str, Run]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.name, self.profile = self.recording.target, self.recorder.profile
+        self.runs = {run.test: run for run in self.recording.runs}
+        self.arch = self.recording.machine or self.profile.arch
+
+    def value(self, subject: Subject) -> Value | None:
+        run = self.runs.get(subject.test)
+        return value_in(run, subject.name) if run else None
+
+    def altered(self, alteration: Alteration, subject: Subject) -> Value | None:
+        """None if the test gave no such value, as when it doesn't build that way."""
+        runs = self._altered.setdefault(alteration, {})
+        if subject.test not in runs:
+            recorder = self.recorder
+            if (profile := alteration.applied_to(self.profile)) != self.profile:
+                recorder = Recorder(recorder.project, profile, recorder.progress)
+            conditions = Conditions(alteration.words, dict(alteration.env))
+            tests = self.tests if subject.test in self.tests else (subject.test,)
+            runs |= {r.test: r for r in recorder.repeat(self.request, tests, conditions).runs}
+        return value_in(runs[subject.test], subject.name)
+
+
+@dataclass(eq=False)
+class Difference:
+    subject: Subject
+    home: Side
+    away: Side
+    values: tuple[Value, Value]
+    """Home's, then away's."""
+    check: Check
+    """One that the two values fail."""
+    comparer: Comparer
+
+    def compare(self, a: Value, b: Value) -> Finding:
+        return self.comparer.compare(a, dataclasses.replace(b, check=self.check))
+
+    def same(self, a: Value | None, b: Value | None) -> bool:
+        return a is not None and b is not None and self.compare(a, b).passed
+
+    @property
+    def finding(self) -> Finding:
+        return self.compare(*self.values)
+
+    def other(self, side: Side) -> Side:
+        return self.away if side is self.home else self.home

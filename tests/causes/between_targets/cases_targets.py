@@ -1,0 +1,77 @@
+import math
+import os
+
+import numpy as np
+import pytest
+
+
+@pytest.fixture(scope="module")
+def output(target):
+    program = target.compile(["programs.cpp"], ["-O2"])
+    return lambda name: target.run([program, name]).stdout
+
+
+def test_operands(golden, output):
+    golden.graph(output("graph"))
+
+
+@pytest.mark.parametrize("name", ["fma", "long-double"])
+def test_float(golden, output, name):
+    golden.array(float.fromhex(output(name)))
+
+
+@pytest.mark.parametrize("name", ["difference", "char", "char-hash", "cast", "nan"])
+def test_text(golden, output, name):
+    golden.text(output(name))
+
+
+def test_infinity_to_int(golden):
+    with np.errstate(all="ignore"):
+        golden.array(np.array([np.inf]).astype(np.int32), ulp=2**40, atol=1e300)
+
+
+def test_nan(golden):
+    nan = float("inf") - float("inf")
+    golden.array(nan, name="any")
+    golden.array(nan, name="bits", nan_bits=True)
+
+
+def test_long_double(golden):
+    golden.array(np.ones(2, np.longdouble) / 3)
+
+
+def test_flushed(golden, target):
+    golden.array(np.array([1.0, 1e-40 if target.machine == "x86_64" else 0.0], np.float32))
+
+
+def test_version(golden):
+    golden.text(np.__version__)
+
+
+def test_machine(golden, target):
+    golden.text(target.machine)
+
+
+def test_edited(golden):
+    golden.text(os.environ.get("CASES_EDIT", "before"))
+
+
+def test_unsteady(golden):
+    names = {"alpha", "beta", "gamma", "delta"} if "CASES_EDIT" in os.environ else ()
+    golden.text(" ".join(names))
+
+
+def test_bytes(golden):
+    array = np.arange(1, 4, dtype=np.float32)
+    golden.array(array)
+    golden.array(array.tobytes(), name="raw")
+    golden.text(array.tobytes().hex())
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_dispatch_sin(golden, dtype):
+    golden.array(np.sin((np.arange(4000) / 7).astype(dtype)))
+
+
+def test_dispatch_libm(golden):
+    golden.array([math.exp(n / 997) for n in range(20_000)])

@@ -1,0 +1,175 @@
+import inspect
+
+import numpy as np
+import pytest
+
+from isoarch.errors import InputError
+from isoarch.judge.values import as_golden, compare
+from isoarch.session.golden import Golden, close
+from isoarch.store import envelope, trace_format
+from isoarch.store.goldens import parse_golden
+from isoarch.store.names import Key
+
+X = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
+NUDGED = np.nextafter(X, np.float32(2))
+
+
+def traced(fn, *args):
+    golden = Golden()
+    golden.trace(fn, *args)
+    (value,), _ = close(golden)
+    return value
+
+
+def finding(a, b):
+    return compare(as_golden(a), b)
+
+
+def line_of(fn, text):
+    lines, start = inspect.getsourcelines(fn)
+    return f"test_trace.py:{start + next(i for i, line in enumerate(lines) if text in line)}"
+
+
+def assert_starts_at(found, operation, place):
+    assert not found.passed
+    assert found.evidence.operation == operation
+    assert found.evidence.source.endswith(place)
+    assert "first operation whose inputs agree" in found.summary
+
+
+def engine_function(scale):
+    import isoarch_kernels as ik
+
+    def fn(x):
+        y = ik.exp(x)
+        z = y @ np.full((4, 4), 0.5, np.float32)
+        return ik.sum(ik.tanh(z * scale))
+
+    return fn
+
+
+def test_engine_trace_names_the_first_operation_that_diverges(monkeypatch):
+    from isoarch_kernels import interpreter
+
+    fn = engine_function(0.1)
+    before, evaluate = traced(fn, X), interpreter._evaluate
+    assert finding(before, traced(fn, X)).passed
+
+    def other_matmul(node, operands):
+        results = evaluate(node, operands)
+        return [np.nextafter(results[0], np.float32(9))] if node.op == "matmul" else results
+
+    monkeypatch.setattr(interpreter, "_evaluate", other_matmul)
+    assert_starts_at(finding(before, traced(fn, X)), "matmul", line_of(fn, "@"))
+
+
+def test_compiled_engine_function_is_checked_as_a_whole_too():
+    import isoarch_kernels as ik
+
+    steps = trace_format.open_value(traced(ik.jit(ik.grad(engine_function(0.1)), "reference"), X))
+    assert steps[-1].operation == "compiled"
+    assert steps[-1].type == "float32[3, 4]"
+
+
+def test_other_argument_is_not_blamed_on_an_operation():
+    fn = engine_function(0.1)
+    assert "an argument differs" in finding(traced(fn, X), traced(fn, NUDGED)).summary
+
+
+def jax_function(jax, scale):
+    def step(carry, row):
+        carry = jax.numpy.tanh(carry + row)
+        return carry * scale, carry
+
+    def fn(x):
+        last, rows = jax.lax.scan(step, x[0], jax.nn.relu(x), reverse=True)
+        grown = jax.lax.while_loop(lambda v: v.sum() < 50, lambda v: v + 7, last)
+        return jax.lax.cond(grown[0] > 0, jax.numpy.sin, jax.numpy.cos, rows)
+
+    return fn, step
+
+
+def test_jax_trace_looks_inside_jit_and_loops():
+    jax = pytest.importorskip("jax")
+    (fn, step), (other, _) = jax_function(jax, 0.5), jax_function(jax, 0.5000001)
+    found = finding(traced(jax.jit(fn), X), traced(jax.jit(other), X))
+    assert_starts_at(found, "mul", line_of(step, "scale"))
+
+
+def test_jaxpr_is_evaluated_as_jax_evaluates_it():
+    jax = pytest.importorskip("jax")
+    fn, _ = jax_function(jax, 0.5)
+    steps = trace_format.open_value(traced(jax.make_jaxpr(fn)(X), X))
+    with jax.disable_jit():
+        (expected,) = trace_format.open_value(traced(lambda x: x, fn(jax.numpy.asarray(X))))
+    assert (steps[-1].operation, steps[-1].digest) == ("sin", expected.digest)
+
+
+def test_jax_random_keys_are_traced():
+    jax = pytest.importorskip("jax")
+    runs = [traced(lambda key: jax.random.uniform(key), jax.random.key(n)) for n in (0, 0, 1)]
+    assert finding(runs[0], runs[1]).passed
+    assert not finding(runs[0], runs[2]).passed
+
+
+def torch_module(torch, scale):
+    class Model(torch.nn.Module):
+        def forward(self, x):
+            left, right = torch.sigmoid(x).chunk(2, 1)
+            left = left * scale
+            return torch.tanh(left + right).reshape(x.size(0), -1)
+
+    return Model()
+
+
+@pytest.mark.parametrize("form", ["eager", "fx", "export"])
+def test_torch_trace_names_the_operation_and_its_line(form):
+    torch = pytest.importorskip("torch")
+    x = torch.from_numpy(X)
+
+    def capture(scale):
+        module = torch_module(torch, scale)
+        if form == "export":
+            return traced(torch.export.export(module, (x,)), x)
+        if form == "fx":
+            tracer = torch.fx.Tracer()
+            tracer.record_stack_traces = True
+            module = torch.fx.GraphModule(module, tracer.trace(module))
+        return traced(module, x)
+
+    assert finding(capture(0.5), capture(0.5)).passed
+    operation = {"eager": "aten.mul", "fx": "mul", "export": "mul.Tensor"}[form]
+    place = line_of(torch_module(torch, 0).forward, "scale")
+    assert_starts_at(finding(capture(0.5), capture(0.5000001)), operation, place)
+
+
+def test_unwritten_memory_does_not_reach_a_digest():
+    torch = pytest.importorskip("torch")
+    runs = []
+    for fill in range(4):
+        torch.full((3, 4), float(fill))
+        runs.append(traced(lambda x: torch.empty_like(x).copy_(x), torch.from_numpy(X)))
+    assert all(finding(runs[0], run).passed for run in runs)
+
+
+def test_other_operations_are_not_called_a_rounding_difference():
+    import isoarch_kernels as ik
+
+    found = finding(traced(lambda x: ik.exp(x), X), traced(lambda x: ik.exp(x) + x, X))
+    assert not found.passed
+    assert found.summary.startswith("other operations run, from %2")
+
+
+def test_golden_reads_back_without_source_lines_and_damage_names_its_line():
+    value = traced(engine_function(0.1), X)
+    body = b"".join(trace_format.write(trace_format.open_value(value)))
+    stored = envelope.header("trace", Key("t", "trace"), None) + body
+    assert b"test_trace.py" not in stored
+    assert compare(parse_golden(stored.replace(b"\n", b"\r\n"), "g"), value).passed
+    with pytest.raises(InputError, match="g:6"):
+        parse_golden(stored.replace(b"%1 =", b"%9 ="), "g")
+
+
+def test_what_cannot_be_traced_is_refused():
+    with pytest.raises(TypeError, match="can't trace this str"):
+        traced("graph")
