@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels import dispatch, tree
-from isoarch_kernels.errors import DTypeError, KernelError, ShapeError, TraceError
+from isoarch_kernels.errors import DTypeError, ShapeError, TraceError
 from isoarch_kernels.functional import apply, zeros
 from isoarch_kernels.graph import CONSTANT, FLOATS, GRAD_OF, Node, Value, group, leaves, prune
 from isoarch_kernels.passes.slicing import slice_differentiable
 from isoarch_kernels.tensor import Tensor
-from isoarch_kernels.tracing import Recorder, expand_composite, located, state
+from isoarch_kernels.tracing import Recorder, expand_composite, lift, located, state
 
 
 class _Tape:
@@ -89,13 +89,6 @@ def _total(value: Value, terms: dict[Value, list[tuple[int, Tensor]]]) -> Any:
         return zeros(value.type.shape, value.type.dtype)
     ordered = [term for _, term in sorted(terms[value], key=lambda item: -item[0])]
     return functools.reduce(operator.add, ordered)
-
-
-def lift(recorder: Recorder, x: Any, what: str) -> Tensor:
-    try:
-        return recorder.lift(x)
-    except KernelError as error:
-        raise located(error, what) from None
 
 
 def _variable(recorder: Recorder, x: Any) -> Tensor:

@@ -4,120 +4,111 @@ from __future__ import annotations
 
 import enum
 import functools
-from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from isoarch_kernels import dispatch, lowering, tree
-from isoarch_kernels.autodiff import lift
 from isoarch_kernels.errors import KernelError, TraceError
 from isoarch_kernels.graph import Graph, Shape, Type, Value, trim_groups, verify
 from isoarch_kernels.plan import row_major
 from isoarch_kernels.runtime.device_array import DeviceArray
 from isoarch_kernels.runtime.devices import Device, Runner
-from isoarch_kernels.tracing import ESCAPED, Traced, as_array, located, recording, state
+from isoarch_kernels.tracing import ESCAPED, Traced, as_array, lift, located, recording, state
 
 MAX_SIGNATURES = 256
-# Arguments of these types are part of the signature: the function sees them as they are.
-_STATIC = (int, str, type, np.dtype, enum.Enum, type(...), range)
+# The function sees an argument of these types, or a callable, as it is.
+_STATIC = (int, str, np.dtype, enum.Enum, type(...), range)
+_ARRAY, _NUMBER = "array", "number"
 
 
-@dataclass(frozen=True)
-class Call:
-    """A call's arguments: the arrays, and the signature, which decides what is traced."""
+class _Form(NamedTuple):
+    """All about a call but its arrays."""
 
-    structure: tuple[bool, Hashable]  # whether there are keywords, and the tree
-    signature: tuple[Hashable, ...]
-    arrays: tuple[Any, ...]
+    has_keywords: bool
+    structure: Hashable
+    leaves: tuple[Any, ...]  # _ARRAY, _NUMBER, or a static argument's type and value
 
-    @classmethod
-    def of(cls, fn: Any, args: Sequence[Any], kwargs: dict[str, Any], strided: bool) -> Call:
-        leaves, structure = tree.flatten((args, kwargs) if kwargs else args)
-        signature: list[Hashable] = []
-        arrays = []
-        for leaf in leaves:
-            if isinstance(leaf, _STATIC) or callable(leaf):
-                signature.append(_Static(type(leaf), leaf))
-                continue
-            try:
-                array = _argument(leaf, strided)
-            except KernelError as error:
-                raise located(error, getattr(fn, "__name__", "jit")) from None
-            strides = array.strides if strided and not array.flags.c_contiguous else None
-            signature.append((array.dtype, array.shape, strides, type(leaf) is float))
-            arrays.append(array)
-        return cls((bool(kwargs), structure), tuple(signature), tuple(arrays))
 
-    def strides(self) -> list[Shape]:
-        return [
-            row_major(x.shape)
-            if isinstance(x, DeviceArray) or x.flags.c_contiguous
-            else tuple(stride // x.itemsize for stride in x.strides)
-            for x in self.arrays
+def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Form, tuple[Any, ...]]:
+    leaves, structure = tree.flatten((args, kwargs) if kwargs else args)
+    kinds: list[Any] = []
+    arrays = []
+    for leaf in leaves:
+        kind = type(leaf)
+        if kind is float:
+            kinds.append(_NUMBER)
+            arrays.append(np.array(leaf))
+        elif kind is np.ndarray or not (isinstance(leaf, _STATIC) or callable(leaf)):
+            kinds.append(_ARRAY)
+            arrays.append(leaf)
+        else:
+            kinds.append((kind, leaf))
+    return _Form(bool(kwargs), structure, tuple(kinds)), tuple(arrays)
+
+
+def _prepared(fn: Any, arrays: tuple[Any, ...], strided: bool) -> tuple[Any, ...]:
+    """The arrays in a form that the device can read."""
+
+    def prepare(x: Any) -> Any:
+        if isinstance(x, DeviceArray) and not strided:
+            return x
+        if isinstance(x, Traced):
+            raise TraceError(ESCAPED)
+        return as_array(x) if strided else np.asarray(as_array(x), order="C")
+
+    try:
+        return tuple(map(prepare, arrays))
+    except KernelError as error:
+        raise located(error, getattr(fn, "__name__", "jit")) from None
+
+
+def _strides(x: Any) -> Shape | None:
+    """In elements, or None for row-major order."""
+    if isinstance(x, DeviceArray) or x.flags.c_contiguous:
+        return None
+    return tuple(stride // x.itemsize for stride in x.strides)
+
+
+def _trace(fn: Callable[..., Any], form: _Form, arrays: tuple[Any, ...]) -> tuple[Graph, Hashable]:
+    """The function's graph, and the structure of its result."""
+    inputs = tuple(Value(Type(x.dtype.name, x.shape)) for x in arrays)
+    with recording() as recorder:
+        unused = iter(inputs)
+        leaves = [
+            recorder.tensor(next(unused), weak=kind is _NUMBER)
+            if isinstance(kind, str)
+            else kind[1]
+            for kind in form.leaves
         ]
-
-    def trace(self, fn: Callable[..., Any]) -> tuple[Graph, Hashable]:
-        """The function's graph, and the structure of its result."""
-        inputs: list[Value] = []
-        with recording() as recorder:
-
-            def stand_in(entry: Any) -> Any:
-                if isinstance(entry, _Static):
-                    return entry.value
-                dtype, shape, _, weak = entry
-                inputs.append(Value(Type(dtype.name, shape)))
-                return recorder.tensor(inputs[-1], weak)
-
-            has_keywords, structure = self.structure
-            given = tree.unflatten(structure, list(map(stand_in, self.signature)))
-            args, kwargs = given if has_keywords else (given, {})
-            results, result_structure = tree.flatten(fn(*args, **kwargs))
-            name = f"the result of {getattr(fn, '__name__', 'the function')}"
-            outputs = tuple(lift(recorder, x, name).value for x in results)
-        nodes = trim_groups(recorder.nodes, outputs)
-        return verify(Graph(tuple(inputs), tuple(nodes), outputs)), result_structure
+        given = tree.unflatten(form.structure, leaves)
+        args, kwargs = given if form.has_keywords else (given, {})
+        results, structure = tree.flatten(fn(*args, **kwargs))
+        name = f"the result of {getattr(fn, '__name__', 'the function')}"
+        outputs = tuple(lift(recorder, x, name).value for x in results)
+    nodes = trim_groups(recorder.nodes, outputs)
+    return verify(Graph(inputs, tuple(nodes), outputs)), structure
 
 
-@dataclass(frozen=True)
-class _Static:
-    kind: type
-    value: Any
+def _compile(
+    fn: Callable[..., Any], form: _Form, arrays: tuple[Any, ...], device: Device
+) -> Runner:
+    graph, structure = _trace(fn, form, arrays)
+    strides = [_strides(x) or row_major(x.shape) for x in arrays]
+    run = device.load(graph, strides, single=structure is None)
+    if structure is None or structure == tree.flatten(graph.outputs)[1]:
+        return run
+
+    def run_and_unflatten(arrays: tuple[Any, ...]) -> Any:
+        results = run(arrays)
+        return results if results is NotImplemented else tree.unflatten(structure, results)
+
+    return run_and_unflatten
 
 
-def _argument(leaf: Any, strided: bool) -> Any:
-    if isinstance(leaf, DeviceArray) and not strided:
-        return leaf
-    if isinstance(leaf, Traced):
-        raise TraceError(ESCAPED)
-    array = as_array(leaf)
-    return array if strided else np.asarray(array, order="C")
-
-
-@dataclass(frozen=True)
-class _Compiled:
-    run: Runner
-    structure: Hashable  # of the result, or None if `run` returns it whole
-
-    def __call__(self, arrays: tuple[Any, ...]) -> Any:
-        results = self.run(arrays)
-        assert results is not None, "the arrays do not fit the plan that was made for them"
-        return results if self.structure is None else tree.unflatten(self.structure, results)
-
-
-def _is_flat(structure: Any) -> bool:
-    return bool(structure) and structure[0] is tuple and all(c is None for c in structure[2])
-
-
-def _compile(fn: Callable[..., Any], call: Call, device: Device) -> _Compiled:
-    graph, structure = call.trace(fn)
-    run = device.load(graph, call.strides(), single=structure is None)
-    return _Compiled(run, None if _is_flat(structure) else structure)
-
-
-def _no_match(args: tuple[Any, ...]) -> None:
-    return None
+def _no_match(arrays: tuple[Any, ...]) -> Any:
+    return NotImplemented
 
 
 def jit(fn: Callable[..., Any], device: str = "cpu", *, fuse: bool = True) -> Callable[..., Any]:
@@ -129,30 +120,39 @@ def jit(fn: Callable[..., Any], device: str = "cpu", *, fuse: bool = True) -> Ca
     if not callable(fn):
         raise located(TraceError(f"takes a function, not a {type(fn).__name__}"), "jit")
     target = Device(device, fuse)
-    known: dict[Hashable, _Compiled] = {}
-    # The last plan that took bare arrays. It checks them itself, far faster than Python could.
-    latest: Runner = _no_match
+    known: dict[Hashable, Runner] = {}
+    # A CPU plan checks its own arrays, far faster than Python could. So first try the latest
+    # plan that took bare arrays, and then the latest for this form of call.
+    latest_bare: Runner = _no_match
+    latest: dict[_Form, Runner] = {}
 
-    def look_up(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        nonlocal latest
-        call = Call.of(fn, args, kwargs, strided=target.is_cpu)
-        key = call.structure, call.signature
-        compiled = known.get(key)
-        if compiled is None:
+    def look_up(form: _Form, given: tuple[Any, ...]) -> Any:
+        nonlocal latest_bare
+        arrays = _prepared(fn, given, strided=target.is_cpu)
+        key = form, *[(x.dtype, x.shape, _strides(x)) for x in arrays]
+        run = known.get(key)
+        if run is None:
             if len(known) >= MAX_SIGNATURES:
                 known.clear()
-            compiled = known[key] = _compile(fn, call, target)
-        bare = not kwargs and all(type(arg) is np.ndarray for arg in args)
-        if bare and target.is_cpu and compiled.structure is None:
-            latest = compiled.run
-        return compiled(call.arrays)
+                latest.clear()
+            run = known[key] = _compile(fn, form, arrays, target)
+        if target.is_cpu:
+            latest[form] = run
+            if form == (False, (tuple, (), (None,) * len(arrays)), (_ARRAY,) * len(arrays)):
+                latest_bare = run
+        result = run(arrays)
+        assert result is not NotImplemented, "the arrays do not fit the plan that was made for them"
+        return result
 
     @functools.wraps(fn, updated=())
     def jitted(*args: Any, **kwargs: Any) -> Any:
         if state.recorder is not None:
             return fn(*args, **kwargs)
-        result = None if kwargs else latest(args)
-        return look_up(args, kwargs) if result is None else result
+        if kwargs or (result := latest_bare(args)) is NotImplemented:
+            form, arrays = _split(args, kwargs)
+            if (result := latest.get(form, _no_match)(arrays)) is NotImplemented:
+                return look_up(form, arrays)
+        return result
 
     return jitted
 
@@ -163,5 +163,6 @@ def trace(fn: Callable[..., Any], *args: Any, optimize: bool = True, **kwargs: A
     With optimize=False it is as traced, with a gradient's prim::DifferentiableGraph nodes and
     prim::GradOf blocks.
     """
-    graph, _ = Call.of(fn, args, kwargs, strided=False).trace(fn)
+    form, arrays = _split(args, kwargs)
+    graph, _ = _trace(fn, form, _prepared(fn, arrays, strided=False))
     return lowering.optimize(graph, dispatch.default_table(), "cpu") if optimize else graph

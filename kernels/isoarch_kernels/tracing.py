@@ -123,6 +123,13 @@ def located(error: KernelError, operation: str) -> KernelError:
     return type(error)(f"{find_source()}: {_PUBLIC_NAMES.get(operation, operation)}: {error}")
 
 
+def lift(recorder: Recorder, x: Any, what: str) -> Tensor:
+    try:
+        return recorder.lift(x)
+    except KernelError as error:
+        raise located(error, what) from None
+
+
 def is_number(x: Any) -> bool:
     return isinstance(x, _NUMBERS) and not isinstance(x, bool)
 

@@ -5,22 +5,24 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
+_SEQUENCES = (tuple, list)
+
 
 def flatten(tree: Any) -> tuple[list[Any], Hashable]:
     """The leaves in order, and the structure that `unflatten` puts them back in."""
     found: list[Any] = []
+    return found, _walk(tree, found)
 
-    def walk(item: Any) -> Hashable:
-        if isinstance(item, dict):
-            return dict, tuple(item), tuple(map(walk, item.values()))
-        if isinstance(item, tuple | list):
-            return type(item), (), tuple(map(walk, item))
-        if item is None:
-            return ()
-        found.append(item)
-        return None
 
-    return found, walk(tree)
+def _walk(item: Any, found: list[Any]) -> Hashable:
+    if isinstance(item, _SEQUENCES):
+        return type(item), (), tuple([_walk(child, found) for child in item])
+    if isinstance(item, dict):
+        return dict, tuple(item), tuple([_walk(child, found) for child in item.values()])
+    if item is None:
+        return ()
+    found.append(item)
+    return None
 
 
 def unflatten(structure: Hashable, leaves: Iterable[Any]) -> Any:
@@ -33,7 +35,8 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
     if not structure:
         return None
     kind, keys, children = structure
-    items = [_build(child, leaves) for child in children]
+    items = [next(leaves) if child is None else _build(child, leaves) for child in children]
     if kind is dict:
         return dict(zip(keys, items, strict=True))
-    return kind(*items) if hasattr(kind, "_fields") else kind(items)
+    is_named = kind not in _SEQUENCES and hasattr(kind, "_fields")
+    return kind(*items) if is_named else kind(items)

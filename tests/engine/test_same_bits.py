@@ -136,6 +136,12 @@ def test_column_sums_fused_into_a_loop_match_the_reference(rows, width):
         assert_matches_reference(sums, *inputs)
 
 
+@pytest.mark.parametrize("shape", [(256, 40), (2, 301, 33)])
+def test_a_large_transposed_operand_matches_the_reference(shape):
+    ik.set_num_threads(3)
+    assert_matches_reference(lambda x: x.mT - x.reshape_as(x.mT), *arrays("turned", [shape]))
+
+
 def test_a_sum_of_three_levels_of_blocks_matches_the_reference():
     assert_matches_reference(ik.sum, *arrays("levels", [(1024 * 1024 + 7,)]))
 
@@ -187,4 +193,4 @@ def test_the_kernels_compile_for_avx512(dtype, monkeypatch):
     monkeypatch.setattr(cpu, "current_cpu", lambda: toolchain.X86[-1])
     graph = ik.trace(table.at_edges, *table.edge_inputs(dtype), optimize=False)
     run = Device("cpu", fuse=True).load(graph, [(1,), (1,)], single=False)
-    assert run(()) is None
+    assert run(()) is NotImplemented

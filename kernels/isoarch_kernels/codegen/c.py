@@ -17,6 +17,8 @@ from isoarch_kernels.scalar import Instruction, Program
 
 # With more operands, four copies of a loop ran at half the speed of two on arrays beyond the cache.
 MANY_OPERANDS = 16
+# The time to compile grows faster than a loop does.
+MANY_INSTRUCTIONS = 300
 
 _VECTORS = {
     "float32": "f32",
@@ -83,7 +85,7 @@ def loops_source(loops: Sequence[Loop], interleave: int) -> str:
 
 def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
     instructions, results = loop.program
-    if len(loop.access) > MANY_OPERANDS:
+    if len(loop.access) > MANY_OPERANDS or len(instructions) > MANY_INSTRUCTIONS:
         interleave = min(interleave, 2)
     dtypes = {i.literal: i.dtype for i in instructions if i.primitive == "load"}
     dtypes |= {n: instructions[result].dtype for n, result in enumerate(results, len(dtypes))}

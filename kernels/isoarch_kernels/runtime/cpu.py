@@ -20,6 +20,7 @@ from isoarch_kernels.runtime import toolchain
 from isoarch_kernels.runtime.memory import lay_out
 from isoarch_kernels.runtime.results import allocator
 from isoarch_kernels.runtime.running_sums import fuse_column_sums
+from isoarch_kernels.runtime.tiling import tile_transposes
 from isoarch_kernels.runtime.toolchain import Compiler, Cpu
 
 # A shorter plan keeps the interpreter's lock, since getting it back can take far longer.
@@ -154,9 +155,9 @@ def _input_words(view: View) -> list[int]:
 def load(plan: Plan, single: bool) -> Callable[[tuple[Any, ...]], Any]:
     """A function from a tuple of arrays to a tuple of results, or to the only one if `single`.
 
-    It returns None unless the arrays have the plan's dtypes, shapes and strides.
+    It returns NotImplemented unless the arrays have the plan's dtypes, shapes and strides.
     """
-    plan = fuse_column_sums(plan)
+    plan = fuse_column_sums(tile_transposes(plan))
     compiler, layout = toolchain.compiler(), lay_out(plan)
     constants = np.frombuffer(layout.constants + bytes(8), np.int64).copy()
     places: dict[Buffer, tuple[int, int]] = {
@@ -177,6 +178,6 @@ def load(plan: Plan, single: bool) -> Callable[[tuple[Any, ...]], Any]:
         words += [function, 3 + len(operands) + len(settings), len(operands) // 2]
         words += operands + settings
     allocators = tuple(allocator(Type(view.buffer.dtype, view.shape)) for view in plan.outputs)
-    bound = (array.array("q", words).tobytes(), np.ndarray, None, allocators, constants)
+    bound = (array.array("q", words).tobytes(), np.ndarray, NotImplemented, allocators, constants)
     run: Callable[[tuple[Any, ...]], Any] = _runtime(compiler).ik_bind(bound)
     return run

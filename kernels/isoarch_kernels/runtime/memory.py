@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import bisect
+import heapq
 from dataclasses import dataclass
 
 from isoarch_kernels.plan import Buffer, Plan
@@ -23,11 +25,12 @@ def _aligned(size: int) -> int:
 
 
 def lay_out(plan: Plan) -> Layout:
-    """A temporary takes the first gap that fits, and frees it after its last step."""
+    """A temporary takes the smallest free block that fits, and frees it after its last step."""
     offsets: dict[Buffer, int] = {}
     constants = bytearray()
-    taken: list[tuple[int, int, int]] = []  # start, end and last step
-    peak = 0
+    free: list[tuple[int, int]] = []  # size and offset, in order
+    busy: list[tuple[int, tuple[int, int]]] = []  # a heap, by last step
+    end = 0
     for buffer, (first, last) in plan.buffers().items():
         size = _aligned(buffer.nbytes)
         if buffer.constant is not None:
@@ -36,13 +39,14 @@ def lay_out(plan: Plan) -> Layout:
             continue
         # Large buffers a power of two apart would compete for the same sets of the cache.
         size += ALIGNMENT * (size >= 4096)
-        taken = sorted(span for span in taken if span[2] >= first)
-        start = 0
-        for other_start, other_end, _ in taken:
-            if start + size <= other_start:
-                break
-            start = other_end
-        offsets[buffer] = start
-        taken.append((start, start + size, last))
-        peak = max(peak, start + size)
-    return Layout(offsets, bytes(constants), peak)
+        while busy and busy[0][0] < first:
+            bisect.insort(free, heapq.heappop(busy)[1])
+        i = bisect.bisect_left(free, (size, 0))
+        # A small buffer that lives long should not hold a large block.
+        if i < len(free) and free[i][0] <= 4 * size:
+            block = free.pop(i)
+        else:
+            block, end = (size, end), end + size
+        offsets[buffer] = block[1]
+        heapq.heappush(busy, (last, block))
+    return Layout(offsets, bytes(constants), end)
