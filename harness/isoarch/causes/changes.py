@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from isoarch.comparison.text import compare_text
 from isoarch.errors import InputError
 from isoarch.judge.values import Judge
 from isoarch.record.recording import Run
-from isoarch.record.values import Value
+from isoarch.record.values import Check, Value
 from isoarch.store.kinds import graph_finding, kind_named
 from isoarch.verdict import Verdict
 
@@ -33,8 +33,8 @@ class Sighting:
     trial: Trial
 
 
-def subjects_of(run: Run) -> Iterator[Subject]:
-    return (Subject(run.test, name) for name in [v.name for v in run.values] or [None])
+def subjects_of(run: Run) -> list[Subject]:
+    return [Subject(run.test, value.name) for value in run.values] or [Subject(run.test, None)]
 
 
 def value_in(run: Run, name: str | None) -> Value | None:
@@ -42,10 +42,15 @@ def value_in(run: Run, name: str | None) -> Value | None:
 
 
 class Comparer:
-    """Graphs may differ up to `level`. With None, each is held to its own test's level."""
+    """Graphs may differ up to `level`. With None, each is held to its own test's level.
 
-    def __init__(self, judge: Judge, level: str | None) -> None:
-        self.judge, self.level = judge, level
+    `checks` replace those that the tests give.
+    """
+
+    def __init__(
+        self, judge: Judge, level: str | None, checks: Mapping[Subject, Check] | None = None
+    ) -> None:
+        self.judge, self.level, self._checks = judge, level, checks or {}
         self._known: dict[tuple[Value, Value], Finding] = {}
 
     def change(self, subject: Subject, before: Runs, after: Runs) -> Finding | None:
@@ -58,8 +63,10 @@ class Comparer:
         if {value.name for value in a.values} != {value.name for value in b.values}:
             return Finding(Verdict.DIFFERENT, False, "the test recorded other values")
         x, y = value_in(a, subject.name), value_in(b, subject.name)
-        found = self.compare(x, y) if x and y else None
-        return None if found is None or found.passed else found
+        if x is None or y is None:
+            return None
+        found = self.compare(x, dataclasses.replace(y, check=self._checks.get(subject, y.check)))
+        return None if found.passed else found
 
     def compare(self, a: Value, b: Value) -> Finding:
         if (a.kind, a.leaves, a.sha256) == (b.kind, b.leaves, b.sha256) and a.sha256:

@@ -37,6 +37,7 @@ class _Case:
         self.confirmed: Suspicion | None = None
         self._specific = signatures.specific(difference)
         self._moved: list[Suspicion] = []
+        self._tested: set[str] = set()
 
     def is_plain(self) -> bool:
         return any(factor != "char-sign" for factor, _ in self._specific)
@@ -58,7 +59,10 @@ class _Case:
         if not alteration or (gate and difference.same(side.altered(gate, subject), before)):
             return
         after = side.altered(alteration, subject)
-        if after is None or difference.same(after, before):
+        if after is None:
+            return
+        self._tested.add(experiment.factor)
+        if difference.same(after, before):
             return
         done = f"{side.name}, {alteration.words},"
         if difference.same(after, other.value(subject)):
@@ -127,9 +131,11 @@ class _Case:
                 f"{away.name} is big-endian, and {witnesses[0].name} agrees with {home.name}."
             )
             yield "byte-order", evidence
-        beyond_reach = any(side.profile.hosts or side.profile.image for side in self.sides)
-        if beyond_reach and (versions := skew(home, away)):
-            yield "library-version", f"Versions differ: {'; '.join(versions)}."
+        if "library-version" not in self._tested and (versions := skew(home, away)):
+            yield (
+                "library-version",
+                f"Versions differ, and can't be made alike: {'; '.join(versions)}.",
+            )
 
     def _nothing_fits(self) -> str:
         home, away = self.sides

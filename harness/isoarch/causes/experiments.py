@@ -68,8 +68,7 @@ def _wider_long_double(side: Side, other: Side) -> Alteration | None:
 
 
 def _in_source_order(side: Side, other: Side) -> Alteration | None:
-    loose = {"-ffast-math", "-Ofast", "-funsafe-math-optimizations", "-fassociative-math"}
-    return _flags("-fno-associative-math") if loose & {*side.profile.cflags} else None
+    return _flags("-fno-associative-math") if _built_apart(side, other) else None
 
 
 def _without_dispatch(whose: str, *prefixes: str) -> Alter:

@@ -16,7 +16,7 @@ from isoarch.causes.sides import Difference, Side
 from isoarch.comparison.finding import Finding
 from isoarch.judge.results import Cause, Report, Result
 from isoarch.judge.stability import RUNS, Stability
-from isoarch.judge.values import SAME_EVERYWHERE
+from isoarch.judge.values import SAME_EVERYWHERE, Judge
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.recording import Outcome, Status
@@ -28,8 +28,8 @@ from isoarch.verdict import Verdict
 EMULATED_REPEATS = 2
 _STRICT = Check(level=Verdict.IDENTICAL)
 _MOVED_ALIKE = (
-    "It is steady, and no target disagrees, so the code itself has changed. "
-    "If that is meant, run again with --accept."
+    "It is steady, and no target gives this golden's value any more, so the code itself has "
+    "changed, or its libraries. If that is meant, run again with --accept."
 )
 
 
@@ -52,12 +52,15 @@ def explain(matrix: Matrix, report: Report) -> Report:
         if (difference := _difference(result, sides[result.target], everywhere, comparer))
     }
     asked = {i: r for i, r in asked.items() if i in differences or r.outcome is not Outcome.NEW}
-    unsteady = _between_runs(asked, differences, everywhere, comparer)
+    unsteady = _between_runs(asked, differences, everywhere, matrix.judge)
     steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
     between_targets = diagnose(steady, everywhere)
     results = list(report.results)
     for index, result in asked.items():
         if causes := unsteady.get(_subject(result)):
+            if result.verdict is Verdict.CLOSE:
+                # A shake allows what the test allows, so it would not show this change.
+                causes = [dataclasses.replace(each, replay="") for each in causes]
             results[index] = dataclasses.replace(result, causes=tuple(causes))
         elif index in differences:
             found = between_targets[differences[index]]
@@ -125,50 +128,39 @@ def _between_runs(
     asked: Mapping[int, Result],
     differences: Mapping[int, Difference],
     everywhere: Sequence[Side],
-    comparer: Comparer,
+    judge: Judge,
 ) -> dict[Subject, list[Cause]]:
     """The causes of the values that change from run to run, each found on the quickest target."""
+    # What differs only within its test's check could also vary within it.
+    strict = {d.subject: d.check for d in differences.values() if d.check != d.values[1].check}
+    comparer = Comparer(judge, None, strict)
     found: dict[Subject, list[Cause]] = {}
     for side in sorted(everywhere, key=lambda side: side.recording.emulated):
-        concerned = {
-            _subject(result): result
-            for index, result in asked.items()
-            if _subject(result) not in found
-            and index in differences
-            and side in (differences[index].home, differences[index].away)
-        }
-        concerned |= {
-            _subject(r): r
-            for r in asked.values()
-            if r.target == side.name and _subject(r) not in found
-        }
-        # A value that passes is news only if it differs within its check, and so may its repeats.
-        for passing in (False, True):
-            group = {s: r for s, r in concerned.items() if (r.outcome is Outcome.PASSED) is passing}
-            if group:
-                level = Verdict.RENAMED if passing else None
-                found |= _on_one_target(side, group, Comparer(comparer.judge, level))
+        own = [result for result in asked.values() if result.target == side.name]
+        known = {_subject(result) for result in own if result.outcome is Outcome.UNSTABLE}
+        compared = [d.subject for d in differences.values() if side in (d.home, d.away)]
+        stability = Stability(side.recording, judge)
+        doubtful = [
+            subject
+            for subject in dict.fromkeys([*map(_subject, own), *compared])
+            if subject not in found and subject not in known
+            if subject in strict or not stability.checked(subject.test)
+        ]
+        if doubtful or known - found.keys():
+            found |= _on_one_target(side, doubtful, sorted(known - found.keys()), comparer)
     return found
 
 
 def _on_one_target(
-    side: Side, concerned: Mapping[Subject, Result], comparer: Comparer
+    side: Side, doubtful: Sequence[Subject], unstable: Sequence[Subject], comparer: Comparer
 ) -> dict[Subject, list[Cause]]:
-    stability = Stability(side.recording, comparer.judge)
-    own = {s: r for s, r in concerned.items() if r.target == side.name}
-    known = [subject for subject, result in own.items() if result.outcome is Outcome.UNSTABLE]
-    subjects = [
-        subject
-        for subject in concerned
-        if subject not in known and (comparer.level or not stability.checked(subject.test))
-    ]
-    wanted = {subject.test for subject in subjects}
+    wanted = {subject.test for subject in doubtful}
     tests = tuple(test for test in side.runs if test in wanted)
     count = 0 if not tests else EMULATED_REPEATS if side.recording.emulated else RUNS - 1
     trials = [Trial(tests, dict.fromkeys(STABILITY_FACTORS, 2 + n)) for n in range(count)]
     with laboratory(side.recorder, side.request) as lab:
-        seen = survey(lab, comparer, side.runs, subjects, trials).seen
-        for subject in known:
+        seen = survey(lab, comparer, side.runs, doubtful, trials).seen
+        for subject in unstable:
             seen[subject] = Sighting(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
         return isolate(lab, comparer, [test for test in side.runs if "::" in test], seen)
 

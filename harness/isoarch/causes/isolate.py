@@ -90,13 +90,17 @@ class _Isolation:
 
     def vary_the_rest(self) -> None:
         for level in self._levels:
-            # One session with every factor moved tells whether this level is worth the others.
-            moved = self._changed(dict.fromkeys(SETTINGS, level), self.pending())
-            for factor in SETTINGS:
-                if factor != ADDRESSES or level not in self._levels[:LAYOUTS]:
-                    self._confirm(factor, level, self._changed({factor: level}, moved))
+            # One session with many factors moved tells whether they are worth one each.
+            factors = [f for f in SETTINGS if f != ADDRESSES or level not in self._levels[:LAYOUTS]]
+            moved = self._changed(dict.fromkeys(factors, level), self.pending())
+            while factors and moved:
+                factor = factors.pop(0)
+                changed = self._changed({factor: level}, moved)
+                self._confirm(factor, level, changed)
                 if factor == ADDRESSES:
                     moved = [subject for subject in moved if subject not in self.causes]
+                elif changed and len(factors) > 1 and self.causes.keys() >= {*moved}:
+                    moved = self._changed(dict.fromkeys(factors, level), moved)
 
     def unknown(self, subject: Subject) -> Cause:
         evidence = "No one factor brings the change back."

@@ -54,7 +54,8 @@ def _in_arrays(leaf: Leaf, a: memoryview, b: memoryview) -> Iterator[Pair]:
     for index in np.flatnonzero(x != y):
         bits = int(x[index]), int(y[index])
         if dtype in FORMATS:
-            yield Pair(*(float(FORMATS[dtype].value(each)) for each in bits), dtype=dtype)  # type: ignore[misc]
+            form = FORMATS[dtype]
+            yield Pair(float(form.value(bits[0])), float(form.value(bits[1])), dtype)
         else:
             yield Pair(*bits, dtype)
 

@@ -81,9 +81,12 @@ class _Restart:
         process = _process()
         self._restarts = [getattr(process, name) for name in _RESTARTS if hasattr(process, name)]
 
-    def _restart(self, key: str) -> None:
+    def _restart(self, key: str, freeze: bool = True) -> None:
         # A full collection also empties the lists of objects that Python keeps for reuse.
         gc.collect()
+        if freeze:
+            # That makes the next one quick.
+            gc.freeze()
         for restart in self._restarts:
             restart(zlib.crc32(ascii(key).encode()) >> 1)
 
@@ -97,7 +100,7 @@ class _Restart:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_call(self, item: pytest.Item) -> None:
-        self._restart(item.nodeid)
+        self._restart(item.nodeid, freeze=False)
 
 
 class _Observe:

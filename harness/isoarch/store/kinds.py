@@ -56,6 +56,13 @@ def _read_dump(data: bytes, origin: str) -> Document:
     return read(data, origin)
 
 
+def _open_graph(value: Value) -> Document:
+    data = value.read()
+    # ONNX would read external data, by its "location", from beside the origin. What lies there
+    # now is no part of the recording.
+    return _read_dump(data, f"{value.origin} (recorded)" if b"location" in data else value.origin)
+
+
 def _write_graph(document: Document) -> list[bytes]:
     from isoarch.comparison.graphs import golden_text
 
@@ -81,7 +88,7 @@ def _compare_graphs(expected: Document, actual: Document, check: Check) -> Findi
 
 KINDS = {
     "graph": Kind(
-        open=lambda value: _read_dump(value.read(), value.origin),
+        open=_open_graph,
         write=_write_graph,
         read=_read_graph,
         compare=_compare_graphs,

@@ -44,7 +44,7 @@ def test_objects(golden):
 
 def test_objects_in_a_child(golden):
     code = "xs = [object() for _ in range(5)]; print([xs.index(x) for x in set(xs)])"
-    golden.text(subprocess.check_output([sys.executable, "-IS", "-c", code], text=True))
+    golden.text(subprocess.check_output([sys.executable, "-S", "-c", code], text=True))
 
 
 def test_static_address(golden):

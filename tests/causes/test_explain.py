@@ -1,0 +1,125 @@
+import pytest
+
+from isoarch.targets.arches import host_machine
+
+from .support import copy_of, isoarch, needs_compilers
+
+pytestmark = [
+    needs_compilers,
+    pytest.mark.skipif(host_machine() != "x86_64", reason="the answers are for an x86_64 host"),
+]
+CONFIRMED, SUSPECTED = "confirmed", "suspected"
+
+
+@pytest.fixture(scope="module")
+def project(tmp_path_factory):
+    project = copy_of("between_targets", tmp_path_factory.mktemp("explain"))
+    assert isoarch(project, "run-matrix", "--arch=x86_64", "--accept").code == 0
+    return project
+
+
+def explained(project, target, *arguments, **variables):
+    arguments = (f"--arch={target}", "--explain", "--no-repeat", *arguments)
+    ran = isoarch(project, "run-matrix", *arguments, **variables)
+    for each in ran.report["targets"]:
+        if each["status"] == "unavailable":
+            pytest.skip(f"{each['name']} is unavailable: {each['reason']}")
+    return ran
+
+
+@pytest.fixture(scope="module")
+def power(project):
+    return explained(project, "ppc64le", "--arch=x86_64", "-k=not dispatch", CASES_EDIT="after")
+
+
+@pytest.mark.parametrize(
+    ("test", "name", "factor", "confidence"),
+    [
+        ("test_operands", None, "evaluation-order", CONFIRMED),  # triton#11103
+        ("test_text[difference]", None, "evaluation-order", CONFIRMED),
+        ("test_float[fma]", None, "fma", CONFIRMED),  # ta-lib#150
+        ("test_text[char]", None, "char-sign", CONFIRMED),  # tinygrad#7796
+        ("test_text[char-hash]", None, "char-sign", CONFIRMED),
+        ("test_infinity_to_int", None, "float-to-int", SUSPECTED),  # numpy#9040
+        ("test_text[cast]", None, "float-to-int", SUSPECTED),
+        ("test_nan", "bits", "nan-bits", SUSPECTED),  # gambit#490
+        ("test_text[nan]", None, "nan-bits", SUSPECTED),
+        ("test_float[long-double]", None, "long-double", CONFIRMED),
+        ("test_long_double", None, "long-double", SUSPECTED),
+        ("test_flushed", None, "subnormals", SUSPECTED),
+        ("test_unsteady", None, "hash-seed", CONFIRMED),
+        ("test_machine", None, "unknown", SUSPECTED),
+    ],
+)
+def test_difference_on_power_gets_its_cause_and_no_other(power, test, name, factor, confidence):
+    assert power.causes(test, name, "ppc64le") == [(factor, confidence)]
+
+
+def test_other_numpy_is_confirmed_by_running_that_version_natively(power):
+    if power.result("test_version", target="ppc64le")["outcome"] == "passed":
+        pytest.skip("this machine has Debian's own numpy")
+    assert power.causes("test_version", target="ppc64le") == [("library-version", CONFIRMED)]
+
+
+def test_reordered_graph_passes_and_is_told_to_name_its_temporaries(power):
+    result = power.result("test_operands", target="ppc64le")
+    assert (result["outcome"], result["verdict"]) == ("passed", "reordered")
+    assert "name the temporaries" in result["causes"][0]["remedy"]
+
+
+def test_cause_becomes_the_suggested_reason(power):
+    message = power.result("test_float[fma]", target="ppc64le")["message"]
+    assert f"expected 0.0, found {-(2.0**-60)}" in message
+    assert "--reason 'fma: " in message
+
+
+def test_no_tolerance_covers_a_saturated_cast_and_any_nan_passes(power):
+    assert power.result("test_infinity_to_int", target="ppc64le")["verdict"] == "different"
+    assert power.result("test_nan", "any", "ppc64le")["outcome"] == "passed"
+
+
+@pytest.mark.parametrize("target", ["x86_64", "ppc64le"])
+def test_change_that_moves_every_target_is_blamed_on_the_code(power, target):
+    result = power.result("test_edited", target=target)
+    assert (result["outcome"], result["causes"]) == ("failed", [])
+    assert "the code itself has changed" in result["message"]
+
+
+def test_raw_bytes_fail_on_big_endian_and_the_array_passes(project):  # onnx#2992
+    ran = explained(project, "s390x", "-k=test_bytes")
+    assert ran.result("test_bytes", "array")["outcome"] == "passed"
+    for name in ("raw", "text"):
+        assert ran.result("test_bytes", name)["outcome"] == "failed"
+        assert ran.causes("test_bytes", name) == [("byte-order", SUSPECTED)]
+
+
+@pytest.fixture(scope="module")
+def baseline(project):
+    return explained(project, "x86_64-baseline", "-k=dispatch")
+
+
+@pytest.mark.parametrize(
+    ("test", "factor"),
+    [
+        ("test_dispatch_sin[float64]", "simd"),  # numpy#23523
+        ("test_dispatch_sin[float32]", "simd"),
+        ("test_dispatch_libm", "libm"),
+    ],
+)
+def test_cpu_dispatch_is_confirmed_natively(baseline, test, factor):
+    if baseline.result(test)["outcome"] == "passed":
+        pytest.skip("this CPU has no other kernel for it")
+    assert baseline.causes(test) == [(factor, CONFIRMED)]
+
+
+def test_emulator_with_a_wrong_answer_fails_its_target_and_no_test(project):  # scipy#19210
+    (project / "faulty").mkdir()
+    (project / "faulty/sitecustomize.py").write_text("import math\nmath.tanh = lambda x: 1.0\n")
+    (project / "arch_profiles").mkdir()
+    (project / "arch_profiles/faulty.toml").write_text(
+        f'extends = "ppc64le"\n[env]\nPYTHONSTARTUP = "{project}/faulty"\n'
+    )
+    ran = explained(project, "faulty", PYTHONPATH=str(project / "faulty"))
+    (target,) = ran.report["targets"]
+    assert (ran.code, target["status"], ran.report["results"]) == (3, "failed", [])
+    assert "tanh" in target["reason"]
