@@ -8,7 +8,7 @@ import pytest
 import isoarch
 from isoarch.comparison.graphs import compare_with_golden, golden_text
 from isoarch.readers import read
-from tests.graphs.programs import graph
+from tests.graphs.programs import ARITY, graph, mutate, random_body, render, shuffle
 
 
 def lines(a, b):
@@ -58,6 +58,16 @@ def test_one_change_among_many_like_dead_pieces_is_one_change():
     changed = [(i, "sin" if i == 7 else op) for i, op in reversed(ops)]
     (change,) = lines(pieces(ops) + "return y", pieces(changed) + "return y")
     assert change[1] == 3 * 22 + 4
+
+
+def test_one_change_in_a_shuffled_random_program_is_nearly_always_three_entries_or_fewer():
+    rng = random.Random(5)
+    counts = []
+    for _ in range(300):
+        body = random_body(rng, [*ARITY, "prim::If", "prim::Constant"], rng.randint(8, 16))
+        comparison = isoarch.compare(render(body), render(shuffle(mutate(body, rng), rng), rng))
+        counts += [] if comparison.verdict.within("reordered") else [len(comparison.changes)]
+    assert sum(count <= 3 for count in counts) >= 0.98 * len(counts) > 150
 
 
 def sigmoid_backward(first, second):

@@ -11,11 +11,10 @@ TEST = f"""
 import sys
 import isoarch
 
-def test_hashes(golden):
+def test_hashes():
     assert sys.byteorder == "big"
     pinned = {PINNED!r}
     assert [isoarch.graph_hash(text) for text in pinned] == list(pinned.values())
-    golden.text("checked")
 """
 
 
@@ -24,6 +23,5 @@ def test_a_big_endian_target_gives_the_pinned_hashes(tmp_path, emulation):  # no
     (tmp_path / "test_hashes.py").write_text(TEST)
     command = [sys.executable, "-c", "from isoarch.cli import main; main()", "run-matrix"]
     done = subprocess.run([*command, "--json", "-"], cwd=tmp_path, text=True, capture_output=True)
-    # The value is new because the test got as far as recording it. Accepting takes eight runs.
     (result,) = json.loads(done.stdout)["results"]
-    assert (result["target"], result["outcome"]) == ("s390x", "new"), result
+    assert (result["target"], result["outcome"]) == ("s390x", "passed"), result

@@ -19,6 +19,7 @@ from isoarch.ir import Block, Meaning, Node
 from isoarch.verdict import Verdict
 
 _EXACT = Verdict.REORDERED
+_MAX_RETRIED = 1000
 
 
 class Kind(Enum):
@@ -78,7 +79,6 @@ def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
         forms = [f.at(_EXACT, guess=guess)[k] for f, k in zip((ours, theirs), blocks, strict=True)]
         a = Function(ours, blocks[0], forms[0].flat, [])
         b = Function(theirs, blocks[1], forms[1].flat, [])
-        a.partner = [NONE] * len(forms[0].order)
         for u, v in zip(forms[0].order, forms[1].order, strict=True):
             a.partner[u] = v
         edits += [Edit(a, b, u, a.partner[u], Kind.MOVED) for u in _moved(a, b)]
@@ -99,6 +99,11 @@ def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = Fa
         a, b = _function(ours, first), _function(theirs, second)
         match(a, b, _known_pairs(ours, a, theirs, b, verdict, guess))
         found = _differences(a, b)
+        if verdict is Verdict.DIFFERENT and 3 < len(found) < _MAX_RETRIED:
+            again = Function(ours, first, a.flat, []), Function(theirs, second, b.flat, [])
+            match(*again, (), blind=True)
+            if len(fewer := _differences(*again)) < len(found):
+                (a, b), found = again, fewer
         if found and first is not ours.graph.body and _isomorphic(ours, first, theirs, second):
             continue
         changed = {edit.u for edit in found}

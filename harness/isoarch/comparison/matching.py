@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
+from functools import partial
 
 from isoarch.comparison.flat import EXIT, Flat
 from isoarch.ir import Block, Node
@@ -22,7 +23,7 @@ class Side:
         self.flat = flat
         self.hashes = hashes
         self.counts = Counter(hashes)
-        self.partner = [NONE] * len(hashes)
+        self.partner = [NONE] * len(flat.args)
 
     def free(self, vertices: Iterable[int] | None = None) -> list[int]:
         """Those that have no partner."""
@@ -61,9 +62,16 @@ class Side:
         self.counts = Counter(map(known, free))
 
 
-def match(a: Side, b: Side, known: Iterable[tuple[int, int]]) -> None:
-    """Fill in `partner` on both sides, starting from some pairs."""
-    matcher = _Matcher(a, b)
+def match(a: Side, b: Side, known: Iterable[tuple[int, int]], *, blind: bool = False) -> None:
+    """Fill in `partner` on both sides, starting from some pairs.
+
+    A `blind` match goes from the exit by labels alone. It does better when a change makes one
+    operation look like another.
+    """
+    matcher = _Matcher(a, b, blind)
+    if blind:
+        a.hashes, b.hashes = list(range(len(a.partner))), list(range(-len(b.partner), 0))
+        a.counts, b.counts = Counter(a.hashes), Counter(b.hashes)
     for u, v in known:
         a.partner[u], b.partner[v] = v, u
     matcher.pair(len(a.partner) - 1, len(b.partner) - 1)
@@ -81,7 +89,8 @@ def match(a: Side, b: Side, known: Iterable[tuple[int, int]]) -> None:
 
 
 class _Matcher:
-    def __init__(self, a: Side, b: Side) -> None:
+    def __init__(self, a: Side, b: Side, blind: bool) -> None:
+        self._blind = blind
         self._a = a
         self._b = b
 
@@ -182,7 +191,8 @@ class _Matcher:
     def _look_alike(self, u: int, v: int) -> bool:
         ours, theirs = self._a.flat, self._b.flat
         return ours.labels[u] == theirs.labels[v] and (
-            [ours.labels[x] for x in ours.args[u]] == [theirs.labels[y] for y in theirs.args[v]]
+            self._blind
+            or [ours.labels[x] for x in ours.args[u]] == [theirs.labels[y] for y in theirs.args[v]]
         )
 
     def _likeness(self, u: int, v: int, depth: int = 3) -> float:
@@ -238,7 +248,17 @@ class _Matcher:
             [v for v, above in side.users().items() if not above and side.is_node(v)]
             for side in (a, b)
         )
-        for u, v in _grouped(ours, theirs, a.name, b.name)[0]:
+
+        def surroundings(side: Side, vertex: int) -> Hashable:
+            near = [
+                side.name(arg) if side.partner[arg] < 0 else arg if side is b else a.partner[arg]
+                for arg in side.flat.args[vertex]
+            ]
+            return side.name(vertex), *near
+
+        keys = partial(surroundings, a), partial(surroundings, b)
+        close, ours, theirs = _grouped(ours, theirs, *keys)
+        for u, v in close + _grouped(ours, theirs, a.name, b.name)[0]:
             if self._may_pair(u, v):
                 self.pair(u, v)
         self.by_users()
