@@ -42,6 +42,8 @@ def copy_of(name, folder):
 
 def isoarch(project, command, *arguments, **variables):
     env = os.environ | {"CASES_BUILD": str(project.parent)} | variables
+    # Hundreds of sessions start, so each must start quickly.
+    env["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     env.pop("PYTHONDONTWRITEBYTECODE", None)
     done = subprocess.run(
         [sys.executable, "-m", "isoarch", command, "--json=-", *arguments],
@@ -50,5 +52,5 @@ def isoarch(project, command, *arguments, **variables):
         capture_output=True,
         text=True,
     )
-    assert "Traceback" not in done.stderr, done.stderr
-    return Ran(done.returncode, done.stderr, json.loads(done.stdout or "{}"))
+    assert done.stdout, done.stderr
+    return Ran(done.returncode, done.stderr, json.loads(done.stdout))

@@ -1,3 +1,5 @@
+import shutil
+
 import pytest
 
 from isoarch.targets.arches import host_machine
@@ -18,9 +20,8 @@ def project(tmp_path_factory):
     return project
 
 
-def explained(project, target, *arguments, **variables):
-    arguments = (f"--arch={target}", "--explain", "--no-repeat", *arguments)
-    ran = isoarch(project, "run-matrix", *arguments, **variables)
+def run_matrix(project, targets, *arguments, **variables):
+    ran = isoarch(project, "run-matrix", *(f"--arch={t}" for t in targets), *arguments, **variables)
     for each in ran.report["targets"]:
         if each["status"] == "unavailable":
             pytest.skip(f"{each['name']} is unavailable: {each['reason']}")
@@ -28,8 +29,9 @@ def explained(project, target, *arguments, **variables):
 
 
 @pytest.fixture(scope="module")
-def power(project):
-    return explained(project, "ppc64le", "--arch=x86_64", "-k=not dispatch", CASES_EDIT="after")
+def ran(project):
+    targets = ("x86_64", "x86_64-baseline", "ppc64le", "s390x")
+    return run_matrix(project, targets, "--explain", "--no-repeat", CASES_EDIT="after")
 
 
 @pytest.mark.parametrize(
@@ -51,65 +53,69 @@ def power(project):
         ("test_machine", None, "unknown", SUSPECTED),
     ],
 )
-def test_difference_on_power_gets_its_cause_and_no_other(power, test, name, factor, confidence):
-    assert power.causes(test, name, "ppc64le") == [(factor, confidence)]
+def test_difference_on_power_gets_its_cause_and_no_other(ran, test, name, factor, confidence):
+    assert ran.causes(test, name, "ppc64le") == [(factor, confidence)]
 
 
-def test_other_numpy_is_confirmed_by_running_that_version_natively(power):
-    if power.result("test_version", target="ppc64le")["outcome"] == "passed":
+def test_other_numpy_is_confirmed_by_running_that_version_natively(ran):
+    if ran.result("test_version", target="ppc64le")["outcome"] == "passed":
         pytest.skip("this machine has Debian's own numpy")
-    assert power.causes("test_version", target="ppc64le") == [("library-version", CONFIRMED)]
+    assert ran.causes("test_version", target="ppc64le") == [("library-version", CONFIRMED)]
 
 
-def test_reordered_graph_passes_and_is_told_to_name_its_temporaries(power):
-    result = power.result("test_operands", target="ppc64le")
+def test_reordered_graph_passes_and_is_told_to_name_its_temporaries(ran):
+    result = ran.result("test_operands", target="ppc64le")
     assert (result["outcome"], result["verdict"]) == ("passed", "reordered")
     assert "name the temporaries" in result["causes"][0]["remedy"]
 
 
-def test_cause_becomes_the_suggested_reason(power):
-    message = power.result("test_float[fma]", target="ppc64le")["message"]
+def test_cause_becomes_the_suggested_reason(ran):
+    message = ran.result("test_float[fma]", target="ppc64le")["message"]
     assert f"expected 0.0, found {-(2.0**-60)}" in message
     assert "--reason 'fma: " in message
 
 
-def test_no_tolerance_covers_a_saturated_cast_and_any_nan_passes(power):
-    assert power.result("test_infinity_to_int", target="ppc64le")["verdict"] == "different"
-    assert power.result("test_nan", "any", "ppc64le")["outcome"] == "passed"
+def test_no_tolerance_covers_a_saturated_cast_and_any_nan_passes(ran):
+    assert ran.result("test_infinity_to_int", target="ppc64le")["verdict"] == "different"
+    assert ran.result("test_nan", "any", "ppc64le")["outcome"] == "passed"
 
 
 @pytest.mark.parametrize("target", ["x86_64", "ppc64le"])
-def test_change_that_moves_every_target_is_blamed_on_the_code(power, target):
-    result = power.result("test_edited", target=target)
+def test_change_that_moves_every_target_is_blamed_on_the_code(ran, target):
+    result = ran.result("test_edited", target=target)
     assert (result["outcome"], result["causes"]) == ("failed", [])
     assert "the code itself has changed" in result["message"]
 
 
-def test_raw_bytes_fail_on_big_endian_and_the_array_passes(project):  # onnx#2992
-    ran = explained(project, "s390x", "-k=test_bytes")
-    assert ran.result("test_bytes", "array")["outcome"] == "passed"
+def test_raw_bytes_fail_on_big_endian_and_the_array_passes(ran):  # onnx#2992
+    assert ran.result("test_bytes", "array", "s390x")["outcome"] == "passed"
     for name in ("raw", "text"):
-        assert ran.result("test_bytes", name)["outcome"] == "failed"
-        assert ran.causes("test_bytes", name) == [("byte-order", SUSPECTED)]
-
-
-@pytest.fixture(scope="module")
-def baseline(project):
-    return explained(project, "x86_64-baseline", "-k=dispatch")
+        assert ran.result("test_bytes", name, "s390x")["outcome"] == "failed"
+        assert ran.causes("test_bytes", name, "s390x") == [("byte-order", SUSPECTED)]
 
 
 @pytest.mark.parametrize(
-    ("test", "factor"),
+    ("test", "answers"),
     [
-        ("test_dispatch_sin[float64]", "simd"),  # numpy#23523
-        ("test_dispatch_sin[float32]", "simd"),
-        ("test_dispatch_libm", "libm"),
+        # Without AVX-512, numpy leaves float64 to glibc, which has a dispatch of its own.
+        ("test_dispatch_sin[float64]", [["simd"], ["libm", "simd"]]),  # numpy#23523
+        ("test_dispatch_sin[float32]", [["simd"]]),
+        ("test_dispatch_libm", [["libm", "simd"]]),
     ],
 )
-def test_cpu_dispatch_is_confirmed_natively(baseline, test, factor):
-    if baseline.result(test)["outcome"] == "passed":
+def test_cpu_dispatch_is_confirmed_natively(ran, test, answers):
+    if ran.result(test, target="x86_64-baseline")["outcome"] == "passed":
         pytest.skip("this CPU has no other kernel for it")
-    assert baseline.causes(test) == [(factor, CONFIRMED)]
+    causes = ran.causes(test, target="x86_64-baseline")
+    assert causes in [[(factor, CONFIRMED) for factor in answer] for answer in answers]
+
+
+def test_reference_is_run_when_it_was_not_asked_for(project):
+    if not shutil.which("clang++"):
+        pytest.skip("needs clang")
+    ran = run_matrix(project, ["x86_64-clang"], "--explain", "-k", "operands")
+    assert ran.causes("test_operands") == [("evaluation-order", CONFIRMED)]
+    assert ([t["name"] for t in ran.report["targets"]], ran.code) == (["x86_64-clang"], 0)
 
 
 def test_emulator_with_a_wrong_answer_fails_its_target_and_no_test(project):  # scipy#19210
@@ -117,9 +123,9 @@ def test_emulator_with_a_wrong_answer_fails_its_target_and_no_test(project):  # 
     (project / "faulty/sitecustomize.py").write_text("import math\nmath.tanh = lambda x: 1.0\n")
     (project / "arch_profiles").mkdir()
     (project / "arch_profiles/faulty.toml").write_text(
-        f'extends = "ppc64le"\n[env]\nPYTHONSTARTUP = "{project}/faulty"\n'
+        f'extends = "ppc64le"\n[env]\nFAULT = "{project}/faulty"\n'
     )
-    ran = explained(project, "faulty", PYTHONPATH=str(project / "faulty"))
+    ran = run_matrix(project, ["faulty"], PYTHONPATH=str(project / "faulty"))
     (target,) = ran.report["targets"]
     assert (ran.code, target["status"], ran.report["results"]) == (3, "failed", [])
     assert "tanh" in target["reason"]

@@ -114,7 +114,7 @@ def test_replay_passes_once_the_cause_is_gone(project):
 @needs_compilers
 def test_accept_refuses_an_order_of_pointers(tmp_path):
     project = copy_of("between_runs", tmp_path)
-    ran = isoarch(project, "run-matrix", HOST, "--accept", "-k=ordered or by_id or shell")
+    ran = isoarch(project, "run-matrix", HOST, "--accept", "-k", "ordered or by_id or shell")
     for test in ("test_cpp[unordered]", "test_cpp[ordered]"):
         assert ran.result(test)["outcome"] == "unstable"
     assert len(ran.report["results"]) == 4

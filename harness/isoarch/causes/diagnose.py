@@ -104,7 +104,10 @@ class _Case:
         words = ["run-matrix", test, f"--arch={home.name}", f"--arch={away.name}", "--explain"]
         replay = command_line(words, home.request)
         if self.confirmed:
-            return [cause(self.confirmed[0], CONFIRMED, self.confirmed[1], replay)]
+            factor, why = self.confirmed
+            # What the experiment on libm switches off is its dispatch, so that is both at once.
+            factors = [factor, "simd"] if factor == "libm" else [factor]
+            return [cause(each, CONFIRMED, why, replay) for each in factors]
         suspects = self._specific or [*self._moved, *signatures.rounding(self.difference)]
         suspects = [*suspects, *self._circumstances(everywhere, bool(suspects))]
         evidence: dict[str, str] = {}

@@ -53,6 +53,11 @@ def _other_char(side: Side, other: Side) -> Alteration | None:
     return _flags(char_flag(other)) if char_flag(side) != char_flag(other) else None
 
 
+def _all_flags(side: Side, other: Side) -> Alteration | None:
+    found = (alter(side, other) for alter in (_other_char, _without_fma, _in_source_order))
+    return _flags(*(flag for alteration in found if alteration for flag in alteration.cflags))
+
+
 def other_compiler(side: Side, other: Side) -> Alteration | None:
     """gcc for x86_64 is the one that evaluates arguments from the right."""
     if side.arch != X86 or (other.arch, other.profile.compiler) == (X86, side.profile.compiler):
@@ -114,7 +119,7 @@ _NO_DISPATCH = _without_dispatch("every library's", "")
 
 EXPERIMENTS = (
     Experiment("fma", _with_fma),
-    Experiment("char-sign", _other_char),
+    Experiment("char-sign", _other_char, _all_flags),
     Experiment("evaluation-order", other_compiler),
     Experiment("simd", _without_dispatch("numpy's", "NPY_"), _NO_DISPATCH),
     Experiment("libm", _without_dispatch("glibc's", "GLIBC_"), _NO_DISPATCH),
@@ -123,8 +128,8 @@ EXPERIMENTS = (
     Experiment("simd", _without_dispatch("XLA's", "XLA_"), _NO_DISPATCH),
     Experiment("simd", _NO_DISPATCH),
     Experiment("long-double", _wider_long_double),
-    Experiment("reduction-order", _in_source_order),
-    Experiment("fma", _without_fma),
+    Experiment("reduction-order", _in_source_order, _all_flags),
+    Experiment("fma", _without_fma, _all_flags),
     Experiment("library-version", _same_versions, costly=True),
 )
 """They are tried in this order, first on targets that need no emulator."""

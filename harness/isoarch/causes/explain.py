@@ -25,7 +25,8 @@ from isoarch.targets.profile import load_profile
 from isoarch.variation import STABILITY_FACTORS
 from isoarch.verdict import Verdict
 
-EMULATED_REPEATS = 2
+FEW_REPEATS = 2
+"""On an emulator, and for values that were steady on another target."""
 _STRICT = Check(level=Verdict.IDENTICAL)
 _MOVED_ALIKE = (
     "It is steady, and no target gives this golden's value any more, so the code itself has "
@@ -135,6 +136,7 @@ def _between_runs(
     strict = {d.subject: d.check for d in differences.values() if d.check != d.values[1].check}
     comparer = Comparer(judge, None, strict)
     found: dict[Subject, list[Cause]] = {}
+    surveyed: set[Subject] = set()
     for side in sorted(everywhere, key=lambda side: side.recording.emulated):
         own = [result for result in asked.values() if result.target == side.name]
         known = {_subject(result) for result in own if result.outcome is Outcome.UNSTABLE}
@@ -146,18 +148,23 @@ def _between_runs(
             if subject not in found and subject not in known
             if subject in strict or not stability.checked(subject.test)
         ]
+        count = FEW_REPEATS if side.recording.emulated or surveyed >= {*doubtful} else RUNS - 1
+        surveyed.update(doubtful)
         if doubtful or known - found.keys():
-            found |= _on_one_target(side, doubtful, sorted(known - found.keys()), comparer)
+            found |= _on_one_target(side, doubtful, count, sorted(known - found.keys()), comparer)
     return found
 
 
 def _on_one_target(
-    side: Side, doubtful: Sequence[Subject], unstable: Sequence[Subject], comparer: Comparer
+    side: Side,
+    doubtful: Sequence[Subject],
+    count: int,
+    unstable: Sequence[Subject],
+    comparer: Comparer,
 ) -> dict[Subject, list[Cause]]:
     wanted = {subject.test for subject in doubtful}
     tests = tuple(test for test in side.runs if test in wanted)
-    count = 0 if not tests else EMULATED_REPEATS if side.recording.emulated else RUNS - 1
-    trials = [Trial(tests, dict.fromkeys(STABILITY_FACTORS, 2 + n)) for n in range(count)]
+    trials = [Trial(tests, dict.fromkeys(STABILITY_FACTORS, 2 + n)) for n in range(count) if tests]
     with laboratory(side.recorder, side.request) as lab:
         seen = survey(lab, comparer, side.runs, doubtful, trials).seen
         for subject in unstable:

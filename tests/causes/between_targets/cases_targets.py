@@ -1,3 +1,4 @@
+import functools
 import math
 import os
 
@@ -5,10 +6,19 @@ import numpy as np
 import pytest
 
 
+@pytest.fixture(autouse=True)
+def only_where_it_tells(request, target):
+    """One run serves every case, and emulated time is dear."""
+    topics = {"bytes": "s390x", "dispatch": "x86_64-baseline"}
+    place = next((topics[word] for word in topics if word in request.node.name), "ppc64le")
+    if target.name not in ("x86_64", "x86_64-clang", place):
+        pytest.skip(f"it is for {place}")
+
+
 @pytest.fixture(scope="module")
 def output(target):
-    program = target.compile(["programs.cpp"], ["-O2"])
-    return lambda name: target.run([program, name]).stdout
+    program = functools.cache(lambda: target.compile(["programs.cpp"], ["-O2"]))
+    return lambda name: target.run([program(), name]).stdout
 
 
 def test_operands(golden, output):
