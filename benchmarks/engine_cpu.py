@@ -82,17 +82,36 @@ def matmul():
         a = np.asfortranarray(a) if "a.T" in form else a
         b = np.asfortranarray(b) if "b.T" in form else b
         calls = [functools.partial(f, a, b) for f in (ik.jit(ik.matmul), np.matmul)]
-        # OpenBLAS's idle threads spin for about a tenth of a second.
-        rest = 0.15 if ik.get_num_threads() > 1 else 0
-        print_row([f"`{form}`", f"{m} × {k} × {n}"], best_seconds(calls, rest=rest))
+        print_row([f"`{form}`", f"{m} × {k} × {n}"], best_seconds(calls, rest=openblas_rest()))
+
+
+def products_alone(arrays, backward):
+    """The cell's matrix products in OpenBLAS, and nothing else: about the least that it can take."""
+    _, _, x, hx, _, w_ih, w_hh, _, _ = arrays
+
+    def run():
+        for a, w in ((x, w_ih), (hx, w_hh)):
+            gates = a @ w.T
+            if backward:
+                np.matmul(gates, w)
+                np.matmul(gates.T, a)
+
+    return run
+
+
+def openblas_rest():
+    # Its idle threads spin for about a tenth of a second.
+    return 0.12 if ik.get_num_threads() > 1 else 0
 
 
 def cell():
-    print_header("Whole LSTM cell", "Batch × hidden", "Engine", "PyTorch eager")
+    columns = "Engine", "PyTorch eager", "its products alone, in OpenBLAS"
+    print_header("Whole LSTM cell", "Batch × hidden", *columns)
     for label, backward in PASSES.items():
         for batch, hidden in SIZES:
             work = lstm_cell, cell_inputs(lstm_cell, batch, hidden), backward
-            seconds = best_seconds([engine_call(*work), torch_call(*work)])
+            calls = [engine_call(*work), torch_call(*work), products_alone(*work[1:])]
+            seconds = best_seconds(calls, rest=openblas_rest(), agreeing=2)
             print_row([label, f"{batch} × {hidden}"], seconds)
 
 

@@ -9,8 +9,8 @@ import torch
 
 import isoarch_kernels as ik
 
-ROUNDS = 9
-SECONDS_A_ROUND = 0.03
+ROUNDS = 8
+SECONDS_A_ROUND = 0.02
 # Long enough for the last contender's threads to stop spinning.
 REST_SECONDS = 0.02
 
@@ -98,19 +98,20 @@ def as_numpy(result):
     return [np.asarray(x.detach().cpu() if isinstance(x, torch.Tensor) else x) for x in items]
 
 
-def best_seconds(calls, wait=lambda: None, rest=REST_SECONDS):
+def best_seconds(calls, wait=lambda: None, rest=REST_SECONDS, agreeing=None):
     """Each contender's time for one call: the best of several rounds, in which they take turns.
 
-    They must first agree on the answer.
+    They, or the first `agreeing` of them, must first agree on the answer.
     """
-    answers = [as_numpy(call()) for call in calls]
+    answers = [as_numpy(call()) for call in calls[:agreeing]]
     for answer in answers[1:]:
         for ours, theirs in zip(answers[0], answer, strict=True):
             assert abs(ours - theirs).max() <= 1e-4 * abs(theirs).max()
     del answers
 
     def seconds(call, count):
-        call()
+        if count > 1:
+            call()
         wait()
         start = time.perf_counter()
         for _ in range(count):
@@ -119,7 +120,7 @@ def best_seconds(calls, wait=lambda: None, rest=REST_SECONDS):
         return (time.perf_counter() - start) / count
 
     best = [seconds(call, 1) for call in calls]
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS if sum(best) < 0.1 else ROUNDS // 2):
         for i, call in enumerate(calls):
             time.sleep(rest)
             best[i] = min(best[i], seconds(call, math.ceil(SECONDS_A_ROUND / best[i])))
