@@ -74,6 +74,9 @@ def test_compiled_engine_function_is_checked_as_a_whole_too():
 def test_other_argument_is_not_blamed_on_an_operation():
     fn = engine_function(0.1)
     assert "an argument differs" in finding(traced(fn, X), traced(fn, NUDGED)).summary
+    assert not finding(
+        traced(lambda a, b: a + b, X, NUDGED), traced(lambda a, b: b + a, NUDGED, X)
+    ).passed
 
 
 def jax_function(jax, scale):
@@ -101,8 +104,8 @@ def test_jaxpr_is_evaluated_as_jax_evaluates_it():
     fn, _ = jax_function(jax, 0.5)
     steps = trace_format.open_value(traced(jax.make_jaxpr(fn)(X), X))
     with jax.disable_jit():
-        (expected,) = trace_format.open_value(traced(lambda x: x, fn(jax.numpy.asarray(X))))
-    assert (steps[-1].operation, steps[-1].digest) == ("sin", expected.digest)
+        expected, _ = trace_format.open_value(traced(lambda x: x, fn(jax.numpy.asarray(X))))
+    assert (steps[-2].operation, steps[-2].digest) == ("sin", expected.digest)
 
 
 def test_jax_random_keys_are_traced():
@@ -157,7 +160,21 @@ def test_other_operations_are_not_called_a_rounding_difference():
 
     found = finding(traced(lambda x: ik.exp(x), X), traced(lambda x: ik.exp(x) + x, X))
     assert not found.passed
-    assert found.summary.startswith("other operations run, from %2")
+    assert found.summary.startswith("other operations run, starting with add at")
+
+
+def test_independent_operations_may_run_in_any_order_but_not_return_in_any():
+    torch = pytest.importorskip("torch")
+    x = torch.from_numpy(X)
+
+    def backwards(x, scale):
+        second = x * scale
+        return x.exp(), second
+
+    before = traced(lambda x: (x.exp(), x * 0.5), x)
+    assert finding(before, traced(backwards, x, 0.5)).passed
+    assert finding(before, traced(backwards, x, 0.6)).evidence.operation == "aten.mul"
+    assert not finding(before, traced(lambda x: backwards(x, 0.5)[::-1], x)).passed
 
 
 def test_golden_reads_back_without_source_lines_and_damage_names_its_line():

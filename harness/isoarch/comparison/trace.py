@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ MAX_SHOWN = 4
 _GIVEN = {
     "argument": "an argument differs, before any operation",
     "constant": "a constant or a parameter differs",
+    "result": "each operation agrees, but the function returns something else",
     "compiled": "each operation agrees by itself, but the compiled function's result differs",
 }
 
@@ -24,6 +26,10 @@ class Step:
     type: str
     digest: str
     source: str = field(default="", compare=False)
+
+    @property
+    def bits(self) -> tuple[str, str]:
+        return self.type, self.digest
 
     def line(self, number: int) -> str:
         operands = ", ".join(f"%{each}" for each in self.inputs)
@@ -42,38 +48,72 @@ class Divergence:
 def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     if expected == actual:
         return IDENTICAL
-    differing: dict[int, None] = {}
-    for number, (a, b) in enumerate(zip(expected, actual, strict=False)):
-        if (a.operation, a.inputs) != (b.operation, b.inputs):
-            break
-        if a != b:
-            differing[number] = None
-    else:
-        number = min(len(expected), len(actual))
-    if not differing:
-        where = _at(actual[number]) if number < len(actual) else ""
-        summary = f"other operations run, from %{number}{where}"
-        return Finding(Verdict.DIFFERENT, False, summary, _both(expected, actual, number))
-    first, *others = (n for n in differing if differing.keys().isdisjoint(actual[n].inputs))
+    partners = _match(expected, actual)
+    added = [number for number in range(len(actual)) if number not in partners]
+    missing = sorted({*range(len(expected))} - {*partners.values()})
+    differing = [n for n, m in partners.items() if actual[n].bits != expected[m].bits]
+    if differing and differing[0] < min(added, default=len(actual)):
+        return _diverged(expected, actual, partners, differing)
+    if not added and not missing:
+        return Finding(Verdict.REORDERED, True, "the same operations and bits, in another order")
+    lines = [f"- {expected[number].line(number)}" for number in missing[:MAX_SHOWN]]
+    lines += [f"+ {actual[number].line(number)}" for number in added[:MAX_SHOWN]]
+    step = actual[added[0]] if added else expected[missing[0]]
+    summary = f"other operations run, starting with {step.operation}{_at(step)}"
+    return Finding(Verdict.DIFFERENT, False, summary, tuple(lines))
+
+
+def _match(expected: Sequence[Step], actual: Sequence[Step]) -> dict[int, int]:
+    """Each actual step's counterpart: the same operation on the counterparts of its inputs.
+
+    Their places may differ, since a library's own C++ evaluates operands in any order.
+    """
+    alike: dict[object, deque[int]] = {}
+    for number, step in enumerate(expected):
+        for key in _keys(step, step.inputs):
+            alike.setdefault(key, deque()).append(number)
+    partners: dict[int, int] = {}
+    taken: set[int] = set()
+    for number, step in enumerate(actual):
+        for key in _keys(step, tuple(partners.get(each, -1) for each in step.inputs)):
+            waiting = alike.get(key, deque())
+            while waiting and waiting[0] in taken:
+                waiting.popleft()
+            if waiting:
+                partners[number] = waiting[0]
+                taken.add(waiting[0])
+                break
+    return partners
+
+
+def _keys(step: Step, inputs: tuple[int, ...]) -> list[object]:
+    """From the closest likeness to the loosest. Arguments go by their place alone."""
+    loosest = step.operation, inputs
+    closer = [] if step.operation == "argument" else [(loosest, step.bits), (loosest, step.type)]
+    return [*closer, loosest]
+
+
+def _diverged(
+    expected: Sequence[Step], actual: Sequence[Step], partners: dict[int, int], differing: list[int]
+) -> Finding:
+    spoilt = set(differing)
+    first, *others = (number for number in differing if spoilt.isdisjoint(actual[number].inputs))
     step = actual[first]
     summary = _GIVEN.get(step.operation) or (
         f"{step.operation}{_at(step)} is the first operation whose inputs agree and whose output "
         "differs"
     )
-    detail = [*_both(expected, actual, first), f"{len(differing):,} of {number:,} values differ"]
-    detail += [
-        f"it also starts in %{n}, {actual[n].operation}{_at(actual[n])}" for n in others[:MAX_SHOWN]
-    ]
-    if number < max(len(expected), len(actual)):
-        detail.append(f"other operations run, from %{number}")
+    detail = [f"- {expected[partners[first]].line(partners[first])}", f"+ {step.line(first)}"]
+    detail.append(f"{len(differing):,} of {len(partners):,} values differ")
+    for number in others[:MAX_SHOWN]:
+        detail.append(
+            f"it also starts in %{number}, {actual[number].operation}{_at(actual[number])}"
+        )
+    if len(partners) < max(len(expected), len(actual)):
+        detail.append("other operations run too")
     evidence = Divergence(first, step.operation, step.source)
     return Finding(Verdict.DIFFERENT, False, summary, tuple(detail), evidence=evidence)
 
 
 def _at(step: Step) -> str:
     return f" at {step.source}" if step.source else ""
-
-
-def _both(expected: Sequence[Step], actual: Sequence[Step], number: int) -> tuple[str, ...]:
-    sides = (("-", expected), ("+", actual))
-    return tuple(f"{sign} {steps[number].line(number)}" for sign, steps in sides if steps[number:])

@@ -16,7 +16,7 @@ from typing import Any
 from isoarch.record.arrays import capture_array
 
 MAX_STEPS = 1_000_000
-ARGUMENT, CONSTANT, COMPILED = "argument", "constant", "compiled"
+ARGUMENT, CONSTANT, RESULT, COMPILED = "argument", "constant", "result", "compiled"
 _FRAMEWORKS = {"isoarch_kernels": "trace_engine", "jax": "trace_jax", "torch": "trace_torch"}
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from isoarch.record.trace import ARGUMENT, COMPILED, Tape, place
+from isoarch.record.trace import ARGUMENT, COMPILED, RESULT, Tape, place
 
 _ENGINE = "isoarch_kernels"
 
@@ -16,15 +16,24 @@ def owns(fn: Any, args: tuple[Any, ...]) -> bool:
 
 
 def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
-    compiler, interpreter = (sys.modules[f"{_ENGINE}.{n}"] for n in ("compiler", "interpreter"))
-    graph = compiler.trace(fn, *args)
-    given = compiler.Call.of(fn, args, {}, strided=False).arrays
-    arrays = [array.__array__() for array in given]
-    numbers = {v: tape.add(ARGUMENT, (), x) for v, x in zip(graph.inputs, arrays, strict=True)}
-    for node, results in interpreter.steps(graph, arrays):
+    engine = sys.modules[_ENGINE]
+
+    def inputs(*given: Any) -> list[Any]:
+        leaves, _ = engine.tree.flatten(given)
+        return [leaf for leaf in leaves if isinstance(leaf, engine.tracing.Traced)]
+
+    graph = engine.trace(fn, *args)
+    # The engine itself says which arguments are the graph's inputs, and what they become.
+    arrays = engine.jit(inputs, "reference")(*args)
+    known = dict(zip(graph.inputs, arrays, strict=True))
+    numbers = {value: tape.add(ARGUMENT, (), array) for value, array in known.items()}
+    for node, results in engine.interpreter.steps(graph, arrays):
         source = place(*node.source) if node.source else ""
         result = results[0] if len(results) == 1 else tuple(results)
         number = tape.add(node.op, [numbers[value] for value in node.inputs], result, source)
         numbers |= dict.fromkeys(node.outputs, number)
+        known.update(zip(node.outputs, results, strict=True))
+    outputs = [numbers[value] for value in graph.outputs]
+    number = tape.add(RESULT, outputs, tuple(known[value] for value in graph.outputs))
     if owns(fn, args):
-        tape.add(COMPILED, [numbers[value] for value in graph.outputs], fn(*args))
+        tape.add(COMPILED, [number], fn(*args))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from isoarch.record.trace import ARGUMENT, COMPILED, CONSTANT, Tape, place
+from isoarch.record.trace import ARGUMENT, COMPILED, CONSTANT, RESULT, Tape, place
 
 _CALLS = re.compile(r"p?jit|(closed|core)_call|custom_[jv][vj]p_call(_jaxpr)?|remat2?|checkpoint")
 
@@ -34,9 +34,10 @@ def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     if len(leaves) != wanted:
         raise TypeError(f"the jaxpr takes {wanted} arrays, and was given {len(leaves)}")
     results = walk.run(jaxpr, [walk.add(ARGUMENT, (), [leaf])[0] for leaf in leaves])
+    results = walk.add(RESULT, results, [known.value for known in results])
     if hasattr(fn, "lower"):
         # XLA fuses and contracts, so the whole may differ though every part agrees.
-        walk.add(COMPILED, results, jax.tree_util.tree_leaves(fn(*args)))
+        walk.add(COMPILED, results[:1], jax.tree_util.tree_leaves(fn(*args)))
 
 
 class _Walk:

@@ -9,7 +9,7 @@ from importlib import import_module
 from types import FrameType
 from typing import Any
 
-from isoarch.record.trace import ARGUMENT, CONSTANT, Tape, place
+from isoarch.record.trace import ARGUMENT, CONSTANT, RESULT, Tape, place
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _UNINITIALISED = re.compile(r"(aten\.)?(new_)?empty(_like|_strided|_permuted)?")
@@ -52,9 +52,8 @@ def _record_nodes(tape: Tape, fx: Any, module: Any, args: tuple[Any, ...]) -> No
         def run_node(self, node: Any) -> Any:
             name = _node_name(module, node)
             result = _settled(name, super().run_node(node))
-            if node.op != "output":
-                inputs = [numbers[each] for each in node.all_input_nodes]
-                numbers[node] = tape.add(name, inputs, result, _node_source(node))
+            inputs = [numbers[each] for each in node.all_input_nodes]
+            numbers[node] = tape.add(name, inputs, result, _node_source(node))
             return result
 
     Recording(module).run(*args)
@@ -63,7 +62,7 @@ def _record_nodes(tape: Tape, fx: Any, module: Any, args: tuple[Any, ...]) -> No
 def _node_name(module: Any, node: Any) -> str:
     if node.op == "call_module":
         return f"{node.target}:{type(module.get_submodule(node.target)).__name__}"
-    fixed = {"placeholder": ARGUMENT, "get_attr": CONSTANT}
+    fixed = {"placeholder": ARGUMENT, "get_attr": CONSTANT, "output": RESULT}
     name = fixed.get(node.op) or getattr(node.target, "__name__", node.target)
     return str(name).removesuffix(".default")
 
@@ -71,7 +70,7 @@ def _node_name(module: Any, node: Any) -> str:
 def _node_source(node: Any) -> str:
     frames = [frame for frame in _FRAME.findall(node.stack_trace or "") if _is_users(frame[0])]
     # Only export, torch.compile and a Tracer with record_stack_traces keep the lines.
-    return place(*frames[-1]) if frames else f"the node {node.name}"
+    return place(*frames[-1]) if frames else f"node {node.name}"
 
 
 def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
@@ -97,7 +96,8 @@ def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     for tensor in _tensors(args):
         number_of(tensor, ARGUMENT)
     with Recording():
-        fn(*args)
+        result = fn(*args)
+    tape.add(RESULT, [number_of(tensor, CONSTANT) for tensor in _tensors(result)], result)
 
 
 def _calling_line() -> str:
