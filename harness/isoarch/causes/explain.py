@@ -52,7 +52,8 @@ def explain(matrix: Matrix, report: Report) -> Report:
         for index, result in asked.items()
         if (difference := _difference(result, sides[result.target], everywhere, comparer))
     }
-    asked = {i: r for i, r in asked.items() if i in differences or r.outcome is not Outcome.NEW}
+    failing = (Outcome.FAILED, Outcome.UNSTABLE)
+    asked = {i: r for i, r in asked.items() if i in differences or r.outcome in failing}
     unsteady = _between_runs(asked, differences, everywhere, matrix.judge)
     steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
     between_targets = diagnose(steady, everywhere)
@@ -118,7 +119,8 @@ def _difference(
     if a is None or b is None or (side is home and result.outcome is not Outcome.FAILED):
         return None
     # Where both have left the golden, what their own check allows is not the news.
-    for check in (b.check, _STRICT) if passes(home) or passes(away) else (b.check,):
+    both_left = result.outcome is Outcome.FAILED and not (passes(home) or passes(away))
+    for check in (b.check,) if both_left else (b.check, _STRICT):
         difference = Difference(subject, home, away, (a, b), check, comparer)
         if not difference.same(a, b):
             return difference

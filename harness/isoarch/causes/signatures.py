@@ -68,7 +68,7 @@ def rounding(difference: Difference) -> Iterator[Suspicion]:
         if last_bits or (evidence and not isinstance(evidence, tuple) and epsilons <= 2):
             yield "libm", f"{size}, and is in the last bit or two."
         yield "reduction-order", f"{size}."
-        if difference.home.arch != difference.away.arch:
+        if len({(s.arch, s.profile.device) for s in (difference.home, difference.away)}) > 1:
             yield "fma", f"{size}. A library that comes compiled can't be rebuilt to test this."
 
 

@@ -22,7 +22,7 @@ PASSES_ON = True
 
 Arch = Annotated[
     list[str] | None,
-    typer.Option("--arch", metavar="NAME", help="The target. By default, this machine."),
+    typer.Option("--arch", metavar="NAME", help="By default, the reference if it is native."),
 ]
 Runs = Annotated[
     int | None,
@@ -58,13 +58,17 @@ def command(
     variation: Variation = None,
     after: After = None,
     json: options.Json = None,
+    junit: options.Junit = None,
+    html: options.Html = None,
 ) -> None:
     """Run the tests under deliberate variation, and name the cause of each value that changes.
 
     It needs no golden. Arguments after -- go to pytest.
     """
     project, selected = select_tests(tests or ())
-    profiles, _ = select_profiles(project, arch or [host_machine()])
+    profiles, _ = select_profiles(project, arch or [project.reference])
+    if not arch and profiles[0].arch != host_machine():
+        profiles, _ = select_profiles(project, [host_machine()])
     if len(profiles) > 1:
         raise IsoarchError("shake takes one --arch")
     before = select_tests(after)[1] if after else ()
@@ -73,4 +77,4 @@ def command(
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         report = replay(matrix, wanted, level) if wanted else shake(matrix, runs, seed, level)
-    Outputs(json).finish(project, report)
+    Outputs(json, junit, html).finish(project, report)

@@ -26,6 +26,7 @@ static uint64_t seed;
 static uint16_t era;
 static int slabs;
 static char busy;
+static void (*real_free)(void *);
 
 static size_t size_of(int class) {
     return class < SMALL ? (size_t)(class + 1) * STEP : (size_t)SMALL * STEP << (class + 1 - SMALL);
@@ -62,6 +63,7 @@ static int serving(void) {
         mode = STARTING;
         seed = mix(setting("ISOARCH_HEAP") + 1);
         isoarch_restart_heap(0);
+        real_free = NEXT(free);
         mode = NEXT(malloc) == __libc_malloc ? SERVING : PASSING;
     }
     return mode == SERVING;
@@ -126,7 +128,8 @@ void *calloc(size_t count, size_t each) {
 void free(void *block) {
     struct place *place = place_of(block);
     if (!place) {
-        if (block) NEXT(free)(block);
+        /* dlsym itself frees, so it can't be asked from here. */
+        if (real_free) real_free(block);
         return;
     }
     hold();

@@ -1,0 +1,114 @@
+"""What golden checks cost, against bare tests and other snapshot plugins; and large values.
+
+python benchmarks/harness_goldens.py [--rounds 7] [checks start large]
+"""
+
+import argparse
+import sys
+import tempfile
+from pathlib import Path
+
+from harness_timing import ISOARCH, Command, controller_use, new_project, race
+
+from isoarch.targets.arches import host_machine
+
+PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
+ONLY_NAMED_PLUGINS = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+TESTS = """\
+import numpy, pytest
+@pytest.mark.parametrize("n", range(2000))
+def test_x(n, {fixture}):
+    value = {value}
+    {check}
+"""
+VALUES = {"text": 'f"line {n}\\n" * 8', "array": "numpy.arange(16, dtype='f4') / 7 + n"}
+REGRESSIONS = ("-p", "pytest_regressions.plugin", "-p", "pytest_datadir.plugin")
+# The plugins to load, the flag that writes the files, then a fixture and check a kind.
+CONTENDERS = {
+    "bare": ((), (), dict.fromkeys(VALUES, ("", "assert value is not None"))),
+    "isoarch": (
+        ("-p", "isoarch"),
+        ("--golden-accept",),
+        {k: ("golden", f"golden.{k}(value)") for k in VALUES},
+    ),
+    "syrupy": (
+        ("-p", "syrupy"),
+        ("--snapshot-update",),
+        {
+            "text": ("snapshot", "assert value == snapshot"),
+            "array": ("snapshot", "assert value.tolist() == snapshot"),
+        },
+    ),
+    "pytest-regressions": (
+        REGRESSIONS,
+        ("--regen-all",),
+        {
+            "text": ("file_regression", "file_regression.check(value)"),
+            "array": ("ndarrays_regression", "ndarrays_regression.check({'v': value})"),
+        },
+    ),
+}
+
+
+def checks(scratch, rounds, names):
+    print(f"| 2,000 checks under plain pytest | {' | '.join(names)} |\n|---{'|--:' * len(names)}|")
+    for kind, value in VALUES.items():
+        commands = []
+        for name in names:
+            plugins, write, ways = CONTENDERS[name]
+            source = TESTS.format(fixture=ways[kind][0], value=value, check=ways[kind][1])
+            folder = new_project(scratch / f"{name}-{kind}", source)
+            Command((*PYTEST, *plugins, *write), folder, ONLY_NAMED_PLUGINS).run()
+            commands.append(Command((*PYTEST, *plugins), folder, ONLY_NAMED_PLUGINS))
+        bare, *others = race(commands, rounds)
+        print(
+            f"| {kind} | {bare:.2f} s | {' | '.join(f'{t / bare:.2f}×' for t in others)} |",
+            flush=True,
+        )
+
+
+def start(scratch, rounds, names):
+    folder = new_project(scratch / "start", "def test_x():\n    pass\n")
+    loaded, absent = race(
+        [Command((*PYTEST, *flags), folder) for flags in ((), ("-p", "no:isoarch"))], 3 * rounds
+    )
+    print(
+        f"\nThe plugin adds {1000 * (loaded - absent):.0f} ms to a start of {1000 * absent:.0f} ms."
+    )
+
+
+def large(scratch, rounds, names):
+    print("\n| A value that differs | Golden | Controller's CPU | Its memory |\n|---|--:|--:|--:|")
+    values = {
+        "200 MB of random float32": "rng = numpy.random.default_rng(1)\n"
+        "    a = rng.standard_normal(50_000_000, 'f4')\n"
+        "    a *= 1 + 1e-6 * CHANGED\n    golden.array(a)",
+        "50 MB of text": "a = 'some line of generated code\\n' * 892_858\n"
+        "    golden.text(a + 'x' * CHANGED + a)",
+    }
+    run = ("run-matrix", f"--arch={host_machine()}")
+    for index, (name, body) in enumerate(values.items()):
+        source = f"import numpy\ndef test_x(golden):\n    {body}\n"
+        folder = new_project(scratch / f"large-{index}", source.replace("CHANGED", "False"))
+        Command((*ISOARCH, *run, "--accept"), folder).run()
+        (folder / "test_it.py").write_text(source.replace("CHANGED", "True"))
+        seconds, memory = controller_use(folder, *run, "--no-repeat", status=1)
+        stored = next(folder.rglob("*.golden")).stat().st_size / 1e6
+        print(f"| {name} | {stored:.0f} MB | {seconds:.1f} s | {memory:.0f} MB |", flush=True)
+
+
+def main():
+    parts = {part.__name__: part for part in (checks, start, large)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--no-peers", action="store_true", help="only isoarch and the bare tests")
+    options = parser.parse_args()
+    names = list(CONTENDERS)[: 2 if options.no_peers else None]
+    for name in options.parts or parts:
+        with tempfile.TemporaryDirectory() as scratch:
+            parts[name](Path(scratch), options.rounds, names)
+
+
+if __name__ == "__main__":
+    main()
