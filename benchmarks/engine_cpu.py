@@ -86,7 +86,7 @@ def matmul():
 
 
 def products_alone(arrays, backward):
-    """The cell's matrix products in OpenBLAS, and nothing else: about the least that it can take."""
+    """The cell's matrix products in OpenBLAS, alone: about the least that it can take."""
     _, _, x, hx, _, w_ih, w_hh, _, _ = arrays
 
     def run():

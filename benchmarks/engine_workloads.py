@@ -10,7 +10,9 @@ import torch
 import isoarch_kernels as ik
 
 ROUNDS = 8
-SECONDS_A_ROUND = 0.02
+SECONDS_A_ROUND = 0.03
+# Short, so that some batches run undisturbed on a shared machine.
+SECONDS_A_BATCH = 0.001
 # Long enough for the last contender's threads to stop spinning.
 REST_SECONDS = 0.02
 
@@ -99,7 +101,7 @@ def as_numpy(result):
 
 
 def best_seconds(calls, wait=lambda: None, rest=REST_SECONDS, agreeing=None):
-    """Each contender's time for one call: the best of several rounds, in which they take turns.
+    """Each contender's time for one call: its best batch, over rounds in which they take turns.
 
     They, or the first `agreeing` of them, must first agree on the answer.
     """
@@ -110,8 +112,6 @@ def best_seconds(calls, wait=lambda: None, rest=REST_SECONDS, agreeing=None):
     del answers
 
     def seconds(call, count):
-        if count > 1:
-            call()
         wait()
         start = time.perf_counter()
         for _ in range(count):
@@ -123,7 +123,9 @@ def best_seconds(calls, wait=lambda: None, rest=REST_SECONDS, agreeing=None):
     for _ in range(ROUNDS if sum(best) < 0.1 else ROUNDS // 2):
         for i, call in enumerate(calls):
             time.sleep(rest)
-            best[i] = min(best[i], seconds(call, math.ceil(SECONDS_A_ROUND / best[i])))
+            end = time.perf_counter() + SECONDS_A_ROUND
+            while time.perf_counter() < end:
+                best[i] = min(best[i], seconds(call, math.ceil(SECONDS_A_BATCH / best[i])))
     return best
 
 

@@ -3,6 +3,7 @@
 import collections
 import concurrent.futures
 import platform
+import re
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ import pytest
 import isoarch_kernels as ik
 from kernels.suite.inputs import arrays
 
-from .support import assert_matches_reference, assert_same_bits, reference, run_python
+from .support import ROOT, assert_matches_reference, assert_same_bits, reference, run_python
 
 (X,) = arrays("calls", [(5, 37)])
 each_device = pytest.mark.parametrize("device", ["cpu", "cuda-simulated"])
@@ -170,3 +171,9 @@ def test_subnormals_survive_a_library_that_turns_on_flush_to_zero():
         print((doubled.view("u4") == 2 * x.view("u4")).all(), (x + x).view("u4").any())
     """
     assert run_python(code) == "True False"
+
+
+def test_the_manuals_example_runs(capsys):
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/engine.md").read_text())
+    exec(example, {})
+    assert "prim::FusedConcat" in capsys.readouterr().out

@@ -97,7 +97,7 @@ def assert_contractions_match(dtype, m, k, n, rows, columns):
 @pytest.mark.parametrize(
     "sizes",
     [
-        ("float32", 101, 530, 83, 2100, 37),
+        ("float32", 107, 530, 83, 2100, 37),
         ("float32", 5, 1100, 300, 37, 2100),
         ("float32", 59, 3, 1, 1, 1),
         ("float64", 50, 13, 35, 1025, 19),

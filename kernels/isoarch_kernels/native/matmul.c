@@ -16,7 +16,9 @@
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 #define DEPTH 256
 #define BLOCK_BYTES (512 << 10)
-#define PACKED_ROWS (8 * TILE_ROWS)
+#define PACKED_ROWS (16 * TILE_ROWS)
+/* Padded, so that packed panels of a fall in different sets of the cache. */
+#define PACKED_DEPTH (DEPTH + 8)
 
 typedef struct { const real *at; word row, column; } matrix;
 typedef struct { word cost, m, n, k, a_row, a_column, b_row, b_column, rank, rest[]; } settings;
@@ -152,17 +154,15 @@ static void pack_b(real *to, matrix b, word depth, word columns) {
 
 /* Panels of TILE_ROWS rows, each with its columns side by side. */
 static void pack_a(real *to, matrix a, word rows, word depth) {
+    word whole = a.row == 1 ? rows - rows % TILE_ROWS : 0;
     for (word k = 0; k < depth; k++) {
         const real *x = from(a, 0, k).at;
-        if (a.row == 1 && rows == PACKED_ROWS) {
-            UNROLLED for (word i = 0; i < PACKED_ROWS; i += 64 / WIDE) __builtin_prefetch(x + 8 * a.column + i);
-            UNROLLED for (word i = 0; i < PACKED_ROWS; i += TILE_ROWS)
-                memcpy(to + i * depth + k * TILE_ROWS, x + i, TILE_ROWS * sizeof(real));
-        } else {
-            for (word i = 0; i < rows; i += TILE_ROWS)
-                for (word r = 0; r < MIN(rows - i, TILE_ROWS); r++)
-                    to[i * depth + k * TILE_ROWS + r] = x[(i + r) * a.row];
-        }
+        for (word i = 0; i < whole; i += 64 / WIDE) __builtin_prefetch(x + 4 * a.column + i);
+        for (word i = 0; i < whole; i += TILE_ROWS)
+            memcpy(to + i * PACKED_DEPTH + k * TILE_ROWS, x + i, TILE_ROWS * sizeof(real));
+        for (word i = whole; i < rows; i += TILE_ROWS)
+            for (word r = 0; r < MIN(rows - i, TILE_ROWS); r++)
+                to[i * PACKED_DEPTH + k * TILE_ROWS + r] = x[(i + r) * a.row];
     }
 }
 
@@ -175,7 +175,7 @@ static void multiply(const job *j, matrix a, matrix b, real *c, word m, word n) 
             matrix rows = from(a, i, k);
             if (a.column != 1) {
                 if (i % PACKED_ROWS == 0) pack_a(packed_a, rows, MIN(m - i, PACKED_ROWS), p.depth);
-                rows = (matrix){packed_a + i % PACKED_ROWS * p.depth, 1, TILE_ROWS};
+                rows = (matrix){packed_a + i % PACKED_ROWS * PACKED_DEPTH, 1, TILE_ROWS};
             }
             sweep(p, MIN(m - i, TILE_ROWS), n, rows, packed_b, c + i * j->n, j->n);
         }
