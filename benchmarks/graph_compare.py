@@ -9,6 +9,7 @@ interpreter's start, with Python's bytecode cached.
 import argparse
 import os
 import resource
+import signal
 import subprocess
 import sys
 import tempfile
@@ -93,27 +94,45 @@ def commands(folder, nodes, rounds):
             )
 
 
+def timed(contender, *arguments):
+    def stop(number, frame):
+        raise TimeoutError
+
+    signal.signal(signal.SIGPROF, stop)
+    signal.setitimer(signal.ITIMER_PROF, PEER_LIMIT)
+    start = time.thread_time()
+    try:
+        assert contender(*arguments)
+        return time.thread_time() - start
+    except TimeoutError:
+        return float("inf")
+    finally:
+        signal.setitimer(signal.ITIMER_PROF, 0)
+
+
 def in_process(rounds):
     import isoarch
 
-    # This is VF2's best case. Without the labels it backtracks for minutes.
-    program = SHAPES["recurrent"](1000, labelled=True)
-    a, b = text(program), text(program, seed=7)
-    contenders = {
-        "`isoarch.compare`": lambda: isoarch.compare(a, b).verdict == "reordered",
-        "igraph BLISS": lambda: graph_peers.bliss(a, b),
-        "networkx VF2": lambda: graph_peers.vf2(a, b),
-    }
-    best = dict.fromkeys(contenders, float("inf"))
-    for _ in range(rounds + 1):
-        for name, contender in contenders.items():
-            for _ in range(1 if "VF2" in name else 5):
-                start = time.process_time()
-                assert contender()
-                best[name] = min(best[name], time.process_time() - start)
-    print("\n| 1,000-node LSTM, from text | Milliseconds | Against isoarch |\n|---|--:|--:|")
-    for name, seconds in best.items():
-        print(f"| {name} | {seconds * 1000:.1f} | {seconds / best['`isoarch.compare`']:.2f}× |")
+    def ours(a, b):
+        return isoarch.compare(a, b).verdict == "reordered"
+
+    print("\n| 1,000-node LSTM, from text | `isoarch.compare` | BLISS | VF2 | VF2 / isoarch |")
+    print("|---|--:|--:|--:|--:|")
+    # An attribute that tells the steps apart spares VF2 all backtracking.
+    for name, labelled in (("step as an attribute", True), ("step as an operand", False)):
+        program = SHAPES["recurrent"](1000, labelled=labelled)
+        texts = text(program), text(program, seed=7)
+        times = {ours: [], graph_peers.bliss: [], graph_peers.vf2: []}
+        for _ in range(rounds + 1 if labelled else 1):
+            for contender, seen in times.items():
+                repeats = 1 if contender is graph_peers.vf2 else 5
+                seen += [timed(contender, *texts) for _ in range(repeats)]
+        mine, bliss, vf2 = map(min, times.values())
+        over = "over " * (vf2 > PEER_LIMIT)
+        print(
+            f"| {name} | {mine:.3f} | {bliss:.3f} | {shown(vf2)} "
+            f"| {over}{min(vf2, PEER_LIMIT) / mine:.0f}× |"
+        )
 
 
 def main():

@@ -2,6 +2,8 @@
 
 Each function takes a graph as `golden.graph` does: a dump's text or bytes, a `Path`, a live
 object, or anything with `__isoarch_dump__()`. Text that can't be read raises `InputError`.
+
+PYTEST_DONT_REWRITE: a target imports this package before pytest starts, which would warn.
 """
 
 # Every target imports this with the pytest plugin, so the rest loads only when it is used.
@@ -65,8 +67,10 @@ def compare(
     Graphs that agree but whose text hides data are `undecided`, unless `ignore_hidden`.
     """
     from isoarch.comparison.graphs import compare_documents
+    from isoarch.ir.memory import paused_collector
 
-    return compare_documents(_read(a, format), _read(b, format), ignore_hidden=ignore_hidden)
+    with paused_collector():
+        return compare_documents(_read(a, format), _read(b, format), ignore_hidden=ignore_hidden)
 
 
 def canonical_text(graph: object, *, format: str | None = None) -> str:

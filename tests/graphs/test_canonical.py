@@ -129,7 +129,7 @@ def test_an_insertion_in_the_transformer_changes_a_few_lines(shared):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("\nend\n", "\n", "cut short"),
+        ("\nend\n", "\n", "truncated"),
         ("\nend\n", "\nend\nmore\n", "after .end."),
         ("graph 1", "graph 2", "golden:5: a newer isoarch"),
         ("golden 1", "golden 2", "golden:1: a newer isoarch"),

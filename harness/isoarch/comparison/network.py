@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from isoarch.comparison.flat import EXIT, Flat
@@ -27,32 +28,29 @@ def confirm(a: dict[Block, Form], b: dict[Block, Form]) -> None:
     pairs = [(ours[digest(form.certificate)], form) for form in their_callees]
     for left, right in [*pairs, (body, their_body)]:
         mapping = dict(zip(left.order, right.order, strict=True))
-        mapped, other = _network(left.flat, mapping), _network(right.flat, {})
-        if _contents(mapped) != _contents(other):
+        mapped = _network(left.flat, map(mapping.__getitem__, range(len(mapping))))
+        other = _network(right.flat, range(len(right.order)))
+        # This is what nx.utils.graphs_equal compares, but plain dictionaries are far quicker.
+        if dict(mapped.adjacency()) != dict(other.adjacency()):
             raise AssertionError("networkx rejects a canonical form. Please report this bug.")
 
 
-def _contents(network: nx.DiGraph[int]) -> object:
-    # What nx.utils.graphs_equal compares, but as plain dictionaries, which is far quicker.
-    return dict(iter(network.nodes(data=True))), dict(network.adjacency())
-
-
-def _network(flat: Flat, renamed: dict[int, int]) -> nx.DiGraph[int]:
+def _network(flat: Flat, numbers: Iterable[int]) -> nx.DiGraph[str]:
+    """A vertex is named by its new number and its label. Parallel edges merge their ports."""
     import networkx as nx
 
-    names = [renamed.get(vertex, vertex) for vertex in range(len(flat.args))]
-    network: nx.DiGraph[int] = nx.DiGraph()
-    for name, label in zip(names, flat.labels, strict=True):
-        network.add_node(name, label=label)
-    # Parallel edges merge, so a port is a key among an edge's attributes.
+    names = [f"{number} {label}" for number, label in zip(numbers, flat.labels, strict=True)]
+    ports = [{port: 1} for port in range(max(map(len, flat.args)))]
     edges: list[Any] = [
-        (names[arg], name, {port: 1})
+        (names[arg], name, ports[index])
         for name, args in zip(names, flat.args, strict=True)
-        for port, arg in enumerate(args)
+        for index, arg in enumerate(args)
     ]
     for vertex, members in flat.loose.items():
         edges += [(names[m], names[vertex], {LOOSE: n}) for m, n in Counter(members).items()]
+    network: nx.DiGraph[str] = nx.DiGraph()
     network.add_edges_from(edges)
+    network.add_nodes_from(set(names).difference(network))
     return network
 
 

@@ -14,7 +14,7 @@ from isoarch.readers.scan import ScanError, excerpt
 from isoarch.readers.source import Format, Source
 from isoarch.readers.table import BUILT_IN, format_named, formats, plugin_problems
 
-_HEADS = (2**13, 2**18)
+_HEADS = (2**12, 2**18)
 
 
 def read(data: bytes, origin: str, format: str | None = None) -> Document:

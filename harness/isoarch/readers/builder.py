@@ -130,13 +130,14 @@ class Builder:
             values = self._resolve(operands, line)
         waits = self._resolve(after, line) if after else ()
         node = Node(op, values, [], blocks, waits, line, text, source)
-        for index, name in enumerate(results):
-            value = Value(name, types[index], node, index)
-            node.results.append(value)
-            if name in names or not name:
+        if len(results) == 1 and (name := results[0]) and name not in names:
+            # The usual node, without the cost of a loop and a call.
+            value = names[name] = Value(name, types[0], node)
+            node.results = [value]
+        else:
+            for index, name in enumerate(results):
+                node.results.append(value := Value(name, types[index], node, index))
                 self.bind(name, value, line=line)
-            else:
-                names[name] = value
         scope.block.nodes.append(node)
         return node
 

@@ -24,7 +24,8 @@ _FUNCTION = re.compile(r"function @([\w.]+)")
 
 def is_canonical(text: str) -> bool:
     """Whether the text is meant as a golden or as canonical text."""
-    return _START.search(text, 0, 2**16) is not None
+    head = text[: 2**16]
+    return "isoarch g" in head and _START.search(head) is not None
 
 
 def read_canonical(text: str, origin: str) -> Document:
@@ -59,7 +60,7 @@ class _Reader:
     def _advance(self) -> None:
         following = next(self._lines, None)
         if following is None:
-            raise ValueError('the file is cut short: its last line should be "end"')
+            raise ValueError('the file is truncated: its last line should be "end"')
         self.number, self._line = following
 
     def _expected(self, what: str) -> ValueError:

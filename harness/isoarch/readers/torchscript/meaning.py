@@ -46,15 +46,16 @@ _remembered: dict[tuple[object, ...], Meaning] = {}
 def meaning(node: Node) -> Meaning:
     # All that matters of an operand is its type and, for a constant, its value. Large graphs
     # repeat a few such combinations.
-    key: tuple[object, ...] = (
-        node.op,
-        *[
-            (v.type, v.literal, v.node and v.node.op)
-            if not (v.node and v.node.operands)
-            else v.type
-            for v in node.operands
-        ],
-    )
+    parts: list[object] = [node.op]
+    for value in node.operands:
+        maker = value.node
+        if maker is None:
+            parts.append(value.type if value.literal is None else (value.literal, value.type))
+        else:
+            parts.append(
+                value.type if maker.op.name != "prim::Constant" else (maker.op, value.index)
+            )
+    key = tuple(parts)
     found = _remembered.get(key)
     if found is None:
         if len(_remembered) > _MAX_REMEMBERED:
