@@ -24,7 +24,8 @@ static size_t used;
 
 static int is_allocated(char *start, size_t size) {
     for (int i = 0; i < SLOTS; i++)
-        if (size && blocks[i].start <= start && start + size <= blocks[i].start + blocks[i].size) return 1;
+        if (size && blocks[i].start <= start && start + size <= blocks[i].start + blocks[i].size)
+            return 1;
     return 0;
 }
 
@@ -38,7 +39,10 @@ int cuDeviceGetAttribute(int *value, int attribute, int device) {
 int cuDevicePrimaryCtxRetain(void **out, int device) { MAY_FAIL; *out = &context; return SUCCESS; }
 int cuCtxSetCurrent(void *given) { MAY_FAIL; current = given; return SUCCESS; }
 int cuCtxSynchronize(void) { IN_CONTEXT; return SUCCESS; }
-int cuGetErrorString(int status, const char **text) { *text = "the stand-in's text"; return SUCCESS; }
+int cuGetErrorString(int status, const char **text) {
+    *text = "the stand-in's text";
+    return SUCCESS;
+}
 
 int cuMemAlloc(char **out, size_t size) {
     IN_CONTEXT;
@@ -70,7 +74,10 @@ static int copy(char *to, char *from, size_t size, char *on_device) {
     return SUCCESS;
 }
 int cuMemcpyHtoD(char *to, char *from, size_t size) { IN_CONTEXT; return copy(to, from, size, to); }
-int cuMemcpyDtoH(char *to, char *from, size_t size) { IN_CONTEXT; return copy(to, from, size, from); }
+int cuMemcpyDtoH(char *to, char *from, size_t size) {
+    IN_CONTEXT;
+    return copy(to, from, size, from);
+}
 
 int cuModuleLoadData(void **module, const unsigned char *image) {
     IN_CONTEXT;

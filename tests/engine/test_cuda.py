@@ -14,6 +14,7 @@ from isoarch_kernels.codegen import cuda as codegen
 from isoarch_kernels.plan import row_major
 from isoarch_kernels.runtime import cuda, nvidia, toolchain
 from isoarch_kernels.runtime.devices import Device
+from isoarch_kernels.runtime.simulator import SimulatedDriver
 from kernels.suite.inputs import arrays
 
 from .support import PROGRAMS, assert_matches_reference, assert_same_bits, reference, run_python
@@ -142,6 +143,14 @@ def test_the_simulator_notices_a_missing_or_divergent_barrier(monkeypatch):
     sabotage(monkeypatch, "__syncthreads();", "if (thread) __syncthreads();")
     with pytest.raises(ik.DeviceError, match="did not all reach the same barrier"):
         ik.jit(ik.matmul, SIMULATED)(*inputs)
+
+
+def test_the_simulator_notices_a_write_outside_a_buffer(monkeypatch):
+    own = cuda.Gpu(SIMULATED, SimulatedDriver())
+    monkeypatch.setattr(cuda, "gpu", lambda name: own)
+    sabotage(monkeypatch, "(p1 + 0)", "(p1 + 1)")
+    with pytest.raises(ik.DeviceError, match="wrote outside its buffer"):
+        ik.jit(ik.neg, SIMULATED)(np.ones(64, "float32"))
 
 
 def test_values_stay_on_the_device_between_kernels_and_calls(monkeypatch):

@@ -95,11 +95,11 @@ def _reach(view: View) -> int:
 
 def _offset(index: str, shape: Shape, strides: Shape) -> str:
     """Where the index-th element lies. The compiler turns division by a constant into products."""
-    terms = [
-        f"({index}) / {math.prod(shape[axis + 1 :])}{f' % {size}' if axis else ''} * {stride}"
-        for axis, (size, stride) in enumerate(zip(shape, strides, strict=False))
-        if size > 1 and stride
-    ]
+    terms = []
+    for axis, (size, stride) in enumerate(zip(shape, strides, strict=False)):
+        wrap = f" % {size}" if math.prod(shape[:axis]) > 1 else ""
+        if size > 1 and stride:
+            terms.append(f"({index}) / {math.prod(shape[axis + 1 :])}{wrap} * {stride}")
     return f"({' + '.join(terms) or 0})"
 
 

@@ -110,7 +110,8 @@ static int find_data(object *array, const word *input, char **data) {
 }
 
 /* Returns the first step, or NULL if the arguments are not those that the plan was made for. */
-static const word *match_inputs(const plan *p, object *array_type, object *arguments, char **slots) {
+static const word *match_inputs(const plan *p, object *array_type, object *arguments,
+                                char **slots) {
     const word *input = p->rest;
     if (PyTuple_Size(arguments) != p->inputs) return NULL;
     for (word i = 0; i < p->inputs; i++, input += 2 + 2 * input[1]) {

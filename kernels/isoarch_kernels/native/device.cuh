@@ -36,7 +36,8 @@ DEVICE float canonical_float(float x) {
 }
 DEVICE double canonical_double(double x) {
     uint64_t bits = as_uint64_t(x);
-    return as_double((bits & 0x7fffffffffffffffu) > 0x7ff0000000000000u ? 0x7ff8000000000000u : bits);
+    int is_nan = (bits & 0x7fffffffffffffffu) > 0x7ff0000000000000u;
+    return as_double(is_nan ? 0x7ff8000000000000u : bits);
 }
 
 /* Equal operands differ at most in the sign of zero. */

@@ -33,7 +33,8 @@ typedef i64 mask;
 #endif
 
 #if defined(__AVX2__) && VECTOR_BYTES == 32
-#define BLEND(T, I, s) T r; __asm__("vblendvp" s " %3,%2,%1,%0" : "=x"(r) : "x"(b), "x"(a), "x"(m)); return r;
+#define BLEND(T, I, s) \
+    T r; __asm__("vblendvp" s " %3,%2,%1,%0" : "=x"(r) : "x"(b), "x"(a), "x"(m)); return r;
 #else
 #define BLEND(T, I, s) return (T)(((I)a & m) | ((I)b & ~m));
 #endif
@@ -59,7 +60,8 @@ typedef i64 mask;
 
 #if defined(__FMA__) && !defined(PORTABLE)
 #define FMA(T, s, f) __asm__("vfmadd213p" s " %2,%1,%0" : "+v"(a) : "v"(b), ANYWHERE(c)); return a;
-#define ACCUMULATE(T, s, f) __asm__("vfmadd231p" s " %2,%1,%0" : "+v"(c) : "v"(a), "v"(b)); return c;
+#define ACCUMULATE(T, s, f) \
+    __asm__("vfmadd231p" s " %2,%1,%0" : "+v"(c) : "v"(a), "v"(b)); return c;
 #define SQRT(T, s, f) __asm__("vsqrtp" s " %0,%0" : "+v"(a)); return a;
 #define PICK(T, name, test) T r; __asm__(name " %2,%1,%0" : "=v"(r) : "v"(a), "v"(b)); return r;
 #else
@@ -75,7 +77,10 @@ typedef double VECTOR_OF_16 __attribute__((vector_size(16)));
 #elif defined(__x86_64__) && !defined(__FMA__)
 #define FMA(T, s, f) return soft_fma_##T(a, b, c);
 #define SOFT_FMA(T, f) \
-    OUTLINE T soft_fma_##T(T a, T b, T c) { EACH(i) c[i] = soft_fma##f(a[i], b[i], c[i]); return c; }
+    OUTLINE T soft_fma_##T(T a, T b, T c) { \
+        EACH(i) c[i] = soft_fma##f(a[i], b[i], c[i]); \
+        return c; \
+    }
 SOFT_FMA(f32, f)
 #if WIDE == 8
 SOFT_FMA(f64, )

@@ -54,7 +54,8 @@ INLINE void tile(const int rows, pass p, matrix a, const real *b, real *c, word 
     }
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < TILE_VECTORS; j++)
-            store(c + i * c_row + j * LANES, p.is_last ? OF_REALS(canonical)(totals[i][j]) : totals[i][j]);
+            store(c + i * c_row + j * LANES,
+                  p.is_last ? OF_REALS(canonical)(totals[i][j]) : totals[i][j]);
     }
 }
 
@@ -149,7 +150,8 @@ static void pack_b(real *to, matrix b, word depth, word columns) {
     }
     for (word j = 0; j < whole && done < depth; j += TILE_COLUMNS)
         pack_slowly(to + j * depth, from(b, 0, j), done, depth, TILE_COLUMNS);
-    if (whole < columns) pack_slowly(to + whole * depth, from(b, 0, whole), 0, depth, columns - whole);
+    if (whole < columns)
+        pack_slowly(to + whole * depth, from(b, 0, whole), 0, depth, columns - whole);
 }
 
 /* Panels of TILE_ROWS rows, each with its columns side by side. */
@@ -210,9 +212,13 @@ static void choose_parts(job *j, word batches, word threads) {
     word fitting = BLOCK_BYTES / WIDE / j->depth / TILE_COLUMNS;
     j->column_parts = CEIL_DIV(panels, fitting);
     j->row_parts = 1;
-    for (word parts; (parts = batches * j->row_parts * j->column_parts) % threads && parts < 8 * threads;) {
-        int more_rows = j->m / j->row_parts >= 2 * TILE_ROWS, more_columns = j->column_parts < panels;
-        if (more_rows && (!more_columns || j->m / j->row_parts > 8 * j->n / j->column_parts)) j->row_parts++;
+    for (;;) {
+        word parts = batches * j->row_parts * j->column_parts;
+        if (parts % threads == 0 || parts >= 8 * threads) break;
+        int more_rows = j->m / j->row_parts >= 2 * TILE_ROWS;
+        int more_columns = j->column_parts < panels;
+        if (more_rows && (!more_columns || j->m / j->row_parts > 8 * j->n / j->column_parts))
+            j->row_parts++;
         else if (more_columns) j->column_parts++;
         else break;
     }
@@ -224,7 +230,8 @@ void ik_matmul(char *const *operands, const word *words, const team *team) {
         .a = {(const real *)operands[0], s->a_row, s->a_column},
         .b = {(const real *)operands[1], s->b_row, s->b_column},
         .c = (real *)operands[2], .m = s->m, .n = s->n, .k = s->k, .rank = s->rank,
-        .batch = s->rest, .a_steps = s->rest + s->rank, .b_steps = s->rest + 2 * s->rank, .team = team,
+        .batch = s->rest, .a_steps = s->rest + s->rank, .b_steps = s->rest + 2 * s->rank,
+        .team = team,
     };
     word batches = product(s->rank, s->rest);
     choose_parts(&j, batches, team->threads(s->cost));

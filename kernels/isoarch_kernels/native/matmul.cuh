@@ -12,7 +12,8 @@
 #define DEEP(along_k, n) ((along_k) ? thread % DEPTH : (thread + (n) * THREADS) / TILE)
 #define WIDE(along_k, n) ((along_k) ? (thread + (n) * THREADS) / DEPTH : thread % TILE)
   for (place tile = blockIdx.x; tile < TILES; tile += gridDim.x) {
-    const place z = tile / ACROSS / DOWN, top = tile / ACROSS % DOWN * TILE, left = tile % ACROSS * TILE;
+    const place z = tile / ACROSS / DOWN, top = tile / ACROSS % DOWN * TILE;
+    const place left = tile % ACROSS * TILE;
     real totals[EACH][EACH], next_a[LOADS], next_b[LOADS];
     UNROLL for (int i = 0; i < EACH; i++) {
       UNROLL for (int j = 0; j < EACH; j++) totals[i][j] = 0;
@@ -24,8 +25,10 @@
           const place i = top + WIDE(A_ALONG_K, n), ka = start + DEEP(A_ALONG_K, n);
           const place j = left + WIDE(B_ALONG_K, n), kb = start + DEEP(B_ALONG_K, n);
           /* Past the edge the product is -0, the one addend that changes no total, not even -0. */
-          next_a[n] = (M % TILE == 0 || i < M) && (K % DEPTH == 0 || ka < K) ? A(z, i, ka) : (real)-0.0;
-          next_b[n] = (N % TILE == 0 || j < N) && (K % DEPTH == 0 || kb < K) ? B(z, kb, j) : (real)0.0;
+          next_a[n] =
+              (M % TILE == 0 || i < M) && (K % DEPTH == 0 || ka < K) ? A(z, i, ka) : (real)-0.0;
+          next_b[n] =
+              (N % TILE == 0 || j < N) && (K % DEPTH == 0 || kb < K) ? B(z, kb, j) : (real)0.0;
         }
       }
       if (start > 0) {
@@ -36,7 +39,8 @@
             b[i] = slab_b[side ^ 1][k][OWN(x, i)];
           }
           UNROLL for (int i = 0; i < EACH; i++) {
-            UNROLL for (int j = 0; j < EACH; j++) totals[i][j] = OF_REAL(fma)(a[i], b[j], totals[i][j]);
+            UNROLL for (int j = 0; j < EACH; j++)
+              totals[i][j] = OF_REAL(fma)(a[i], b[j], totals[i][j]);
           }
         }
       }

@@ -28,7 +28,8 @@ INLINE reals identity(int is_max) { return splat(is_max ? -__builtin_inf() : 0);
 INLINE reals combine(int is_max, reals a, reals b) {
     if (!is_max) return a + b;
     /* Equal operands differ at most in the sign of zero. */
-    return choose((mask)(a == b), (reals)((mask)a & (mask)b), choose((mask)((a > b) | (a != a)), a, b));
+    return choose((mask)(a == b), (reals)((mask)a & (mask)b),
+                  choose((mask)((a > b) | (a != a)), a, b));
 }
 
 INLINE real reduce_row(int is_max, const real *x, word step, word count) {
@@ -71,7 +72,8 @@ static void reduce_rows(const void *given, word first, word end) {
         word count = MIN(s->terms - start, SUM_BLOCK);
         x += start * s->term_step;
         j->target[offset_of(row, s->rank, j->shape, j->target_steps) + block * s->block_step] =
-            s->is_max ? reduce_row(1, x, s->term_step, count) : reduce_row(0, x, s->term_step, count);
+            s->is_max ? reduce_row(1, x, s->term_step, count)
+                      : reduce_row(0, x, s->term_step, count);
     }
 }
 
@@ -119,7 +121,8 @@ static void reduce_columns(const void *given, word first, word end) {
         word column = item % j->strips * STRIP, block = item / j->strips % j->blocks;
         word row = item / j->strips / j->blocks, width = MIN(columns - column, STRIP);
         const real *x = j->source + offset_of(row, last, j->shape, j->source_steps) + column;
-        real *y = j->target + offset_of(row, last, j->shape, j->target_steps) + block * s->block_step;
+        real *y =
+            j->target + offset_of(row, last, j->shape, j->target_steps) + block * s->block_step;
         fold_lanes(s->is_max, total, x + block * SUM_BLOCK * s->term_step, s->term_step,
                    MIN(s->terms - block * SUM_BLOCK, SUM_BLOCK), width, 1);
         for (word c = 0; c < width; c += LANES)

@@ -17,7 +17,8 @@
       __syncthreads();
       if (lane < half) {
         const real other = lanes[slot][lane + half];
-        lanes[slot][lane] = total = IS_MAX ? OF_REAL(max)(total, other) : OF_REAL(add)(total, other);
+        total = IS_MAX ? OF_REAL(max)(total, other) : OF_REAL(add)(total, other);
+        lanes[slot][lane] = total;
       }
     }
     if (lane == 0 && block < BLOCKS) TARGET(row, block) = OF_REAL(canonical)(total);

@@ -54,7 +54,8 @@ static void run_thread(void) { block.entry(block.arguments); }
 static int run_block(unsigned threads, char *stacks) {
     for (unsigned t = 0; t < threads; t++) {
         getcontext(&block.threads[t]);
-        block.threads[t].uc_stack = (stack_t){.ss_sp = stacks + t * STACK_BYTES, .ss_size = STACK_BYTES};
+        block.threads[t].uc_stack =
+            (stack_t){.ss_sp = stacks + t * STACK_BYTES, .ss_size = STACK_BYTES};
         block.threads[t].uc_link = &block.scheduler;
         makecontext(&block.threads[t], run_thread, 0);
     }
@@ -75,7 +76,8 @@ int simulate(void (*entry)(void **), unsigned blocks, unsigned threads, void **a
     block.threads = malloc(threads * sizeof(ucontext_t));
     block.entry = entry, block.arguments = arguments, gridDim.x = blocks;
     int status = stacks && block.threads ? 0 : 2;
-    for (blockIdx.x = 0; blockIdx.x < blocks && !status; blockIdx.x++) status = run_block(threads, stacks);
+    for (blockIdx.x = 0; blockIdx.x < blocks && !status; blockIdx.x++)
+        status = run_block(threads, stacks);
     free(stacks);
     free(block.threads);
     return status;
