@@ -41,12 +41,12 @@ FACTORS = {
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    return copy_of("between_runs", tmp_path_factory.mktemp("shake"))
+    return copy_of("between_runs", tmp_path_factory.mktemp("small"))
 
 
 @pytest.fixture(scope="module")
-def shaken(project):
-    return isoarch(project, "shake")
+def shaken(shaking):
+    return shaking[1].result()
 
 
 def cause_of(ran, test):
@@ -93,12 +93,12 @@ class TestOneShakeOfEveryCase:
         assert shaken.result("test_names")["verdict"] == "renamed"
 
     @pytest.mark.parametrize("test", ["test_objects", "test_glob", "test_subnormal"])
-    def test_prints_a_replay_that_reproduces(self, project, shaken, test):
-        again = isoarch(project, *shlex.split(cause_of(shaken, test)["replay"])[1:])
+    def test_prints_a_replay_that_reproduces(self, shaking, shaken, test):
+        again = isoarch(shaking[0], *shlex.split(cause_of(shaken, test)["replay"])[1:])
         assert (again.code, again.result(test)["outcome"]) == (1, "unstable")
 
-    def test_writes_no_golden(self, project, shaken):
-        assert not (project / "golden").exists()
+    def test_writes_no_golden(self, shaking, shaken):
+        assert not (shaking[0] / "golden").exists()
 
 
 def test_level_relaxes_what_counts(project):
