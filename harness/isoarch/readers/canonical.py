@@ -20,6 +20,7 @@ _USES = re.compile(rf"\((?:(?:{_USE})(?:, (?!\))|(?=\)$)))*+\)")
 _ONE_USE = re.compile(_USE)
 _DEFINITION = re.compile(rf"({_LABEL})(?: : (.+))?")
 _FUNCTION = re.compile(r"function @([\w.]+)")
+_TRUNCATED = 'the file is truncated: its last line should be "end"'
 
 
 def is_canonical(text: str) -> bool:
@@ -32,9 +33,14 @@ def read_canonical(text: str, origin: str) -> Document:
     reader = _Reader(text, origin)
     try:
         return reader.document()
-    except InputError:
-        raise
     except (ValueError, IsoarchError) as error:
+        # A cut in the middle of a line looks like any other fault, but it is on the last one.
+        whole = text.rstrip()
+        cut = reader.number > whole.count("\n") and not re.search(r"^\s*end\s*$", whole, re.M)
+        if cut and "newer" not in str(error):
+            raise InputError(_TRUNCATED, origin, reader.number) from None
+        if isinstance(error, InputError):
+            raise
         raise InputError(str(error), origin, reader.number) from None
 
 
@@ -60,7 +66,7 @@ class _Reader:
     def _advance(self) -> None:
         following = next(self._lines, None)
         if following is None:
-            raise ValueError('the file is truncated: its last line should be "end"')
+            raise ValueError(_TRUNCATED)
         self.number, self._line = following
 
     def _expected(self, what: str) -> ValueError:
