@@ -37,6 +37,8 @@ class Trial:
     """Hold still what would change by itself, so that only `levels` can make a difference."""
     alone: float = 0.0
     """Seconds to spend on running each test with none before it."""
+    light: bool = False
+    """Leave Python its own allocator, and scatter its objects from inside the session."""
 
 
 def file_of(test: str) -> str:
@@ -91,7 +93,10 @@ class Laboratory:
         if trial.alone:
             # The emulator has a thread of its own.
             inside |= {"alone": str(trial.alone), "threads": str(1 + self.target.facts.emulated)}
-        return dataclasses.replace(conditions, inside=inside)
+        env = dict(conditions.env)
+        if trial.light and env.pop("PYTHONMALLOC", None):
+            inside["heap"] = env["ISOARCH_HEAP"]
+        return Conditions(conditions.description, env, inside)
 
 
 @contextlib.contextmanager

@@ -12,6 +12,8 @@ SESSIONS = 8
 """The default number of varied sessions. With the control, they cost under 12 plain runs."""
 MAX_RUNS = 500
 _LEVELS_A_SEED = 600
+_THOROUGH = 3
+"""How many runs in eight send Python's objects through malloc, which can double their time."""
 
 
 def first_level(seed: int) -> int:
@@ -33,17 +35,18 @@ def plan(tests: Sequence[str], runs: int | None, seed: int, alone: float) -> lis
     trials = []
     for number in range(runs):
         levels = dict.fromkeys(SETTINGS, first_level(seed) + number)
+        light = number % SESSIONS >= _THOROUGH
         order = _shuffled(tests, chance) if number else tuple(reversed(tests))
         if 0 < number <= splits:
             half = {file for index, file in enumerate(files) if index >> (number - 1) & 1}
             for side in (True, False):
                 steps = tuple(test for test in order if (file_of(test) in half) is side)
-                trials.append(Trial(steps, levels))
+                trials.append(Trial(steps, levels, light=light))
         elif number == runs - 1 and number > 2 and len(tests) > 1:
             # A process with threads can't fork.
-            trials.append(Trial(order, levels | {"threads": 0}, alone=alone))
+            trials.append(Trial(order, levels | {"threads": 0}, alone=alone, light=light))
         else:
-            trials.append(Trial(order, levels))
+            trials.append(Trial(order, levels, light=light))
     return trials
 
 
