@@ -382,3 +382,18 @@ def test_variables_called_in_let_inf_and_nan_are_variables():
     found = nodes(text)
     assert len(found) == 8900
     assert all(b.operands == a.results * 2 for a, b in pairwise(found))
+
+
+@pytest.mark.parametrize(
+    "stage",
+    [
+        lambda f: f.lower(X, X),
+        lambda f: f.lower(X, X).compile(),
+        lambda f: jax.export.export(f)(X, X),
+    ],
+    ids=["lowered", "compiled", "exported"],
+)
+def test_it_counts_which_arguments_lowering_dropped(stage):
+    first, second = jax.jit(lambda x, y: jnp.sin(x)), jax.jit(lambda x, y: jnp.sin(y))
+    assert verdict(stage(first), stage(second)) == "different"
+    assert verdict(stage(second), stage(second)) == "identical"

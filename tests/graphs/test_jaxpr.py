@@ -207,6 +207,12 @@ def test_a_printed_address_is_different_with_a_warning():
     assert any("address" in warning for warning in result.warnings)
 
 
+@pytest.mark.parametrize("name", ["pure_callback", "io_callback", "debug_callback"])
+def test_a_python_callback_gets_a_warning(name):
+    text = jaxpr(f"a:f32[] = {name}[callback=<function <lambda> at 0xXXXX>] x")
+    assert "calls back into Python" in isoarch.compare(text, text).warnings[0]
+
+
 def test_annotations_give_sources_and_are_no_content():
     text = jaxpr(
         "b:f32[] = sin x   # model.py:3:8 (f)",

@@ -100,3 +100,73 @@ def test_a_constant_inside_a_subgraph_is_captured():
     weight = torch.rand(30)
     assert isoarch.compare(forked(weight), forked(weight)).verdict == "identical"
     assert isoarch.compare(forked(weight), forked(nudged(weight))).verdict == "different"
+
+
+class Tied(torch.nn.Module):
+    def __init__(self, tied):
+        super().__init__()
+        zeros = torch.zeros(2)
+        self.register_buffer("a", zeros)
+        self.register_buffer("b", zeros if tied else zeros.clone())
+
+    def forward(self, x):
+        self.a.add_(x)
+        return self.b + 1
+
+
+def test_it_counts_which_attributes_share_storage():
+    tied, again, apart = (torch.jit.script(Tied(tied)) for tied in (True, True, False))
+    assert isoarch.graph_hash(tied) == isoarch.graph_hash(again)
+    assert isoarch.compare(tied, apart).verdict == "different"
+
+
+def doubled(module, inputs: tuple[torch.Tensor], output: torch.Tensor):
+    return output * 2
+
+
+def test_a_modules_own_hooks_are_not_passed_over():
+    plain, hooked = torch.nn.Tanh(), torch.nn.Tanh()
+    hooked.register_forward_hook(doubled)
+    plain, hooked = torch.jit.script(plain), torch.jit.script(hooked)
+    assert isoarch.compare(plain, hooked).verdict == "different"
+    assert isoarch.compare(hooked, hooked).verdict == "undecided"
+
+
+class LeavesToPython(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.weight = torch.nn.Parameter(torch.rand(2))
+
+    @torch.jit.ignore
+    def scale(self, x):
+        return x * self.weight
+
+    def forward(self, x):
+        return self.scale(x)
+
+
+def test_a_method_left_to_python_hides_the_weights_that_it_uses():
+    a, b = torch.jit.script(LeavesToPython()), torch.jit.script(LeavesToPython())
+    assert isoarch.compare(a, b).verdict == "undecided"
+
+
+VECTOR, MATRIX = torch.ones(2), torch.ones(2, 2)
+
+
+@pytest.mark.parametrize(
+    ("join", "terms", "expected"),
+    [
+        (torch.matmul, (MATRIX, VECTOR, MATRIX), "different"),
+        (torch.matmul, (MATRIX, MATRIX, VECTOR), "reassociated"),
+        (torch.matmul, (VECTOR, MATRIX, VECTOR), "reassociated"),
+        (torch.add, (VECTOR.bool(), VECTOR.bool(), VECTOR), "different"),
+        (torch.mul, (VECTOR.char(), VECTOR.char(), VECTOR.long()), "different"),
+        (torch.mul, (VECTOR.long(), VECTOR.long(), VECTOR.long()), "reassociated"),
+        (torch.mul, (VECTOR, VECTOR.bool(), VECTOR), "reassociated"),
+    ],
+)
+def test_a_regrouping_that_changes_more_than_rounding_is_different(join, terms, expected):
+    terms = tuple(term.clone() for term in terms)
+    left = torch.jit.trace(lambda a, b, c: join(join(a, b), c), terms)
+    right = torch.jit.trace(lambda a, b, c: join(a, join(b, c)), terms)
+    assert isoarch.compare(left, right).verdict == expected

@@ -58,6 +58,7 @@ def inner_terms(flat: Flat, meanings: dict[Node, Meaning]) -> set[int]:
                     and type(other) is Node
                     and other.op[:2] == node.op[:2]
                     and meanings[other].associates
+                    and meanings[other].confined <= meanings[node].confined
                     and flat.args[term][len(other.operands) :] == args[len(node.operands) :]
                 ):
                     inner.add(term)

@@ -56,6 +56,9 @@ class Meaning:
     associates too, and has no other use."""
     symbol: str = ""
     """How an expression shows it: "+", "*". A constant gives its value here, such as "1"."""
+    confined: frozenset[str] = frozenset()
+    """What sets its arithmetic apart, such as an integer type that wraps. As a term, it regroups
+    only with an operation that has all of these too."""
 
 
 PURE = Meaning()

@@ -88,7 +88,7 @@ def _only_checks(obj: Any) -> bool:
     return getattr(obj, "__module__", None) == "torch.export._unlift"
 
 
-def _storage(tensor: Any) -> int:
+def storage_address(tensor: Any) -> int:
     """The address of a tensor's storage; 0 if it has none."""
     torch = sys.modules["torch"]
     if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
@@ -119,11 +119,11 @@ class Describer:
     def notice(self, obj: Any, path: str) -> None:
         """Call this for every attribute and layer, before any is described."""
         for tensor in _tensors(obj):
-            if address := _storage(tensor):
+            if address := storage_address(tensor):
                 self._holders.setdefault(address, set()).add(path)
 
     def _sharers(self, obj: Any) -> list[str]:
-        groups = (self._holders.get(_storage(tensor), set()) for tensor in _tensors(obj))
+        groups = (self._holders.get(storage_address(tensor), set()) for tensor in _tensors(obj))
         return sorted({path for paths in groups if len(paths) > 1 for path in paths})
 
     def attribute(self, obj: Any) -> dict[str, str]:

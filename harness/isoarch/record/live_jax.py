@@ -27,10 +27,12 @@ def capture(obj: object) -> str | None:
         # JAX calls a second shared `f` "f1", even if a function has that name already.
         return text if len(set(shared)) == len(shared) else _print(_Revealer(core, "_").jaxpr(obj))
     if isinstance(obj, stages.Lowered):
-        return _stablehlo(obj.compiler_ir("stablehlo"), _hoisted(obj, "_lowering"))
+        kept = getattr(obj._lowering, "compile_args", {}).get("kept_var_idx")
+        return _stablehlo(obj.compiler_ir("stablehlo"), _arguments(obj, "_lowering", kept))
     if isinstance(obj, stages.Compiled):
         modules = obj.runtime_executable().hlo_modules()
-        return "\n".join(_hlo(module, _hoisted(obj, "_params")) for module in modules)
+        arguments = _arguments(obj, "_params", getattr(obj._executable, "_kept_var_idx", None))
+        return "\n".join(_hlo(module, arguments) for module in modules)
     return _compiler_ir(obj)
 
 
@@ -38,7 +40,11 @@ def _compiler_ir(obj: Any) -> str | None:
     """What `compiler_ir`, `hlo_modules` and `jax.export` return."""
     kind = type(obj)
     if (kind.__name__, kind.__module__.partition(".")[0]) == ("Exported", "jax"):
-        return str(obj.mlir_module())
+        text = str(obj.mlir_module())
+        if not (kept := _kept(obj.module_kept_var_idx)):
+            return text
+        with sys.modules["jax._src.interpreters.mlir"].make_ir_context():
+            return _stablehlo(sys.modules["jaxlib.mlir.ir"].Module.parse(text), kept)
     if not kind.__module__.startswith("jaxlib."):
         return None
     if kind.__name__ == "Module":
@@ -66,10 +72,20 @@ def _hlo(module: Any, hoisted: str) -> str:
     return text.replace("\n", f', constants="{hoisted}"\n', 1) if hoisted else text
 
 
-def _hoisted(stage: Any, field: str) -> str:
-    """With `jax_use_simplified_jaxpr_constants`, large constants become hidden arguments."""
+def _kept(kept: Any) -> str:
+    """Lowering drops unused arguments, so that `sin(x)` and `sin(y)` of `(x, y)` print alike."""
+    if kept is None or sorted(kept) == list(range(len(kept))):
+        return ""
+    return "kept:" + ":".join(map(str, sorted(kept)))
+
+
+def _arguments(stage: Any, field: str, kept: Any) -> str:
+    """What the module's arguments are, if they aren't just the function's first ones.
+
+    With `jax_use_simplified_jaxpr_constants`, large constants become hidden arguments.
+    """
     constants = getattr(getattr(stage, field, None), "const_args", ())
-    return " ".join(_token(constant) or "" for constant in constants)
+    return " ".join([*(_token(constant) or "" for constant in constants), _kept(kept)]).rstrip()
 
 
 def _print(jaxpr: Any) -> str:

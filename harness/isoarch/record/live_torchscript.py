@@ -9,6 +9,7 @@ from enum import Enum
 from typing import Any
 
 from isoarch.record.bits import tensor_token
+from isoarch.record.live_fx_objects import storage_address
 
 EXACT_MARK = "# isoarch: the constants above are exact"
 """The last line of a capture. Without it, a number of six digits is taken to be rounded."""
@@ -33,7 +34,13 @@ def capture(obj: object) -> str | None:
         graph = live
     else:
         return None
-    return _text(_inlined(graph), module)
+    graph = _inlined(graph)
+    if _runs_python_on(graph, module):
+        graph = _with_unknown(graph, "python_method")
+    # Calling a module runs its own hooks outside its graph. Those of its layers are inside.
+    if isinstance(obj, torch.jit.ScriptModule) and (live._forward_hooks or live._forward_pre_hooks):
+        graph = _with_unknown(graph, "hooks")
+    return _text(graph, module)
 
 
 def _nodes(block: Any) -> Iterator[Any]:
@@ -91,15 +98,56 @@ def _attributes(graph: Any, module: Any) -> dict[Any, str]:
     """The value that each `prim::GetAttr` of the module or a submodule finds now."""
     torch = sys.modules["torch"]
     owners = {next(graph.inputs()).unique(): module}
-    values = {}
+    found = {}
     for node in _nodes(graph):
         if node.kind() == "prim::GetAttr" and node.input().unique() in owners:
             value = owners[node.input().unique()].getattr(node.s("name"))
             if isinstance(value, torch._C.ScriptModule):
                 owners[node.output().unique()] = value
             else:
-                values[node] = _spelled(value)
+                found[node] = value
+    return _with_sharing(found, _paths(graph))
+
+
+def _paths(graph: Any) -> dict[int, str]:
+    """How the module reaches each attribute: `.layer.weight`."""
+    paths: dict[int, str] = {}
+    for node in _nodes(graph):
+        if node.kind() == "prim::GetAttr":
+            paths[node.output().unique()] = (
+                f"{paths.get(node.input().unique(), '')}.{node.s('name')}"
+            )
+    return paths
+
+
+def _with_sharing(found: dict[Any, object], paths: dict[int, str]) -> dict[Any, str]:
+    """Spell each value, and name the attributes on one storage: a write to one changes all."""
+    holders: dict[int, set[str]] = {}
+    for node, value in found.items():
+        if address := storage_address(value):
+            holders.setdefault(address, set()).add(paths[node.output().unique()])
+    values = {}
+    for node, value in found.items():
+        sharers = sorted(holders.get(storage_address(value), ()))
+        shared = f", shared={_spelled(sharers)}" if len(sharers) > 1 else ""
+        values[node] = _spelled(value) + shared
     return values
+
+
+def _runs_python_on(graph: Any, module: Any) -> bool:
+    """Whether Python code is handed the module, and so may use weights that no node fetches."""
+    calls = (node for node in _nodes(graph) if node.kind() == "prim::PythonOp")
+    types = (value.type() for node in calls for value in node.inputs())
+    return module is not None and any(type.kind() == "ClassType" for type in types)
+
+
+def _with_unknown(graph: Any, what: str) -> Any:
+    """A copy with one more node, which says that the graph is not all that runs."""
+    graph = graph.copy()
+    node = graph.create(f"isoarch::{what}", 0)
+    node.t_("hidden", sys.modules["torch"].zeros(100))  # Too large to print: `<Tensor>`.
+    graph.appendNode(node)
+    return graph
 
 
 def _constant(node: Any) -> str | None:

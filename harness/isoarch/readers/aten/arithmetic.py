@@ -35,6 +35,7 @@ _KINDS = {
 }
 # FX prints a tensor of no dimensions as f32[].
 _CONTAINER = re.compile(r"(?![a-z]+\d\w*\[\]$).*\[\]\??|(Dict|List|list|dict)[(\[].*")
+_VECTOR = re.compile(r"\w+(\([^,=()]+(, \w+=.*)?\)|\[[^,\]]+\].*)")
 
 
 @lru_cache(maxsize=1024)
@@ -63,7 +64,10 @@ def arithmetic(name: str, types: tuple[str, ...], result: str, plain: bool) -> M
     if name in ("sub", "rsub", "div"):
         return Meaning(terms=(1, 0) if name == "rsub" else (0, 1), symbol=symbol)
     if symbol == "@":
-        return Meaning(terms=(0, 1), associates=True, symbol=symbol)
+        # A vector is a row on the left and a column on the right: (a @ v) @ b isn't a @ (v @ b).
+        sides = zip(("row", "column"), types, strict=True)
+        vectors = frozenset(side for side, type in sides if _VECTOR.fullmatch(type))
+        return Meaning(terms=(0, 1), associates=True, symbol=symbol, confined=vectors)
     if not symbol:
         # max(0.0, -0.0) is whichever comes first, and max(x, 1) takes a dimension.
         tensors = not any(type in ("int", "bool") for type in types)
@@ -72,7 +76,15 @@ def arithmetic(name: str, types: tuple[str, ...], result: str, plain: bool) -> M
     # 16-bit kernel keeps the precision of a wider scalar only if that comes second.
     mixed = "narrow" in kinds and len({_dtype(type) for type in types} - {"", "Tensor"}) > 1
     commutes = not mixed and "complex" not in (*kinds, _kind(result))
-    return Meaning(terms=(0, 1), commutes=commutes, associates=symbol in "+*", symbol=symbol)
+    # Integer tensors wrap and booleans saturate: (True + True) + 1.0 is 2.0, and not 3.0.
+    wraps = _kind(result) == "integer" and result not in ("int", "SymInt")
+    return Meaning(
+        terms=(0, 1),
+        commutes=commutes,
+        associates=symbol in "+*",
+        symbol=symbol,
+        confined=frozenset([_dtype(result)] if wraps else []),
+    )
 
 
 def _kind(type: str) -> str:

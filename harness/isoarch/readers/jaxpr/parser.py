@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from isoarch.ir import Block, Graph, Op, Value, literal
 from isoarch.readers.builder import Builder, Operand
-from isoarch.readers.hlo_common import keep_unused
+from isoarch.readers.hlo_common import keep_unused, warn_of_callback
 from isoarch.readers.jaxpr import syntax
 from isoarch.readers.jaxpr.params import ParamReader, Params
 from isoarch.readers.scan import Scanner
@@ -34,6 +34,7 @@ _NAMED_CALLS = frozenset(
 _ELIDED = re.compile(r"[\d.,\]]\s++\.\.\.[,\s]|(?<!\w)[Aa]rray\(\[?\.\.\.")
 _FLOAT = re.compile(r"[-+]?(?=\d*+[.e])[\d.]++(?:e[-+]?\d++)?")
 _ANNOTATION = re.compile(r" # .*+")
+_CALLBACKS = frozenset(["pure_callback", "io_callback", "debug_callback"])
 _UNKNOWN = "[...]"
 _DROPPED = "_"
 _MAX_LINE = 4000
@@ -283,6 +284,8 @@ class Parser:
         op = form.op
         if any(isinstance(value, Value) and value.literal == _UNKNOWN for value in operands):
             op = op._replace(hidden=True)
+        if op.name in _CALLBACKS:
+            warn_of_callback(self._scan.source, line)
         names = [_bound(name) for name in results]
         node = self._builder.add(op, names, operands, line, text, source, form.callees)
         self._dropped += [value for value in node.results if not value.name]
