@@ -44,11 +44,16 @@ def test_forward_graph(golden, differentiated):
 @pytest.mark.same_everywhere
 def test_backward_graph(golden, differentiated):
     plan, _ = differentiated
-    (state,) = plan.code.grad_executor_states()
-    (backward,) = state.execution_plans.values()
-    golden.graph(backward.graph)
+    # chunk is a view, so it parts the cell into two differentiable subgraphs.
+    for state in plan.code.grad_executor_states():
+        (backward,) = state.execution_plans.values()
+        golden.graph(backward.graph)
 
 
 def test_gradients(golden, differentiated):
     _, gradients = differentiated
     golden.array(gradients, name="gradients")
+
+
+def test_where_the_difference_starts(golden):
+    golden.trace(cell, *arguments())
