@@ -10,11 +10,21 @@ from typing import TYPE_CHECKING
 import pytest
 
 if TYPE_CHECKING:
+    from collections.abc import Generator
+
     from isoarch.session.golden import Golden
     from isoarch.session.target import Target
+    from isoarch.session.worker import Keeper
+
+# The sessions now running, innermost last. Asking for `request` would cost as much as a check.
+_CONFIGS: list[pytest.Config] = []
+_KEEPER: pytest.StashKey[Keeper] = pytest.StashKey()
 
 
-def pytest_addoption(parser: pytest.Parser) -> None:
+def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
+    # pytest would parse and rewrite every module of a plugin's distribution, for its asserts.
+    marked: set[str] = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
+    marked -= {"isoarch", "isoarch_kernels"}
     group = parser.getgroup("isoarch", "golden graphs, arrays and text")
     group.addoption(
         "--golden-accept", action="store_true", help="write new and changed values as goldens"
@@ -25,6 +35,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    _CONFIGS.append(config)
+    config.add_cleanup(lambda: _CONFIGS.remove(config))
     config.addinivalue_line("markers", "same_everywhere: no target may have a golden of its own")
     config.addinivalue_line("markers", "shake: isoarch run-matrix also shakes this test")
     workerinput = getattr(config, "workerinput", None)
@@ -36,20 +48,42 @@ def pytest_configure(config: pytest.Config) -> None:
     if reporter is not None or "isoarch_order" in (workerinput or ()):
         from isoarch.session.worker import enlist
 
-        enlist(config, reporter.order if reporter else None)
+        config.stash[_KEEPER] = enlist(config, reporter.order if reporter else None)
 
 
 @pytest.fixture
-def golden(request: pytest.FixtureRequest) -> Golden:
+def golden() -> Golden:
     """Checks graphs, arrays and text against this test's goldens."""
-    from isoarch.session.worker import golden_for
+    return _keeper(_CONFIGS[-1]).open_golden()
 
-    plugins = request.config.pluginmanager
-    if not plugins.has_plugin("isoarch-worker") and not plugins.has_plugin("isoarch-judge"):
+
+def _keeper(config: pytest.Config) -> Keeper:
+    if _KEEPER not in config.stash:
         from isoarch.plain.judging import JudgeInProcess
 
-        plugins.register(JudgeInProcess(request.config), "isoarch-judge")
-    return golden_for(request.node)
+        config.stash[_KEEPER] = JudgeInProcess(config)
+    return config.stash[_KEEPER]
+
+
+def pytest_collection_finish(session: pytest.Session) -> None:
+    # Where there are goldens, even a test that has stopped asking for the fixture is judged.
+    if (session.config.rootpath / "golden/shared").is_dir():
+        _keeper(session.config)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
+    __tracebackhide__ = True
+    result = yield
+    if _KEEPER in item.config.stash:
+        item.config.stash[_KEEPER].passed(item)
+    return result
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item: pytest.Item) -> None:
+    if _KEEPER in item.config.stash:
+        item.config.stash[_KEEPER].ended()
 
 
 @pytest.fixture(scope="session")

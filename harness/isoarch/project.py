@@ -8,7 +8,16 @@ from typing import Any
 
 from isoarch.tomlfile import Table
 
-_ROOT_MARKERS = ("pyproject.toml", "pytest.ini", "pytest.toml", "tox.ini", "setup.cfg", "setup.py")
+_ROOT_MARKERS = (
+    "pyproject.toml",
+    "pytest.ini",
+    "pytest.toml",
+    "tox.ini",
+    "setup.cfg",
+    "setup.py",
+    "golden/shared",
+    ".git",
+)
 
 
 @dataclass(frozen=True)
@@ -28,19 +37,18 @@ class Project:
 
 def find_project(start: Path, fallback: Path | None = None) -> Project:
     """The nearest project at or above `start`. Without one, `fallback` or `start` is the root."""
-    nearest = None
+    package = nearest = None
     for folder in (start, *start.parents):
         if (folder / "pyproject.toml").is_file():
-            tool = Table.read(folder / "pyproject.toml").table("tool")
-            if "isoarch" in tool.entries:
-                return _with_settings(folder, tool.table("isoarch"))
-            if "project" in Table.read(folder / "pyproject.toml").entries:
-                return Project(folder)
-        if nearest is None and any((folder / name).is_file() for name in _ROOT_MARKERS):
+            settings = Table.read(folder / "pyproject.toml")
+            if "isoarch" in settings.table("tool").entries:
+                return _with_settings(folder, settings.table("tool").table("isoarch"))
+            package = package or (folder if "project" in settings.entries else None)
+        if nearest is None and any((folder / name).exists() for name in _ROOT_MARKERS):
             nearest = folder
         if (folder / ".git").exists():
-            return Project(nearest or folder)
-    return Project(nearest or fallback or start)
+            break
+    return Project(package or nearest or fallback or start)
 
 
 def _with_settings(root: Path, table: Table) -> Project:

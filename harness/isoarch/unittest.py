@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import tempfile
 import unittest
-from collections.abc import Callable
 from pathlib import Path
 
 import pytest
@@ -47,9 +46,20 @@ class TestCase(unittest.TestCase):
         scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
         return Target(host_facts(project_of(file, Path.cwd())), Surroundings(scratch, lambda: file))
 
-    def _callTestMethod(self, method: Callable[[], object]) -> None:
-        super()._callTestMethod(method)  # type: ignore[misc]
-        if self._isoarch_request is None and (message := _judge(self, method)):
+    def doCleanups(self) -> None:
+        # A test that failed or was skipped is not judged, and unittest says so only in private.
+        outcome = vars(self)["_outcome"]
+        if (
+            outcome
+            and outcome.success
+            and not outcome.expectedFailure
+            and not self._isoarch_request
+        ):
+            self.addCleanup(self._isoarch_judge)
+        super().doCleanups()
+
+    def _isoarch_judge(self) -> None:
+        if message := _judge(self):
             self.fail(message)
 
 
@@ -57,7 +67,7 @@ def _file_of(case: TestCase) -> Path:
     return Path(inspect.getfile(type(case))).absolute()
 
 
-def _judge(case: TestCase, method: Callable[[], object]) -> str:
+def _judge(case: TestCase) -> str:
     from isoarch.judge.values import Judge
     from isoarch.plain.host import project_of, test_id
     from isoarch.plain.judging import failures
@@ -67,6 +77,7 @@ def _judge(case: TestCase, method: Callable[[], object]) -> str:
     file = _file_of(case)
     project = project_of(file, Path.cwd())
     test = test_id(project, file, f"::{type(case).__name__}::{case._testMethodName}")
+    method = getattr(case, case._testMethodName)
     marks = tuple(
         mark.name for owner in (case, method) for mark in getattr(owner, "pytestmark", ())
     )

@@ -5,8 +5,8 @@ import dataclasses
 import pytest
 
 from isoarch.judge import verdicts
-from isoarch.judge.results import Result
-from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Status
+from isoarch.matrix.recordings import load_all, save_all
+from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Shaken, Status
 
 from .support import PRODUCT, TEST, accept, array, goldens, graph, judge, recording, run, text
 
@@ -136,8 +136,9 @@ def test_a_value_is_stable_if_it_passes_its_own_check(project):
 
 
 def test_what_shaking_found_unstable_is_not_accepted(project):
-    shaken = [Result(TEST, "one", Outcome.UNSTABLE, "v", "text")]
-    report = verdicts.accept(project, [says("one", "a")], ["one"], None, shaken=shaken)
+    shaken = dataclasses.replace(says("one", "a"), shaken=(Shaken(TEST, "v"),))
+    save_all([shaken], project.root / "made")
+    report = accept(project, load_all([project.root / "made"]))
     assert (outcomes(report), goldens(project.root)) == (["unstable"], {})
 
 
@@ -216,3 +217,18 @@ def test_a_test_that_only_one_target_has_is_shown(project):
 def test_a_required_target_that_judged_no_value_outranks_a_difference(project):
     skipped = recording("two", run(outcome=Outcome.SKIPPED))
     assert judge(project, [says("one", "a"), skipped]).exit_code() == 3
+
+
+def test_other_targets_wait_for_a_reference_that_could_not_collect_the_file(project):
+    accept(project, [recording("one", run("test_a.py", outcome=Outcome.ERROR)), says("two", "b")])
+    assert goldens(project.root) == {}
+
+
+def test_pruning_keeps_a_test_that_may_exist_on_a_target_that_did_not_run(project):
+    tests = [TEST, OTHER, *(f"test_a.py::test_p[{p}]" for p in ("cpu", "two", "gone"))]
+    accept(project, [recording("two", *(run(test, text("a")) for test in tests))])
+    (project.root / "test_a.py").write_text("if ON_TWO:\n    def test_y(golden): ...")
+    here = recording("one", run(TEST, text("a")), run(tests[2], text("a")))
+    assert accept(project, [here], prune=True).removed == (
+        "golden/shared/test_a/test_p-gone.v.golden",
+    )

@@ -1,6 +1,7 @@
 import array as stdlib_array
 import ctypes
 import tracemalloc
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -96,6 +97,8 @@ def test_a_small_array_is_text_that_a_reviewer_can_read():
         ({"a": 1.0}, {"b": 1.0}),
         ([2**53 + 1, 0.5], [2**53, 0.5]),
         (True, 1),
+        ({"a": {}}, {"a": "{}"}),
+        (namedtuple("A", "w b")(1.0, 2.0), namedtuple("B", "b w")(1.0, 2.0)),
         (np.ma.array([1], mask=[0]), np.ma.array([1], mask=[1])),
     ],
 )
@@ -113,7 +116,7 @@ def test_the_form_that_a_value_comes_in_does_not_matter():
     for form in (base.astype(">f8"), np.asfortranarray(base), strided, buffer, big_endian, lists):
         assert check(base, form).verdict == "identical"
     assert check(base + 1j, (base + 1j).astype(">c16")).verdict == "identical"
-    assert check({"a": 1, "b": 2}, {"b": 2, "a": 1}).verdict == "identical"
+    assert check({"a": 1, "b": 2}, {"b": 2, np.str_("a"): 1}).verdict == "identical"
 
 
 def test_torch_and_jax_arrays_equal_numpy_ones():

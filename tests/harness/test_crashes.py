@@ -10,13 +10,14 @@ from .support import ISOARCH, TEST, processes_in, wait_for
 with_and_without_workers = pytest.mark.parametrize("workers", ["0", "2"])
 
 DISASTERS = """
-    import ctypes, os, subprocess
+    import ctypes, os, subprocess, sys
 
     def test_segfault(): ctypes.string_at(0)
     def test_second_segfault(): ctypes.string_at(0)
     def test_exit(): os._exit(0)
     def test_hang_in_c():
-        subprocess.Popen(["sleep", "600"], start_new_session=True)
+        child = [sys.executable, "-c", "import time; time.sleep(600)"]
+        subprocess.Popen(child, start_new_session=True)
         ctypes.PyDLL(None).sleep(600)
     def test_x(golden): golden.text("a", name="v")
     """
@@ -28,11 +29,11 @@ DISASTER_OUTCOMES = {
     "test_x v": "passed",
 }
 STUCK = """
-    import subprocess, time
+    import subprocess, sys, time
 
     def test_x(golden):
         golden.text("b", name="v")
-        subprocess.Popen(["sleep", "600"])
+        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
         open("started", "w").close()
         time.sleep(600)
     """
@@ -121,3 +122,20 @@ def test_a_full_disk_fails_the_target_and_passes_nothing(workspace, workers):
     )
     assert (ran.code, workspace.goldens()) == (3, {})
     assert "can't store its values: File too large" in ran.out
+
+
+@pytest.mark.parametrize(
+    "conftest",
+    [
+        "def pytest_sessionfinish(): raise RuntimeError('a leak')",
+        "def pytest_sessionfinish(session): session.exitstatus = 1",
+        "import atexit, ctypes; atexit.register(ctypes.string_at, 0)",
+    ],
+)
+def test_a_session_that_fails_after_its_last_test_is_no_pass(workspace, conftest):
+    workspace.store(TEST, v="a")
+    workspace.write("test_a.py", "def test_x(golden): golden.text('a', name='v')")
+    workspace.write("conftest.py", conftest)
+    ran = workspace.matrix()
+    assert (ran.code, ran.outcomes) == (3, {"test_x v one": "passed"})
+    assert "outside any test" in ran.report["targets"][0]["reason"]

@@ -69,9 +69,14 @@ def test_a_truncated_golden_never_passes_and_can_be_accepted_again(project, kind
     assert golden.path.read_bytes() == golden.data
 
 
+def test_spaces_at_the_ends_of_an_arrays_lines_are_ignored(project):
+    golden = Stored(project, VALUES["array"])
+    assert golden.judged_as(golden.data.replace(b"\n", b"  \n"))[1] == 0
+
+
 def test_damage_to_packed_bytes_is_named(project):
     golden = Stored(project, array(np.arange(9000.0)))
-    flipped = golden.data[:-50] + bytes([golden.data[-50] ^ 1]) + golden.data[-49:]
+    flipped = golden.data[:-1] + bytes([golden.data[-1] ^ 1])
     for data in (golden.data[:-1], golden.data[:300], golden.data + b"x", flipped):
         assert "truncated or corrupt" in golden.judged_as(data)[0].summary
 

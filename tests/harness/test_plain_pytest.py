@@ -23,7 +23,19 @@ def test_plain_pytest_accepts_by_the_same_rules_and_then_judges(workspace, worke
             assert False
         """
     workspace.write("tests/test_a.py", source.format(PRODUCT))
-    ran = workspace.pytest("-n", workers, "--golden-accept", "tests")
+    workspace.write("tests/own.ini", "[pytest]")
+    from_below = (
+        "sh",
+        "-c",
+        'cd tests && "$@"',
+        "sh",
+        sys.executable,
+        "-m",
+        "pytest",
+        "-c",
+        "own.ini",
+    )
+    ran = workspace.run(*from_below, "-n", workers, "--golden-accept", "test_a.py")
     assert (ran.code, list(workspace.goldens())) == (1, ["shared/tests.test_a/test_x.graph.golden"])
     assert "array: unstable" in ran.out
     assert workspace.pytest("-k", "test_x", "--rootdir", "tests").code == 0
@@ -47,7 +59,7 @@ def test_a_host_that_is_not_the_reference_needs_a_reason(workspace):
 
 def test_a_value_that_is_not_recorded_fails(workspace):
     workspace.store(TEST, v="a")
-    workspace.write("test_a.py", "def test_x(golden): pass")
+    workspace.write("test_a.py", "def test_x(): pass")
     assert "v: not-run" in workspace.pytest("--doctest-modules", "--doctest-glob=*.txt").out
 
 
@@ -102,3 +114,22 @@ def test_real_expect_files_are_imported_whole(workspace, shared):
     )
     assert ran.code == 0, ran.out
     assert len(workspace.goldens()) == len(list(folder.glob("*.expect"))) > 50
+
+
+def test_a_fixture_that_is_asked_for_inside_the_test_is_judged(workspace):
+    workspace.write("test_a.py", "def test_x(request): request.getfixturevalue('golden').text('a')")
+    assert "text: new" in workspace.pytest().out
+
+
+def test_unittest_judges_beside_any_other_base_class(workspace):
+    workspace.write(
+        "test_a.py",
+        """
+        import unittest, isoarch.unittest
+
+        class TestIt(unittest.IsolatedAsyncioTestCase, isoarch.unittest.TestCase):
+            async def test_x(self): self.golden.text("a")
+        """,
+    )
+    ran = workspace.run("sh", "-c", '"$0" -m unittest 2>&1', sys.executable)
+    assert (ran.code, "text: new" in ran.out) == (1, True)

@@ -67,7 +67,7 @@ def test_a_bad_profile_is_named_with_its_line(workspace, text, message):
 
 def test_settings_are_found_from_a_folder_below_and_checked(tmp_path):
     (tmp_path / "tests").mkdir()
-    (tmp_path / "tests/pytest.ini").touch()
+    (tmp_path / "tests/pyproject.toml").write_text('[project]\nname = "inner"')
     settings = tmp_path / "pyproject.toml"
     settings.write_bytes(codecs.BOM_UTF8 + b'[tool.isoarch]\r\ngolden = "g"\r\n')
     assert find_project(tmp_path / "tests") == Project(tmp_path, golden="g")

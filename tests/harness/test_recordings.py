@@ -7,6 +7,7 @@ import pytest
 
 from isoarch.errors import InputError
 from isoarch.matrix.recordings import load_all, save_all
+from isoarch.record.recording import Recording, Status
 
 from .support import TEST, array, recording, run, text
 
@@ -113,7 +114,7 @@ def test_review_accepts_what_is_chosen_without_running_a_test(workspace):
     )
     assert workspace.matrix().code == 1
     test.unlink()
-    ran = workspace.isoarch("review", input="a\nwhat\ns\ns\na\na\nits name\n")
+    ran = workspace.isoarch("review", input="a\nwhat\ns\na\na\nits name\n")
     assert (ran.code, ran.out.splitlines()[-1]) == (1, "Accepted 3, left 4.")
     assert "- one (no newline at the end)" in ran.out
     assert "unstable" in ran.out
@@ -126,3 +127,10 @@ def test_review_accepts_what_is_chosen_without_running_a_test(workspace):
     assert b"# reason: its name\n" in goldens["two/test_a/test_differs.text.golden"]
     assert workspace.isoarch("review", input="q\n").code == 1
     assert workspace.goldens() == goldens
+
+
+def test_a_part_that_could_not_run_is_not_hidden_by_one_that_did(tmp_path):
+    save_all([Recording("one", "ssh", Status.UNAVAILABLE, "no host")], tmp_path / "lost")
+    for whole, status in ((False, "unavailable"), (True, "ran")):
+        save_all([recording("one", run(TEST, text("a")), whole=whole)], tmp_path / "ran")
+        assert load_all([tmp_path])[0].status == status

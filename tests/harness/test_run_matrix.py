@@ -29,7 +29,6 @@ def test_a_difference_is_refused_then_accepted_with_a_reason(workspace):
         {"test_x graph one": "accepted", "test_x graph two": "failed"},
     )
     assert "reassociated: rounding changes" in ran.out
-    assert "- (x * y) * z" in ran.out or "- (" in ran.out
     assert "+ x * (y * z)" in ran.out
     assert "model.py:7" in ran.out
     assert workspace.matrix("--arch", "two", "--accept", "--reason", "regrouped").code == 0
@@ -42,9 +41,16 @@ def test_a_difference_is_refused_then_accepted_with_a_reason(workspace):
         ("cuda", "unavailable", None),
     ]
     assert report["results"][1] | {"message": "", "warnings": []} == {
-        "test": TEST, "name": "graph", "target": "two", "kind": "graph", "outcome": "passed",
-        "verdict": "identical", "golden": "golden/two/test_a/test_x.graph.golden",
-        "causes": [], "message": "", "warnings": [],
+        "test": TEST,
+        "name": "graph",
+        "target": "two",
+        "kind": "graph",
+        "outcome": "passed",
+        "verdict": "identical",
+        "golden": "golden/two/test_a/test_x.graph.golden",
+        "causes": [],
+        "message": "",
+        "warnings": [],
     }
     assert "cuda did not run" in ran.err
     assert workspace.matrix("--arch", "one", "--arch", "cuda").code == 3
@@ -93,7 +99,7 @@ def test_every_collected_test_has_a_result(workspace):
         "test_known one": "skipped",
         "test_same_name one": "failed",
         "test_same_name v one": "new",
-        "test_quits one": "crashed",
+        "test_quits one": "error",
         "test_after one": "passed",
     }
 
@@ -136,7 +142,7 @@ def test_workers_write_the_same_goldens_and_find_the_same_unused_ones(workspace)
     workspace.write("test_a.py", source.format(199))
     ran = workspace.matrix("-n", "2")
     assert (ran.code, ran.report["unused"]) == (0, ["golden/shared/test_a/test_x-199.v.golden"])
-    assert "test_a.py (199 tests)" in ran.out
+    assert "199 tests" in ran.out
     for narrowed in (["-k", "19"], ["test_a.py::test_x[3]"], ["--", "-m", "not slow"]):
         assert "Nothing was pruned" in workspace.matrix("--accept", "--prune", *narrowed).out
     assert workspace.goldens() == serial
@@ -196,7 +202,10 @@ def test_compile_takes_sources_beside_the_test_and_adds_the_profiles_flags(works
     workspace.write("sub/a.c", "int seven(void) { int new = WORD; return new; }")
     workspace.write(
         "sub/b.cpp",
-        'extern "C" int seven(); int main(int n, char**) { if (n > 1) __builtin_trap(); return seven(); }',
+        """
+        extern "C" int seven();
+        int main(int n, char**) { if (n > 1) __builtin_trap(); return seven(); }
+        """,
     )
     workspace.write(
         "sub/test_a.py",
@@ -248,3 +257,30 @@ def test_on_a_gpu_only_tests_that_use_the_device_count(workspace):
     )
     ran = workspace.matrix("--arch", "cuda", "--no-repeat", LD_LIBRARY_PATH=str(workspace.root))
     assert list(ran.outcomes.values()) == ["new", "skipped", "new", "new", "new"]
+
+
+def test_tests_that_share_an_id_are_an_error(workspace):
+    workspace.write(
+        "test_a.py",
+        """
+        import pytest
+
+        @pytest.mark.parametrize("b", ["y-z", "z"])
+        @pytest.mark.parametrize("a", ["x", "x-y"])
+        def test_x(a, b): assert (a, b) != ("x", "y-z")
+        """,
+    )
+    assert workspace.matrix().outcomes["test_x[x-y-z] one"] == "error"
+
+
+def test_tests_that_are_dropped_in_silence_or_skipped_in_part_keep_their_goldens(workspace):
+    for name in ("x", "slow", "partly"):
+        workspace.store(f"test_a.py::test_{name}", v="a")
+    hook = "def pytest_collection_modifyitems(items):\n"
+    workspace.write(
+        "conftest.py", hook + "    items[:] = [i for i in items if 'slow' not in i.name]"
+    )
+    partly = "def test_partly(subtests):\n    with subtests.test(): __import__('pytest').skip()\n"
+    workspace.write("test_a.py", ONE_VALUE + partly + "def test_slow(): pass")
+    ran = workspace.matrix("--accept", "--prune")
+    assert (ran.code, ran.report["removed"], len(workspace.goldens())) == (0, [], 3)

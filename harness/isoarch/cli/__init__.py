@@ -19,6 +19,7 @@ COMMANDS = (
     "run-matrix",
     "judge",
     "review",
+    "shake",
     "diff",
     "canon",
     "targets",

@@ -22,6 +22,7 @@ def command(
     ignore_hidden: options.IgnoreHidden = False,
 ) -> None:
     """Print a graph's canonical text: the same bytes for graphs that are reordered or milder."""
+    options.never_collect()
     document = read(options.read_input(file, MAX_BYTES), file, format)
     if hash:
         print(graph_hash(document, ignore_hidden=ignore_hidden))

@@ -38,6 +38,7 @@ def command(
     json: options.Json = None,
 ) -> None:
     """Compare two dumps, two goldens or two .npy files."""
+    options.never_collect()
     first, second = _load(a, format), _load(b, format)
     if first.kind != second.kind:
         raise IsoarchError(f"can't compare the {first.kind} in {a} with the {second.kind} in {b}")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from pathlib import Path
 from typing import Annotated
 
@@ -13,13 +12,10 @@ from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import checked_reason, select_profiles
 from isoarch.judge import verdicts
 from isoarch.judge.values import Judge
-from isoarch.matrix.recordings import keep_differences, load_all
+from isoarch.matrix.recordings import keep_differences, load_all, standing_for
 from isoarch.project import find_project
-from isoarch.record.recording import Recording, Status
 from isoarch.store.goldens import Store
 from isoarch.store.writing import sweep
-from isoarch.targets.arches import machine_named
-from isoarch.targets.profile import Profile
 
 
 def command(
@@ -35,26 +31,16 @@ def command(
     annotations: options.Annotations = False,
 ) -> None:
     """Judge recordings made elsewhere. A required target with no recording fails the run."""
+    outputs = Outputs(json, junit, html, markdown, annotations)
     reason = checked_reason(accept, reason, prune)
     project = find_project(Path.cwd())
     found = {recording.target: recording for recording in load_all(folders)}
     profiles, required = select_profiles(project, arch, also=found)
-    recordings = [_checked(profile, found.get(profile.name)) for profile in profiles]
+    recordings = [standing_for(profile, found.get(profile.name)) for profile in profiles]
     sweep(project)
     if accept:
         report = verdicts.accept(project, recordings, required, reason, prune)
     else:
         report = verdicts.judge_recordings(Judge(Store(project)), recordings, required)
     keep_differences(project, report)
-    Outputs(json, junit, html, markdown, annotations).finish(project, report)
-
-
-def _checked(profile: Profile, recording: Recording | None) -> Recording:
-    if recording is None:
-        return Recording(profile.name, profile.runner, Status.UNAVAILABLE, "there is no recording")
-    # A profile with no architecture of its own, such as cuda, takes that of whatever host runs it.
-    wrong = not profile.any_arch and machine_named(recording.machine or "") != profile.arch
-    if recording.status is Status.RAN and wrong:
-        reason = f"its recording is of the machine type {recording.machine}, not {profile.arch}"
-        return dataclasses.replace(recording, status=Status.FAILED, reason=reason, runs=())
-    return recording
+    outputs.finish(project, report)

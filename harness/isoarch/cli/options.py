@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import json
 from pathlib import Path
 from typing import Annotated, Any
@@ -89,6 +91,12 @@ Markdown = Annotated[str | None, typer.Option(metavar="FILE", help="Write a Mark
 Annotations = Annotated[
     bool, typer.Option("--annotations", help="Print annotations for GitHub Actions.")
 ]
+
+
+def never_collect() -> None:
+    """For a command that only builds graphs: collecting, even at exit, would find nothing."""
+    gc.disable()
+    atexit.register(gc.freeze)
 
 
 def write_output(file: str, text: str) -> None:

@@ -10,6 +10,7 @@ from typing import NoReturn
 import typer
 
 from isoarch.cli.options import write_json, write_output
+from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report
 from isoarch.project import Project
 from isoarch.report.json_report import report_json
@@ -26,6 +27,10 @@ class Outputs:
     html: str | None = None
     markdown: str | None = None
     annotations: bool = False
+
+    def __post_init__(self) -> None:
+        if [self.json, self.junit, self.html, self.markdown].count("-") > 1:
+            raise IsoarchError('only one report can go to "-"')
 
     def finish(self, project: Project, report: Report) -> NoReturn:
         """Write the report, and exit with its code."""

@@ -13,7 +13,7 @@ from isoarch.errors import IsoarchError
 from isoarch.judge.accept import Plan, plan_accept
 from isoarch.judge.results import Exit, Result
 from isoarch.judge.values import Judge
-from isoarch.matrix.recordings import last_run_folder, load_all
+from isoarch.matrix.recordings import last_run_folder, load_all, standing_for
 from isoarch.project import Project, find_project
 from isoarch.record.recording import Outcome, Recording
 from isoarch.report import words
@@ -21,6 +21,7 @@ from isoarch.report.terminal import make_console, print_indented
 from isoarch.store import writing
 from isoarch.store.goldens import Store
 from isoarch.store.names import Key
+from isoarch.targets.profile import load_profile
 
 _ANSWERS = {"a": "accept", "accept": "accept", "y": "accept", "q": "quit", "quit": "quit"}
 _ANSWERS |= dict.fromkeys(["s", "skip", "n", ""], "skip")
@@ -36,7 +37,8 @@ def command(
     project = find_project(Path.cwd())
     if not folders and not last_run_folder(project).is_dir():
         raise IsoarchError("there is no run to review; run `isoarch run-matrix` first")
-    recordings = load_all(folders or [last_run_folder(project)])
+    found = load_all(folders or [last_run_folder(project)])
+    recordings = [standing_for(load_profile(project, each.target), each) for each in found]
     # The reference goes first: once it is accepted, the targets that agree with it need no answer.
     recordings.sort(key=lambda recording: recording.target != project.reference)
     review = _Review(project, recordings, make_console())
@@ -56,6 +58,7 @@ class _Review:
         self._runs = {(r.target, run.test): run for r in recordings for run in r.runs}
         self._judge = Judge(Store(project))
         self._needs_run: set[str] = set()
+        self._declined: set[tuple[Key, str, str | None]] = set()
         self._quit = False
         self.accepted = self.left = 0
 
@@ -68,9 +71,12 @@ class _Review:
         result = self._judge.value(recording.target, run, value)
         if result.outcome.ok:
             return
-        if not self._quit and self._settle(result, key):
+        # The same bytes from another target need no second answer.
+        seen = (key, value.sha256, result.golden)
+        if not self._quit and seen not in self._declined and self._settle(result, key):
             self.accepted += 1
         else:
+            self._declined.add(seen)
             self.left += 1
 
     def conclude(self) -> None:

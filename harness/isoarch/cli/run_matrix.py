@@ -12,6 +12,7 @@ from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import checked_reason, select_profiles, select_tests
 from isoarch.judge import verdicts
+from isoarch.judge.stability import with_shaken
 from isoarch.matrix.recordings import keep_differences, save_all
 from isoarch.matrix.sessions import DEFAULT_TIMEOUT, Request
 from isoarch.matrix.workflow import Matrix
@@ -58,6 +59,7 @@ def command(
 
     Arguments after -- go to pytest.
     """
+    outputs = Outputs(json, junit, html, markdown, annotations)
     reason = checked_reason(accept, reason, prune)
     project, selected = select_tests(tests or ())
     profiles, required = select_profiles(project, arch)
@@ -66,24 +68,24 @@ def command(
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         recordings = matrix.record()
-        shaken = []
         if any("shake" in run.marks for recording in recordings for run in recording.runs):
             from isoarch.causes.shake import shake_marked
 
             shaken = shake_marked(matrix, recordings)
+            recordings = [with_shaken(recording, shaken) for recording in recordings]
         if accept or not no_repeat:
             budget = math.inf if accept or record else REVIEW_SECONDS
             recordings = matrix.repeat(recordings, everywhere=bool(record), budget=budget)
         if record:
             save_all(recordings, record)
         if accept:
-            report = verdicts.accept(project, recordings, required, reason, prune, shaken)
+            report = verdicts.accept(project, recordings, required, reason, prune)
         else:
-            report = verdicts.judge_recordings(matrix.judge, recordings, required, shaken)
+            report = verdicts.judge_recordings(matrix.judge, recordings, required)
         keep_differences(project, report)
         if explain:
             from isoarch.causes import explain as causes
 
             matrix.see_new_goldens()
             report = causes.explain(matrix, report)
-    Outputs(json, junit, html, markdown, annotations).finish(project, report)
+    outputs.finish(project, report)

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from isoarch.judge.results import Result
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import SAME_EVERYWHERE, Judge, result_of
-from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.record.recording import Outcome, Recording, Run, Status, enclosing
 from isoarch.record.values import Value
 from isoarch.store.goldens import SHARED
 from isoarch.store.names import Key
@@ -52,11 +52,10 @@ def plan_accept(
     *,
     hopeful: bool = False,
     only: Collection[tuple[str, Key]] | None = None,
-    unstable: Sequence[Result] = (),
 ) -> Plan:
     """`hopeful` plans as if every value not yet repeated were stable, to learn what to repeat.
 
-    `only` limits what is accepted to those targets' values. `unstable` holds what shaking found.
+    `only` limits what is accepted to those targets' values.
     """
     planner = _Planner(judge, recordings, reason, hopeful, only)
     reference = judge.store.project.reference
@@ -65,7 +64,7 @@ def plan_accept(
     for recording in sorted(recordings, key=lambda recording: recording.target != reference):
         if recording.status is not Status.RAN:
             continue
-        stability = Stability(recording, judge, unstable)
+        stability = Stability(recording, judge)
         for run in recording.runs:
             for value in run.values:
                 if keys is None or Key(run.test, value.name) in keys:
@@ -104,7 +103,7 @@ class _Planner:
         path = self._store.path(SHARED, key)
         shared: str | Value | None = path if self._store.exists(path) else None
         # Others are measured against the reference, so they wait while it has no answer.
-        waiting = key.test in self._reference_faults
+        waiting = not self._reference_faults.isdisjoint([key.test, *enclosing(key.test)])
         for candidate in candidates:
             is_reference = candidate.target == self._reference
             if self._covers(shared, candidate):

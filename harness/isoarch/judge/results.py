@@ -5,8 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from enum import IntEnum
 
-from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.record.recording import Cause, Outcome, Recording, Status
 from isoarch.verdict import Verdict
+
+__all__ = ["Cause", "Exit", "Report", "Result"]
 
 
 class Exit(IntEnum):
@@ -14,16 +16,6 @@ class Exit(IntEnum):
     FAILED = 1
     USAGE = 2
     INCOMPLETE = 3
-
-
-@dataclass(frozen=True)
-class Cause:
-    factor: str
-    confidence: str
-    """`confirmed` or `suspected`."""
-    evidence: str
-    replay: str = ""
-    remedy: str = ""
 
 
 @dataclass(frozen=True)

@@ -7,17 +7,27 @@ from collections.abc import Sequence
 
 from isoarch.judge.results import Result
 from isoarch.judge.values import Judge, result_of
-from isoarch.record.recording import Outcome, Recording, Run
+from isoarch.record.recording import Outcome, Recording, Run, Shaken
 from isoarch.record.values import Value
 
 RUNS = 8
 """Two runs of an unstable value agree by luck half the time."""
 
 
+def with_shaken(recording: Recording, found: Sequence[Result]) -> Recording:
+    own = (r for r in found if r.target == recording.target)
+    shaken = tuple(Shaken(r.test, r.name, r.summary, r.detail, r.causes) for r in own)
+    return dataclasses.replace(recording, shaken=shaken)
+
+
+def shaken_result(target: str, shaken: Shaken) -> Result:
+    told = Result(shaken.test, target, Outcome.UNSTABLE, shaken.name, causes=shaken.causes)
+    return dataclasses.replace(told, summary=shaken.summary, detail=shaken.detail)
+
+
 class Stability:
-    def __init__(self, recording: Recording, judge: Judge, shaken: Sequence[Result] = ()) -> None:
-        """`shaken` holds values that are known to be unstable by other means."""
-        self._shaken = {(r.test, r.name): r for r in shaken if r.target == recording.target}
+    def __init__(self, recording: Recording, judge: Judge) -> None:
+        self._shaken = {(found.test, found.name): found for found in recording.shaken}
         self._target, self._judge = recording.target, judge
         self._repeats: dict[str, list[tuple[str, Run]]] = {}
         for repeat in recording.repeats:
@@ -30,7 +40,9 @@ class Stability:
     def fault(self, run: Run, value: Value) -> Result | None:
         """The result to give in place of the value's own, if a repeat disagrees with it."""
         if shaken := self._shaken.get((run.test, value.name)) or self._shaken.get((run.test, None)):
-            return dataclasses.replace(shaken, name=value.name, kind=value.kind)
+            return dataclasses.replace(
+                shaken_result(self._target, shaken), name=value.name, kind=value.kind
+            )
         for conditions, again in self._repeats.get(run.test, ()):
             if found := self._disagreement(run, value, again):
                 return dataclasses.replace(

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import os
+import re
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 
 from isoarch.judge.values import SAME_EVERYWHERE
-from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.record.recording import SKIPPED_IN_PART, Outcome, Recording, Run, Status
 from isoarch.store import names
 from isoarch.store.goldens import SHARED, Store
 
@@ -35,6 +38,8 @@ def _unused(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterat
     whole = all(recording.coverage.whole for recording in recordings)
     visited = {file for recording in recordings for file in recording.coverage.files}
     unseen = tuple(prefix for recording in recordings for prefix in _unseen(recording))
+    functions = {run.test.partition("[")[0] for found in runs.values() for run in found}
+    absent = set(store.project.targets if owner == SHARED else ()) - {r.target for r in recordings}
     for path in store.all_files(owner):
         if found := runs.get(names.stem_of(path)):
             if _no_longer_recorded(store, owner, path, found):
@@ -42,12 +47,26 @@ def _unused(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterat
         elif whole and (key := store.key(path)) and not f"{key.test}::".startswith(unseen):
             # A file that exists but was not collected may be ignored only here, or only today.
             file = key.test.partition("::")[0]
-            if file in visited or not (store.project.root / file).exists():
+            source = store.project.root / file
+            if not os.path.exists(source) or (
+                file in visited and not _may_exist_on(absent, key.test, source, functions)
+            ):
                 yield path
+
+
+def _may_exist_on(absent: set[str], test: str, source: Path, collected: set[str]) -> bool:
+    """Whether a test that was not collected may be defined only on a target that did not run."""
+    function, _, parameters = test.partition("[")
+    if function in collected:
+        return any(target in parameters.lower() for target in absent)
+    defined = rf"^[ \t]*(async )?def {re.escape(function.rpartition('::')[2])}\b"
+    return bool(absent and re.search(defined, source.read_text(errors="replace"), re.MULTILINE))
 
 
 def _no_longer_recorded(store: Store, owner: str, path: str, runs: list[Run]) -> bool:
     if not all(run.outcome.ok for run in runs) or all(r.outcome is Outcome.SKIPPED for r in runs):
+        return False
+    if any(SKIPPED_IN_PART in run.marks for run in runs):
         return False
     return all(
         store.path(owner, names.Key(run.test, value.name)) != path

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from isoarch.comparison.finding import Finding
 from isoarch.errors import InputError
 from isoarch.judge.results import Result
-from isoarch.record.recording import Outcome, Run
+from isoarch.record.recording import SKIPPED_IN_PART, Outcome, Run
 from isoarch.record.values import Value
 from isoarch.store.envelope import Damaged
 from isoarch.store.goldens import SHARED, Golden, Store
@@ -91,9 +91,21 @@ class Judge:
         summary = "there is no golden yet"
         return Result(run.test, target, Outcome.NEW, value.name, value.kind, summary=summary)
 
+    def matches_shared(self, target: str, run: Run) -> bool:
+        """The usual case, without the making of results. False says nothing: ask `test`."""
+        store = self.store
+        shared = store.files(store.stem(SHARED, run.test))
+        if len(shared) != len(run.values) or store.files(store.stem(target, run.test)):
+            return False
+        for value in run.values:
+            path = store.path(SHARED, Key(run.test, value.name))
+            if path not in shared or not self.against(path, value).passed:
+                return False
+        return True
+
     def test(self, target: str, run: Run) -> list[Result]:
         results = [self.value(target, run, value) for value in run.values]
-        if run.outcome is Outcome.PASSED:
+        if run.outcome is Outcome.PASSED and SKIPPED_IN_PART not in run.marks:
             results += self._unrecorded(target, run)
         if run.outcome is not Outcome.PASSED or not results:
             detail = tuple(run.detail.splitlines())

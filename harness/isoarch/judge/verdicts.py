@@ -7,11 +7,11 @@ from collections.abc import Collection, Iterator, Sequence
 
 from isoarch.judge.accept import plan_accept
 from isoarch.judge.results import Report, Result
-from isoarch.judge.stability import Stability
+from isoarch.judge.stability import Stability, shaken_result
 from isoarch.judge.unused import find_unused, why_not_prune
 from isoarch.judge.values import Judge
 from isoarch.project import Project
-from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.record.recording import Outcome, Recording, Run, Status, enclosing
 from isoarch.store import writing
 from isoarch.store.goldens import Store
 from isoarch.store.names import Key
@@ -21,14 +21,13 @@ def judge_recordings(
     judge: Judge,
     recordings: Sequence[Recording],
     required: Collection[str],
-    shaken: Sequence[Result] = (),
 ) -> Report:
     tests = dict.fromkeys(run.test for recording in recordings for run in recording.runs)
     results = [
         result
         for recording in recordings
         if recording.status is Status.RAN or recording.runs
-        for result in _judge_target(judge, recording, tests, shaken)
+        for result in _judge_target(judge, recording, tests)
     ]
     order = {test: index for index, test in enumerate(tests)}
     results.sort(key=lambda result: order[result.test])
@@ -42,13 +41,12 @@ def accept(
     required: Collection[str],
     reason: str | None,
     prune: bool = False,
-    shaken: Sequence[Result] = (),
 ) -> Report:
     # Judged under the lock, so that the plan is about the goldens that it will replace.
     with writing.locked(project):
         judge = Judge(Store(project))
-        report = judge_recordings(judge, recordings, required, shaken)
-        plan = plan_accept(judge, recordings, reason, unstable=shaken)
+        report = judge_recordings(judge, recordings, required)
+        plan = plan_accept(judge, recordings, reason)
         obstacle = why_not_prune(recordings) or ("a target did not run" * bool(report.shortfalls()))
         pruned = report.unused if prune and not obstacle else ()
         removed = dict.fromkeys([*plan.removals, *pruned])
@@ -74,14 +72,12 @@ def accept(
     )
 
 
-def _judge_target(
-    judge: Judge, recording: Recording, tests: Collection[str], shaken: Sequence[Result]
-) -> Iterator[Result]:
+def _judge_target(judge: Judge, recording: Recording, tests: Collection[str]) -> Iterator[Result]:
     runs = {run.test: run for run in recording.runs}
-    stability = Stability(recording, judge, shaken)
+    stability = Stability(recording, judge)
     # A test with no value can still pass on one run and fail on the next.
-    yield from (r for r in shaken if r.target == recording.target and r.name is None)
-    containers = {parent for test in runs for parent in _parents(test)}
+    yield from (shaken_result(recording.target, s) for s in recording.shaken if s.name is None)
+    containers = {parent for test in runs for parent in enclosing(test)}
     for test in tests:
         run = runs.get(test) or (None if test in containers else _absent(test, runs))
         if run is None:
@@ -93,18 +89,9 @@ def _judge_target(
             yield dataclasses.replace(unstable, golden=result.golden) if unstable else result
 
 
-def _parents(test: str) -> Iterator[str]:
-    """The ids of the classes, the file and the folders around a test, innermost first."""
-    test = test.partition("[")[0]
-    for separator in ("::", "/"):
-        while separator in test:
-            test = test.rpartition(separator)[0]
-            yield test
-
-
 def _absent(test: str, runs: dict[str, Run]) -> Run:
     """A test that another target has, and this one did not collect."""
-    for parent in _parents(test):
+    for parent in enclosing(test):
         if parent in runs and runs[parent].outcome is Outcome.SKIPPED:
             return Run(test, Outcome.SKIPPED, runs[parent].message)
         if parent in runs:

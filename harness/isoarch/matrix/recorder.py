@@ -98,11 +98,11 @@ class Recorder:
     def _explained(self, run: Run) -> Run:
         if run.outcome not in (Outcome.ERROR, Outcome.FAILED, Outcome.SKIPPED):
             return run
-        return dataclasses.replace(run, message=self._with_hint(run.message))
+        return dataclasses.replace(run, message=self._with_hint(run.message, run.detail))
 
-    def _with_hint(self, message: str) -> str:
+    def _with_hint(self, message: str, detail: str = "") -> str:
         """Name a dependency that the target lacks because the host's copy is compiled."""
-        found = re.search(r"No module named '(\w+)", message)
+        found = re.search(r"No module named '(\w+)", message + detail)
         if not found or (self.choice.runner == "native" and not self.profile.packages):
             return message
         name = dependencies.compiled_distribution(found[1])

@@ -18,7 +18,9 @@ from isoarch.project import Project
 from isoarch.record import archive
 from isoarch.record.recording import Coverage, Recording, Repeat, Run, Status
 from isoarch.record.values import Leaf, Value
+from isoarch.targets.arches import machine_named
 from isoarch.targets.cache import cache_root
+from isoarch.targets.profile import Profile
 from isoarch.verdict import LEVELS
 
 MAX_DEPTH = 3
@@ -47,6 +49,18 @@ def load_all(folders: Sequence[Path]) -> list[Recording]:
         earlier = by_target.get(recording.target)
         by_target[recording.target] = _joined(earlier, recording, path) if earlier else recording
     return list(by_target.values())
+
+
+def standing_for(profile: Profile, recording: Recording | None) -> Recording:
+    """What may be judged as this profile's run."""
+    if recording is None:
+        return Recording(profile.name, profile.runner, Status.UNAVAILABLE, "there is no recording")
+    # A profile with no architecture of its own, such as cuda, takes that of whatever host runs it.
+    wrong = not profile.any_arch and machine_named(recording.machine or "") != profile.arch
+    if recording.status is Status.RAN and wrong:
+        reason = f"its recording is of the machine type {recording.machine}, not {profile.arch}"
+        return dataclasses.replace(recording, status=Status.FAILED, reason=reason, runs=())
+    return recording
 
 
 def last_run_folder(project: Project) -> Path:
@@ -117,12 +131,19 @@ def _is_sound_leaf(leaf: Leaf) -> bool:
 
 def _joined(a: Recording, b: Recording, path: Path) -> Recording:
     """Two jobs may each run a part of one target's tests."""
-    if Status.UNAVAILABLE in (a.status, b.status):
-        return b if a.status is Status.UNAVAILABLE else a
+    for whole, absent in ((a, b), (b, a)):
+        if absent.status is Status.UNAVAILABLE and whole.coverage.whole:
+            return whole
     if twice := {run.test for run in a.runs} & {run.test for run in b.runs}:
         cause = f"a second recording of {min(twice)} on {a.target}. Judge one of them at a time."
         raise InputError(cause, str(path))
-    worse = b if b.status is Status.FAILED or b.machine != a.machine else a
+    worse = a if b.status is Status.RAN else b
+    if worse.status is Status.RAN and a.machine != b.machine:
+        raise InputError(f"{a.target} was recorded on both {a.machine} and {b.machine}", str(path))
     return dataclasses.replace(
-        worse, runs=a.runs + b.runs, repeats=a.repeats + b.repeats, coverage=Coverage()
+        worse,
+        runs=a.runs + b.runs,
+        repeats=a.repeats + b.repeats,
+        coverage=Coverage(),
+        shaken=a.shaken + b.shaken,
     )

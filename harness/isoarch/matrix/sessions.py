@@ -18,7 +18,7 @@ from isoarch.targets.arches import machine_named
 from isoarch.targets.target import Conditions, Progress, Target, Unavailable
 
 DEFAULT_TIMEOUT = 300.0
-_INTERNAL_ERROR, _USAGE_ERROR = 3, 4
+_INTERNAL_ERROR, _USAGE_ERROR, _NO_TESTS = 3, 4, 5
 
 
 @dataclass(frozen=True)
@@ -30,6 +30,8 @@ class Request:
     workers: int = 0
     timeout: float = DEFAULT_TIMEOUT
     pytest_args: tuple[str, ...] = ()
+    folder: str = ""
+    """Set when `pytest_args` is a whole command line, tests included, that was given there."""
 
     @property
     def unfiltered(self) -> bool:
@@ -82,6 +84,7 @@ def run_tests(
         request.timeout,
         None if only is None else tuple(only),
         workers=request.workers,
+        folder=request.folder,
         conditions=dict(conditions.inside),
     )
 
@@ -110,13 +113,18 @@ def _arguments(target: Target, request: Request, only: Sequence[str] | None) -> 
     if only is not None:
         tests = tuple(dict.fromkeys(test.partition("::")[0] for test in only))
     return (
-        *("-p", "isoarch", "-p", "xdist", "--rootdir=.", "--continue-on-collection-errors"),
-        *("--quiet", "--tb=short", "--color=no"),
+        *("-p", "isoarch", "-p", "xdist", "--continue-on-collection-errors"),
+        *("--quiet", "--no-summary", "--tb=short", "--color=no"),
         *([f"-k={request.keyword}"] if request.keyword else []),
         *request.pytest_args,
+        f"--rootdir={target.project.root if request.folder else '.'}",
         # We restart a session ourselves: xdist would respawn for ever a worker that can't boot.
         "--max-worker-restart=0",
-        *(f"./{test}" if test.startswith(("-", "@")) else test for test in tests),
+        *(
+            f"./{test}" if test.startswith(("-", "@")) else test
+            for test in tests
+            if not request.folder
+        ),
     )
 
 
@@ -146,6 +154,12 @@ def _enter(ledger: Ledger, ended: Ended, target: Target, timeout: float) -> bool
     advanced = bool(deaths or lost or said.runs.keys() & said.collected.keys())
     if broke and not advanced and not ledger.failure:
         ledger.failure = _failure(ended)
+    failed = not all(run.outcome.ok for run in said.runs.values())
+    explained = deaths or lost or (failed and said.exit_code is not None and not ended.status)
+    clean = said.exit_code in (0, _NO_TESTS) and not ended.status and not said.workers_down
+    if ledger.complete() and not (clean or explained or ledger.failure):
+        how = ended.why() if ended.status else f"pytest ended with status {said.exit_code}"
+        ledger.failure = f"its session failed outside any test: {how}\n{ended.last_words()}"
     return advanced and (broke or bool(deaths)) and not said.fault
 
 

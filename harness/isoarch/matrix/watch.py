@@ -20,9 +20,7 @@ QUIET_SECONDS = 300.0
 """The least time that a session gets to start and collect, whatever the timeout for a test."""
 GRACE_SECONDS = 5.0
 """How long past a test's timeout we wait for the session's own watchdog."""
-_TRACE = re.compile(
-    r"^(?:Fatal Python error|Timeout \().*\n(?:(?:Thread|Current|Stack|  ).*\n|\n)*", re.M
-)
+_TRACE = re.compile(r"(?:Fatal Python error|Timeout \().*\n(?:(?:Thread|Current|Stack|  ).*\n|\n)*")
 
 
 @dataclass(frozen=True)
@@ -56,6 +54,8 @@ class Ended:
         trace = next((t for t in reversed(traces) if t.startswith("Fatal")), "")
         cause = trace.partition("\n")[0].removeprefix("Fatal Python error: ")
         message = cause or ("its worker died" if death.worker else self.why())
+        if self.status == 0 and self.transcript.exit_code is not None and not death.worker:
+            return Run(death.test, Outcome.ERROR, "it ended the pytest session")
         return Run(death.test, Outcome.CRASHED, message, _own_frames(trace, function))
 
 

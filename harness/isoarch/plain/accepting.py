@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import os
 import tempfile
 from pathlib import Path
 
@@ -39,7 +40,7 @@ class _Accepting:
         self._events.write(wire.GREETING)
         first = config.invocation_params.dir / (config.args or ["."])[0].partition("::")[0]
         self._project = project_of(
-            (first / "_" if first.is_dir() else first).resolve(), config.rootpath
+            Path(os.path.abspath(first / "_" if first.is_dir() else first)), config.rootpath
         )
         self.reporter = Reporter(wire.Order(host_facts(self._project), timeout=0), self._events)
         self._lines: list[str] = []
@@ -62,7 +63,10 @@ class _Accepting:
 
     def _accept(self) -> bool:
         profile, reason = host_profile(self._project), self._config.option.golden_reason
-        matrix = Matrix(self._project, [profile], Request(pytest_args=self._other_arguments()))
+        # The repeats get the same command line. A session of ours ignores --golden-accept.
+        given = self._config.invocation_params
+        request = Request(pytest_args=tuple(map(str, given.args)), folder=str(given.dir))
+        matrix = Matrix(self._project, [profile], request)
         recordings = matrix.repeat([self._recording(profile.name)])
         report = accept(self._project, recordings, (), (reason or "").strip() or None)
         refused = [result for result in report.results if result.name and not result.outcome.ok]
@@ -85,8 +89,3 @@ class _Accepting:
 
     def _file(self, nodeid: str) -> Path:
         return self._config.rootpath / nodeid.partition("::")[0]
-
-    def _other_arguments(self) -> tuple[str, ...]:
-        """The command line without its tests, for the repeats. They ignore --golden-accept."""
-        tests = set(self._config.args)
-        return tuple(a for a in self._config.invocation_params.args if a not in tests)

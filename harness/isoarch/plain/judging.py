@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Generator
 from pathlib import Path
-from typing import Any
 
 import pytest
 
@@ -12,38 +10,33 @@ from isoarch.errors import IsoarchError
 from isoarch.judge.values import SAME_EVERYWHERE, Judge
 from isoarch.plain.host import project_of, test_id
 from isoarch.record.recording import Outcome, Run
+from isoarch.record.values import Value
 from isoarch.report.words import describe
-from isoarch.session.golden import close
-from isoarch.session.worker import GOLDEN
+from isoarch.session.worker import Keeper
 from isoarch.store.goldens import Store
 from isoarch.targets.arches import host_machine
 
 _ACCEPT = "To make the new values the goldens, run pytest --golden-accept."
 
 
-class JudgeInProcess:
+class JudgeInProcess(Keeper):
     def __init__(self, config: pytest.Config) -> None:
         self._rootdir = config.rootpath
         self._target = host_machine()
         self._judges: dict[Path, Judge] = {}
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, Any, Any]:
-        result = yield
-        if GOLDEN in item.stash:
-            try:
-                message = self._failures(item)
-            except IsoarchError as error:
-                message = str(error)
-            if message:
-                pytest.fail(message, pytrace=False)
-        return result
+    def passed(self, item: pytest.Item) -> None:
+        try:
+            message = self._failures(item, self._take()[0])
+        except IsoarchError as error:
+            message = str(error)
+        if message:
+            pytest.fail(message, pytrace=False)
 
-    def _failures(self, item: pytest.Item) -> str:
+    def _failures(self, item: pytest.Item, values: tuple[Value, ...]) -> str:
         judge = self._judges.get(item.path)
         if judge is None:
             judge = self._judges[item.path] = Judge(Store(project_of(item.path, self._rootdir)))
-        values, _ = close(item.stash[GOLDEN])
         marks = (SAME_EVERYWHERE,) if item.get_closest_marker(SAME_EVERYWHERE) else ()
         test = test_id(judge.store.project, item.path, item.nodeid)
         return failures(judge, self._target, Run(test, Outcome.PASSED, values=values, marks=marks))
@@ -51,6 +44,8 @@ class JudgeInProcess:
 
 def failures(judge: Judge, target: str, run: Run) -> str:
     """Empty when every value passes."""
+    if judge.matches_shared(target, run):
+        return ""
     failed = [result for result in judge.test(target, run) if not result.outcome.ok]
     lines = [line for result in failed for line in describe(result)]
     if any(result.outcome in (Outcome.NEW, Outcome.FAILED) for result in failed):

@@ -38,16 +38,31 @@ def capture_array(value: Any, path: str = "", depth: int = 0) -> list[Part]:
         return [_from_numbers([value], (), path) or _from_objects([value], (), path)]
     if isinstance(value, Mapping):
         # A dict's order is no part of its value, and may follow the hash seed.
-        entries = sorted(((repr(key), item) for key, item in value.items()), key=lambda e: e[0])
+        entries = sorted(
+            ((repr(_plain(key)), item) for key, item in value.items()), key=lambda e: e[0]
+        )
         parts = [
             p for key, item in entries for p in capture_array(item, f"{path}[{key}]", depth + 1)
         ]
-        return parts or [_from_objects(["{}"], (), path)]
+        return parts or [Part(Leaf(path, "dict", (0,), 1), b"")]
+    if isinstance(value, tuple) and (names := getattr(value, "_fields", None)):
+        fields = zip(names, value, strict=True)
+        return [
+            p for name, item in fields for p in capture_array(item, f"{path}.{name}", depth + 1)
+        ]
     if isinstance(value, list | tuple | range):
         return _from_sequence(value, path, depth)
     if depth and (value is None or isinstance(value, str)):
         return [_from_objects([value], (), path)]
     return _from_protocols(value, path, depth)
+
+
+def _plain(key: Any) -> Any:
+    """numpy 2 prints its scalars otherwise than numpy 1 does."""
+    numpy = sys.modules.get("numpy")
+    if numpy and isinstance(key, numpy.generic):
+        return key.item()
+    return tuple(map(_plain, key)) if isinstance(key, tuple) else key
 
 
 def _from_protocols(value: Any, path: str, depth: int) -> list[Part]:

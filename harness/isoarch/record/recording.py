@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from isoarch.record.values import Value
+
+SKIPPED_IN_PART = "skipped in part"
+"""Among a run's marks: one of its subtests was skipped."""
 
 
 class Outcome(StrEnum):
@@ -54,6 +58,27 @@ class Repeat:
 
 
 @dataclass(frozen=True)
+class Cause:
+    factor: str
+    confidence: str
+    """`confirmed` or `suspected`."""
+    evidence: str
+    replay: str = ""
+    remedy: str = ""
+
+
+@dataclass(frozen=True)
+class Shaken:
+    """A value, or with no name a whole test, that shaking found to be unstable."""
+
+    test: str
+    name: str | None = None
+    summary: str = ""
+    detail: tuple[str, ...] = ()
+    causes: tuple[Cause, ...] = ()
+
+
+@dataclass(frozen=True)
 class Coverage:
     """What the session looked at. A golden is only ever called unused within it."""
 
@@ -75,3 +100,13 @@ class Recording:
     runs: tuple[Run, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     coverage: Coverage = Coverage()
+    shaken: tuple[Shaken, ...] = ()
+
+
+def enclosing(test: str) -> Iterator[str]:
+    """The ids of the classes, the file and the folders around a test, innermost first."""
+    test = test.partition("[")[0]
+    for separator in ("::", "/"):
+        while separator in test:
+            test = test.rpartition(separator)[0]
+            yield test

@@ -40,6 +40,8 @@ class Order:
     """Tests that an earlier session finished, or died of."""
     workers: int = 0
     """xdist workers, on each machine."""
+    folder: str = ""
+    """Where to start pytest, if not in the project's root."""
     probe: bool = False
     """Check the known answers, and run no test."""
     relay: bool = False

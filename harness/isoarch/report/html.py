@@ -82,7 +82,9 @@ def html_page(report: Report, store: Store) -> str:
 
 def _worth_telling(result: Result) -> bool:
     mild = result.verdict not in (None, Verdict.IDENTICAL) or bool(result.warnings)
-    return not result.outcome.ok or (mild and result.outcome is Outcome.PASSED)
+    return (
+        not result.outcome.ok or bool(result.causes) or (mild and result.outcome is Outcome.PASSED)
+    )
 
 
 def _fill(section: Section, store: Store, value: Value | None) -> None:

@@ -18,6 +18,8 @@ def report_json(report: Report) -> dict[str, Any]:
         "targets": [_target(target) for target in report.targets],
         "results": [_result(result) for result in report.results],
         "unused": list(report.unused),
+        "written": list(report.written),
+        "removed": list(report.removed),
         "needs_run": list(report.needs_run),
         "skew": words.skew(report.targets),
     }

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import os
+import itertools
 from collections.abc import Iterable
+from typing import NamedTuple
 
 from rich.console import Console
 from rich.table import Table
@@ -43,6 +44,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     warned = (f"{r.test}: {w}" for r in report.results if r.outcome.ok for w in r.warnings)
     _print_list(console, "Warnings:", list(dict.fromkeys(warned)))
     _print_list(console, "Unused goldens, which --accept --prune removes:", list(report.unused))
+    _print_list(console, "Removed:", list(report.removed))
     for line in words.changes(report):
         console.print(line)
     if any(r.name and r.outcome in (Outcome.NEW, Outcome.FAILED) for r in report.results):
@@ -69,44 +71,53 @@ def _cell(row: dict[str, list[Result]], target: Recording) -> Text:
     return Text(word, style=_STYLES.get(outcome, "bold red") if outcome else "dim")
 
 
+class _Row(NamedTuple):
+    file: str
+    name: str
+    cells: list[Text]
+    ok: bool
+
+
 def _print_table(report: Report, console: Console) -> None:
-    rows = words.by_test(report)
-    folder = os.path.commonpath([os.path.dirname(t.partition("::")[0]).lstrip("/") for t in rows])
-    lines = [
-        (
-            plain(test.removeprefix(f"{folder}/")),
-            [_cell(row, t) for t in report.targets],
-            words.all_ok(row),
+    rows = []
+    for test, results in words.by_test(report).items():
+        file, _, function = test.partition("::")
+        cells = [_cell(results, target) for target in report.targets]
+        rows.append(
+            _Row(plain(file), plain(function) or "(the file)", cells, words.all_ok(results))
         )
-        for test, row in rows.items()
-    ]
-    if len(lines) > FOLD_ABOVE:
-        lines = _folded(lines)
+    if len(rows) > FOLD_ABOVE:
+        rows = _folded(rows)
+    # What fails is the last to be left out.
+    shown = sorted(rows, key=lambda row: row.ok)[:MAX_ROWS] if len(rows) > MAX_ROWS else rows
     table = Table(box=None, pad_edge=False, header_style="bold")
-    table.add_column(Text(plain(f"{folder}/") if folder else "test"), overflow="fold", min_width=16)
+    table.add_column("test", overflow="fold", min_width=16)
     for target in report.targets:
         table.add_column(target.target, no_wrap=True)
-    for name, cells, _ in lines[:MAX_ROWS]:
-        table.add_row(Text(name), *cells)
+    for file, group in itertools.groupby(shown, key=lambda row: row.file):
+        table.add_row(Text(file, style="bold"))
+        for row in group:
+            table.add_row(Text(f"  {row.name}"), *row.cells)
     # With many targets the table runs past the edge, since a cut-off word could mislead.
-    needed = 16 + sum(2 + max(len(t.target), 12) for t in report.targets)
-    console.print(table, width=max(console.width, needed), soft_wrap=False, crop=False)
-    if len(lines) > MAX_ROWS:
-        console.print(f"and {len(lines) - MAX_ROWS:,} more rows")
+    needed = 40 + sum(2 + max(len(target.target), 11) for target in report.targets)
+    size = console.size
+    console.width = max(size.width, needed)
+    console.print(table, soft_wrap=False)
+    console.size = size
+    if len(rows) > MAX_ROWS:
+        console.print(f"and {len(rows) - MAX_ROWS:,} more rows")
 
 
-def _folded(lines: list[tuple[str, list[Text], bool]]) -> list[tuple[str, list[Text], bool]]:
+def _folded(rows: list[_Row]) -> list[_Row]:
     """Failing rows stay. Passing rows of one file that read alike become one."""
-    groups: dict[tuple[str, ...], list[tuple[str, list[Text], bool]]] = {}
-    for line in lines:
-        name, cells, ok = line
-        key = (name.partition("::")[0], *(cell.plain for cell in cells)) if ok else (name,)
-        groups.setdefault(key, []).append(line)
-    rows = [
-        group[0] if len(group) == 1 else (f"{key[0]} ({len(group):,} tests)", *group[0][1:])
-        for key, group in groups.items()
+    groups: dict[tuple[str, ...], list[_Row]] = {}
+    for row in rows:
+        likeness = [cell.plain for cell in row.cells] if row.ok else ["", row.name]
+        groups.setdefault((row.file, *likeness), []).append(row)
+    return [
+        first._replace(name=f"{len(others) + 1:,} tests") if others else first
+        for first, *others in groups.values()
     ]
-    return sorted(rows, key=lambda row: row[2])
 
 
 def _print_failures(report: Report, console: Console, prefix: str) -> None:
@@ -114,7 +125,9 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
     broken = {t.target for t in report.targets if t.status is Status.FAILED}
     for result in report.results:
         # A failed target has one message of its own, in place of one for each test.
-        if not result.outcome.ok and (result.name or result.target not in broken):
+        if (result.causes or not result.outcome.ok) and (
+            result.name or result.target not in broken
+        ):
             groups.setdefault(_likeness(result), []).append(result)
     for group in list(groups.values())[:MAX_FAILURES]:
         first = group[0]
@@ -123,10 +136,12 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
         others = f" and {len(subjects) - 1:,} more" if len(subjects) > 1 else ""
         console.print()
         console.print(f"{plain(subjects[0])}{others}   {', '.join(targets)}", style="bold")
-        console.print(f"  {words.headline(first)}", style="bold red")
+        console.print(f"  {words.headline(first)}", style=_STYLES.get(first.outcome, "bold red"))
         print_indented(console, words.body(first))
         command = words.reproduce(prefix + first.test, targets)
-        console.print(f"  {command}{' --accept' * (first.outcome is Outcome.NEW)}", style="dim")
+        if first.outcome is Outcome.NEW:
+            command = "To store new values, add --accept to the command that you ran."
+        console.print(f"  {command}", style="dim")
     if len(groups) > MAX_FAILURES:
         console.print(f"\nand {len(groups) - MAX_FAILURES:,} more failures; --html shows them all")
 

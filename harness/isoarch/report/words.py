@@ -14,6 +14,8 @@ from isoarch.verdict import Verdict
 # Control characters, lone surrogates, and what would reorder the text around it.
 _UNSAFE = re.compile("[\0-\b\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _VERSIONED_APART = ("cpu", "emulator", "gpu")
+_NOTES = ("lost ", "not varied ")
+"""Entries of an environment that are events, not versions."""
 _WORST_FIRST = (
     *(Outcome.CRASHED, Outcome.TIMEOUT, Outcome.UNSTABLE, Outcome.ERROR, Outcome.FAILED),
     *(Outcome.NOT_RUN, Outcome.NEW, Outcome.ACCEPTED, Outcome.PASSED, Outcome.SKIPPED),
@@ -90,9 +92,9 @@ def target_state(target: Recording) -> str:
     if target.status is not Status.RAN:
         state = "unavailable, did not run" if target.status is Status.UNAVAILABLE else "failed"
         return f"{state}: {target.reason}"
-    lost = [text for key, text in target.environment.items() if key.startswith("lost ")]
+    notes = [f"{key}: {text}" for key, text in target.environment.items() if key.startswith(_NOTES)]
     how = target.environment.get("emulator") or target.environment.get("gpu") or target.runner
-    return "\n".join([f"ran as {target.machine} ({how})", *(f"lost {text}" for text in lost)])
+    return "\n".join([f"ran as {target.machine} ({how})", *notes])
 
 
 def skew(targets: Sequence[Recording]) -> list[str]:
@@ -100,7 +102,7 @@ def skew(targets: Sequence[Recording]) -> list[str]:
     versions: dict[str, dict[str, list[str]]] = {}
     for target in targets:
         for name, text in target.environment.items():
-            if name not in _VERSIONED_APART and not name.startswith("lost "):
+            if name not in _VERSIONED_APART and not name.startswith(_NOTES):
                 version = _compiler_version(text) if name == "compiler" else text
                 versions.setdefault(name, {}).setdefault(version, []).append(target.target)
     return [

@@ -48,6 +48,10 @@ def _run_pytest(order: wire.Order, stream: IO[bytes]) -> int:
 
     from isoarch.session.reporter import Reporter
 
+    # The project's root serves only where nothing else does, so that what `pytest` finds wins.
+    if not sys.flags.safe_path:
+        sys.path.append(sys.path.pop(0))
+    os.chdir(order.folder or ".")
     arguments = [*order.arguments, *([] if order.relay else [f"--numprocesses={order.workers}"])]
     sys.argv = ["pytest", *arguments]
     return int(pytest.main(arguments, plugins=[Reporter(order, stream)]))

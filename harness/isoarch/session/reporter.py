@@ -8,11 +8,12 @@ from typing import IO, Any
 import pytest
 
 from isoarch.record import wire
-from isoarch.record.recording import Outcome
+from isoarch.record.recording import SKIPPED_IN_PART, Outcome
 from isoarch.record.schema import to_json
 from isoarch.session.worker import LUGGAGE
 
 MAX_DETAIL = 8000
+_AMBIGUOUS = "several tests have this id, so they would share goldens; give their parameters ids"
 _NO_DEVICE = "it never reads target.device, and records no device array"
 
 
@@ -22,6 +23,7 @@ class Reporter:
     def __init__(self, order: wire.Order, stream: IO[bytes]) -> None:
         self.order, self._stream = order, stream
         self._endings: dict[str, dict[str, str]] = {}
+        self._skipped_in_part: set[str] = set()
 
     def _send(self, event: str, **fields: Any) -> None:
         wire.send(self._stream, event, **fields)
@@ -59,6 +61,8 @@ class Reporter:
             return
         # A skipped subtest does not skip its test. Any failure outranks a skip.
         skipped = report.skipped and type(report) is pytest.TestReport
+        if report.skipped and not skipped:
+            self._skipped_in_part.add(test)
         earlier = self._endings.get(test, {}).get("outcome")
         if (report.failed and earlier in (None, Outcome.SKIPPED)) or (skipped and not earlier):
             failure = Outcome.FAILED if report.when == "call" else Outcome.ERROR
@@ -73,6 +77,9 @@ class Reporter:
         ending = self._endings.pop(test, never_called)
         if not notes.pop("used_device") and not ending and self.order.target.device == "cuda":
             ending = {"outcome": Outcome.SKIPPED, "message": _NO_DEVICE}
+        if notes.pop("ambiguous"):
+            ending = {"outcome": Outcome.ERROR, "message": _AMBIGUOUS}
+        notes["marks"] += [SKIPPED_IN_PART] * (test in self._skipped_in_part)
         run = {"test": test, "outcome": Outcome.PASSED, "marks": notes.pop("marks"), **ending}
         run["values"] = notes.pop("values")
         if run["outcome"] is Outcome.SKIPPED:

@@ -10,6 +10,7 @@ import faulthandler
 import json
 import os
 import time
+from collections import Counter
 from collections.abc import Generator
 from typing import Any
 
@@ -22,18 +23,33 @@ from isoarch.record.wire import Order
 from isoarch.session.golden import Golden, close
 from isoarch.session.target import MissingTool
 
-GOLDEN = pytest.StashKey[Golden]()
 MARKS = ("same_everywhere", "shake")
 LUGGAGE = "isoarch_luggage"
 """The report's attribute: a JSON object, then each value's bytes. execnet takes nothing richer."""
 
 
-def golden_for(item: pytest.Item) -> Golden:
-    golden = item.stash[GOLDEN] = Golden()
-    return golden
+class Keeper:
+    """Holds the running test's `golden` fixture, until its values are taken."""
+
+    _golden: Golden | None = None
+
+    def open_golden(self) -> Golden:
+        self._golden = Golden()
+        return self._golden
+
+    def passed(self, item: pytest.Item) -> None:
+        """The test's own code has returned."""
+
+    def ended(self) -> None:
+        """Its teardown is about to begin."""
+        self._take()
+
+    def _take(self) -> tuple[tuple[Value, ...], bool]:
+        golden, self._golden = self._golden, None
+        return close(golden) if golden else ((), False)
 
 
-def enlist(config: pytest.Config, order: Order | None) -> None:
+def enlist(config: pytest.Config, order: Order | None) -> Worker:
     """Have this process record its tests. An xdist worker finds its order in its input."""
     if order is None:
         order = from_json(Order, json.loads(vars(config)["workerinput"]["isoarch_order"]))
@@ -43,9 +59,10 @@ def enlist(config: pytest.Config, order: Order | None) -> None:
         from isoarch.session.conditions import apply
 
         apply(config, order.conditions, worker.observed)
+    return worker
 
 
-class Worker:
+class Worker(Keeper):
     def __init__(self, order: Order) -> None:
         self.order = order
         self.observed: dict[str, str] = {}
@@ -54,6 +71,7 @@ class Worker:
         self._log = os.dup(2)
         self._deadline = 0.0
         self._files: list[str] = []
+        self._collected: Counter[str] = Counter()
         self._deselected: list[str] = []
         self._sent: dict[str, str] = {}
         self._values: tuple[Value, ...] = ()
@@ -71,12 +89,15 @@ class Worker:
         if isinstance(collector, pytest.File):
             self._files.append(collector.nodeid)
 
-    def pytest_deselected(self, items: list[pytest.Item]) -> None:
-        self._deselected += [item.nodeid for item in items]
+    def pytest_itemcollected(self, item: pytest.Item) -> None:
+        # Counted here, since a conftest may drop tests without calling pytest_deselected.
+        self._collected[item.nodeid] += 1
 
     @pytest.hookimpl(trylast=True)
     def pytest_collection_modifyitems(self, items: list[pytest.Item]) -> None:
         by_id = {item.nodeid: item for item in items}
+        self._deselected = [test for test in self._collected if test not in by_id]
+        self._collected = Counter(item.nodeid for item in items)
         wanted = by_id if self.order.only is None else self.order.only
         done = set(self.order.done)
         items[:] = [by_id[test] for test in wanted if test in by_id and test not in done]
@@ -124,11 +145,9 @@ class Worker:
             self._values = ()
         return report
 
-    @pytest.hookimpl(tryfirst=True)
-    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        if GOLDEN in item.stash:
-            self._values, on_device = close(item.stash[GOLDEN])
-            self._used_device |= on_device
+    def ended(self) -> None:
+        self._values, on_device = self._take()
+        self._used_device |= on_device
 
     def _notes(self, item: pytest.Item) -> dict[str, Any]:
         fixtures = getattr(item, "fixturenames", ())
@@ -140,6 +159,7 @@ class Worker:
             "values": to_json(self._values),
             "marks": [mark for mark in MARKS if item.get_closest_marker(mark)],
             "used_device": self._used_device or through_fixture,
+            "ambiguous": self._collected[item.nodeid] > 1,
             "missing_tool": self._missing_tool,
         }
         if not self._sent:

@@ -17,7 +17,7 @@ PACKED = b"# packed\n\0"
 """Bytes follow. The NUL tells git that the file is binary, so that it converts no line ends."""
 MAX_FILE_BYTES = 2 * MAX_VALUE_BYTES
 
-_HEADER = re.compile(rb"# isoarch golden (\d{1,9})\n((?:# (?:kind|test|name|reason): .*\n)*)")
+_HEADER = re.compile(rb"# isoarch golden (\d{1,9})[ \t]*\n((?:# (?:kind|test|name|reason): .*\n)*)")
 _CONFLICT = re.compile(rb"^(<{7}|>{7})( |$)", re.MULTILINE)
 
 
@@ -76,7 +76,7 @@ def parse(data: bytes, origin: str) -> Envelope:
         cause = f"written in format {int(found[1])}, newer than this release's {FORMAT}"
         raise InputError(f"{cause}. Upgrade isoarch.", origin, 1)
     try:
-        pairs = (line[2:].split(": ", 1) for line in found[2].decode().split("\n")[:-1])
+        pairs = (line[2:].rstrip().split(": ", 1) for line in found[2].decode().split("\n")[:-1])
         fields = {name: json.loads(text) if text[:1] == '"' else text for name, text in pairs}
         key = Key(fields["test"], fields["name"])
         return Envelope(

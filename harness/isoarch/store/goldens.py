@@ -79,9 +79,10 @@ class Store:
     def _read(self, path: str, limit: int) -> bytes:
         try:
             with open(self._absolute(path), "rb", buffering=0) as file:
-                if os.fstat(file.fileno()).st_size > limit:
+                size = os.fstat(file.fileno()).st_size
+                if size > limit:
                     raise InputError(f"larger than the limit of {limit >> 30} GiB", path)
-                return file.read()
+                return file.read(size)
         except OSError as error:
             raise InputError(error.strerror or "can't be read", path) from None
 

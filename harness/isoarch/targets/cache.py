@@ -40,6 +40,9 @@ def provide(path: Path, build: Callable[[Path], None], progress: Progress) -> Pa
     if is_built(path):
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
+    # CI systems cache only folders inside the checkout, where this must not pass for the project.
+    (path.parent / ".gitignore").write_text("*\n")
+    (path.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
     with _locked(path.with_name(f"{path.name}.lock"), progress):
         if not is_built(path):
             staging = path.with_name(f"{path.name}.partial")

@@ -82,7 +82,7 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
         except (CommandFailed, Unavailable) as error:
             target.drop(host, error)
     if not target.hosts:
-        raise Unavailable("\n".join(target.environment.values()))
+        raise Unavailable("\n".join(f"{key}: {why}" for key, why in target.environment.items()))
     for key in ("cpu", "compiler", *(["gpu"] if profile.device == "cuda" else [])):
         target.environment[key] = "; ".join(dict.fromkeys(survey[key] for survey in surveys))
     return target
@@ -117,7 +117,7 @@ class SshTarget(Target):
     def drop(self, host: Host, error: Exception) -> None:
         self.hosts = [other for other in self.hosts if other is not host]
         cause = str(error).strip().rpartition("\n")[2]
-        self.environment[f"lost {host.name}"] = f"{host.name}: {cause}"
+        self.environment[f"lost {host.name}"] = cause
 
     def lost(self, worker: str) -> bool:
         host = self._workers[worker]
