@@ -94,7 +94,8 @@ class Laboratory:
             # The emulator has a thread of its own.
             inside |= {"alone": str(trial.alone), "threads": str(1 + self.target.facts.emulated)}
         env = dict(conditions.env)
-        if trial.light and env.pop("PYTHONMALLOC", None):
+        if trial.light and "PYTHONMALLOC" in env:
+            del env["PYTHONMALLOC"]
             inside["heap"] = env["ISOARCH_HEAP"]
         return Conditions(conditions.description, env, inside)
 
