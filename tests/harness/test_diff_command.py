@@ -59,3 +59,11 @@ def test_a_file_that_cannot_be_read_is_one_message(workspace, name, message):
     assert (ran.code, ran.out, ran.err.count("\n")) == (2, "", 1)
     assert message in ran.err
     assert "\x1b" not in ran.err
+
+
+def test_a_second_graph_in_another_format_is_never_passed_over_as_the_same(workspace):
+    for name in ("sin", "cos"):
+        workspace.write(name, f"{PRODUCT}{{ lambda ; a:f32[]. let b:f32[] = {name} a in (b,) }}\n")
+    ran = workspace.isoarch("diff", "sin", "cos")
+    assert (ran.code, ran.out.split()[0]) == (1, "undecided")
+    assert "sin:5: this looks like jaxpr" in ran.out

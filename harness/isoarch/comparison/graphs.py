@@ -160,6 +160,8 @@ def _first_hidden(document: Document) -> Operation | None:
         for node in block.nodes:
             if node.op.hidden:
                 return Operation(node.line or None, node.text or node.op.name, node.source)
+    if document.unread:
+        return Operation(document.unread, "a graph in another format, which is not read", None)
     return None
 
 

@@ -180,6 +180,8 @@ class Document:
     warnings: tuple[str, ...] = ()
     canonical: bool = False
     """Whether it was read from a golden or canonical text, which has no names of the user's."""
+    unread: int = 0
+    """The line of a further graph in another format, which counts as hidden data; or 0."""
 
     def blocks(self) -> Iterator[Block]:
         """Every block. A function that many nodes call comes once."""

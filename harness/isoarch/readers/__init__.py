@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import contextlib
 
 from isoarch.errors import InputError
 from isoarch.ir import Document
@@ -56,8 +56,8 @@ def _read(data: bytes, origin: str, candidates: list[Format], *, forced: bool) -
     if not graphs:
         raise InputError(f"no {found.dialect.name} graph found", origin)
     others = [format for format in candidates if format is not found]
-    warnings = (*source.warnings, *_left_unread(source, graphs[-1].body.end_line, others))
-    return Document(origin, found.dialect, graphs, warnings)
+    unread = _first_unread(source, graphs[-1].body.end_line, found, others)
+    return Document(origin, found.dialect, graphs, tuple(source.warnings), unread=unread)
 
 
 def _detect(text: str, candidates: list[Format]) -> Format | None:
@@ -71,18 +71,28 @@ def _detect(text: str, candidates: list[Format]) -> Format | None:
     return None
 
 
-def _left_unread(source: Source, last_line: int, others: list[Format]) -> Iterator[str]:
-    """A warning for each other format that has a graph below the last one read."""
+def _first_unread(source: Source, last_line: int, found: Format, others: list[Format]) -> int:
+    """The line of a graph in another format below the last one read, or 0.
+
+    Text that only looks like one gives a warning.
+    """
     below = source.text.count("\n") - last_line
-    tail = "\n".join(source.text.rsplit("\n", below + 1)[1:])[: _HEADS[-1]]
+    tail = "\n".join(source.text.rsplit("\n", below + 1)[1:])
     for format in others:
-        start = format.find(tail)
-        if start is not None and start < len(tail):
-            line = last_line + 1 + tail.count("\n", 0, start)
-            yield (
-                f"{source.origin}:{line}: this looks like {format.dialect.name}, which is not the "
-                "format of the file's first graph, so it is not compared. Put it in its own file."
-            )
+        start = format.find(tail[: _HEADS[-1]])
+        if start is None or start >= min(len(tail), _HEADS[-1]):
+            continue
+        line = last_line + 1 + tail.count("\n", 0, start)
+        source.warnings.append(
+            f"{source.origin}:{line}: this looks like {format.dialect.name}, which is not the "
+            "format of the file's first graph, so it is not compared. Put it in its own file."
+        )
+        # A scripted module's `.code` says what its graph does again, and reads as FX.
+        restated = found.dialect.name == "torchscript" and tail[start:].lstrip().startswith("def ")
+        with contextlib.suppress(InputError, ScanError):
+            if not restated and format.read(Source(tail, source.origin)):
+                return line
+    return 0
 
 
 def _unknown(text: str, origin: str) -> InputError:
