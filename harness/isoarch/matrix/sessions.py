@@ -170,9 +170,21 @@ def machine_mismatch(target: Target, said: Transcript) -> str:
 
 def _failure(ended: Ended) -> str:
     said = ended.transcript
-    if said.workers_down:
-        error = next(iter(said.workers_down.values())).strip().splitlines()[-1]
-        own = ended.last_words() if "Not properly terminated" in error else error
-        return f"a worker died outside any test: {own}"
+    errors = [said.internal_error, *said.workers_down.values()]
+    own = next((e for e in errors if e.strip() and "Not properly terminated" not in e), "")
+    if own or said.workers_down:
+        lines = [
+            line
+            for line in own.splitlines()
+            if line.startswith("E ") and "assert False" not in line
+        ]
+        cause = (
+            (lines or own.strip().splitlines() or [ended.last_words()])[-1]
+            .removeprefix("E ")
+            .strip()
+        )
+        return (
+            f"{'a worker died' if said.workers_down else 'pytest failed'} outside any test: {cause}"
+        )
     how = "pytest could not run" if said.exit_code else f"its session died: {ended.why()}"
     return f"{how}\n{ended.last_words()}".strip()

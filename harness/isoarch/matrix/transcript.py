@@ -36,6 +36,8 @@ class Transcript:
     deaths: list[Death] = field(default_factory=list)
     workers_down: dict[str, str] = field(default_factory=dict)
     wrong_answers: list[str] = field(default_factory=list)
+    internal_error: str = ""
+    """pytest's first. When a worker can't boot that is its own, and xdist's confusion follows."""
     unavailable: str = ""
     missing_tool: str = ""
     exit_code: int | None = None
@@ -73,6 +75,8 @@ class Transcript:
                     self.deaths.append(Death(event["test"], self.heard - started, event["worker"]))
             case "worker_down":
                 self.workers_down[event["worker"]] = event["error"]
+            case "internal_error":
+                self.internal_error = self.internal_error or event["error"]
             case "wrong":
                 self.wrong_answers.append(event["answer"])
             case "unavailable":

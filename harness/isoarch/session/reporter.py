@@ -48,6 +48,9 @@ class Reporter:
         if error:
             self._send("worker_down", worker=node.gateway.id, error=str(error)[-MAX_DETAIL:])
 
+    def pytest_internalerror(self, excrepr: object) -> None:
+        self._send("internal_error", error=str(excrepr)[-MAX_DETAIL:])
+
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._endings.pop(nodeid, None)
         self._send("start", test=nodeid)
