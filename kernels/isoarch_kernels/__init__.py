@@ -1,4 +1,7 @@
-"""A small autodiff engine whose results have the same bits on every CPU and on CUDA."""
+"""A small autodiff engine whose results have the same bits on every CPU and on CUDA.
+
+PYTEST_DONT_REWRITE: it ships beside a pytest plugin, so importing it before pytest would warn.
+"""
 
 from isoarch_kernels.autodiff import grad, value_and_grad, vjp
 from isoarch_kernels.compiler import jit, trace
