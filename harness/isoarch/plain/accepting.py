@@ -1,4 +1,4 @@
-"""`pytest --golden-accept`: record this session, then repeat and accept as `run-matrix` does."""
+"""`pytest --golden-accept`: record the tests, then repeat and accept as `run-matrix` does."""
 
 from __future__ import annotations
 
