@@ -14,7 +14,8 @@ from importlib import import_module
 import atheris
 
 with atheris.instrument_imports(include=["isoarch"]):
-    from isoarch.comparison.graphs import canonical_text, compare_documents, golden_text
+    from isoarch.comparison.canonical import canonical_text, golden_text
+    from isoarch.comparison.graphs import compare_documents
     from isoarch.errors import InputError
     from isoarch.readers import read
     from isoarch.readers.table import formats

@@ -75,9 +75,9 @@ def compare(
 
 def canonical_text(graph: object, *, format: str | None = None) -> str:
     """The same text for all graphs that are `reordered` or milder. It reads back as a graph."""
-    from isoarch.comparison import graphs
+    from isoarch.comparison import canonical
 
-    return graphs.canonical_text(_read(graph, format))
+    return canonical.canonical_text(_read(graph, format))
 
 
 def graph_hash(graph: object, *, ignore_hidden: bool = False, format: str | None = None) -> str:
@@ -85,9 +85,9 @@ def graph_hash(graph: object, *, ignore_hidden: bool = False, format: str | None
 
     A graph whose text hides data raises `InputError`, unless `ignore_hidden`.
     """
-    from isoarch.comparison import graphs
+    from isoarch.comparison import canonical
 
-    return graphs.graph_hash(_read(graph, format), ignore_hidden=ignore_hidden)
+    return canonical.graph_hash(_read(graph, format), ignore_hidden=ignore_hidden)
 
 
 def to_networkx(graph: object, *, format: str | None = None) -> nx.MultiDiGraph[int]:

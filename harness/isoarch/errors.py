@@ -19,3 +19,11 @@ class InputError(IsoarchError, ValueError):
     def __str__(self) -> str:
         where = self.file if self.line is None else f"{self.file}:{self.line}"
         return f"{where}: {self.cause}"
+
+
+class NewerFormat(InputError):
+    """A file that a later release wrote. It may be sound, so it is never replaced."""
+
+
+class NoGraph(InputError):
+    """Text that holds no graph at all, as against a graph that is damaged."""

@@ -3,7 +3,8 @@
 import pytest
 
 from isoarch import Builder, Dialect, InputError, Meaning, Op
-from isoarch.comparison.graphs import canonical_text, compare_documents
+from isoarch.comparison.canonical import canonical_text
+from isoarch.comparison.graphs import compare_documents
 from isoarch.ir import Document
 
 PURE = Dialect("pure", lambda node: Meaning())

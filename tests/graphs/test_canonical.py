@@ -13,7 +13,8 @@ from hypothesis import strategies as st
 
 import isoarch
 from isoarch import Builder, Op, literal
-from isoarch.comparison.graphs import canonical_text, compare_with_golden, golden_text
+from isoarch.comparison.canonical import canonical_text, golden_text
+from isoarch.comparison.graphs import compare_with_golden
 from isoarch.ir import Document
 from isoarch.readers import read
 from isoarch.readers.table import format_named

@@ -6,7 +6,8 @@ import re
 import pytest
 
 import isoarch
-from isoarch.comparison.graphs import compare_with_golden, golden_text
+from isoarch.comparison.canonical import golden_text
+from isoarch.comparison.graphs import compare_with_golden
 from isoarch.readers import read
 from tests.graphs.programs import ARITY, graph, mutate, random_body, render, shuffle
 

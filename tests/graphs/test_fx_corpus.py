@@ -7,7 +7,8 @@ import re
 import pytest
 
 import isoarch
-from isoarch.comparison.graphs import canonical_text, compare_documents, golden_text
+from isoarch.comparison.canonical import canonical_text, golden_text
+from isoarch.comparison.graphs import compare_documents
 from isoarch.readers import read
 
 # Its author renamed three values where they are defined, but not where they are used.

@@ -11,7 +11,7 @@ from itertools import pairwise
 import pytest
 
 import isoarch
-from isoarch.comparison import graphs
+from isoarch.comparison import canonical, graphs
 from isoarch.readers import read
 from tests.graphs import test_hlo, test_jaxpr, test_mlir
 
@@ -39,7 +39,7 @@ def test_every_dump_reads_and_its_texts_read_back(shared, format):
     for path in dumps(shared, format):
         document = from_file(path)
         assert document.dialect.name == format
-        for text_of in (graphs.golden_text, graphs.canonical_text):
+        for text_of in (canonical.golden_text, canonical.canonical_text):
             text = text_of(document)
             assert text_of(load(text)) == text, path
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 import isoarch
-from isoarch.comparison.graphs import canonical_text, golden_text
+from isoarch.comparison.canonical import canonical_text, golden_text
 from isoarch.readers import onnx as reader
 from isoarch.readers import read
 from isoarch.readers.source import Source

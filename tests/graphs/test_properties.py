@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 import isoarch
-from isoarch.comparison.graphs import golden_text
+from isoarch.comparison.canonical import golden_text
 from isoarch.readers import read
 from tests.graphs.programs import (
     ARITY,

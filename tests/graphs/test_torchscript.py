@@ -5,7 +5,8 @@ import json
 import pytest
 
 import isoarch
-from isoarch.comparison.graphs import canonical_text, compare_with_golden, golden_text
+from isoarch.comparison.canonical import canonical_text, golden_text
+from isoarch.comparison.graphs import compare_with_golden
 from isoarch.readers import read
 from tests.graphs.programs import graph
 

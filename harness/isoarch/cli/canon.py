@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from isoarch.cli import options
-from isoarch.comparison.graphs import canonical_text, graph_hash
+from isoarch.comparison.canonical import canonical_text, graph_hash
 from isoarch.readers import read
 from isoarch.readers.limits import MAX_BYTES
 

@@ -9,7 +9,8 @@ import typer
 
 from isoarch.cli import options
 from isoarch.comparison.finding import Finding
-from isoarch.comparison.graphs import Comparison, compare_documents
+from isoarch.comparison.graphs import compare_documents
+from isoarch.comparison.result import Comparison
 from isoarch.errors import InputError, IsoarchError
 from isoarch.judge.results import Exit
 from isoarch.readers import read
@@ -21,7 +22,7 @@ from isoarch.store.goldens import Golden, parse_golden
 from isoarch.store.kinds import KINDS, graph_finding
 
 if TYPE_CHECKING:
-    from isoarch.comparison.graphs import Operation
+    from isoarch.comparison.result import Operation
 
 _File = typer.Argument(help="A dump, a golden or a .npy file.")
 

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from isoarch.cli.options import read_input
-from isoarch.errors import InputError
+from isoarch.errors import InputError, NoGraph
 from isoarch.judge.results import Exit
 from isoarch.project import find_project
 from isoarch.readers import paste, read
@@ -101,9 +101,10 @@ def _value(file: Path, name: str | None, as_text: bool) -> Value:
         try:
             read(data, str(file))
             return Value(name or "graph", "graph", origin=str(file), data=data)
+        except NoGraph:
+            pass
         except InputError as error:
-            if not error.cause.startswith(("no graph found", "the file is empty")):
-                print(f"stored as text, since it is no graph: {plain(str(error))}")
+            print(f"stored as text, since it is no graph: {plain(str(error))}")
     # Decoding ends every text with a newline, but here one that was not there would count.
     if not data.rstrip(b"\0").endswith((b"\n", b"\r")):
         text = text.removesuffix("\n")

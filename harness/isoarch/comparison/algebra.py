@@ -12,11 +12,11 @@ from isoarch.ir import Meaning, Node
 
 def commute(flat: Flat, meanings: dict[Node, Meaning]) -> Flat:
     """Make the terms of each operation that commutes loose."""
-    labels, args, loose = flat.labels.copy(), flat.args.copy(), flat.loose.copy()
+    args, loose = flat.args.copy(), flat.loose.copy()
     for vertex, node in enumerate(flat.places):
         if type(node) is Node and (meaning := meanings[node]).commutes:
             loose[vertex], args[vertex] = _parted(args[vertex], meaning.terms)
-    return replace(flat, labels=labels, args=args, loose=loose)
+    return replace(flat, args=args, loose=loose)
 
 
 def regroup(flat: Flat, meanings: dict[Node, Meaning]) -> Flat:

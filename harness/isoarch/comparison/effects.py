@@ -7,7 +7,7 @@ the outside world, or the barrier, which a barrier writes and everything else re
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from isoarch.ir import ALL, Block, Dialect, Effect, Meaning, Node, Value
@@ -71,7 +71,7 @@ class Effects:
             self.storage[function] = storage
 
     def _classes(self, function: Block, nodes: list[Node]) -> _Classes:
-        classes = _Classes(self)
+        classes = _Classes(self._mutable)
         classes.join([_OUTSIDE, *function.inputs])
         for node in nodes:
             meaning = self.meanings[node]
@@ -119,10 +119,10 @@ def _joined(own: Meaning, call: Meaning) -> Meaning:
 
 
 class _Classes:
-    """Values that may share storage, as a union-find."""
+    """Values that may share storage. networkx has a union-find, but is slow to import."""
 
-    def __init__(self, effects: Effects) -> None:
-        self._mutable = effects._mutable
+    def __init__(self, mutable: Callable[[str], bool]) -> None:
+        self._mutable = mutable
         self._parent: dict[Value, Value] = {_OUTSIDE: _OUTSIDE}
 
     def holds(self, value: Value) -> bool:

@@ -19,17 +19,21 @@ _ADDRESS = re.compile(r"\b0x(?:0000)?[0-9a-f]{9,12}\b|\b(?:9[34]\d{12}|(?:1[2-4]
 
 
 def change(edit: Edit) -> Change:
-    return Change(_operation(edit.a, edit.u), _operation(edit.b, edit.v))
+    return Change(_operation_at(edit.a, edit.u), _operation_at(edit.b, edit.v))
+
+
+def operation(node: Node) -> Operation:
+    return Operation(node.line or None, node.text or node.op.name, node.source)
 
 
 def header(block: Block) -> Operation:
     return Operation(block.line or None, block.text or block.name or "graph", None)
 
 
-def _operation(side: Function, vertex: int) -> Operation | None:
+def _operation_at(side: Function, vertex: int) -> Operation | None:
     place = side.flat.places[vertex] if vertex != NONE else None
     if isinstance(place, Node):
-        return Operation(place.line or None, place.text or place.op.name, place.source)
+        return operation(place)
     if isinstance(place, Value):
         text = f"input {place.name} : {place.type}" if place.type else f"input {place.name}"
         return Operation(side.home(vertex).input_lines[place.index] or None, text, None)
@@ -46,11 +50,11 @@ def explain(edits: Sequence[Edit], *, canonical: tuple[bool, bool], regrouping: 
     places = _Places(edits, canonical, regrouping)
     lines = [line for place in islice(places, MAX_PLACES) for line in place]
     if left := len(edits) - len(places.done):
-        lines.append(f"… and {left:,} more operation{'s' * (left > 1)}")
+        lines.append(f"… and {left:,} more {'operations' if left > 1 else 'operation'}")
     return lines
 
 
-def plain(text: str) -> str:
+def clipped(text: str) -> str:
     """Text that is safe on a terminal, on one line of bounded length."""
     text = text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
@@ -93,7 +97,7 @@ class _Places:
         for index, edit in enumerate(self._edits):
             if index not in self.done:
                 self.done.add(index)
-                yield [plain(line) for line in self._expressions(edit) or self._lines(edit)]
+                yield [clipped(line) for line in self._expressions(edit) or self._lines(edit)]
 
     def _lines(self, edit: Edit) -> list[str]:
         sides = change(edit)
@@ -113,15 +117,15 @@ class _Places:
         other = edit.b.block if side is edit.a and self._canonical[0] else side.block
         names = dict.fromkeys(b.name for b in (other if home is side.block else home, other))
         sides = change(edit)
-        found = [operation for operation in (sides.a, sides.b) if operation]
+        found = [each for each in (sides.a, sides.b) if each]
         source = next((o.source for o in reversed(found) if o.source), None)
-        numbers = list(
-            dict.fromkeys(str(o.line) for o in found[self._canonical[0] - 2 :] if o.line)
-        )
+        # A golden's own line numbers would mean nothing to the user.
+        placed = found[-1:] if self._canonical[0] else found
+        numbers = list(dict.fromkeys(str(o.line) for o in placed if o.line))
         parts = [
             "in " + " in ".join(filter(None, names)) if any(names) else "",
             f"from {source}" if source else "",
-            f"line{'s' * (len(numbers) > 1)} {' and '.join(numbers)}" if numbers else "",
+            f"{'lines' if len(numbers) > 1 else 'line'} {' and '.join(numbers)}" if numbers else "",
         ]
         return ", ".join(filter(None, parts)) or "in the graph"
 
@@ -200,4 +204,5 @@ def _details(edit: Edit) -> Iterator[str]:
 
 
 def _window(text: str, start: int) -> str:
-    return "…" * (start > 0) + text[start : start + 70] + "…" * (len(text) > start + 70)
+    end = start + 70
+    return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")

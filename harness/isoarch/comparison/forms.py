@@ -11,7 +11,7 @@ from isoarch.comparison.effects import Effects
 from isoarch.comparison.flat import Flat, flatten
 from isoarch.comparison.ordering import Budget, Certificate, canonical_order, certificate
 from isoarch.ir import Block, Dialect, Graph, Node
-from isoarch.ir.schedule import postorder
+from isoarch.ir.traversal import postorder
 from isoarch.verdict import Verdict
 
 

@@ -1,45 +1,26 @@
-"""Compares graphs, and gives their golden text, canonical text and hash."""
+"""Compares two graphs: the mildest verdict that holds, and what changed."""
 
 from __future__ import annotations
 
-import hashlib
 from dataclasses import dataclass, field, replace
 
 from isoarch.comparison import explanation
 from isoarch.comparison.changes import Edit, find_edits, find_moves
 from isoarch.comparison.forms import Forms
+from isoarch.comparison.hidden import minding_hidden
 from isoarch.comparison.network import confirm
 from isoarch.comparison.ordering import SearchLimitError
-from isoarch.comparison.result import Change, Comparison, Operation
-from isoarch.errors import InputError
-from isoarch.ir import Block, Document, Node
+from isoarch.comparison.result import Change, Comparison
+from isoarch.ir import Document
 from isoarch.ir.memory import paused_collector
-from isoarch.ir.text import document_text
 from isoarch.verdict import Verdict
-
-__all__ = [
-    "Change",
-    "Comparison",
-    "Operation",
-    "canonical_text",
-    "compare_documents",
-    "compare_with_golden",
-    "golden_text",
-    "graph_hash",
-]
-
-HASH_PREFIX = "g1"
-"""Change it in any release that changes any graph's canonical text."""
-
-_TOO_SYMMETRIC = "the search limit was reached: too many operations can't be told apart"
-_ADVICE = "Pass the live object, or compare what is visible with ignore_hidden (--ignore-hidden)."
 
 
 def compare_documents(a: Document, b: Document, *, ignore_hidden: bool = False) -> Comparison:
     """Compare graph by graph. The verdict is the gravest of theirs."""
     with paused_collector():
         result = _compare(a, b)
-        return _minding_hidden(result, a, b, ignore_hidden)
+        return minding_hidden(result, a, b, ignore_hidden)
 
 
 def compare_with_golden(
@@ -47,37 +28,6 @@ def compare_with_golden(
 ) -> Comparison:
     """As `compare_documents`, but names never count: a golden keeps none."""
     return compare_documents(replace(golden, canonical=True), document, ignore_hidden=ignore_hidden)
-
-
-def golden_text(document: Document) -> str:
-    """The text that a golden holds: the emitted order, without names or places."""
-    with paused_collector():
-        return document_text(document)
-
-
-def canonical_text(document: Document) -> str:
-    """The same text for all documents that are `reordered` or milder, and for no others."""
-    with paused_collector():
-        orders: dict[Block, list[Node]] = {}
-        for graph in document.graphs:
-            try:
-                orders.update(Forms(graph, document.dialect).canonical_nodes())
-            except SearchLimitError:
-                raise InputError(_TOO_SYMMETRIC, document.origin, graph.body.line or None) from None
-        return document_text(document, orders.__getitem__)
-
-
-def graph_hash(document: Document, *, ignore_hidden: bool = False) -> str:
-    """A hash of the canonical text. Raises `InputError` if the text hides data."""
-    hidden = None if ignore_hidden else _first_hidden(document)
-    if hidden:
-        cause = (
-            f"the text hides data, so graphs that differ could share its hash: "
-            f"{explanation.plain(hidden.text)}. Pass the live object, or hash what is visible "
-            "with ignore_hidden (--ignore-hidden)."
-        )
-        raise InputError(cause, document.origin, hidden.line)
-    return f"{HASH_PREFIX}:{hashlib.sha256(canonical_text(document).encode()).hexdigest()}"
 
 
 @dataclass
@@ -129,8 +79,8 @@ def _compare_graphs(a: Forms, b: Forms, named: bool) -> _Outcome:
             # it was found. Only the full search can show that there is none.
             guess = _alike(a, b, level, guess=True)
             alike = guess or _alike(a, b, level, guess=False)
-        except SearchLimitError:
-            return _Outcome(Verdict.UNDECIDED, note=_TOO_SYMMETRIC)
+        except SearchLimitError as error:
+            return _Outcome(Verdict.UNDECIDED, note=str(error))
         if alike and level is Verdict.REORDERED:
             return _Outcome(level, find_moves(a, b, guess=guess))
         if alike:
@@ -150,41 +100,6 @@ def _compare_names(ours: list[str], theirs: list[str]) -> _Outcome:
     if ours == theirs:
         return _Outcome(Verdict.IDENTICAL)
     pairs = (f', such as "{x}" and "{y}"' for x, y in zip(ours, theirs, strict=False) if x != y)
-    return _Outcome(Verdict.RENAMED, note=explanation.plain(f"only names differ{next(pairs, '')}"))
-
-
-def _first_hidden(document: Document) -> Operation | None:
-    for block in document.blocks():
-        if block.hidden:
-            return explanation.header(block)
-        for node in block.nodes:
-            if node.op.hidden:
-                return Operation(node.line or None, node.text or node.op.name, node.source)
-    if document.unread:
-        return Operation(document.unread, "a graph in another format, which is not read", None)
-    return None
-
-
-def _minding_hidden(result: Comparison, a: Document, b: Document, ignore: bool) -> Comparison:
-    found = [(d, hidden) for d in (b, a) if (hidden := _first_hidden(d))]
-    if not found or result.verdict is Verdict.UNDECIDED:
-        return result
-    document, hidden = found[0]
-    place = explanation.plain(document.origin) + (f":{hidden.line}" if hidden.line else "")
-    if result.verdict is Verdict.DIFFERENT:
-        if len(found) == 2:
-            return result
-        warning = f"only one side hides data ({place}). Capture both alike, best as live objects."
-    elif ignore:
-        warning = (
-            f"the text hides data ({place}), so only what is visible was compared. "
-            "Pass the live object to compare it all."
-        )
-    else:
-        lines = (
-            f"what is visible is {result.verdict}, but the text hides data, first at {place}:",
-            f"  {explanation.plain(hidden.text)}",
-            _ADVICE,
-        )
-        return replace(result, verdict=Verdict.UNDECIDED, explanation=lines + result.explanation)
-    return replace(result, warnings=(*result.warnings, warning))
+    return _Outcome(
+        Verdict.RENAMED, note=explanation.clipped(f"only names differ{next(pairs, '')}")
+    )

@@ -26,6 +26,9 @@ _Row = tuple[str | int, ...]
 class SearchLimitError(Exception):
     """The graph has more symmetry than the search may explore."""
 
+    def __str__(self) -> str:
+        return "the search limit was reached: too many operations can't be told apart"
+
 
 class Budget:
     """The steps left to one graph's search. A step is a visit to a vertex."""

@@ -68,7 +68,10 @@ def _window(text: bytes, start: int, skip: int) -> tuple[str, ...]:
         shown = text[left:right].decode(errors="backslashreplace").replace("\r", r"\r")
         if right == end and shown.endswith((" ", "\t")):
             shown += "⏎"
-        marks = "…" * (right < end) + " (no newline at the end)" * (newline < 0)
-        lines.append("…" * (left > start) + shown + marks)
+        if left > start:
+            shown = f"…{shown}"
+        if right < end:
+            shown += "…"
+        lines.append(f"{shown} (no newline at the end)" if newline < 0 else shown)
         start = end + 1
     return tuple(lines)

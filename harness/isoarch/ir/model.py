@@ -21,6 +21,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
 
+from isoarch.ir.traversal import postorder
+
 if TYPE_CHECKING:
     from isoarch.ir.meaning import Dialect
 
@@ -137,17 +139,7 @@ class Block:
 
     def functions(self) -> list[Block]:
         """Every function that this block reaches, once each, callees first; then the block."""
-        done: dict[Block, None] = {}
-        stack = [(self, self.callees())]
-        while stack:
-            block, callees = stack[-1]
-            callee = next((c for c in callees if c not in done), None)
-            if callee is None:
-                done[block] = None
-                stack.pop()
-            else:
-                stack.append((callee, callee.callees()))
-        return list(done)
+        return postorder([self], Block.callees)
 
     def callees(self) -> Iterator[Block]:
         """The functions that this block and its regions name directly, with repeats."""

@@ -2,29 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-
 from isoarch.ir.model import Block, Node
-
-
-def postorder(starts: Iterable[Node], needs: Callable[[Node], Iterable[Node]]) -> list[Node]:
-    """The starts and all that they need, depth first, without recursion."""
-    order = []
-    seen = set()
-    for start in starts:
-        if start in seen:
-            continue
-        seen.add(start)
-        stack = [(start, iter(needs(start)))]
-        while stack:
-            for node in stack[-1][1]:
-                if node not in seen:
-                    seen.add(node)
-                    stack.append((node, iter(needs(node))))
-                    break
-            else:
-                order.append(stack.pop()[0])
-    return order
+from isoarch.ir.traversal import postorder
 
 
 def looks_ahead(block: Block) -> bool:
@@ -42,7 +21,16 @@ def looks_ahead(block: Block) -> bool:
 
 def schedule(block: Block) -> list[Node]:
     """`block.nodes` itself, unless some must move up."""
-    if not looks_ahead(block):
-        return block.nodes
+    return definitions_first(block) if looks_ahead(block) else block.nodes
+
+
+def definitions_first(block: Block) -> list[Node]:
+    """The order written, but with each definition moved above its first use."""
+    needs = dependencies(block)
+    return postorder(block.nodes, needs.__getitem__)
+
+
+def dependencies(block: Block) -> dict[Node, list[Node]]:
+    """For each of a block's nodes, those of the same block whose results it uses."""
     own = set(block.nodes)
-    return postorder(block.nodes, lambda n: [v.node for v in n.uses() if v.node and v.node in own])
+    return {node: [v.node for v in node.uses() if v.node and v.node in own] for node in block.nodes}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 
-from isoarch.errors import InputError
+from isoarch.errors import InputError, NoGraph
 from isoarch.ir import Document
 from isoarch.ir.memory import paused_collector
 from isoarch.readers import paste
@@ -95,13 +95,13 @@ def _first_unread(source: Source, last_line: int, found: Format, others: list[Fo
     return 0
 
 
-def _unknown(text: str, origin: str) -> InputError:
+def _unknown(text: str, origin: str) -> NoGraph:
     body = text.lstrip()
     if not body:
-        return InputError("the file is empty", origin)
+        return NoGraph("the file is empty", origin)
     line = text.count("\n", 0, len(text) - len(body)) + 1
     first = excerpt(body[:200].partition("\n")[0])
     cause = f"no graph found in a known format ({', '.join(BUILT_IN)}); it starts with {first}"
     if origin == "<text>" and len(body.split()) == 1:
         cause += ". To read a file, pass a Path"
-    return InputError("\n".join([cause, *plugin_problems()]), origin, line)
+    return NoGraph("\n".join([cause, *plugin_problems()]), origin, line)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from isoarch.errors import InputError
 from isoarch.ir import Attrs, Block, Graph, Node, Op, Value
+from isoarch.ir.schedule import dependencies
 from isoarch.readers.limits import MAX_NESTING, MAX_NODES
 
 Operand = str | Value
 """The name of a value, or the value itself: a `literal`, or an item of some `node.results`."""
 
 _UNRESOLVED = Value("", "")
-_T = TypeVar("_T", bound=Hashable)
+_T = TypeVar("_T", Block, Node)
 
 
 @dataclass(slots=True)
@@ -187,7 +189,7 @@ class Builder:
         """
         for block, line in self._undefined.items():
             raise self._error(f"the function {block.name} is not defined", line)
-        looped = _find_cycle(self._functions.values(), Block.callees)
+        looped = _find_cycle({block: block.callees() for block in self._functions.values()})
         if looped is not None:
             raise self._error(f"a cycle of calls: {looped.name} calls itself", looped.line)
         return Graph(body, tuple(names))
@@ -229,12 +231,7 @@ class Builder:
         return value or _UNRESOLVED
 
     def _refuse_cycle(self, block: Block) -> None:
-        own = set(block.nodes)
-
-        def needs(node: Node) -> Iterator[Node]:
-            return (v.node for v in node.uses() if v.node is not None and v.node in own)
-
-        looped = _find_cycle(block.nodes, needs)
+        looped = _find_cycle(dependencies(block))
         if looped is not None:
             name = looped.results[0].name
             raise self._error(f'a cycle: "{name}" depends on itself', looped.line)
@@ -243,22 +240,11 @@ class Builder:
         return InputError(cause, self._origin, line or None)
 
 
-def _find_cycle(items: Iterable[_T], needs: Callable[[_T], Iterator[_T]]) -> _T | None:
-    """An item that needs itself, directly or not."""
-    finished: dict[_T, bool] = {}
-    for start in items:
-        if start in finished:
-            continue
-        finished[start] = False
-        stack = [(start, needs(start))]
-        while stack:
-            for item in stack[-1][1]:
-                if item not in finished:
-                    finished[item] = False
-                    stack.append((item, needs(item)))
-                    break
-                if not finished[item]:
-                    return item
-            else:
-                finished[stack.pop()[0]] = True
+def _find_cycle(needs: Mapping[_T, Iterable[_T]]) -> _T | None:
+    """The topmost item of a cycle, if there is one."""
+    try:
+        TopologicalSorter(needs).prepare()
+    except CycleError as error:
+        cycle: list[_T] = error.args[1]
+        return min(cycle, key=lambda item: item.line)
     return None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from isoarch.errors import InputError, IsoarchError
+from isoarch.errors import InputError, IsoarchError, NewerFormat
 from isoarch.ir import Attrs, Block, Dialect, Document, Graph, Op, literal
 from isoarch.ir.text import MAGIC, VERSION, unescape
 from isoarch.readers.builder import Builder, Operand
@@ -33,11 +33,13 @@ def read_canonical(text: str, origin: str) -> Document:
     reader = _Reader(text, origin)
     try:
         return reader.document()
+    except NewerFormat:
+        raise
     except (ValueError, IsoarchError) as error:
         # A cut in the middle of a line looks like any other fault, but it is on the last one.
         whole = text.rstrip()
         cut = reader.number > whole.count("\n") and not re.search(r"^\s*end\s*$", whole, re.M)
-        if cut and "newer" not in str(error):
+        if cut:
             raise InputError(_TRUNCATED, origin, reader.number) from None
         if isinstance(error, InputError):
             raise
@@ -72,20 +74,21 @@ class _Reader:
     def _expected(self, what: str) -> ValueError:
         return ValueError(f"expected {what}, found {excerpt(self._line)}")
 
+    def _newer(self, what: str) -> NewerFormat:
+        cause = f"a newer isoarch wrote this {what}. Upgrade isoarch to read it."
+        return NewerFormat(cause, self._origin, self.number)
+
     def _header(self) -> Dialect:
         self._advance()
         while self._line.startswith("#"):
             if self._line.startswith("# kind: ") and self._line != "# kind: graph":
                 raise ValueError(f"this golden holds no graph: {excerpt(self._line)}")
             if re.fullmatch(r"# isoarch golden (?!1$)\d+", self._line):
-                raise ValueError("a newer isoarch wrote this golden. Upgrade isoarch to read it.")
+                raise self._newer("golden")
             self._advance()
         magic = _MAGIC.fullmatch(self._line)
         if magic and int(magic[1]) > VERSION:
-            raise ValueError(
-                f"a newer isoarch wrote this graph (format {magic[1]}; this release reads "
-                f"{VERSION}). Upgrade isoarch to read it."
-            )
+            raise self._newer(f"graph (format {magic[1]}; this release reads {VERSION})")
         if not magic or int(magic[1]) != VERSION or not magic[2]:
             raise self._expected(f'"{MAGIC} {VERSION}" and a format\'s name')
         dialect = format_named(magic[2]).dialect

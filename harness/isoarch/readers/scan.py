@@ -11,7 +11,10 @@ from isoarch.readers.source import Source
 STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
 """A pattern for a double-quoted string on one line, with backslash escapes."""
 
-_CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
+QUOTED = rf"(?:{STRING}|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+')"
+"""The same, in either kind of quotes."""
+CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
+OPENER = {closer: opener for opener, closer in CLOSER.items()}
 _PLAIN = re.compile(rf'{STRING}|[()\[\]{{}},"]')
 _ANGLED = re.compile(rf'{STRING}|->|[<>]=|[()\[\]{{}}<>,"]')
 _SPACE = re.compile(r"\s*")
@@ -35,8 +38,8 @@ def closing(text: str, start: int, *, angles: bool = False) -> int:
     expected: list[str] = []
     for match in (_ANGLED if angles else _PLAIN).finditer(text, start):
         token = match.group()
-        if token in _CLOSER:
-            expected.append(_CLOSER[token])
+        if token in CLOSER:
+            expected.append(CLOSER[token])
             if len(expected) > MAX_BRACKETS:
                 raise ScanError(f"brackets are nested more than {MAX_BRACKETS} deep", start)
         elif token == '"':
@@ -59,7 +62,7 @@ def split(text: str, *, angles: bool = False) -> list[str]:
         if token == ",":
             parts.append(text[start : match.start()].strip())
             start = position
-        elif token in _CLOSER:
+        elif token in CLOSER:
             position = closing(text, match.start(), angles=angles)
         elif len(token) == 1:
             raise ScanError(f"unexpected {token!r}", match.start())
@@ -140,7 +143,7 @@ class Scanner:
     def bracketed(self, *, angles: bool = False) -> str:
         """Move past the bracketed text that comes next, and return it with its brackets."""
         start = self.skip()
-        if self.text[start : start + 1] not in _CLOSER:
+        if self.text[start : start + 1] not in CLOSER:
             raise self.expected("a bracket")
         try:
             self.position = closing(self.text, start, angles=angles)
@@ -159,3 +162,12 @@ class Scanner:
             return self.error(f"the file ends where {what} should be. Is it cut short?")
         found = self.text[self.position : self.position + 80].partition("\n")[0]
         return self.error(f"expected {what}, found {excerpt(found)}")
+
+
+def nested(opening: str, closing: str, depth: int = 3) -> str:
+    """A pattern for balanced brackets of one kind on one line, up to a depth."""
+    left, right = re.escape(opening), re.escape(closing)
+    pattern = rf"{left}[^{left}{right}\n]*+{right}"
+    for _ in range(depth - 1):
+        pattern = rf"{left}(?:[^{left}{right}\n]++|{pattern})*+{right}"
+    return pattern

@@ -13,12 +13,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from isoarch.record.live_fx_notation import BINARY, CAPTURED, IN_PLACE, UNARY
+from isoarch.record.live_fx_notation import BINARY, CAPTURED, IN_PLACE, LIFTED, UNARY
 from isoarch.record.live_fx_objects import Describer, annotation, qualified_name
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 _NUMBERED = re.compile(r"_(?:tensor_constant|param_constant|frozen_param)\d+")
-_DATA_KINDS = ("PARAMETER", "BUFFER", "CONSTANT_TENSOR", "CUSTOM_OBJ")
 _MISSING = object()
 
 
@@ -99,7 +98,7 @@ def _spec(spec: Any, data: dict[str, Any], describer: Describer) -> str:
         text += f" persistent={spec.persistent}"
     if getattr(spec.arg, "value", None) is not None:
         text += f" value={spec.arg.value!a}"
-    if spec.kind.name in _DATA_KINDS and spec.target in data:
+    if spec.kind.name in LIFTED and spec.target in data:
         described = describer.attribute(data[spec.target])
         if "hidden" not in described:
             text += "".join(f" {key}={value}" for key, value in described.items())

@@ -30,3 +30,6 @@ IN_PLACE = {
 
 CAPTURED = "@captured "
 """Starts a line with a JSON object that describes the target of the statement below it."""
+
+LIFTED = ("PARAMETER", "BUFFER", "CONSTANT_TENSOR", "CUSTOM_OBJ")
+"""The kinds of an exported program's inputs whose data the program holds."""

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import networkx as nx
 
+from isoarch.comparison.explanation import operation
+from isoarch.comparison.result import Operation
 from isoarch.ir import Document, Node, Value
 
 MAX_CHANGED = 6
@@ -39,9 +41,8 @@ class Drawing:
     arrows: list[Arrow]
 
 
-def draw(document: Document, changed: Collection[tuple[int | None, str]]) -> Drawing | None:
-    """`changed` holds the line and text of each changed operation."""
-    nodes = [n for n in document.nodes() if (n.line or None, n.text or n.op.name) in changed]
+def draw(document: Document, changed: Collection[Operation]) -> Drawing | None:
+    nodes = [node for node in document.nodes() if operation(node) in changed]
     focus = dict.fromkeys(nodes[:MAX_CHANGED])
     if not focus:
         return None

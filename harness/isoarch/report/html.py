@@ -6,7 +6,6 @@ import difflib
 import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 import jinja2
 
@@ -104,14 +103,16 @@ def _side(operation: Operation | None) -> Side | None:
     return Side(operation.text[:2000], operation.line, operation.source) if operation else None
 
 
-def _drawings(store: Store, golden: str, value: Value, comparison: Comparison) -> list[Any]:
+def _drawings(
+    store: Store, golden: str, value: Value, comparison: Comparison
+) -> list[drawing.Drawing | None]:
     try:
         documents = (store.load(golden).content, KINDS["graph"].open(value))
     except InputError:
         return []
     sides = zip(*((change.a, change.b) for change in comparison.changes), strict=True)
     return [
-        drawing.draw(document, {(op.line, op.text) for op in side if op})
+        drawing.draw(document, set(filter(None, side)))
         for document, side in zip(documents, sides, strict=True)
     ]
 

@@ -7,7 +7,7 @@ import json
 import re
 from dataclasses import dataclass
 
-from isoarch.errors import InputError
+from isoarch.errors import InputError, NewerFormat
 from isoarch.record.values import MAX_VALUE_BYTES
 from isoarch.store.names import Key
 
@@ -74,7 +74,7 @@ def parse(data: bytes, origin: str) -> Envelope:
         raise _no_header(text, origin)
     if int(found[1]) > FORMAT:
         cause = f"written in format {int(found[1])}, newer than this release's {FORMAT}"
-        raise InputError(f"{cause}. Upgrade isoarch.", origin, 1)
+        raise NewerFormat(f"{cause}. Upgrade isoarch.", origin, 1)
     try:
         pairs = (line[2:].rstrip().split(": ", 1) for line in found[2].decode().split("\n")[:-1])
         fields = {name: json.loads(text) if text[:1] == '"' else text for name, text in pairs}

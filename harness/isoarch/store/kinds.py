@@ -10,14 +10,14 @@ from isoarch.comparison.arrays import Arrays, compare_arrays
 from isoarch.comparison.finding import Finding
 from isoarch.comparison.text import compare_text
 from isoarch.comparison.trace import compare_traces
-from isoarch.errors import InputError
+from isoarch.errors import InputError, NewerFormat
 from isoarch.record.values import Check, Value
 from isoarch.store import array_format, text_format, trace_format
 from isoarch.store.envelope import Damaged, Envelope, conflict
 from isoarch.verdict import Verdict
 
 if TYPE_CHECKING:
-    from isoarch.comparison.graphs import Comparison
+    from isoarch.comparison.result import Comparison
     from isoarch.ir import Document
 
 
@@ -64,7 +64,7 @@ def _open_graph(value: Value) -> Document:
 
 
 def _write_graph(document: Document) -> list[bytes]:
-    from isoarch.comparison.graphs import golden_text
+    from isoarch.comparison.canonical import golden_text
 
     return [golden_text(document).encode()]
 
@@ -72,9 +72,9 @@ def _write_graph(document: Document) -> list[bytes]:
 def _read_graph(envelope: Envelope) -> Document:
     try:
         return _read_dump(envelope.text, envelope.origin)
+    except NewerFormat:
+        raise
     except InputError as error:
-        if "newer" in error.cause:
-            raise
         found = conflict(envelope.text, envelope.origin)
         raise found or Damaged(error.cause, error.file, error.line) from None
 
@@ -117,5 +117,5 @@ KINDS = {
 
 def kind_named(name: str, origin: str) -> Kind:
     if name not in KINDS:
-        raise InputError(f"this release knows no value of kind {name!r}. Upgrade isoarch.", origin)
+        raise NewerFormat(f"this release knows no value of kind {name!r}. Upgrade isoarch.", origin)
     return KINDS[name]

@@ -21,9 +21,8 @@ from isoarch.readers.fx.function import (
     number,
 )
 from isoarch.readers.limits import MAX_NESTING
-from isoarch.readers.scan import STRING, Scanner, excerpt
+from isoarch.readers.scan import QUOTED, Scanner, excerpt
 
-QUOTED = rf"(?:{STRING}|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+')"
 NAME = re.compile(r"[^\W\d]\w*+")
 DOTTED = re.compile(r"[^\W\d]\w*+(?:\.\w++)*+")
 SIGNED = re.compile(NUMBER)

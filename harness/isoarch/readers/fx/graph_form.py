@@ -23,7 +23,7 @@ from isoarch.readers.fx.function import (
     number,
 )
 from isoarch.readers.limits import MAX_NESTING
-from isoarch.readers.scan import excerpt, split
+from isoarch.readers.scan import OPENER, excerpt, split
 
 HEADER = re.compile(r"\bgraph\(([^%\n()]*+)\)(?: -> ([^:\n]{1,500}+))?:[ \t]*+$", re.M)
 
@@ -46,7 +46,6 @@ _PUNCTUATION = re.compile(r"[()\[\]{},]")
 _REFERENCE = re.compile(r"%\w++")
 _KNOWN = re.compile(r"torch(?:\.\w++)++|range\([-\d, ]++\)")
 _ABRIDGED = re.compile(r"\b(?:tensor|FakeTensor|array)\(|\.\.\.\[total_len=")
-_OPENER = {")": "(", "]": "[", "}": "{"}
 
 
 def read_graph(reading: Reading, index: int, depth: int = 0) -> tuple[Function, int]:
@@ -218,7 +217,7 @@ class _Text:
             token = match.group()
             if token in "([{":
                 opened.append(match.start())
-            elif opened and text[opened[-1]] == _OPENER.get(token):
+            elif opened and text[opened[-1]] == OPENER.get(token):
                 self._partners[opened.pop()] = match.start()
 
     def items(self, start: int, end: int) -> list[Argument]:

@@ -10,14 +10,14 @@ from isoarch.readers.fx.expressions import statement_at
 from isoarch.readers.fx.function import Function
 from isoarch.readers.fx.modules import next_line
 from isoarch.readers.scan import excerpt, squeeze, tighten
+from isoarch.record.live_fx_notation import LIFTED
 
 _SIGNATURE = re.compile(r"Graph [Ss]ignature:")
 _CONSTRAINTS = re.compile(r"(Range constraints|Symbol to range|Equality constraints):")
 _SPEC = re.compile(r"(\w*+): ([A-Z_]++)((?: .*+)?)")
 _TARGET = re.compile(r"target='(\w++)'")
 _QUOTED_NAME = re.compile(r"'(\w++)'")
-_LIFTED = ("PARAMETER", "BUFFER", "CONSTANT_TENSOR", "CUSTOM_OBJ")
-_OLD_LIFTED = re.compile(rf"InputKind\.(?:{'|'.join(_LIFTED)})|(?:parameters|buffers)=\['")
+_OLD_LIFTED = re.compile(rf"InputKind\.(?:{'|'.join(LIFTED)})|(?:parameters|buffers)=\['")
 _CAPTURED_DATA = re.compile(r" data=bits:")
 
 
@@ -64,7 +64,7 @@ def _specs(function: Function, index: int) -> int:
         raise function.error(f"the signature must list each input and output, but found {found}")
     _record(function, "input", inputs, block.inputs)
     _record(function, "output", outputs, block.outputs)
-    block.hidden |= any(s[2] in _LIFTED and not _CAPTURED_DATA.search(s[3]) for s in inputs)
+    block.hidden |= any(s[2] in LIFTED and not _CAPTURED_DATA.search(s[3]) for s in inputs)
     return index
 
 

@@ -7,8 +7,8 @@ import re
 from isoarch.ir import Dialect, Graph
 from isoarch.readers.hlo import syntax
 from isoarch.readers.hlo.meaning import meaning
-from isoarch.readers.hlo_common import first_graph, read_each, without_comments
 from isoarch.readers.source import Format, Source
+from isoarch.readers.xla.prose import first_graph, read_each, without_comments
 
 _COMMENT = re.compile(
     r'"(?:[^"\\\n]++|\\.)*+"?|(//.*+|/\*(?:[^*/\n]++|\*(?!/)|/(?!\*)|\n(?!HloModule))*+\*/)'

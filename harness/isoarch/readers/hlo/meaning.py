@@ -6,8 +6,8 @@ import re
 from functools import lru_cache
 
 from isoarch.ir import BARRIER, CONSTANT, IO, PURE, RANDOM, Meaning, Node
-from isoarch.readers import hlo_common as xla
-from isoarch.readers.hlo_common import Element
+from isoarch.readers.xla import arithmetic, calls
+from isoarch.readers.xla.arithmetic import Element
 
 _PURE = """
     abs acos acosh add-dependency after-all asin asinh atan2 atanh batch-norm-grad
@@ -28,7 +28,7 @@ _COMMUNICATING = """
 """
 _PHASES = ("", "-start", "-update", "-done")
 _MEANINGS = {
-    **dict.fromkeys((*_PURE.split(), xla.UNUSED), PURE),
+    **dict.fromkeys((*_PURE.split(), calls.UNUSED), PURE),
     **{name + phase: IO for name in _COMMUNICATING.split() for phase in _PHASES},
     "rng": RANDOM,
     "rng-get-and-update-state": RANDOM,
@@ -38,19 +38,19 @@ _MEANINGS = {
 
 def meaning(node: Node) -> Meaning:
     op = node.op
-    if rule := xla.RULES.get(op.name):
-        return xla.apply(rule, node, _element)
+    if rule := arithmetic.RULES.get(op.name):
+        return arithmetic.apply(rule, node, _element)
     if op.name == "constant":
-        return xla.constant(op.attr("value") or "")
+        return arithmetic.constant(op.attr("value") or "")
     if op.name == "compare":
         symmetric = op.attr("direction") in ("EQ", "NE")
-        return xla.apply(xla.SYMMETRIC, node, _element) if symmetric else PURE
+        return arithmetic.apply(arithmetic.SYMMETRIC, node, _element) if symmetric else PURE
     if op.name == "custom-call":
         # A buffer, unlike an array, is written in place.
         if any("b(" in value.type for value in (*node.operands, *node.results)):
             return BARRIER
         effect = op.attr("custom_call_has_side_effect")
-        return PURE if effect in (None, "false") else xla.SIDE_EFFECT
+        return PURE if effect in (None, "false") else arithmetic.SIDE_EFFECT
     return _MEANINGS.get(op.name, BARRIER)
 
 

@@ -14,11 +14,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from isoarch.ir import Attrs, Block, Graph, Node, Op
-from isoarch.readers import hlo_common as xla
 from isoarch.readers.builder import Builder
 from isoarch.readers.hlo import syntax
 from isoarch.readers.scan import ScanError, Scanner, excerpt, split, tighten
 from isoarch.readers.source import Source
+from isoarch.readers.xla import calls, constants
 
 _CALLING = frozenset(
     [
@@ -88,7 +88,9 @@ class Parser:
         graph = self._builder.finish(body, self._names)
         if body in self._called:
             raise self._source.error(f"the entry computation {body.name} is called", body.line)
-        xla.keep_unused(body, (c for c in computations if c is not body and c not in self._called))
+        calls.keep_unused(
+            body, (c for c in computations if c is not body and c not in self._called)
+        )
         return graph, self._end
 
     def _read_tables(self) -> None:
@@ -169,8 +171,8 @@ class Parser:
         operands = [] if opcode in _WITH_LITERAL else self._operands(arguments, line)
         if opcode in _WITH_LITERAL:
             pairs[""] = self._literal(opcode, arguments, shape, line)
-        if xla.CALLBACK.search(pairs.get("custom_call_target", "")):
-            xla.warn_of_callback(self._source, line)
+        if calls.CALLBACK.search(pairs.get("custom_call_target", "")):
+            calls.warn_of_callback(self._source, line)
         hidden = any("..." in pairs.get(key, "") for key in ("", "literal"))
         key = "value" if opcode == "constant" else "number"
         attrs = tuple(sorted((name or key, value) for name, value in pairs.items()))
@@ -219,7 +221,7 @@ class Parser:
             return elements
         if shape.startswith("(") or _TOUCHING.search(text):
             return tighten(text)
-        return "{...}" if "..." in text else xla.spell(elements, shape.partition("[")[0])
+        return "{...}" if "..." in text else constants.spell(elements, shape.partition("[")[0])
 
     def _operands(self, text: str, line: int) -> list[str]:
         if syntax.NAMES.fullmatch(text):

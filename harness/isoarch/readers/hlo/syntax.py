@@ -5,8 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from isoarch.readers.hlo_common import nested
-from isoarch.readers.scan import STRING
+from isoarch.readers.scan import STRING, nested
 
 _NAME = r"[A-Za-z_][\w.-]*+"
 _CURLY = nested("{", "}")

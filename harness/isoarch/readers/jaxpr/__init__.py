@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 
 from isoarch.ir import Dialect, Graph
-from isoarch.readers.hlo_common import first_graph, read_each
 from isoarch.readers.jaxpr.meaning import is_ref, meaning
 from isoarch.readers.source import Format, Source
+from isoarch.readers.xla.prose import first_graph, read_each
 
 _STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
 

@@ -6,18 +6,18 @@ import re
 from functools import lru_cache
 
 from isoarch.ir import ALL, BARRIER, CONSTANT, IO, PURE, RANDOM, Meaning, Node
-from isoarch.readers import hlo_common as xla
-from isoarch.readers.hlo_common import Element
+from isoarch.readers.xla import arithmetic, calls
+from isoarch.readers.xla.arithmetic import Element
 
 _RULES = {
-    "add": xla.SUM,
-    "add_any": xla.SUM,
-    "mul": xla.PRODUCT,
-    "sub": xla.DIFFERENCE,
-    "div": xla.QUOTIENT,
-    "neg": xla.NEGATION,
-    **dict.fromkeys(("max", "min"), xla.EXTREMUM),
-    **dict.fromkeys(("and", "or", "xor", "eq", "ne"), xla.SYMMETRIC),
+    "add": arithmetic.SUM,
+    "add_any": arithmetic.SUM,
+    "mul": arithmetic.PRODUCT,
+    "sub": arithmetic.DIFFERENCE,
+    "div": arithmetic.QUOTIENT,
+    "neg": arithmetic.NEGATION,
+    **dict.fromkeys(("max", "min"), arithmetic.EXTREMUM),
+    **dict.fromkeys(("and", "or", "xor", "eq", "ne"), arithmetic.SYMMETRIC),
 }
 
 _ELEMENTWISE = """
@@ -68,13 +68,13 @@ _COMMUNICATING = """
 _MEANINGS = {
     **dict.fromkeys((_ELEMENTWISE + _ARRAYS + _LINEAR_ALGEBRA + _KEYED + _PLUMBING).split(), PURE),
     **dict.fromkeys(_COMMUNICATING.split(), IO),
-    "io_callback": xla.SIDE_EFFECT,
+    "io_callback": arithmetic.SIDE_EFFECT,
     "rng_uniform": RANDOM,
     "constant": CONSTANT,
     "new_ref": PURE,
     "mutable_array": PURE,
 }
-_WITH_BODY = frozenset((*_CALLS.split(), xla.UNUSED))
+_WITH_BODY = frozenset((*_CALLS.split(), calls.UNUSED))
 _WRITE = Meaning(writes=(0,))
 _ON_REFS = {"get": PURE, **dict.fromkeys(("swap", "addupdate", "freeze", "free_ref"), _WRITE)}
 _PASSES_REFS = Meaning(writes=ALL, aliases=ALL)
@@ -87,7 +87,7 @@ def is_ref(type: str) -> bool:
 def meaning(node: Node) -> Meaning:
     name = node.op.name
     if rule := _RULES.get(name):
-        return xla.apply(rule, node, _element) if not _has_complex_literal(node) else PURE
+        return arithmetic.apply(rule, node, _element) if not _has_complex_literal(node) else PURE
     if name in _ON_REFS:
         # Without printed types, nothing says which values share storage.
         return _ON_REFS[name] if node.operands and is_ref(node.operands[0].type) else BARRIER

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from isoarch.ir import Block
 from isoarch.readers.jaxpr import syntax
 from isoarch.readers.limits import MAX_BRACKETS
-from isoarch.readers.scan import Scanner
+from isoarch.readers.scan import OPENER, Scanner
 
 _KEY = re.compile(r"(\w++)=")
 _BROKEN = re.compile(r"[ \t]*+(?:#.*+)?\n")
@@ -19,7 +19,6 @@ _TOKEN = re.compile(
     rf"(?P<jaxpr>{syntax.START.pattern})|(?P<key>(?<=\s)(?=\w++=))"
     r"""|(?<=[(\[{, =])(?:'[^'\n]{0,500}+'|"[^"\n]{0,500}+")|[()\[\]{}\n]"""
 )
-_OPENER = {")": "(", "]": "[", "}": "{"}
 _WORD = re.compile(r"[^\s()]++")
 _NUMBERS = re.compile(r"(?:[\s\d(),\[\]-]|None|True|False)*+")
 _LOOSE = re.compile(r"(?<!\w) | (?![\w-])")
@@ -166,7 +165,7 @@ class ParamReader:
                 stack.append(token)
                 if len(stack) > MAX_BRACKETS:
                     raise scan.error(f"brackets are nested more than {MAX_BRACKETS} deep")
-            elif stack and stack[-1] == _OPENER.get(token):
+            elif stack and stack[-1] == OPENER.get(token):
                 stack.pop()
                 last_closer = match.start() if text.startswith("] ", match.start()) else last_closer
             elif token == "]" and text[position] in " \t\n;":

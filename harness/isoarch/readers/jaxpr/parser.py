@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from isoarch.ir import Block, Graph, Op, Value, literal
 from isoarch.readers.builder import Builder, Operand
-from isoarch.readers.hlo_common import keep_unused, warn_of_callback
 from isoarch.readers.jaxpr import syntax
 from isoarch.readers.jaxpr.params import ParamReader, Params
 from isoarch.readers.scan import Scanner
 from isoarch.readers.source import Source
+from isoarch.readers.xla.calls import keep_unused, warn_of_callback
 
 # Their `name` is that of a Python function, and so may change in a renaming.
 _NAMED_CALLS = frozenset(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from isoarch.readers.hlo_common import nested
+from isoarch.readers.scan import nested
 from isoarch.record.bits import TOKEN
 
 _SQUARE, _CURLY = nested("[", "]"), nested("{", "}")

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 
 from isoarch.ir import Dialect, Graph
-from isoarch.readers.hlo_common import first_graph, read_each, without_comments
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.meaning import meaning
 from isoarch.readers.source import Format, Source
+from isoarch.readers.xla.prose import first_graph, read_each, without_comments
 
 _COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(//.*+)')
 

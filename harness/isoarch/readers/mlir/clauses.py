@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from isoarch.ir import Block
@@ -30,62 +30,105 @@ class Operation:
         return self.name.partition(".")[0]
 
 
-_ARRAY = "array<i64:{items}>"
-_AS_IS = "{}"
-_PRECISION = ("precision_config", "precision")
-_DIMENSION = {"dim": ("dimension", _AS_IS)}
-_OUT_SHARDING = {"out_sharding": ("out_sharding", "#sdy.sharding{}")}
-_SHARDINGS = {
-    key: (key, "#sdy.sharding_per_value<{}>") for key in ("in_shardings", "out_shardings")
-}
+Convert = Callable[[Tokens, Operation, str], str]
+"""From a value as a pretty form prints it, to the attribute of the generic form."""
 
-# For each `key = value` of a pretty form: the attribute's name, and a template for its value.
-_KEYS: dict[str, dict[str, tuple[str, str]]] = {
-    "broadcast": {"sizes": ("broadcast_sizes", _ARRAY)},
-    "broadcast_in_dim": {"dims": ("broadcast_dimensions", _ARRAY)},
+
+def _template(template: str) -> Convert:
+    return lambda tokens, op, text: template.format(text, dialect=op.dialect)
+
+
+def _items(tokens: Tokens, text: str) -> list[str]:
+    if text[0] != "[":
+        raise tokens.problem(f"expected a list, found {excerpt(text)}")
+    return tokens.items(text)
+
+
+def _integers(tokens: Tokens, op: Operation, text: str) -> str:
+    return array(_items(tokens, text))
+
+
+def _flags(tokens: Tokens, op: Operation, text: str) -> str:
+    words = {"0": "false", "1": "true"}
+    return array([words.get(item, item) for item in _items(tokens, text)], "i1")
+
+
+def _padding(tokens: Tokens, op: Operation, text: str) -> str:
+    rows = len(_items(tokens, text))
+    return tokens.attribute(f"dense<{text if rows else ''}>:tensor<{rows}x2xi64>")
+
+
+def _precisions(tokens: Tokens, op: Operation, text: str) -> str:
+    return f"[{','.join(f'#{op.dialect}<precision {item}>' for item in _items(tokens, text))}]"
+
+
+def _direction(tokens: Tokens, op: Operation, text: str) -> str:
+    return _DIRECTIONS.get(text, text)
+
+
+_AS_IS = _template("{}")
+_PRECISION = ("precision_config", _precisions)
+_DIMENSION = {"dim": ("dimension", _AS_IS)}
+_OUT_SHARDING = {"out_sharding": ("out_sharding", _template("#sdy.sharding{}"))}
+_SHARDINGS = {
+    key: (key, _template("#sdy.sharding_per_value<{}>"))
+    for key in ("in_shardings", "out_shardings")
+}
+# For each `key = value` of a pretty form: the attribute's name, and how to get its value.
+_KEYS: dict[str, dict[str, tuple[str, Convert]]] = {
+    "broadcast": {"sizes": ("broadcast_sizes", _integers)},
+    "broadcast_in_dim": {"dims": ("broadcast_dimensions", _integers)},
     "cholesky": {"lower": ("lower", _AS_IS)},
     "concatenate": _DIMENSION,
     "convolution": {
-        "stride": ("window_strides", _ARRAY),
-        "pad": ("padding", "padding"),
-        "lhs_dilate": ("lhs_dilation", _ARRAY),
-        "rhs_dilate": ("rhs_dilation", _ARRAY),
-        "reverse": ("window_reversal", "flags"),
+        "stride": ("window_strides", _integers),
+        "pad": ("padding", _padding),
+        "lhs_dilate": ("lhs_dilation", _integers),
+        "rhs_dilate": ("rhs_dilation", _integers),
+        "reverse": ("window_reversal", _flags),
     },
     "dot": {"precision": _PRECISION},
     "dot_general": {
         "batching_dims": ("batching", _AS_IS),
         "contracting_dims": ("contracting", _AS_IS),
         "precision": _PRECISION,
-        "algorithm": ("algorithm", "#{dialect}.dot_algorithm{}"),
+        "algorithm": ("algorithm", _template("#{dialect}.dot_algorithm{}")),
     },
-    "dynamic_broadcast_in_dim": {"dims": ("broadcast_dimensions", _ARRAY)},
+    "dynamic_broadcast_in_dim": {"dims": ("broadcast_dimensions", _integers)},
     "dynamic_iota": {"dim": ("iota_dimension", _AS_IS)},
-    "dynamic_slice": {"sizes": ("slice_sizes", _ARRAY)},
+    "dynamic_slice": {"sizes": ("slice_sizes", _integers)},
     "einsum": {"config": ("einsum_config", _AS_IS)},
-    "fft": {"type": ("fft_type", "#{dialect}<fft_type {}>"), "length": ("fft_length", _ARRAY)},
+    "fft": {
+        "type": ("fft_type", _template("#{dialect}<fft_type {}>")),
+        "length": ("fft_length", _integers),
+    },
     "get_dimension_size": _DIMENSION,
     "iota": {"dim": ("iota_dimension", _AS_IS)},
     "pad": {
-        "low": ("edge_padding_low", _ARRAY),
-        "high": ("edge_padding_high", _ARRAY),
-        "interior": ("interior_padding", _ARRAY),
+        "low": ("edge_padding_low", _integers),
+        "high": ("edge_padding_high", _integers),
+        "interior": ("interior_padding", _integers),
     },
-    "reduce": {"dimensions": ("dimensions", _ARRAY)},
+    "reduce": {"dimensions": ("dimensions", _integers)},
     "reduce_precision": {"format": ("format", _AS_IS)},
-    "reverse": {"dims": ("dimensions", _ARRAY)},
-    "rng": {"distribution": ("rng_distribution", "#{dialect}<rng_distribution {}>")},
-    "rng_bit_generator": {"algorithm": ("rng_algorithm", "#{dialect}<rng_algorithm {}>")},
+    "reverse": {"dims": ("dimensions", _integers)},
+    "rng": {"distribution": ("rng_distribution", _template("#{dialect}<rng_distribution {}>"))},
+    "rng_bit_generator": {
+        "algorithm": ("rng_algorithm", _template("#{dialect}<rng_algorithm {}>"))
+    },
     "set_dimension_size": _DIMENSION,
-    "transpose": {"dims": ("permutation", _ARRAY)},
+    "transpose": {"dims": ("permutation", _integers)},
     "unary_einsum": {"config": ("einsum_config", _AS_IS)},
     "chlo.scan": {"dimension": ("dimension", _AS_IS)},
     "chlo.top_k": {"k": ("k", _AS_IS), "is_stable": ("is_stable", _AS_IS)},
     "sdy.collective_permute": _OUT_SHARDING,
-    "sdy.data_flow_edge": {"sharding": ("sharding", "#sdy.sharding{}")},
-    "sdy.manual_computation": {**_SHARDINGS, "manual_axes": ("manual_axes", "#sdy<manual_axes{}>")},
+    "sdy.data_flow_edge": {"sharding": ("sharding", _template("#sdy.sharding{}"))},
+    "sdy.manual_computation": {
+        **_SHARDINGS,
+        "manual_axes": ("manual_axes", _template("#sdy<manual_axes{}>")),
+    },
     "sdy.named_computation": _SHARDINGS,
-    "sdy.propagation_barrier": {"allowed_direction": ("allowed_direction", "direction")},
+    "sdy.propagation_barrier": {"allowed_direction": ("allowed_direction", _direction)},
     "sdy.sharding_group": {"group_id": ("group_id", _AS_IS)},
 }
 SDY_AXES = {
@@ -114,8 +157,8 @@ def keyed(tokens: Tokens, op: Operation) -> None:
     while match := tokens.match(_KEY):
         if match[1] not in keys:
             raise tokens.problem(f'{op.name} has no "{match[1]}"')
-        name, template = keys[match[1]]
-        tokens.merge(op.attrs, {name: _converted(tokens, op, template, term(tokens))})
+        name, convert = keys[match[1]]
+        tokens.merge(op.attrs, {name: convert(tokens, op, term(tokens))})
         tokens.take(",")
 
 
@@ -125,23 +168,6 @@ def term(tokens: Tokens) -> str:
         return word[0]
     text = tokens.bracketed(angles=True)
     return tokens.spelled(f"{text}x{tokens.bracketed()}" if tokens.match(_CROSS) else text)
-
-
-def _converted(tokens: Tokens, op: Operation, template: str, text: str) -> str:
-    if template == "direction":
-        return _DIRECTIONS.get(text, text)
-    if "{}" in template:
-        return template.format(text, dialect=op.dialect)
-    if text[0] != "[":
-        raise tokens.problem(f"expected a list, found {excerpt(text)}")
-    items = tokens.items(text)
-    if template == "precision":
-        return f"[{','.join(f'#{op.dialect}<precision {item}>' for item in items)}]"
-    if template == "padding":
-        return tokens.attribute(f"dense<{text if items else ''}>:tensor<{len(items)}x2xi64>")
-    if template == "flags":
-        return array([{"0": "false", "1": "true"}.get(item, item) for item in items], "i1")
-    return array(items)
 
 
 def array(items: Sequence[str], type: str = "i64") -> str:

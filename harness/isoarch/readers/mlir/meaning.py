@@ -9,8 +9,8 @@ import re
 from functools import lru_cache
 
 from isoarch.ir import BARRIER, IO, PURE, RANDOM, Meaning, Node
-from isoarch.readers import hlo_common as xla
-from isoarch.readers.hlo_common import Element
+from isoarch.readers.xla import arithmetic, calls
+from isoarch.readers.xla.arithmetic import Element
 
 _STABLEHLO = """
     abs after_all atan2 batch_norm_grad batch_norm_inference batch_norm_training bitcast_convert
@@ -51,7 +51,7 @@ _OF_STABLEHLO = {
 _OF_OTHERS = {
     **{f"chlo.{name}": PURE for name in _CHLO.split()},
     **{f"sdy.{name}": PURE for name in _SHARDY.split()},
-    **dict.fromkeys(("builtin.module", "func.func", xla.UNUSED), PURE),
+    **dict.fromkeys(("builtin.module", "func.func", calls.UNUSED), PURE),
 }
 
 
@@ -63,17 +63,19 @@ def meaning(node: Node) -> Meaning:
         return PURE if node.blocks else BARRIER
     if dialect not in ("stablehlo", "mhlo"):
         return _OF_OTHERS.get(op.name, BARRIER)
-    if rule := xla.RULES.get(name):
-        return xla.apply(rule, node, _element)
+    if rule := arithmetic.RULES.get(name):
+        return arithmetic.apply(rule, node, _element)
     if name == "constant":
-        return xla.constant((op.attr("value") or "").removeprefix("dense<").removesuffix(">"))
+        return arithmetic.constant(
+            (op.attr("value") or "").removeprefix("dense<").removesuffix(">")
+        )
     if name == "compare":
         symmetric = (op.attr("comparison_direction") or "").endswith((" EQ>", " NE>"))
-        return xla.apply(xla.SYMMETRIC, node, _element) if symmetric else PURE
+        return arithmetic.apply(arithmetic.SYMMETRIC, node, _element) if symmetric else PURE
     if name == "custom_call":
         if any("memref<" in value.type for value in (*node.operands, *node.results)):
             return BARRIER
-        return PURE if op.attr("has_side_effect") is None else xla.SIDE_EFFECT
+        return PURE if op.attr("has_side_effect") is None else arithmetic.SIDE_EFFECT
     return _OF_STABLEHLO.get(name, BARRIER)
 
 

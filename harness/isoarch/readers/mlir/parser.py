@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from isoarch.ir import Block, Graph, Node, Op, Value
-from isoarch.readers import hlo_common as xla
 from isoarch.readers.builder import Builder
 from isoarch.readers.mlir import clauses, forms, symbols, syntax
 from isoarch.readers.mlir.clauses import Argument, Operation
 from isoarch.readers.mlir.tokens import Aliases, Dictionary, Tokens
 from isoarch.readers.source import Source
+from isoarch.readers.xla import calls
 
 _FULL_NAMES = {
     "module": "builtin.module",
@@ -298,8 +298,8 @@ class Parser:
             table.inner.add(name)
         elif name and table.defined.setdefault(name, node) is not node:
             raise self._source.error(f"the symbol {name} is defined twice", op.line)
-        if xla.CALLBACK.search(attrs.get("call_target_name", "")):
-            xla.warn_of_callback(self._source, op.line)
+        if calls.CALLBACK.search(attrs.get("call_target_name", "")):
+            calls.warn_of_callback(self._source, op.line)
         return node
 
     def _content(self, op: Operation, text: str) -> Dictionary:

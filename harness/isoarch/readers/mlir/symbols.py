@@ -9,11 +9,11 @@ import re
 from dataclasses import dataclass, field
 
 from isoarch.ir import Attrs, Block, Node, Op
-from isoarch.readers import hlo_common as xla
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.tokens import symbol_name
 from isoarch.readers.scan import STRING
 from isoarch.readers.source import Source
+from isoarch.readers.xla import calls, constants
 
 _REFERENCE = re.compile(rf"{STRING}|(?<!::)({syntax.SYMBOL.pattern})(?!::)")
 _RESOURCE = re.compile(rf"dense_resource<([\w$.-]++|{STRING})>")
@@ -38,7 +38,7 @@ def needs_linking(attrs: Attrs) -> bool:
 
 def resources(trailer: str) -> dict[str, str]:
     """A digest for each blob in the `{-# … #-}` that ends a file."""
-    return {name: xla.digest(data.upper()) for name, data in _BLOB.findall(trailer)}
+    return {name: constants.digest(data.upper()) for name, data in _BLOB.findall(trailer)}
 
 
 def link(table: Table, blobs: dict[str, str], source: Source) -> None:
@@ -61,7 +61,7 @@ def link(table: Table, blobs: dict[str, str], source: Source) -> None:
     for name, function in functions.items():
         node = table.defined[name]
         if node.op.attr("sym_visibility") == '"private"' and name not in named:
-            node.op = Op(xla.UNUSED)
+            node.op = Op(calls.UNUSED)
             dropped |= {node} if function in called else set()
     table.body.nodes = [node for node in table.body.nodes if node not in dropped]
 

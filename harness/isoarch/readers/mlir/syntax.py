@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import re
 
-from isoarch.readers.hlo_common import nested
-from isoarch.readers.scan import STRING
+from isoarch.readers.scan import STRING, nested
 
 _ID = r"[A-Za-z_][\w$.]*+"
 _SUFFIX = r"[\w$.-]++"

@@ -7,10 +7,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from isoarch.readers import hlo_common as xla
 from isoarch.readers.mlir import syntax
 from isoarch.readers.scan import STRING, ScanError, Scanner, excerpt, split, tighten
 from isoarch.readers.source import Source
+from isoarch.readers.xla import constants
 
 _T = TypeVar("_T")
 Dictionary = dict[str, str]
@@ -145,7 +145,7 @@ class Tokens(Scanner):
         text = self.spelled(text)
         if number := _NUMBER.fullmatch(text):
             digits, type = number.groups()
-            return digits if type == "i64" else f"{xla.spell(digits, type)}:{type}"
+            return digits if type == "i64" else f"{constants.spell(digits, type)}:{type}"
         return text
 
     def spelled(self, text: str) -> str:
@@ -199,7 +199,7 @@ def symbol_name(reference: str) -> str:
 def _shortened(text: str) -> str:
     """A digest, with the symbols and resources that the text names."""
     named = re.findall(rf"{syntax.SYMBOL.pattern}|dense_resource<[^<>]*+>", text)
-    return ",".join([xla.digest(text), *dict.fromkeys(named)])
+    return ",".join([constants.digest(text), *dict.fromkeys(named)])
 
 
 def _elements(text: str, type: str) -> str:
@@ -211,4 +211,4 @@ def _elements(text: str, type: str) -> str:
     if len(text) < 4000 and '"' not in text and len(scalars := set(_SCALAR.findall(text))) == 1:
         text = scalars.pop()
     dtype = _FLOAT_TYPE.search(type)
-    return xla.spell(text, dtype[1] if dtype else "")
+    return constants.spell(text, dtype[1] if dtype else "")

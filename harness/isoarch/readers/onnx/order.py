@@ -8,6 +8,7 @@ that holds either is taken to run in the order written.
 from __future__ import annotations
 
 from isoarch.ir import Block, Node
+from isoarch.ir.schedule import definitions_first
 from isoarch.readers.onnx.meaning import meaning
 
 
@@ -16,27 +17,10 @@ def order_effects(body: Block) -> None:
         for block in reversed(list(function.walk())):
             block.ordered = any(map(_has_effects, block.nodes))
             if block.ordered:
-                block.nodes = _definitions_first(block.nodes)
+                block.nodes = definitions_first(block)
 
 
 def _has_effects(node: Node) -> bool:
     if node.blocks and any(block.ordered for block in node.blocks):
         return True
     return bool(meaning(node).effects)
-
-
-def _definitions_first(nodes: list[Node]) -> list[Node]:
-    """The same order, unless a value is used above its definition. There is no cycle."""
-    waiting = set(nodes)
-    result = []
-    for start in nodes:
-        stack = [(start, iter(start.uses()))] if start in waiting else []
-        waiting.discard(start)
-        while stack:
-            needed = next((v.node for v in stack[-1][1] if v.node in waiting), None)
-            if needed is None:
-                result.append(stack.pop()[0])
-            else:
-                waiting.remove(needed)
-                stack.append((needed, iter(needed.uses())))
-    return result

@@ -16,15 +16,14 @@ from google.protobuf import text_encoding
 
 from isoarch.errors import InputError
 from isoarch.readers.limits import MAX_NESTING
-from isoarch.readers.scan import STRING, excerpt
+from isoarch.readers.scan import CLOSER, QUOTED, excerpt
 from isoarch.readers.source import Source
 
 Lines = dict[int, tuple[int, Any]]
 """The line of a message, by its `id`; and the message, which keeps that `id` its own."""
 
 _GAP = r"\s*+(?:#[^\n]*+\s*+)*+"
-_QUOTED = rf"(?:{STRING}|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+')"
-_SCALAR = rf"{_QUOTED}(?:{_GAP}{_QUOTED})*+|[\w.+-]++"
+_SCALAR = rf"{QUOTED}(?:{_GAP}{QUOTED})*+|[\w.+-]++"
 _ITEM = re.compile(
     rf"{_GAP}(?:(\w++){_GAP}"
     rf"""(?::[ ]"([^"\\\n]*+)"(?=\n\s*+[\w}}])|:?{_GAP}([{{<\[])|:{_GAP}({_SCALAR})[ \t]*+[,;]?)"""
@@ -38,10 +37,9 @@ _NODE_START = re.compile(
 _ELEMENT = re.compile(rf"{_GAP}(?:({_SCALAR}){_GAP}([,\]])|([{{<])|\])[ \t]*+;?")
 _LIST_END = re.compile(r"[ \t]*+,")
 _SPACE = re.compile(_GAP)
-_PIECE = re.compile(rf"({_QUOTED})|#[^\n]*+")
+_PIECE = re.compile(rf"({QUOTED})|#[^\n]*+")
 _FIELD_LIKE = re.compile(r"^[ \t]*+(?:[a-z_]++ \{[ \t]*+$|(?:op_type|ir_version):.*+)", re.M)
 _OCTAL = re.compile(r"-?0[0-7]+")
-_CLOSER = {"{": "}", "<": ">"}
 _PLACED = frozenset({"NodeProto", "ValueInfoProto", "TensorProto", "GraphProto", "FunctionProto"})
 _MAX_DEPTH = 3 * MAX_NESTING
 
@@ -218,7 +216,7 @@ class _Parser:
             if start[3] is not None:
                 child.name = start[3]
             child.op_type, self.position = start[4], start.end()
-        self.message(child, _CLOSER[match[3]], depth + 1)
+        self.message(child, CLOSER[match[3]], depth + 1)
 
     def _next(self) -> int:
         gap = _SPACE.match(self._text, self.position)

@@ -38,6 +38,9 @@ _DATA_FIELDS = (
 _LISTS = ("floats", "ints", "strings", "tensors", "sparse_tensors", "type_protos")
 
 
+_KINDS = {"f": "FLOAT", "i": "INT", "s": "STRING", "t": "TENSOR", "g": "GRAPH", "tp": "TYPE_PROTO"}
+
+
 class Spelled(NamedTuple):
     text: str
     hidden: bool = False
@@ -175,9 +178,6 @@ class Speller:
                     return _spell(element, dims, part)
         except (OSError, ValueError, RuntimeError):
             return None
-
-
-_KINDS = {"f": "FLOAT", "i": "INT", "s": "STRING", "t": "TENSOR", "g": "GRAPH", "tp": "TYPE_PROTO"}
 
 
 def _irregular(tensor: Any) -> str:

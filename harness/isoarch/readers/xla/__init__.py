@@ -1,0 +1,1 @@
+"""What the jaxpr, StableHLO and HLO readers share."""

@@ -1,0 +1,69 @@
+"""Finding the graphs in a text that also holds prose, logs and comments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+
+from isoarch.ir import Graph
+from isoarch.readers.source import Source
+
+
+def first_graph(start: re.Pattern[str], text: str) -> int | None:
+    """Where a pattern first matches outside a `//` comment.
+
+    It is None if a prefix stands before it and on the next line too: that is a log's, and
+    detection tries again without it.
+    """
+    position = 0
+    while match := start.search(text, position):
+        prefix = text[text.rfind("\n", 0, match.start()) + 1 : match.start()].strip()
+        position = text.find("\n", match.start()) + 1 or len(text)
+        if "//" not in prefix:
+            following = _without_numbers(text[position : position + len(prefix) + 200])
+            logged = prefix and following.startswith(_without_numbers(prefix))
+            return None if logged else match.start()
+    return None
+
+
+def _without_numbers(text: str) -> str:
+    return re.sub(r"[\d \t]+", "", text)
+
+
+def without_comments(source: Source, pattern: re.Pattern[str]) -> Source:
+    """Blank what the pattern's group matches; the rest of it matches strings. Lines stay."""
+    if "//" not in source.text and "/*" not in source.text:
+        return source
+    return Source(pattern.sub(_blank, source.text), source.origin, source.warnings)
+
+
+def _blank(match: re.Match[str]) -> str:
+    comment = match[1]
+    if comment is None:
+        return match[0]
+    # The line between the modules of a test file stays, as prose that ends a module.
+    return "-----" if comment.rstrip() == "// -----" else "\n" * comment.count("\n") or " "
+
+
+def read_each(
+    source: Source,
+    start: re.Pattern[str],
+    stray: re.Pattern[str],
+    read: Callable[[int], tuple[Graph | None, int]],
+) -> list[Graph]:
+    """Read a graph wherever `start` matches; `read` returns it, and the offset of its end.
+
+    The rest is prose, unless `stray` finds an operation in it: then a graph has lost its header
+    or has ended early, and to pass over the rest could hide a difference.
+    """
+    graphs: list[Graph] = []
+    text, position = source.text, 0
+    while True:
+        match = start.search(text, position)
+        if found := stray.search(text, position, match.start() if match else len(text)):
+            cause = "an operation outside any graph. Is a header missing or damaged?"
+            raise source.error(cause, source.line_at(found.end()))
+        if match is None:
+            return graphs
+        graph, position = read(match.start())
+        graphs += [graph] if graph else []
