@@ -6,6 +6,7 @@ nodes go in a prim::GradOf block. They are ordinary nodes, so gradients nest.
 
 from __future__ import annotations
 
+import copy
 import functools
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -14,12 +15,13 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels import dispatch, tree
+from isoarch_kernels.compiler import freeze, jit
 from isoarch_kernels.errors import DTypeError, ShapeError, TraceError
 from isoarch_kernels.functional import apply, zeros
 from isoarch_kernels.graph import CONSTANT, FLOATS, GRAD_OF, Node, Value, group, leaves, prune
 from isoarch_kernels.passes.slicing import slice_differentiable
 from isoarch_kernels.tensor import Tensor
-from isoarch_kernels.tracing import Recorder, expand_composite, lift, located, state
+from isoarch_kernels.tracing import Recorder, expand_composite, is_number, lift, located, state
 
 
 class _Tape:
@@ -98,26 +100,16 @@ def _variable(recorder: Recorder, x: Any) -> Tensor:
     return tensor
 
 
-def _run_once(fn: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    # Traced afresh, so that a call outside jit sees what the function's closure holds now.
-    from isoarch_kernels.compiler import jit
-
-    return jit(fn)(*args, **kwargs)
-
-
 def vjp(fn: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], Any]]:
     """Return fn(*args), and a function from the result's gradient to a tuple of the arguments'."""
     recorder = state.recorder
     if recorder is None:
-
-        def both(grads: Any, *args: Any) -> Any:
-            return vjp(fn, *args)[1](grads)
-
-        return _run_once(fn, args, {}), lambda grads: _run_once(both, (grads, *args), {})
+        return _vjp_now(fn, args)
     tape = _Tape(recorder, fn, args)
+    result = tree.unflatten(tape.result_structure, tape.outputs)
 
     def pull_back(grads: Any) -> Any:
-        flat = tree.flatten(grads)[0]
+        flat = tree.flatten(tree.ordered_like(grads, result))[0]
         if len(flat) != len(tape.outputs):
             cause = f"got {len(flat)} gradients for {len(tape.outputs)} results"
             raise located(ShapeError(cause), "vjp")
@@ -125,7 +117,24 @@ def vjp(fn: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], Any]]:
             [_seed(recorder, g, y) for g, y in zip(flat, tape.outputs, strict=True)]
         )
 
-    return tree.unflatten(tape.result_structure, tape.outputs), pull_back
+    return result, pull_back
+
+
+def _vjp_now(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, Callable[[Any], Any]]:
+    # The caller may change an array, or a variable that fn captures, before pulling back.
+    flat, structure = tree.flatten(args)
+    kept = tree.unflatten(structure, map(_snapshot, flat))
+    frozen = freeze(fn, *kept)
+
+    def backward(grads: Any, *args: Any) -> Any:
+        return vjp(frozen, *args)[1](grads)
+
+    return jit(frozen)(*kept), lambda grads: jit(backward)(grads, *kept)
+
+
+def _snapshot(x: Any) -> Any:
+    # A trace would fix an int, and so lose its gradient.
+    return float(x) if isinstance(x, int) and is_number(x) else copy.copy(x)
 
 
 def _seed(recorder: Recorder, grad: Any, output: Tensor) -> Tensor:
@@ -145,7 +154,8 @@ def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> 
     def differentiated(*args: Any, **kwargs: Any) -> Any:
         recorder = state.recorder
         if recorder is None:
-            return _run_once(differentiated, args, kwargs)
+            # Traced afresh, so that a call outside jit sees what fn's closure holds now.
+            return jit(differentiated)(*args, **kwargs)
         chosen = _positions(argnums, len(args))
 
         def of_chosen(*variables: Any) -> Any:
@@ -167,7 +177,7 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
     @functools.wraps(fn, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
         if state.recorder is None:
-            return _run_once(gradient, args, kwargs)
+            return jit(gradient)(*args, **kwargs)
         return both(*args, **kwargs)[1]
 
     return gradient

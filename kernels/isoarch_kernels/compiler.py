@@ -157,6 +157,19 @@ def jit(fn: Callable[..., Any], device: str = "cpu", *, fuse: bool = True) -> Ca
     return jitted
 
 
+def freeze(fn: Callable[..., Any], *args: Any) -> Callable[..., Any]:
+    """Trace fn(*args) now. Traced again, the result ignores what fn's closure has become."""
+    form, arrays = _split(args, {})
+    graph, structure = _trace(fn, form, _prepared(fn, arrays, strided=True))
+
+    def frozen(*given: Any) -> Any:
+        assert state.recorder is not None
+        inputs = [x.value for x in tree.flatten(given)[0] if isinstance(x, Traced)]
+        return tree.unflatten(structure, state.recorder.replay(graph, inputs))
+
+    return frozen
+
+
 def trace(fn: Callable[..., Any], *args: Any, optimize: bool = True, **kwargs: Any) -> Graph:
     """The graph of fn(*args), which is the same for every device. `str` prints it.
 

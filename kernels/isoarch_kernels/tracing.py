@@ -7,13 +7,25 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from isoarch_kernels import dispatch, exact
 from isoarch_kernels.errors import DTypeError, KernelError, TraceError
-from isoarch_kernels.graph import CONSTANT, FLOATS, ITEMSIZE, Array, Node, Source, Type, Value
+from isoarch_kernels.graph import (
+    CONSTANT,
+    FLOATS,
+    ITEMSIZE,
+    Array,
+    Graph,
+    Node,
+    Source,
+    Type,
+    Value,
+    leaves,
+)
 from isoarch_kernels.ops.base import Kind
 
 if TYPE_CHECKING:
@@ -74,6 +86,16 @@ class Recorder:
             with np.errstate(over="ignore"):
                 return self.constant(np.array(float(x)).astype(dtype), dtype == "float64")
         return self.constant(as_array(x))
+
+    def replay(self, graph: Graph, inputs: Sequence[Value]) -> list[Tensor]:
+        """Record a graph's operations again, on these inputs."""
+        copies = dict(zip(graph.inputs, inputs, strict=True))
+        for node in leaves(graph.nodes):
+            copies |= {value: Value(value.type) for value in node.outputs}
+            operands = tuple(copies[value] for value in node.inputs)
+            results = tuple(copies[value] for value in node.outputs)
+            self.nodes.append(replace(node, inputs=operands, outputs=results))
+        return [self.tensor(copies[value]) for value in graph.outputs]
 
 
 class Traced:

@@ -40,3 +40,12 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
         return dict(zip(keys, items, strict=True))
     is_named = kind not in _SEQUENCES and hasattr(kind, "_fields")
     return kind(*items) if is_named else kind(items)
+
+
+def ordered_like(tree: Any, model: Any) -> Any:
+    """The tree, with each dict's keys in the order of its counterpart, so that leaves pair up."""
+    if isinstance(tree, dict) and isinstance(model, dict) and tree.keys() == model.keys():
+        return {key: ordered_like(tree[key], model[key]) for key in model}
+    if isinstance(tree, _SEQUENCES) and isinstance(model, _SEQUENCES) and len(tree) == len(model):
+        return list(map(ordered_like, tree, model))
+    return tree

@@ -213,3 +213,25 @@ def test_grad_and_vjp_outside_jit_see_the_closure_as_it_is_now():
     assert gradient(1.0) == 5
     y, pull_back = ik.vjp(lambda x: x * scale, np.array([3.0]))
     assert (y, pull_back(np.array([2.0]))) == (15, (10,))
+
+
+def test_a_pull_back_outside_jit_belongs_to_the_call_that_made_it():
+    x, captured, pull_backs = np.array([3.0]), np.array([1.0]), []
+    for scale in (2.0, 5.0):
+        pull_backs.append(ik.vjp(lambda x: x * x * scale * captured, x)[1])  # noqa: B023
+    x[0] = captured[0] = 7
+    assert [pull_back(np.ones(1)) for pull_back in pull_backs] == [(12,), (30,)]
+
+
+def test_a_pull_back_from_outside_jit_can_be_traced_twice_and_takes_ints():
+    y, pull_back = ik.vjp(lambda x: x * ik.grad(lambda x: x**3)(x), 2)
+    assert y == 24
+    assert reference(lambda g: pull_back(g) + pull_back(-g), 1.0) == (36, -36)
+
+
+def test_gradients_are_paired_with_results_by_key():
+    def pulled_back(x):
+        _, pull_back = ik.vjp(lambda x: (x, {"a": 2 * x, "b": {"c": 3 * x, "d": 5 * x}}), x)
+        return pull_back([0.0, {"b": {"d": 100.0, "c": 10.0}, "a": 1.0}])
+
+    assert pulled_back(1.0) == reference(pulled_back, 1.0) == (532,)
