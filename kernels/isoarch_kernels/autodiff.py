@@ -19,9 +19,11 @@ from isoarch_kernels.compiler import freeze, jit
 from isoarch_kernels.errors import DTypeError, ShapeError, TraceError
 from isoarch_kernels.functional import apply, zeros
 from isoarch_kernels.graph import CONSTANT, FLOATS, GRAD_OF, Node, Value, group, leaves, prune
+from isoarch_kernels.locations import located
+from isoarch_kernels.operands import is_number
 from isoarch_kernels.passes.slicing import slice_differentiable
 from isoarch_kernels.tensor import Tensor
-from isoarch_kernels.tracing import Recorder, expand_composite, is_number, lift, located, state
+from isoarch_kernels.tracing import Recorder, expand_composite, lift, state
 
 
 class _Tape:
@@ -72,7 +74,7 @@ class _Tape:
         op = dispatch.operations()[node.op]
         assert op.vjp is not None
         outs = [self.recorder.tensor(value) for value in node.outputs]
-        given = (grads, outs) if node.op == "chunk" else (grads[0], outs[0])
+        given = (grads, outs) if op.gives_many else (grads[0], outs[0])
         with self.recorder.aside() as recorded:
             results = op.vjp(*given, *map(self.recorder.tensor, node.inputs), **node.attrs)
             found = [

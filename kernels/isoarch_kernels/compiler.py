@@ -12,10 +12,12 @@ import numpy as np
 from isoarch_kernels import dispatch, lowering, tree
 from isoarch_kernels.errors import KernelError, TraceError
 from isoarch_kernels.graph import Graph, Shape, Type, Value, trim_groups, verify
-from isoarch_kernels.plan import row_major
+from isoarch_kernels.locations import located
+from isoarch_kernels.operands import as_array
 from isoarch_kernels.runtime.device_array import DeviceArray
 from isoarch_kernels.runtime.devices import Device, Runner
-from isoarch_kernels.tracing import ESCAPED, Traced, as_array, lift, located, recording, state
+from isoarch_kernels.shapes import row_major
+from isoarch_kernels.tracing import ESCAPED, Traced, lift, recording, state
 
 MAX_SIGNATURES = 256
 # The function sees an argument of these types, or a callable, as it is.

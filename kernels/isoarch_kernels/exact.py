@@ -13,6 +13,7 @@ import numpy as np
 
 from isoarch_kernels.graph import Array
 from isoarch_kernels.scalar import CANONICAL_NAN, UNSIGNED, Program
+from isoarch_kernels.shapes import ceil_div
 
 # A sum takes blocks of SUM_BLOCK terms. In a block, term i is added to lane i % SUM_LANES.
 SUM_LANES = 32
@@ -107,8 +108,8 @@ def evaluate(program: Program, operands: Sequence[Array]) -> list[Array]:
 
 def reduce_last_axis(x: Array, combine: Callable[[Array, Array], Array], identity: float) -> Array:
     *outer, count = x.shape
-    blocks = max(1, -(-count // SUM_BLOCK))
-    rounds = -(-min(count, SUM_BLOCK) // SUM_LANES)
+    blocks = max(1, ceil_div(count, SUM_BLOCK))
+    rounds = ceil_div(min(count, SUM_BLOCK), SUM_LANES)
     padded = np.full((*outer, blocks * rounds * SUM_LANES), identity, x.dtype)
     padded[..., :count] = x
     terms = padded.reshape(*outer, blocks, rounds, SUM_LANES)

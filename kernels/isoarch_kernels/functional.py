@@ -14,7 +14,8 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.errors import DTypeError, KernelError, ShapeError, TraceError
-from isoarch_kernels.tracing import Traced, located, record, state
+from isoarch_kernels.locations import located
+from isoarch_kernels.tracing import Traced, record, state
 
 MAX_KEPT = 512
 _SEQUENCES = (list, tuple)

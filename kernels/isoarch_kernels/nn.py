@@ -9,7 +9,8 @@ from typing import Any
 
 from isoarch_kernels import functional as F
 from isoarch_kernels.errors import ShapeError
-from isoarch_kernels.tracing import located, state
+from isoarch_kernels.locations import located
+from isoarch_kernels.tracing import state
 
 
 def _run(formula: Callable[..., Any], *operands: Any, **settings: Any) -> Any:

@@ -9,8 +9,8 @@ from typing import TypeAlias
 
 from isoarch_kernels.exact import SUM_BLOCK
 from isoarch_kernels.graph import ITEMSIZE, Array, Shape, Type
-from isoarch_kernels.ops.base import broadcast, resized
 from isoarch_kernels.scalar import Builder, Program
+from isoarch_kernels.shapes import broadcast, ceil_div, resized, row_major
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,10 +22,6 @@ class Buffer:
     @property
     def nbytes(self) -> int:
         return self.size * ITEMSIZE[self.dtype]
-
-
-def row_major(shape: Shape) -> Shape:
-    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
 
 @dataclass(frozen=True)
@@ -176,6 +172,15 @@ class Planner:
         self.map(builder.finish(builder.const(0, kind.dtype)), [], [result])
         return result
 
+    def concatenate(self, *parts: View, dim: int) -> View:
+        shape = resized(parts[0].shape, dim, sum(part.shape[dim] for part in parts))
+        result = self.empty(Type(parts[0].buffer.dtype, shape))
+        start = 0
+        for part in parts:
+            self.copy(part, result.narrow(dim, start, part.shape[dim]))
+            start += part.shape[dim]
+        return result
+
     def reshape(self, x: View, shape: Shape) -> View:
         return x.reshaped(shape) or self.reshape(self.copy(x), shape)
 
@@ -186,7 +191,7 @@ class Planner:
             return self.zeros(Type(x.buffer.dtype, outer))
         x = self.reshape(x.permute([*kept, *axes]), (*outer, x.size // math.prod(outer)))
         while True:
-            blocks = -(-x.shape[-1] // SUM_BLOCK)
+            blocks = ceil_div(x.shape[-1], SUM_BLOCK)
             # Blocks are outermost, so that each one's results lie side by side.
             result = self.empty(Type(x.buffer.dtype, (blocks, *outer)))
             result = result.permute([*range(1, len(outer) + 1), 0])

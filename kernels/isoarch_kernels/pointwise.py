@@ -12,8 +12,7 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
-from isoarch_kernels.graph import CONSTANT, Node, Shape, Type, Value
-from isoarch_kernels.ops.base import resized
+from isoarch_kernels.graph import CONSTANT, Node, Shape, Value
 from isoarch_kernels.plan import Planner, View
 from isoarch_kernels.scalar import Builder, Lane
 
@@ -21,16 +20,6 @@ from isoarch_kernels.scalar import Builder, Lane
 Window: TypeAlias = tuple[tuple[int, int], ...]
 
 MAX_PIECES_IN_A_LOOP = 32
-
-
-def concatenate(planner: Planner, *parts: View, dim: int) -> View:
-    shape = resized(parts[0].shape, dim, sum(part.shape[dim] for part in parts))
-    result = planner.empty(Type(parts[0].buffer.dtype, shape))
-    start = 0
-    for part in parts:
-        planner.copy(part, result.narrow(dim, start, part.shape[dim]))
-        start += part.shape[dim]
-    return result
 
 
 def lower_group(

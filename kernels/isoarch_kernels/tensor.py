@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 
-from isoarch_kernels.errors import KernelError, ShapeError, TraceError
+from isoarch_kernels.errors import KernelError, TraceError
 from isoarch_kernels.graph import Shape
-from isoarch_kernels.tracing import ESCAPED, Traced, is_number, located, record, state
+from isoarch_kernels.indexing import select
+from isoarch_kernels.locations import located
+from isoarch_kernels.operands import is_number
+from isoarch_kernels.tracing import ESCAPED, Traced, record, state
 
 # `array + tensor` reaches us as one of these numpy ufuncs.
 _UFUNCS = {
@@ -43,9 +45,16 @@ def _apply(name: str, *operands: Any, **attrs: Any) -> Tensor:
     return result
 
 
-def _operator(name: str, reflected: bool = False) -> Callable[..., Tensor]:
+def _operator(name: str) -> Callable[..., Tensor]:
     def method(self: Tensor, *others: Any) -> Tensor:
-        return _apply(name, *others, self) if reflected else _apply(name, self, *others)
+        return _apply(name, self, *others)
+
+    return method
+
+
+def _reflected(name: str) -> Callable[..., Tensor]:
+    def method(self: Tensor, other: Any) -> Tensor:
+        return _apply(name, other, self)
 
     return method
 
@@ -65,13 +74,13 @@ def _sizes(shape: tuple[Any, ...]) -> Any:
 class Tensor(Traced):
     __slots__ = ()
 
-    __add__, __radd__ = _operator("add"), _operator("add", True)
-    __sub__, __rsub__ = _operator("sub"), _operator("sub", True)
-    __mul__, __rmul__ = _operator("mul"), _operator("mul", True)
-    __truediv__, __rtruediv__ = _operator("div"), _operator("div", True)
-    __matmul__, __rmatmul__ = _operator("matmul"), _operator("matmul", True)
-    __and__, __rand__ = _operator("logical_and"), _operator("logical_and", True)
-    __or__, __ror__ = _operator("logical_or"), _operator("logical_or", True)
+    __add__, __radd__ = _operator("add"), _reflected("add")
+    __sub__, __rsub__ = _operator("sub"), _reflected("sub")
+    __mul__, __rmul__ = _operator("mul"), _reflected("mul")
+    __truediv__, __rtruediv__ = _operator("div"), _reflected("div")
+    __matmul__, __rmatmul__ = _operator("matmul"), _reflected("matmul")
+    __and__, __rand__ = _operator("logical_and"), _reflected("logical_and")
+    __or__, __ror__ = _operator("logical_or"), _reflected("logical_or")
     __neg__, __abs__, __invert__ = _operator("neg"), _operator("abs"), _operator("logical_not")
     __lt__, __le__, __gt__, __ge__ = map(_operator, ("lt", "le", "gt", "ge"))
     __eq__: Any = _operator("eq")
@@ -104,7 +113,7 @@ class Tensor(Traced):
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return self.value.type.size
 
     @property
     def T(self) -> Tensor:
@@ -162,7 +171,8 @@ class Tensor(Traced):
         if n < 0:
             return 1 / self**-n
         if n == 0:
-            return _apply("expand_as", np.ones((), self.dtype), self)
+            one = 1.0 if self.weak else np.ones((), self.dtype)
+            return _apply("expand_as", one, self)
         if n == 1:
             return self
         half = self ** (n // 2)
@@ -170,21 +180,14 @@ class Tensor(Traced):
 
     def __getitem__(self, key: Any) -> Tensor:
         try:
-            items = _expand_ellipsis(key if isinstance(key, tuple) else (key,), self.shape)
-            spans = [
-                _span(item, size)
-                for item, size in zip([i for i in items if i is not None], self.shape, strict=True)
-            ]
+            spans, shape = select(key, self.shape)
         except KernelError as error:
             raise located(error, "indexing") from None
         result = self
         for axis, (start, length) in enumerate(spans):
             if length != self.shape[axis]:
                 result = result.narrow(axis, start, length)
-        lengths = iter(result.shape)
-        sizes = [1 if item is None else next(lengths) for item in items]
-        kept = [n for n, i in zip(sizes, items, strict=True) if i is None or isinstance(i, slice)]
-        return result.reshape(kept)
+        return result.reshape(shape)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -208,22 +211,3 @@ class Tensor(Traced):
 
     def __repr__(self) -> str:
         return f"<traced {self.value.type}>"
-
-
-def _expand_ellipsis(key: tuple[Any, ...], shape: Shape) -> list[Any]:
-    missing = len(shape) - sum(item is not None and item is not ... for item in key)
-    dots = [i for i, item in enumerate(key) if item is ...] or [len(key)]
-    if missing < 0 or len(dots) > 1:
-        raise ShapeError(f"too many indices for the shape {shape}")
-    return [*key[: dots[0]], *[slice(None)] * missing, *key[dots[0] + 1 :]]
-
-
-def _span(item: Any, size: int) -> tuple[int, int]:
-    if isinstance(item, slice) and item.step in (None, 1):
-        span = range(size)[item]
-        return span.start, len(span)
-    if isinstance(item, bool) or not isinstance(item, int | np.integer):
-        raise TraceError("an index must be a fixed integer, a slice with step 1, None or ...")
-    if not -size <= item < size:
-        raise ShapeError(f"index {item} is out of range for an axis of size {size}")
-    return int(item) % size, 1

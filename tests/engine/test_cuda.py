@@ -11,10 +11,10 @@ import pytest
 
 import isoarch_kernels as ik
 from isoarch_kernels.codegen import cuda as codegen
-from isoarch_kernels.plan import row_major
 from isoarch_kernels.runtime import cuda, nvidia, toolchain
 from isoarch_kernels.runtime.devices import Device
 from isoarch_kernels.runtime.simulator import SimulatedDriver
+from isoarch_kernels.shapes import row_major
 from kernels.suite.inputs import arrays
 
 from .support import PROGRAMS, assert_matches_reference, assert_same_bits, reference, run_python

@@ -47,6 +47,8 @@ class Op:
     vjp         (grad, out, *tensors, **attrs): a gradient for each operand, or None. Autodiff
                 sums away what was broadcast. With no rule, the composite is differentiated.
     arguments   (**attrs): what follows the tensors in PyTorch's schema, for the dump
+    promotes    from this operand on, numbers and masks take the dtype of the arrays beside them
+    gives_many  the result is a tuple, and so are the rule's `grad` and `out`
     """
 
     name: str
@@ -59,6 +61,8 @@ class Op:
     vjp: Callable[..., Any] | None = None
     arguments: Callable[..., Sequence[Any]] = lambda **attrs: tuple(attrs.values())
     namespace: str = "aten"
+    promotes: int | None = None
+    gives_many: bool = False
 
     @property
     def in_subgraph(self) -> bool:
@@ -79,18 +83,6 @@ def float_dtype(*types: Type) -> str:
     return same_dtype(*types)
 
 
-def broadcast(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    result = [1] * rank
-    for shape in shapes:
-        for axis, size in enumerate(shape, rank - len(shape)):
-            if result[axis] == 1:
-                result[axis] = size
-            elif size not in (1, result[axis]):
-                raise ShapeError(f"the shapes {' and '.join(map(str, shapes))} do not broadcast")
-    return tuple(result)
-
-
 def integer(value: Any, what: str) -> int:
     try:
         return operator.index(value)
@@ -109,7 +101,3 @@ def normal_axis(axis: Any, shape: Shape) -> int:
     if not -len(shape) <= index < len(shape):
         raise ShapeError(f"axis {index} is out of range for the shape {shape}")
     return index % len(shape)
-
-
-def resized(shape: Shape, axis: int, size: int) -> Shape:
-    return (*shape[:axis], size, *shape[axis + 1 :])

@@ -17,7 +17,6 @@ from isoarch_kernels.ops.base import (
     Checked,
     Kind,
     Op,
-    broadcast,
     float_dtype,
     integers,
     normal_axis,
@@ -25,6 +24,7 @@ from isoarch_kernels.ops.base import (
 )
 from isoarch_kernels.ops.elementwise import evaluate_body
 from isoarch_kernels.plan import Planner, View
+from isoarch_kernels.shapes import broadcast
 from isoarch_kernels.tensor import Tensor
 
 REDUCTIONS = (

@@ -5,6 +5,7 @@ from __future__ import annotations
 import operator
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,12 +19,12 @@ from isoarch_kernels.ops.base import (
     Kind,
     Op,
     Sample,
-    broadcast,
     float_dtype,
     same_dtype,
     sample,
 )
 from isoarch_kernels.scalar import Builder, Lane, fma, select
+from isoarch_kernels.shapes import broadcast
 from isoarch_kernels.tensor import Tensor
 
 UNARY = (sample(()), sample((19,)), sample((3, 5)))
@@ -81,12 +82,11 @@ def _op(
     samples: tuple[Sample, ...],
     body: Callable[..., Lane],
     check: Callable[..., Checked] = _check_arithmetic,
+    promotes: int | None = 0,
     **rules: Any,
 ) -> Op:
-    def reference(*arrays: Array, **attrs: Any) -> Array:
-        return evaluate_body(body, *arrays, **attrs)
-
-    return Op(name, Kind.ELEMENTWISE, check, reference, samples, kernel=body, **rules)
+    reference = partial(evaluate_body, body)
+    return Op(name, Kind.ELEMENTWISE, check, reference, samples, body, promotes=promotes, **rules)
 
 
 def _masks(samples: tuple[Sample, ...], count: int) -> tuple[Sample, ...]:
@@ -134,6 +134,7 @@ OPS = (
         _masks(TERNARY, 1),
         select,
         _check_where,
+        promotes=1,
         vjp=lambda g, out, mask, a, b: (None, where(mask, g, 0), where(mask, 0, g)),
     ),
     _op("lt", BINARY, operator.lt, _check_comparison),
@@ -142,9 +143,9 @@ OPS = (
     _op("ge", BINARY, operator.ge, _check_comparison),
     _op("eq", BINARY, Lane.eq, _check_comparison),
     _op("ne", BINARY, Lane.ne, _check_comparison),
-    _op("logical_and", _masks(BINARY, 2), operator.and_, _check_logical),
-    _op("logical_or", _masks(BINARY, 2), operator.or_, _check_logical),
-    _op("logical_not", _masks(UNARY, 1), lambda x: x ^ 1, _check_logical),
+    _op("logical_and", _masks(BINARY, 2), operator.and_, _check_logical, promotes=None),
+    _op("logical_or", _masks(BINARY, 2), operator.or_, _check_logical, promotes=None),
+    _op("logical_not", _masks(UNARY, 1), lambda x: x ^ 1, _check_logical, promotes=None),
     _op(
         "to",
         (
@@ -154,6 +155,7 @@ OPS = (
         ),
         mathlib.cast,
         _check_cast,
+        promotes=None,
         vjp=lambda g, out, x, dtype: (cast(g, x.dtype),),
         arguments=lambda dtype: [_SCALAR_TYPES[dtype], False, False, None],
     ),

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from isoarch_kernels import pointwise
 from isoarch_kernels.errors import ShapeError
 from isoarch_kernels.functional import cat, zeros
 from isoarch_kernels.graph import Array, Type
@@ -18,15 +17,14 @@ from isoarch_kernels.ops.base import (
     Kind,
     Op,
     Sample,
-    broadcast,
     integer,
     integers,
     normal_axis,
-    resized,
     same_dtype,
     sample,
 )
 from isoarch_kernels.plan import Planner, View
+from isoarch_kernels.shapes import broadcast, ceil_div, resized
 from isoarch_kernels.tensor import Tensor
 
 
@@ -34,7 +32,7 @@ def _chunk_spans(size: int, chunks: int) -> list[tuple[int, int]]:
     """Each chunk's start and length. As in PyTorch, the last may be shorter."""
     if size == 0:
         return [(0, 0)] * chunks
-    step = -(-size // chunks)
+    step = ceil_div(size, chunks)
     return [(start, min(step, size - start)) for start in range(0, size, step)]
 
 
@@ -174,6 +172,7 @@ OPS = (
             x.narrow(dim, *span) for span in _chunk_spans(x.shape[dim], chunks)
         ],
         vjp=lambda grads, outs, x, chunks, dim: [cat(grads, dim)],
+        gives_many=True,
     ),
     Op(
         "cat",
@@ -181,7 +180,7 @@ OPS = (
         _check_cat,
         lambda *parts, dim: np.concatenate(parts, dim),
         (sample((2,), (5,), dim=0), sample((3, 2), (3, 2), (3, 2), dim=1)),
-        kernel=pointwise.concatenate,
+        kernel=Planner.concatenate,
         vjp=_cat_vjp,
     ),
     _VIEW,

@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from isoarch_kernels import dispatch
 from isoarch_kernels.graph import CONSTANT, Graph, Node, Type, Value, leaves, prune
-from isoarch_kernels.ops.base import Kind, broadcast
+from isoarch_kernels.ops.base import Kind
+from isoarch_kernels.shapes import broadcast
 from isoarch_kernels.tracing import expand_composite
 
 

@@ -20,6 +20,7 @@ from isoarch_kernels.graph import Array, Type
 from isoarch_kernels.plan import Plan
 from isoarch_kernels.runtime.device_array import DeviceArray
 from isoarch_kernels.runtime.memory import lay_out
+from isoarch_kernels.shapes import ceil_div
 
 
 class Driver(Protocol):
@@ -60,7 +61,7 @@ class Gpu:
     def allocate(self, size: int) -> Allocation:
         """Sizes are rounded up by at most an eighth, so that near ones share a pool."""
         unit = max(256, 1 << max(0, size.bit_length() - 4))
-        size = max(1, -(-size // unit)) * unit
+        size = max(1, ceil_div(size, unit)) * unit
         pool = self._pools.setdefault(size, [])
         address = pool.pop() if pool else self.driver.allocate(size)
         if address is None:

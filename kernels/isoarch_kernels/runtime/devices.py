@@ -11,10 +11,10 @@ from isoarch_kernels.errors import DeviceError
 from isoarch_kernels.graph import Graph, Shape
 from isoarch_kernels.interpreter import interpret
 from isoarch_kernels.lowering import lower, optimize
+from isoarch_kernels.operands import as_array
 from isoarch_kernels.plan import Plan
 from isoarch_kernels.runtime import cpu
 from isoarch_kernels.runtime.device_array import DeviceArray
-from isoarch_kernels.tracing import as_array
 
 Runner: TypeAlias = Callable[[tuple[Any, ...]], Any]
 DEVICES = ("cpu", "cuda", "cuda-simulated", "reference")

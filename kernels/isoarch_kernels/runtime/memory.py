@@ -7,6 +7,7 @@ import heapq
 from dataclasses import dataclass
 
 from isoarch_kernels.plan import Buffer, Plan
+from isoarch_kernels.shapes import ceil_div
 
 ALIGNMENT = 256
 
@@ -20,10 +21,6 @@ class Layout:
     workspace_bytes: int
 
 
-def _aligned(size: int) -> int:
-    return -(-size // ALIGNMENT) * ALIGNMENT
-
-
 def lay_out(plan: Plan) -> Layout:
     """A temporary takes the smallest free block that fits, and frees it after its last step."""
     offsets: dict[Buffer, int] = {}
@@ -32,7 +29,7 @@ def lay_out(plan: Plan) -> Layout:
     busy: list[tuple[int, tuple[int, int]]] = []  # a heap, by last step
     end = 0
     for buffer, (first, last) in plan.buffers().items():
-        size = _aligned(buffer.nbytes)
+        size = ceil_div(buffer.nbytes, ALIGNMENT) * ALIGNMENT
         if buffer.constant is not None:
             offsets[buffer] = len(constants)
             constants += buffer.constant.tobytes().ljust(size, b"\0")

@@ -14,6 +14,7 @@ from isoarch_kernels.exact import SUM_BLOCK, SUM_LANES
 from isoarch_kernels.graph import Type
 from isoarch_kernels.plan import Buffer, Map, Plan, Planner, Reduce, Step, View
 from isoarch_kernels.scalar import Instruction, Program
+from isoarch_kernels.shapes import ceil_div
 
 # Below this the totals are nearly as large as the array, or both stay in the cache anyway.
 FEWEST_ROWS = 4 * SUM_LANES
@@ -66,7 +67,7 @@ def _can_fuse(step: Reduce, writers: list[Step]) -> bool:
 def _fused(loop: Map, sums: dict[Buffer, Reduce], uses: Counter[Buffer]) -> list[Step]:
     planner = Planner()
     rows, width = loop.writes[0].shape
-    blocks = -(-rows // SUM_BLOCK)
+    blocks = ceil_div(rows, SUM_BLOCK)
     summed = [i for i, view in enumerate(loop.writes) if view.buffer in sums]
     stored = [i for i, v in enumerate(loop.writes) if v.buffer not in sums or uses[v.buffer] > 1]
     # A buffer for each piece, since pieces of one would compete for the same sets of the cache.
