@@ -16,7 +16,7 @@ from pathlib import Path
 from isoarch.causes import schedule
 from isoarch.causes.changes import Comparer, subjects_of
 from isoarch.causes.laboratory import laboratory
-from isoarch.causes.shake import survey
+from isoarch.causes.survey import survey
 from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project

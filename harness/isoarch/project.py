@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,10 @@ class Project:
     def reference(self) -> str:
         """The target that writes the shared goldens."""
         return self.targets[0]
+
+    def from_here(self) -> str:
+        """What to put before a path in the project, to reach it from the working folder."""
+        return f"{os.path.relpath(self.root)}/".removeprefix("./")
 
 
 def find_project(start: Path, fallback: Path | None = None) -> Project:

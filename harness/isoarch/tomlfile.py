@@ -11,22 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from isoarch.errors import InputError
+from isoarch.wording import did_you_mean, shown
 
 MAX_BYTES = 1 << 20
-
-
-def did_you_mean(word: str, known: Iterable[str]) -> str:
-    """A sentence with the nearest known word, or with all of them."""
-    import difflib
-
-    choices = sorted(known)
-    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
-    return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {', '.join(choices)}."
-
-
-def shown(path: Path) -> str:
-    """`path` as short as it can be written from the working folder."""
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 @dataclass(frozen=True)

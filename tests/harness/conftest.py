@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from isoarch.matrix.recordings import last_run_folder
+from isoarch.matrix.last_run import last_run_folder
 from isoarch.project import Project
 from isoarch.targets import runners
 from isoarch.targets.profile import Profile

@@ -11,7 +11,7 @@ from pathlib import Path
 import docker
 import pytest
 
-from isoarch.targets import bundle, sysroot, toolchain
+from isoarch.targets import sysroot, tarball, toolchain
 
 from .support import ISOARCH, REPOSITORY, TEST, wait_for
 from .test_crashes import STUCK, assert_disasters_are_survived
@@ -63,7 +63,7 @@ def client(daemon, workspace):
 def own_image(daemon):
     """A profile for an image such as a user has: a Python of its own, and nothing of ours."""
     root = sysroot.provide(toolchain.host_arch(), ("python3-numpy",), lambda *_: None)
-    with bundle.archive() as archive:
+    with tarball.archive() as archive:
         archive.add_tree(root.path, Path("/"))
         archive.add_text("/tmp/made-by-hand", "")
         docker.APIClient(daemon).import_image_from_data(archive.finish(), "mine", "1")

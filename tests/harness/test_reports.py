@@ -13,9 +13,8 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from isoarch.judge import verdicts
-from isoarch.judge.results import Cause
 from isoarch.judge.values import Judge
-from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.record.recording import Cause, Outcome, Recording, Status
 from isoarch.report import words
 from isoarch.report.html import html_page
 from isoarch.report.junit import junit_xml

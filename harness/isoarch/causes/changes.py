@@ -37,10 +37,6 @@ def subjects_of(run: Run) -> list[Subject]:
     return [Subject(run.test, value.name) for value in run.values] or [Subject(run.test, None)]
 
 
-def value_in(run: Run, name: str | None) -> Value | None:
-    return next((value for value in run.values if value.name == name), None)
-
-
 class Comparer:
     """Graphs may differ up to `level`. With None, each is held to its own test's level.
 
@@ -58,11 +54,12 @@ class Comparer:
         if a.outcome is not b.outcome:
             summary = f"the test's outcome went from {a.outcome} to {b.outcome}"
             why = b if b.message else a
-            summary += f": {why.message}" * bool(why.message)
+            if why.message:
+                summary += f": {why.message}"
             return Finding(Verdict.DIFFERENT, False, summary, tuple(why.detail.splitlines()))
         if {value.name for value in a.values} != {value.name for value in b.values}:
             return Finding(Verdict.DIFFERENT, False, "the test recorded other values")
-        x, y = value_in(a, subject.name), value_in(b, subject.name)
+        x, y = a.value(subject.name), b.value(subject.name)
         if x is None or y is None:
             return None
         found = self.compare(x, dataclasses.replace(y, check=self._checks.get(subject, y.check)))

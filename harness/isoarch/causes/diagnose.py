@@ -6,12 +6,12 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from isoarch.causes import signatures
+from isoarch.causes.commands import command_line, from_here
 from isoarch.causes.experiments import EXPERIMENTS, Experiment, other_compiler, skew
 from isoarch.causes.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
-from isoarch.causes.laboratory import command_line, from_here
 from isoarch.causes.sides import Alteration, Difference, Side
 from isoarch.causes.signatures import Suspicion
-from isoarch.judge.results import Cause
+from isoarch.record.recording import Cause
 from isoarch.record.values import Value
 
 

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from isoarch.causes.laboratory import Laboratory
+from isoarch.record.recording import NOT_VARIED
 from isoarch.session.conditions import OBSERVED
-
-NOT_VARIED = "not varied "
-"""Comes before a factor's name in a recording's environment."""
 
 
 def shortfalls(lab: Laboratory, tests: Sequence[str], alone: int | None) -> dict[str, str]:

@@ -102,7 +102,8 @@ def skew(side: Side, other: Side) -> list[str]:
 
 def _libraries(side: Side) -> tuple[tuple[str, ...], tuple[str, ...]]:
     in_sysroot = side.recording.runner in ("qemu", "docker")
-    return side.profile.packages or ("python3-numpy",) * in_sysroot, side.profile.requirements
+    implied = ("python3-numpy",) if in_sysroot else ()
+    return side.profile.packages or implied, side.profile.requirements
 
 
 def _same_versions(side: Side, other: Side) -> Alteration | None:

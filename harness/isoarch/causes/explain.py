@@ -8,19 +8,21 @@ from collections.abc import Mapping, Sequence
 
 from isoarch.causes.changes import Comparer, Sighting, Subject
 from isoarch.causes.diagnose import diagnose
-from isoarch.causes.factors import FACTORS, UNKNOWN
+from isoarch.causes.factors import CONFIRMED, FACTORS, UNKNOWN
 from isoarch.causes.isolate import isolate
-from isoarch.causes.laboratory import Trial, file_of, laboratory
-from isoarch.causes.shake import survey
+from isoarch.causes.laboratory import Trial, laboratory
 from isoarch.causes.sides import Difference, Side
+from isoarch.causes.survey import survey
 from isoarch.comparison.finding import Finding
-from isoarch.judge.results import Cause, Report, Result
+from isoarch.judge.results import Report, Result
 from isoarch.judge.stability import RUNS, Stability
-from isoarch.judge.values import SAME_EVERYWHERE, Judge
+from isoarch.judge.values import Judge
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
-from isoarch.record.recording import Outcome, Status
+from isoarch.record.ids import file_of, is_test, without_parameters
+from isoarch.record.recording import SAME_EVERYWHERE, Cause, Outcome, Status
 from isoarch.record.values import Check
+from isoarch.store.goldens import Store
 from isoarch.targets.profile import load_profile
 from isoarch.variation import STABILITY_FACTORS
 from isoarch.verdict import Verdict
@@ -46,7 +48,9 @@ def explain(matrix: Matrix, report: Report) -> Report:
     if not asked:
         return report
     everywhere = _with_reference(matrix, list(sides.values()), [r.test for r in asked.values()])
-    comparer = Comparer(matrix.judge, None)
+    # Not the matrix's own judge, since an accept may have changed the goldens.
+    judge = Judge(Store(matrix.project))
+    comparer = Comparer(judge, None)
     differences = {
         index: difference
         for index, result in asked.items()
@@ -54,7 +58,7 @@ def explain(matrix: Matrix, report: Report) -> Report:
     }
     failing = (Outcome.FAILED, Outcome.UNSTABLE)
     asked = {i: r for i, r in asked.items() if i in differences or r.outcome in failing}
-    unsteady = _between_runs(asked, differences, everywhere, matrix.judge)
+    unsteady = _between_runs(asked, differences, everywhere, judge)
     steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
     between_targets = diagnose(steady, everywhere)
     results = list(report.results)
@@ -94,8 +98,8 @@ def _with_reference(matrix: Matrix, sides: list[Side], tests: Sequence[str]) -> 
         profile = load_profile(project, project.reference)
         recorder = Recorder(project, profile, first.recorder.progress)
         # A parameter's id may hold what pytest can't read back from a command line.
-        functions = tuple(dict.fromkeys(test.partition("[")[0] for test in tests))
-        selected = functions if len(functions) < 100 else tuple({*map(file_of, tests)})
+        functions = tuple(dict.fromkeys(without_parameters(test) for test in tests))
+        selected = functions if len(functions) < 100 else tuple(dict.fromkeys(map(file_of, tests)))
         recording = recorder.record(dataclasses.replace(first.request, tests=selected))
         if recording.status is Status.RAN:
             sides = [Side(recorder, recording, first.request), *sides]
@@ -171,7 +175,7 @@ def _on_one_target(
         seen = survey(lab, comparer, side.runs, doubtful, trials).seen
         for subject in unstable:
             seen[subject] = Sighting(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
-        return isolate(lab, comparer, [test for test in side.runs if "::" in test], seen)
+        return isolate(lab, comparer, [test for test in side.runs if is_test(test)], seen)
 
 
 def _with_causes(result: Result, difference: Difference, causes: Sequence[Cause]) -> Result:
@@ -181,7 +185,7 @@ def _with_causes(result: Result, difference: Difference, causes: Sequence[Cause]
     factor = causes[0].factor
     if result.outcome.ok or not may_override or factor == UNKNOWN:
         return result
-    doubt = "" if causes[0].confidence == "confirmed" else " (suspected)"
+    doubt = "" if causes[0].confidence == CONFIRMED else " (suspected)"
     reason = shlex.quote(f"{factor}{doubt}: {FACTORS[factor].meaning}".replace("'", "’"))
     return _advised(
         result, f"To give {result.target} a golden of its own: --accept --reason {reason}"

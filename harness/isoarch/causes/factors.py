@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from isoarch.judge.results import Cause
+from isoarch.record.recording import Cause
 
 CONFIRMED, SUSPECTED = "confirmed", "suspected"
 UNKNOWN = "unknown"

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from isoarch.causes.changes import Comparer, Subject
+from isoarch.causes.commands import replay_command
 from isoarch.causes.factors import CONFIRMED, cause
-from isoarch.causes.laboratory import Laboratory, Runs, Trial, file_of
-from isoarch.causes.replay import replay_command
-from isoarch.judge.results import Cause
+from isoarch.causes.laboratory import Laboratory, Runs, Trial
+from isoarch.record.ids import file_of, is_test
+from isoarch.record.recording import Cause
 
 Steps = tuple[str, ...]
 
@@ -29,8 +30,8 @@ class History:
         if not before or not self._changes(subject, before, afresh=True):
             return None
         self._culprits[before] = None
-        what = before[-1] if "::" in before[-1] else f"importing {before[-1]}"
-        others = f" and {len(before) - 1:,} steps before it" * (len(before) > 1)
+        what = before[-1] if is_test(before[-1]) else f"importing {before[-1]}"
+        others = f" and {len(before) - 1:,} steps before it" if len(before) > 1 else ""
         evidence = f"It has one value alone, and another after {what}{others}."
         replay = replay_command(self._lab, self._comparer, subject.test, "history", before)
         return cause("history", CONFIRMED, evidence, replay)

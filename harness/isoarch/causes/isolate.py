@@ -10,11 +10,11 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from isoarch.causes.changes import Comparer, Sighting, Subject
+from isoarch.causes.commands import replay_command
 from isoarch.causes.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
 from isoarch.causes.history import History
 from isoarch.causes.laboratory import Laboratory, Trial
-from isoarch.causes.replay import replay_command
-from isoarch.judge.results import Cause
+from isoarch.record.recording import Cause
 from isoarch.variation.settings import SETTINGS
 
 ADDRESSES = "address-order"

@@ -5,17 +5,16 @@ from __future__ import annotations
 import contextlib
 import copy
 import dataclasses
-import os
-import shlex
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from isoarch.matrix.ledger import Ledger
 from isoarch.matrix.recorder import Recorder
-from isoarch.matrix.sessions import Ledger, Request, run_tests
-from isoarch.project import Project
-from isoarch.record.recording import Outcome, Run
+from isoarch.matrix.sessions import Request, run_tests
+from isoarch.record.ids import is_test
+from isoarch.record.recording import Run
 from isoarch.targets.local import LocalTarget
 from isoarch.targets.target import Conditions, Unavailable, Unfit
 from isoarch.variation import combine
@@ -39,10 +38,6 @@ class Trial:
     """Seconds to spend on running each test with none before it."""
     light: bool = False
     """Leave Python its own allocator, and scatter its objects from inside the session."""
-
-
-def file_of(test: str) -> str:
-    return test.partition("::")[0]
 
 
 class Laboratory:
@@ -81,9 +76,8 @@ class Laboratory:
         except (Unavailable, Unfit, OSError) as error:
             ledger = Ledger(failure=str(error))
         self.observed.append(ledger.environment)
-        why = ledger.failure or "it was not collected again"
-        tests = [t for t in trial.steps if "::" in t and (t in ledger.runs or not trial.alone)]
-        return {test: ledger.runs.get(test) or Run(test, Outcome.NOT_RUN, why) for test in tests}
+        tests = [t for t in trial.steps if is_test(t) and (t in ledger.runs or not trial.alone)]
+        return {test: ledger.repeated(test) for test in tests}
 
     def _context(self, held: bool) -> Context:
         return Context(self.target, held, self._scratch, self.preloader.has)
@@ -92,7 +86,10 @@ class Laboratory:
         inside = {**conditions.inside, "held" if trial.held else "observe": "yes"}
         if trial.alone:
             # The emulator has a thread of its own.
-            inside |= {"alone": str(trial.alone), "threads": str(1 + self.target.facts.emulated)}
+            inside |= {
+                "alone": str(trial.alone),
+                "threads": "2" if self.target.facts.emulated else "1",
+            }
         env = dict(conditions.env)
         if trial.light and "PYTHONMALLOC" in env:
             del env["PYTHONMALLOC"]
@@ -105,14 +102,3 @@ def laboratory(recorder: Recorder, request: Request) -> Iterator[Laboratory]:
     """Its sessions have no workers, since the order of the tests is one of the conditions."""
     with tempfile.TemporaryDirectory(prefix="isoarch-", ignore_cleanup_errors=True) as scratch:
         yield Laboratory(recorder, dataclasses.replace(request, workers=0), Path(scratch))
-
-
-def from_here(project: Project, test: str) -> str:
-    """A test's id as a command in the working folder must give it."""
-    path = f"{os.path.relpath(project.root)}/{test}".removeprefix("./")
-    return f"./{path}" if path.startswith("-") else path
-
-
-def command_line(words: Sequence[str], request: Request) -> str:
-    passed_on = ["--", *request.pytest_args] if request.pytest_args else []
-    return shlex.join(["isoarch", *words, *passed_on])

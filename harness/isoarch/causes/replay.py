@@ -1,29 +1,25 @@
-"""The command that shows two differing runs again, and carrying it out."""
+"""`isoarch shake --replay`: showing two differing runs again."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isoarch.causes.changes import Comparer
-from isoarch.causes.laboratory import Laboratory, Trial, command_line, from_here
+from isoarch.causes.changes import Comparer, Subject, subjects_of
+from isoarch.causes.laboratory import Laboratory, Trial, laboratory
+from isoarch.causes.outcome import report_of, unstable
 from isoarch.errors import IsoarchError
-from isoarch.tomlfile import did_you_mean
+from isoarch.judge.results import Report, Result
+from isoarch.matrix.workflow import Matrix
+from isoarch.record.ids import is_test
+from isoarch.record.recording import Status
 from isoarch.variation.settings import SETTINGS
+from isoarch.wording import did_you_mean
 
 ANY, HISTORY = "any", "history"
 SPARE_LEVELS = 11
 """Addresses and entropy also follow the machine, so a replay may have to try further levels."""
-
-
-def replay_command(
-    lab: Laboratory, comparer: Comparer, test: str, variation: str, after: Sequence[str] = ()
-) -> str:
-    project = lab.recorder.project
-    words = ["shake", from_here(project, test), f"--arch={lab.target.profile.name}"]
-    words += [f"--replay={variation}", *(f"--after={from_here(project, step)}" for step in after)]
-    words += [f"--level={comparer.level}"] * (comparer.level not in (None, "identical"))
-    return command_line(words, lab.request)
 
 
 @dataclass(frozen=True)
@@ -63,3 +59,28 @@ class Replay:
             else:
                 words = f"{lab.words(self.factor, 0)}, and {lab.words(self.factor, level)}"
                 yield words, Trial(tests, {self.factor: level}, held=True)
+
+
+def replay(matrix: Matrix, wanted: Replay, level: str) -> Report:
+    """Run the tests of a matrix that has one target twice, as `wanted` says, and compare."""
+    (recorder,) = matrix.recorders.values()
+    (recording,) = matrix.record()
+    tests = tuple(run.test for run in recording.runs if is_test(run.test))
+    changed: dict[Subject, Result] = {}
+    if recording.status is not Status.RAN or not tests:
+        return report_of(matrix.judge, recording, changed)
+    comparer = Comparer(matrix.judge, level)
+    with laboratory(recorder, matrix.request) as lab:
+        base = lab.run(wanted.base(tests), "replaying")
+        for how, trial in wanted.trials(lab, tests):
+            runs = lab.run(trial, "replaying")
+            for run in base.values():
+                for subject in subjects_of(run):
+                    if change := comparer.change(subject, base, runs):
+                        changed[subject] = unstable(
+                            recording.target, run, subject.name, change, (), how
+                        )
+            if changed:
+                break
+    replayed = tuple(base.get(run.test, run) for run in recording.runs)
+    return report_of(matrix.judge, dataclasses.replace(recording, runs=replayed), changed)

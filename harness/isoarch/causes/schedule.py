@@ -5,7 +5,8 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 
-from isoarch.causes.laboratory import Trial, file_of
+from isoarch.causes.laboratory import Trial
+from isoarch.record.ids import file_of, without_parameters
 from isoarch.variation.settings import SETTINGS
 
 SESSIONS = 8
@@ -55,7 +56,7 @@ def _shuffled(tests: Sequence[str], chance: random.Random) -> tuple[str, ...]:
     ranks: dict[tuple[str, ...], float] = {}
 
     def rank(test: str) -> list[float]:
-        parts = [*test.partition("[")[0].split("::")[:-1], test]
+        parts = [*without_parameters(test).split("::")[:-1], test]
         groups = (tuple(parts[: depth + 1]) for depth in range(len(parts)))
         return [ranks.setdefault(group, chance.random()) for group in groups]
 

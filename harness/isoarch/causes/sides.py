@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 from dataclasses import dataclass, field
 
-from isoarch.causes.changes import Comparer, Subject, value_in
+from isoarch.causes.changes import Comparer, Subject
 from isoarch.comparison.finding import Finding
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
@@ -54,7 +54,7 @@ class Side:
 
     def value(self, subject: Subject) -> Value | None:
         run = self.runs.get(subject.test)
-        return value_in(run, subject.name) if run else None
+        return run.value(subject.name) if run else None
 
     def altered(self, alteration: Alteration, subject: Subject) -> Value | None:
         """None if the test gave no such value, as when it doesn't build that way."""
@@ -66,7 +66,7 @@ class Side:
             conditions = Conditions(alteration.words, dict(alteration.env))
             tests = self.tests if subject.test in self.tests else (subject.test,)
             runs |= {r.test: r for r in recorder.repeat(self.request, tests, conditions).runs}
-        return value_in(runs[subject.test], subject.name)
+        return runs[subject.test].value(subject.name)
 
 
 @dataclass(eq=False)

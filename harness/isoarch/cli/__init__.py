@@ -13,7 +13,7 @@ import typer
 from isoarch.cli.options import PassesOn
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Exit
-from isoarch.report.words import plain
+from isoarch.wording import plain
 
 COMMANDS = (
     "run-matrix",
@@ -27,6 +27,8 @@ COMMANDS = (
     "init",
     "import-expect",
 )
+
+_STOPPING = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 app = typer.Typer(
     help="Do you get the same graph and the same bits on every target, and on every run?",
@@ -59,7 +61,7 @@ def _root(
 
 def _interrupt(number: int, frame: FrameType | None) -> None:
     # Cleaning up must not itself be interrupted.
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for each in _STOPPING:
         signal.signal(each, signal.SIG_IGN)
     raise _Interrupted(number)
 
@@ -70,12 +72,13 @@ class _Interrupted(BaseException):
 
 def main() -> None:
     # Only the command at hand is imported, so that `diff` does not pay for `run-matrix`.
-    for name in [sys.argv[1]] if sys.argv[1:2] and sys.argv[1] in COMMANDS else COMMANDS:
+    asked = [name for name in sys.argv[1:2] if name in COMMANDS]
+    for name in asked or COMMANDS:
         module = import_module(f"isoarch.cli.{name.replace('-', '_')}")
-        app.command(name, cls=PassesOn if getattr(module, "PASSES_ON", False) else None)(
-            module.command
-        )
-    for each in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        kind = PassesOn if getattr(module, "PASSES_ON", False) else None
+        app.command(name, cls=kind)(module.command)
+    for each in _STOPPING:
+        # Under nohup, a hang-up stays ignored.
         if each is not signal.SIGHUP or signal.getsignal(each) is not signal.SIG_IGN:
             signal.signal(each, _interrupt)
     for stream in (sys.stdout, sys.stderr):

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from isoarch.cli import options
+from isoarch.cli.files import read_input
 from isoarch.comparison.canonical import canonical_text, graph_hash
 from isoarch.readers import read
 from isoarch.readers.limits import MAX_BYTES
@@ -23,7 +24,7 @@ def command(
 ) -> None:
     """Print a graph's canonical text: the same bytes for graphs that are reordered or milder."""
     options.never_collect()
-    document = read(options.read_input(file, MAX_BYTES), file, format)
+    document = read(read_input(file, MAX_BYTES), file, format)
     if hash:
         print(graph_hash(document, ignore_hidden=ignore_hidden))
     else:

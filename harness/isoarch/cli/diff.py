@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from isoarch.cli import options
+from isoarch.cli.files import read_input, write_json
 from isoarch.comparison.finding import Finding
 from isoarch.comparison.graphs import compare_documents
 from isoarch.comparison.result import Comparison
@@ -16,10 +17,10 @@ from isoarch.judge.results import Exit
 from isoarch.readers import read
 from isoarch.record.values import Check
 from isoarch.report.json_report import SCHEMA
-from isoarch.report.words import plain
 from isoarch.store import envelope
 from isoarch.store.goldens import Golden, parse_golden
 from isoarch.store.kinds import KINDS, graph_finding
+from isoarch.wording import line_colour, plain
 
 if TYPE_CHECKING:
     from isoarch.comparison.result import Operation
@@ -52,12 +53,12 @@ def command(
     if json != "-":
         _print(finding)
     if json:
-        options.write_json(json, _as_json(finding))
+        write_json(json, _as_json(finding))
     raise typer.Exit(Exit.OK if finding.passed else Exit.FAILED)
 
 
 def _load(file: str, format: str | None) -> Golden:
-    data = options.read_input(file, envelope.MAX_FILE_BYTES)
+    data = read_input(file, envelope.MAX_FILE_BYTES)
     if data.startswith(b"\x93NUMPY"):
         return Golden("array", _read_npy(data, file))
     if envelope.is_golden(data) or file.endswith(".golden"):
@@ -83,7 +84,7 @@ def _print(finding: Finding) -> None:
     head = f"{finding.verdict}: {finding.summary}" if finding.summary else finding.verdict
     typer.secho(plain(head), bold=True)
     for line in [*finding.detail, *(f"warning: {warning}" for warning in finding.warnings)]:
-        typer.secho(f"  {plain(line)}", fg={"- ": "red", "+ ": "green"}.get(line[:2]))
+        typer.secho(f"  {plain(line)}", fg=line_colour(line))
 
 
 def _as_json(finding: Finding) -> dict[str, Any]:

@@ -8,17 +8,17 @@ from typing import Annotated
 
 import typer
 
-from isoarch.cli.options import read_input
+from isoarch.cli.files import read_input
 from isoarch.errors import InputError, NoGraph
 from isoarch.judge.results import Exit
 from isoarch.project import find_project
 from isoarch.readers import paste, read
 from isoarch.readers.limits import MAX_BYTES
 from isoarch.record.values import Value
-from isoarch.report.words import counted, plain
 from isoarch.store import writing
 from isoarch.store.goldens import SHARED, Store
 from isoarch.store.names import Key
+from isoarch.wording import counted, plain
 
 _NAME = re.compile(r"(?:\w+\.)*?(\w+)\.(test\w*)(?:-(.+))?\.expect", re.IGNORECASE)
 

@@ -14,7 +14,8 @@ from urllib.parse import urlsplit
 from isoarch.errors import IsoarchError
 from isoarch.project import Project, find_project
 from isoarch.shipped import shipped
-from isoarch.tomlfile import Table, shown
+from isoarch.tomlfile import Table
+from isoarch.wording import shown
 
 _SETTINGS = """\
 [tool.isoarch]
@@ -94,9 +95,8 @@ def _job(project: Project, name: str, source: str) -> str:
     own = []
     if (project.root / "requirements.txt").exists():
         own += ["-r", "requirements.txt"]
-    if (project.root / "setup.py").exists() or "project" in Table.read(
-        project.root / "pyproject.toml"
-    ).entries:
+    settings = Table.read(project.root / "pyproject.toml")
+    if "project" in settings.entries or (project.root / "setup.py").exists():
         own += ["-e", "."]
     text = (shipped("ci") / name).read_text(encoding="utf-8")
     text = text.replace("[x86_64, ppc64le]", f"[{', '.join(targets)}]")

@@ -12,7 +12,8 @@ from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import checked_reason, select_profiles
 from isoarch.judge import verdicts
 from isoarch.judge.values import Judge
-from isoarch.matrix.recordings import keep_differences, load_all, standing_for
+from isoarch.matrix.last_run import keep_differences
+from isoarch.matrix.recordings import load_all, standing_for
 from isoarch.project import find_project
 from isoarch.store.goldens import Store
 from isoarch.store.writing import sweep

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import atexit
 import gc
-import json
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
-from isoarch.errors import InputError, IsoarchError
-from isoarch.tomlfile import did_you_mean
+from isoarch.errors import IsoarchError
 from isoarch.verdict import LEVELS
+from isoarch.wording import did_you_mean
 
 PYTEST_ARGS = "pytest_args"
 
@@ -97,32 +96,3 @@ def never_collect() -> None:
     """For a command that only builds graphs: collecting, even at exit, would find nothing."""
     gc.disable()
     atexit.register(gc.freeze)
-
-
-def write_output(file: str, text: str) -> None:
-    """Write to `file`, or to standard output for "-"."""
-    if file == "-":
-        print(text, end="")
-        return
-    try:
-        Path(file).parent.mkdir(parents=True, exist_ok=True)
-        Path(file).write_text(text, encoding="utf-8", errors="backslashreplace")
-    except OSError as error:
-        raise IsoarchError(f"can't write {file}: {error.strerror}") from None
-
-
-def write_json(file: str, data: object) -> None:
-    write_output(file, json.dumps(data, indent=1) + "\n")
-
-
-def read_input(file: str, limit: int) -> bytes:
-    """Read `file`, or standard input for "-"."""
-    try:
-        with open(0 if file == "-" else file, "rb", closefd=file != "-") as stream:
-            too_large = file != "-" and Path(file).stat().st_size > limit
-            data = b"" if too_large else stream.read(limit + 1)
-    except OSError as error:
-        raise InputError(error.strerror or "can't be read", file) from None
-    if too_large or len(data) > limit:
-        raise InputError(f"larger than the limit of {limit >> 20:,} MiB", file)
-    return data

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import os
 import sys
 from dataclasses import dataclass
 from typing import NoReturn
 
 import typer
 
-from isoarch.cli.options import write_json, write_output
+from isoarch.cli.files import write_json, write_output
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report
 from isoarch.project import Project
@@ -34,7 +33,7 @@ class Outputs:
 
     def finish(self, project: Project, report: Report) -> NoReturn:
         """Write the report, and exit with its code."""
-        prefix = f"{os.path.relpath(project.root)}/".removeprefix("./")
+        prefix = project.from_here()
         taken = "-" in (self.json, self.junit, self.html, self.markdown)
         print_report(report, make_console(stderr=taken), prefix)
         if self.json:

@@ -9,12 +9,12 @@ import typer
 from isoarch.cli import options
 from isoarch.cli.selection import select_profiles
 from isoarch.judge.results import Exit
+from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
-from isoarch.matrix.workflow import side_by_side
 from isoarch.project import find_project
 from isoarch.report.progress import live_progress
-from isoarch.report.words import plain
 from isoarch.targets.target import Unavailable, Unfit
+from isoarch.wording import plain
 
 
 def command(names: options.TargetNames) -> None:

@@ -13,7 +13,8 @@ from isoarch.errors import IsoarchError
 from isoarch.judge.accept import Plan, plan_accept
 from isoarch.judge.results import Exit, Result
 from isoarch.judge.values import Judge
-from isoarch.matrix.recordings import last_run_folder, load_all, standing_for
+from isoarch.matrix.last_run import last_run_folder
+from isoarch.matrix.recordings import load_all, standing_for
 from isoarch.project import Project, find_project
 from isoarch.record.recording import Outcome, Recording
 from isoarch.report import words
@@ -22,6 +23,7 @@ from isoarch.store import writing
 from isoarch.store.goldens import Store
 from isoarch.store.names import Key
 from isoarch.targets.profile import load_profile
+from isoarch.wording import plain
 
 _ANSWERS = {"a": "accept", "accept": "accept", "y": "accept", "q": "quit", "quit": "quit"}
 _ANSWERS |= dict.fromkeys(["s", "skip", "n", ""], "skip")
@@ -65,7 +67,7 @@ class _Review:
     def offer(self, recording: Recording, key: Key) -> None:
         """Ask about one value on one target, if it differs from its golden as that stands now."""
         run = self._runs.get((recording.target, key.test))
-        value = next((v for v in run.values if v.name == key.name), None) if run else None
+        value = run.value(key.name) if run else None
         if run is None or value is None:
             return
         result = self._judge.value(recording.target, run, value)
@@ -90,7 +92,7 @@ class _Review:
     def _settle(self, result: Result, key: Key) -> bool:
         planned = self._plan(result.target, key, "to be asked").results.get((result.target, key))
         acceptable = planned is not None and planned.outcome is Outcome.ACCEPTED
-        self._console.print(f"\n{words.plain(result.test)}   {result.target}", style="bold")
+        self._console.print(f"\n{plain(result.test)}   {result.target}", style="bold")
         print_indented(self._console, words.describe(result if acceptable else planned or result))
         if planned is None or not acceptable or self._choose() != "accept":
             return False
@@ -105,7 +107,7 @@ class _Review:
         self._needs_run |= plan.needs_run
         final = plan.results[result.target, key]
         self._console.print(
-            f"  {words.plain(f'Wrote {final.golden}' if final.outcome.ok else final.advice)}"
+            f"  {plain(f'Wrote {final.golden}' if final.outcome.ok else final.advice)}"
         )
         return final.outcome.ok
 

@@ -13,9 +13,12 @@ from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import checked_reason, select_profiles, select_tests
 from isoarch.judge import verdicts
 from isoarch.judge.stability import with_shaken
-from isoarch.matrix.recordings import keep_differences, save_all
-from isoarch.matrix.sessions import DEFAULT_TIMEOUT, Request
+from isoarch.matrix.last_run import keep_differences
+from isoarch.matrix.recordings import save_all
+from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
+from isoarch.record.recording import SHAKE
+from isoarch.record.wire import DEFAULT_TIMEOUT
 from isoarch.report.progress import live_progress
 from isoarch.store.writing import sweep
 
@@ -68,7 +71,7 @@ def command(
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         recordings = matrix.record()
-        if any("shake" in run.marks for recording in recordings for run in recording.runs):
+        if any(SHAKE in run.marks for recording in recordings for run in recording.runs):
             from isoarch.causes.shake import shake_marked
 
             shaken = shake_marked(matrix, recordings)
@@ -84,8 +87,7 @@ def command(
             report = verdicts.judge_recordings(matrix.judge, recordings, required)
         keep_differences(project, report)
         if explain:
-            from isoarch.causes import explain as causes
+            from isoarch.causes.explain import explain as with_causes
 
-            matrix.see_new_goldens()
-            report = causes.explain(matrix, report)
+            report = with_causes(matrix, report)
     outputs.finish(project, report)

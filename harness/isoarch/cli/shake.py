@@ -7,14 +7,15 @@ from typing import Annotated
 import typer
 
 from isoarch.causes import schedule
-from isoarch.causes.replay import Replay
-from isoarch.causes.shake import replay, shake
+from isoarch.causes.replay import Replay, replay
+from isoarch.causes.shake import shake
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import select_profiles, select_tests
 from isoarch.errors import IsoarchError
-from isoarch.matrix.sessions import DEFAULT_TIMEOUT, Request
+from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
+from isoarch.record.wire import DEFAULT_TIMEOUT
 from isoarch.report.progress import live_progress
 from isoarch.targets.arches import host_machine
 

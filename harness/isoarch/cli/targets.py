@@ -2,15 +2,30 @@
 
 from __future__ import annotations
 
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 from isoarch.cli import options
+from isoarch.cli.files import write_json
 from isoarch.project import Project, find_project
 from isoarch.report.json_report import SCHEMA
-from isoarch.report.words import plain
 from isoarch.targets import runners
 from isoarch.targets.profile import load_profile, profile_names
+from isoarch.wording import plain
+
+
+@dataclass(frozen=True)
+class _Row:
+    """Its fields are those of the JSON."""
+
+    name: str
+    arch: str
+    device: str
+    runner: str
+    default: bool
+    optional: bool
+    status: str
+    reason: str | None
 
 
 def command(json: options.Json = None) -> None:
@@ -21,15 +36,15 @@ def command(json: options.Json = None) -> None:
     if json != "-":
         width = max(map(len, names)) + 1
         for row in rows:
-            name = row["name"] + "*" * row["default"]
-            advice = f": {row['reason']}" if row["reason"] else ""
-            print(plain(f"{name:{width}}  {row['runner']:6}  {row['status']}{advice}"))
+            name = f"{row.name}*" if row.default else row.name
+            advice = f": {row.reason}" if row.reason else ""
+            print(plain(f"{name:{width}}  {row.runner:6}  {row.status}{advice}"))
         print("* runs by default")
     if json:
-        options.write_json(json, {"schema": SCHEMA, "targets": rows})
+        write_json(json, {"schema": SCHEMA, "targets": [asdict(row) for row in rows]})
 
 
-def _row(project: Project, name: str) -> dict[str, Any]:
+def _row(project: Project, name: str) -> _Row:
     profile = load_profile(project, name)
     choice = runners.choose(profile)
     status, reason = "ready", None
@@ -37,13 +52,7 @@ def _row(project: Project, name: str) -> dict[str, Any]:
         status, reason = "unavailable", choice.obstacle
     elif not choice.provisioned:
         status, reason = "available", f"provisioned on first use, or by `isoarch prepare {name}`"
-    return {
-        "name": name,
-        "arch": profile.arch,
-        "device": profile.device,
-        "runner": choice.runner,
-        "default": name in project.targets,
-        "optional": profile.optional,
-        "status": status,
-        "reason": reason,
-    }
+    default = name in project.targets
+    return _Row(
+        name, profile.arch, profile.device, choice.runner, default, profile.optional, status, reason
+    )

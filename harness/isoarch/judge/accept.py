@@ -8,8 +8,9 @@ from dataclasses import dataclass, field
 
 from isoarch.judge.results import Result
 from isoarch.judge.stability import RUNS, Stability
-from isoarch.judge.values import SAME_EVERYWHERE, Judge, result_of
-from isoarch.record.recording import Outcome, Recording, Run, Status, enclosing
+from isoarch.judge.values import Judge, result_of
+from isoarch.record.ids import enclosing
+from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Recording, Run, Status
 from isoarch.record.values import Value
 from isoarch.store.goldens import SHARED
 from isoarch.store.names import Key

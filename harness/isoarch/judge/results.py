@@ -8,8 +8,6 @@ from enum import IntEnum
 from isoarch.record.recording import Cause, Outcome, Recording, Status
 from isoarch.verdict import Verdict
 
-__all__ = ["Cause", "Exit", "Report", "Result"]
-
 
 class Exit(IntEnum):
     OK = 0

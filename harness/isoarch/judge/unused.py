@@ -7,8 +7,16 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from isoarch.judge.values import SAME_EVERYWHERE
-from isoarch.record.recording import SKIPPED_IN_PART, Outcome, Recording, Run, Status
+from isoarch.judge.results import Report
+from isoarch.record.ids import file_of, function_name, without_parameters
+from isoarch.record.recording import (
+    SAME_EVERYWHERE,
+    SKIPPED_IN_PART,
+    Outcome,
+    Recording,
+    Run,
+    Status,
+)
 from isoarch.store import names
 from isoarch.store.goldens import SHARED, Store
 
@@ -22,12 +30,11 @@ def find_unused(store: Store, recordings: Sequence[Recording]) -> list[str]:
     return sorted(path for owner, group in groups for path in _unused(store, owner, group))
 
 
-def why_not_prune(recordings: Sequence[Recording]) -> str:
+def why_not_prune(report: Report) -> str:
     """Empty after a whole, unfiltered run."""
-    for recording in recordings:
-        if recording.status is Status.RAN and not recording.coverage.whole:
-            return "the run was filtered, or did not reach every test"
-    return ""
+    if any(each.status is Status.RAN and not each.coverage.whole for each in report.targets):
+        return "the run was filtered, or did not reach every test"
+    return "a target did not run" if report.shortfalls() else ""
 
 
 def _unused(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterator[str]:
@@ -38,7 +45,7 @@ def _unused(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterat
     whole = all(recording.coverage.whole for recording in recordings)
     visited = {file for recording in recordings for file in recording.coverage.files}
     unseen = tuple(prefix for recording in recordings for prefix in _unseen(recording))
-    functions = {run.test.partition("[")[0] for found in runs.values() for run in found}
+    functions = {without_parameters(run.test) for found in runs.values() for run in found}
     absent = set(store.project.targets if owner == SHARED else ()) - {r.target for r in recordings}
     for path in store.all_files(owner):
         if found := runs.get(names.stem_of(path)):
@@ -46,7 +53,7 @@ def _unused(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterat
                 yield path
         elif whole and (key := store.key(path)) and not f"{key.test}::".startswith(unseen):
             # A file that exists but was not collected may be ignored only here, or only today.
-            file = key.test.partition("::")[0]
+            file = file_of(key.test)
             source = store.project.root / file
             if not os.path.exists(source) or (
                 file in visited and not _may_exist_on(absent, key.test, source, functions)
@@ -59,7 +66,7 @@ def _may_exist_on(absent: set[str], test: str, source: Path, collected: set[str]
     function, _, parameters = test.partition("[")
     if function in collected:
         return any(target in parameters.lower() for target in absent)
-    defined = rf"^[ \t]*(async )?def {re.escape(function.rpartition('::')[2])}\b"
+    defined = rf"^[ \t]*(async )?def {re.escape(function_name(test))}\b"
     return bool(absent and re.search(defined, source.read_text(errors="replace"), re.MULTILINE))
 
 
@@ -83,4 +90,4 @@ def _unseen(recording: Recording) -> Iterator[str]:
         if run.outcome is not Outcome.PASSED:
             yield f"{run.test}::"
             if "empty parameter set" in run.message:
-                yield run.test.partition("[")[0] + "["
+                yield without_parameters(run.test) + "["

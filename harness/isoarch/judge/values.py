@@ -4,19 +4,18 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterator
+from functools import partial
 
 from isoarch.comparison.finding import Finding
 from isoarch.errors import InputError
 from isoarch.judge.results import Result
-from isoarch.record.recording import SKIPPED_IN_PART, Outcome, Run
+from isoarch.record.recording import SAME_EVERYWHERE, SKIPPED_IN_PART, Outcome, Run
 from isoarch.record.values import Value
 from isoarch.store.envelope import Damaged
 from isoarch.store.goldens import SHARED, Golden, Store
 from isoarch.store.kinds import kind_named
 from isoarch.store.names import Key
 from isoarch.verdict import Verdict
-
-SAME_EVERYWHERE = "same_everywhere"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -108,10 +107,7 @@ class Judge:
         if run.outcome is Outcome.PASSED and SKIPPED_IN_PART not in run.marks:
             results += self._unrecorded(target, run)
         if run.outcome is not Outcome.PASSED or not results:
-            detail = tuple(run.detail.splitlines())
-            results.insert(
-                0, Result(run.test, target, run.outcome, summary=run.message, detail=detail)
-            )
+            results.insert(0, own_result(target, run))
         return results
 
     def _unrecorded(self, target: str, run: Run) -> Iterator[Result]:
@@ -126,7 +122,10 @@ class Judge:
                 if name not in seen:
                     seen.add(name)
                     yield Result(
-                        *(run.test, target, Outcome.NOT_RUN, name),
+                        run.test,
+                        target,
+                        Outcome.NOT_RUN,
+                        name,
                         golden=path,
                         summary="the test passed without recording this value",
                         advice="If it is gone for good, remove its golden with --accept --prune.",
@@ -136,19 +135,24 @@ class Judge:
 def result_of(
     target: str, run: Run, value: Value, judged: Judged, golden: str | None, override: bool = False
 ) -> Result:
+    about = partial(
+        Result, run.test, target, name=value.name, kind=value.kind, golden=golden, override=override
+    )
     found = judged.finding
     if found is None:
-        return Result(
-            *(run.test, target, Outcome.ERROR, value.name, value.kind, None, golden, override),
-            summary=str(judged.error),
-            unreadable=True,
-        )
-    outcome = Outcome.PASSED if found.passed else Outcome.FAILED
-    return Result(
-        *(run.test, target, outcome, value.name, value.kind, found.verdict, golden, override),
+        return about(Outcome.ERROR, summary=str(judged.error), unreadable=True)
+    return about(
+        Outcome.PASSED if found.passed else Outcome.FAILED,
+        verdict=found.verdict,
         reason=judged.reason,
         summary=found.summary,
         detail=found.detail,
         warnings=found.warnings,
         evidence=found.evidence,
     )
+
+
+def own_result(target: str, run: Run) -> Result:
+    """What became of the test itself, apart from its values."""
+    detail = tuple(run.detail.splitlines())
+    return Result(run.test, target, run.outcome, summary=run.message, detail=detail)

@@ -11,7 +11,9 @@ from isoarch.judge.stability import Stability, shaken_result
 from isoarch.judge.unused import find_unused, why_not_prune
 from isoarch.judge.values import Judge
 from isoarch.project import Project
-from isoarch.record.recording import Outcome, Recording, Run, Status, enclosing
+from isoarch.record.ids import enclosing
+from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.record.values import Value
 from isoarch.store import writing
 from isoarch.store.goldens import Store
 from isoarch.store.names import Key
@@ -47,7 +49,7 @@ def accept(
         judge = Judge(Store(project))
         report = judge_recordings(judge, recordings, required)
         plan = plan_accept(judge, recordings, reason)
-        obstacle = why_not_prune(recordings) or ("a target did not run" * bool(report.shortfalls()))
+        obstacle = why_not_prune(report)
         pruned = report.unused if prune and not obstacle else ()
         removed = dict.fromkeys([*plan.removals, *pruned])
         writing.apply(project, plan.writes, list(removed))
@@ -82,9 +84,9 @@ def _judge_target(judge: Judge, recording: Recording, tests: Collection[str]) ->
         run = runs.get(test) or (None if test in containers else _absent(test, runs))
         if run is None:
             continue
-        values = {value.name: value for value in run.values}
+        values: dict[str | None, Value] = {value.name: value for value in run.values}
         for result in judge.test(recording.target, run):
-            value = values.get(result.name or "")
+            value = values.get(result.name)
             unstable = stability.fault(run, value) if value else None
             yield dataclasses.replace(unstable, golden=result.golden) if unstable else result
 

@@ -7,7 +7,8 @@ import dataclasses
 import re
 from collections.abc import Sequence
 
-from isoarch.matrix.sessions import Ledger, Request, machine_mismatch, run_tests
+from isoarch.matrix.ledger import Ledger, machine_mismatch
+from isoarch.matrix.sessions import Request, run_tests
 from isoarch.matrix.watch import run_session
 from isoarch.project import Project
 from isoarch.record.blobs import BlobFile
@@ -72,9 +73,7 @@ class Recorder:
             ledger = run_tests(self.target(), request, self.blobs, progress, tests, conditions)
         except (Unavailable, Unfit, OSError) as error:
             ledger = Ledger(failure=str(error))
-        why = ledger.failure or "it was not collected again"
-        runs = (ledger.runs.get(test) or Run(test, Outcome.NOT_RUN, why) for test in tests)
-        return Repeat(conditions.description, tuple(runs))
+        return Repeat(conditions.description, tuple(map(ledger.repeated, tests)))
 
     def _prove(self, target: Target) -> None:
         proof = cache.entry("probe", target.identity)

@@ -1,25 +1,19 @@
-"""Recordings kept for later: those that `--record` writes, and the last run's differences."""
+"""The recordings that `--record` writes: saving, finding, checking and joining them."""
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
-import hashlib
 import os
 import re
-import shutil
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from isoarch.comparison.arrays import implied_size
 from isoarch.errors import InputError, IsoarchError
-from isoarch.judge.results import Report
-from isoarch.project import Project
 from isoarch.record import archive
-from isoarch.record.recording import Coverage, Recording, Repeat, Run, Status
+from isoarch.record.recording import Coverage, Recording, Status
 from isoarch.record.values import Leaf, Value
 from isoarch.targets.arches import machine_named
-from isoarch.targets.cache import cache_root
 from isoarch.targets.profile import Profile
 from isoarch.verdict import LEVELS
 
@@ -61,30 +55,6 @@ def standing_for(profile: Profile, recording: Recording | None) -> Recording:
         reason = f"its recording is of the machine type {recording.machine}, not {profile.arch}"
         return dataclasses.replace(recording, status=Status.FAILED, reason=reason, runs=())
     return recording
-
-
-def last_run_folder(project: Project) -> Path:
-    return cache_root() / "runs" / hashlib.sha256(os.fsencode(project.root)).hexdigest()[:16]
-
-
-def keep_differences(project: Project, report: Report) -> None:
-    """Keep for `isoarch review` the tests that have a difference. A run never fails for this."""
-    tests = {result.test for result in report.results if result.name and not result.outcome.ok}
-
-    def only(runs: tuple[Run, ...]) -> tuple[Run, ...]:
-        return tuple(run for run in runs if run.test in tests)
-
-    folder = last_run_folder(project)
-    shutil.rmtree(folder, ignore_errors=True)
-    with contextlib.suppress(OSError):
-        for whole in report.targets:
-            repeats = tuple(
-                Repeat(repeat.conditions, only(repeat.runs)) for repeat in whole.repeats
-            )
-            part = dataclasses.replace(
-                whole, runs=only(whole.runs), repeats=repeats, coverage=Coverage()
-            )
-            archive.save(part, folder / part.target)
 
 
 def _holders(folder: Path, depth: int) -> Iterator[Path]:

@@ -11,10 +11,12 @@ from dataclasses import dataclass
 
 from isoarch.matrix.transcript import Death, Transcript
 from isoarch.record.blobs import BlobFile
+from isoarch.record.ids import function_name
 from isoarch.record.recording import Outcome, Run
 from isoarch.record.wire import Order
 from isoarch.targets.process import check_stop
 from isoarch.targets.target import Session, Target
+from isoarch.wording import error_lines
 
 QUIET_SECONDS = 300.0
 """The least time that a session gets to start and collect, whatever the timeout for a test."""
@@ -40,11 +42,10 @@ class Ended:
 
     def last_words(self) -> str:
         lines = self.log.strip().splitlines()
-        errors = [line[1:].strip() for line in lines if line.startswith("E ")]
-        return "\n".join(errors or lines[-6:])
+        return "\n".join(error_lines(self.log) or lines[-6:])
 
     def casualty(self, death: Death, timeout: float) -> Run:
-        function = death.test.partition("[")[0].rpartition("::")[2]
+        function = function_name(death.test)
         traces = [trace for trace in _TRACE.findall(self.log) if f" in {function}\n" in trace]
         ours = self.status is None or "Timeout (" in self.log
         if ours and death.seconds >= timeout * 0.8:

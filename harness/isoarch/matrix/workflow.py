@@ -4,43 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from typing import TypeVar
+from collections.abc import Callable, Sequence
 
 from isoarch.errors import IsoarchError
 from isoarch.judge.accept import plan_accept
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
+from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.project import Project
 from isoarch.record.recording import Outcome, Recording, Status
 from isoarch.store.goldens import Store
-from isoarch.targets.process import STOP, Stopped
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress
 from isoarch.variation import stability_conditions
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def side_by_side(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
-    """`work` on each item at once. An error or a signal stops all, and each cleans up."""
-    with ThreadPoolExecutor(max_workers=32) as pool:
-        try:
-            futures = [pool.submit(work, item) for item in items]
-            done, _ = wait(futures, return_when=FIRST_EXCEPTION)
-            for future in done:
-                if (error := future.exception()) and not isinstance(error, Stopped):
-                    raise error
-            return [future.result() for future in futures]
-        except BaseException:
-            STOP.set()
-            pool.shutdown()
-            STOP.clear()
-            raise
 
 
 def _seconds(recording: Recording, tests: set[str]) -> float:
@@ -62,10 +40,6 @@ class Matrix:
         self.project, self.request = project, request
         self.recorders = {p.name: Recorder(project, p, progress_of(p.name)) for p in profiles}
         self.judge = Judge(Store(project))
-
-    def see_new_goldens(self) -> None:
-        """After an accept."""
-        self.judge = Judge(Store(self.project))
 
     def record(self) -> list[Recording]:
         def work(recorder: Recorder) -> Recording:

@@ -17,6 +17,7 @@ from isoarch.matrix.workflow import Matrix
 from isoarch.plain.host import host_facts, host_profile, project_of, test_id
 from isoarch.record import wire
 from isoarch.record.blobs import BlobFile
+from isoarch.record.ids import file_of
 from isoarch.record.recording import Outcome, Recording, Status
 from isoarch.report.words import changes, describe
 from isoarch.session.reporter import Reporter
@@ -38,7 +39,7 @@ class _Accepting:
         self._events = tempfile.TemporaryFile()  # noqa: SIM115
         config.add_cleanup(self._events.close)
         self._events.write(wire.GREETING)
-        first = config.invocation_params.dir / (config.args or ["."])[0].partition("::")[0]
+        first = config.invocation_params.dir / file_of(config.args[0] if config.args else ".")
         self._project = project_of(
             Path(os.path.abspath(first / "_" if first.is_dir() else first)), config.rootpath
         )
@@ -88,4 +89,4 @@ class _Accepting:
         return Recording(target, "native", Status.RAN, runs=runs)
 
     def _file(self, nodeid: str) -> Path:
-        return self._config.rootpath / nodeid.partition("::")[0]
+        return self._config.rootpath / file_of(nodeid)

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 
 from isoarch.errors import IsoarchError
-from isoarch.judge.values import SAME_EVERYWHERE, Judge
+from isoarch.judge.values import Judge
 from isoarch.plain.host import project_of, test_id
-from isoarch.record.recording import Outcome, Run
+from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
 from isoarch.record.values import Value
 from isoarch.report.words import describe
 from isoarch.session.worker import Keeper

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from isoarch.record.raw import swapped, tensor_bytes
 from isoarch.record.values import Leaf
 
 MAX_DEPTH = 64
@@ -152,7 +153,7 @@ def _from_numpy(numpy: Any, array: Any, path: str, depth: int) -> list[Part]:
     unit = {"c": dtype.itemsize // 2, "U": 4, "S": 1}.get(dtype.kind, dtype.itemsize)
     data = array.tobytes()
     if not name.startswith("void") and dtype.isnative == (sys.byteorder == "big"):
-        data = _swapped(data, unit)
+        data = swapped(data, unit)
     if name.endswith("float80"):
         data = _without_x87_padding(data, unit)
     return [_part(Leaf(path, name, array.shape, dtype.itemsize), data)]
@@ -182,7 +183,6 @@ def _without_x87_padding(data: bytes, unit: int) -> bytes:
 
 
 def _from_torch(torch: Any, tensor: Any, path: str) -> Part:
-    import ctypes
 
     if tensor.is_quantized or tensor.is_meta:
         raise TypeError("golden.array can't read a meta or quantized tensor; pass its plain values")
@@ -194,10 +194,7 @@ def _from_torch(torch: Any, tensor: Any, path: str) -> Part:
     leaf = Leaf(path, str(host.dtype).removeprefix("torch."), tuple(host.shape), itemsize)
     if leaf.size and not host.data_ptr():
         raise TypeError(f"golden.array can't read a {type(tensor).__name__}: it holds no data")
-    data = ctypes.string_at(host.data_ptr(), leaf.size) if leaf.size else b""
-    if sys.byteorder == "big":
-        data = _swapped(data, itemsize // 2 if host.is_complex() else itemsize)
-    return _part(leaf, data, tensor.device.type != "cpu")
+    return _part(leaf, tensor_bytes(host), tensor.device.type != "cpu")
 
 
 def _from_buffer(value: Any, path: str) -> Part:
@@ -216,18 +213,9 @@ def _from_buffer(value: Any, path: str) -> Part:
         raise TypeError(f"golden.array can't read a buffer of format {view.format!r}; use numpy")
     name = kind if kind == "bool" else f"{kind}{8 * view.itemsize}"
     big = view.format[0] in ">!" or (view.format[0] != "<" and sys.byteorder == "big")
-    data = _swapped(view.tobytes(), view.itemsize) if big else view.tobytes()
+    data = swapped(view.tobytes(), view.itemsize) if big else view.tobytes()
     return _part(Leaf(path, name, view.shape or (), view.itemsize), data)
 
 
 def _part(leaf: Leaf, data: bytes, on_device: bool = False) -> Part:
     return Part(leaf, data.translate(_BOOLEAN) if leaf.dtype == "bool" else data, on_device)
-
-
-def _swapped(data: bytes, unit: int) -> bytes:
-    if unit <= 1:
-        return data
-    swapped = bytearray(len(data))
-    for byte in range(unit):
-        swapped[byte::unit] = data[unit - 1 - byte :: unit]
-    return bytes(swapped)

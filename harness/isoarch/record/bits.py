@@ -14,6 +14,8 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
+from isoarch.record.raw import tensor_bytes
+
 TOKEN = r"bits:\w+:[0-9x]*:[0-9a-f]{32}"
 """A pattern for a token."""
 
@@ -42,21 +44,4 @@ def tensor_token(tensor: Any) -> str | None:
         return None
     # A fresh row-major copy also resolves lazy conjugation and negation.
     copy = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu").copy_(tensor.detach())
-    data = _memory(copy.data_ptr(), copy.numel() * copy.element_size())
-    if sys.byteorder == "big":
-        data = _swapped(data, copy.element_size() // (2 if copy.is_complex() else 1))
-    return bits_token(str(tensor.dtype).removeprefix("torch."), tensor.shape, data)
-
-
-def _memory(address: int, size: int) -> bytes:
-    # Not through numpy, which may be absent and has no bfloat16.
-    import ctypes
-
-    return ctypes.string_at(address, size) if size else b""
-
-
-def _swapped(data: bytes, width: int) -> bytes:
-    result = bytearray(len(data))
-    for byte in range(width):
-        result[byte::width] = data[width - 1 - byte :: width]
-    return bytes(result)
+    return bits_token(str(tensor.dtype).removeprefix("torch."), tensor.shape, tensor_bytes(copy))

@@ -16,6 +16,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from isoarch.record.bits import array_token, tensor_token
+from isoarch.record.raw import storage_address
 
 _MAX_DEPTH = 20
 _QUIET_NAN = "7ff8000000000000"
@@ -86,15 +87,6 @@ def _is_named(function: Any) -> bool:
 def _only_checks(obj: Any) -> bool:
     """`ExportedProgram.module()` adds a layer and hooks that only check its inputs."""
     return getattr(obj, "__module__", None) == "torch.export._unlift"
-
-
-def storage_address(tensor: Any) -> int:
-    """The address of a tensor's storage; 0 if it has none."""
-    torch = sys.modules["torch"]
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
-        return 0
-    storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
-    return 0 if tensor.is_meta else int(storage.data_ptr())
 
 
 def _tensors(obj: Any) -> Iterator[Any]:
@@ -214,7 +206,7 @@ class Describer:
         if isinstance(obj, tuple) and hasattr(obj, "_fields"):
             return f"{type(obj).__name__}({', '.join(each(obj))})"
         if isinstance(obj, tuple):
-            return f"({', '.join(each(obj))}{',' * (len(obj) == 1)})"
+            return f"({', '.join(each(obj))}{',' if len(obj) == 1 else ''})"
         if isinstance(obj, list):
             return f"[{', '.join(each(obj))}]"
         if isinstance(obj, dict):

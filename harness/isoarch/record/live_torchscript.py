@@ -9,7 +9,7 @@ from enum import Enum
 from typing import Any
 
 from isoarch.record.bits import tensor_token
-from isoarch.record.live_fx_objects import storage_address
+from isoarch.record.raw import storage_address
 
 EXACT_MARK = "# isoarch: the constants above are exact"
 """The last line of a capture. Without it, a number of six digits is taken to be rounded."""

@@ -2,14 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import StrEnum
 
 from isoarch.record.values import Value
 
+SAME_EVERYWHERE = "same_everywhere"
+SHAKE = "shake"
 SKIPPED_IN_PART = "skipped in part"
 """Among a run's marks: one of its subtests was skipped."""
+
+
+NOT_VARIED = "not varied "
+"""Comes before a factor's name in a recording's environment."""
+LOST = "lost "
+"""Comes before a host's name there."""
 
 
 class Outcome(StrEnum):
@@ -46,6 +53,9 @@ class Run:
     values: tuple[Value, ...] = ()
     marks: tuple[str, ...] = ()
     seconds: float = 0.0
+
+    def value(self, name: str | None) -> Value | None:
+        return next((value for value in self.values if value.name == name), None)
 
 
 @dataclass(frozen=True)
@@ -101,12 +111,3 @@ class Recording:
     repeats: tuple[Repeat, ...] = ()
     coverage: Coverage = Coverage()
     shaken: tuple[Shaken, ...] = ()
-
-
-def enclosing(test: str) -> Iterator[str]:
-    """The ids of the classes, the file and the folders around a test, innermost first."""
-    test = test.partition("[")[0]
-    for separator in ("::", "/"):
-        while separator in test:
-            test = test.rpartition(separator)[0]
-            yield test

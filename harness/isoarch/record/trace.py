@@ -50,7 +50,7 @@ class Tape:
             return type(result).__name__, _digest([])
         self.on_device |= any(part.on_device for part in parts)
         kinds = [f"{part.leaf.dtype}{list(part.leaf.shape)}" for part in parts]
-        shown = ", ".join(kinds[:4]) + ", ..." * (len(kinds) > 4)
+        shown = ", ".join([*kinds[:4], "..."] if len(kinds) > 4 else kinds)
         return shown, _digest([repr(kinds).encode(), *(part.data for part in parts)])
 
 

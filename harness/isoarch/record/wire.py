@@ -11,6 +11,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+DEFAULT_TIMEOUT = 300.0
 GREETING = b"\nisoarch events\n"
 """Whatever the interpreter prints before this is not ours."""
 
@@ -33,7 +34,7 @@ class Order:
     target: TargetFacts
     arguments: tuple[str, ...] = ()
     """For pytest."""
-    timeout: float = 300.0
+    timeout: float = DEFAULT_TIMEOUT
     only: tuple[str, ...] | None = None
     """Run just these tests, in this order."""
     done: tuple[str, ...] = ()

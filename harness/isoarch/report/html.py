@@ -20,6 +20,7 @@ from isoarch.report import drawing, words
 from isoarch.store.goldens import Store
 from isoarch.store.kinds import KINDS
 from isoarch.verdict import Verdict
+from isoarch.wording import plain
 
 MAX_CHANGES = 50
 MAX_DRAWN = 100
@@ -62,7 +63,7 @@ def html_page(report: Report, store: Store) -> str:
         loader=jinja2.PackageLoader("isoarch.report", ""),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
-        finalize=lambda item: words.plain(item) if type(item) is str else item,
+        finalize=lambda item: plain(item) if type(item) is str else item,
         trim_blocks=True,
         lstrip_blocks=True,
     )

@@ -7,7 +7,7 @@ import xml.etree.ElementTree as ET
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Outcome, Recording, Status
 from isoarch.report import words
-from isoarch.report.words import plain
+from isoarch.wording import plain
 
 _TAGS = {
     Outcome.FAILED: "failure",

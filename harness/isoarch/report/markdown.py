@@ -6,9 +6,10 @@ import re
 from collections.abc import Iterator
 
 from isoarch.judge.results import Report, Result
+from isoarch.record.ids import file_of
 from isoarch.record.recording import Status
 from isoarch.report import words
-from isoarch.report.words import plain
+from isoarch.wording import plain
 
 MAX_ROWS = 100
 MAX_FAILURES = 30
@@ -41,7 +42,7 @@ def github_annotations(report: Report, prefix: str) -> Iterator[str]:
             reason = shortfalls.get(target.target) or words.target_state(target)
             yield f"::{level} title={_property(target.target)}::{_message(reason.splitlines())}"
     for result in _failures(report)[:MAX_FAILURES]:
-        file = _property(prefix + result.test.partition("::")[0])
+        file = _property(prefix + file_of(result.test))
         title = _property(f"{result.test} on {result.target}")
         yield f"::error file={file},title={title}::{_message(words.describe(result))}"
 

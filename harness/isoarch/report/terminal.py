@@ -2,25 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from isoarch.judge.results import Exit, Report, Result
-from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.record.recording import Outcome, Status
 from isoarch.report import words
-from isoarch.report.words import plain
+from isoarch.report.table import STYLES, print_table
+from isoarch.wording import line_colour, plain
 
-FOLD_ABOVE = 40
-"""With more rows than this, those that simply passed are folded."""
-MAX_ROWS = 200
 MAX_FAILURES = 40
 MAX_LISTED = 20
-_STYLES = {Outcome.PASSED: "green", Outcome.ACCEPTED: "cyan", Outcome.SKIPPED: "dim"}
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -31,7 +24,7 @@ def make_console(*, stderr: bool = False) -> Console:
 def print_report(report: Report, console: Console, prefix: str = "") -> None:
     """`prefix` leads from the working folder to the project's root, for commands to paste."""
     if report.results:
-        _print_table(report, console)
+        print_table(report, console)
         _print_failures(report, console, prefix)
         console.print()
     width = max(len(target.target) for target in report.targets)
@@ -55,69 +48,15 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
 
 def print_indented(console: Console, lines: Iterable[str], indent: int = 2) -> None:
     for line in lines:
-        style = {"- ": "red", "+ ": "green"}.get(line[:2], "")
-        console.print(" " * indent + line, style=style)
+        console.print(" " * indent + line, style=line_colour(line))
 
 
 def _print_list(console: Console, title: str, items: list[str]) -> None:
     if items:
         console.print(title)
-        more = [f"and {len(items) - MAX_LISTED:,} more"] * (len(items) > MAX_LISTED)
-        print_indented(console, [*map(plain, items[:MAX_LISTED]), *more])
-
-
-def _cell(row: dict[str, list[Result]], target: Recording) -> Text:
-    word, outcome = words.cell(row, target)
-    return Text(word, style=_STYLES.get(outcome, "bold red") if outcome else "dim")
-
-
-class _Row(NamedTuple):
-    file: str
-    name: str
-    cells: list[Text]
-    ok: bool
-
-
-def _print_table(report: Report, console: Console) -> None:
-    rows = []
-    for test, results in words.by_test(report).items():
-        file, _, function = test.partition("::")
-        cells = [_cell(results, target) for target in report.targets]
-        rows.append(
-            _Row(plain(file), plain(function) or "(the file)", cells, words.all_ok(results))
-        )
-    if len(rows) > FOLD_ABOVE:
-        rows = _folded(rows)
-    # What fails is the last to be left out.
-    shown = sorted(rows, key=lambda row: row.ok)[:MAX_ROWS] if len(rows) > MAX_ROWS else rows
-    table = Table(box=None, pad_edge=False, header_style="bold")
-    table.add_column("test", overflow="fold", min_width=16)
-    for target in report.targets:
-        table.add_column(target.target, no_wrap=True)
-    for file, group in itertools.groupby(shown, key=lambda row: row.file):
-        table.add_row(Text(file, style="bold"))
-        for row in group:
-            table.add_row(Text(f"  {row.name}"), *row.cells)
-    # With many targets the table runs past the edge, since a cut-off word could mislead.
-    needed = 40 + sum(2 + max(len(target.target), 11) for target in report.targets)
-    size = console.size
-    console.width = max(size.width, needed)
-    console.print(table, soft_wrap=False)
-    console.size = size
-    if len(rows) > MAX_ROWS:
-        console.print(f"and {len(rows) - MAX_ROWS:,} more rows")
-
-
-def _folded(rows: list[_Row]) -> list[_Row]:
-    """Failing rows stay. Passing rows of one file that read alike become one."""
-    groups: dict[tuple[str, ...], list[_Row]] = {}
-    for row in rows:
-        likeness = [cell.plain for cell in row.cells] if row.ok else ["", row.name]
-        groups.setdefault((row.file, *likeness), []).append(row)
-    return [
-        first._replace(name=f"{len(others) + 1:,} tests") if others else first
-        for first, *others in groups.values()
-    ]
+        print_indented(console, map(plain, items[:MAX_LISTED]))
+    if len(items) > MAX_LISTED:
+        print_indented(console, [f"and {len(items) - MAX_LISTED:,} more"])
 
 
 def _print_failures(report: Report, console: Console, prefix: str) -> None:
@@ -136,7 +75,7 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
         others = f" and {len(subjects) - 1:,} more" if len(subjects) > 1 else ""
         console.print()
         console.print(f"{plain(subjects[0])}{others}   {', '.join(targets)}", style="bold")
-        console.print(f"  {words.headline(first)}", style=_STYLES.get(first.outcome, "bold red"))
+        console.print(f"  {words.headline(first)}", style=STYLES.get(first.outcome, "bold red"))
         print_indented(console, words.body(first))
         command = words.reproduce(prefix + first.test, targets)
         if first.outcome is Outcome.NEW:

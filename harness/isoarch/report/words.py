@@ -8,23 +8,26 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from isoarch.judge.results import Exit, Report, Result
-from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.record.ids import as_argument, without_parameters
+from isoarch.record.recording import LOST, NOT_VARIED, Outcome, Recording, Status
 from isoarch.verdict import Verdict
+from isoarch.wording import counted, plain
 
-# Control characters, lone surrogates, and what would reorder the text around it.
-_UNSAFE = re.compile("[\0-\b\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
 _VERSIONED_APART = ("cpu", "emulator", "gpu")
-_NOTES = ("lost ", "not varied ")
+_NOTES = (LOST, NOT_VARIED)
 """Entries of an environment that are events, not versions."""
 _WORST_FIRST = (
-    *(Outcome.CRASHED, Outcome.TIMEOUT, Outcome.UNSTABLE, Outcome.ERROR, Outcome.FAILED),
-    *(Outcome.NOT_RUN, Outcome.NEW, Outcome.ACCEPTED, Outcome.PASSED, Outcome.SKIPPED),
+    Outcome.CRASHED,
+    Outcome.TIMEOUT,
+    Outcome.UNSTABLE,
+    Outcome.ERROR,
+    Outcome.FAILED,
+    Outcome.NOT_RUN,
+    Outcome.NEW,
+    Outcome.ACCEPTED,
+    Outcome.PASSED,
+    Outcome.SKIPPED,
 )
-
-
-def plain(text: str) -> str:
-    """One line of `text`, which can't move a cursor, ring a bell or break a document."""
-    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
 def label(result: Result) -> str:
@@ -62,11 +65,15 @@ def body(result: Result) -> list[str]:
     lines += [f"warning: {warning}" for warning in result.warnings]
     for cause in result.causes:
         lines.append(f"cause: {cause.factor} ({cause.confidence}). {cause.evidence}")
-        lines += [f"remedy: {cause.remedy}"] * bool(cause.remedy)
-        lines += [f"replay: {cause.replay}"] * bool(cause.replay)
+        if cause.remedy:
+            lines.append(f"remedy: {cause.remedy}")
+        if cause.replay:
+            lines.append(f"replay: {cause.replay}")
     if result.golden and not result.unreadable:
         lines.append(f"golden: {result.golden}" + (f" ({result.reason})" if result.reason else ""))
-    return [plain(line) for line in [*lines, *[result.advice] * bool(result.advice)]]
+    if result.advice:
+        lines.append(result.advice)
+    return [plain(line) for line in lines]
 
 
 def describe(result: Result) -> list[str]:
@@ -77,15 +84,9 @@ def describe(result: Result) -> list[str]:
 def reproduce(test: str, targets: Sequence[str]) -> str:
     """A command for the project's root."""
     # An id that can't be shown as it is can't be pasted either, so run its whole function.
-    test = test if plain(test) == test else test.partition("[")[0]
-    arguments = [f"./{test}" if test.startswith("-") else test]
-    return plain(
-        shlex.join(["isoarch", "run-matrix", *arguments, *(f"--arch={t}" for t in targets)])
-    )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    test = test if plain(test) == test else without_parameters(test)
+    arches = [f"--arch={target}" for target in targets]
+    return plain(shlex.join(["isoarch", "run-matrix", as_argument(test), *arches]))
 
 
 def target_state(target: Recording) -> str:
@@ -126,7 +127,9 @@ def changes(report: Report) -> list[str]:
         )
     if report.needs_run:
         lines.append(needs_run(report.needs_run))
-    return [*lines, *[report.refusal] * bool(report.refusal)]
+    if report.refusal:
+        lines.append(report.refusal)
+    return lines
 
 
 def needs_run(targets: Sequence[str]) -> str:

@@ -11,6 +11,7 @@ from isoarch.record import wire
 from isoarch.record.recording import SKIPPED_IN_PART, Outcome
 from isoarch.record.schema import to_json
 from isoarch.session.worker import LUGGAGE
+from isoarch.wording import error_lines
 
 MAX_DETAIL = 8000
 _AMBIGUOUS = "several tests have this id, so they would share goldens; give their parameters ids"
@@ -82,7 +83,8 @@ class Reporter:
             ending = {"outcome": Outcome.SKIPPED, "message": _NO_DEVICE}
         if notes.pop("ambiguous"):
             ending = {"outcome": Outcome.ERROR, "message": _AMBIGUOUS}
-        notes["marks"] += [SKIPPED_IN_PART] * (test in self._skipped_in_part)
+        if test in self._skipped_in_part:
+            notes["marks"].append(SKIPPED_IN_PART)
         run = {"test": test, "outcome": Outcome.PASSED, "marks": notes.pop("marks"), **ending}
         run["values"] = notes.pop("values")
         if run["outcome"] is Outcome.SKIPPED:
@@ -95,7 +97,7 @@ def _ending(report: pytest.TestReport | pytest.CollectReport, failure: Outcome) 
         reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an expected failure"
         return {"outcome": Outcome.SKIPPED, "message": reason.removeprefix("Skipped: ")}
     text = report.longreprtext
-    errors = [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
+    errors = error_lines(text)
     crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
     message = crash or (errors[-1] if errors else text)
     if report.capstderr.strip():

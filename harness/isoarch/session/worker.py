@@ -17,13 +17,13 @@ from typing import Any
 import pytest
 
 from isoarch.record import environment
+from isoarch.record.recording import SAME_EVERYWHERE, SHAKE
 from isoarch.record.schema import from_json, to_json
 from isoarch.record.values import Value
 from isoarch.record.wire import Order
 from isoarch.session.golden import Golden, close
 from isoarch.session.target import MissingTool
 
-MARKS = ("same_everywhere", "shake")
 LUGGAGE = "isoarch_luggage"
 """The report's attribute: a JSON object, then each value's bytes. execnet takes nothing richer."""
 
@@ -157,7 +157,7 @@ class Worker(Keeper):
         )
         notes = {
             "values": to_json(self._values),
-            "marks": [mark for mark in MARKS if item.get_closest_marker(mark)],
+            "marks": [mark for mark in (SAME_EVERYWHERE, SHAKE) if item.get_closest_marker(mark)],
             "used_device": self._used_device or through_fixture,
             "ambiguous": self._collected[item.nodeid] > 1,
             "missing_tool": self._missing_tool,

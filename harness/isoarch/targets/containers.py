@@ -18,7 +18,7 @@ import docker.types
 
 from isoarch.record.schema import to_json
 from isoarch.record.wire import Order
-from isoarch.targets import bundle
+from isoarch.targets import bundle, tarball
 from isoarch.targets.process import check_stop, tail
 from isoarch.targets.target import SESSION, Session, Target, Unavailable
 
@@ -91,7 +91,7 @@ class DockerTarget(Target):
                 container = stack.enter_context(
                     created(self.client, self.image, command, **options)
                 )
-                with bundle.archive() as archive:
+                with tarball.archive() as archive:
                     archive.add_files(bundle.working_files(self.project, self.folders))
                     archive.add_text(_ORDER, json.dumps(to_json(order)))
                     container.put_archive("/", archive.finish())

@@ -11,6 +11,8 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from packaging.utils import canonicalize_name
+
 from isoarch.targets import cache
 from isoarch.targets.target import Progress
 
@@ -62,7 +64,7 @@ def provide(progress: Progress) -> Path:
         progress("linking the project's dependencies", None)
         found: dict[str, Distribution] = {}
         for distribution in importlib.metadata.distributions(path=[str(site) for site in sites]):
-            found.setdefault(_normal(distribution.metadata["Name"] or ""), distribution)
+            found.setdefault(canonicalize_name(distribution.metadata["Name"] or ""), distribution)
         files = {name: _files(distribution) for name, distribution in found.items()}
         pure = {n for n in found if not any(_COMPILED.search(f.name) for f in files[n])}
         essential = _closure(["pytest", "pytest-xdist"], found) | {"isoarch"}
@@ -83,12 +85,8 @@ def compiled_distribution(module: str) -> str | None:
     """The host's distribution of the top-level `module`, if it is left out for being compiled."""
     for name in importlib.metadata.packages_distributions().get(module, ()):
         if any(_COMPILED.search(f.name) for f in _files(importlib.metadata.distribution(name))):
-            return _normal(name)
+            return canonicalize_name(name)
     return None
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def _closure(names: Iterable[str], found: dict[str, Distribution]) -> set[str]:
@@ -106,7 +104,7 @@ def _closure(names: Iterable[str], found: dict[str, Distribution]) -> set[str]:
             except InvalidRequirement:
                 continue
             if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
-                pending.append(_normal(requirement.name))
+                pending.append(canonicalize_name(requirement.name))
     return seen
 
 
@@ -116,7 +114,7 @@ def _files(distribution: Distribution) -> list[Path]:
         return [Path(file) for file in distribution.files or () if ".." not in file.parts]
     # Debian's own packages keep no list of their files.
     site = Path(str(distribution.locate_file("")))
-    name = _normal(distribution.metadata["Name"] or "").replace("-", "_")
+    name = canonicalize_name(distribution.metadata["Name"] or "").replace("-", "_")
     modules = (distribution.read_text("top_level.txt") or name).split()
     patterns = [p for m in modules for p in (f"{m}/**/*", f"{m}.*")] + [f"{name}-*-info/*"]
     return [p.relative_to(site) for pattern in patterns for p in site.glob(pattern) if p.is_file()]

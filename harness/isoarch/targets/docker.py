@@ -21,6 +21,7 @@ from isoarch.targets import (
     local,
     qemu,
     sysroot,
+    tarball,
     toolchain,
 )
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
@@ -72,7 +73,7 @@ def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Pro
 
     def import_root(tag: str) -> None:
         progress("importing its image", None)
-        with bundle.archive() as archive:
+        with tarball.archive() as archive:
             archive.add_tree(tools, Path("/"))
             archive.add_entry("/tmp", tarfile.DIRTYPE, 0o1777)
             archive.add_entry(tools, tarfile.SYMTYPE, 0o777, "/")
@@ -91,13 +92,13 @@ def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Pro
         project,
         profile,
         plain.facts,
-        plain.environment,
-        identity,
-        client,
-        image,
-        plain.python,
-        env,
-        sources,
+        environment=plain.environment,
+        identity=identity,
+        client=client,
+        image=image,
+        python=plain.python,
+        inherited=env,
+        folders=sources,
     )
 
 
@@ -123,7 +124,15 @@ def _from_image(
     told = TargetFacts(profile.name, profile.device, emulated, profile.cflags)
     env = {"PYTHONPATH": ":".join(search)}
     return DockerTarget(
-        project, profile, told, versions, "", client, image, profile.python, env, sources
+        project,
+        profile,
+        told,
+        environment=versions,
+        client=client,
+        image=image,
+        python=profile.python,
+        inherited=env,
+        folders=sources,
     )
 
 
@@ -150,7 +159,7 @@ def _with_folders(
         progress("sending the project's dependencies", None)
         with (
             containers.created(client, base, ["/bin/sh"], platform=platform) as container,
-            bundle.archive() as archive,
+            tarball.archive() as archive,
         ):
             archive.add_files(bundle.files_below(folders))
             container.put_archive("/", archive.finish())

@@ -23,9 +23,17 @@ from isoarch.targets.toolchain import Compilers
 
 # These describe the host's Python or tune the host's CPU, and would mislead a sysroot's.
 _HOST_ONLY = (
-    *("PYTHONHOME", "PYTHONDONTWRITEBYTECODE", "PYTHONPYCACHEPREFIX", "VIRTUAL_ENV"),
-    *("LD_LIBRARY_PATH", "LD_PRELOAD", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"),
-    *("NPY_DISABLE_CPU_FEATURES", "NPY_ENABLE_CPU_FEATURES", "ATEN_CPU_CAPABILITY"),
+    "PYTHONHOME",
+    "PYTHONDONTWRITEBYTECODE",
+    "PYTHONPYCACHEPREFIX",
+    "VIRTUAL_ENV",
+    "LD_LIBRARY_PATH",
+    "LD_PRELOAD",
+    "OPENBLAS_CORETYPE",
+    "OPENBLAS_L2_SIZE",
+    "NPY_DISABLE_CPU_FEATURES",
+    "NPY_ENABLE_CPU_FEATURES",
+    "ATEN_CPU_CAPABILITY",
 )
 
 
@@ -102,4 +110,6 @@ def in_sysroot(
     )
     identity = repr((loader, emulator, profile.requirements, profile.env))
     outside = [site for site in sites if not site.is_relative_to(root.path)]
-    return LocalTarget(project, profile, facts, versions, identity, python, env, outside)
+    return LocalTarget(
+        project, profile, facts, versions, identity, python=python, inherited=env, libraries=outside
+    )

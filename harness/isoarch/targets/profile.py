@@ -13,7 +13,8 @@ from isoarch.project import Project
 from isoarch.record.archive import TARGET_NAME
 from isoarch.shipped import shipped
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
-from isoarch.tomlfile import Table, did_you_mean, shown
+from isoarch.tomlfile import Table
+from isoarch.wording import did_you_mean, shown
 
 RUNNERS = ("auto", "native", "qemu", "docker", "ssh")
 _PACKAGE = r"[a-z0-9][a-z0-9+.-]+(=[\w.+~:-]+)?"

@@ -20,8 +20,9 @@ from pathlib import Path
 from typing import IO
 
 from isoarch.project import Project
+from isoarch.record.recording import LOST
 from isoarch.record.wire import Order, TargetFacts
-from isoarch.targets import bundle, dependencies, local, process
+from isoarch.targets import bundle, dependencies, local, process, tarball
 from isoarch.targets.arches import machine_named
 from isoarch.targets.process import OWNER, CommandFailed
 from isoarch.targets.profile import Profile
@@ -53,6 +54,14 @@ class Host:
         assert found is not None
         port = ["-p", found[2]] if found[2] else []
         return [*_OPTIONS, *port, re.sub(r"[\[\]]", "", found[1])]
+
+    def gateway(self, worker: str, python: str) -> str:
+        """How execnet is to start a worker on this host."""
+        parts = [f"ssh={' '.join(self.arguments())}", f"python={shlex.quote(python)}"]
+        parts += [f"id={worker}", "chdir=."]
+        if self.config:
+            parts.append(f"ssh_config={self.config}")
+        return "//".join(parts)
 
     def command(self, script: str, *arguments: str) -> list[str]:
         remote = shlex.join(["sh", "-c", script, "sh", *arguments])
@@ -103,7 +112,7 @@ def _set_up(host: Host, project: Project, profile: Profile, progress: Progress) 
     host.path = tuple(f"{host.libraries}{folder}" for folder in path)
     if "present" not in host.run('test ! -d "$1" || echo present', host.libraries).split():
         progress(f"sending the project's dependencies to {host.name}", None)
-        with bundle.archive() as archive:
+        with tarball.archive() as archive:
             archive.add_files(bundle.files_below(sent))
             host.run(_UNPACK_WHOLE, host.libraries, stdin=archive.finish())
     return facts
@@ -117,7 +126,7 @@ class SshTarget(Target):
     def drop(self, host: Host, error: Exception) -> None:
         self.hosts = [other for other in self.hosts if other is not host]
         cause = str(error).strip().rpartition("\n")[2]
-        self.environment[f"lost {host.name}"] = cause
+        self.environment[LOST + host.name] = cause
 
     def lost(self, worker: str) -> bool:
         host = self._workers[worker]
@@ -141,13 +150,7 @@ class SshTarget(Target):
                     continue
                 for worker in (f"host{number}-{n}" for n in range(order.workers or 1)):
                     self._workers[worker] = host
-                    spec = [f"ssh={' '.join(host.arguments())}", f"python={shlex.quote(python)}"]
-                    spec += [
-                        f"id={worker}",
-                        "chdir=.",
-                        *[f"ssh_config={host.config}"] * bool(host.config),
-                    ]
-                    specs.append(f"--tx={'//'.join(spec)}")
+                    specs.append(f"--tx={host.gateway(worker, python)}")
             if not specs:
                 raise Unavailable("every host was lost")
             # xdist's controller collects nothing, so it runs here, away from any conftest.
@@ -174,7 +177,7 @@ class SshTarget(Target):
         launcher = f"#!/bin/sh\ncd {shlex.quote(f'{folder}{self.project.root}')} || exit\n"
         launcher += f'exec {shlex.join([*command, self.profile.python])} "$@"\n'
         try:
-            with bundle.archive() as archive:
+            with tarball.archive() as archive:
                 archive.add_files(bundle.working_files(self.project, sources))
                 archive.add_text("/python", launcher)
                 host.run(_UNPACK, folder, stdin=archive.finish())

@@ -14,7 +14,9 @@ from isoarch.variation import places
 
 _THREAD_VARIABLES = (
     *(name for name in PINNED if name.endswith("_THREADS")),
-    *("NUMBA_NUM_THREADS", "RAYON_NUM_THREADS", "TVM_NUM_THREADS"),
+    "NUMBA_NUM_THREADS",
+    "RAYON_NUM_THREADS",
+    "TVM_NUM_THREADS",
 )
 _THREAD_COUNTS = (2, 3, 4, 8, 5, 2)
 _HELD_TIME = 1_750_000_000

@@ -1,0 +1,54 @@
+"""The report of a shake or a replay."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterable, Iterator, Mapping
+
+from isoarch.causes.changes import Subject
+from isoarch.comparison.finding import Finding
+from isoarch.judge.results import Report, Result
+from isoarch.judge.values import Judge, own_result, result_of
+from isoarch.record.recording import Cause, Outcome, Recording, Run
+
+
+def unstable(
+    target: str, run: Run, name: str | None, change: Finding, causes: Iterable[Cause], how: str = ""
+) -> Result:
+    value = run.value(name)
+    graph = value is not None and value.kind == "graph"
+    what = ", ".join(filter(None, [change.verdict if graph else "", change.summary]))
+    return Result(
+        run.test,
+        target,
+        Outcome.UNSTABLE,
+        name,
+        kind=value.kind if value else None,
+        verdict=change.verdict,
+        summary=f"it changes between runs ({how}): {what}"
+        if how
+        else f"it changes between runs: {what}",
+        detail=change.detail,
+        warnings=change.warnings,
+        causes=tuple(causes),
+        evidence=change.evidence,
+    )
+
+
+def report_of(judge: Judge, recording: Recording, changed: Mapping[Subject, Result]) -> Report:
+    results = [r for run in recording.runs for r in _results(judge, recording.target, run, changed)]
+    return Report((recording,), tuple(results), frozenset([recording.target]))
+
+
+def _results(
+    judge: Judge, target: str, run: Run, changed: Mapping[Subject, Result]
+) -> Iterator[Result]:
+    if run.outcome is not Outcome.PASSED or not run.values:
+        yield changed.get(Subject(run.test, None), own_result(target, run))
+    for value in run.values:
+        # Against itself, a dump shows whether it can be read, and whether it hides data.
+        visible = dataclasses.replace(value.check, ignore_hidden=True)
+        itself = dataclasses.replace(value, check=visible)
+        yield changed.get(Subject(run.test, value.name)) or result_of(
+            target, run, value, judge.against(itself, itself), None
+        )

@@ -1,0 +1,38 @@
+"""Running varied sessions, and noting each value that differs from the control."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from isoarch.causes.changes import Comparer, Sighting, Subject
+from isoarch.causes.laboratory import Laboratory, Runs, Trial
+
+
+@dataclass
+class Survey:
+    """What the varied runs showed."""
+
+    seen: dict[Subject, Sighting] = field(default_factory=dict)
+    alone: int | None = None
+    """How many tests ran alone."""
+
+
+def survey(
+    lab: Laboratory,
+    comparer: Comparer,
+    control: Runs,
+    subjects: Sequence[Subject],
+    trials: Sequence[Trial],
+) -> Survey:
+    found = Survey()
+    for number, trial in enumerate(trials, 1):
+        if len(found.seen) == len(subjects) and number > 2:
+            break
+        runs = lab.run(trial, f"shaking, {number} of {len(trials)}")
+        found.alone = len(runs) if trial.alone else found.alone
+        for subject in subjects:
+            watched = subject.test in runs and subject not in found.seen
+            if watched and (change := comparer.change(subject, control, runs)):
+                found.seen[subject] = Sighting(change, trial)
+    return found

@@ -1,0 +1,44 @@
+"""Putting names, paths, counts and users' own text into a message."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def did_you_mean(word: str, known: Iterable[str]) -> str:
+    """A sentence with the nearest known word, or with all of them."""
+    import difflib
+
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(word.lower(), choices, n=1)
+    return f'Did you mean "{nearest[0]}"?' if nearest else f"Choose from: {', '.join(choices)}."
+
+
+def shown(path: Path) -> str:
+    """`path` as short as it can be written from the working folder."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+# Control characters, lone surrogates, and what would reorder the text around it.
+_UNSAFE = re.compile("[\0-\b\n-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+
+def plain(text: str) -> str:
+    """One line of `text`, which can't move a cursor, ring a bell or break a document."""
+    return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def line_colour(line: str) -> str | None:
+    """Red for a line that a diff removes, and green for one that it adds."""
+    return {"- ": "red", "+ ": "green"}.get(line[:2])
+
+
+def error_lines(text: str) -> list[str]:
+    """The lines that pytest marks with "E" in a traceback, without the mark."""
+    return [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
