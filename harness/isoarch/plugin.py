@@ -11,6 +11,7 @@ import pytest
 
 if TYPE_CHECKING:
     from collections.abc import Generator
+    from pathlib import Path
 
     from isoarch.session.golden import Golden
     from isoarch.session.target import Target
@@ -67,8 +68,18 @@ def _keeper(config: pytest.Config) -> Keeper:
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     # Where there are goldens, even a test that has stopped asking for the fixture is judged.
-    if (session.config.rootpath / "golden/shared").is_dir():
+    if _has_goldens(session.config.rootpath):
         _keeper(session.config)
+
+
+def _has_goldens(root: Path) -> bool:
+    """Whether it may. Settings can name another folder, but parsing them would slow any start."""
+    try:
+        return (root / "golden/shared").is_dir() or b"tool.isoarch" in (
+            root / "pyproject.toml"
+        ).read_bytes()
+    except OSError:
+        return False
 
 
 @pytest.hookimpl(wrapper=True)

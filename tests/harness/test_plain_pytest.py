@@ -63,7 +63,16 @@ def test_a_value_that_is_not_recorded_fails(workspace):
     assert "v: not-run" in workspace.pytest("--doctest-modules", "--doctest-glob=*.txt").out
 
 
+def test_a_value_that_is_not_recorded_fails_wherever_the_goldens_are_kept(workspace):
+    workspace.store(TEST, v="a")
+    (workspace.root / "golden").rename(workspace.root / "expected")
+    workspace.write("pyproject.toml", '[tool.isoarch]\ngolden = "expected"')
+    workspace.write("test_a.py", "def test_x(): pass")
+    assert "v: not-run" in workspace.pytest().out
+
+
 def test_the_plugin_loads_next_to_nothing_for_tests_that_do_not_use_it(workspace):
+    workspace.write("pyproject.toml", '[project]\nname = "unrelated"')
     workspace.write(
         "test_a.py",
         """
