@@ -1,4 +1,5 @@
 import inspect
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -144,6 +145,23 @@ def test_torch_trace_names_the_operation_and_its_line(form):
     operation = {"eager": "aten.mul", "fx": "mul", "export": "mul.Tensor"}[form]
     place = line_of(torch_module(torch, 0).forward, "scale")
     assert_starts_at(finding(capture(0.5), capture(0.5000001)), operation, place)
+
+
+@pytest.mark.parametrize("holder", [dict, SimpleNamespace])
+def test_an_array_inside_an_object_is_part_of_the_trace(holder):
+    torch = pytest.importorskip("torch")
+
+    def returning(scale):
+        graph = torch.fx.Graph()
+
+        def layer(x):
+            return holder(y=x * scale, dtype=x.dtype)
+
+        graph.output(graph.call_function(layer, (graph.placeholder("x"),)))
+        return traced(torch.fx.GraphModule(torch.nn.Module(), graph), torch.from_numpy(X))
+
+    assert finding(returning(2), returning(2)).passed
+    assert finding(returning(2), returning(3)).evidence.operation == "layer"
 
 
 def test_unwritten_memory_does_not_reach_a_digest():
