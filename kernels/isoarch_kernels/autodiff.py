@@ -187,7 +187,7 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
 
 def _positions(argnums: int | Sequence[int], count: int) -> list[int]:
     asked = list(argnums) if isinstance(argnums, Sequence) else [argnums]
-    if not all(isinstance(i, int) and -count <= i < count for i in asked):
+    if not all(isinstance(i, int | np.integer) and -count <= i < count for i in asked):
         raise located(
             TraceError(f"argnums is {argnums}, but the call has {count} arguments"), "grad"
         )

@@ -139,6 +139,8 @@ def cat(xs: Iterable[Any], axis: int = 0, *, out: Any = None) -> Any:
     """Join arrays along an axis."""
     if isinstance(xs, Traced | np.ndarray):
         raise located(ShapeError("takes a sequence of arrays, not one array"), "cat")
+    if not np.iterable(xs):
+        raise located(DTypeError(f"takes a sequence of arrays, not {xs!r}"), "cat")
     return apply("cat", *xs, dim=axis, out=out)
 
 

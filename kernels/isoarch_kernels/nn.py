@@ -7,6 +7,8 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from isoarch_kernels import functional as F
 from isoarch_kernels.errors import ShapeError
 from isoarch_kernels.locations import located
@@ -64,6 +66,11 @@ def log_softmax(x: Any, axis: int = -1) -> Any:
 
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
     """Normalise the last axis to mean 0 and variance 1, then scale and shift it."""
+    if isinstance(eps, np.floating):
+        eps = float(eps)
+    if isinstance(eps, np.ndarray) and state.recorder is None:
+        # Settings are told apart by their text, and numpy's leaves out digits.
+        return _run(_layer_norm, x, weight, bias, eps)
     return _run(_layer_norm, x, weight, bias, eps=eps)
 
 

@@ -24,6 +24,8 @@ MISTAKES = [
     (lambda x: ik.exp(x > 0), DTypeError, "exp: takes float32 or float64, not bool"),
     (lambda x: ik.cast(x, "int32") + 1, DTypeError, "add: takes float32 or float64, not int32"),
     (lambda x: ik.cast(x, "float16"), DTypeError, "cast: can't cast to float16"),
+    (lambda x: ik.cast(x, "f4,,"), DTypeError, "cast: can't cast to 'f4,,'"),
+    (lambda x: ik.cast(x, ("f4", -1)), DTypeError, "cast: can't cast to ('f4', -1)"),
     (lambda x: ik.where(x, x, x), DTypeError, "where: the condition must be bool"),
     (lambda x: x & x, DTypeError, "logical_and: takes bool"),
     (lambda x: ik.sum(x, 2), ShapeError, "sum: axis 2 is out of range for the shape (2, 3)"),
@@ -32,12 +34,17 @@ MISTAKES = [
     (lambda x: ik.max(x[:0], 0), ShapeError, "max: an empty axis"),
     (lambda x: ik.chunk(x, 0, 1), ShapeError, "chunk: the number of chunks must be positive"),
     (lambda x: ik.cat([], 0), ShapeError, "cat: there is nothing to join"),
+    (lambda x: ik.cat(3.0), DTypeError, "cat: takes a sequence of arrays, not 3.0"),
     (lambda x: ik.cat([x, x.T], 0), ShapeError, "cat: can't join the shapes (2, 3) and (3, 2)"),
     (lambda x: ik.reshape(x, (4, -1)), ShapeError, "reshape: can't reshape (2, 3) to (4, -1)"),
     (lambda x: x.expand(3), ShapeError, "expand: can't expand (2, 3) to (3,)"),
     (lambda x: ik.transpose(x, 0, 5), ShapeError, "transpose: axis 5 is out of range"),
     (lambda x: x[2], ShapeError, "indexing: index 2 is out of range"),
     (lambda x: x[x > 0], TraceError, "indexing: an index must be a fixed integer"),
+    (lambda x: x[::2], TraceError, "indexing: an index must be a fixed integer, a slice with step"),
+    (lambda x: x[0.5:], TraceError, "indexing: a slice's bounds and step must be fixed"),
+    (lambda x: x[: ik.sum(x)], TraceError, "indexing: a slice's bounds"),
+    (lambda x: x[::x], TraceError, "indexing: a slice's bounds and step"),
     (lambda x: x if ik.sum(x) > 0 else -x, TraceError, "bool: control flow"),
     (lambda x: max(x, -x), TraceError, "bool: control flow"),
     (lambda x: range(ik.sum(x)), TraceError, "int: a traced value is not known"),
@@ -87,7 +94,12 @@ def test_a_bad_argument_is_refused_even_after_a_good_call(argument, message):
 def test_a_traced_value_can_not_be_used_after_its_trace():
     kept = []
     ik.trace(lambda x: kept.append(x), X)
-    for use in (lambda: kept[0] + 1, lambda: ik.exp(kept[0]), lambda: ik.trace(lambda: -kept[0])):
+    for use in (
+        lambda: kept[0] + 1,
+        lambda: ik.exp(kept[0]),
+        lambda: ik.trace(lambda: -kept[0]),
+        lambda: ik.vjp(ik.exp, kept[0]),
+    ):
         with pytest.raises(TraceError, match="outlived its trace"):
             use()
 

@@ -115,6 +115,32 @@ def test_a_number_takes_the_dtype_of_the_array_beside_it():
     assert_same_bits(ik.jit(step)(X, 0.1), wanted)
 
 
+def test_a_number_is_still_a_number_to_the_power_of_zero():
+    assert_same_bits(reference(lambda x, rate: x * rate**0, X, 0.5), X)
+
+
+def test_a_numpy_integer_serves_wherever_an_int_does():
+    def uses(x, one):
+        chosen = ik.where(x > 0, x.astype("int32"), one)
+        return chosen, x[one, one::one], ik.grad(lambda a, b: ik.sum(a * b), one)(x, -x)
+
+    assert_same_bits(reference(lambda x: uses(x, np.int64(1)), X), reference(uses, X, 1))
+
+
+def test_settings_that_print_alike_are_not_confused():
+    x = X.astype("float64")
+    for eps in (0.1, np.float32(0.1), np.array(0.1), np.array(0.1 + 1e-10)):
+        assert_same_bits(
+            ik.layer_norm(x, eps=eps), reference(ik.layer_norm, x, None, None, float(eps))
+        )
+
+
+@pytest.mark.parametrize("device", ["cpu", "reference"])
+def test_the_host_takes_an_array_that_is_on_a_gpu(device):
+    given = ik.to_device(X, "cuda-simulated")
+    assert_same_bits(ik.jit(mixed, device)(given), reference(mixed, X))
+
+
 def test_containers_keep_their_types_and_jit_nests():
     Pair = collections.namedtuple("Pair", "a b")
     inner = ik.jit(lambda pair: {"sum": pair.a + pair.b, "rest": [None, Pair(pair.b, pair.a)]})

@@ -64,7 +64,7 @@ def _check_where(condition: Type, yes: Type, no: Type) -> Checked:
 def _check_cast(x: Type, *, dtype: Any) -> Checked:
     try:
         name = np.dtype(dtype).name
-    except TypeError:
+    except (TypeError, ValueError, SyntaxError):
         name = repr(dtype)
     if name not in ITEMSIZE:
         raise DTypeError(f"can't cast to {name}. The dtypes are {', '.join(ITEMSIZE)}.")

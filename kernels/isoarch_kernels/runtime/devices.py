@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from isoarch_kernels import dispatch
 from isoarch_kernels.errors import DeviceError
-from isoarch_kernels.graph import Graph, Shape
+from isoarch_kernels.graph import Array, Graph, Shape
 from isoarch_kernels.interpreter import interpret
 from isoarch_kernels.lowering import lower, optimize
 from isoarch_kernels.operands import as_array
@@ -46,12 +47,16 @@ class Device:
             return cpu.load(self.plan(graph, strides), single)
         run: Runner
         if self.name == "reference":
-            run = lambda arrays: interpret(graph, arrays)  # noqa: E731
+            run = functools.partial(_interpret_on_host, graph)
         else:
             from isoarch_kernels.runtime import cuda
 
             run = cuda.Executable(cuda.gpu(self.name), self.plan(graph, strides))
         return (lambda arrays: run(arrays)[0]) if single else (lambda arrays: tuple(run(arrays)))
+
+
+def _interpret_on_host(graph: Graph, arrays: Sequence[Any]) -> list[Array]:
+    return interpret(graph, [as_array(x) for x in arrays])
 
 
 def to_device(x: Any, device: str = "cuda") -> DeviceArray:
