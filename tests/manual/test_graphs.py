@@ -1,0 +1,145 @@
+"""The examples of comparing graphs, and of recording those of PyTorch and JAX."""
+
+import importlib.util
+import re
+import runpy
+import shutil
+import tomllib
+
+import pytest
+
+import isoarch
+
+from ..harness.support import REPOSITORY
+from .pages import assert_shown, claims
+
+BEFORE = """\
+graph(%grad : Float(4), %out : Float(4)):
+  %dx : Float(4) = prim::FusionGroup_0(%grad, %out)
+  return (%dx)
+with prim::FusionGroup_0 = graph(%grad : Float(4), %out : Float(4)):
+  %one : int = prim::Constant[value=1]()
+  %rest : Float(4) = aten::rsub(%out, %one, %one) # autodiff.cpp:172
+  %part : Float(4) = aten::mul(%grad, %out) # autodiff.cpp:172
+  %dx : Float(4) = aten::mul(%part, %rest) # autodiff.cpp:172
+  return (%dx)
+"""
+AFTER = BEFORE.replace("mul(%grad, %out)", "mul(%rest, %out)").replace("t, %rest)", "t, %grad)")
+BRANCHES = """\
+graph(%x : Float(4), %flag : bool):
+  %one : int = prim::Constant[value=1]()
+  %y : Tensor = prim::If(%flag)
+    block0():
+      %e : Tensor = prim::FusionGroup_0(%x)
+      -> (%e)
+    block1():
+       = prim::Print(%one)
+      -> (%x)
+  return (%y)
+with prim::FusionGroup_0 = graph(%a : Float(4)):
+  %b : Tensor = aten::exp(%a)
+  return (%b)
+"""
+LSTM = REPOSITORY / "examples/pytorch_lstm"
+TRACE = "test_lstm/test_where_the_difference_starts.trace.golden"
+
+
+@claims("docs/verdicts.md", session="$ isoarch diff")
+def test_the_diff_shown_is_real(reader, session):
+    reader.write("before.txt", BEFORE)
+    reader.write("after.txt", AFTER)
+    assert reader.replay(session.text) == [1]
+
+
+@claims("docs/python-api.md", code="isoarch.compare")
+def test_the_api_example_prints_only_a_difference_that_matters(code, capsys):
+    exec(code.text, {"before": BEFORE, "after": BEFORE.replace("%part", "%other")})
+    assert capsys.readouterr().out == ""
+    exec(code.text, {"before": BEFORE, "after": AFTER})
+    assert capsys.readouterr().out.startswith("reassociated\nin prim::FusionGroup_0")
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git")
+@claims("docs/verdicts.md", setup="textconv")
+def test_the_textconv_hides_renaming_from_git_and_shows_a_change(reader, setup):
+    reader.write("a.expect", BEFORE)
+    reader.follow(f"git init; git add a.expect\n{setup.text}")
+    reader.write("a.expect", BEFORE.replace("%part", "%other"))
+    assert reader.follow("git diff") == ""
+    reader.write("a.expect", AFTER)
+    assert re.search(r"^\+ +%mul\.", reader.follow("git diff"), re.M)
+
+
+@claims("docs/formats.md", text="isoarch graph 1")
+def test_the_canonical_text_shown_is_real_and_reads_back(text):
+    assert isoarch.canonical_text(BRANCHES) == text.text
+    assert isoarch.canonical_text(text.text) == text.text
+
+
+@claims("docs/formats.md", entry="entry-points", code="FORMAT = ", session="$ pip install")
+def test_the_example_reader_is_quoted_truly_and_installs(reader, entry, code, session):
+    example = REPOSITORY / "examples/custom_reader"
+    project = tomllib.loads((example / "pyproject.toml").read_text())["project"]
+    assert tomllib.loads(entry.text)["project"]["entry-points"] == project["entry-points"]
+    module = runpy.run_path(str(example / "isoarch_tac.py"))
+    shown = dict(module, FORMAT=None)
+    exec(code.text, shown)
+    assert shown["FORMAT"] == module["FORMAT"]
+
+    if not (importlib.util.find_spec("pip") and importlib.util.find_spec("hatchling")):
+        pytest.skip("needs pip and hatchling")
+    reader.copy("examples/custom_reader")
+    site = str(reader.root / "site")
+    # Offline, and into a folder of its own. To pip, 0 here means that isolation is off.
+    pip = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0", "PIP_QUIET": "1"}
+    assert reader.replay(session.text, PIP_TARGET=site, PYTHONPATH=site, **pip) == [0, 1]
+
+
+@claims("docs/formats.md", command="fuzz_readers.py")
+def test_the_fuzzer_starts_from_the_dumps(reader, command):
+    reader.copy("fuzz")
+    reader.write("DUMPS/before.txt", BEFORE)
+    if importlib.util.find_spec("atheris") is None:
+        script, format = command.text.split()[1:3]
+        reader.follow(f"test -f {script}; isoarch canon --format {format} DUMPS/before.txt")
+        pytest.skip("needs atheris; only the script and its format were checked")
+    log = reader.follow(f"{command.text.strip()} -runs=10 2>&1", TMPDIR=str(reader.root))
+    assert "1 files found in DUMPS" in log
+    assert "Done 10 runs" in log
+
+
+@claims("docs/formats-jax-xla.md", jax="def test_step")
+@claims("docs/formats-pytorch-onnx.md", export="def test_export")
+@claims("docs/causes.md", trace="golden.trace", report="is the first operation")
+def test_the_pytorch_and_jax_examples_record_whole_values(reader, jax, export, trace, report):
+    """They share a session, which spends most of its time importing the two."""
+    if not (importlib.util.find_spec("torch") and importlib.util.find_spec("jax")):
+        pytest.skip("needs torch and jax")
+    reader.write("test_jax.py", jax.text)
+    reader.write("test_export.py", export.text)
+    assert (
+        trace.text in reader.write("test_lstm.py", (LSTM / "test_lstm.py").read_text()).read_text()
+    )
+    # No machine gives these products, so the difference starts where it does on POWER.
+    golden = (LSTM / "golden/shared" / TRACE).read_text()
+    reader.write(
+        f"golden/shared/{TRACE}", re.sub(r"(aten\.mm.* = )\w+", rf"\g<1>{'0' * 24}", golden)
+    )
+    ran = reader.matrix("--arch=x86_64", "--no-repeat", "-k", "step or export or starts")
+    assert ran.outcomes == {
+        "test_step jaxpr x86_64": "new",
+        "test_step stablehlo x86_64": "new",
+        "test_step hlo x86_64": "new",
+        "test_export graph x86_64": "new",
+        "test_where_the_difference_starts trace x86_64": "failed",
+    }, ran.out
+    assert_shown(report.text, ran.out, [r"\b[0-9a-f]{24}\b", r"\d+(?= of 23)"])
+
+
+@claims("docs/causes.md", report="is the first operation")
+def test_the_traces_digests_are_those_stored_for_x86_and_power(reader, report):
+    """Running Debian's PyTorch on both takes a 2 GB download, so their goldens are compared."""
+    ran = reader.isoarch("diff", LSTM / "golden/shared" / TRACE, LSTM / "golden/ppc64le" / TRACE)
+    # A golden keeps no source lines.
+    shown = re.sub(r" at test_lstm.py:\d+", "", report.text)
+    assert [line.strip() for line in ran.out.splitlines()] == shown.splitlines()

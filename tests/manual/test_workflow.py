@@ -1,0 +1,168 @@
+"""The examples of writing tests, accepting their goldens, and judging them in CI."""
+
+import json
+import re
+import shutil
+import textwrap
+
+import pytest
+
+from .pages import assert_shown, claims
+
+STORED_VALUES = r"""
+    import numpy as np
+
+    def test_x(golden):
+        golden.text("a plain line\nends with a carriage return\r\n")
+        w = np.array([[0.1, -0.0], [np.inf, np.nan]], "float32")
+        golden.array({"w": w, "steps": np.int64(7)})
+"""
+DIFFERS_ON_POWER = """
+    def test_backward(golden, target):
+        dx = [1.0] * 60
+        if target.name == "ppc64le":
+            dx[:3] = [1.0000001] * 3
+        golden.array(dx, name="dx")
+"""
+ITS_GOLDEN = f"""
+    # isoarch golden 1
+    # kind: array
+    # test: tests/test_lstm.py::test_backward
+    # name: dx
+    @ float64 [60]
+    {" ".join(["1.0"] * 60)}
+    # end
+"""
+
+
+@pytest.fixture
+def clone(reader):
+    """A clone whose scripts find everything installed: a test can't wait for apt and pip."""
+    reader.copy("ci", "pyproject.toml", "arch_profiles", "golden", "kernels/suite", "examples")
+    installed = '"$(dirname "$(command -v isoarch)")"'
+    reader.write(
+        "ci/setup.sh", f'need_environment() {{ mkdir -p "$1"; ln -s {installed} "$1/bin"; }}'
+    )
+    return reader
+
+
+@claims("README.md", commands="ci/matrix", report="Versions differ")
+def test_the_readmes_report_is_what_ci_matrix_prints(clone, emulation, commands, report):
+    matrix, tests = commands.lines
+    of_this_machine = [r"(?<=qemu )[^,]*", r"(?<=did not run: ).*", r"Versions differ:\n(  .*\n)+"]
+    assert_shown(report.text, clone.follow(matrix), of_this_machine)
+    # That script is what runs this test, so it is only parsed.
+    script = tests.split()[0]
+    clone.follow(f"test -x {script}; bash -n {script}")
+
+
+@claims("README.md", report="reassociated")
+def test_the_readmes_failure_is_what_the_rewritten_builder_gives(clone, report):
+    source = clone.root / "examples/cpp_builder/builder.cpp"
+    rewritten = source.read_text().replace("grad * out * (1 - out)", "(1 - out) * out * grad")
+    source.write_text(rewritten)
+    ran = clone.shell("isoarch run-matrix examples/cpp_builder --arch x86_64 --no-repeat")
+    assert ran.code == 1
+    assert_shown(report.text, ran.out)
+
+
+@claims("docs/engine.md", command="ci/gpu")
+@claims("docs/engine-benchmarks.md", benchmark="ci/gpu")
+def test_the_gpu_script_runs_as_far_as_finding_no_gpu(clone, command, benchmark):
+    assert benchmark.text == command.text
+    ran = clone.shell(command.text)
+    assert ran.code == 3
+    assert re.search(r"cuda +unavailable", ran.out)
+
+
+@claims("README.md", first="def test_gradient", commands="--accept")
+@claims("docs/first-steps.md", tests="def test_values", case="class TestJit")
+@claims("docs/stored-formats.md", text="kind: text", array="kind: array")
+def test_the_example_tests_are_accepted_as_the_goldens_shown_and_then_pass(
+    reader, first, commands, tests, case, text, array
+):
+    """They share a project, since an accept takes eight sessions."""
+    reader.stand_in_for_power()
+    reader.follow("isoarch init")
+    for name, example in {"first": first, "values": tests, "case": case}.items():
+        reader.write(f"test_{name}.py", example.text)
+    reader.write("test_a.py", STORED_VALUES)
+    accepted, passed = map(reader.follow, commands.lines)
+    assert "Wrote 10 goldens" in accepted
+    assert "OK: 20 passed; cuda did not run" in passed
+    assert "Ran 1 test" in reader.follow("python -m unittest test_case 2>&1")
+    stored = reader.goldens()
+    assert stored["shared/test_a/test_x.text.golden"].decode() == text.text
+    assert stored["shared/test_a/test_x.array.golden"].decode() == array.text
+
+
+@claims("docs/first-steps.md", settings="[tool.isoarch]")
+def test_the_settings_shown_are_the_defaults(reader, settings):
+    reader.stand_in_for_power()
+    for file in ("test_a.py", "tests/test_b.py"):
+        reader.write(file, "def test_x(golden): golden.text('a')")
+    reports = []
+    for text in (settings.text, "[tool.isoarch]"):
+        reader.write("pyproject.toml", text)
+        report = reader.matrix("--no-repeat").report
+        reports.append(([target["name"] for target in report["targets"]], report["results"]))
+    assert reports[0] == reports[1]
+    assert len(reports[0][1]) == 4
+
+
+@claims("docs/targets.md", local="python3-torch", remote="hosts =")
+def test_the_example_profiles_load(reader, local, remote):
+    """Neither can run here: one takes a 2 GB download, and the other two POWER machines."""
+    names = [reader.write(each.text.split()[1], each.text).stem for each in (local, remote)]
+    # Listing connects to nothing, and this keeps it so.
+    reader.write("bin/ssh", "#!/bin/sh\nexit 255").chmod(0o755)
+    listed = json.loads(reader.follow('PATH="$PWD/bin:$PATH" isoarch targets --json -'))
+    targets = {target["name"]: target for target in listed["targets"]}
+    assert [targets[name]["arch"] for name in names] == ["ppc64le", "ppc64le"]
+    assert targets[names[1]]["runner"] == "ssh"
+
+
+def shape(value):
+    if isinstance(value, dict):
+        return {key: type(each) for key, each in value.items()}
+    return type(value)
+
+
+@claims("docs/ci.md", record="--record", accept="isoarch review", report='"schema"')
+@claims("docs/goldens.md", files="golden/shared/")
+def test_a_recorded_difference_is_judged_and_accepted_as_shown(
+    reader, record, accept, report, files
+):
+    reader.stand_in_for_power()
+    reader.write("pyproject.toml", "[tool.isoarch]")
+    reader.write("tests/test_lstm.py", DIFFERS_ON_POWER)
+    paths = sorted(line.split()[0].removeprefix("golden/") for line in files.lines)
+    override, shared = paths
+    reader.write(f"golden/{shared}", ITS_GOLDEN)
+    *_, judged = steps = [reader.shell(line) for line in record.lines]
+    assert [step.code for step in steps] == [0, 1, 1], judged.out + judged.err
+
+    shown = json.loads(report.text)
+    real = reader.matrix("recordings", "--arch", "ppc64le", command="judge").report
+    # The stand-in describes another machine, and the message goes on for more lines.
+    assert list(map(shape, shown.pop("targets"))) == list(map(shape, real.pop("targets")))
+    start = shown["results"][0].pop("message").removesuffix("…")
+    assert real["results"][0].pop("message").startswith(start)
+    assert shown == real
+
+    for line in accept.lines:
+        reader.follow(line, input="accept\ngcc contracts this into an fma\n")
+        assert list(reader.goldens()) == paths
+        assert b"# reason: gcc contracts this into an fma\n" in reader.goldens()[override]
+        shutil.rmtree(reader.root / "golden/ppc64le")
+
+
+@claims("docs/causes.md", test="def test_signature", report="cause: hash-seed")
+def test_the_shake_report_is_real_and_its_replay_shows_the_difference(reader, test, report):
+    reader.write("test_kernel.py", test.text)
+    shaken = reader.shell("isoarch shake")
+    assert shaken.code == 1
+    assert_shown(report.text, shaken.out)
+    replayed = reader.shell(report.text.partition("replay: ")[2])
+    assert replayed.code == 1
+    assert_shown(textwrap.dedent("\n".join(report.lines[2:5])), replayed.out)
