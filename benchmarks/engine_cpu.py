@@ -72,15 +72,26 @@ def silu():
         print_row([f"{size:,}"], seconds)
 
 
+# Each form's dtype, and the order in memory of a and of b.
+PRODUCTS = {
+    "a @ b": ("float32", "C", "C"),
+    "a.T @ b": ("float32", "F", "C"),
+    "a @ b.T": ("float32", "C", "F"),
+    "a.T @ b.T": ("float32", "F", "F"),
+    "a @ b, float64": ("float64", "C", "C"),
+}
+
+
 def matmul():
     print_header("matmul", "m × k × n", "Engine", "OpenBLAS")
     cases = [("a @ b", n, n, n) for n in (256, 512, 1024, 2048)]
     cases += [("a @ b", 257, 255, 259), ("a @ b", 1001, 777, 1333)]
     cases += [(form, n, n, n) for form in ("a.T @ b", "a @ b.T", "a.T @ b.T") for n in (256, 1023)]
-    for form, m, k, n in [*cases, ("a @ b, float64", 1024, 1024, 1024)]:
-        a, b = (x.astype("d" if "64" in form else "f") for x in random_arrays((m, k), (k, n)))
-        a = np.asfortranarray(a) if "a.T" in form else a
-        b = np.asfortranarray(b) if "b.T" in form else b
+    cases += [("a @ b, float64", 1024, 1024, 1024)]
+    for form, m, k, n in cases:
+        dtype, a_order, b_order = PRODUCTS[form]
+        a, b = random_arrays((m, k), (k, n))
+        a, b = a.astype(dtype, a_order), b.astype(dtype, b_order)
         calls = [functools.partial(f, a, b) for f in (ik.jit(ik.matmul), np.matmul)]
         print_row([f"`{form}`", f"{m} × {k} × {n}"], best_seconds(calls, rest=openblas_rest()))
 
@@ -109,17 +120,22 @@ def cell():
     print_header("Whole LSTM cell", "Batch × hidden", *columns)
     for label, backward in PASSES.items():
         for batch, hidden in SIZES:
-            work = lstm_cell, cell_inputs(lstm_cell, batch, hidden), backward
-            calls = [engine_call(*work), torch_call(*work), products_alone(*work[1:])]
+            arrays = cell_inputs(lstm_cell, batch, hidden)
+            work = lstm_cell, arrays, backward
+            calls = [engine_call(*work), torch_call(*work), products_alone(arrays, backward)]
             seconds = best_seconds(calls, rest=openblas_rest(), agreeing=2)
             print_row([label, f"{batch} × {hidden}"], seconds)
+
+
+def multiply_add(a, b):
+    return a * b + a
 
 
 def overhead():
     print_header("A cached call on 2 × 4 arrays", "Engine", "PyTorch eager")
     arrays = random_arrays((2, 4), (2, 4))
     print_row(["`a * b`"], against_eager(ik.mul, torch.mul, arrays))
-    print_row(["`a * b + a`"], against_eager(*[lambda a, b: a * b + a] * 2, arrays))
+    print_row(["`a * b + a`"], against_eager(multiply_add, multiply_add, arrays))
     work = lstm_cell, cell_inputs(lstm_cell, 2, 4), False
     print_row(["LSTM cell"], best_seconds([engine_call(*work), torch_call(*work)]))
 
@@ -151,7 +167,7 @@ def main():
             SECTIONS[name]()
         return
     for threads in options.threads or dict.fromkeys([1, len(os.sched_getaffinity(0))]):
-        print(f"\n### {threads} thread{'s' * (threads > 1)}", flush=True)
+        print("\n### 1 thread" if threads == 1 else f"\n### {threads} threads", flush=True)
         run_confined(threads, options.sections)
 
 

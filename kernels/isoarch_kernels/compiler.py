@@ -33,6 +33,12 @@ class _Form(NamedTuple):
     leaves: tuple[Any, ...]  # _ARRAY, _NUMBER, or a static argument's type and value
 
 
+@functools.cache
+def _bare_form(count: int) -> _Form:
+    """That of a call with nothing but arrays, by position."""
+    return _Form(has_keywords=False, structure=tree.of_tuple(count), leaves=(_ARRAY,) * count)
+
+
 def _split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Form, tuple[Any, ...]]:
     leaves, structure = tree.flatten((args, kwargs) if kwargs else args)
     kinds: list[Any] = []
@@ -78,12 +84,13 @@ def _trace(fn: Callable[..., Any], form: _Form, arrays: tuple[Any, ...]) -> tupl
     inputs = tuple(Value(Type(x.dtype.name, x.shape)) for x in arrays)
     with recording() as recorder:
         unused = iter(inputs)
-        leaves = [
-            recorder.tensor(next(unused), weak=kind is _NUMBER)
-            if isinstance(kind, str)
-            else kind[1]
-            for kind in form.leaves
-        ]
+        leaves = []
+        for kind in form.leaves:
+            if kind in (_ARRAY, _NUMBER):
+                leaves.append(recorder.tensor(next(unused), weak=kind == _NUMBER))
+            else:
+                _, static = kind
+                leaves.append(static)
         given = tree.unflatten(form.structure, leaves)
         args, kwargs = given if form.has_keywords else (given, {})
         results, structure = tree.flatten(fn(*args, **kwargs))
@@ -99,7 +106,7 @@ def _compile(
     graph, structure = _trace(fn, form, arrays)
     strides = [_strides(x) or row_major(x.shape) for x in arrays]
     run = device.load(graph, strides, single=structure is None)
-    if structure is None or structure == tree.flatten(graph.outputs)[1]:
+    if structure is None or structure == tree.of_tuple(len(graph.outputs)):
         return run
 
     def run_and_unflatten(arrays: tuple[Any, ...]) -> Any:
@@ -140,7 +147,7 @@ def jit(fn: Callable[..., Any], device: str = "cpu", *, fuse: bool = True) -> Ca
             run = known[key] = _compile(fn, form, arrays, target)
         if target.is_cpu:
             latest[form] = run
-            if form == (False, (tuple, (), (None,) * len(arrays)), (_ARRAY,) * len(arrays)):
+            if form == _bare_form(len(arrays)):
                 latest_bare = run
         result = run(arrays)
         assert result is not NotImplemented, "the arrays do not fit the plan that was made for them"
@@ -150,11 +157,12 @@ def jit(fn: Callable[..., Any], device: str = "cpu", *, fuse: bool = True) -> Ca
     def jitted(*args: Any, **kwargs: Any) -> Any:
         if state.recorder is not None:
             return fn(*args, **kwargs)
-        if kwargs or (result := latest_bare(args)) is NotImplemented:
-            form, arrays = _split(args, kwargs)
-            if (result := latest.get(form, _no_match)(arrays)) is NotImplemented:
-                return look_up(form, arrays)
-        return result
+        if not kwargs and (result := latest_bare(args)) is not NotImplemented:
+            return result
+        form, arrays = _split(args, kwargs)
+        if (result := latest.get(form, _no_match)(arrays)) is not NotImplemented:
+            return result
+        return look_up(form, arrays)
 
     return jitted
 

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from isoarch_kernels.compiler import jit
 from isoarch_kernels.errors import DTypeError, KernelError, ShapeError, TraceError
 from isoarch_kernels.locations import located
 from isoarch_kernels.tracing import Traced, record, state
@@ -47,8 +48,6 @@ def run_now(
     key = f"{name} {settings!r}" if settings else name
     jitted = _jitted.get(key)
     if jitted is None:
-        from isoarch_kernels.compiler import jit
-
         if len(_jitted) >= MAX_KEPT:
             _jitted.clear()
         # A copy, since a later shape is traced later, when the caller may have changed a list.

@@ -29,23 +29,25 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
         for value, steps in zip(graph.inputs, strides, strict=True)
     }
     returned = Counter(graph.outputs)
-    spares: dict[Value, list[View]] = {}
+    spares: dict[Value, list[View]] = {value: [] for value in graph.outputs}
     for node in graph.nodes:
         if node.op == CONSTANT:
             results = [planner.empty(node.outputs[0].type, node.attrs["value"])]
         elif node.body or dispatch.operations()[node.op].kind is Kind.ELEMENTWISE:
             # A value that is returned twice is stored twice, which is cheaper than copying it.
             again = [v for v in node.outputs for _ in range(returned[v] - 1)]
-            results = lower_group(
+            stored = lower_group(
                 planner, node.body or [node], [*node.outputs, *again], views, kernel
             )
-            for value in reversed(again):
-                spares.setdefault(value, []).append(results.pop())
+            results = stored[: len(node.outputs)]
+            for value, view in zip(again, stored[len(node.outputs) :], strict=True):
+                spares[value].append(view)
         else:
             result = kernel(node.op)(planner, *(views[v] for v in node.inputs), **node.attrs)
             results = result if isinstance(result, list) else [result]
         views.update(zip(node.outputs, results, strict=True))
-    outputs = _own_buffers(planner, [(spares.get(v) or [views[v]]).pop() for v in graph.outputs])
+    results = [spares[v].pop(0) if spares[v] else views[v] for v in graph.outputs]
+    outputs = _own_buffers(planner, results)
     return Plan(tuple(views[value] for value in graph.inputs), tuple(planner.steps), outputs)
 
 
@@ -54,8 +56,7 @@ def _own_buffers(planner: Planner, results: Sequence[View]) -> tuple[View, ...]:
     unclaimed = {view.buffer for step in planner.steps for view in step.writes}
     outputs = []
     for view in results:
-        outputs.append(
-            view if view.buffer in unclaimed and view.fills_buffer else planner.copy(view)
-        )
-        unclaimed.discard(outputs[-1].buffer)
+        own = view if view.buffer in unclaimed and view.fills_buffer else planner.copy(view)
+        unclaimed.discard(own.buffer)
+        outputs.append(own)
     return tuple(outputs)

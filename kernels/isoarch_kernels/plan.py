@@ -99,7 +99,7 @@ def coalesce(views: Sequence[View], rank: int = 0) -> list[View]:
     ]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Map:
     """Run a scalar program on each element. The views have one shape, with two axes or more."""
 
@@ -108,7 +108,7 @@ class Map:
     writes: tuple[View, ...]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Reduce:
     """Combine each block of SUM_BLOCK terms: [..., terms] to [..., blocks]."""
 
@@ -117,7 +117,7 @@ class Reduce:
     writes: tuple[View]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Matmul:
     """[..., m, k] times [..., k, n], into a row-major [..., m, n]."""
 
@@ -143,7 +143,8 @@ class Plan:
         for i, step in enumerate(self.steps):
             for view in (*step.reads, *step.writes):
                 if view.buffer not in outer:
-                    spans[view.buffer] = spans.get(view.buffer, (i, i))[0], i
+                    first, _ = spans.get(view.buffer, (i, i))
+                    spans[view.buffer] = first, i
         return spans
 
 

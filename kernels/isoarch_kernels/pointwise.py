@@ -9,7 +9,7 @@ gradient is written in place, a quarter at a time.
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from isoarch_kernels.graph import CONSTANT, Node, Shape, Value
@@ -70,20 +70,21 @@ def _find_cuts(nodes: Sequence[Node]) -> _Cuts:
         result = node.outputs[0]
         dim = node.attrs.get("dim", 0) - len(result.type.shape)
         if node.op == "chunk":
-            whole = cuts.get(node.inputs[0], set())
             for part, start, _ in _spans(node.outputs, dim):
-                cuts[part] = {(axis, at - start * (axis == dim)) for axis, at in whole}
+                cuts[part] = _shifted(cuts.get(node.inputs[0], ()), dim, -start)
         elif node.op == "cat":
-            cuts[result] = {
-                (axis, at + start * (axis == dim))
-                for part, start, _ in _spans(node.inputs, dim)
-                for axis, at in (*cuts.get(part, ()), (dim, 0))
-            }
+            cuts[result] = set()
+            for part, start, _ in _spans(node.inputs, dim):
+                cuts[result] |= {(dim, start), *_shifted(cuts.get(part, ()), dim, start)}
         else:
             cuts[result] = {cut for value in node.inputs for cut in cuts.get(value, ())}
         for value in node.outputs:
             cuts[value] = {(a, at) for a, at in cuts[value] if 0 < at < value.type.shape[a]}
     return cuts
+
+
+def _shifted(cuts: Iterable[tuple[int, int]], dim: int, by: int) -> set[tuple[int, int]]:
+    return {(axis, at + by if axis == dim else at) for axis, at in cuts}
 
 
 def _pieces(value: Value, cuts: _Cuts) -> Iterator[Window]:
@@ -133,7 +134,8 @@ class _Loop:
             return self.lane(node.inputs[0], _moved(window, dim, start))
         if node.op == "cat":
             dim = node.attrs["dim"]
-            part, start, _ = next(s for s in _spans(node.inputs, dim) if window[dim][0] < s[2])
+            first, _ = window[dim]
+            part, start = next((x, at) for x, at, end in _spans(node.inputs, dim) if first < end)
             return self.lane(part, _moved(window, dim, -start))
         operands = [self.lane(x, _before_broadcast(window, x.type.shape)) for x in node.inputs]
         result: Lane = self.body_of(node.op)(*operands, **node.attrs)

@@ -94,10 +94,10 @@ class _Printer:
         self.lines.append(f"{indent}{', '.join(self._define(node.outputs))} = {call}{comment}")
 
     def _call(self, node: Node, indent: str) -> str:
-        operands = self._uses(node.inputs)
-        attrs = ", ".join(f"{key}={value}" for key, value in node.attrs.items() if key != "value")
         if node.op == CONSTANT:
             return f"prim::Constant[value={_constant(node.attrs['value'])}]()"
+        operands = self._uses(node.inputs)
+        attrs = ", ".join(f"{key}={value}" for key, value in node.attrs.items())
         if node.op == "chunk":
             return f"prim::ConstantChunk[{attrs}]({operands})"
         if node.op == "cat":

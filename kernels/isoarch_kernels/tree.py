@@ -15,6 +15,7 @@ def flatten(tree: Any) -> tuple[list[Any], Hashable]:
 
 
 def _walk(item: Any, found: list[Any]) -> Hashable:
+    """A leaf is None, None is (), and a container is its type, its keys and its children."""
     if isinstance(item, _SEQUENCES):
         return type(item), (), tuple([_walk(child, found) for child in item])
     if isinstance(item, dict):
@@ -23,6 +24,11 @@ def _walk(item: Any, found: list[Any]) -> Hashable:
         return ()
     found.append(item)
     return None
+
+
+def of_tuple(length: int) -> Hashable:
+    """The structure of a plain tuple of leaves."""
+    return tuple, (), (None,) * length
 
 
 def unflatten(structure: Hashable, leaves: Iterable[Any]) -> Any:

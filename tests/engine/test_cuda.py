@@ -206,7 +206,8 @@ def test_launches_through_the_real_bindings_match_the_reference_in_any_thread(th
 def test_every_driver_fault_is_reported(through_bindings):
     calls = re.findall(r'"(cu[A-Z]\w+)"', Path(nvidia.__file__).read_text())
     code = f"""
-        for os.environ["FAIL"] in {calls}:
+        for call in {calls}:
+            os.environ["FAIL"] = call
             cuda.gpu.cache_clear()
             try:
                 ik.jit(ik.neg, "cuda")(1.0)

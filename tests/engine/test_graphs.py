@@ -35,9 +35,13 @@ def test_the_table_leaves_every_view_out_of_subgraphs():
     assert sorted(outside) == sorted([*VIEWS, "narrow", "alias", "detach"])
 
 
+def test_every_operation_has_a_sample_with_a_scalar_or_a_vector():
+    for op in table.OPS.values():
+        assert any(len(shape) < 2 for sample in op.samples for shape in sample.shapes), op.name
+
+
 @pytest.mark.parametrize("op", table.OPS.values(), ids=table.OPS)
 def test_an_operation_is_in_a_subgraph_just_if_the_table_says_so(op):
-    assert any(len(shape) < 2 for sample in op.samples for shape in sample.shapes)
     for sample in op.samples:
         inputs = operands(op, sample, "float32")
         inside = sliced(lambda s=sample, given=inputs: table.call(op, s, *given))

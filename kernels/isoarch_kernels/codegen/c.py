@@ -7,6 +7,7 @@ are arguments, so a new batch size needs no new code.
 from __future__ import annotations
 
 import enum
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -47,9 +48,13 @@ _EXPRESSIONS = {
 
 
 class Access(enum.Enum):
-    SAME = 0
-    CONTIGUOUS = 1
-    STRIDED = 2
+    SAME = enum.auto()
+    CONTIGUOUS = enum.auto()
+    STRIDED = enum.auto()
+
+    @classmethod
+    def of(cls, stride: int) -> Access:
+        return {0: cls.SAME, 1: cls.CONTIGUOUS}.get(stride, cls.STRIDED)
 
 
 class Loop(NamedTuple):
@@ -59,8 +64,9 @@ class Loop(NamedTuple):
     @classmethod
     def of(cls, step: Map) -> Loop:
         reads = [view.strides[-1] for view in step.reads]
+        # A result has a stride of 0 only if it is one element, which is stored like any row.
         writes = [view.strides[-1] or 1 for view in step.writes]
-        return cls(step.program, tuple(Access(s if s in (0, 1) else 2) for s in reads + writes))
+        return cls(step.program, tuple(map(Access.of, reads + writes)))
 
     @property
     def widest(self) -> int:
@@ -70,6 +76,11 @@ class Loop(NamedTuple):
 def prelude(vector_bytes: int, widest: int) -> str:
     sizes = f"#define VECTOR_BYTES {vector_bytes}\n#define WIDE {widest}\n"
     return sizes + SUM_ORDER + native("team.h", "soft_fma.h", "lanes.h")
+
+
+def fixed_source(name: str, vector_bytes: int, itemsize: int) -> str:
+    """The function ik_<name>, for floats of this size."""
+    return prelude(vector_bytes, itemsize) + native(f"{name}.c")
 
 
 def runtime_source() -> str:
@@ -124,18 +135,21 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
     def name(number: int, copy: int) -> str:
         return f"v{number}" if instructions[number].primitive == "const" else f"v{number}_{copy}"
 
-    for number, (primitive, dtype, args, literal) in enumerate(instructions):
-        vector = _VECTORS[dtype]
-        for copy in range(copies if primitive != "const" else 0):
-            if primitive == "load":
-                value = _load(literal, dtype, loop.access[literal], copy, count)
-            else:
-                names = [name(arg, copy) for arg in args]
-                value = _EXPRESSIONS[primitive].format(*names, type=vector, literal=literal)
-            yield f"      {vector} {name(number, copy)} = {value};"
-        for n, result in enumerate(results, first_result):
-            for copy in range(copies if result == number else 0):
-                yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
+    def value(instruction: Instruction, copy: int) -> str:
+        primitive, dtype, args, literal = instruction
+        if primitive == "load":
+            return _load(literal, dtype, loop.access[literal], copy, count)
+        names = [name(arg, copy) for arg in args]
+        return _EXPRESSIONS[primitive].format(*names, type=_VECTORS[dtype], literal=literal)
+
+    for number, instruction in enumerate(instructions):
+        dtype = instruction.dtype
+        if instruction.primitive != "const":
+            for copy in range(copies):
+                yield f"      {_VECTORS[dtype]} {name(number, copy)} = {value(instruction, copy)};"
+        outputs = [n for n, result in enumerate(results, first_result) if result == number]
+        for n, copy in itertools.product(outputs, range(copies)):
+            yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
 
 
 def _address(n: int, access: Access, copy: int, count: str) -> tuple[bool, str]:
@@ -149,10 +163,11 @@ def _address(n: int, access: Access, copy: int, count: str) -> tuple[bool, str]:
 
 def _load(n: int, dtype: str, access: Access, copy: int, count: str) -> str:
     stored = "u8" if dtype == "bool" else _VECTORS[dtype]
-    whole, address = _address(n, access, copy, count)
-    value = f"{'load' if whole else 'gather'}_{stored}({address})"
     if access is Access.SAME:
         value = f"splat_{stored}(*p{n})"
+    else:
+        whole, address = _address(n, access, copy, count)
+        value = f"{'load' if whole else 'gather'}_{stored}({address})"
     return f"from_bytes({value})" if dtype == "bool" else value
 
 

@@ -6,7 +6,7 @@ The text is also C, so that the simulator compiles the very same source for the 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from isoarch_kernels.codegen import C_TYPES, COMPARISONS, OPERATORS, SUM_ORDER, native
@@ -14,6 +14,7 @@ from isoarch_kernels.exact import SUM_LANES
 from isoarch_kernels.graph import FLOATS, Shape
 from isoarch_kernels.plan import Buffer, Map, Matmul, Plan, Reduce, Step, View
 from isoarch_kernels.scalar import Instruction
+from isoarch_kernels.shapes import ceil_div
 
 THREADS = 256
 # Every kernel loops if the grid is smaller than its work.
@@ -62,6 +63,7 @@ def generate(plan: Plan) -> Module:
 
 
 def _kernel(step: Step, buffers: Sequence[Buffer]) -> tuple[str, int]:
+    """The kernel's text, and the number of blocks that would cover its work."""
     written = {view.buffer for view in step.writes}
     parameters = ", ".join(
         f"{'' if buffer in written else 'const '}{C_TYPES[buffer.dtype]} *__restrict__ p{i}"
@@ -70,19 +72,11 @@ def _kernel(step: Step, buffers: Sequence[Buffer]) -> tuple[str, int]:
     views = (*step.reads, *step.writes)
     starts = [f"(p{buffers.index(view.buffer)} + {view.offset})" for view in views]
     if isinstance(step, Map):
-        body, blocks = "\n".join(_map(step, starts)), -(-views[0].size // THREADS)
+        body, blocks = "\n".join(_map(step, starts)), ceil_div(views[0].size, THREADS)
+    elif isinstance(step, Reduce):
+        body, blocks = _reduce(step, starts)
     else:
-        generator = _reduce if isinstance(step, Reduce) else _matmul
-        name, macros, blocks = generator(step, starts)  # type: ignore[arg-type]
-        real = C_TYPES[views[0].buffer.dtype]
-        macros |= {"real": real, "OF_REAL(name)": f"name##_{real}"}
-        body = "\n".join(
-            [
-                *(f"#define {macro} {value}" for macro, value in macros.items()),
-                native(name),
-                *(f"#undef {macro.partition('(')[0]}" for macro in macros),
-            ]
-        )
+        body, blocks = _matmul(step, starts)
     index = "int32_t" if all(_reach(view) < 2**30 for view in views) else "int64_t"
     return f"KERNEL KERNEL_NAME({parameters}) {{\n  typedef {index} place;\n{body}\n}}\n", blocks
 
@@ -130,10 +124,19 @@ def _value(instruction: Instruction, elements: Sequence[str]) -> str:
     return _EXPRESSIONS[primitive].format(*(f"v{n}" for n in args), type=scalar, literal=literal)
 
 
-def _reduce(step: Reduce, starts: Sequence[str]) -> tuple[str, dict[str, object], int]:
+def _instantiate(file: str, dtype: str, macros: Mapping[str, object]) -> str:
+    """A body from native/, with macros that hold for it alone."""
+    real = C_TYPES[dtype]
+    macros = {**macros, "real": real, "OF_REAL(name)": f"name##_{real}"}
+    defines = [f"#define {macro} {value}" for macro, value in macros.items()]
+    undefines = [f"#undef {macro.partition('(')[0]}" for macro in macros]
+    return "\n".join([*defines, native(file), *undefines])
+
+
+def _reduce(step: Reduce, starts: Sequence[str]) -> tuple[str, int]:
     (x,), (y,) = step.reads, step.writes
     outer = x.shape[:-1]
-    macros: dict[str, object] = {
+    macros = {
         "ROWS": math.prod(outer),
         "TERMS": x.shape[-1],
         "BLOCKS": y.shape[-1],
@@ -142,22 +145,34 @@ def _reduce(step: Reduce, starts: Sequence[str]) -> tuple[str, dict[str, object]
         "SOURCE(r, i)": f"{starts[0]}[{_offset('r', outer, x.strides)} + (i) * {x.strides[-1]}]",
         "TARGET(r, b)": f"{starts[1]}[{_offset('r', outer, y.strides)} + (b) * {y.strides[-1]}]",
     }
-    return "reduce.cuh", macros, -(-y.size // (THREADS // SUM_LANES))
+    blocks = ceil_div(y.size, THREADS // SUM_LANES)
+    return _instantiate("reduce.cuh", x.buffer.dtype, macros), blocks
 
 
-def _matmul(step: Matmul, starts: Sequence[str]) -> tuple[str, dict[str, object], int]:
+def _matmul(step: Matmul, starts: Sequence[str]) -> tuple[str, int]:
     (a, b), (c,) = step.reads, step.writes
-    *batch, m, n = c.shape
+    batch, (m, n) = c.shape[:-2], c.shape[-2:]
 
     def tiles(size: int) -> int:
-        return math.prod(batch) * -(-m // size) * -(-n // size)
+        return math.prod(batch) * ceil_div(m, size) * ceil_div(n, size)
+
+    def element(start: str, view: View) -> str:
+        row, column = view.strides[-2:]
+        return f"{start}[{_offset('z', batch, view.strides)} + (i) * {row} + (j) * {column}]"
 
     large = c.buffer.dtype == "float32" and min(m, n) > 64 and tiles(128) >= ENOUGH_TILES
     tile = 128 if large else 64
-    macros: dict[str, object] = {"M": m, "N": n, "K": a.shape[-1], "TILE": tile}
-    macros |= {"TILES": tiles(tile), "DEPTH": 8 if large else 16}
-    macros |= {"A_ALONG_K": int(a.strides[-1] == 1), "B_ALONG_K": int(b.strides[-1] != 1)}
-    for name, start, view in zip("ABC", starts, (a, b, c), strict=True):
-        origin, (row, column) = _offset("z", tuple(batch), view.strides), view.strides[-2:]
-        macros[f"{name}(z, i, j)"] = f"{start}[{origin} + (i) * {row} + (j) * {column}]"
-    return "matmul.cuh", macros, tiles(tile)
+    macros = {
+        "M": m,
+        "N": n,
+        "K": a.shape[-1],
+        "TILE": tile,
+        "TILES": tiles(tile),
+        "DEPTH": 8 if large else 16,
+        "A_ALONG_K": int(a.strides[-1] == 1),
+        "B_ALONG_K": int(b.strides[-1] != 1),
+        "A(z, i, j)": element(starts[0], a),
+        "B(z, i, j)": element(starts[1], b),
+        "C(z, i, j)": element(starts[2], c),
+    }
+    return _instantiate("matmul.cuh", c.buffer.dtype, macros), tiles(tile)

@@ -1,7 +1,7 @@
 /* Run a plan as a Python built-in: match the arguments, allocate the results, take the steps.
  *
  * This uses only CPython's stable ABI, declared here so that no Python headers are needed.
- * runtime/cpu.py writes the words that it reads.
+ * runtime/words.py writes the words that it reads.
  */
 typedef struct object object;
 typedef struct {
@@ -39,6 +39,9 @@ enum { WORDS, ARRAY_TYPE, MISMATCH, ALLOCATORS };
 typedef struct {
     word inputs, outputs, steps, constants, workspace_bytes, is_long, is_single, rest[];
 } plan;
+/* The rest is each operand's slot and offset, then the function's settings. */
+typedef struct { word function, length, operands, rest[]; } step;
+enum { CONSTANTS_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT };
 typedef void (*step_fn)(char *const *operands, const word *settings, const team *);
 typedef void (*loop_fn)(char *const *operands, const word *row_bytes, const word *steps, word rows,
                         word columns);
@@ -49,14 +52,16 @@ typedef void (*loop_fn)(char *const *operands, const word *row_bytes, const word
 typedef struct { word loop, cost, rows_together, operands, rank, columns, rest[]; } map_settings;
 typedef struct { char *const *operands; const map_settings *settings; word unit; } map_job;
 
-static void map_range(const void *job, word first, word end) {
-    const map_settings *s = ((const map_job *)job)->settings;
-    char *const *operands = ((const map_job *)job)->operands;
+static void map_range(const void *given, word first, word end) {
+    const map_job *job = given;
+    const map_settings *s = job->settings;
+    char *const *operands = job->operands;
     const word count = s->operands, *shape = s->rest, *row_bytes = shape + s->rank;
     const word *steps = row_bytes + count, *itemsizes = steps + count, *outer = itemsizes + count;
     const word pieces = CEIL_DIV(s->columns, PIECE), height = shape[s->rank - 1];
     char *at[count];
-    first *= ((const map_job *)job)->unit, end *= ((const map_job *)job)->unit;
+    first *= job->unit, end *= job->unit;
+    /* Each turn takes as many whole rows as are evenly spaced, or else part of one row. */
     while (first < end) {
         word row = first / pieces, column = first % pieces * PIECE;
         word rows = column ? 0 : MIN((end - first) / pieces, height - row % height);
@@ -76,13 +81,15 @@ void ik_map(char *const *operands, const word *settings, const team *team) {
     team->split(map_range, &job, product(s->rank, s->rest) * pieces / job.unit, s->cost);
 }
 
-/* A step is its function, its length, and each operand's slot and offset, then its settings. */
-static void take_steps(const word *step, word count, char *const *slots) {
+static void take_steps(const word *words, word count, char *const *slots) {
     float_modes modes = use_ieee_modes();
-    for (; count--; step += step[1]) {
-        char *operands[step[2]];
-        for (word i = 0; i < step[2]; i++) operands[i] = slots[step[3 + 2 * i]] + step[4 + 2 * i];
-        ((step_fn)step[0])(operands, step + 3 + 2 * step[2], &the_team);
+    while (count--) {
+        const step *s = (const step *)words;
+        char *operands[s->operands];
+        for (word i = 0; i < s->operands; i++)
+            operands[i] = slots[s->rest[2 * i]] + s->rest[2 * i + 1];
+        ((step_fn)s->function)(operands, s->rest + 2 * s->operands, &the_team);
+        words += s->length;
     }
     restore_modes(&modes);
 }
@@ -144,21 +151,21 @@ static int resize_workspace(reserve *r, word bytes) {
 
 static object *call(object *self, object *arguments) {
     const plan *p = (const plan *)PyBytes_AsString(PyTuple_GetItem(self, WORDS));
-    char *slots[2 + p->inputs + p->outputs];
-    const word *steps = match_inputs(p, PyTuple_GetItem(self, ARRAY_TYPE), arguments, slots + 2);
+    char *slots[FIRST_INPUT_SLOT + p->inputs + p->outputs], **inputs = slots + FIRST_INPUT_SLOT;
+    const word *steps = match_inputs(p, PyTuple_GetItem(self, ARRAY_TYPE), arguments, inputs);
     if (!steps) {
         PyErr_Clear();
         Py_IncRef(PyTuple_GetItem(self, MISMATCH));
         return PyTuple_GetItem(self, MISMATCH);
     }
-    object *results = allocate_outputs(p, self, slots + 2 + p->inputs);
+    object *results = allocate_outputs(p, self, inputs + p->inputs);
     if (!results) return NULL;
     reserve *r = own_reserve();
     if (!r || (r->capacity < p->workspace_bytes && !resize_workspace(r, p->workspace_bytes))) {
         Py_DecRef(results);
         return PyErr_NoMemory();
     }
-    slots[0] = (char *)p->constants, slots[1] = r->workspace;
+    slots[CONSTANTS_SLOT] = (char *)p->constants, slots[WORKSPACE_SLOT] = r->workspace;
     void *thread = p->is_long ? PyEval_SaveThread() : NULL;
     take_steps(steps, p->steps, slots);
     if (r->capacity > KEPT_WORKSPACE_BYTES) resize_workspace(r, 0);
@@ -180,8 +187,9 @@ int ik_x86_level(void) {
 #ifdef __x86_64__
     __builtin_cpu_init();
     if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return 0;
-    return 1 + (__builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
-                __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw"));
+    int has_avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+                     __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw");
+    return has_avx512 ? 2 : 1;
 #else
     return 0;
 #endif

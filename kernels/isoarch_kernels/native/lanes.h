@@ -4,10 +4,14 @@
  * is computed alone, so neither can change a bit. Instructions are named in assembly: that is
  * the same for gcc and clang and for every width, and immintrin.h takes longer to read than a
  * kernel takes to compile.
+ *
+ * In the macros, T is a vector type, I the integer vector of its size, s the last letter of its
+ * instructions ("s" or "d"), and f that of the compiler's built-ins (f, or nothing).
  */
 #define LANES (VECTOR_BYTES / WIDE)
 #define INLINE static inline __attribute__((always_inline))
 #define OUTLINE static __attribute__((noinline, unused))
+#define UNROLLED _Pragma("GCC unroll 16")
 #define EACH(i) for (int i = 0; i < LANES; i++)
 #define VECTOR(scalar) scalar __attribute__((vector_size(LANES * sizeof(scalar))))
 #define CONVERT __builtin_convertvector
@@ -58,7 +62,7 @@ typedef i64 mask;
     ELEMENT(T, scalar) \
     INLINE T select_##T(mask when, T a, T b) { I m = CONVERT(when, I); BLEND(T, I, s) }
 
-#if defined(__FMA__) && !defined(PORTABLE)
+#ifdef __FMA__
 #define FMA(T, s, f) __asm__("vfmadd213p" s " %2,%1,%0" : "+v"(a) : "v"(b), ANYWHERE(c)); return a;
 #define ACCUMULATE(T, s, f) \
     __asm__("vfmadd231p" s " %2,%1,%0" : "+v"(c) : "v"(a), "v"(b)); return c;
@@ -124,3 +128,6 @@ typedef double real;
 typedef f64 reals;
 #define OF_REALS(name) name##_f64
 #endif
+#define load OF_REALS(load)
+#define store OF_REALS(store)
+#define splat OF_REALS(splat)

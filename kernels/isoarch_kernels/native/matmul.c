@@ -5,10 +5,6 @@
  *
  * A block of b is packed to stay in the L2 cache. A few rows of a, in L1, sweep across it.
  */
-#define load OF_REALS(load)
-#define store OF_REALS(store)
-#define splat OF_REALS(splat)
-#define UNROLLED _Pragma("GCC unroll 16")
 
 /* A tile of totals fills most of the registers. */
 #define TILE_ROWS 6

@@ -3,9 +3,6 @@
  * Term i goes to lane i % SUM_LANES, and the lanes are then folded in halves. Vectors run along
  * the terms or across neighbouring results, whichever is contiguous; the tree is the same.
  */
-#define load OF_REALS(load)
-#define store OF_REALS(store)
-#define splat OF_REALS(splat)
 #define gather OF_REALS(gather)
 #define scatter OF_REALS(scatter)
 #define choose OF_REALS(select)
@@ -35,15 +32,15 @@ INLINE reals combine(int is_max, reals a, reals b) {
 INLINE real reduce_row(int is_max, const real *x, word step, word count) {
     reals lanes[REGISTERS];
     word i = 0;
-    _Pragma("GCC unroll 16") for (int r = 0; r < REGISTERS; r++) lanes[r] = identity(is_max);
+    UNROLLED for (int r = 0; r < REGISTERS; r++) lanes[r] = identity(is_max);
     for (; step == 1 && i + SUM_LANES <= count; i += SUM_LANES) {
-        _Pragma("GCC unroll 16") for (int r = 0; r < REGISTERS; r++)
+        UNROLLED for (int r = 0; r < REGISTERS; r++)
             lanes[r] = combine(is_max, lanes[r], load(x + i + r * LANES));
     }
     mask index;
     EACH(j) index[j] = j;
     for (; i < count; i += SUM_LANES) {
-        _Pragma("GCC unroll 16") for (int r = 0; r < REGISTERS; r++) {
+        UNROLLED for (int r = 0; r < REGISTERS; r++) {
             int left = count - i - r * LANES;
             if (left <= 0) break;
             reals terms = gather(x + (i + r * LANES) * step, step, left);
@@ -57,7 +54,7 @@ INLINE real reduce_row(int is_max, const real *x, word step, word count) {
     reals total = lanes[0];
     _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2) {
         reals other;
-        _Pragma("GCC unroll 16") EACH(j) other[j] = total[j ^ half];
+        UNROLLED EACH(j) other[j] = total[j ^ half];
         total = combine(is_max, total, other);
     }
     return canonical(total)[0];

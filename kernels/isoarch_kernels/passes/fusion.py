@@ -49,7 +49,7 @@ def _sink(graph: Graph, leader: dict[Node, Node]) -> None:
         for value in node.inputs:
             if value in made_by:
                 uses[made_by[value]].append((value, node))
-    for part in reversed(schedule(graph.nodes, leader)):
+    for part in reversed(schedule(leader)):
         head = leader[part[0]]
         edges = [(n, v, user) for n in part for v, user in uses[n] if leader[user] is not head]
         targets = list(dict.fromkeys(leader[user] for _, _, user in edges))
@@ -82,5 +82,5 @@ def fuse(graph: Graph) -> Graph:
         # Not in the order of use, or regrouping a product would change the group's signature.
         return replace(node, inputs=tuple(sorted(node.inputs, key=position.__getitem__)))
 
-    nodes = [fused(part) for part in schedule(graph.nodes, _bound_sizes(leader))]
+    nodes = [fused(part) for part in schedule(_bound_sizes(leader))]
     return graph.with_nodes(prune(trim_groups(nodes, graph.outputs), graph.outputs))

@@ -6,6 +6,7 @@ edge descends. A group is connected within one level, so no path can leave it an
 
 from __future__ import annotations
 
+import graphlib
 import heapq
 from collections.abc import Callable, Mapping, Sequence
 
@@ -26,7 +27,8 @@ def partition(
     """Map each node to its group's leader. An operation marked `once` can't follow itself."""
     made_by = producers(nodes)
     level: dict[Node, int] = {}
-    upstream: dict[Node, frozenset[str]] = {}
+    # The `once` operations on the way to each node, within its group.
+    upstream: dict[Node, set[str]] = {}
     leader = {node: node for node in nodes}
 
     def find(node: Node) -> Node:
@@ -35,14 +37,17 @@ def partition(
             node = leader[node]
         return node
 
+    def lowest_level(node: Node, value: Value) -> int:
+        producer = made_by[value]
+        if joins(producer, value, node) and node.op not in upstream[producer]:
+            return level[producer]
+        return level[producer] + 1
+
     for node in nodes:
-        edges = [(made_by[v], v) for v in node.inputs if v in made_by]
-        climbs = [not joins(p, v, node) or node.op in upstream[p] for p, v in edges]
-        level[node] = max(
-            (level[p] + c for (p, _), c in zip(edges, climbs, strict=True)), default=0
-        )
-        upstream[node] = frozenset([node.op] if once(node) else [])
-        for producer, _ in edges:
+        made = [value for value in node.inputs if value in made_by]
+        level[node] = max((lowest_level(node, value) for value in made), default=0)
+        upstream[node] = {node.op} if once(node) else set()
+        for producer in (made_by[value] for value in made):
             if level[producer] == level[node]:
                 upstream[node] |= upstream[producer]
                 leader[find(node)] = find(producer)
@@ -56,26 +61,21 @@ def members(leader: Mapping[Node, Node]) -> dict[Node, list[Node]]:
     return found
 
 
-def schedule(nodes: Sequence[Node], leader: Mapping[Node, Node]) -> list[list[Node]]:
+def schedule(leader: Mapping[Node, Node]) -> list[list[Node]]:
     """The groups in an order that can run, as near to the nodes' own order as it can be."""
     groups = list(members(leader).values())
-    number = {node: i for i, group in enumerate(groups) for node in group}
-    made_by = {value: number[node] for node in nodes for value in node.outputs}
-    waiting = [0] * len(groups)
-    followers: list[list[int]] = [[] for _ in groups]
-    for node in nodes:
-        for value in node.inputs:
-            if made_by.get(value, number[node]) != number[node]:
-                followers[made_by[value]].append(number[node])
-                waiting[number[node]] += 1
-    ready = [i for i, count in enumerate(waiting) if count == 0]
+    made_in = {v: i for i, group in enumerate(groups) for node in group for v in node.outputs}
+    sorter: graphlib.TopologicalSorter[int] = graphlib.TopologicalSorter()
+    for i, group in enumerate(groups):
+        sources = {made_in[v] for node in group for v in node.inputs if v in made_in}
+        sorter.add(i, *(sources - {i}))
+    sorter.prepare()
+    ready: list[int] = []
     ordered = []
-    while ready:
-        current = heapq.heappop(ready)
-        ordered.append(groups[current])
-        for follower in followers[current]:
-            waiting[follower] -= 1
-            if waiting[follower] == 0:
-                heapq.heappush(ready, follower)
-    assert len(ordered) == len(groups), "the groups form a cycle"
+    while sorter.is_active():
+        for i in sorter.get_ready():
+            heapq.heappush(ready, i)
+        earliest = heapq.heappop(ready)
+        ordered.append(groups[earliest])
+        sorter.done(earliest)
     return ordered

@@ -77,16 +77,21 @@ class _Folder:
         return replace(node, inputs=inputs)
 
     def _unchanged_operand(self, node: Node, kind: Kind | None) -> Value | None:
-        candidates: list[Value] = []
+        def is_like_result(value: Value) -> bool:
+            return value.type == node.outputs[0].type
+
         if node.op == "mul":
-            pairs = (node.inputs, node.inputs[::-1])
-            ones = [
-                v for v in node.inputs if v in self.uniform and self.uniform[v].attrs["value"] == 1
-            ]
-            candidates = [x for x, factor in pairs if factor in ones]
-        elif node.op == "to" or (kind is Kind.VIEW and node.op not in ("t", "transpose")):
-            candidates = [node.inputs[0]]
-        return next((x for x in candidates if x.type == node.outputs[0].type), None)
+            for x, factor in (node.inputs, node.inputs[::-1]):
+                if self._is_one(factor) and is_like_result(x):
+                    return x
+        # A transposed square keeps its type, but not its order.
+        keeps_order = kind is Kind.VIEW and node.op not in ("t", "transpose")
+        if (keeps_order or node.op == "to") and is_like_result(node.inputs[0]):
+            return node.inputs[0]
+        return None
+
+    def _is_one(self, value: Value) -> bool:
+        return value in self.uniform and bool(self.uniform[value].attrs["value"] == 1)
 
 
 def _key(node: Node) -> Hashable:

@@ -18,5 +18,5 @@ def slice_differentiable(nodes: Sequence[Node]) -> list[Node]:
     leader = partition(nodes, lambda producer, _, user: _belongs(producer) and _belongs(user))
     return [
         group(DIFFERENTIABLE_GRAPH, part) if _belongs(part[0]) else part[0]
-        for part in schedule(nodes, leader)
+        for part in schedule(leader)
     ]

@@ -117,6 +117,7 @@ class Executable:
         with device.lock:
             device.driver.activate()
             kernels = device.driver.load(module) if module.launches else {}
+        # bool is the engine's one dtype of single bytes.
         self.constants = device.upload(np.frombuffer(layout.constants, np.bool_))
         self.workspace_bytes = layout.workspace_bytes
         self.results = [Type(view.buffer.dtype, view.shape) for view in plan.outputs]
@@ -125,14 +126,11 @@ class Executable:
         self.inner = [(b.constant is not None, offset) for b, offset in layout.offsets.items()]
         self.addresses = (ctypes.c_uint64 * len(buffers))()
         slots = {b: ctypes.addressof(self.addresses) + 8 * i for i, b in enumerate(buffers)}
-        self.launches = [
-            (
-                kernels[launch.kernel],
-                launch.blocks,
-                (ctypes.c_uint64 * len(launch.buffers))(*(slots[b] for b in launch.buffers)),
-            )
-            for launch in module.launches
-        ]
+        self.launches = []
+        for launch in module.launches:
+            pointers = [slots[buffer] for buffer in launch.buffers]
+            arguments = (ctypes.c_uint64 * len(pointers))(*pointers)
+            self.launches.append((kernels[launch.kernel], launch.blocks, arguments))
 
     def __call__(self, arrays: Sequence[Array | DeviceArray]) -> Sequence[Array | DeviceArray]:
         device, driver = self.gpu, self.gpu.driver
@@ -141,11 +139,11 @@ class Executable:
             driver.activate()
             outputs = [DeviceArray(device.allocate(kind.nbytes), kind) for kind in self.results]
             workspace = device.allocate(self.workspace_bytes)
-            bases = workspace.address, self.constants.memory.address
-            self.addresses[:] = [
-                *(array.memory.address for array in (*inputs, *outputs)),
-                *(bases[is_constant] + offset for is_constant, offset in self.inner),
-            ]
+            addresses: list[Any] = [array.memory.address for array in (*inputs, *outputs)]
+            for is_constant, offset in self.inner:
+                base = self.constants.memory if is_constant else workspace
+                addresses.append(base.address + offset)
+            self.addresses[:] = addresses
             # The driver copies the arguments as it queues a launch.
             for kernel, blocks, arguments in self.launches:
                 driver.launch(kernel, blocks, THREADS, ctypes.addressof(arguments))

@@ -5,11 +5,13 @@ from __future__ import annotations
 import bisect
 import heapq
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from isoarch_kernels.plan import Buffer, Plan
 from isoarch_kernels.shapes import ceil_div
 
 ALIGNMENT = 256
+PAGE = 4096
 
 
 @dataclass(frozen=True)
@@ -21,12 +23,17 @@ class Layout:
     workspace_bytes: int
 
 
+class _Block(NamedTuple):
+    size: int
+    offset: int
+
+
 def lay_out(plan: Plan) -> Layout:
     """A temporary takes the smallest free block that fits, and frees it after its last step."""
     offsets: dict[Buffer, int] = {}
     constants = bytearray()
-    free: list[tuple[int, int]] = []  # size and offset, in order
-    busy: list[tuple[int, tuple[int, int]]] = []  # a heap, by last step
+    free: list[_Block] = []  # smallest first
+    busy: list[tuple[int, _Block]] = []  # a heap, by last step
     end = 0
     for buffer, (first, last) in plan.buffers().items():
         size = ceil_div(buffer.nbytes, ALIGNMENT) * ALIGNMENT
@@ -34,16 +41,19 @@ def lay_out(plan: Plan) -> Layout:
             offsets[buffer] = len(constants)
             constants += buffer.constant.tobytes().ljust(size, b"\0")
             continue
-        # Large buffers a power of two apart would compete for the same sets of the cache.
-        size += ALIGNMENT * (size >= 4096)
+        if size >= PAGE:
+            # Large buffers a power of two apart would compete for the same sets of the cache.
+            size += ALIGNMENT
         while busy and busy[0][0] < first:
-            bisect.insort(free, heapq.heappop(busy)[1])
-        i = bisect.bisect_left(free, (size, 0))
+            _, block = heapq.heappop(busy)
+            bisect.insort(free, block)
+        i = bisect.bisect_left(free, _Block(size, 0))
         # A small buffer that lives long should not hold a large block.
-        if i < len(free) and free[i][0] <= 4 * size:
+        if i < len(free) and free[i].size <= 4 * size:
             block = free.pop(i)
         else:
-            block, end = (size, end), end + size
-        offsets[buffer] = block[1]
+            block = _Block(size, end)
+            end += size
+        offsets[buffer] = block.offset
         heapq.heappush(busy, (last, block))
     return Layout(offsets, bytes(constants), end)

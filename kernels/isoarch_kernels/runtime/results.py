@@ -14,11 +14,11 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.graph import Array, Type
+from isoarch_kernels.runtime.memory import PAGE
 
 SMALLEST_BYTES = 128 << 10
 MOST_IDLE_BYTES = 256 << 20
 MOST_IDLE_BLOCKS = 64
-_PAGE = 4096
 # Blocks start on different lines of a page, so that they use different sets of the cache.
 _colours = itertools.count(step=11 * 64)
 
@@ -28,9 +28,9 @@ class _Block:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self.memory = np.empty(size + _PAGE, np.uint8)
+        self.memory = np.empty(size + PAGE, np.uint8)
         start = self.memory.ctypes.data
-        self.address = start + (next(_colours) - start) % _PAGE
+        self.address = start + (next(_colours) - start) % PAGE
 
 
 # Oldest first. Each step on it is atomic, and a lock could deadlock in __del__ or after a fork.

@@ -28,18 +28,19 @@ def fuse_column_sums(plan: Plan) -> Plan:
         for view in step.writes:
             writers.setdefault(view.buffer, []).append(step)
     uses = Counter(v.buffer for v in (*plan.outputs, *(v for s in plan.steps for v in s.reads)))
-    sums: dict[int, dict[Buffer, Reduce]] = {}
+    sums: dict[Step, dict[Buffer, Reduce]] = {}
     for step in plan.steps:
         if isinstance(step, Reduce):
             source = step.reads[0].buffer
             if _can_fuse(step, writers.get(source, [])):
-                sums.setdefault(id(writers[source][0]), {}).setdefault(source, step)
-    moved = {id(step) for found in sums.values() for step in found.values()}
+                loop = writers[source][0]
+                sums.setdefault(loop, {}).setdefault(source, step)
+    moved = {step for found in sums.values() for step in found.values()}
     steps: list[Step] = []
     for step in plan.steps:
-        if isinstance(step, Map) and id(step) in sums:
-            steps += _fused(step, sums[id(step)], uses)
-        elif id(step) not in moved:
+        if isinstance(step, Map) and step in sums:
+            steps += _fused(step, sums[step], uses)
+        elif step not in moved:
             steps.append(step)
     return replace(plan, steps=tuple(steps))
 
@@ -98,7 +99,9 @@ def _runs(rows: int) -> list[tuple[int, int, int]]:
     runs = [
         (i, SUM_LANES, min(whole - i, SUM_BLOCK) // SUM_LANES) for i in range(0, whole, SUM_BLOCK)
     ]
-    return runs + [(whole, rows - whole, 1)] * (rows > whole)
+    if rows > whole:
+        runs.append((whole, rows - whole, 1))
+    return runs
 
 
 def _by_lane(view: View, start: int, shape: tuple[int, int, int]) -> View:

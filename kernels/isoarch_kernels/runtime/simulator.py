@@ -19,12 +19,10 @@ _GUARD = _POISON * 256
 def host_source(module: Module) -> str:
     """The module's own text, between the host's stand-ins for CUDA and an entry for each kernel."""
     counts = {launch.kernel: len(launch.buffers) for launch in module.launches}
-    entries = [
-        f"void host_{name}(void **arguments) {{ {name}("
-        + ", ".join(f"*(void **)arguments[{i}]" for i in range(count))
-        + "); }"
-        for name, count in counts.items()
-    ]
+    entries = []
+    for name, count in counts.items():
+        arguments = ", ".join(f"*(void **)arguments[{i}]" for i in range(count))
+        entries.append(f"void host_{name}(void **arguments) {{ {name}({arguments}); }}")
     return "\n".join([native("simulator.h"), module.source, *entries])
 
 

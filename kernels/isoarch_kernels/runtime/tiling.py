@@ -25,15 +25,16 @@ def _tiled(step: Step) -> list[Step]:
     if not any(map(_is_transposed, step.reads)):
         return [step]
     strips, rest = divmod(columns, STRIP)
-    parts = [(0, strips, STRIP)] + [(columns - rest, 1, rest)] * (rest > 0)
-    return [
-        Map(
-            step.program,
-            tuple(_in_strips(view, *part) for view in step.reads),
-            tuple(_in_strips(view, *part) for view in step.writes),
-        )
-        for part in parts
-    ]
+    parts = [_part(step, 0, strips, STRIP)]
+    if rest:
+        parts.append(_part(step, columns - rest, 1, rest))
+    return parts
+
+
+def _part(step: Map, start: int, strips: int, width: int) -> Step:
+    reads = tuple(_in_strips(view, start, strips, width) for view in step.reads)
+    writes = tuple(_in_strips(view, start, strips, width) for view in step.writes)
+    return Map(step.program, reads, writes)
 
 
 def _in_strips(view: View, start: int, strips: int, width: int) -> View:
