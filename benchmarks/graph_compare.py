@@ -128,7 +128,7 @@ def in_process(rounds):
                 repeats = 1 if contender is graph_peers.vf2 else 5
                 seen += [timed(contender, *texts) for _ in range(repeats)]
         mine, bliss, vf2 = map(min, times.values())
-        over = "over " * (vf2 > PEER_LIMIT)
+        over = "over " if vf2 > PEER_LIMIT else ""
         print(
             f"| {name} | {mine:.3f} | {bliss:.3f} | {shown(vf2)} "
             f"| {over}{min(vf2, PEER_LIMIT) / mine:.0f}× |"

@@ -3,12 +3,17 @@
 python benchmarks/harness_goldens.py [--rounds 7] [checks start large]
 """
 
-import argparse
 import sys
-import tempfile
-from pathlib import Path
 
-from harness_timing import ISOARCH, Command, controller_use, new_project, race
+from harness_timing import (
+    ISOARCH,
+    Command,
+    controller_use,
+    new_project,
+    part_parser,
+    race,
+    run_parts,
+)
 
 from isoarch.targets.arches import host_machine
 
@@ -98,16 +103,11 @@ def large(scratch, rounds, names):
 
 
 def main():
-    parts = {part.__name__: part for part in (checks, start, large)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--rounds", type=int, default=7)
+    parts = (checks, start, large)
+    parser = part_parser(__doc__, parts, rounds=7)
     parser.add_argument("--no-peers", action="store_true", help="only isoarch and the bare tests")
     options = parser.parse_args()
-    names = list(CONTENDERS)[: 2 if options.no_peers else None]
-    for name in options.parts or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch), options.rounds, names)
+    run_parts(parts, options, ["bare", "isoarch"] if options.no_peers else list(CONTENDERS))
 
 
 if __name__ == "__main__":

@@ -3,11 +3,16 @@
 python benchmarks/harness_targets.py [--rounds 3] [emulator matrix docker workers scale]
 """
 
-import argparse
-import tempfile
-from pathlib import Path
-
-from harness_timing import ISOARCH, REPOSITORY, Command, controller_use, new_project, race
+from harness_timing import (
+    ISOARCH,
+    REPOSITORY,
+    Command,
+    controller_use,
+    new_project,
+    part_parser,
+    race,
+    run_parts,
+)
 
 from isoarch.matrix.recorder import Recorder
 from isoarch.project import find_project
@@ -110,15 +115,10 @@ def scale(scratch, rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (emulator, matrix, docker, workers, scale)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=", ".join(parts))
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
+    parts = (emulator, matrix, docker, workers, scale)
+    options = part_parser(__doc__, parts, rounds=3).parse_args()
     print("| Warm run | Time | Against | Ratio |\n|---|--:|---|--:|")
-    for name in options.parts or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[name](Path(scratch), options.rounds)
+    run_parts(parts, options)
 
 
 if __name__ == "__main__":

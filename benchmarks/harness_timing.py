@@ -1,8 +1,10 @@
 """Timing whole commands against each other, for the harness's benchmarks."""
 
+import argparse
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -67,3 +69,18 @@ def new_project(folder, tests):
     (folder / "pyproject.toml").write_text("[tool.isoarch]\n")
     (folder / "test_it.py").write_text(tests)
     return folder
+
+
+def part_parser(description, parts, rounds):
+    """For a benchmark whose parts are functions, and may be named on the command line."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("parts", nargs="*", help=", ".join(part.__name__ for part in parts))
+    parser.add_argument("--rounds", type=int, default=rounds)
+    return parser
+
+
+def run_parts(parts, options, *arguments):
+    by_name = {part.__name__: part for part in parts}
+    for name in options.parts or by_name:
+        with tempfile.TemporaryDirectory() as scratch:
+            by_name[name](Path(scratch), options.rounds, *arguments)

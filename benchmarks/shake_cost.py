@@ -4,17 +4,14 @@ python benchmarks/shake_cost.py [--rounds 2] [SUITE...]
 """
 
 import argparse
-import os
 import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
+
+from harness_timing import ISOARCH, REPOSITORY, Command
 
 from isoarch.targets.arches import host_machine
 
-REPOSITORY = Path(__file__).resolve().parents[1]
 SMALL = "def test_{n}(golden):\n    golden.array([{n}, 0.5])\n"
 BUSY = (
     "def test_{n}(golden):\n"
@@ -41,13 +38,9 @@ def write_suite(root, files, tests, head, body):
 
 def measure(root, *arguments):
     """Seconds on the wall and of CPU. Anything but a clean run is an error."""
-    command = [sys.executable, "-m", "isoarch", *arguments, f"--arch={host_machine()}"]
-    started, used = time.perf_counter(), sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
-    done = subprocess.run(command, cwd=root, capture_output=True, text=True)
-    if done.returncode:
-        sys.exit(done.stdout + done.stderr)
-    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
-    return time.perf_counter() - started, cpu
+    used = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    seconds = Command((*ISOARCH, *arguments, f"--arch={host_machine()}"), root).seconds()
+    return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
 
 
 def main():
@@ -55,7 +48,6 @@ def main():
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
     parser.add_argument("--rounds", type=int, default=2)
     options = parser.parse_args()
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     print("| Clean suite | One run | Shake | Ratio | Ratio of CPU time |\n|---|--:|--:|--:|--:|")
     for name in options.suites or SUITES:
         words, *shape = SUITES[name]

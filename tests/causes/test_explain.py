@@ -118,14 +118,22 @@ def test_reference_is_run_when_it_was_not_asked_for(project):
     assert ([t["name"] for t in ran.report["targets"]], ran.code) == (["x86_64-clang"], 0)
 
 
-def test_emulator_with_a_wrong_answer_fails_its_target_and_no_test(project):  # scipy#19210
-    (project / "faulty").mkdir()
-    (project / "faulty/sitecustomize.py").write_text("import math\nmath.tanh = lambda x: 1.0\n")
-    (project / "arch_profiles").mkdir()
-    (project / "arch_profiles/faulty.toml").write_text(
-        f'extends = "ppc64le"\n[env]\nFAULT = "{project}/faulty"\n'
-    )
-    ran = run_matrix(project, ["faulty"], PYTHONPATH=str(project / "faulty"))
-    (target,) = ran.report["targets"]
-    assert (ran.code, target["status"], ran.report["results"]) == (3, "failed", [])
-    assert "tanh" in target["reason"]
+def explained_on(project, profile, test):
+    """The causes on a target of this architecture, which differs from the reference as told."""
+    (project / "arch_profiles").mkdir(exist_ok=True)
+    (project / "arch_profiles/other.toml").write_text(f'extends = "x86_64"\n{profile}\n')
+    ran = run_matrix(project, ["other"], f"cases_hosts.py::{test}", "--explain", "--no-repeat")
+    return ran.causes(test)
+
+
+def test_a_vectorised_sum_is_confirmed_as_reduction_order(project):
+    flags = ["-O3", "-fassociative-math", "-fno-signed-zeros", "-fno-trapping-math"]
+    assert explained_on(project, f"cflags = {flags}", "test_sum") == [
+        ("reduction-order", CONFIRMED)
+    ]
+
+
+def test_an_estimate_that_only_qemu_makes_exact_is_blamed_on_the_emulator(project):
+    causes = explained_on(project, 'runner = "qemu"\ncpu = "Nehalem"', "test_estimate")
+    assert ("emulator", SUSPECTED) in causes
+    assert all(confidence == SUSPECTED for _, confidence in causes)

@@ -30,6 +30,11 @@ def graph(body, type=TENSOR):
     return "\n".join(lines) + "\n"
 
 
+def fx_code(*lines, inputs="x, y"):
+    """Statements as `GraphModule.code` prints them."""
+    return f"def forward(self, {inputs}):\n" + "".join(f"    {line}\n" for line in lines)
+
+
 def _values(names):
     return ", ".join(f"%{name.strip()}" for name in names.split(",") if name.strip())
 

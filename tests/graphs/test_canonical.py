@@ -19,24 +19,9 @@ from isoarch.ir import Document
 from isoarch.readers import read
 from isoarch.readers.table import format_named
 from tests.graphs.programs import graph
+from tests.graphs.samples import PINNED, TORCHSCRIPT
 
 HEADER = "# isoarch golden 1\n# kind: graph\n# test: t.py::test\n# reason: graph(%x): <<<<<<<\n"
-SAMPLE = """graph(%x : Float(4), %c : bool):
-  %one : int = prim::Constant[value=1]()
-  %unused : Float(4) = aten::exp(%x) # net.py:3:4
-  %a : Tensor, %b : Tensor = prim::FusionGroup_0(%x)
-  %r : Tensor = prim::If(%c)
-    block0():
-      %s : Tensor = aten::add_(%a, %b, %one)
-      -> (%s)
-    block1():
-       = prim::Print(%b)
-      -> (%a)
-  return (%r)
-with prim::FusionGroup_0 = graph(%0 : Float(4)):
-  %1 : Tensor, %2 : Tensor = aten::frexp(%0)
-  return (%1, %2)
-"""
 GOLDEN = """isoarch graph 1 torchscript
 
 graph
@@ -69,9 +54,9 @@ def golden_of(text):
 
 
 def test_a_golden_of_the_first_format_is_still_written_and_read():
-    assert golden_of(SAMPLE) == GOLDEN
+    assert golden_of(TORCHSCRIPT) == GOLDEN
     golden = read((HEADER + GOLDEN).encode(), "golden")
-    assert compare_with_golden(golden, read(SAMPLE.encode(), "dump")).verdict == "identical"
+    assert compare_with_golden(golden, read(TORCHSCRIPT.encode(), "dump")).verdict == "identical"
     assert golden_text(golden) == GOLDEN
 
 
@@ -82,14 +67,6 @@ def test_a_golden_keeps_the_order_and_counts_its_headers_lines():
     (change,) = isoarch.compare(golden, moved.replace("exp", "sin")).changes
     assert golden.split("\n")[change.a.line - 1].strip() == change.a.text
     assert change.b.text == "%q : Float(4) = aten::sin(%y)"
-
-
-TIED = graph("a = neg(x); b = neg(x); c = mul(a, b); d = mul(b, a); e = exp(x); return y")
-# A release that changes one of these must change the prefix.
-PINNED = {
-    SAMPLE: "g1:20a618125088cb77f4a16fd3fe51c0bdfeeaf7fd9e48785b5f62a4f546fb95f2",
-    TIED: "g1:85e8d37cb0b87b4371f7833de0edbc84a9f77bc926eca6f9635745372861bf71",
-}
 
 
 def test_hashes_are_pinned_under_every_hash_seed():

@@ -13,6 +13,7 @@ from isoarch.readers import read
 from isoarch.readers.fx.meaning import meaning
 from isoarch.record.graphs import capture_graph
 from isoarch.record.live_fx_objects import qualified_name
+from tests.graphs.support import verdict
 
 torch = pytest.importorskip("torch")
 nn, F, fx = torch.nn, torch.nn.functional, torch.fx
@@ -20,10 +21,6 @@ aten = torch.ops.aten
 Pair = collections.namedtuple("Pair", "first second")
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
-
-
-def verdict(a, b):
-    return isoarch.compare(a, b).verdict
 
 
 def traced(*layers):

@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tests.graphs.test_canonical import PINNED
+from tests.graphs.samples import PINNED
 from tests.harness.conftest import emulation  # noqa: F401
 
 TEST = f"""

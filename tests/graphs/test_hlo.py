@@ -4,38 +4,8 @@ import pytest
 
 import isoarch
 from isoarch.readers import read
-
-SAMPLE = """\
-HloModule jit_f, entry_computation_layout={(f32[4]{0}, f32[4]{0})->(f32[], f32[4]{0})}
-
-FileNames
-1 "model.py"
-
-FunctionNames
-1 "f"
-
-FileLocations
-1 {file_name_id=1 function_name_id=1 line=7 end_line=7 column=4 end_column=9}
-
-StackFrames
-1 {file_location_id=1 parent_frame_id=1}
-
-%sum.1 (a: f32[], b: f32[]) -> f32[] {
-  %a = f32[] parameter(0)
-  %b = f32[] parameter(1)
-  ROOT %r = f32[] add(f32[] %a, f32[] %b), metadata={source_file="lib.py" source_line=3}
-}
-
-ENTRY %main.2 (x: f32[4], y: f32[4]) -> (f32[], f32[4]) {
-  %y = f32[4]{0} parameter(1), sharding={devices=[2]<=[2]}
-  %x = f32[4]{0} parameter(0)
-  %zero = f32[] constant(0)
-  %t.1 = f32[4]{0} tanh(%x), metadata={op_name="jit(f)/op" stack_frame_id=1}
-  %n = f32[4]{0} negate(%y), backend_config={"a":1,"b":[]}
-  %s = f32[] reduce(%t.1, %zero), dimensions={0}, to_apply=%sum.1, control-predecessors={%n, %y}
-  ROOT %out = (f32[], /*index=1*/f32[4]{0}) tuple(%s, /*index=1*/%n)
-}
-"""
+from tests.graphs.samples import HLO
+from tests.graphs.support import edited, nodes, verdict
 
 
 def entry(*instructions, type="f32[]"):
@@ -43,16 +13,8 @@ def entry(*instructions, type="f32[]"):
     return "ENTRY main {\n" + "".join(f"  {i}\n" for i in (*parameters, *instructions)) + "}\n"
 
 
-def verdict(a, b):
-    return isoarch.compare(a, b).verdict
-
-
-def nodes(text):
-    return list(read(text.encode(), "dump").nodes())
-
-
 def test_metadata_gives_sources_with_or_without_tables():
-    assert {n.line: n.source for n in nodes(SAMPLE) if n.source} == {
+    assert {n.line: n.source for n in nodes(HLO) if n.source} == {
         18: "lib.py:3",
         25: "model.py:7",
     }
@@ -89,12 +51,11 @@ def test_metadata_gives_sources_with_or_without_tables():
     ],
 )
 def test_only_content_decides(old, new, expected):
-    assert old in SAMPLE
-    assert verdict(SAMPLE, SAMPLE.replace(old, new)) == expected
+    assert verdict(HLO, edited(HLO, old, new)) == expected
 
 
 def test_a_module_needs_no_header():
-    assert verdict(SAMPLE, SAMPLE[SAMPLE.index("%sum.1") :]) == "renamed"
+    assert verdict(HLO, HLO[HLO.index("%sum.1") :]) == "renamed"
 
 
 def test_parameters_count_by_number_not_by_line():
@@ -213,4 +174,4 @@ def test_an_elided_constant_is_undecided():
 )
 def test_an_error_names_its_line(old, new, message):
     with pytest.raises(isoarch.InputError, match=message):
-        nodes(SAMPLE.replace(old, new))
+        nodes(HLO.replace(old, new))

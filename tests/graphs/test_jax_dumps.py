@@ -5,7 +5,6 @@ import functools
 import json
 import random
 import re
-import textwrap
 from itertools import pairwise
 
 import pytest
@@ -13,9 +12,10 @@ import pytest
 import isoarch
 from isoarch.comparison import canonical, graphs
 from isoarch.readers import read
-from tests.graphs import test_hlo, test_jaxpr, test_mlir
+from tests.graphs import pastes
+from tests.graphs.samples import HLO, JAXPR, MLIR
 
-SAMPLES = {"jaxpr": test_jaxpr.SAMPLE, "mlir": test_mlir.SAMPLE, "hlo": test_hlo.SAMPLE}
+SAMPLES = {"jaxpr": JAXPR, "mlir": MLIR, "hlo": HLO}
 each_format = pytest.mark.parametrize("format", SAMPLES)
 
 
@@ -155,33 +155,11 @@ def test_one_changed_operation_in_a_transformer_is_at_most_three_changes(shared,
     assert line in [change.b.line for change in result.changes if change.b]
 
 
-def prefixed(prefix):
-    def paste(text):
-        lines = text.splitlines(keepends=True)
-        return "".join(prefix.format(100 + index) + line for index, line in enumerate(lines))
-
-    return paste
-
-
-PASTES = {
-    "crlf": lambda text: text.replace("\n", "\r\n"),
-    "bom": lambda text: "\ufeff" + text,
-    "utf-16": lambda text: text.encode("utf-16"),
-    "indented": lambda text: textwrap.indent(text, "    "),
-    "tabs": lambda text: re.sub(r"(?m)^(?:  )+", lambda m: "\t" * (len(m[0]) // 2), text),
+# In these formats neither indentation nor the start of the first line means anything.
+PASTES = pastes.PASTES | {
     "flush left": lambda text: re.sub(r"(?m)^ +", "", text),
-    "trailing spaces": lambda text: text.replace("\n", "  \n"),
     "no-break spaces": lambda text: text.replace(" = ", "\xa0=\xa0"),
-    "blank lines": lambda text: text.replace("\n", "\n\n"),
-    "no last newline": str.rstrip,
-    "fence": lambda text: f"```mlir\n{text}```\n",
-    "prose": lambda text: (
-        f"Here's the module (from dumps/*.txt):\n\n{text}\nAny idea? {{thanks}}\n"
-    ),
     "label": lambda text: f"after the pass: {text}",
-    "glog": prefixed("I0102 03:04:05.000{} 77 dump.cc:9] "),
-    "own log": prefixed("worker-{} | "),
-    "quoted": prefixed("> "),
 }
 
 

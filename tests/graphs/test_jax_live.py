@@ -14,14 +14,11 @@ import pytest
 import isoarch
 from isoarch.readers import read
 from isoarch.record.graphs import capture_graph
+from tests.graphs.support import nodes, verdict
 
 jax = pytest.importorskip("jax")
 jnp, lax = jax.numpy, jax.lax
 X = np.arange(16, dtype=np.float32).reshape(4, 4)
-
-
-def verdict(a, b, **options):
-    return isoarch.compare(a, b, **options).verdict
 
 
 def trace(function, *args):
@@ -30,10 +27,6 @@ def trace(function, *args):
 
 def lower(function):
     return jax.jit(function).lower(X)
-
-
-def nodes(graph):
-    return list(read(capture_graph(graph).data, "dump").nodes())
 
 
 def control_flow(x):

@@ -4,26 +4,8 @@ import pytest
 
 import isoarch
 from isoarch.readers import read
-
-SAMPLE = """\
-let twice = { lambda ; a:f32[4]. let b:f32[4] = mul a 2.0:f32[] in (b,) } in
-{ lambda ; c:f32[4] d:f32[4,4] e:i32[]. let
-    f:f32[4] = jit[name=twice jaxpr=twice] c
-    g:f32[4] = dot_general[
-      dimension_numbers=(([1], [0]), ([], []))
-      preferred_element_type=float32
-    ] d f
-    h:f32[4] = cond[
-      branches=(
-        { lambda ; i:f32[4]. let j:f32[4] = tanh i; k:f32[4] = neg j in (k,) }
-        twice
-      )
-    ] e g
-    l:f32[2] _:f32[2] = split[axis=0 sizes=(2, 2)] h
-    m:f32[10] = concatenate[dimension=0] l f
-      g
-  in (m, -inf:f32[]) }
-"""
+from tests.graphs.samples import JAXPR
+from tests.graphs.support import verdict
 
 
 def jaxpr(*equations, inputs="x:f32[] y:f32[] z:f32[]", outputs="a,"):
@@ -31,16 +13,12 @@ def jaxpr(*equations, inputs="x:f32[] y:f32[] z:f32[]", outputs="a,"):
     return f"{{ lambda ; {inputs}. let\n{body}  in ({outputs}) }}\n"
 
 
-def verdict(a, b):
-    return isoarch.compare(a, b).verdict
-
-
 def nodes(text):
     return read(text.encode(), "dump").graphs[0].body.nodes
 
 
 def test_equations_have_their_operands_lines_and_text():
-    found = nodes(SAMPLE)
+    found = nodes(JAXPR)
     assert [(n.op.name, n.line, [v.name for v in n.operands], len(n.blocks)) for n in found] == [
         ("jit", 3, ["c"], 1),
         ("dot_general", 4, ["d", "f"], 0),
@@ -52,7 +30,7 @@ def test_equations_have_their_operands_lines_and_text():
 
 
 def test_the_name_of_a_jitted_function_is_only_a_name():
-    assert verdict(SAMPLE, SAMPLE.replace("twice", "double")) == "renamed"
+    assert verdict(JAXPR, JAXPR.replace("twice", "double")) == "renamed"
 
 
 def test_the_name_of_a_checkpoint_is_content():
@@ -61,10 +39,10 @@ def test_the_name_of_a_checkpoint_is_content():
 
 
 def test_a_shared_jaxpr_is_the_same_written_in_place():
-    shared, rest = SAMPLE.split("\n", 1)
+    shared, rest = JAXPR.split("\n", 1)
     body = shared.removeprefix("let twice = ").removesuffix(" in")
     inline = rest.replace("jaxpr=twice", f"jaxpr={body}").replace(" twice", f" {body}")
-    assert verdict(SAMPLE, inline) in ("identical", "renamed")
+    assert verdict(JAXPR, inline) in ("identical", "renamed")
 
 
 def test_the_old_untyped_layouts_read_alike():
@@ -240,4 +218,4 @@ def test_annotations_give_sources_and_are_no_content():
 )
 def test_an_error_names_its_line(old, new, message):
     with pytest.raises(isoarch.InputError, match=message):
-        nodes(SAMPLE.replace(old, new))
+        nodes(JAXPR.replace(old, new))

@@ -3,34 +3,9 @@
 import pytest
 
 import isoarch
-from isoarch.readers import read
+from tests.graphs.samples import MLIR
+from tests.graphs.support import edited, nodes, verdict
 
-SAMPLE = """\
-module @jit_f attributes {mhlo.num_replicas = 1 : i32} {
-  func.func public @main(%arg0: tensor<4xf32> loc("x")) -> (tensor<f32> {jax.result_info = "r"}) {
-    %cst = stablehlo.constant dense<0.000000e+00> : tensor<f32>
-    %0:2 = call @pair(%arg0) : (tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>)
-    %1 = stablehlo.reduce(%0#1 init: %cst) applies stablehlo.add across dimensions = [0] : (tensor<4xf32>, tensor<f32>) -> tensor<f32>
-    %2 = stablehlo.while(%iterArg = %1) : tensor<f32>
-    cond {
-      %3 = stablehlo.compare LT, %iterArg, %cst, FLOAT : (tensor<f32>, tensor<f32>) -> tensor<i1>
-      stablehlo.return %3 : tensor<i1>
-    } do {
-      %3 = stablehlo.tanh %iterArg : tensor<f32> loc(#loc3)
-      stablehlo.return %3 : tensor<f32>
-    }
-    return %2 : tensor<f32>
-  }
-  func.func private @pair(%arg0: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>) {
-    %0 = stablehlo.negate %arg0 : tensor<4xf32> loc("model.py":9:1)
-    %1 = stablehlo.negate %0 : tensor<4xf32> loc(#loc2)
-    return %0, %1 : tensor<4xf32>, tensor<4xf32>
-  }
-}
-#loc1 = loc("model.py":7:4 to :12)
-#loc2 = loc("main.py":30:0)
-#loc3 = loc("jit(f)/op"(callsite(#loc1 at #loc2)))
-"""  # noqa: E501
 F = "tensor<f32>"
 UNARY = f"({F}) -> {F}"
 
@@ -41,21 +16,13 @@ def function(*operations, type=F, result="%a"):
     return f"func.func @main({inputs}) -> {type} {{\n{body}  return {result} : {type}\n}}\n"
 
 
-def verdict(a, b):
-    return isoarch.compare(a, b).verdict
-
-
-def nodes(text):
-    return list(read(text.encode(), "dump").nodes())
-
-
 def test_a_location_gives_its_innermost_frame():
-    sources = {node.line: node.source for node in nodes(SAMPLE) if node.source}
+    sources = {node.line: node.source for node in nodes(MLIR) if node.source}
     assert sources == {11: "model.py:7", 17: "model.py:9", 18: "main.py:30"}
 
 
 def test_each_module_of_a_file_has_its_own_locations():
-    both = SAMPLE + SAMPLE.replace("main.py", "other.py")
+    both = MLIR + MLIR.replace("main.py", "other.py")
     sources = {node.line: node.source for node in nodes(both)}
     assert (sources[18], sources[24 + 18]) == ("main.py:30", "other.py:30")
 
@@ -79,13 +46,13 @@ def test_each_module_of_a_file_has_its_own_locations():
     ],
 )
 def test_only_content_decides(old, new, expected):
-    assert verdict(SAMPLE, SAMPLE.replace(old, new)) == expected
+    assert verdict(MLIR, edited(MLIR, old, new)) == expected
 
 
 def test_functions_may_stand_in_any_order():
-    lines = SAMPLE.splitlines(keepends=True)
+    lines = MLIR.splitlines(keepends=True)
     moved = "".join([lines[0], *lines[15:20], *lines[1:15], *lines[20:]])
-    assert isoarch.graph_hash(moved) == isoarch.graph_hash(SAMPLE)
+    assert isoarch.graph_hash(moved) == isoarch.graph_hash(MLIR)
 
 
 def test_a_function_that_nothing_calls_is_compared_too():
@@ -227,7 +194,7 @@ FOREIGN = """\
     ],
 )
 def test_any_dialect_reads_in_the_generic_form(old, new, expected):
-    assert verdict(FOREIGN, FOREIGN.replace(old, new)) == expected
+    assert verdict(FOREIGN, edited(FOREIGN, old, new)) == expected
 
 
 def constant(value, trailer=""):
@@ -311,4 +278,4 @@ def test_a_python_callback_gets_a_warning():
 )
 def test_an_error_names_its_line(old, new, message):
     with pytest.raises(isoarch.InputError, match=message):
-        nodes(SAMPLE.replace(old, new))
+        nodes(MLIR.replace(old, new))

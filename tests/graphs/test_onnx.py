@@ -15,7 +15,8 @@ from isoarch.readers import onnx as reader
 from isoarch.readers import read
 from isoarch.readers.source import Source
 from isoarch.record.graphs import capture_graph
-from tests.graphs.test_fx_text import PASTES
+from tests.graphs.pastes import PASTES
+from tests.graphs.support import edited, error_of, verdict
 
 onnx = pytest.importorskip("onnx")
 text_format = pytest.importorskip("google.protobuf.text_format")
@@ -52,16 +53,6 @@ def holding(tensor):
     result.graph.initializer.append(tensor)
     result.graph.initializer[0].name = "w"
     return result
-
-
-def verdict(a, b, **options):
-    return isoarch.compare(a, b, **options).verdict
-
-
-def error_of(data):
-    with pytest.raises(isoarch.InputError) as caught:
-        read(data if isinstance(data, bytes) else data.encode(), "model")
-    return caught.value
 
 
 def test_live_binary_and_text_forms_are_identical():
@@ -103,7 +94,7 @@ def test_several_models_in_one_text_are_compared_one_by_one():
     ],
 )
 def test_each_part_of_a_model_counts(old, new, expected):
-    assert verdict(model(), model(BRANCHING.replace(old, new))) == expected
+    assert verdict(model(), model(edited(BRANCHING, old, new))) == expected
 
 
 def test_renamed_value_is_renamed():

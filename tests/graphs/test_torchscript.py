@@ -9,6 +9,7 @@ from isoarch.comparison.canonical import canonical_text, golden_text
 from isoarch.comparison.graphs import compare_with_golden
 from isoarch.readers import read
 from tests.graphs.programs import graph
+from tests.graphs.support import nodes
 
 OLD = """graph(%a : Float(3, 20!)
       %b : Tensor?[]) {
@@ -37,10 +38,6 @@ NEW = """graph(%a : Float(3, 20!),
       -> (%5)
   return (%4)
 """
-
-
-def nodes(text):
-    return list(read(text.encode(), "dump").nodes())
 
 
 def test_both_syntaxes_give_the_same_graph():

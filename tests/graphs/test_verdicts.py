@@ -32,7 +32,7 @@ ONE = "k:int = 1; "
         ("a:float = 1; return a", "a:int = 1; return a", "different"),
     ],
 )
-def test_verdict(a, b, expected):
+def test_each_small_edit_gets_its_verdict(a, b, expected):
     assert verdict(a, b) == expected
 
 

@@ -4,11 +4,14 @@ import dataclasses
 import hashlib
 import json
 import os
+import platform
 import subprocess
 import sys
 import textwrap
 import time
 from pathlib import Path
+
+import pytest
 
 from isoarch.judge import verdicts
 from isoarch.judge.values import Judge
@@ -20,6 +23,8 @@ from isoarch.store.goldens import Store
 REPOSITORY = Path(__file__).resolve().parents[2]
 ISOARCH = str(Path(sys.executable).with_name("isoarch"))
 TEST = "test_a.py::test_x"
+NOBODY = 65534
+needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86_64 host")
 
 PRODUCT = """\
 graph(%x : Float(4), %y : Float(4), %z : Float(4)):

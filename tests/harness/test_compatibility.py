@@ -1,10 +1,11 @@
 """What each released format stored still opens, whole."""
 
-import platform
 import shutil
 from pathlib import Path
 
 import pytest
+
+from .support import needs_x86_64
 
 each_sample = pytest.mark.parametrize(
     "sample", sorted(Path(__file__).with_name("samples").glob("format-*")), ids=lambda p: p.name
@@ -19,7 +20,7 @@ def test_stored_recordings_pass_against_stored_goldens(workspace, sample):
 
 
 @each_sample
-@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86_64 host")
+@needs_x86_64
 def test_stored_goldens_and_profiles_serve_values_recorded_today(workspace, sample):
     shutil.copytree(sample, workspace.root, dirs_exist_ok=True)
     ran = workspace.matrix("stored_values.py")

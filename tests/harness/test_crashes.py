@@ -5,49 +5,10 @@ import sys
 
 import pytest
 
+from .scenarios import STUCK, assert_disasters_are_survived
 from .support import ISOARCH, TEST, processes_in, wait_for
 
 with_and_without_workers = pytest.mark.parametrize("workers", ["0", "2"])
-
-DISASTERS = """
-    import ctypes, os, subprocess, sys
-
-    def test_segfault(): ctypes.string_at(0)
-    def test_second_segfault(): ctypes.string_at(0)
-    def test_exit(): os._exit(0)
-    def test_hang_in_c():
-        child = [sys.executable, "-c", "import time; time.sleep(600)"]
-        subprocess.Popen(child, start_new_session=True)
-        ctypes.PyDLL(None).sleep(600)
-    def test_x(golden): golden.text("a", name="v")
-    """
-DISASTER_OUTCOMES = {
-    "test_segfault": "crashed",
-    "test_second_segfault": "crashed",
-    "test_exit": "crashed",
-    "test_hang_in_c": "timeout",
-    "test_x v": "passed",
-}
-STUCK = """
-    import subprocess, sys, time
-
-    def test_x(golden):
-        golden.text("b", name="v")
-        subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"])
-        open("started", "w").close()
-        time.sleep(600)
-    """
-
-
-def assert_disasters_are_survived(workspace, target, *arguments, timeout="2"):
-    workspace.store(TEST, v="a")
-    workspace.write("test_a.py", DISASTERS)
-    ran = workspace.matrix("--arch", target, "--timeout", timeout, *arguments)
-    assert ran.outcomes == {f"{test} {target}": o for test, o in DISASTER_OUTCOMES.items()}, ran.out
-    assert ran.code == 1
-    assert "Segmentation fault" in ran.result("test_second_segfault")["message"]
-    assert "in test_hang_in_c" in ran.result("test_hang_in_c")["message"]
-    wait_for(lambda: not processes_in(workspace.root), 10)
 
 
 @with_and_without_workers

@@ -1,7 +1,6 @@
 """The docker runner, against a daemon of the tests' own."""
 
 import os
-import platform
 import shutil
 import signal
 import subprocess
@@ -13,13 +12,12 @@ import pytest
 
 from isoarch.targets import sysroot, tarball, toolchain
 
-from .support import ISOARCH, REPOSITORY, TEST, wait_for
-from .test_crashes import STUCK, assert_disasters_are_survived
-from .test_emulated import assert_runs_on_power
+from .scenarios import STUCK, assert_disasters_are_survived, assert_runs_on_power
+from .support import ISOARCH, REPOSITORY, TEST, needs_x86_64, wait_for
 
 pytestmark = [
     pytest.mark.usefixtures("emulation"),
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86_64 host"),
+    needs_x86_64,
 ]
 
 

@@ -1,54 +1,18 @@
 """Real Pythons of other architectures, under qemu."""
 
-import platform
 import shutil
 
 import pytest
 
 from isoarch.record import probe
 
-from .support import ISOARCH, REPOSITORY, TEST
-from .test_crashes import assert_disasters_are_survived
+from .scenarios import assert_disasters_are_survived, assert_runs_on_power
+from .support import ISOARCH, REPOSITORY, TEST, needs_x86_64
 
 pytestmark = [
     pytest.mark.usefixtures("emulation"),
-    pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86_64 host"),
+    needs_x86_64,
 ]
-
-ON_POWER = """
-    import multiprocessing, platform, subprocess, sys
-    import networkx, numpy, pytest
-
-    ASK = ["-c", "import platform; print(platform.machine())"]
-
-    def test_x(golden, target):
-        assert (target.machine, target.emulated) == ("ppc64le", True)
-        assert "powerpc64le" in numpy.core._multiarray_umath.__file__
-        golden.text("a", name="v")
-
-    def test_children_stay_on_the_target():
-        for python in (sys.executable, "python3"):
-            assert subprocess.check_output([python, *ASK]) == b"ppc64le\\n"
-        for method in ("fork", "spawn"):
-            with multiprocessing.get_context(method).Pool(1) as pool:
-                assert pool.apply(platform.machine) == "ppc64le"
-
-    def test_programs_are_built_for_the_target(target):
-        assert target.run([target.compile(["sign.cpp"])]).stdout == "255"
-        with pytest.raises(RuntimeError, match="not a ppc64le program"):
-            target.run(["/bin/uname"])
-    """
-SIGN = "#include <iostream>\nint main() { char c = -1; std::cout << int(c); }"
-
-
-def assert_runs_on_power(workspace, target, *arguments):
-    workspace.store(TEST, v="a")
-    workspace.write("sign.cpp", SIGN)
-    workspace.write("test_a.py", ON_POWER)
-    ran = workspace.matrix("--arch", target, *arguments)
-    assert (ran.code, list(ran.outcomes.values())) == (0, ["passed"] * 3), ran.out
-    assert "qemu" in ran.report["targets"][0]["environment"]["emulator"]
-    return ran
 
 
 def test_tests_workers_and_children_all_run_on_ppc64le(workspace):
@@ -128,7 +92,7 @@ def test_a_projects_extension_and_wheels_are_the_targets_own(workspace):
     assert 'arch_profiles/power.toml, add packages = ["python3-markupsafe"]' in ran.out
 
 
-def test_an_emulator_that_fails_the_probe_fails_the_target_and_no_test(workspace):
+def test_an_emulator_that_fails_the_probe_fails_the_target_and_no_test(workspace):  # scipy#19210
     workspace.write("test_a.py", "def test_x(golden): golden.text('a')")
     workspace.profile("old", 'extends = "ppc64le"\ncpu = "power7"')
     workspace.write("wrong/sitecustomize.py", "import math\nmath.tanh = lambda x: -math.inf")

@@ -1,13 +1,10 @@
 """What a new user does first. tox also runs this against the wheel, on each Python."""
 
-import platform
 import sys
 
-import pytest
+from .support import PRODUCT, Workspace, needs_x86_64
 
-from .support import PRODUCT, Workspace
-
-pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86_64 host")
+pytestmark = needs_x86_64
 
 
 def test_init_then_accept_then_run(tmp_path):

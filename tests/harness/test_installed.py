@@ -12,9 +12,9 @@ import pytest
 
 from isoarch.targets.files import project_files
 
-from .support import REPOSITORY
+from .support import NOBODY, REPOSITORY
 
-PYTHON, NOBODY = "/usr/bin/python3", 65534
+PYTHON = "/usr/bin/python3"
 
 
 def call(*command, **options):

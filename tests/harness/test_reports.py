@@ -158,7 +158,8 @@ def test_the_page_works_in_a_browser(report, project, tmp_path):
     (tmp_path / "page.html").write_text(page + DRIVER)
     quiet = ["background-networking", "component-update", "sync", "gpu", "quic"]
     command = [chromium, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
-    command += ["--no-sandbox"] * (os.geteuid() == 0)
+    if os.geteuid() == 0:
+        command.append("--no-sandbox")
     command += [
         f"--user-data-dir={tmp_path}/profile",
         "--dump-dom",

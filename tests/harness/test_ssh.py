@@ -9,8 +9,8 @@ import sys
 
 import pytest
 
+from .scenarios import STUCK, assert_disasters_are_survived
 from .support import TEST, processes_in, wait_for
-from .test_crashes import STUCK, assert_disasters_are_survived
 
 SSHD = "/usr/sbin/sshd"
 

@@ -16,10 +16,9 @@ from isoarch.errors import IsoarchError
 from isoarch.project import Project
 from isoarch.store import writing
 
-from .support import accept, goldens, recording, run, text
+from .support import NOBODY, accept, goldens, recording, run, text
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork.*")
-NOBODY = 65534
 
 
 def suite(content, tests=range(3)):
