@@ -16,7 +16,7 @@ _START = re.compile(rf"^[ \t]*+(?:# isoarch golden \d|{MAGIC} \d)", re.M)
 _MAGIC = re.compile(rf"{MAGIC} (\d{{1,9}})(?: (.*))?")
 _LABEL = r"[\w.#]++"
 _USE = rf"%({_LABEL})|'([^']*+)'(?::'([^']*+)')?"
-_USES = re.compile(rf"\((?:(?:{_USE})(?:, (?!\))|(?=\)$)))*+\)")
+_USES = re.compile(rf"\((?>(?:(?:{_USE})(?:, (?!\))|(?=\)$)))*)\)")
 _ONE_USE = re.compile(_USE)
 _DEFINITION = re.compile(rf"({_LABEL})(?: : (.+))?")
 _FUNCTION = re.compile(r"function @([\w.]+)")

@@ -24,10 +24,10 @@ _PLACE = r"[\w./<>-]++:\d++"
 _TAG = r"\[(?:\d++/\d++(?:_\d++)?|__\w++|rank\d++)\]"
 # Each takes at most one space after it, since the indentation that follows may matter.
 _PREFIXES = (
-    rf"(?:\[rank\d++\]: ?)?[VDIWEF]\d{{4}} {_TIME} ++(?:\d++ )?{_PLACE}\](?: {_TAG})*+",  # glog
+    rf"(?:\[rank\d++\]: ?)?[VDIWEF]\d{{4}} {_TIME} ++(?:\d++ )?{_PLACE}\](?>(?: {_TAG})*)",  # glog
     rf"\[(?:DUMP|UPDATE|DEBUG) ++{_PLACE}\]",  # PYTORCH_JIT_LOG_LEVEL
     rf"{_TIME}: [IWEF] {_PLACE}\]",  # XLA
-    rf"\[{_TIME}\](?: {_TAG})*+(?: [\w.]++:)?(?: \[{_LEVEL}\]| {_LEVEL}:?)?",
+    rf"\[{_TIME}\](?>(?: {_TAG})*)(?: [\w.]++:)?(?: \[{_LEVEL}\]| {_LEVEL}:?)?",
     rf"{_TIME}(?: - [\w.]++ - {_LEVEL} -| (?:- )?\[?{_LEVEL}\]?(?: -|:| [\w.]++:(?= |$))?)?",
     rf"{_LEVEL}:(?:{_TIME}:)?[\w.]++:(?:\d++:)?",  # Python's logging
     rf"\[{_LEVEL}\]|{_LEVEL}:",
@@ -35,7 +35,7 @@ _PREFIXES = (
     r">(?= |$)",  # a quotation
     r"E(?=   |$)",  # pytest
 )
-_PREFIX = re.compile(rf"^(?:(?:{'|'.join(_PREFIXES)}) ?)++", re.M)
+_PREFIX = re.compile(rf"^(?>(?:(?:{'|'.join(_PREFIXES)}) ?)+)", re.M)
 # Far quicker than _PREFIX on a large clean dump, whose lines start with white space.
 _MAY_HAVE_PREFIX = re.compile(r"\n[\[\dA-Z>]")
 _HEADER = re.compile(

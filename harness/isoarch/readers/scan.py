@@ -8,10 +8,12 @@ from isoarch.errors import InputError
 from isoarch.readers.limits import MAX_BRACKETS
 from isoarch.readers.source import Source
 
-STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*+"'
+# Python before 3.11.5, which Debian 12 has, matches a possessive repeat of a group wrongly
+# (CPython issue 106052). So every reader writes the atomic group (?>(?:…)*) in its place.
+STRING = r'"[^"\\\n]*+(?>(?:\\.[^"\\\n]*+)*)"'
 """A pattern for a double-quoted string on one line, with backslash escapes."""
 
-QUOTED = rf"(?:{STRING}|'[^'\\\n]*+(?:\\.[^'\\\n]*+)*+')"
+QUOTED = rf"(?:{STRING}|'[^'\\\n]*+(?>(?:\\.[^'\\\n]*+)*)')"
 """The same, in either kind of quotes."""
 CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 OPENER = {closer: opener for opener, closer in CLOSER.items()}
@@ -169,5 +171,5 @@ def nested(opening: str, closing: str, depth: int = 3) -> str:
     left, right = re.escape(opening), re.escape(closing)
     pattern = rf"{left}[^{left}{right}\n]*+{right}"
     for _ in range(depth - 1):
-        pattern = rf"{left}(?:[^{left}{right}\n]++|{pattern})*+{right}"
+        pattern = rf"{left}(?>(?:[^{left}{right}\n]++|{pattern})*){right}"
     return pattern

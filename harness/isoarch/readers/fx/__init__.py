@@ -16,17 +16,19 @@ from isoarch.readers.scan import excerpt
 from isoarch.readers.source import Format, Source
 
 # A header counts only above a clean line: otherwise a log prefix is still to be removed.
-_GAP = r"\s*+(?:#[^\n]*+\s*+){0,50}+"
+_GAP = r"\s*+(?>(?:#[^\n]*+\s*+){0,50})"
 _GRAPH = re.compile(
     rf"{graph_form.HEADER.pattern}{_GAP}"
     r"(?:%?\w++ ?[:=][^\n]{0,2000}?(?:users=|\[target=)|return (?!\(%|\(\)))",
     re.M,
 )
-_CLASS = re.compile(rf'{modules.CLASS.pattern}{_GAP}(?:[\w.]*wrap\("\w++"\)\s*+)*+def \w++\(', re.M)
+_CLASS = re.compile(
+    rf'{modules.CLASS.pattern}{_GAP}(?>(?:[\w.]*wrap\("\w++"\)\s*+)*)def \w++\(', re.M
+)
 _DEF = re.compile(r"^[ \t]*+def (?!__)\w++\(\s*+self\b", re.M)
 _PRINTED = re.compile(r";  \w++ = |torch\.ops\.|# No stacktrace found|# File: |_pytree\.")
 _NODE = re.compile(r"%\w++ : .{0,200}?\[(?:num_users|#users)=\d++\] = \w++\[target=")
-_FREEING = re.compile(r"\w++(?: ?: [^=]*+)? ?= [^;]*+;  (?:\w++ = )++None$")
+_FREEING = re.compile(r"\w++(?: ?: [^=]*+)? ?= [^;]*+;  (?>(?:\w++ = )+)None$")
 _LOOKAHEAD = 2**16
 _MAX_PASSED_OVER = 50
 

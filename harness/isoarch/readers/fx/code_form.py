@@ -38,10 +38,10 @@ HEADER = re.compile(r"def \w++\s*+\(\s*+(?:self\b|$)")
 _PLAIN = re.compile(
     r'((\w++)(?:: "([^"]*+)")? = ([^\W\d]\w*+)'
     rf"(?:([\w.]*+)\(([^;#]*)\)|\[(\w++|\([^;#]*\))\]| ({either(INFIX)}) ([\w.]++)))"
-    r"(?:;  (?:\w++ = )++None)?"
+    r"(?:;  (?>(?:\w++ = )+)None)?"
 )
-_FREED = re.compile(r"(?:\w++\s*+=\s*+)++None\b")
-_RESULTS = re.compile(r"(?:\w++\s*+,\s*+)++(?:\w++\s*+)?=(?!=)")
+_FREED = re.compile(r"(?>(?:\w++\s*+=\s*+)+)None\b")
+_RESULTS = re.compile(r"(?>(?:\w++\s*+,\s*+)+)(?:\w++\s*+)?=(?!=)")
 _RESULT = re.compile(r"\w++\s*+(?::|=(?!=))")
 _RETURN = re.compile(r"return\b")
 _SELF = re.compile(r"self\b")

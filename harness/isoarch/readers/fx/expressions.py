@@ -24,16 +24,16 @@ from isoarch.readers.limits import MAX_NESTING
 from isoarch.readers.scan import QUOTED, Scanner, excerpt
 
 NAME = re.compile(r"[^\W\d]\w*+")
-DOTTED = re.compile(r"[^\W\d]\w*+(?:\.\w++)*+")
+DOTTED = re.compile(r"[^\W\d]\w*+(?>(?:\.\w++)*)")
 SIGNED = re.compile(NUMBER)
 
 # A search takes a string that is never closed as far as it goes, or it would start again inside.
-_ANY_STRING = r"""(?:"(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?)"""
-_SPACE = re.compile(r"\s*+(?:#[^\n]*+\s*+)*+")
+_ANY_STRING = r"""(?:"(?>(?:[^"\\\n]++|\\.)*)"?|'(?>(?:[^'\\\n]++|\\.)*)'?)"""
+_SPACE = re.compile(r"\s*+(?>(?:#[^\n]*+\s*+)*)")
 _KEY = re.compile(r"([^\W\d]\w*+)\s*+=(?!=)")
 _ANGLE = re.compile(rf"{_ANY_STRING}|->|[<>]")
 _TYPE_TOKEN = re.compile(rf"{_ANY_STRING}|[<>!=]=|[()\[\]{{}},;=:#\n]")
-_TYPE = re.compile(rf"(?:[^\"']++|{QUOTED})++")
+_TYPE = re.compile(rf"(?>(?:[^\"']++|{QUOTED})+)")
 _DEVICE = re.compile(r"(?:torch\.)?device\((?:type=)?'([\w:]++)'(?:, (?:index=)?(\d++))?\)")
 _START = re.compile(
     rf"(?P<number>{NUMBER})|(?P<string>b?{QUOTED})|torch\.Tensor\(size=\[[^\]\n]*+\], dtype=\w++\)"

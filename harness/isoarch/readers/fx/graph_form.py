@@ -44,7 +44,7 @@ _STATEMENT = re.compile(r"\s*+(?:%\w++\s*+[:=]|return\b)")
 _RETURN = re.compile(r"return\b")
 _PUNCTUATION = re.compile(r"[()\[\]{},]")
 _REFERENCE = re.compile(r"%\w++")
-_KNOWN = re.compile(r"torch(?:\.\w++)++|range\([-\d, ]++\)")
+_KNOWN = re.compile(r"torch(?>(?:\.\w++)+)|range\([-\d, ]++\)")
 _ABRIDGED = re.compile(r"\b(?:tensor|FakeTensor|array)\(|\.\.\.\[total_len=")
 
 

@@ -11,7 +11,7 @@ from isoarch.readers.source import Format, Source
 from isoarch.readers.xla.prose import first_graph, read_each, without_comments
 
 _COMMENT = re.compile(
-    r'"(?:[^"\\\n]++|\\.)*+"?|(//.*+|/\*(?:[^*/\n]++|\*(?!/)|/(?!\*)|\n(?!HloModule))*+\*/)'
+    r'"(?>(?:[^"\\\n]++|\\.)*)"?|(//.*+|/\*(?>(?:[^*/\n]++|\*(?!/)|/(?!\*)|\n(?!HloModule))*)\*/)'
 )
 
 

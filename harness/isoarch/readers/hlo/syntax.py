@@ -9,8 +9,8 @@ from isoarch.readers.scan import STRING, nested
 
 _NAME = r"[A-Za-z_][\w.-]*+"
 _CURLY = nested("{", "}")
-_ARRAY = rf"[a-z]\w*+\s?\[[\d\s,<=?]*+\](?:[ ]?(?=\{{[\d\s,]*+[:}}]){_CURLY})?+"
-_GAP = r"(?:\s++|//.*+|/\*[^*]*+\*/)*+"
+_ARRAY = rf"[a-z]\w*+\s?\[[\d\s,<=?]*+\](?>(?:[ ]?(?=\{{[\d\s,]*+[:}}]){_CURLY})?)"
+_GAP = r"(?>(?:\s++|//.*+|/\*[^*]*+\*/)*)"
 _INSTRUCTION = rf"(?:ROOT\s++)?%?{_NAME}\s*+=\s*+(?:[a-z]\w*+\[|\(|[a-z-]++\()"
 _SIGNATURE = (
     rf"\({_GAP}(?:\){_GAP}->\s*+(?:[a-z]\w*+\[|\()|"
@@ -39,23 +39,23 @@ ARRAY = re.compile(_ARRAY)
 RESULT = re.compile(rf"(ROOT\s++(?!=))?%?({_NAME})\s*+=")
 OPCODE = re.compile(r"[a-z][\w-]*+(?=\s*+\()")
 KEY = re.compile(r",\s*+([A-Za-z_][\w.-]*+)\s*+=")
-WORD = re.compile(rf"(?:{STRING}|[^\s,(){{}}\[\]\"]++)++")
+WORD = re.compile(rf"(?>(?:{STRING}|[^\s,(){{}}\[\]\"]++)+)")
 BRACKET = re.compile(r"[({\[]|[ ](?=\{)")
-NAMES = re.compile(rf"\s*+(?:%?{_NAME}\s*+(?:,\s*+%?{_NAME}\s*+)*+)?")
+NAMES = re.compile(rf"\s*+(?:%?{_NAME}\s*+(?>(?:,\s*+%?{_NAME}\s*+)*))?")
 FIELD = re.compile(rf"(\w++)=({STRING}|\d++)")
 
-_FLAT = r"(?:[^\n(){}]++|\{[^{}\n]*+\})*+"
+_FLAT = r"(?>(?:[^\n(){}]++|\{[^{}\n]*+\})*)"
 QUICK = re.compile(
-    rf"\s*+((ROOT )?%?({_NAME}) = ((?:\({_FLAT}\))?+{_FLAT})\(({_FLAT})\)"
-    rf"((?:[^,\"\n]++|{STRING}|,(?! metadata=))*+))"
-    rf"(?:, metadata=(\{{(?:[^\"{{}}\n]++|{STRING})*+\}}))?(.*+)(?=\n\s*+[^\s,])"
+    rf"\s*+((ROOT )?%?({_NAME}) = ((?>(?:\({_FLAT}\))?){_FLAT})\(({_FLAT})\)"
+    rf"((?>(?:[^,\"\n]++|{STRING}|,(?! metadata=))*)))"
+    rf"(?:, metadata=(\{{(?>(?:[^\"{{}}\n]++|{STRING})*)\}}))?(.*+)(?=\n\s*+[^\s,])"
 )
 """An instruction on one line: its text up to the metadata, ROOT, its name, its shape and opcode,
 its operands, the attributes before the metadata, the metadata, and the attributes after it."""
 
 _ARRAYS = re.compile(rf"(\w++\[([^\[\]]*+)\])({_CURLY})?")
-_ELEMENT_ARRAY = r"(?:pred|token|opaque|[a-z]{1,2}\d\w*+)\[(?:(?:<=)?\d++,?|\?,?)*+\]"
-_SHAPE = re.compile(rf"(?:b?\(|\)|,|{_ELEMENT_ARRAY}(?:{_CURLY})?)++")
+_ELEMENT_ARRAY = r"(?:pred|token|opaque|[a-z]{1,2}\d\w*+)\[(?>(?:(?:<=)?\d++,?|\?,?)*)\]"
+_SHAPE = re.compile(rf"(?>(?:b?\(|\)|,|{_ELEMENT_ARRAY}(?:{_CURLY})?)+)")
 
 
 @lru_cache(maxsize=4096)

@@ -20,7 +20,7 @@ _TOKEN = re.compile(
     r"""|(?<=[(\[{, =])(?:'[^'\n]{0,500}+'|"[^"\n]{0,500}+")|[()\[\]{}\n]"""
 )
 _WORD = re.compile(r"[^\s()]++")
-_NUMBERS = re.compile(r"(?:[\s\d(),\[\]-]|None|True|False)*+")
+_NUMBERS = re.compile(r"(?>(?:[\s\d(),\[\]-]|None|True|False)*)")
 _LOOSE = re.compile(r"(?<!\w) | (?![\w-])")
 _FREE_TEXT = frozenset({"name", "fmt", "jvp", "fwd", "bwd"})
 

@@ -10,7 +10,7 @@ from isoarch.readers.mlir.meaning import meaning
 from isoarch.readers.source import Format, Source
 from isoarch.readers.xla.prose import first_graph, read_each, without_comments
 
-_COMMENT = re.compile(r'"(?:[^"\\\n]++|\\.)*+"?|(//.*+)')
+_COMMENT = re.compile(r'"(?>(?:[^"\\\n]++|\\.)*)"?|(//.*+)')
 
 
 def _find(text: str) -> int | None:

@@ -9,7 +9,7 @@ from isoarch.readers.scan import STRING, nested
 _ID = r"[A-Za-z_][\w$.]*+"
 _SUFFIX = r"[\w$.-]++"
 _SYMBOL = rf"@(?:[\w$.-]++|{STRING})"
-_RESULTS = rf"%{_SUFFIX}(?:\s*+:\s*+\d++)?(?:\s*+,\s*+%{_SUFFIX}(?:\s*+:\s*+\d++)?)*+\s*+="
+_RESULTS = rf"%{_SUFFIX}(?:\s*+:\s*+\d++)?(?>(?:\s*+,\s*+%{_SUFFIX}(?:\s*+:\s*+\d++)?)*)\s*+="
 _GENERIC = r'"\w++\.[\w$.-]++"\s*+\((?=\s*+[%)])'
 _MODULE = rf'(?:builtin\.)?module(?: ++{_SYMBOL})?(?: ++attributes)?\s*+\{{|"builtin\.module"\('
 _OPERATION = (

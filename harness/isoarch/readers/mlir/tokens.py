@@ -21,7 +21,7 @@ _DENSE = re.compile(r"dense\s*+<(.*?)>\s*+:\s*+((?:tensor|vector|!).*+)", re.S)
 _FLOAT_TYPE = re.compile(r"[<x](b?f\d\w*+)>")
 _SCALAR = re.compile(r"[^\[\],]++")
 _NUMBER = re.compile(r"(-?\d[\w.+-]*+):(\w++)")
-_OF_ALIAS = re.compile(rf"(?:{STRING}|->|[^\n\"(\[{{<])*+")
+_OF_ALIAS = re.compile(rf"(?>(?:{STRING}|->|[^\n\"(\[{{<])*)")
 _MAX_ALIAS = 2000
 
 

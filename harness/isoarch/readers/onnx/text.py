@@ -22,8 +22,8 @@ from isoarch.readers.source import Source
 Lines = dict[int, tuple[int, Any]]
 """The line of a message, by its `id`; and the message, which keeps that `id` its own."""
 
-_GAP = r"\s*+(?:#[^\n]*+\s*+)*+"
-_SCALAR = rf"{QUOTED}(?:{_GAP}{QUOTED})*+|[\w.+-]++"
+_GAP = r"\s*+(?>(?:#[^\n]*+\s*+)*)"
+_SCALAR = rf"{QUOTED}(?>(?:{_GAP}{QUOTED})*)|[\w.+-]++"
 _ITEM = re.compile(
     rf"{_GAP}(?:(\w++){_GAP}"
     rf"""(?::[ ]"([^"\\\n]*+)"(?=\n\s*+[\w}}])|:?{_GAP}([{{<\[])|:{_GAP}({_SCALAR})[ \t]*+[,;]?)"""
@@ -31,7 +31,7 @@ _ITEM = re.compile(
 )
 # What nearly every node starts with, in one step.
 _NODE_START = re.compile(
-    r'((?:\s++input: "[^"\\\n]*+")*+)((?:\s++output: "[^"\\\n]*+")*+)'
+    r'((?>(?:\s++input: "[^"\\\n]*+")*))((?>(?:\s++output: "[^"\\\n]*+")*))'
     r'(?:\s++name: "([^"\\\n]*+)")?\s++op_type: "(\w++)"(?=\n\s*+[\w}])'
 )
 _ELEMENT = re.compile(rf"{_GAP}(?:({_SCALAR}){_GAP}([,\]])|([{{<])|\])[ \t]*+;?")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from isoarch.ir import Attrs
 from isoarch.readers.scan import STRING, closing, excerpt, split, squeeze
 
-NAME = r"[^\s%,:()#]++(?::[^\s%,:()#]++)*+"
+NAME = r"[^\s%,:()#]++(?>(?::[^\s%,:()#]++)*)"
 MANGLE = re.compile(r"___torch_mangle_\d+\.")
 
 _USE = re.compile(rf"%({NAME})")

@@ -27,11 +27,11 @@ _GROUP = re.compile(r"(.+)_\d+")
 _STRAY = re.compile(r"%\S++ : .*= [\w:^]++[(\[]|(?:return|->) \(%|block\d++\(|with \S++ = ")
 # Almost every line has this shape; the others take the general path.
 _COMMON = re.compile(
-    r"%([\w.]++) : ((?:[^ ]++| (?!=))++ = [\w:]++(?:\[[^\"(\[\]%]*+\])?)"
-    r"\((?:%([\w.]++(?:, %[\w.]++)*+))?\)(.*)"
+    r"%([\w.]++) : ((?>(?:[^ ]++| (?!=))+) = [\w:]++(?:\[[^\"(\[\]%]*+\])?)"
+    r"\((?:%([\w.]++(?>(?:, %[\w.]++)*)))?\)(.*)"
 )
 _INTEGER = re.compile(r"(\w++)=(-?\d++)")
-_INTEGERS = re.compile(r"\w++=-?\d++(?:, \w++=-?\d++)*+\]")
+_INTEGERS = re.compile(r"\w++=-?\d++(?>(?:, \w++=-?\d++)*)\]")
 _LATER_RESULT = re.compile(r", %([\w.]++) : ")
 _MAX_LINES = 200
 """The most lines that one constant may run over."""
