@@ -101,11 +101,13 @@ def test_the_settings_shown_are_the_defaults(reader, settings):
     reader.stand_in_for_power()
     for file in ("test_a.py", "tests/test_b.py"):
         reader.write(file, "def test_x(golden): golden.text('a')")
+    reader.store("test_a.py::test_x", text="a")
     reports = []
     for text in (settings.text, "[tool.isoarch]"):
         reader.write("pyproject.toml", text)
         report = reader.matrix("--no-repeat").report
-        reports.append(([target["name"] for target in report["targets"]], report["results"]))
+        runners = [(target["name"], target["runner"]) for target in report["targets"]]
+        reports.append((runners, report["results"]))
     assert reports[0] == reports[1]
     assert len(reports[0][1]) == 4
 
