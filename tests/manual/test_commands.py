@@ -20,6 +20,15 @@ from .pages import PAGES, Example, claims, spans
 INLINE = [(page, span.content) for page in PAGES for span in spans(page, "code_inline")]
 OPTION = re.compile(r"(?<![\w-])(?:--[a-z][\w-]*|-[a-zA-Z]\b)")
 OF_OTHER_PROGRAMS = {"--fmad", "--ftz", "--mlir-print-op-generic", "-E"}
+# One process serves, since ten would spend seconds on the same imports.
+HELP_OF_EACH = """
+import contextlib, runpy, sys
+for command in sys.argv[1:]:
+    sys.argv = ["isoarch", command, "--help"]
+    with contextlib.suppress(SystemExit):
+        runpy.run_module("isoarch", run_name="__main__")
+    print("\\f")
+"""
 BENCHMARKS = [
     Example("docs/benchmarks.md", "harness_targets.py"),
     Example("docs/benchmarks.md", "harness_goldens.py"),
@@ -35,8 +44,12 @@ def options(tmp_path_factory):
     workspace = Workspace(tmp_path_factory.mktemp("help"))
     root = workspace.isoarch("--help").out
     commands = re.findall(r"^  (\S+)", root.partition("Commands:")[2], re.M)
-    helps = {command: workspace.isoarch(command, "--help").out for command in commands}
-    plugin = re.search(r"^golden graphs.*?\n\n", workspace.pytest("--help").out, re.M | re.S)
+    *texts, _ = workspace.run(sys.executable, "-c", HELP_OF_EACH, *commands).out.split("\f")
+    helps = dict(zip(commands, texts, strict=True))
+    listing = workspace.pytest(
+        "-p", "isoarch.plugin", "--help", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
+    ).out
+    plugin = re.search(r"^golden graphs.*?\n\n", listing, re.M | re.S)
     helps |= {"isoarch": root, "pytest": plugin.group()}
     return {name: set(re.findall(r"^  (-[\w-]+)", text, re.M)) for name, text in helps.items()}
 

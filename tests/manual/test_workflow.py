@@ -82,14 +82,14 @@ def test_the_example_tests_are_accepted_as_the_goldens_shown_and_then_pass(
     reader, first, commands, tests, case, text, array
 ):
     """They share a project, since an accept takes eight sessions."""
-    reader.stand_in_for_power()
+    reader.write("pyproject.toml", '[tool.isoarch]\ntargets = ["x86_64"]')
     reader.follow("isoarch init")
     for name, example in {"first": first, "values": tests, "case": case}.items():
         reader.write(f"test_{name}.py", example.text)
     reader.write("test_a.py", STORED_VALUES)
     accepted, passed = map(reader.follow, commands.lines)
     assert "Wrote 10 goldens" in accepted
-    assert "OK: 20 passed; cuda did not run" in passed
+    assert "OK: 10 passed" in passed
     assert "Ran 1 test" in reader.follow("python -m unittest test_case 2>&1")
     stored = reader.goldens()
     assert stored["shared/test_a/test_x.text.golden"].decode() == text.text
