@@ -111,6 +111,12 @@ def test_real_hardware_passes_the_probe():
     assert list(probe.wrong_answers()) == []
 
 
+def test_a_test_that_is_skipped_for_want_of_a_package_says_how_to_add_it(workspace):
+    workspace.write("test_a.py", "import pytest\ndef test_x(): pytest.importorskip('markupsafe')")
+    ran = workspace.matrix("--arch", "ppc64le")
+    assert 'Create arch_profiles/ppc64le.toml with extends = "ppc64le", and add' in ran.out
+
+
 def test_a_package_that_debian_lacks_is_named(workspace):
     workspace.profile("typo", 'extends = "ppc64le"\npackages = ["python3-nunpy"]')
     ran = workspace.isoarch("prepare", "typo")

@@ -30,6 +30,23 @@ def test_a_profile_may_extend_the_built_in_one_that_it_replaces(workspace):
     assert (profile.arch, profile.cflags, profile.runner) == ("ppc64le", ("-O1",), "docker")
 
 
+@pytest.mark.parametrize(
+    ("name", "arch", "device"),
+    [
+        ("ppc64le", "ppc64le", "cpu"),
+        ("torch-s390x", "s390x", "cpu"),
+        ("arm64-old", "aarch64", "cpu"),
+        ("cuda", host_machine(), "cuda"),
+        ("no-cuda", host_machine(), "cpu"),
+    ],
+)
+def test_a_profile_is_the_machine_that_it_is_named_after(workspace, name, arch, device):
+    workspace.profile(name, 'packages = ["python3-torch"]')
+    workspace.profile("child", f'extends = "{name}"')
+    for profile in (load(workspace, name), load(workspace, "child")):
+        assert (profile.arch, profile.device) == (arch, device)
+
+
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_profile_saved_on_windows_reads_like_a_clean_one(workspace, encoding):
     text = 'arch = "PPC64EL"\r\nrunner = "QEMU"\r\n'

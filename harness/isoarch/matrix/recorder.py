@@ -109,10 +109,14 @@ class Recorder:
             return message
         if self.profile.hosts or self.profile.image:
             return f"{message}. {name} is compiled, so it must be installed on the target itself."
+        file = f"{self.project.profiles}/{self.profile.name}.toml"
+        edit = f'Create {file} with extends = "{self.profile.name}", and add'
+        if (self.project.root / file).exists():
+            edit = f"In {file}, add"
         return (
-            f"{message}. {name} is compiled, so this machine's copy can't serve. In "
-            f'{self.project.profiles}/{self.profile.name}.toml, add packages = ["python3-'
-            f'{_DEBIAN_NAMES.get(name, name)}"] or requirements = ["{name}"].'
+            f"{message}. {name} is compiled, so this machine's copy can't serve. {edit} "
+            f'packages = ["python3-{_DEBIAN_NAMES.get(name, name)}"], or, if it has a wheel for '
+            f'{self.profile.arch}, requirements = ["{name}"].'
         )
 
 

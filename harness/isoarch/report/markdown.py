@@ -18,6 +18,7 @@ MAX_FAILURES = 30
 def markdown_summary(report: Report) -> str:
     lines = [f"## isoarch: {_text(words.conclusion(report))}", ""]
     lines += [f"- **{_text(t.target)}** {_text(words.target_state(t))}" for t in report.targets]
+    lines += [f"- Skipped: {_text(line)}" for line in words.skips(report)[:MAX_FAILURES]]
     lines += [f"- Versions differ: {_text(line)}" for line in words.skew(report.targets)]
     lines += [f"- {_text(line)}" for line in words.changes(report)]
     lines += [f"- Unused: {_text(path)}" for path in report.unused[:MAX_FAILURES]]

@@ -33,6 +33,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
         style = {Status.RAN: "", Status.UNAVAILABLE: "yellow", Status.FAILED: "red"}[target.status]
         console.print(f"{target.target:{width}}  {plain(first)}", style=style)
         print_indented(console, map(plain, rest), width + 2)
+    _print_list(console, "Skipped:", words.skips(report))
     _print_list(console, "Versions differ:", words.skew(report.targets))
     warned = (f"{r.test}: {w}" for r in report.results if r.outcome.ok for w in r.warnings)
     _print_list(console, "Warnings:", list(dict.fromkeys(warned)))

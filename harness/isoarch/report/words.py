@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from isoarch.judge.results import Exit, Report, Result
-from isoarch.record.ids import as_argument, without_parameters
+from isoarch.record.ids import as_argument, is_test, without_parameters
 from isoarch.record.recording import LOST, NOT_VARIED, Outcome, Recording, Status
 from isoarch.verdict import Verdict
 from isoarch.wording import counted, plain
@@ -116,6 +116,20 @@ def skew(targets: Sequence[Recording]) -> list[str]:
 def _compiler_version(line: str) -> str:
     numbers = re.findall(r"\d+\.\d+\.\d+", line)
     return f"{'clang' if 'clang' in line else 'gcc'} {numbers[-1]}" if numbers else line
+
+
+def skips(report: Report) -> list[str]:
+    """A line for each reason that a target gave for skipping tests."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for result in report.results:
+        if result.outcome is Outcome.SKIPPED:
+            groups.setdefault((result.target, result.summary), []).append(result.test)
+    lines = []
+    for (target, reason), skipped in groups.items():
+        tests = [test for test in skipped if is_test(test)] or skipped
+        others = f" and {len(tests) - 1:,} more" if len(tests) > 1 else ""
+        lines.append(plain(f"{tests[0]}{others} on {target}: {reason}"))
+    return lines
 
 
 def changes(report: Report) -> list[str]:

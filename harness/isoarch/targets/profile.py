@@ -92,9 +92,20 @@ def _resolve(
     settings["env"] = parent.env | settings.get("env", {})
     if "platform" in settings and "arch" not in settings:
         settings["arch"] = machine_named([*settings["platform"].split("/"), ""][1]) or parent.arch
+    settings = _implied_by(table.path.stem.lower(), parent) | settings
     return dataclasses.replace(
         parent, any_arch=parent.any_arch and "arch" not in settings, **settings
     )
+
+
+def _implied_by(name: str, parent: Profile) -> dict[str, str]:
+    """Without this, a profile called ppc64le that names no `arch` would pass on the host's CPU."""
+    words = name.split("-")
+    arches = {machine_named(word) for word in words} & ARCHES.keys()
+    implied = {"device": "cuda"} if words[0] == "cuda" else {}
+    if parent.any_arch and len(arches) == 1:
+        implied["arch"] = arches.pop()
+    return implied
 
 
 def _settings(table: Table) -> dict[str, Any]:

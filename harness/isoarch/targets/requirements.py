@@ -45,7 +45,7 @@ def provide(
         except CommandFailed as error:
             errors = [line for line in str(error).splitlines() if line.startswith("ERROR")]
             raise Unavailable(
-                f"can't install the requirements: {errors[-1] if errors else error}\n"
+                f"can't install {', '.join(requirements)}: {errors[-1] if errors else error}\n"
                 "If there is no wheel for this target, name a Debian package under `packages`."
             ) from None
 
