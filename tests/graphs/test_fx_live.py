@@ -48,6 +48,14 @@ def test_every_printed_form_reads_as_the_live_graph():
     assert {isoarch.graph_hash(form) for form in forms} == {isoarch.graph_hash(module)}
 
 
+def test_capture_needs_no_symbolic_numbers_which_pytorch_1_13_lacks(monkeypatch):
+    module = fx.symbolic_trace(everything)
+    expected = capture_graph(module)
+    for name in ("SymInt", "SymFloat", "SymBool"):
+        monkeypatch.delattr(torch, name)
+    assert capture_graph(module) == expected
+
+
 def test_capture_keeps_every_node_and_changes_nothing():
     module = traced(nn.Linear(2, 2), nn.BatchNorm1d(2), nn.Dropout())
     before = module.code, copy.deepcopy(module.state_dict()), torch.get_rng_state()

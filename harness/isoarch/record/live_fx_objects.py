@@ -191,7 +191,8 @@ class Describer:
             )
         if isinstance(obj, torch.dtype | torch.layout | torch.memory_format | torch.device):
             return repr(obj)
-        if isinstance(obj, torch.SymInt | torch.SymFloat):
+        # By name, since PyTorch 1.13, which Debian 12 has, lacks these classes.
+        if kind.__module__ == "torch" and kind.__name__ in ("SymInt", "SymFloat"):
             return f"Sym({repr(obj)!a})"
         if isinstance(obj, torch.Tensor) and (token := self._token(obj)):
             return f"data({token!a})"
