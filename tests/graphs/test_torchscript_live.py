@@ -150,6 +150,28 @@ def test_a_method_left_to_python_hides_the_weights_that_it_uses():
     assert isoarch.compare(a, b).verdict == "undecided"
 
 
+class Doubled(torch.autograd.Function):
+    @staticmethod
+    def forward(context, x):
+        return x * 2
+
+
+def applies_a_function(x):
+    return Doubled.apply(x)
+
+
+def test_a_scripted_call_of_python_is_not_the_same_by_its_name_alone():
+    scripted = torch.jit.script(applies_a_function)
+    comparison = isoarch.compare(scripted, scripted)
+    assert comparison.verdict == "undecided"
+    assert "Doubled runs Python code" in comparison.explain()[1]
+    with pytest.raises(isoarch.InputError, match="runs Python code"):
+        isoarch.graph_hash(scripted)
+    as_text = isoarch.compare(str(scripted.graph), scripted, ignore_hidden=True)
+    assert as_text.verdict == "identical"
+    assert "runs Python code" in as_text.warnings[0]
+
+
 VECTOR, MATRIX = torch.ones(2), torch.ones(2, 2)
 
 

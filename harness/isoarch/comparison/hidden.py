@@ -19,8 +19,8 @@ def first_hidden(document: Document) -> Operation | None:
         for node in block.nodes:
             if node.op.hidden:
                 return explanation.operation(node)
-    if document.unread:
-        return Operation(document.unread, "a graph in another format, which is not read", None)
+    if document.unseen:
+        return Operation(document.unseen.line, document.unseen.text, None)
     return None
 
 

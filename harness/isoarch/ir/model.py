@@ -162,6 +162,13 @@ class Graph:
     """Names that no value or block carries, and that may change in a renaming."""
 
 
+class Unseen(NamedTuple):
+    """Something that matters but is in no graph that was read. It counts as hidden data."""
+
+    line: int
+    text: str
+
+
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Document:
     """What one file holds. Two files are compared graph by graph, by position."""
@@ -172,8 +179,7 @@ class Document:
     warnings: tuple[str, ...] = ()
     canonical: bool = False
     """Whether it was read from a golden or canonical text, which has no names of the user's."""
-    unread: int = 0
-    """The line of a further graph in another format, which counts as hidden data; or 0."""
+    unseen: Unseen | None = None
 
     def blocks(self) -> Iterator[Block]:
         """Every block. A function that many nodes call comes once."""

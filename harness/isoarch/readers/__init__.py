@@ -7,6 +7,7 @@ import contextlib
 from isoarch.errors import InputError, NoGraph
 from isoarch.ir import Document
 from isoarch.ir.memory import paused_collector
+from isoarch.ir.model import Unseen
 from isoarch.readers import paste
 from isoarch.readers.canonical import is_canonical, read_canonical
 from isoarch.readers.limits import MAX_BYTES, MAX_LINES
@@ -56,8 +57,8 @@ def _read(data: bytes, origin: str, candidates: list[Format], *, forced: bool) -
     if not graphs:
         raise InputError(f"no {found.dialect.name} graph found", origin)
     others = [format for format in candidates if format is not found]
-    unread = _first_unread(source, graphs[-1].body.end_line, found, others)
-    return Document(origin, found.dialect, graphs, tuple(source.warnings), unread=unread)
+    unseen = _first_unread(source, graphs[-1].body.end_line, found, others) or source.unseen
+    return Document(origin, found.dialect, graphs, tuple(source.warnings), unseen=unseen)
 
 
 def _detect(text: str, candidates: list[Format]) -> Format | None:
@@ -71,8 +72,10 @@ def _detect(text: str, candidates: list[Format]) -> Format | None:
     return None
 
 
-def _first_unread(source: Source, last_line: int, found: Format, others: list[Format]) -> int:
-    """The line of a graph in another format below the last one read, or 0.
+def _first_unread(
+    source: Source, last_line: int, found: Format, others: list[Format]
+) -> Unseen | None:
+    """A graph in another format below the last one read.
 
     Text that only looks like one gives a warning.
     """
@@ -91,8 +94,8 @@ def _first_unread(source: Source, last_line: int, found: Format, others: list[Fo
         restated = found.dialect.name == "torchscript" and tail[start:].lstrip().startswith("def ")
         with contextlib.suppress(InputError, ScanError):
             if not restated and format.read(Source(tail, source.origin)):
-                return line
-    return 0
+                return Unseen(line, "a graph in another format, which is not read")
+    return None
 
 
 def _unknown(text: str, origin: str) -> NoGraph:

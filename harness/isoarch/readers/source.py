@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from isoarch.errors import InputError
 from isoarch.ir import Dialect, Graph
+from isoarch.ir.model import Unseen
 
 
 @dataclass(slots=True)
@@ -24,6 +25,8 @@ class Source:
     """A reader may append to these; they are shown beside the verdict."""
     _offset: int = 0
     _line: int = 1
+    unseen: Unseen | None = None
+    """Set for what a live object runs beyond its graph."""
 
     def line_at(self, offset: int) -> int:
         """The line of an offset. It counts from the last one asked for, so ask roughly in order."""

@@ -7,6 +7,7 @@ from operator import itemgetter
 
 from isoarch.errors import InputError
 from isoarch.ir import Block, Graph, Node, Op
+from isoarch.ir.model import Unseen
 from isoarch.readers.builder import Builder
 from isoarch.readers.scan import ScanError, excerpt
 from isoarch.readers.source import Source
@@ -35,6 +36,7 @@ _INTEGERS = re.compile(r"\w++=-?\d++(?>(?:, \w++=-?\d++)*)\]")
 _LATER_RESULT = re.compile(r", %([\w.]++) : ")
 _MAX_LINES = 200
 """The most lines that one constant may run over."""
+_RUNS_PYTHON = "runs Python code, of which the graph shows only the name."
 _ROUNDING = (
     "TorchScript prints a tensor constant to six digits, and short ones such as {0.5} are taken "
     "as exact. Pass the live object to compare their bits."
@@ -265,6 +267,16 @@ class _Reader:
         # A fallback is the graph's own code again, unoptimised; other callees aren't printed.
         hidden |= call.kind == "prim::CallMethod"
         hidden |= types == ("Function",) and "fallback" not in dict(attrs) and not call.operands
+        if call.kind.startswith("^") and not hidden:
+            self._note_python(call.kind[1:])
         if self._stage:
             attrs += (("stage", self._stage),)
         return Op(call.kind, attrs, types, hidden)
+
+    def _note_python(self, name: str) -> None:
+        """A live object is taken at its word, so there this can't be left to a warning."""
+        source = self._source
+        if self._exact:
+            source.unseen = source.unseen or Unseen(self.number, f"{name} {_RUNS_PYTHON}")
+        elif not any(warning.endswith(_RUNS_PYTHON) for warning in source.warnings):
+            source.warnings.append(f"{source.origin}:{self.number}: {name} {_RUNS_PYTHON}")
