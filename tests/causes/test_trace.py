@@ -4,11 +4,15 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from isoarch.causes.changes import Comparer, Subject
+from isoarch.causes.sides import Difference
 from isoarch.errors import InputError
-from isoarch.judge.values import as_golden, compare
+from isoarch.judge.values import Judge, as_golden, compare
+from isoarch.project import Project
+from isoarch.record.values import Check
 from isoarch.session.golden import Golden, close
 from isoarch.store import envelope, trace_format
-from isoarch.store.goldens import parse_golden
+from isoarch.store.goldens import Store, parse_golden
 from isoarch.store.names import Key
 
 X = np.linspace(-1, 1, 12, dtype=np.float32).reshape(3, 4)
@@ -208,3 +212,21 @@ def test_golden_reads_back_without_source_lines_and_damage_names_its_line():
 def test_what_cannot_be_traced_is_refused():
     with pytest.raises(TypeError, match="can't trace this str"):
         traced("graph")
+
+
+def test_an_experiment_on_a_trace_is_judged_where_the_trace_starts_to_differ(tmp_path):
+    torch = pytest.importorskip("torch")
+
+    def trace(x=X, first=2.0, second=3.0):
+        return traced(lambda x: x * first + second, torch.from_numpy(x))
+
+    home, away = object(), object()
+    comparer = Comparer(Judge(Store(Project(tmp_path))), None)
+    values = trace(), trace(first=2.5, second=3.5)
+    difference = Difference(Subject("t", "trace"), home, away, values, Check(), comparer)
+    assert difference.start_mended(home, trace(first=2.5)) == "aten.mul"
+    assert difference.start_mended(away, trace(second=9.0)) == "aten.mul"
+    assert difference.start_mended(home, trace(first=9.0)) is None
+    assert difference.start_moved(home, trace(first=9.0))
+    assert not difference.start_moved(home, trace(second=9.0))
+    assert not difference.start_moved(home, trace(NUDGED))

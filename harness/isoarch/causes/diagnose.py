@@ -75,10 +75,14 @@ class _Case:
             self._closed(
                 experiment, side, alteration, f"The two agree when both are {alteration.words}."
             )
+        elif start := difference.start_mended(side, after):
+            evidence = f"{done} gives {other.name}'s value for {start}, but the two part later on."
+            self._closed(experiment, side, alteration, evidence)
         else:
             altered.append(after)
-            evidence = f"{done} gives another value, though not {other.name}'s."
-            if experiment.alter is not other_compiler or signatures.is_rearranged(difference):
+            telling = experiment.alter is not other_compiler or signatures.is_rearranged(difference)
+            if telling and difference.start_moved(side, after):
+                evidence = f"{done} gives another value, though not {other.name}'s."
                 self._moved.append((experiment.factor, evidence))
 
     def _closed(self, experiment: Experiment, side: Side, how: Alteration, evidence: str) -> None:

@@ -66,8 +66,8 @@ FACTORS = {
     ),
     "simd": Factor(
         "a library chooses its kernel by the CPU's vector instructions",
-        "Allow a few ULP with ulp= or atol=, fix the dispatch in the profile's [env], or keep a "
-        "golden for this target.",
+        "Fix the dispatch in the profile's [env], keep a golden for this target, or allow an array "
+        "a few ULP with ulp= or atol=.",
     ),
     "libm": Factor(
         "the C library's mathematical functions round differently",

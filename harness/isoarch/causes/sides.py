@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.comparison.finding import Finding
+from isoarch.comparison.trace import Divergence
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.record.recording import Recording, Run
@@ -92,3 +93,22 @@ class Difference:
 
     def other(self, side: Side) -> Side:
         return self.away if side is self.home else self.home
+
+    def start_mended(self, side: Side, altered: Value) -> str | None:
+        """The operation at which two traces part, if `altered` has the other side's result there."""
+        start = self.finding.evidence
+        if not isinstance(start, Divergence):
+            return None
+        home, away = start.digests
+        wanted = (away if side is self.home else home).encode()
+        before = self.values[0 if side is self.home else 1]
+        mended = wanted in altered.read() and wanted not in before.read()
+        return start.operation if mended else None
+
+    def start_moved(self, side: Side, altered: Value) -> bool:
+        """False for a trace that changed elsewhere than where the two part, as in its inputs."""
+        start = self.finding.evidence
+        if not isinstance(start, Divergence):
+            return True
+        moved = self.compare(self.values[0 if side is self.home else 1], altered).evidence
+        return isinstance(moved, Divergence) and moved.digests[0] in start.digests

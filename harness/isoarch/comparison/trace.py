@@ -43,6 +43,8 @@ class Divergence:
     number: int
     operation: str
     source: str
+    digests: tuple[str, str]
+    """What was expected of it, and what it gave."""
 
 
 def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
@@ -111,7 +113,9 @@ def _diverged(
         )
     if len(partners) < max(len(expected), len(actual)):
         detail.append("other operations run too")
-    evidence = Divergence(first, step.operation, step.source)
+    evidence = Divergence(
+        first, step.operation, step.source, (expected[partners[first]].digest, step.digest)
+    )
     return Finding(Verdict.DIFFERENT, False, summary, tuple(detail), evidence=evidence)
 
 
