@@ -6,6 +6,7 @@ import shlex
 import shutil
 import subprocess
 import xml.etree.ElementTree as ET
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from rich.console import Console
 from isoarch.judge import verdicts
 from isoarch.judge.values import Judge
 from isoarch.record.recording import Cause, Outcome, Recording, Status
-from isoarch.report import words
+from isoarch.report import progress, words
 from isoarch.report.html import html_page
 from isoarch.report.junit import junit_xml
 from isoarch.report.markdown import github_annotations, markdown_summary
@@ -169,3 +170,14 @@ def test_the_page_works_in_a_browser(report, project, tmp_path):
     assert re.search(r"<title>(.*?)</title>", dom)[1] == (
         '{"all":[5,3],"failing":[3,3],"graph":[1,1],"one":[0,0],"elements":[0,2,2,4,1,1,2]}'
     )
+
+
+def test_a_log_hears_of_progress_only_after_a_long_silence(monkeypatch, capsys):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(progress, "time", clock)
+    now = 0
+    with progress.live_progress() as line_of:
+        say = line_of("one")
+        for now in range(70):
+            say(f"{now} of 70 tests", None)
+    assert capsys.readouterr().err == "one: 31 of 70 tests\none: 62 of 70 tests\n"

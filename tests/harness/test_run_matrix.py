@@ -5,6 +5,11 @@ import platform
 
 import pytest
 
+from isoarch.matrix.sessions import Request
+from isoarch.matrix.workflow import Matrix
+from isoarch.project import find_project
+from isoarch.targets.profile import load_profile
+
 from .support import PRODUCT, REGROUPED, TEST
 
 ONE_VALUE = "def test_x(golden):\n    golden.text('a', name='v')\n"
@@ -284,3 +289,12 @@ def test_tests_that_are_dropped_in_silence_or_skipped_in_part_keep_their_goldens
     workspace.write("test_a.py", ONE_VALUE + partly + "def test_slow(): pass")
     ran = workspace.matrix("--accept", "--prune")
     assert (ran.code, ran.report["removed"], len(workspace.goldens())) == (0, [], 3)
+
+
+def test_a_slow_start_counts_against_the_repeats_that_nobody_asked_for(workspace):
+    workspace.write("test_a.py", "import time\ntime.sleep(1)\n" + ONE_VALUE)
+    project = find_project(workspace.root)
+    matrix = Matrix(project, [load_profile(project, "one")], Request())
+    (recording,) = matrix.repeat(matrix.record(), budget=5)
+    assert recording.repeats == ()
+    assert matrix.unrepeated["one"] > 7

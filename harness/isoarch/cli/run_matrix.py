@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -24,7 +25,7 @@ from isoarch.store.writing import sweep
 
 PASSES_ON = True
 REVIEW_SECONDS = 60.0
-"""The most test time that a run spends, unasked, on the repeats that `isoarch review` needs."""
+"""The most time that a run spends, unasked, on the repeats that `isoarch review` needs."""
 
 
 def command(
@@ -90,4 +91,10 @@ def command(
             from isoarch.causes.explain import explain as with_causes
 
             report = with_causes(matrix, report)
+    for name, seconds in matrix.unrepeated.items():
+        print(
+            f"{name}: repeating the tests that differ would take about {seconds:,.0f} s, so it was "
+            "left out. `isoarch review` can accept them after a run with --record DIR.",
+            file=sys.stderr,
+        )
     outputs.finish(project, report)

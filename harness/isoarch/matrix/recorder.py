@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import re
+import time
 from collections.abc import Sequence
 
 from isoarch.matrix.ledger import Ledger, machine_mismatch
@@ -26,6 +27,8 @@ class Recorder:
     def __init__(self, project: Project, profile: Profile, progress: Progress) -> None:
         self.project, self.profile, self.progress = project, profile, progress
         self.choice = runners.choose(profile)
+        self.overhead = 0.0
+        """The seconds that its last run spent outside any test, as in importing PyTorch."""
         self._target: Target | None = None
         self._blobs: BlobFile | None = None
 
@@ -47,11 +50,14 @@ class Recorder:
         blank = Recording(self.profile.name, self.choice.runner, Status.FAILED)
         try:
             target = self.target()
+            started = time.monotonic()
             ledger = run_tests(target, request, self.blobs, self.progress)
         except Unavailable as error:
             return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=str(error))
         except (Unfit, OSError) as error:
             return dataclasses.replace(blank, reason=str(error))
+        in_tests = sum(run.seconds for run in ledger.runs.values())
+        self.overhead = max(time.monotonic() - started - in_tests, 0.0)
         return dataclasses.replace(
             blank,
             status=Status.FAILED if ledger.failure else Status.RAN,

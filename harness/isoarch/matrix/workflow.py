@@ -21,10 +21,6 @@ from isoarch.targets.target import Progress
 from isoarch.variation import stability_conditions
 
 
-def _seconds(recording: Recording, tests: set[str]) -> float:
-    return sum(run.seconds for run in recording.runs if run.test in tests)
-
-
 def _silent(target: str) -> Progress:
     return lambda message, fraction: None
 
@@ -40,6 +36,8 @@ class Matrix:
         self.project, self.request = project, request
         self.recorders = {p.name: Recorder(project, p, progress_of(p.name)) for p in profiles}
         self.judge = Judge(Store(project))
+        self.unrepeated: dict[str, float] = {}
+        """The targets whose repeats were over the budget, with the seconds that they would take."""
 
     def record(self) -> list[Recording]:
         def work(recorder: Recorder) -> Recording:
@@ -62,7 +60,7 @@ class Matrix:
 
         A change that moves all targets alike is repeated on the reference alone. With
         `everywhere`, each target repeats its own, so that its recording can be judged by itself.
-        A target repeats nothing if that would take more than `budget` seconds of test time.
+        A target repeats nothing if that would take more than `budget` seconds.
         """
         current = {recording.target: recording for recording in recordings}
         while True:
@@ -71,11 +69,18 @@ class Matrix:
             else:
                 plan = plan_accept(self.judge, list(current.values()), "any", hopeful=True)
                 pending = plan.unchecked
-            jobs = [(current[name], tests) for name, tests in pending.items() if tests]
-            jobs = [job for job in jobs if _seconds(*job) * (RUNS - 1) <= budget]
+            costs = {
+                name: self._cost(current[name], tests) for name, tests in pending.items() if tests
+            }
+            self.unrepeated = {name: cost for name, cost in costs.items() if cost > budget}
+            jobs = [(current[name], pending[name]) for name in costs if name not in self.unrepeated]
             if not jobs:
                 return list(current.values())
             current |= {r.target: r for r in side_by_side(lambda job: self._repeat(*job), jobs)}
+
+    def _cost(self, recording: Recording, tests: set[str]) -> float:
+        in_tests = sum(run.seconds for run in recording.runs if run.test in tests)
+        return (RUNS - 1) * (self.recorders[recording.target].overhead + in_tests)
 
     def _differing(self, recording: Recording) -> set[str]:
         stability = Stability(recording, self.judge)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import sys
+import time
 from collections.abc import Callable, Iterator
 
 from isoarch.targets.target import Progress
 
+QUIET_SECONDS = 30.0
 _SLOW_STEPS = ("downloading", "installing", "building", "waiting", "importing", "sending")
 
 
@@ -42,12 +44,15 @@ def live_progress() -> Iterator[Callable[[str], Progress]]:
 
 
 def _logged(target: str) -> Progress:
-    """In a pipe, a line for each step of provisioning, so that a log shows where the time went."""
-    seen = set()
+    """In a pipe: a line for each step of provisioning, and another whenever it has been quiet."""
+    seen, last = set(), time.monotonic()
 
     def say(message: str, fraction: float | None) -> None:
-        if message.startswith(_SLOW_STEPS) and message not in seen:
+        nonlocal last
+        new_step = message.startswith(_SLOW_STEPS) and message not in seen
+        if new_step or time.monotonic() - last > QUIET_SECONDS:
             seen.add(message)
+            last = time.monotonic()
             print(f"{target}: {message}", file=sys.stderr, flush=True)
 
     return say

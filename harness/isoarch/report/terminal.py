@@ -81,7 +81,9 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
         command = words.reproduce(prefix + first.test, targets)
         if first.outcome is Outcome.NEW:
             command = "To store new values, add --accept to the command that you ran."
-        console.print(f"  {command}", style="dim")
+        # A plain run would seldom show an unstable value again. Its replay, above, does.
+        if first.outcome is not Outcome.UNSTABLE or not any(c.replay for c in first.causes):
+            console.print(f"  {command}", style="dim")
     if len(groups) > MAX_FAILURES:
         console.print(f"\nand {len(groups) - MAX_FAILURES:,} more failures; --html shows them all")
 
