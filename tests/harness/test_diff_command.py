@@ -30,6 +30,13 @@ def test_canonical_text_and_a_golden_read_back_as_the_graph(workspace):
     assert workspace.isoarch("diff", golden, "a").out == "identical\n"
 
 
+def test_canon_for_git_passes_other_text_through(workspace):
+    for text in ("no graph\n", PRODUCT[:80]):
+        ran = workspace.isoarch("canon", "--textconv", "-", input=text)
+        assert (ran.code, ran.out) == (0, text)
+    assert workspace.isoarch("canon", "--textconv", "-", input=PRODUCT).out.startswith("isoarch g")
+
+
 def test_diff_compares_npy_files_by_their_bits(workspace):
     np.save(workspace.root / "a", np.array([0.0, 1.0]))
     np.save(workspace.root / "big", np.array([0.0, 1.0], ">f8"))

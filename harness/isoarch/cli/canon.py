@@ -10,6 +10,7 @@ import typer
 from isoarch.cli import options
 from isoarch.cli.files import read_input
 from isoarch.comparison.canonical import canonical_text, graph_hash
+from isoarch.errors import InputError
 from isoarch.readers import read
 from isoarch.readers.limits import MAX_BYTES
 
@@ -21,11 +22,20 @@ def command(
     hash: Annotated[bool, typer.Option("--hash", help="Print its stable hash instead.")] = False,
     format: options.Format = None,
     ignore_hidden: options.IgnoreHidden = False,
+    textconv: Annotated[
+        bool, typer.Option("--textconv", help="For git: print what is no graph as it is.")
+    ] = False,
 ) -> None:
     """Print a graph's canonical text: the same bytes for graphs that are reordered or milder."""
     options.never_collect()
-    document = read(read_input(file, MAX_BYTES), file, format)
-    if hash:
-        print(graph_hash(document, ignore_hidden=ignore_hidden))
-    else:
-        sys.stdout.buffer.write(canonical_text(document).encode())
+    data = read_input(file, MAX_BYTES)
+    try:
+        document = read(data, file, format)
+        if hash:
+            data = f"{graph_hash(document, ignore_hidden=ignore_hidden)}\n".encode()
+        else:
+            data = canonical_text(document).encode()
+    except InputError:
+        if not textconv:
+            raise
+    sys.stdout.buffer.write(data)
