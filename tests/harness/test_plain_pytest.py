@@ -116,6 +116,22 @@ def test_expect_files_become_goldens_that_unittest_cases_are_held_to(workspace):
     assert workspace.run("sh", "-c", '"$@" 2>&1', "sh", *unittest).code == 1
 
 
+def test_importing_says_which_files_will_be_held_to_less_than_before(workspace):
+    hiding = PRODUCT.replace("aten::mul(%x, %y)", "prim::Constant[value=<Tensor>]()")
+    files = {"plain": PRODUCT, "hiding": hiding, "noted": PRODUCT + "fused: 3 nodes\n", "log": "a"}
+    for name, text in files.items():
+        workspace.write(f"expect/T.test_{name}.expect", text)
+    ran = workspace.isoarch("import-expect", "expect", "--test-file", workspace.write("t.py", ""))
+    assert ran.out.splitlines()[:-1] == [
+        "graph expect/T.test_hiding.expect",
+        "      it hides data, so pass ignore_hidden=True, or accept the live object",
+        "text  expect/T.test_log.expect",
+        "graph expect/T.test_noted.expect",
+        "      line 5 is outside the graph, so is not compared; --as-text keeps it",
+        "graph expect/T.test_plain.expect",
+    ]
+
+
 def test_real_expect_files_are_imported_whole(workspace, shared):
     folder = shared / "corpus/torchscript_2018/2018-12"
     ran = workspace.isoarch(

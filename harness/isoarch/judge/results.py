@@ -41,6 +41,12 @@ class Result:
     evidence: object = None
     """As `Finding.evidence`."""
 
+    @property
+    def acceptable(self) -> bool:
+        """Whether it is a new or changed value, which accepting could store."""
+        differs = self.outcome in (Outcome.NEW, Outcome.FAILED)
+        return bool(self.name) and differs and self.verdict is not Verdict.UNDECIDED
+
 
 @dataclass(frozen=True)
 class Report:

@@ -48,6 +48,6 @@ def failures(judge: Judge, target: str, run: Run) -> str:
         return ""
     failed = [result for result in judge.test(target, run) if not result.outcome.ok]
     lines = [line for result in failed for line in describe(result)]
-    if any(result.outcome in (Outcome.NEW, Outcome.FAILED) for result in failed):
+    if any(result.acceptable for result in failed):
         lines.append(_ACCEPT)
     return "\n".join(lines)

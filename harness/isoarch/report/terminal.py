@@ -41,7 +41,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     _print_list(console, "Removed:", list(report.removed))
     for line in words.changes(report):
         console.print(line)
-    if any(r.name and r.outcome in (Outcome.NEW, Outcome.FAILED) for r in report.results):
+    if any(result.acceptable for result in report.results):
         console.print("To accept or skip each difference in turn: isoarch review")
     passed = report.exit_code() is Exit.OK
     console.print(words.conclusion(report), style="bold green" if passed else "bold red")
