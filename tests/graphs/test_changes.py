@@ -100,6 +100,12 @@ def test_a_reassociation_is_two_expressions_in_the_users_names_even_against_a_go
         assert new.text == "%3 : Float(4) = aten::mul(%2, %out)"
 
 
+def test_a_changed_attribute_is_spelled_alike_on_both_sides_against_a_golden():
+    before, after = (graph(f"k:float = {k}; return k") for k in ("1e-05", "9.9999999999999995e-07"))
+    explained = isoarch.compare(isoarch.canonical_text(before), after).explain()
+    assert explained[-1] == "  value: 1e-05 against 1e-06"
+
+
 def test_a_regrouping_inside_a_long_sum_shows_only_its_part():
     def total(order):
         steps = [f"t{i} = my{i}::term(x)" for i in range(40)] + ["s0 = neg(y)"]

@@ -106,7 +106,9 @@ class _Places:
             note = "moved" if edit.kind is Kind.MOVED else "moved across an effect that binds it"
             return [self._where(edit), f"{note}: {new.text}"]
         lines = [f"{sign} {side.text}" for sign, side in (("-", old), ("+", new)) if side]
-        if old and new and (old.text == new.text or max(map(len, lines)) > _WIDTH):
+        # A golden's line is in another notation than the dump's, which buries a small change.
+        buried = self._canonical[0] != self._canonical[1] and _same_operation(edit)
+        if old and new and (buried or old.text == new.text or max(map(len, lines)) > _WIDTH):
             lines += islice(_details(edit), 3)
         return [self._where(edit), *lines]
 
@@ -158,6 +160,10 @@ class _Places:
             return []
         self.done.update(inside)
         return [self._where(Edit(a, b, *roots)), f"- {old}", f"+ {new}"]
+
+
+def _same_operation(edit: Edit) -> bool:
+    return NONE not in (edit.u, edit.v) and edit.a.name(edit.u) == edit.b.name(edit.v)
 
 
 def _swapped(edit: Edit) -> bool:
