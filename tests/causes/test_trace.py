@@ -1,3 +1,5 @@
+import dataclasses
+import hashlib
 import inspect
 from types import SimpleNamespace
 
@@ -23,7 +25,7 @@ def traced(fn, *args):
     golden = Golden()
     golden.trace(fn, *args)
     (value,), _ = close(golden)
-    return value
+    return dataclasses.replace(value, sha256=hashlib.sha256(value.data).hexdigest())
 
 
 def finding(a, b):

@@ -95,7 +95,7 @@ class Difference:
         return self.away if side is self.home else self.home
 
     def start_mended(self, side: Side, altered: Value) -> str | None:
-        """The operation at which two traces part, if `altered` has the other side's result there."""
+        """The operation where two traces part, if `altered` has the other side's result there."""
         start = self.finding.evidence
         if not isinstance(start, Divergence):
             return None
