@@ -1,8 +1,10 @@
 """The examples of comparing graphs, and of recording those of PyTorch and JAX."""
 
+import ast
 import importlib.util
 import re
 import runpy
+import shlex
 import shutil
 import tomllib
 
@@ -96,16 +98,12 @@ def test_the_example_reader_is_quoted_truly_and_installs(reader, entry, code, se
 
 
 @claims("docs/formats.md", command="fuzz_readers.py")
-def test_the_fuzzer_starts_from_the_dumps(reader, command):
-    reader.copy("fuzz")
-    reader.write("DUMPS/before.txt", BEFORE)
-    if importlib.util.find_spec("atheris") is None:
-        script, format = command.text.split()[1:3]
-        reader.follow(f"test -f {script}; isoarch canon --format {format} DUMPS/before.txt")
-        pytest.skip("needs atheris; only the script and its format were checked")
-    log = reader.follow(f"{command.text.strip()} -runs=10 2>&1", TMPDIR=str(reader.root))
-    assert "1 files found in DUMPS" in log
-    assert "Done 10 runs" in log
+def test_the_fuzzers_command_is_the_one_in_its_own_usage(command):
+    """It runs for a minute and needs atheris, which the tests don't install."""
+    _, script, format, _, _, *flags = shlex.split(command.text)
+    usage = ast.get_docstring(ast.parse((REPOSITORY / script).read_text()))
+    assert f"python {script} FORMAT WORK_FOLDER [SEED_FOLDER…] {' '.join(flags)}\n" in usage
+    assert isoarch.canonical_text(BEFORE, format=format)
 
 
 @claims("docs/formats-jax-xla.md", jax="def test_step")

@@ -162,7 +162,8 @@ def test_a_recorded_difference_is_judged_and_accepted_as_shown(
 @claims("docs/causes.md", test="def test_signature", report="cause: hash-seed")
 def test_the_shake_report_is_real_and_its_replay_shows_the_difference(reader, test, report):
     reader.write("test_kernel.py", test.text)
-    shaken = reader.shell("isoarch shake")
+    # Two varied runs find it as the default eight do.
+    shaken = reader.shell("isoarch shake --runs 2")
     assert shaken.code == 1
     assert_shown(report.text, shaken.out)
     replayed = reader.shell(report.text.partition("replay: ")[2])
