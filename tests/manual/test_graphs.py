@@ -70,6 +70,8 @@ def test_the_textconv_hides_renaming_from_git_and_shows_a_change(reader, setup):
     assert reader.follow("git diff") == ""
     reader.write("a.expect", AFTER)
     assert re.search(r"^\+ +%mul\.", reader.follow("git diff"), re.M)
+    reader.write("a.expect", "no graph\n")
+    assert "+no graph" in reader.follow("git diff")
 
 
 @claims("docs/formats.md", text="isoarch graph 1")
