@@ -5,7 +5,6 @@ import subprocess
 import sys
 
 from tests.graphs.samples import PINNED
-from tests.harness.conftest import emulation  # noqa: F401
 
 TEST = f"""
 import sys
@@ -18,7 +17,7 @@ def test_hashes():
 """
 
 
-def test_a_big_endian_target_gives_the_pinned_hashes(tmp_path, emulation):  # noqa: F811
+def test_a_big_endian_target_gives_the_pinned_hashes(tmp_path, emulation):
     (tmp_path / "pyproject.toml").write_text('[tool.isoarch]\ntargets = ["s390x"]\n')
     (tmp_path / "test_hashes.py").write_text(TEST)
     command = [sys.executable, "-c", "from isoarch.cli import main; main()", "run-matrix"]

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from ..harness.conftest import emulation, workspace  # noqa: F401
 from ..harness.support import REPOSITORY, Workspace
 
 
@@ -59,7 +58,7 @@ class Reader(Workspace):
 
 
 @pytest.fixture
-def reader(workspace):  # noqa: F811
+def reader(workspace):
     if platform.machine() != "x86_64":
         pytest.skip("the manual's examples are those of an x86_64 host")
     return Reader(workspace.root)

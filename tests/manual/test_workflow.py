@@ -1,5 +1,6 @@
 """The examples of writing tests, accepting their goldens, and judging them in CI."""
 
+import dataclasses
 import json
 import re
 import shutil
@@ -7,6 +8,10 @@ import textwrap
 
 import pytest
 
+from isoarch.project import find_project
+from isoarch.targets.profile import load_profile
+
+from ..harness.support import REPOSITORY
 from .pages import assert_shown, claims
 
 STORED_VALUES = r"""
@@ -122,6 +127,23 @@ def test_the_example_profiles_load(reader, local, remote):
     targets = {target["name"]: target for target in listed["targets"]}
     assert [targets[name]["arch"] for name in names] == ["ppc64le", "ppc64le"]
     assert targets[names[1]]["runner"] == "ssh"
+
+
+@claims(
+    "docs/pytorch.md",
+    settings="[tool.isoarch]",
+    reference="# arch_profiles/x86_64-debian",
+    power="# arch_profiles/ppc64le",
+)
+def test_the_pytorch_set_up_provisions_what_the_example_does(reader, settings, reference, power):
+    """Running it takes a 2 GB download."""
+    for each in (settings, reference, power):
+        reader.write(each.text.split()[1], each.text)
+    shown, example = (
+        [dataclasses.replace(load_profile(project, name), env={}) for name in project.targets]
+        for project in map(find_project, (reader.root, REPOSITORY / "examples/pytorch_lstm"))
+    )
+    assert shown == example
 
 
 def shape(value):
