@@ -1,6 +1,10 @@
 import dataclasses
+import functools
 import hashlib
 import inspect
+import logging
+import re
+from collections import deque
 from types import SimpleNamespace
 
 import numpy as np
@@ -153,21 +157,58 @@ def test_torch_trace_names_the_operation_and_its_line(form):
     assert_starts_at(finding(capture(0.5), capture(0.5000001)), operation, place)
 
 
-@pytest.mark.parametrize("holder", [dict, SimpleNamespace])
-def test_an_array_inside_an_object_is_part_of_the_trace(holder):
+@dataclasses.dataclass
+class Output:
+    y: object
+    extra: object = None
+
+
+class Slotted:
+    __slots__ = ("_y",)
+
+    def __init__(self, y):
+        self._y = y
+
+
+HOLDERS = {
+    "dict": lambda y: {"y": y, "dtype": y.dtype},
+    "namespace": lambda y: SimpleNamespace(y=y, spec=y.to("meta")),
+    "dataclass": lambda y: Output(y, logging.getLogger("model")),
+    "number": lambda y: Output(y.sum().item() + y[0, 0].item()),
+    "in a tuple": lambda y: (1, [Output(y)]),
+    "slots": Slotted,
+    "deque": lambda y: deque([y]),
+    "set": lambda y: {y, -y},
+    "deep": lambda y: functools.reduce(lambda inner, _: Output(inner), range(30), y),
+}
+
+
+def layer_trace(hold, scale):
+    """One step, of which only the result is seen."""
     torch = pytest.importorskip("torch")
 
-    def returning(scale):
-        graph = torch.fx.Graph()
+    def layer(x):
+        return hold(x * scale)
 
-        def layer(x):
-            return holder(y=x * scale, dtype=x.dtype)
+    graph = torch.fx.Graph()
+    graph.output(graph.call_function(layer, (graph.placeholder("x"),)))
+    return traced(torch.fx.GraphModule(torch.nn.Module(), graph), torch.from_numpy(X))
 
-        graph.output(graph.call_function(layer, (graph.placeholder("x"),)))
-        return traced(torch.fx.GraphModule(torch.nn.Module(), graph), torch.from_numpy(X))
 
-    assert finding(returning(2), returning(2)).passed
-    assert finding(returning(2), returning(3)).evidence.operation == "layer"
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_an_array_inside_an_object_is_part_of_the_trace(holder):
+    first = layer_trace(HOLDERS[holder], 2)
+    logging.getLogger(f"unrelated to {holder}")
+    assert layer_trace(HOLDERS[holder], 2).data == first.data
+    assert finding(first, layer_trace(HOLDERS[holder], 3)).evidence.operation == "layer"
+
+
+@pytest.mark.parametrize("holder", ["dataclass", "in a tuple"])
+def test_a_golden_without_the_contents_of_objects_still_passes_with_a_warning(holder):
+    now = layer_trace(HOLDERS[holder], 2)
+    found = finding(dataclasses.replace(now, data=re.sub(rb"\{\w+\}", b"", now.data)), now)
+    assert found.passed
+    assert "accept again" in found.warnings[0]
 
 
 def test_unwritten_memory_does_not_reach_a_digest():
@@ -229,6 +270,7 @@ def test_an_experiment_on_a_trace_is_judged_where_the_trace_starts_to_differ(tmp
     assert difference.start_mended(home, trace(first=2.5)) == "aten.mul"
     assert difference.start_mended(away, trace(second=9.0)) == "aten.mul"
     assert difference.start_mended(home, trace(first=9.0)) is None
+    assert difference.start_mended(home, trace(second=3.5)) is None
     assert difference.start_moved(home, trace(first=9.0))
     assert not difference.start_moved(home, trace(second=9.0))
     assert not difference.start_moved(home, trace(NUDGED))

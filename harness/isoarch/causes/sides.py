@@ -95,20 +95,21 @@ class Difference:
         return self.away if side is self.home else self.home
 
     def start_mended(self, side: Side, altered: Value) -> str | None:
-        """The operation where two traces part, if `altered` has the other side's result there."""
-        start = self.finding.evidence
-        if not isinstance(start, Divergence):
-            return None
-        home, away = start.digests
-        wanted = (away if side is self.home else home).encode()
-        before = self.values[0 if side is self.home else 1]
-        mended = wanted in altered.read() and wanted not in before.read()
-        return start.operation if mended else None
+        """The operation where two traces part, if `altered` agrees with the other side past it."""
+        own, other = self._own_and_other(side)
+        before, after = self._divergence(own, other), self._divergence(altered, other)
+        return before.operation if before and after and after.number > before.number else None
 
     def start_moved(self, side: Side, altered: Value) -> bool:
         """False for a trace that changed elsewhere than where the two part, as in its inputs."""
-        start = self.finding.evidence
-        if not isinstance(start, Divergence):
-            return True
-        moved = self.compare(self.values[0 if side is self.home else 1], altered).evidence
-        return isinstance(moved, Divergence) and moved.digests[0] in start.digests
+        own, other = self._own_and_other(side)
+        start = self._divergence(other, own)
+        return start is None or start == self._divergence(altered, own)
+
+    def _own_and_other(self, side: Side) -> tuple[Value, Value]:
+        return self.values if side is self.home else self.values[::-1]
+
+    def _divergence(self, a: Value, b: Value) -> Divergence | None:
+        """Its number counts the steps of `b`."""
+        evidence = self.compare(a, b).evidence
+        return evidence if isinstance(evidence, Divergence) else None

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from isoarch.comparison.finding import IDENTICAL, Finding
 from isoarch.verdict import Verdict
 
 MAX_SHOWN = 4
+_CONTENTS = re.compile(r"\{[0-9a-f]{24}\}")
+_BLIND = (
+    "the golden says nothing of the arrays inside objects, so those were not compared. "
+    "Delete it, and accept again."
+)
 _GIVEN = {
     "argument": "an argument differs, before any operation",
     "constant": "a constant or a parameter differs",
@@ -43,13 +49,14 @@ class Divergence:
     number: int
     operation: str
     source: str
-    digests: tuple[str, str]
-    """What was expected of it, and what it gave."""
 
 
 def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     if expected == actual:
         return IDENTICAL
+    if not _sees_contents(expected) and _sees_contents(actual):
+        bare = [replace(step, type=_CONTENTS.sub("", step.type)) for step in actual]
+        return replace(compare_traces(expected, bare), warnings=(_BLIND,))
     partners = _match(expected, actual)
     added = [number for number in range(len(actual)) if number not in partners]
     missing = sorted({*range(len(expected))} - {*partners.values()})
@@ -63,6 +70,10 @@ def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     step = actual[added[0]] if added else expected[missing[0]]
     summary = f"other operations run, starting with {step.operation}{_at(step)}"
     return Finding(Verdict.DIFFERENT, False, summary, tuple(lines))
+
+
+def _sees_contents(steps: Sequence[Step]) -> bool:
+    return any(_CONTENTS.search(step.type) for step in steps)
 
 
 def _match(expected: Sequence[Step], actual: Sequence[Step]) -> dict[int, int]:
@@ -113,9 +124,7 @@ def _diverged(
         )
     if len(partners) < max(len(expected), len(actual)):
         detail.append("other operations run too")
-    evidence = Divergence(
-        first, step.operation, step.source, (expected[partners[first]].digest, step.digest)
-    )
+    evidence = Divergence(first, step.operation, step.source)
     return Finding(Verdict.DIFFERENT, False, summary, tuple(detail), evidence=evidence)
 
 

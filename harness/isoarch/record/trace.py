@@ -9,15 +9,14 @@ import hashlib
 import os
 import re
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 from isoarch.record.arrays import capture_array
+from isoarch.record.holders import parts_inside
 
 MAX_STEPS = 1_000_000
-_MAX_DEPTH = 8
 ARGUMENT, CONSTANT, RESULT, COMPILED = "argument", "constant", "result", "compiled"
 _FRAMEWORKS = {"isoarch_kernels": "trace_engine", "jax": "trace_jax", "torch": "trace_torch"}
 
@@ -38,35 +37,29 @@ class Tape:
         self.lines.append(f"%{len(self.lines)} = {name}({operands}) : {kind} = {digest}{comment}\n")
         return len(self.lines) - 1
 
-    def _describe(self, result: Any, depth: int = 0) -> tuple[str, str]:
+    def _describe(self, result: Any) -> tuple[str, str]:
         try:
             parts = capture_array(result, depth=1)
         except TypeError:
-            members = _members(result) if depth < _MAX_DEPTH else []
-            if members:
-                described = [self._describe(each, depth + 1) for each in members]
+            if isinstance(result, tuple | list):
+                described = [self._describe(each) for each in result]
                 digests = "".join(digest for _, digest in described)
                 return ", ".join(kind for kind, _ in described), _digest([digests.encode()])
             if hasattr(result, "shape"):
                 raise
-            # A dtype or a device, say. It holds no numbers, and its text may hold an address.
-            return type(result).__name__, _digest([])
+            # Its text may hold an address, so it is known by its class and the numbers in it.
+            return type(result).__name__ + _contents(result), _digest([])
         self.on_device |= any(part.on_device for part in parts)
         kinds = [f"{part.leaf.dtype}{list(part.leaf.shape)}" for part in parts]
         shown = ", ".join([*kinds[:4], "..."] if len(kinds) > 4 else kinds)
         return shown, _digest([repr(kinds).encode(), *(part.data for part in parts)])
 
 
-def _members(result: Any) -> list[Any]:
-    """What a container or a plain object holds, so that no array hides inside one."""
-    if isinstance(result, tuple | list):
-        return list(result)
-    if isinstance(result, Mapping):
-        return [result[key] for key in sorted(result, key=repr)]
-    if hasattr(result, "shape") or callable(result) or isinstance(result, ModuleType):
-        return []
-    names = {*getattr(result, "__dict__", ()), *getattr(result, "__dataclass_fields__", ())}
-    return [getattr(result, name, None) for name in sorted(names) if not name.startswith("_")]
+def _contents(holder: Any) -> str:
+    """`{digest}`, which stands apart so that a golden without it can still be compared."""
+    parts = parts_inside(holder)
+    pieces = (piece for part in parts for piece in (repr(part.leaf).encode(), part.data))
+    return f"{{{_digest(pieces)}}}" if parts else ""
 
 
 def _digest(pieces: Iterable[bytes]) -> str:
