@@ -34,10 +34,11 @@ def test_a_profile_may_extend_the_built_in_one_that_it_replaces(workspace):
     ("name", "arch", "device"),
     [
         ("ppc64le", "ppc64le", "cpu"),
-        ("torch-s390x", "s390x", "cpu"),
+        ("s390x_torch", "s390x", "cpu"),
+        ("like-s390x", host_machine(), "cpu"),
         ("arm64-old", "aarch64", "cpu"),
         ("cuda", host_machine(), "cuda"),
-        ("no-cuda", host_machine(), "cpu"),
+        ("cuda-simulated", host_machine(), "cpu"),
     ],
 )
 def test_a_profile_is_the_machine_that_it_is_named_after(workspace, name, arch, device):

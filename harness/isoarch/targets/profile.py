@@ -100,11 +100,10 @@ def _resolve(
 
 def _implied_by(name: str, parent: Profile) -> dict[str, str]:
     """Without this, a profile called ppc64le that names no `arch` would pass on the host's CPU."""
-    words = name.split("-")
-    arches = {machine_named(word) for word in words} & ARCHES.keys()
-    implied = {"device": "cuda"} if words[0] == "cuda" else {}
-    if parent.any_arch and len(arches) == 1:
-        implied["arch"] = arches.pop()
+    implied = {"device": "cuda"} if name == "cuda" else {}
+    first = re.match(r"x86_64|[a-z0-9]*", name)
+    if first and parent.any_arch and machine_named(first[0]) in ARCHES:
+        implied["arch"] = machine_named(first[0])
     return implied
 
 
