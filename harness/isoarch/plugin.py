@@ -5,9 +5,12 @@ pytest imports this at every start, in every project, so all else is imported on
 
 from __future__ import annotations
 
+import contextlib
 from typing import TYPE_CHECKING
 
 import pytest
+
+from isoarch.errors import IsoarchError
 
 if TYPE_CHECKING:
     from collections.abc import Generator
@@ -72,14 +75,23 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         _keeper(session.config)
 
 
-def _has_goldens(root: Path) -> bool:
-    """Whether it may. Settings can name another folder, but parsing them would slow any start."""
-    try:
-        return (root / "golden/shared").is_dir() or b"tool.isoarch" in (
-            root / "pyproject.toml"
-        ).read_bytes()
-    except OSError:
+def _has_goldens(rootdir: Path) -> bool:
+    # Parsing settings would slow every project's start, so look for a sign of ours first.
+    for folder in (rootdir, *rootdir.parents):
+        with contextlib.suppress(OSError):
+            if (folder / "golden/shared").is_dir() or b"isoarch" in (
+                folder / "pyproject.toml"
+            ).read_bytes():
+                break
+    else:
         return False
+    from isoarch.project import find_project
+
+    try:
+        project = find_project(rootdir)
+    except IsoarchError:
+        return (folder / "golden/shared").is_dir()
+    return (project.root / project.golden / "shared").is_dir()
 
 
 @pytest.hookimpl(wrapper=True)

@@ -71,6 +71,19 @@ def test_a_value_that_is_not_recorded_fails_wherever_the_goldens_are_kept(worksp
     assert "v: not-run" in workspace.pytest().out
 
 
+def test_a_value_that_is_not_recorded_fails_when_pytests_root_is_further_down(workspace):
+    workspace.store(f"tests/{TEST}", v="a")
+    workspace.write("tests/pytest.ini", "[pytest]")
+    workspace.write("tests/test_a.py", "def test_x(): pass")
+    assert "v: not-run" in workspace.pytest("tests").out
+
+
+def test_a_mistake_in_the_settings_fails_no_test_of_a_project_without_goldens(workspace):
+    workspace.write("pyproject.toml", "[tool.isoarch]\ntarget = []")
+    workspace.write("test_a.py", "def test_x(): pass")
+    assert workspace.pytest().code == 0
+
+
 def test_the_plugin_loads_next_to_nothing_for_tests_that_do_not_use_it(workspace):
     workspace.write("pyproject.toml", '[project]\nname = "unrelated"')
     workspace.write(
