@@ -292,7 +292,7 @@ def test_without_the_extra_the_error_says_what_to_install(tmp_path, form):
         [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
     )
     assert run.stdout.strip() == isoarch.graph_hash(dump)
-    assert run.stderr.strip().endswith('pip install "isoarch[onnx]"')
+    assert run.stderr.strip().endswith("pip install onnx")
 
 
 def test_long_chain_meets_no_recursion_limit():

@@ -12,6 +12,14 @@ from isoarch.verdict import Verdict
 _ADVICE = "Pass the live object, or compare what is visible with ignore_hidden (--ignore-hidden)."
 
 
+_ADVICE_WHEN_UNSEEN = "To compare what is visible, give ignore_hidden (--ignore-hidden)."
+
+
+def _is_unseen(document: Document, hidden: Operation) -> bool:
+    """Whether no live object would show it either."""
+    return document.unseen == (hidden.line, hidden.text)
+
+
 def first_hidden(document: Document) -> Operation | None:
     for block in document.blocks():
         if block.hidden:
@@ -43,7 +51,7 @@ def minding_hidden(result: Comparison, a: Document, b: Document, ignore: bool) -
         lines = (
             f"what is visible is {result.verdict}, but the text hides data, first at {place}:",
             f"  {explanation.clipped(hidden.text)}",
-            _ADVICE,
+            _ADVICE_WHEN_UNSEEN if _is_unseen(document, hidden) else _ADVICE,
         )
         return replace(result, verdict=Verdict.UNDECIDED, explanation=lines + result.explanation)
     return replace(result, warnings=(*result.warnings, warning))

@@ -11,7 +11,7 @@ from isoarch_kernels.errors import CompileError, DeviceError
 from isoarch_kernels.runtime import cache
 
 OPTIONS = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
-_INSTALL = "Install NVIDIA's packages with: pip install 'isoarch[cuda]'"
+_INSTALL = "It needs the extra isoarch[cuda]: pip install 'cuda-core[cu13]'"
 
 
 def _bindings(name: str) -> Any:

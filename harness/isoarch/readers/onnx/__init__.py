@@ -28,7 +28,7 @@ def _find(text: str) -> int | None:
 
 def _require_onnx(origin: str) -> None:
     if find_spec("onnx") is None:
-        cause = 'reading an ONNX model needs the onnx package: pip install "isoarch[onnx]"'
+        cause = "reading an ONNX model needs the extra isoarch[onnx]: pip install onnx"
         raise InputError(cause, origin)
 
 
