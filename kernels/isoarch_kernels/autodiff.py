@@ -111,7 +111,10 @@ def vjp(fn: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], Any]]:
     result = tree.unflatten(tape.result_structure, tape.outputs)
 
     def pull_back(grads: Any) -> Any:
-        flat = tree.flatten(tree.ordered_like(grads, result))[0]
+        try:
+            flat = tree.flatten(tree.ordered_like(grads, result))[0]
+        except ShapeError as error:
+            raise located(error, "vjp") from None
         if len(flat) != len(tape.outputs):
             cause = f"got {len(flat)} gradients for {len(tape.outputs)} results"
             raise located(ShapeError(cause), "vjp")
@@ -135,6 +138,8 @@ def _vjp_now(fn: Callable[..., Any], args: Sequence[Any]) -> tuple[Any, Callable
 
 
 def _snapshot(x: Any) -> Any:
+    if isinstance(x, memoryview):
+        return np.array(x)
     # A trace would fix an int, and so lose its gradient.
     return float(x) if isinstance(x, int) and is_number(x) else copy.copy(x)
 

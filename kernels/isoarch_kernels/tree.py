@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
+from isoarch_kernels.errors import ShapeError
+
 _SEQUENCES = (tuple, list)
 
 
@@ -50,8 +52,11 @@ def _build(structure: Any, leaves: Iterator[Any]) -> Any:
 
 def ordered_like(tree: Any, model: Any) -> Any:
     """The tree, with each dict's keys in the order of its counterpart, so that leaves pair up."""
-    if isinstance(tree, dict) and isinstance(model, dict) and tree.keys() == model.keys():
-        return {key: ordered_like(tree[key], model[key]) for key in model}
+    if isinstance(tree, dict) and isinstance(model, dict):
+        needed = {key for key in model if flatten(model[key])[0]}
+        if not needed <= tree.keys() <= model.keys():
+            raise ShapeError(f"the keys {list(tree)} are not the result's, {list(model)}")
+        return {key: ordered_like(tree[key], model[key]) for key in model if key in tree}
     if isinstance(tree, _SEQUENCES) and isinstance(model, _SEQUENCES) and len(tree) == len(model):
         return list(map(ordered_like, tree, model))
     return tree

@@ -229,6 +229,18 @@ def test_a_pull_back_from_outside_jit_can_be_traced_twice_and_takes_ints():
     assert reference(lambda g: pull_back(g) + pull_back(-g), 1.0) == (36, -36)
 
 
+def test_a_dict_of_gradients_may_leave_out_only_what_holds_no_array():
+    _, pull_back = ik.vjp(lambda x: {"a": 2 * x, "b": 3 * x, "aux": None}, 1.0)
+    assert pull_back({"b": 1.0, "a": 0.0}) == (3,)
+    with pytest.raises(ValueError, match="'typo'"):
+        pull_back({"b": 1.0, "typo": 0.0})
+
+
+def test_vjp_takes_a_buffer():
+    _, pull_back = ik.vjp(lambda x: x * x, memoryview(np.full(1, 3.0)))
+    assert pull_back(np.ones(1))[0].tolist() == [6]
+
+
 def test_gradients_are_paired_with_results_by_key():
     def pulled_back(x):
         _, pull_back = ik.vjp(lambda x: (x, {"a": 2 * x, "b": {"c": 3 * x, "d": 5 * x}}), x)
