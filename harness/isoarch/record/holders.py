@@ -12,6 +12,7 @@ from typing import Any
 
 from isoarch.record.arrays import Part, capture_array
 
+_NUMBERS = (int, float, complex)
 _SEQUENCES = (tuple, list, deque, ValuesView)
 
 
@@ -21,21 +22,26 @@ def parts_inside(holder: Any) -> list[Part]:
     The numbers in any other object are left out: a logger's or a cache's would vary by themselves.
     """
     parts: list[Part] = []
-    seen: set[int] = set()
+    # Each object is kept, so that its id is never another's.
+    seen: dict[int, Any] = {}
     pending = deque([(holder, True)])
     while pending:
         item, in_record = pending.popleft()
-        if isinstance(item, int | float | complex):
+        if isinstance(item, _NUMBERS):
             parts += capture_array(item) if in_record else []
-        elif hasattr(type(item), "shape") and hasattr(type(item), "dtype"):
+        elif _is_array(item):
             # A meta tensor has no data.
             with contextlib.suppress(TypeError):
                 parts += capture_array(item)
         elif id(item) not in seen:
-            seen.add(id(item))
+            seen[id(item)] = item
             in_record = in_record and _is_record(item)
             pending += ((member, in_record) for member in _members(item))
     return parts
+
+
+def _is_array(item: Any) -> bool:
+    return hasattr(type(item), "shape") and hasattr(type(item), "dtype")
 
 
 def _is_record(item: Any) -> bool:
@@ -49,7 +55,9 @@ def _members(item: Any) -> Iterable[Any]:
     if isinstance(item, Mapping):
         return [item[key] for key in sorted(item, key=repr)]
     if isinstance(item, Set):
-        return sorted(item, key=lambda member: [part.data for part in parts_inside(member)])
+        # A set has no order, and only numbers and arrays can be given one.
+        sortable = (each for each in item if isinstance(each, _NUMBERS) or _is_array(each))
+        return sorted(sortable, key=lambda each: [part.data for part in parts_inside(each)])
     if inspect.ismodule(item) or inspect.isclass(item) or inspect.isroutine(item):
         return ()
     slots = {
