@@ -207,7 +207,7 @@ def test_an_array_inside_an_object_is_part_of_the_trace(holder):
 def test_a_golden_without_the_contents_of_objects_still_passes_with_a_warning(holder):
     now = layer_trace(HOLDERS[holder], 2)
     found = finding(dataclasses.replace(now, data=re.sub(rb"\{\w+\}", b"", now.data)), now)
-    assert found.passed
+    assert found.verdict == "identical"
     assert "accept again" in found.warnings[0]
 
 

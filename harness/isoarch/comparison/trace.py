@@ -52,7 +52,7 @@ class Divergence:
 
 
 def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
-    if expected == actual:
+    if tuple(expected) == tuple(actual):
         return IDENTICAL
     if not _sees_contents(expected) and _sees_contents(actual):
         bare = [replace(step, type=_CONTENTS.sub("", step.type)) for step in actual]
