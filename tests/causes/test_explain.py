@@ -2,8 +2,10 @@ import shutil
 
 import pytest
 
+from isoarch.project import Project
 from isoarch.targets.arches import host_machine
 
+from ..harness.support import TEST, accept, recording, run, text
 from .support import copy_of, isoarch, needs_compilers
 
 pytestmark = [
@@ -87,6 +89,13 @@ def test_change_that_moves_every_target_is_blamed_on_the_code(ran, target):
     assert "the code itself has changed" in result["message"]
 
 
+def test_no_override_is_suggested_while_the_reference_misses_its_golden_too(ran):
+    result = ran.result("test_edited_and_contracted", target="ppc64le")
+    assert "x86_64 misses its golden too" in result["message"]
+    assert "--reason" not in result["message"]
+    assert result["causes"][0]["evidence"].startswith("This is only why ppc64le differs from")
+
+
 def test_raw_bytes_fail_on_big_endian_and_the_array_passes(ran):  # onnx#2992
     assert ran.result("test_bytes", "array", "s390x")["outcome"] == "passed"
     for name in ("raw", "text"):
@@ -137,3 +146,11 @@ def test_an_estimate_that_only_qemu_makes_exact_is_blamed_on_the_emulator(projec
     causes = explained_on(project, 'runner = "qemu"\ncpu = "Nehalem"', "test_estimate")
     assert ("emulator", SUSPECTED) in causes
     assert all(confidence == SUSPECTED for _, confidence in causes)
+
+
+def test_an_override_that_is_no_longer_needed_is_called_that(workspace):
+    workspace.set_targets("one", "two")
+    project = Project(workspace.root, ("one", "two"))
+    accept(project, [recording(t, run(TEST, text(t))) for t in ("one", "two")], "a quirk")
+    workspace.write("test_a.py", "def test_x(golden): golden.text('one', name='v')")
+    assert "would remove this override" in workspace.matrix("--explain", "--no-repeat").out

@@ -22,7 +22,8 @@ from isoarch.matrix.workflow import Matrix
 from isoarch.record.ids import file_of, is_test, without_parameters
 from isoarch.record.recording import SAME_EVERYWHERE, Cause, Outcome, Status
 from isoarch.record.values import Check
-from isoarch.store.goldens import Store
+from isoarch.store.goldens import SHARED, Store
+from isoarch.store.names import Key
 from isoarch.targets.profile import load_profile
 from isoarch.variation import STABILITY_FACTORS
 from isoarch.verdict import Verdict
@@ -34,6 +35,9 @@ _MOVED_ALIKE = (
     "It is steady, and no target gives this golden's value any more, so the code itself has "
     "changed, or its libraries. If that is meant, run again with --accept."
 )
+
+
+_OVERRIDE_OUTGROWN = "It matches the shared golden again, so --accept would remove this override."
 
 
 def explain(matrix: Matrix, report: Report) -> Report:
@@ -70,9 +74,10 @@ def explain(matrix: Matrix, report: Report) -> Report:
             results[index] = dataclasses.replace(result, causes=tuple(causes))
         elif index in differences:
             found = between_targets[differences[index]]
-            results[index] = _with_causes(result, differences[index], found)
+            results[index] = _with_causes(result, differences[index], found, judge)
         elif result.outcome is Outcome.FAILED:
-            results[index] = _advised(result, _MOVED_ALIKE)
+            outgrown = _matches_shared(result, sides[result.target], judge)
+            results[index] = _advised(result, _OVERRIDE_OUTGROWN if outgrown else _MOVED_ALIKE)
     return dataclasses.replace(report, results=tuple(results))
 
 
@@ -178,7 +183,26 @@ def _on_one_target(
         return isolate(lab, comparer, [test for test in side.runs if is_test(test)], seen)
 
 
-def _with_causes(result: Result, difference: Difference, causes: Sequence[Cause]) -> Result:
+def _matches_shared(result: Result, side: Side, judge: Judge) -> bool:
+    value = side.value(_subject(result))
+    path = judge.store.path(SHARED, Key(result.test, result.name or ""))
+    return result.override and value is not None and judge.against(path, value).passed
+
+
+def _with_causes(
+    result: Result, difference: Difference, causes: Sequence[Cause], judge: Judge
+) -> Result:
+    home, away = difference.home, difference.away
+    at_home = judge.value(home.name, home.runs[result.test], difference.values[0])
+    if result.target == away.name and result.outcome is at_home.outcome is Outcome.FAILED:
+        # An override now would store a change of the code under the name of a machine's quirk.
+        scope = f"This is only why {away.name} differs from {home.name}."
+        scoped = (dataclasses.replace(c, evidence=f"{scope} {c.evidence}") for c in causes)
+        return _advised(
+            dataclasses.replace(result, causes=tuple(scoped)),
+            f"{home.name} misses its golden too, so the code itself has changed, or its "
+            "libraries. Settle that first.",
+        )
     result = dataclasses.replace(result, causes=tuple(causes))
     marks = difference.away.runs[result.test].marks
     may_override = result.target == difference.away.name and SAME_EVERYWHERE not in marks

@@ -66,6 +66,10 @@ def test_edited(golden):
     golden.text(os.environ.get("CASES_EDIT", "before"))
 
 
+def test_edited_and_contracted(golden, output):
+    golden.array([float.fromhex(output("fma")), "CASES_EDIT" in os.environ])
+
+
 def test_unsteady(golden):
     names = {"alpha", "beta", "gamma", "delta"} if "CASES_EDIT" in os.environ else ()
     golden.text(" ".join(names))
