@@ -80,13 +80,13 @@ def test_ppc64le_runs_in_a_container_made_from_the_sysroot(workspace, client):
 
 def test_the_users_own_image_has_no_network_and_leaves_no_file(workspace, client, own_image):
     workspace.store(TEST, v="a")
-    workspace.profile("mine", own_image)
+    workspace.profile("mine", own_image + 'compiler = "clang"')
     workspace.write(
         "test_a.py",
         """
         import os, networkx, numpy
-
         def test_x(golden):
+            assert os.environ["CC"] == "clang"
             assert os.path.exists("/tmp/made-by-hand") and "dist-packages" in numpy.__file__
             assert open("/proc/net/route").read().count("\\n") <= 1
             open("litter", "w").close()

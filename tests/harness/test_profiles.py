@@ -106,6 +106,18 @@ def test_auto_picks_native_then_qemu_then_docker(monkeypatch):
     assert runners.choose(foreign).runner == "docker"
 
 
+@pytest.mark.parametrize(
+    ("profile", "key"),
+    [
+        (Profile("p", hosts=("a",), cpu="Nehalem"), "`cpu`"),
+        (Profile("p", hosts=("a",), packages=("gcc",)), "`packages`"),
+        (Profile("p", runner="native", cpu="Nehalem"), "`cpu`"),
+    ],
+)
+def test_a_key_that_the_runner_would_ignore_makes_the_target_unavailable(profile, key):
+    assert runners.choose(profile).obstacle.startswith(key)
+
+
 def test_targets_lists_every_profile_with_what_it_needs(workspace):
     nowhere = {
         "ISOARCH_CACHE": str(workspace.root / "cache"),

@@ -86,7 +86,7 @@ def hosts(workspace, tmp_path_factory, remote_cache):
 
 
 def test_tests_are_spread_over_the_hosts_and_their_values_come_back(workspace, hosts, remote_cache):
-    hosts("a", "b")
+    hosts("a", "b", extra='compiler = "clang"')
     workspace.set_targets("far")
     workspace.write("data.txt", "sent along")
     workspace.write(
@@ -97,6 +97,7 @@ def test_tests_are_spread_over_the_hosts_and_their_values_come_back(workspace, h
         @pytest.mark.parametrize("n", range(8))
         def test_x(golden, n):
             assert os.getcwd() != {str(workspace.root)!r} and os.environ["PYTHONHASHSEED"] == "0"
+            assert os.environ["CXX"] == "clang++"
             open({str(workspace.root)!r} + "/ran on " + os.environ["HOST_NAME"], "w").close()
             golden.text(open("data.txt").read(), name="v")
         """,

@@ -54,8 +54,6 @@ def libraries(
     project: Project, profile: Profile, facts: dict[str, str], progress: Progress
 ) -> tuple[list[Path], list[Path]]:
     """For a Python of the user's own: the folders to send, and those of them for its PYTHONPATH."""
-    if profile.packages:
-        raise Unavailable("`packages` can't be added to an image or a host of your own")
     linked = dependencies.provide(progress)
     sent, path = [linked], [linked / dependencies.BOOT, linked / dependencies.ESSENTIAL]
     if profile.requirements:
@@ -63,3 +61,16 @@ def libraries(
         site = requirements.provide(profile.requirements, wheels, project.root, progress)
         sent, path = [*sent, site], [*path, site]
     return sent, path
+
+
+def refuse_what_needs_a_sysroot(profile: Profile) -> None:
+    """Ignoring these keys would pass a target that is not what its profile says."""
+    if profile.packages:
+        raise Unavailable("`packages` can't be added to an image or a host of your own")
+    if profile.cpu:
+        raise Unavailable("`cpu` needs our emulator, which an image or a host of your own lacks")
+
+
+def compiler_variables(profile: Profile) -> dict[str, str]:
+    """Nothing is provisioned there, so clang must be its own."""
+    return {"CC": "clang", "CXX": "clang++"} if profile.compiler == "clang" else {}

@@ -37,6 +37,7 @@ def missing(profile: Profile) -> list[Path]:
     """What is yet to be provisioned. Raises Unavailable if the target can't run here."""
     containers.connect().close()
     if profile.image:
+        bundle.refuse_what_needs_a_sysroot(profile)
         return []
     if profile.arch not in ARCHES:
         raise Unavailable(f"no image can be built for {profile.arch}; name one with `image`")
@@ -122,7 +123,7 @@ def _from_image(
     versions |= {"emulator": "the daemon's own, through binfmt"} if emulated else {}
     # The daemon's emulator can change unseen, so there is no identity and it is probed every time.
     told = TargetFacts(profile.name, profile.device, emulated, profile.cflags)
-    env = {"PYTHONPATH": ":".join(search)}
+    env = {"PYTHONPATH": ":".join(search), **bundle.compiler_variables(profile)}
     return DockerTarget(
         project,
         profile,

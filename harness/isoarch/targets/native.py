@@ -18,6 +18,8 @@ from isoarch.targets.target import Progress, Target, Unavailable
 
 def missing(profile: Profile) -> list[Path]:
     """What is yet to be provisioned. Raises Unavailable if the target can't run here."""
+    if profile.cpu:
+        raise Unavailable('`cpu` needs an emulator; leave `runner` out, or make it "qemu"')
     if profile.device == "cuda":
         try:
             find_gpu()

@@ -73,6 +73,7 @@ class Host:
 
 def missing(profile: Profile) -> list[Path]:
     """Nothing is provisioned here. Raises Unavailable if the target can't run."""
+    bundle.refuse_what_needs_a_sysroot(profile)
     if not shutil.which("ssh"):
         raise Unavailable("the ssh runner needs `ssh` on PATH: install openssh-client")
     return []
@@ -99,7 +100,8 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
 
 def _set_up(host: Host, project: Project, profile: Profile, progress: Progress) -> dict[str, str]:
     progress(f"reaching {host.name}", None)
-    settings = [f"{name}={value}" for name, value in profile.env.items()]
+    variables = bundle.compiler_variables(profile) | profile.env
+    settings = [f"{name}={value}" for name, value in variables.items()]
     output = host.run('env "$@"', *settings, profile.python, "-c", bundle.SURVEY)
     facts = bundle.read_survey(output, "it")
     if machine_named(facts["machine"]) != profile.arch:
@@ -171,7 +173,8 @@ class SshTarget(Target):
         sources = dependencies.source_folders()
         path = [*host.path, *(f"{folder}{source}" for source in sources)]
         # The workers' own arguments go by the environment, where xdist does not rewrite paths.
-        variables = {"PYTHONPATH": ":".join(path), **self.variables(env), OWNER: owner}
+        variables = {"PYTHONPATH": ":".join(path), **bundle.compiler_variables(self.profile)}
+        variables |= {**self.variables(env), OWNER: owner}
         variables["PYTEST_ADDOPTS"] = shlex.join(order.arguments)
         command = ["env", *(f"{name}={value}" for name, value in variables.items())]
         launcher = f"#!/bin/sh\ncd {shlex.quote(f'{folder}{self.project.root}')} || exit\n"
