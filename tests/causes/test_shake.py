@@ -131,6 +131,20 @@ def test_without_a_compiler_it_does_what_it_can_and_says_so(project):
         assert "no C compiler" in environment[f"not varied {factor}"]
 
 
+def test_a_replay_that_cannot_vary_its_factor_is_no_pass(project):
+    test = "cases_unstable.py::test_year"
+    ran = isoarch(project, "shake", test, "--replay=clock=2", CC="no-such-compiler")
+    assert ran.code == 3
+    assert "clock can't be varied" in ran.report["targets"][0]["reason"]
+
+
+def test_an_accept_says_when_it_could_not_vary_the_heap(tmp_path):
+    (tmp_path / "test_a.py").write_text("def test_x(golden): golden.text('a')")
+    ran = isoarch(tmp_path, "run-matrix", HOST, "--accept", CC="no-such-compiler")
+    assert "not varied address-order: only in the test process" in ran.text
+    assert ran.text.endswith("could not vary every factor\n")
+
+
 def test_marked_test_is_shaken_by_run_matrix_and_not_accepted(tmp_path):
     (tmp_path / "pyproject.toml").write_text("[tool.isoarch]\n")
     (tmp_path / "test_marked.py").write_text(

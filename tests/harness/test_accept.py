@@ -7,6 +7,7 @@ import pytest
 from isoarch.judge import verdicts
 from isoarch.matrix.recordings import load_all, save_all
 from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Shaken, Status
+from isoarch.report import words
 
 from .support import PRODUCT, TEST, accept, array, goldens, graph, judge, recording, run, text
 
@@ -212,6 +213,14 @@ def test_a_test_that_only_one_target_has_is_shown(project):
         ("two", "not-run"),
     ]
     assert report.exit_code() == 1
+
+
+def test_a_recording_of_a_filtered_run_says_so(project):
+    filtered = says("two", "a")
+    filtered = dataclasses.replace(filtered, coverage=Coverage(deselected=(OTHER,)))
+    report = judge(project, [recording("one", run(TEST, text("a")), run(OTHER)), filtered])
+    assert "deselected" in report.results[-1].summary
+    assert words.target_state(filtered).endswith("1 test deselected")
 
 
 def test_a_required_target_that_judged_no_value_outranks_a_difference(project):

@@ -99,6 +99,13 @@ def test_the_users_own_image_has_no_network_and_leaves_no_file(workspace, client
     assert set(workspace.root.rglob("*")) == before
 
 
+def test_the_time_zone_is_varied_in_an_image_that_has_no_zone_names(workspace, client, own_image):
+    workspace.profile("mine", own_image)
+    workspace.write("test_a.py", "import time\ndef test_x(golden): golden.array(time.timezone)")
+    ran = workspace.matrix("--arch=mine", "--replay=locale=2", command="shake")
+    assert ran.outcomes == {"test_x array mine": "unstable"}, ran.out
+
+
 def test_a_gpu_is_asked_for_and_its_absence_is_no_pass(workspace, client, own_image):
     if shutil.which("nvidia-smi"):
         pytest.skip("this machine may have a GPU to give")

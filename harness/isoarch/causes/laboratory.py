@@ -20,7 +20,7 @@ from isoarch.targets.target import Conditions, Unavailable, Unfit
 from isoarch.variation import combine
 from isoarch.variation.personality import fixed_addresses
 from isoarch.variation.preload import Preloader
-from isoarch.variation.settings import SETTINGS, Context
+from isoarch.variation.settings import SETTINGS, Context, Setting
 
 Runs = Mapping[str, Run]
 
@@ -48,8 +48,11 @@ class Laboratory:
         self.observed: list[dict[str, str]] = []
         """What each session said of its environment."""
 
+    def setting(self, factor: str, level: int) -> Setting:
+        return SETTINGS[factor](level, self._context(held=True))
+
     def words(self, factor: str, level: int) -> str:
-        return SETTINGS[factor](level, self._context(held=True)).words
+        return self.setting(factor, level).words
 
     def run(self, trial: Trial, doing: str) -> Runs:
         """Each test's run. With `alone`, those that there was no time for are left out."""

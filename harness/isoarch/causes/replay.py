@@ -47,6 +47,17 @@ class Replay:
     def base(self, tests: tuple[str, ...]) -> Trial:
         return Trial(tests, held=self.factor != ANY)
 
+    def obstacle(self, lab: Laboratory) -> str:
+        """Why this target can't vary the factor, if it can't."""
+        if self.factor not in SETTINGS:
+            return ""
+        setting = lab.setting(self.factor, self.level)
+        if setting.shim and not lab.preloader.has(setting.shim):
+            return lab.preloader.obstacles[setting.shim]
+        if setting == lab.setting(self.factor, 0):
+            return "its runner keeps it fixed"
+        return ""
+
     def trials(self, lab: Laboratory, tests: tuple[str, ...]) -> Iterator[tuple[str, Trial]]:
         """Each run to hold against the base, with how the two differ, until one shows a change."""
         if self.factor == HISTORY:
@@ -82,5 +93,10 @@ def replay(matrix: Matrix, wanted: Replay, level: str) -> Report:
                         )
             if changed:
                 break
+        obstacle = "" if changed else wanted.obstacle(lab)
     replayed = tuple(base.get(run.test, run) for run in recording.runs)
-    return report_of(matrix.judge, dataclasses.replace(recording, runs=replayed), changed)
+    recording = dataclasses.replace(recording, runs=replayed)
+    if obstacle:
+        reason = f"{wanted.factor} can't be varied in full, so a pass shows nothing: {obstacle}"
+        recording = dataclasses.replace(recording, status=Status.FAILED, reason=reason)
+    return report_of(matrix.judge, recording, changed)

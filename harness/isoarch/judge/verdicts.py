@@ -79,9 +79,10 @@ def _judge_target(judge: Judge, recording: Recording, tests: Collection[str]) ->
     stability = Stability(recording, judge)
     # A test with no value can still pass on one run and fail on the next.
     yield from (shaken_result(recording.target, s) for s in recording.shaken if s.name is None)
+    deselected = set(recording.coverage.deselected)
     containers = {parent for test in runs for parent in enclosing(test)}
     for test in tests:
-        run = runs.get(test) or (None if test in containers else _absent(test, runs))
+        run = runs.get(test) or (None if test in containers else _absent(test, runs, deselected))
         if run is None:
             continue
         values: dict[str | None, Value] = {value.name: value for value in run.values}
@@ -91,8 +92,10 @@ def _judge_target(judge: Judge, recording: Recording, tests: Collection[str]) ->
             yield dataclasses.replace(unstable, golden=result.golden) if unstable else result
 
 
-def _absent(test: str, runs: dict[str, Run]) -> Run:
+def _absent(test: str, runs: dict[str, Run], deselected: set[str]) -> Run:
     """A test that another target has, and this one did not collect."""
+    if test in deselected:
+        return Run(test, Outcome.NOT_RUN, "it was deselected on this target alone")
     for parent in enclosing(test):
         if parent in runs and runs[parent].outcome is Outcome.SKIPPED:
             return Run(test, Outcome.SKIPPED, runs[parent].message)

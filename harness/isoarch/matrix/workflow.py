@@ -14,11 +14,12 @@ from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.project import Project
-from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.record.recording import NOT_VARIED, Outcome, Recording, Status
 from isoarch.store.goldens import Store
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress
 from isoarch.variation import stability_conditions
+from isoarch.variation.preload import Preloader
 
 
 def _silent(target: str) -> Progress:
@@ -99,9 +100,14 @@ class Matrix:
         # Starting workers costs more than a few tests do.
         few = len(ordered) < 8 * self.request.workers
         request = dataclasses.replace(self.request, workers=0) if few else self.request
+        preloader = Preloader(recorder.target())
         repeats = [
             recorder.repeat(request, ordered, conditions)
-            for conditions in stability_conditions(recorder.target(), RUNS - 1)
+            for conditions in stability_conditions(preloader, RUNS - 1)
         ]
         recorder.progress(recording.status, 1.0)
-        return dataclasses.replace(recording, repeats=(*recording.repeats, *repeats))
+        environment = dict(recording.environment)
+        for obstacle in preloader.obstacles.values():
+            environment[f"{NOT_VARIED}address-order"] = f"only in the test process, as {obstacle}"
+        every = (*recording.repeats, *repeats)
+        return dataclasses.replace(recording, repeats=every, environment=environment)

@@ -95,6 +95,8 @@ def target_state(target: Recording) -> str:
         return f"{state}: {target.reason}"
     notes = [f"{key}: {text}" for key, text in target.environment.items() if key.startswith(_NOTES)]
     how = target.environment.get("emulator") or target.environment.get("gpu") or target.runner
+    if target.coverage.deselected:
+        notes.append(f"{counted(len(target.coverage.deselected), 'test')} deselected")
     return "\n".join([f"ran as {target.machine} ({how})", *notes])
 
 
@@ -162,6 +164,10 @@ def conclusion(report: Report) -> str:
             )
         elif target.target in short:
             text += f"; {target.target} judged no value"
+        elif any(key.startswith(NOT_VARIED) for key in target.environment):
+            text += f"; {target.target} could not vary every factor"
+    if report.refusal:
+        text += "; nothing was pruned"
     word = {Exit.OK: "OK", Exit.INCOMPLETE: "INCOMPLETE"}.get(report.exit_code(), "FAILED")
     return f"{word}: {text}"
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from isoarch.targets.target import Conditions, Target
+from isoarch.targets.target import Conditions
 from isoarch.variation.preload import Preloader
 from isoarch.variation.settings import SETTINGS, Context, Setting
 
@@ -18,10 +18,9 @@ def combine(settings: Sequence[Setting], preloader: Preloader) -> Conditions:
     return Conditions(", ".join(setting.words for setting in settings), env, inside)
 
 
-def stability_conditions(target: Target, count: int) -> list[Conditions]:
+def stability_conditions(preloader: Preloader, count: int) -> list[Conditions]:
     """The conditions of the repeats that come before an accept."""
-    preloader = Preloader(target)
-    context = Context(target, can_preload=preloader.has)
+    context = Context(preloader.target, can_preload=preloader.has)
     return [
         combine([SETTINGS[factor](level, context) for factor in STABILITY_FACTORS], preloader)
         for level in range(1, count + 1)

@@ -52,10 +52,10 @@ def _is_small_file(path: Path) -> bool:
     return plain and path.stat().st_size <= MAX_COPIED_BYTES
 
 
-def time_zone(number: int) -> str:
-    """A zone far from most others, by name where the names are installed."""
+def time_zone(number: int, *, on_this_machine: bool) -> str:
+    """A zone far from most others, by name where the names are known to be installed."""
     name, rule = list(_ZONES.items())[number % len(_ZONES)]
-    return name if Path("/usr/share/zoneinfo", name).exists() else rule
+    return name if on_this_machine and Path("/usr/share/zoneinfo", name).exists() else rule
 
 
 def write_comma_locale(folder: Path) -> None:

@@ -108,7 +108,8 @@ def _path(level: int, context: Context) -> Setting:
 def _locale(level: int, context: Context) -> Setting:
     if not level:
         return Setting("your locale and time zone")
-    zone, target = places.time_zone(level), context.target
+    target = context.target
+    zone = places.time_zone(level, on_this_machine=isinstance(target, LocalTarget))
     # The host's programs read the locale too, so it can't be of the other byte order.
     swapped = (target.profile.arch == "s390x") != (host_machine() == "s390x")
     if level % 2 == 0 or swapped or not isinstance(target, LocalTarget):
