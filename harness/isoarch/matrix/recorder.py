@@ -113,16 +113,20 @@ class Recorder:
         name = dependencies.compiled_distribution(found[1])
         if name is None:
             return message
-        if self.profile.hosts or self.profile.image:
-            return f"{message}. {name} is compiled, so it must be installed on the target itself."
+        return f"{message.rstrip('.')}. {self._how_to_add(name)}"
+
+    def _how_to_add(self, name: str) -> str:
         file = f"{self.project.profiles}/{self.profile.name}.toml"
         edit = f'Create {file} with extends = "{self.profile.name}", and add'
         if (self.project.root / file).exists():
             edit = f"In {file}, add"
+        wheel = f'requirements = ["{name}"]'
+        if self.profile.hosts or self.profile.image:
+            return f"{name} is compiled. {edit} {wheel}, or install it on the target itself."
+        package = f'packages = ["python3-{_DEBIAN_NAMES.get(name, name)}"]'
         return (
-            f"{message}. {name} is compiled, so this machine's copy can't serve. {edit} "
-            f'packages = ["python3-{_DEBIAN_NAMES.get(name, name)}"], or, if it has a wheel for '
-            f'{self.profile.arch}, requirements = ["{name}"].'
+            f"{name} is compiled, so this machine's copy can't serve. {edit} {package} or {wheel}. "
+            f"If {self.profile.arch} has neither, skip the tests there with pytest.importorskip."
         )
 
 
