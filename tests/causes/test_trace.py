@@ -119,6 +119,21 @@ def test_jaxpr_is_evaluated_as_jax_evaluates_it():
     assert (steps[-2].operation, steps[-2].digest) == ("sin", expected.digest)
 
 
+def test_jax_functions_with_static_arguments_and_refs_are_traced():
+    jax = pytest.importorskip("jax")
+
+    def bumped(x, n):
+        ref = jax.new_ref(x)
+        ref[0] += n
+        return ref[...]
+
+    power = jax.jit(lambda x, n: x**n, static_argnums=1)
+    x = jax.numpy.asarray(X)
+    for fn in (power, lambda x, n: x.reshape(n, -1), bumped):
+        assert finding(traced(fn, x, 2), traced(fn, x, 2)).passed
+        assert not finding(traced(fn, x, 2), traced(fn, x, 3)).passed
+
+
 def test_jax_random_keys_are_traced():
     jax = pytest.importorskip("jax")
     runs = [traced(lambda key: jax.random.uniform(key), jax.random.key(n)) for n in (0, 0, 1)]

@@ -27,9 +27,9 @@ def owns(fn: Any, args: tuple[Any, ...]) -> bool:
 
 def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     jax = sys.modules["jax"]
-    jaxpr = fn if hasattr(fn, "eqns") else jax.make_jaxpr(fn)(*args)
+    jaxpr, traced = (fn, args) if hasattr(fn, "eqns") else _jaxpr_of(jax, fn, args)
     walk = _Walk(tape, jax)
-    leaves = jax.tree_util.tree_leaves(args)
+    leaves = jax.tree_util.tree_leaves(traced)
     wanted = len(getattr(jaxpr, "jaxpr", jaxpr).invars)
     if len(leaves) != wanted:
         raise TypeError(f"the jaxpr takes {wanted} arrays, and was given {len(leaves)}")
@@ -40,6 +40,23 @@ def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
         walk.add(COMPILED, results[:1], jax.tree_util.tree_leaves(fn(*args)))
 
 
+def _jaxpr_of(jax: Any, fn: Any, args: tuple[Any, ...]) -> tuple[Any, Sequence[Any]]:
+    """The jaxpr, and the arguments that it takes."""
+    try:
+        return jax.make_jaxpr(fn)(*args), args
+    except (TypeError, ValueError):
+        # A shape or a static argument must stay a plain Python value.
+        static = [i for i, arg in enumerate(args) if not _holds_arrays(jax, arg)]
+        if not static:
+            raise
+    traced = [arg for i, arg in enumerate(args) if i not in static]
+    return jax.make_jaxpr(fn, static_argnums=static)(*args), traced
+
+
+def _holds_arrays(jax: Any, argument: Any) -> bool:
+    return any(hasattr(leaf, "dtype") for leaf in jax.tree_util.tree_leaves(argument))
+
+
 class _Walk:
     def __init__(self, tape: Tape, jax: Any) -> None:
         self._tape, self._jax = tape, jax
@@ -48,7 +65,7 @@ class _Walk:
     def add(
         self, name: str, inputs: Sequence[_Known], values: Sequence[Any], source: str = ""
     ) -> list[_Known]:
-        plain = tuple(self._jax.random.key_data(v) if self._is_key(v) else v for v in values)
+        plain = tuple(map(self._plain, values))
         steps = [known.step for known in inputs if known.step is not None]
         step = self._tape.add(name, steps, plain[0] if len(plain) == 1 else plain, source)
         return [_Known(value, step) for value in values]
@@ -65,6 +82,11 @@ class _Walk:
             results = self._equation(eqn, [read(atom) for atom in eqn.invars])
             known.update(zip(eqn.outvars, results, strict=True))
         return [read(atom) for atom in jaxpr.outvars]
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, getattr(self._jax, "Ref", ())):
+            value = value[...]
+        return self._jax.random.key_data(value) if self._is_key(value) else value
 
     def _is_key(self, value: Any) -> bool:
         dtypes = self._jax.dtypes
