@@ -84,7 +84,7 @@ class _Walk:
         return [read(atom) for atom in jaxpr.outvars]
 
     def _plain(self, value: Any) -> Any:
-        if isinstance(value, getattr(self._jax, "Ref", ())):
+        if hasattr(self._jax, "Ref") and isinstance(value, self._jax.Ref):
             value = value[...]
         return self._jax.random.key_data(value) if self._is_key(value) else value
 
