@@ -73,13 +73,26 @@ def checks(scratch, rounds, names):
 
 
 def start(scratch, rounds, names):
-    folder = new_project(scratch / "start", "def test_x():\n    pass\n")
-    loaded, absent = race(
-        [Command((*PYTEST, *flags), folder) for flags in ((), ("-p", "no:isoarch"))], 3 * rounds
-    )
-    print(
-        f"\nThe plugin adds {1000 * (loaded - absent):.0f} ms to a start of {1000 * absent:.0f} ms."
-    )
+    print("\n| pytest's start | Without the plugin | The plugin adds |\n|---|--:|--:|")
+    source = "def test_x():\n    pass\n"
+    other, ours = (new_project(scratch / name, source) for name in ("other", "ours"))
+    (other / "pyproject.toml").write_text('[project]\nname = "other"\nversion = "1"\n')
+    recorded = new_project(scratch / "recorded", "def test_x(golden):\n    golden.text('a')\n")
+    Command((*PYTEST, "--golden-accept"), recorded).run()
+    (recorded / "test_plain.py").write_text(source)
+    projects = {
+        "a project that does not use it": (other, "test_it.py"),
+        "with `[tool.isoarch]`": (ours, "test_it.py"),
+        "with goldens, on a test that has none": (recorded, "test_plain.py"),
+    }
+    for name, (folder, test) in projects.items():
+        commands = [
+            Command((*PYTEST, test, *flags), folder) for flags in ((), ("-p", "no:isoarch"))
+        ]
+        loaded, absent = race(commands, 3 * rounds)
+        print(
+            f"| {name} | {1000 * absent:.0f} ms | {1000 * (loaded - absent):.0f} ms |", flush=True
+        )
 
 
 def large(scratch, rounds, names):

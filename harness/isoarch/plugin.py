@@ -71,11 +71,12 @@ def _keeper(config: pytest.Config) -> Keeper:
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     # Where there are goldens, even a test that has stopped asking for the fixture is judged.
-    if _has_goldens(session.config.rootpath):
-        _keeper(session.config)
+    config = session.config
+    if _KEEPER not in config.stash and _any_has_goldens(session.items, config.rootpath):
+        _keeper(config)
 
 
-def _has_goldens(rootdir: Path) -> bool:
+def _any_has_goldens(items: list[pytest.Item], rootdir: Path) -> bool:
     # Parsing settings would slow every project's start, so look for a sign of ours first.
     for folder in (rootdir, *rootdir.parents):
         with contextlib.suppress(OSError):
@@ -85,13 +86,21 @@ def _has_goldens(rootdir: Path) -> bool:
                 break
     else:
         return False
-    from isoarch.project import find_project
+    from isoarch.plain.locating import has_goldens, project_of
 
-    try:
-        project = find_project(rootdir)
-    except IsoarchError:
-        return (folder / "golden/shared").is_dir()
-    return (project.root / project.golden / "shared").is_dir()
+    projects = {}
+    for file in dict.fromkeys(item.path for item in items):
+        try:
+            if file.parent not in projects:
+                projects[file.parent] = project_of(file, rootdir)
+            if has_goldens(projects[file.parent], file):
+                return True
+        except IsoarchError:
+            if (folder / "golden/shared").is_dir():
+                return True
+        except OSError:
+            return True  # the judge says what can't be read
+    return False
 
 
 @pytest.hookimpl(wrapper=True)
@@ -122,7 +131,8 @@ def target(request: pytest.FixtureRequest) -> Target:
     if worker := config.pluginmanager.get_plugin("isoarch-worker"):
         surroundings.on_device_read = worker.note_device_read
         return Target(worker.order.target, surroundings)
-    from isoarch.plain.host import host_facts, project_of
+    from isoarch.plain.host import host_facts
+    from isoarch.plain.locating import project_of
 
     return Target(host_facts(project_of(running.item.path, config.rootpath)), surroundings)
 

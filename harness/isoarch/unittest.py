@@ -40,7 +40,8 @@ class TestCase(unittest.TestCase):
         if self._isoarch_request:
             found: Target = self._isoarch_request.getfixturevalue("target")
             return found
-        from isoarch.plain.host import host_facts, project_of
+        from isoarch.plain.host import host_facts
+        from isoarch.plain.locating import project_of
 
         file = _file_of(self)
         scratch = Path(self.enterContext(tempfile.TemporaryDirectory()))
@@ -69,8 +70,8 @@ def _file_of(case: TestCase) -> Path:
 
 def _judge(case: TestCase) -> str:
     from isoarch.judge.values import Judge
-    from isoarch.plain.host import project_of, test_id
     from isoarch.plain.judging import failures
+    from isoarch.plain.locating import project_of, test_id
     from isoarch.store.goldens import Store
     from isoarch.targets.arches import host_machine
 

@@ -100,6 +100,23 @@ def test_the_plugin_loads_next_to_nothing_for_tests_that_do_not_use_it(workspace
     assert workspace.pytest().code == 0
 
 
+def test_the_judge_is_not_loaded_for_files_that_have_no_goldens(workspace):
+    workspace.store(TEST, v="a")
+    workspace.write("test_a.py", "def test_x(): pass")
+    workspace.write(
+        "test_0.py", "import sys\ndef test_y(): assert 'isoarch.judge' not in sys.modules"
+    )
+    assert workspace.pytest("test_0.py").code == 0
+    assert "v: not-run" in workspace.pytest("test_0.py", "test_a.py").out
+
+
+def test_a_value_that_is_not_recorded_fails_when_it_has_only_an_override(workspace):
+    workspace.store(TEST, v="a")
+    (workspace.root / "golden/shared").rename(workspace.root / "golden" / platform.machine())
+    workspace.write("test_a.py", "def test_x(): pass")
+    assert "v: not-run" in workspace.pytest().out
+
+
 def test_expect_files_become_goldens_that_unittest_cases_are_held_to(workspace):
     source = """
         import isoarch.unittest

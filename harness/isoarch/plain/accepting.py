@@ -14,7 +14,8 @@ from isoarch.judge.verdicts import accept
 from isoarch.matrix.sessions import Request
 from isoarch.matrix.transcript import Transcript
 from isoarch.matrix.workflow import Matrix
-from isoarch.plain.host import host_facts, host_profile, project_of, test_id
+from isoarch.plain.host import host_facts, host_profile
+from isoarch.plain.locating import project_of, test_id
 from isoarch.record import wire
 from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import file_of

@@ -8,7 +8,7 @@ import pytest
 
 from isoarch.errors import IsoarchError
 from isoarch.judge.values import Judge
-from isoarch.plain.host import project_of, test_id
+from isoarch.plain.locating import project_of, test_id
 from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
 from isoarch.record.values import Value
 from isoarch.report.words import describe
