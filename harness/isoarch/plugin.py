@@ -5,7 +5,6 @@ pytest imports this at every start, in every project, so all else is imported on
 
 from __future__ import annotations
 
-import contextlib
 from typing import TYPE_CHECKING
 
 import pytest
@@ -76,15 +75,18 @@ def pytest_collection_finish(session: pytest.Session) -> None:
         _keeper(config)
 
 
+def _shows_a_sign_of_ours(folder: Path) -> bool:
+    try:
+        has_folder = (folder / "golden/shared").is_dir()
+        return has_folder or b"isoarch" in (folder / "pyproject.toml").read_bytes()
+    except OSError:
+        return False
+
+
 def _any_has_goldens(items: list[pytest.Item], rootdir: Path) -> bool:
-    # Parsing settings would slow every project's start, so look for a sign of ours first.
-    for folder in (rootdir, *rootdir.parents):
-        with contextlib.suppress(OSError):
-            if (folder / "golden/shared").is_dir() or b"isoarch" in (
-                folder / "pyproject.toml"
-            ).read_bytes():
-                break
-    else:
+    # Parsing settings would slow every project's start, so look for a sign first.
+    folder = next(filter(_shows_a_sign_of_ours, (rootdir, *rootdir.parents)), None)
+    if folder is None:
         return False
     from isoarch.plain.locating import has_goldens, project_of
 

@@ -12,6 +12,7 @@ from isoarch.comparison.flat import EXIT
 from isoarch.comparison.matching import NONE
 from isoarch.comparison.result import Change, Operation
 from isoarch.ir import Block, Node, Value
+from isoarch.wording import counted
 
 MAX_PLACES = 10
 _WIDTH = 200
@@ -50,7 +51,7 @@ def explain(edits: Sequence[Edit], *, canonical: tuple[bool, bool], regrouping: 
     places = _Places(edits, canonical, regrouping)
     lines = [line for place in islice(places, MAX_PLACES) for line in place]
     if left := len(edits) - len(places.done):
-        lines.append(f"… and {left:,} more {'operations' if left > 1 else 'operation'}")
+        lines.append(f"… and {counted(left, 'more operation')}")
     return lines
 
 

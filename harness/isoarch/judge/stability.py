@@ -21,8 +21,15 @@ def with_shaken(recording: Recording, found: Sequence[Result]) -> Recording:
 
 
 def shaken_result(target: str, shaken: Shaken) -> Result:
-    told = Result(shaken.test, target, Outcome.UNSTABLE, shaken.name, causes=shaken.causes)
-    return dataclasses.replace(told, summary=shaken.summary, detail=shaken.detail)
+    return Result(
+        shaken.test,
+        target,
+        Outcome.UNSTABLE,
+        shaken.name,
+        summary=shaken.summary,
+        detail=shaken.detail,
+        causes=shaken.causes,
+    )
 
 
 class Stability:

@@ -42,6 +42,13 @@ class Source:
         return InputError(cause, self.origin, line or None)
 
 
+def warn_once(source: Source, line: int, warning: str, subject: str = "") -> None:
+    """Give a warning only at its first place in the file, whatever its subject."""
+    if not any(earlier.endswith(warning) for earlier in source.warnings):
+        said = f"{subject} {warning}" if subject else warning
+        source.warnings.append(f"{source.origin}:{line}: {said}")
+
+
 @dataclass(frozen=True, slots=True)
 class Format:
     """One kind of dump. A reader's module exports it as `FORMAT`.

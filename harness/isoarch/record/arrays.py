@@ -183,7 +183,6 @@ def _without_x87_padding(data: bytes, unit: int) -> bytes:
 
 
 def _from_torch(torch: Any, tensor: Any, path: str) -> Part:
-
     if tensor.is_quantized or tensor.is_meta:
         raise TypeError("golden.array can't read a meta or quantized tensor; pass its plain values")
     host = tensor.detach().cpu()

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 def enclosing(test: str) -> Iterator[str]:
     """The ids of the classes, the file and the folders around a test, innermost first."""
-    test = test.partition("[")[0]
+    test = without_parameters(test)
     for separator in ("::", "/"):
         while separator in test:
             test = test.rpartition(separator)[0]

@@ -10,7 +10,7 @@ from isoarch.ir import Block, Graph, Node, Op
 from isoarch.ir.model import Unseen
 from isoarch.readers.builder import Builder
 from isoarch.readers.scan import ScanError, excerpt
-from isoarch.readers.source import Source
+from isoarch.readers.source import Source, warn_once
 from isoarch.readers.torchscript import line as syntax
 from isoarch.record.live_torchscript import EXACT_MARK
 
@@ -278,5 +278,5 @@ class _Reader:
         source = self._source
         if self._exact:
             source.unseen = source.unseen or Unseen(self.number, f"{name} {_RUNS_PYTHON}")
-        elif not any(warning.endswith(_RUNS_PYTHON) for warning in source.warnings):
-            source.warnings.append(f"{source.origin}:{self.number}: {name} {_RUNS_PYTHON}")
+        else:
+            warn_once(source, self.number, _RUNS_PYTHON, name)

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 
 from isoarch.ir import Block, Node, Op
-from isoarch.readers.source import Source
+from isoarch.readers.source import Source, warn_once
 
 UNUSED = "unused function"
 """The name of the node that keeps a function which nothing calls."""
@@ -21,5 +21,4 @@ def keep_unused(body: Block, functions: Iterable[Block]) -> None:
 
 def warn_of_callback(source: Source, line: int) -> None:
     """Say, once for a file, that equal text doesn't mean an equal Python function."""
-    if not any(warning.endswith(_CALLBACK_WARNING) for warning in source.warnings):
-        source.warnings.append(f"{source.origin}:{line}: {_CALLBACK_WARNING}")
+    warn_once(source, line, _CALLBACK_WARNING)
