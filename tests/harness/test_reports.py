@@ -72,6 +72,17 @@ def test_the_terminal_report_is_plain_text_that_fits_80_columns(report, monkeypa
     assert output.endswith("FAILED: 3 failed, 5 passed, 2 skipped; cuda did not run\n")
 
 
+@pytest.mark.parametrize("no_color", [False, True])
+def test_a_terminal_gets_colour_unless_no_color_is_set(report, monkeypatch, no_color):
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    if no_color:
+        monkeypatch.setenv("NO_COLOR", "1")
+    coloured = re.search(r"\x1b\[[\d;]*3[1-7]m", printed(report, monkeypatch))
+    assert (coloured is None) == no_color
+
+
 def test_many_passing_rows_are_folded_and_failing_ones_are_not(project, monkeypatch):
     runs = [run(f"test_a.py::test_{n}", text("a")) for n in range(100)]
     accept(project, [recording("one", *runs[1:])])
