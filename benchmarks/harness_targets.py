@@ -16,7 +16,7 @@ from harness_timing import (
 
 from isoarch.matrix.recorder import Recorder
 from isoarch.project import find_project
-from isoarch.targets import runners
+from isoarch.runners import table as runners
 from isoarch.targets.arches import host_machine
 from isoarch.targets.profile import load_profile
 

@@ -5,7 +5,7 @@ import pytest
 
 from isoarch.matrix.last_run import last_run_folder
 from isoarch.project import Project
-from isoarch.targets import runners
+from isoarch.runners import table as runners
 from isoarch.targets.profile import Profile
 from tests.harness.support import Workspace
 

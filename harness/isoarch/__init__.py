@@ -96,14 +96,14 @@ def to_networkx(graph: object, *, format: str | None = None) -> nx.MultiDiGraph[
     Edges run from a value to its user and have a `port`. Vertices have a `kind` and a `label`;
     an "operation" also has `op`, `attrs`, `types`, `line`, `text` and `source`.
     """
-    from isoarch.comparison.network import document_network
+    from isoarch.comparison.proof.network import document_network
 
     return document_network(_read(graph, format))
 
 
 def _read(graph: object, format: str | None) -> Document:
+    from isoarch.capture.graphs import capture_graph
     from isoarch.readers import read
-    from isoarch.record.graphs import capture_graph
 
     dump = capture_graph(graph)
     return read(dump.data, dump.origin, format)

@@ -3,8 +3,8 @@
 import pytest
 
 import isoarch
+from isoarch.capture.graphs import capture_graph
 from isoarch.readers import read
-from isoarch.record.graphs import capture_graph
 
 
 def verdict(a, b, **options):

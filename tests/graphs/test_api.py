@@ -10,7 +10,7 @@ import networkx as nx
 import pytest
 
 import isoarch
-from isoarch.record.graphs import Dump, capture_graph
+from isoarch.capture.graphs import Dump, capture_graph
 from tests.graphs.programs import graph
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/custom_reader"
@@ -26,7 +26,7 @@ def python(script, *path):
 def test_importing_and_capturing_text_load_nothing_heavy():
     script = """
 import sys, isoarch
-from isoarch.record.graphs import capture_graph
+from isoarch.capture.graphs import capture_graph
 capture_graph("text")
 print(sorted({"networkx", "numpy", "rich", "torch", "isoarch.readers"} & set(sys.modules)))
 """

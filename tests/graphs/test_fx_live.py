@@ -8,11 +8,11 @@ import random
 import pytest
 
 import isoarch
+from isoarch.capture.graphs import capture_graph
+from isoarch.capture.live_fx_objects import qualified_name
 from isoarch.ir import Value
 from isoarch.readers import read
 from isoarch.readers.fx.meaning import meaning
-from isoarch.record.graphs import capture_graph
-from isoarch.record.live_fx_objects import qualified_name
 from tests.graphs.support import verdict
 
 torch = pytest.importorskip("torch")

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 import isoarch
+from isoarch.capture.graphs import capture_graph
 from isoarch.readers import read
-from isoarch.record.graphs import capture_graph
 from tests.graphs.support import nodes, verdict
 
 jax = pytest.importorskip("jax")

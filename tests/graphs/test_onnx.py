@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 import isoarch
+from isoarch.capture.graphs import capture_graph
 from isoarch.comparison.canonical import canonical_text, golden_text
 from isoarch.readers import onnx as reader
 from isoarch.readers import read
 from isoarch.readers.source import Source
-from isoarch.record.graphs import capture_graph
 from tests.graphs.pastes import PASTES
 from tests.graphs.support import edited, error_of, verdict
 

@@ -6,7 +6,7 @@ import networkx as nx
 import pytest
 
 import isoarch
-from isoarch.comparison import forms, ordering
+from isoarch.comparison.proof import forms, ordering
 from tests.graphs.programs import graph
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isoarch.comparison.floats import FORMATS
+from isoarch.comparison.values.floats import FORMATS
 from isoarch.judge.values import compare
 from isoarch.store import envelope
 from isoarch.store.goldens import parse_golden

@@ -10,7 +10,8 @@ from pathlib import Path
 import docker
 import pytest
 
-from isoarch.targets import sysroot, tarball, toolchain
+from isoarch.provision import sysroot, toolchain
+from isoarch.runners import tarball
 
 from .scenarios import STUCK, assert_disasters_are_survived, assert_runs_on_power
 from .support import ISOARCH, REPOSITORY, TEST, needs_x86_64, wait_for

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from isoarch.comparison.text import compare_text
+from isoarch.comparison.values.text import compare_text
 from isoarch.judge.values import compare
 from isoarch.store import envelope, text_format
 from isoarch.store.goldens import parse_golden

@@ -7,7 +7,8 @@ import pytest
 
 from isoarch.errors import IsoarchError
 from isoarch.project import Project, find_project
-from isoarch.targets import cache, runners
+from isoarch.provision import cache
+from isoarch.runners import table as runners
 from isoarch.targets.arches import host_machine
 from isoarch.targets.profile import Profile, load_profile
 
@@ -98,11 +99,11 @@ def test_settings_are_found_from_a_folder_below_and_checked(tmp_path):
 
 def test_auto_picks_native_then_qemu_then_docker(monkeypatch):
     foreign = Profile("p", "s390x" if host_machine() != "s390x" else "ppc64le")
-    monkeypatch.setattr("isoarch.targets.debian.obstacle", lambda: None)
+    monkeypatch.setattr("isoarch.provision.debian.obstacle", lambda: None)
     assert runners.choose(Profile("p")).runner == "native"
     assert runners.choose(foreign).runner == "qemu"
-    monkeypatch.setattr("isoarch.targets.docker.missing", lambda profile: [])
-    monkeypatch.setattr("isoarch.targets.qemu.sys.platform", "darwin")
+    monkeypatch.setattr("isoarch.runners.docker.missing", lambda profile: [])
+    monkeypatch.setattr("isoarch.runners.qemu.sys.platform", "darwin")
     assert runners.choose(foreign).runner == "docker"
 
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from isoarch.causes.laboratory import Runs, Trial
-from isoarch.comparison.finding import Finding
-from isoarch.comparison.text import compare_text
+from isoarch.comparison.values.finding import Finding
+from isoarch.comparison.values.text import compare_text
 from isoarch.errors import InputError
 from isoarch.judge.values import Judge
 from isoarch.record.recording import Run

@@ -13,7 +13,7 @@ from isoarch.causes.isolate import isolate
 from isoarch.causes.laboratory import Trial, laboratory
 from isoarch.causes.sides import Difference, Side
 from isoarch.causes.survey import survey
-from isoarch.comparison.finding import Finding
+from isoarch.comparison.values.finding import Finding
 from isoarch.judge.results import Report, Result
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge

@@ -15,7 +15,7 @@ from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request, run_tests
 from isoarch.record.ids import is_test
 from isoarch.record.recording import Run
-from isoarch.targets.local import LocalTarget
+from isoarch.runners.local import LocalTarget
 from isoarch.targets.target import Conditions, Unavailable, Unfit
 from isoarch.variation import combine
 from isoarch.variation.personality import fixed_addresses

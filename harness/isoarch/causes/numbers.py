@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoarch.comparison.arrays import Arrays
-from isoarch.comparison.floats import FORMATS, real_type
+from isoarch.comparison.values.arrays import Arrays
+from isoarch.comparison.values.floats import FORMATS, real_type
 from isoarch.record.values import Leaf, Value
 
 MAX_PAIRS = 4096

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Mapping
 
 from isoarch.causes.changes import Subject
-from isoarch.comparison.finding import Finding
+from isoarch.comparison.values.finding import Finding
 from isoarch.judge.results import Report, Result
 from isoarch.judge.values import Judge, own_result, result_of
 from isoarch.record.recording import Cause, Outcome, Recording, Run

@@ -6,8 +6,8 @@ import dataclasses
 from dataclasses import dataclass, field
 
 from isoarch.causes.changes import Comparer, Subject
-from isoarch.comparison.finding import Finding
-from isoarch.comparison.trace import Divergence
+from isoarch.comparison.values.finding import Finding
+from isoarch.comparison.values.trace import Divergence
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.record.recording import Recording, Run

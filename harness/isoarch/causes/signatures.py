@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from isoarch.causes.experiments import char_flag
 from isoarch.causes.numbers import Pair, differing
 from isoarch.causes.sides import Difference
-from isoarch.comparison.distance import ArrayDifference
-from isoarch.comparison.floats import FORMATS, LONG_FORMATS, real_type
-from isoarch.comparison.trace import Divergence
+from isoarch.comparison.values.distance import ArrayDifference
+from isoarch.comparison.values.floats import FORMATS, LONG_FORMATS, real_type
+from isoarch.comparison.values.trace import Divergence
 from isoarch.record.values import Value
 from isoarch.verdict import Verdict
 

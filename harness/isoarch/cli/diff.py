@@ -9,9 +9,9 @@ import typer
 
 from isoarch.cli import options
 from isoarch.cli.files import read_input, write_json
-from isoarch.comparison.finding import Finding
 from isoarch.comparison.graphs import compare_documents
 from isoarch.comparison.result import Comparison
+from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError, IsoarchError
 from isoarch.judge.results import Exit
 from isoarch.readers import read
@@ -69,8 +69,8 @@ def _load(file: str, format: str | None) -> Golden:
 def _read_npy(data: bytes, file: str) -> Any:
     import numpy as np
 
-    from isoarch.comparison.arrays import Arrays
-    from isoarch.record.arrays import capture_array
+    from isoarch.capture.arrays import capture_array
+    from isoarch.comparison.values.arrays import Arrays
 
     try:
         parts = capture_array(np.load(io.BytesIO(data), allow_pickle=False))

@@ -9,7 +9,7 @@ from isoarch.cli import options
 from isoarch.cli.files import write_json
 from isoarch.project import Project, find_project
 from isoarch.report.json_report import SCHEMA
-from isoarch.targets import runners
+from isoarch.runners import table as runners
 from isoarch.targets.profile import load_profile, profile_names
 from isoarch.wording import plain
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import hashlib
 
-from isoarch.comparison import explanation
-from isoarch.comparison.forms import Forms
+from isoarch.comparison.diff import explanation
 from isoarch.comparison.hidden import first_hidden
-from isoarch.comparison.ordering import SearchLimitError
+from isoarch.comparison.proof.forms import Forms
+from isoarch.comparison.proof.ordering import SearchLimitError
 from isoarch.errors import InputError
 from isoarch.ir import Block, Document, Node
 from isoarch.ir.memory import paused_collector

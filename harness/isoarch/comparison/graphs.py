@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
 
-from isoarch.comparison import explanation
-from isoarch.comparison.changes import Edit, find_edits, find_moves
-from isoarch.comparison.forms import Forms
+from isoarch.comparison.diff import explanation
+from isoarch.comparison.diff.changes import Edit, find_edits, find_moves
 from isoarch.comparison.hidden import minding_hidden
-from isoarch.comparison.network import confirm
-from isoarch.comparison.ordering import SearchLimitError
+from isoarch.comparison.proof.forms import Forms
+from isoarch.comparison.proof.network import confirm
+from isoarch.comparison.proof.ordering import SearchLimitError
 from isoarch.comparison.result import Change, Comparison
 from isoarch.ir import Document
 from isoarch.ir.memory import paused_collector

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from isoarch.comparison import explanation
+from isoarch.comparison.diff import explanation
 from isoarch.comparison.result import Comparison, Operation
 from isoarch.ir import Document
 from isoarch.verdict import Verdict

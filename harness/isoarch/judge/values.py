@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 from functools import partial
 
-from isoarch.comparison.finding import Finding
+from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError
 from isoarch.judge.results import Result
 from isoarch.record.recording import SAME_EVERYWHERE, SKIPPED_IN_PART, Outcome, Run

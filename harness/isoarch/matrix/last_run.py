@@ -11,9 +11,9 @@ from pathlib import Path
 
 from isoarch.judge.results import Report
 from isoarch.project import Project
+from isoarch.provision.cache import cache_root
 from isoarch.record import archive
 from isoarch.record.recording import Coverage, Repeat, Run
-from isoarch.targets.cache import cache_root
 
 
 def last_run_folder(project: Project) -> Path:

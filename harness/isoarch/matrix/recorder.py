@@ -12,10 +12,11 @@ from isoarch.matrix.ledger import Ledger, machine_mismatch
 from isoarch.matrix.sessions import Request, run_tests
 from isoarch.matrix.watch import run_session
 from isoarch.project import Project
+from isoarch.provision import cache, dependencies
 from isoarch.record.blobs import BlobFile
 from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Run, Status
 from isoarch.record.wire import Order
-from isoarch.targets import cache, dependencies, runners
+from isoarch.runners import table as runners
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Conditions, Progress, Target, Unavailable, Unfit
 

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from isoarch.comparison.arrays import implied_size
+from isoarch.comparison.values.arrays import implied_size
 from isoarch.errors import InputError, IsoarchError
 from isoarch.record import archive
 from isoarch.record.recording import Coverage, Recording, Status

@@ -1,1 +1,1 @@
-"""Capture and the recording format. This runs on the target: standard library only."""
+"""Carrying values from a target to the controller: the event stream and recordings."""

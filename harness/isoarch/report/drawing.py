@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import networkx as nx
 
-from isoarch.comparison.explanation import operation
+from isoarch.comparison.diff.explanation import operation
 from isoarch.comparison.result import Operation
 from isoarch.ir import Document, Node, Value
 

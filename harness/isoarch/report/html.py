@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 
 import jinja2
 
-from isoarch.comparison.distance import ArrayDifference
 from isoarch.comparison.result import Comparison, Operation
-from isoarch.comparison.text import TextDifference
+from isoarch.comparison.values.distance import ArrayDifference
+from isoarch.comparison.values.text import TextDifference
 from isoarch.errors import InputError
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome

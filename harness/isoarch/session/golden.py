@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from isoarch.record.arrays import capture_array
+from isoarch.capture.arrays import capture_array
 from isoarch.record.values import MAX_VALUE_BYTES, Check, Leaf, Value
 from isoarch.verdict import LEVELS
 
@@ -33,7 +33,7 @@ class Golden:
         ignore_hidden: bool = False,
     ) -> None:
         """Check a live graph, a dump's text or a `Path`. It passes at `level` or milder."""
-        from isoarch.record.graphs import capture_graph
+        from isoarch.capture.graphs import capture_graph
 
         __tracebackhide__ = True
         if level not in LEVELS:
@@ -79,7 +79,7 @@ class Golden:
 
         A failure names the first operation whose inputs agree and whose output differs.
         """
-        from isoarch.record.trace import capture_trace
+        from isoarch.capture.trace import capture_trace
 
         __tracebackhide__ = True
         tape = capture_trace(fn, args)

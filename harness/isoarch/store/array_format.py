@@ -9,8 +9,8 @@ import struct
 import zlib
 from collections.abc import Iterator
 
-from isoarch.comparison.arrays import Arrays, describe, implied_size
-from isoarch.comparison.elements import STRUCT_CODES, spelling
+from isoarch.comparison.values.arrays import Arrays, describe, implied_size
+from isoarch.comparison.values.elements import STRUCT_CODES, spelling
 from isoarch.record.values import MAX_VALUE_BYTES, Leaf
 from isoarch.store.envelope import END, PACKED, Envelope
 

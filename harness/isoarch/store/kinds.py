@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from isoarch.comparison.arrays import Arrays, compare_arrays
-from isoarch.comparison.finding import Finding
-from isoarch.comparison.text import compare_text
-from isoarch.comparison.trace import compare_traces
+from isoarch.comparison.values.arrays import Arrays, compare_arrays
+from isoarch.comparison.values.finding import Finding
+from isoarch.comparison.values.text import compare_text
+from isoarch.comparison.values.trace import compare_traces
 from isoarch.errors import InputError, NewerFormat
 from isoarch.record.values import Check, Value
 from isoarch.store import array_format, text_format, trace_format

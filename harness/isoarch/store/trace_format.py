@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from isoarch.comparison.trace import Step
+from isoarch.comparison.values.trace import Step
 from isoarch.errors import InputError
 from isoarch.record.values import Value
 from isoarch.store.envelope import END, Envelope

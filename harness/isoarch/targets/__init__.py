@@ -1,1 +1,1 @@
-"""Targets: what a profile asks for, provisioning it, and starting a session on it."""
+"""What a target is: its profile, its architecture and its processes."""

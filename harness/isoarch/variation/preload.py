@@ -10,8 +10,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from isoarch.targets import cache
-from isoarch.targets.local import LocalTarget
+from isoarch.provision import cache
+from isoarch.runners.local import LocalTarget
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.target import Target
 

@@ -7,8 +7,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from isoarch.runners.local import LocalTarget
 from isoarch.targets.arches import host_machine
-from isoarch.targets.local import LocalTarget
 from isoarch.targets.target import PINNED, Target
 from isoarch.variation import places
 

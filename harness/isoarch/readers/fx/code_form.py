@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 
+from isoarch.capture.live_fx_notation import CAPTURED
 from isoarch.errors import InputError
 from isoarch.ir import Node, Value, literal
 from isoarch.readers.fx.expressions import (
@@ -31,7 +32,6 @@ from isoarch.readers.fx.operations import (
     read_update,
 )
 from isoarch.readers.scan import excerpt
-from isoarch.record.live_fx_notation import CAPTURED
 
 HEADER = re.compile(r"def \w++\s*+\(\s*+(?:self\b|$)")
 

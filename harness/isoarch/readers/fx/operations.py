@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
+from isoarch.capture.live_fx_notation import BINARY, IN_PLACE, UNARY
 from isoarch.ir import Value
 from isoarch.readers.fx.expressions import (
     DOTTED,
@@ -23,7 +24,6 @@ from isoarch.readers.fx.function import (
 )
 from isoarch.readers.fx.targets import words
 from isoarch.readers.limits import MAX_NESTING
-from isoarch.record.live_fx_notation import BINARY, IN_PLACE, UNARY
 
 INFIX = {symbol: f"operator.{name}" for name, symbol in BINARY.items()}
 _UNARY = {symbol: f"operator.{name}" for name, symbol in UNARY.items()}

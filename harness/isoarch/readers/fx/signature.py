@@ -5,12 +5,12 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 
+from isoarch.capture.live_fx_notation import LIFTED
 from isoarch.ir import Value
 from isoarch.readers.fx.expressions import statement_at
 from isoarch.readers.fx.function import Function
 from isoarch.readers.fx.modules import next_line
 from isoarch.readers.scan import excerpt, squeeze, tighten
-from isoarch.record.live_fx_notation import LIFTED
 
 _SIGNATURE = re.compile(r"Graph [Ss]ignature:")
 _CONSTRAINTS = re.compile(r"(Range constraints|Symbol to range|Equality constraints):")

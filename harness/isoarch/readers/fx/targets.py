@@ -5,7 +5,7 @@ Anything that is in none of these tables, and is no ATen operator, is a barrier.
 
 from __future__ import annotations
 
-from isoarch.record.live_fx_notation import IN_PLACE
+from isoarch.capture.live_fx_notation import IN_PLACE
 
 
 def words(text: str) -> frozenset[str]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
+from isoarch.capture.bits import TOKEN
 from isoarch.readers.scan import nested
-from isoarch.record.bits import TOKEN
 
 _SQUARE, _CURLY = nested("[", "]"), nested("{", "}")
 _TYPE = rf"[\w~*]++(?>(?:{_SQUARE}|{_CURLY}|{nested('<', '>')}|{nested('(', ')')})*)"

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
-from isoarch.record.bits import bits_token
-from isoarch.record.live_onnx import CAPTURED_KEY, SHOWN_ELEMENTS, element_name
+from isoarch.capture.bits import bits_token
+from isoarch.capture.live_onnx import CAPTURED_KEY, SHOWN_ELEMENTS, element_name
 
 # How `raw_data` holds one entry of a typed field, where numpy can show it.
 _SHOWN = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from operator import itemgetter
 
+from isoarch.capture.live_torchscript import EXACT_MARK
 from isoarch.errors import InputError
 from isoarch.ir import Block, Graph, Node, Op
 from isoarch.ir.model import Unseen
@@ -12,7 +13,6 @@ from isoarch.readers.builder import Builder
 from isoarch.readers.scan import ScanError, excerpt
 from isoarch.readers.source import Source, warn_once
 from isoarch.readers.torchscript import line as syntax
-from isoarch.record.live_torchscript import EXACT_MARK
 
 # FX prints "graph():" too, but then "%x : [num_users=1] = placeholder[…]" or a bare return.
 _FX = r"\s*+(?:%\S++ : \[|[^\n]*?\[target=|return [^(])"

@@ -1,0 +1,1 @@
+"""Finding and wording what changed between two graphs."""

@@ -1,0 +1,285 @@
+"""Finds the operations that changed between two graphs, function by function."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from enum import Enum, auto
+from functools import cached_property
+from typing import NamedTuple
+
+from isoarch.comparison.diff.matching import NONE, Side, match
+from isoarch.comparison.proof.algebra import fingerprints
+from isoarch.comparison.proof.flat import EXIT, Flat, flatten
+from isoarch.comparison.proof.forms import Forms
+from isoarch.comparison.proof.ordering import SearchLimitError
+from isoarch.ir import Block, Meaning, Node
+from isoarch.verdict import Verdict
+
+_EXACT = Verdict.REORDERED
+_MAX_RETRIED = 1000
+
+
+class Kind(Enum):
+    CHANGED = auto()
+    MOVED = auto()
+    CROSSED = auto()
+    """Moved across an operation whose effects bind it."""
+
+
+class Function(Side):
+    """One side of a pair of functions."""
+
+    def __init__(self, forms: Forms, block: Block, flat: Flat, hashes: list[int]) -> None:
+        super().__init__(flat, hashes)
+        self.block = block
+        self.meanings: dict[Node, Meaning] = forms.effects.meanings
+        self.waits = forms.flats[block].waits
+
+    @cached_property
+    def vertex(self) -> dict[Node, int]:
+        return {node: v for v, node in enumerate(self.flat.places) if type(node) is Node}
+
+    @cached_property
+    def homes(self) -> dict[object, Block]:
+        """The block of each node and input that is in a region."""
+        _, *regions = self.block.walk()
+        return {item: block for block in regions for item in (*block.inputs, *block.nodes)}
+
+    def as_written(self) -> list[list[int]]:
+        """Each block's nodes, in the order of the dump."""
+        blocks = list(self.block.walk())
+        if len(blocks) == 1 and not self.flat.emitted:
+            return [[v for v, place in enumerate(self.flat.places) if type(place) is Node]]
+        return [[self.vertex[node] for node in block.nodes] for block in blocks]
+
+    def home(self, vertex: int) -> Block:
+        place = self.flat.places[vertex]
+        return place if isinstance(place, Block) else self.homes.get(place, self.block)
+
+
+class Edit(NamedTuple):
+    """A vertex of each function; one of them may be `NONE`."""
+
+    a: Function
+    b: Function
+    u: int
+    v: int
+    kind: Kind = Kind.CHANGED
+
+
+def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
+    """The nodes that moved, in graphs that differ only in order."""
+    edits = []
+    pairs = [(ours.graph.body, theirs.graph.body)]
+    seen = set(pairs)
+    for blocks in pairs:
+        forms = [f.at(_EXACT, guess=guess)[k] for f, k in zip((ours, theirs), blocks, strict=True)]
+        a = Function(ours, blocks[0], forms[0].flat, [])
+        b = Function(theirs, blocks[1], forms[1].flat, [])
+        for u, v in zip(forms[0].order, forms[1].order, strict=True):
+            a.partner[u] = v
+        edits += [Edit(a, b, u, a.partner[u], Kind.MOVED) for u in _moved(a, b)]
+        for pair in _callee_pairs(a, b):
+            if pair[1] not in seen:
+                seen.add(pair[1])
+                pairs.append(pair[1])
+    return edits
+
+
+def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = False) -> list[Edit]:
+    """The nodes that changed, in graphs that differ in more than order."""
+    edits: list[Edit] = []
+    pairs = [(ours.graph.body, theirs.graph.body)]
+    seen = set(pairs)
+    known = [{forms.fingerprint(_EXACT, f) for f in forms.functions} for forms in (ours, theirs)]
+    for first, second in pairs:
+        a, b = _function(ours, first), _function(theirs, second)
+        match(a, b, _known_pairs(ours, a, theirs, b, verdict, guess))
+        found = _differences(a, b)
+        if verdict is Verdict.DIFFERENT and 3 < len(found) < _MAX_RETRIED:
+            again = Function(ours, first, a.flat, []), Function(theirs, second, b.flat, [])
+            match(*again, (), blind=True)
+            if len(fewer := _differences(*again)) < len(found):
+                (a, b), found = again, fewer
+        if found and first is not ours.graph.body and _isomorphic(ours, first, theirs, second):
+            continue
+        changed = {edit.u for edit in found}
+        for u, pair in _callee_pairs(a, b):
+            left, right = ours.fingerprint(_EXACT, pair[0]), theirs.fingerprint(_EXACT, pair[1])
+            if left != right and left in known[1] and right in known[0]:
+                # Both functions are still there, so it is the call that changed.
+                found += [] if u in changed else [Edit(a, b, u, a.partner[u])]
+                changed.add(u)
+            elif pair not in seen:
+                seen.add(pair)
+                pairs.append(pair)
+        edits += sorted(found, key=lambda edit: edit.v if edit.v != NONE else edit.u)
+    return edits
+
+
+def _known_pairs(
+    ours: Forms, a: Function, theirs: Forms, b: Function, verdict: Verdict, guess: bool
+) -> list[tuple[int, int]]:
+    """The nodes that the verdict's own proof pairs."""
+    if verdict is Verdict.DIFFERENT:
+        return []
+    left, right = ours.at(verdict, guess=guess)[a.block], theirs.at(verdict, guess=guess)[b.block]
+    if left.certificate != right.certificate:
+        return []
+    pairs: Iterable[tuple[int, int]] = zip(left.order, right.order, strict=True)
+    if verdict is Verdict.REASSOCIATED:
+        # The proof pairs the like operands of a long sum, such as its alphas, in any order.
+        hashes = ours.outline(verdict)[a.block][1]
+        counts = Counter(hashes)
+        pairs = [(u, v) for u, v in pairs if counts[hashes[u]] == 1]
+    places = [(left.flat.places[u], right.flat.places[v]) for u, v in pairs]
+    return [(a.vertex[x], b.vertex[y]) for x, y in places if type(x) is Node and type(y) is Node]
+
+
+def _function(forms: Forms, block: Block) -> Function:
+    """Effects are left out, or one new write would change every read after it."""
+    flat = forms.flats[block]
+    if not flat.waits:
+        return Function(forms, block, flat, forms.outline(_EXACT)[block][1])
+    flat = flatten(block, None)
+    labels = flat.labels.copy()
+    for vertex, callees in flat.calls.items():
+        labels[vertex] += str([forms.fingerprint(_EXACT, callee) for callee in callees])
+    return Function(forms, block, flat, fingerprints(replace(flat, labels=labels)))
+
+
+def _isomorphic(ours: Forms, first: Block, theirs: Forms, second: Block) -> bool:
+    if ours.fingerprint(_EXACT, first) != theirs.fingerprint(_EXACT, second):
+        return False
+    try:
+        return ours.at(_EXACT)[first].certificate == theirs.at(_EXACT)[second].certificate
+    except SearchLimitError:
+        return False
+
+
+def _callee_pairs(a: Function, b: Function) -> Iterator[tuple[int, tuple[Block, Block]]]:
+    for u, callees in a.flat.calls.items():
+        for pair in zip(callees, b.flat.calls.get(a.partner[u], ()), strict=False):
+            yield u, pair
+
+
+def _differences(a: Function, b: Function) -> list[Edit]:
+    same = a.partner.copy()
+    ours, theirs, known = a.flat, b.flat, same.__getitem__
+    changed = []
+    for u, v in enumerate(a.partner):
+        if v >= 0 and (
+            ours.labels[u] != theirs.labels[v]
+            or list(map(known, ours.args[u])) != theirs.args[v]
+            or sorted(map(known, ours.loose.get(u, ()))) != theirs.loose.get(v, [])
+        ):
+            if ours.places[u] is None:
+                same[u] = NONE  # It has no line of its own, so its users show the change.
+            else:
+                changed.append(u)
+    edits = [Edit(a, b, u, a.partner[u]) for u in _own_changes(a, b, changed, same)]
+    edits += [Edit(a, b, u, NONE) for u in _lone(a)]
+    edits += [Edit(a, b, NONE, v) for v in _lone(b)]
+    if a.waits or b.waits:
+        crossed = _crossed(a, b).difference(changed)
+        edits += [Edit(a, b, u, a.partner[u], Kind.CROSSED) for u in sorted(crossed)]
+    return edits
+
+
+def _lone(side: Function) -> list[int]:
+    """The nodes and inputs without a partner; of a region without one, only its first line."""
+    places, labels = side.flat.places, side.flat.labels
+    free = [v for v in side.free() if places[v] is not None and labels[v] != EXIT]
+    gone = {places[v] for v in free if isinstance(places[v], Block)}
+    owners = [node for v in free if isinstance(node := places[v], Node)]
+    owned = {block for node in owners for block in node.blocks}
+    return [
+        v
+        for v in free
+        if (places[v] not in owned if isinstance(places[v], Block) else side.home(v) not in gone)
+    ]
+
+
+def _own_changes(a: Function, b: Function, changed: list[int], same: list[int]) -> list[int]:
+    """Leave out the vertices that only follow a change upstream."""
+    causes = {u: _bypass(a, b, u, same) for u in changed if not _follows(a, b, u, same)}
+    followers = Counter(causes.values())
+    return [u for u, cause in causes.items() if cause is None or followers[cause] <= 2]
+
+
+def _follows(a: Function, b: Function, u: int, same: list[int]) -> bool:
+    """Whether only its inputs changed, or only its types along with those of its operands."""
+    v = a.partner[u]
+    ours, theirs = a.flat.places[u], b.flat.places[v]
+    if isinstance(ours, Block):
+        return a.flat.labels[u] == b.flat.labels[v] != EXIT
+    return (
+        isinstance(ours, Node)
+        and isinstance(theirs, Node)
+        and ours.op.types != theirs.op.types
+        and ours.op._replace(types=theirs.op.types) == theirs.op
+        and [same[arg] for arg in a.flat.args[u]] == b.flat.args[v]
+        and [x.type for x in ours.operands] != [y.type for y in theirs.operands]
+    )
+
+
+def _bypass(a: Function, b: Function, u: int, same: list[int]) -> tuple[int, int] | None:
+    """The old and new operand, if all that changed is a node put in or taken out between them."""
+    v = a.partner[u]
+    ours, theirs = a.flat.args[u], b.flat.args[v]
+    if a.flat.labels[u] != b.flat.labels[v] or len(ours) != len(theirs):
+        return None
+    swaps = {(x, y) for x, y in zip(ours, theirs, strict=True) if same[x] != y}
+    if len(swaps) != 1:
+        return None
+    x, y = swaps.pop()
+    inserted = b.partner[y] == NONE and same[x] in b.flat.args[y]
+    removed = a.partner[x] == NONE and b.partner[y] in a.flat.args[x]
+    return (x, y) if inserted or removed else None
+
+
+def _crossed(a: Function, b: Function) -> set[int]:
+    """The nodes of `a` that changed places with one that effects tie them to."""
+    flipped: set[int] = set()
+    for side in (a, b):
+        for node, earlier in side.waits.items():
+            late = side.vertex[node]
+            for other in earlier:
+                early = side.vertex[other]
+                if side.partner[early] > side.partner[late] >= 0:
+                    pair = (early, late)
+                    flipped.update(pair if side is a else [b.partner[v] for v in pair])
+    return flipped.intersection(_moved(a, b)) or flipped
+
+
+def _moved(a: Function, b: Function) -> list[int]:
+    """The fewest nodes of `a` whose moving gives the order of `b`."""
+    position = [NONE] * (len(b.flat.places) + 1)  # The last is for a partner of NONE.
+    for block in b.as_written():
+        for index, v in enumerate(block):
+            position[v] = index
+    moved = []
+    for block in a.as_written():
+        vertices = [u for u in block if position[a.partner[u]] != NONE]
+        stayed = _longest_rise([position[a.partner[u]] for u in vertices])
+        moved += [u for index, u in enumerate(vertices) if index not in stayed]
+    return moved
+
+
+def _longest_rise(numbers: list[int]) -> set[int]:
+    """The indexes of a longest increasing subsequence."""
+    tails: list[int] = []
+    lengths = []
+    for number in numbers:
+        length = bisect_left(tails, number)
+        tails[length : length + 1] = [number]
+        lengths.append(length)
+    kept, wanted = set(), len(tails) - 1
+    for index in reversed(range(len(numbers))):
+        if lengths[index] == wanted:
+            kept.add(index)
+            wanted -= 1
+    return kept

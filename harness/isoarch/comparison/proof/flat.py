@@ -1,0 +1,191 @@
+"""Flattens a function, with its regions and effects, into one labelled acyclic graph.
+
+Two functions are the same up to the order of independent operations exactly when their flat
+graphs are isomorphic. Besides a vertex for each node, there is one for:
+
+- each input, each literal, and each result but a node's first;
+- each block's entry, which points to its inputs, and which every node of a region points to;
+- each block's exit, which points to its entry and outputs, and which its owner points to;
+- each operand as some write left it. That a read comes before the next write then follows.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from isoarch.comparison.proof.effects import CHAINS, Effects, Thing, Timeline, chosen
+from isoarch.ir import Block, Node, Op, Value
+from isoarch.ir.schedule import schedule
+
+EXIT = "exit"
+
+
+@dataclass(slots=True)
+class Flat:
+    """Vertices are numbers. Each points only to lower ones, and the last is the function's exit."""
+
+    labels: list[str] = field(default_factory=list)
+    args: list[list[int]] = field(default_factory=list)
+    """What each vertex points to, in order."""
+    loose: dict[int, list[int]] = field(default_factory=dict)
+    """What some vertices also point to, in no order."""
+    places: list[Node | Block | Value | None] = field(default_factory=list)
+    """The node, the block (at its entry and exit) or the input that a vertex stands for."""
+    calls: dict[int, list[Block]] = field(default_factory=dict)
+    """The callees of some vertices. Labels don't include them yet."""
+    waits: dict[Node, list[Node]] = field(default_factory=dict)
+    """The earlier nodes that effects keep before a node."""
+    emitted: list[int] = field(default_factory=list)
+    """The order written, for the blocks whose vertices had to be put in another."""
+
+    def add(self, label: str, args: list[int], place: Node | Block | Value | None = None) -> int:
+        self.labels.append(label)
+        self.args.append(args)
+        self.places.append(place)
+        return len(self.args) - 1
+
+    def add_set(self, label: str, members: list[int]) -> int:
+        if len(members) == 1:
+            return self.add(label, members)
+        self.loose[len(self.args)] = sorted(members)
+        return self.add(label, [])
+
+    def children(self, vertex: int) -> list[int]:
+        loose = self.loose.get(vertex)
+        return self.args[vertex] + loose if loose else self.args[vertex]
+
+
+def flatten(function: Block, effects: Effects | None) -> Flat:
+    """Without `effects`, only the flow of values is kept."""
+    flattener = _Flattener(function, effects)
+    flattener.block(function, nested=False)
+    return flattener.flat
+
+
+class _Vertices(dict[Value, int]):
+    """Each value's vertex. Literals and later results get theirs when first used."""
+
+    def __init__(self, flat: Flat) -> None:
+        self._flat = flat
+        self._literals: dict[tuple[str, str], int] = {}
+
+    def __missing__(self, value: Value) -> int:
+        if value.node is not None:
+            self[value] = self._flat.add(f"result {value.index}", [self[value.node.results[0]]])
+            return self[value]
+        key = (value.literal or "", value.type)
+        if key not in self._literals:
+            self._literals[key] = self._flat.add(f"literal {key!a}", [])
+        return self._literals[key]
+
+
+class _OpLabels(dict[Op, str]):
+    def __missing__(self, op: Op) -> str:
+        label = self[op] = ascii(tuple(op))
+        return label
+
+
+class _Flattener:
+    def __init__(self, function: Block, effects: Effects | None) -> None:
+        self.flat = Flat()
+        self._meanings = effects.meanings if effects else {}
+        self._storage = effects.storage.get(function) if effects else None
+        self._vertex: Callable[[Value], int] = (vertices := _Vertices(self.flat)).__getitem__
+        self._vertices = vertices
+        self._op_labels = _OpLabels()
+        self._writers: dict[Node, int] = {}
+        self._versions: dict[tuple[int, int], int] = {}
+
+    def block(self, block: Block, *, nested: bool) -> tuple[int, Timeline | None]:
+        flat, vertices, vertex, op_labels = self.flat, self._vertices, self._vertex, self._op_labels
+        labels, all_args, places = flat.labels, flat.args, flat.places
+        for value in block.inputs:
+            vertices[value] = flat.add(f"input {value.index} {value.type!a}", [], value)
+        label = f"entry {(block.ordered, block.hidden, block.attrs)!a}"
+        entry = flat.add(label, list(map(vertex, block.inputs)), block)
+        timeline = None if self._storage is None else Timeline(self._storage)
+        nodes = schedule(block)
+        for node in nodes:
+            label = op_labels[node.op]
+            args = list(map(vertex, node.operands))
+            if timeline or node.blocks or node.after:
+                label += self._extend(node, args, timeline, block.ordered)
+            if nested:
+                args.append(entry)
+            if node.results:
+                vertices[node.results[0]] = len(labels)
+            labels.append(label)
+            all_args.append(args)
+            places.append(node)
+        if nodes is not block.nodes:
+            position = {node: index for index, node in enumerate(nodes)}
+            flat.emitted += [entry, *(position[node] for node in block.nodes)]
+        return flat.add(EXIT, [entry, *map(vertex, block.outputs)], block), timeline
+
+    def _extend(self, node: Node, args: list[int], timeline: Timeline | None, ordered: bool) -> str:
+        """Add what a node depends on besides its operands, and say what that is for its label."""
+        suffix = ""
+        inner = []
+        for block in node.blocks:
+            suffix += " call" if block.closed else " block"
+            if not block.closed:
+                exit, touched = self.block(block, nested=True)
+                args.append(exit)
+                inner += [touched] if touched else []
+        if node.after:
+            firsts = {self._vertex(v.node.results[0] if v.node else v) for v in node.after}
+            args.append(self.flat.add_set("after", list(firsts)))
+        if timeline:
+            suffix += self._order(node, args, timeline, inner, ordered)
+        if node.blocks and (callees := [block for block in node.blocks if block.closed]):
+            self.flat.calls[len(self.flat.args)] = callees
+        return suffix
+
+    def _order(
+        self, node: Node, args: list[int], timeline: Timeline, inner: list[Timeline], ordered: bool
+    ) -> str:
+        meaning = self._meanings[node]
+        others, writes = timeline.touched(node, meaning)
+        for region in inner:
+            others += region.read
+            writes += region.last
+        storage = timeline.storage
+        operands = node.operands if meaning.reads else chosen(node.operands, meaning.writes)
+        reads: list[Thing] = [storage[value] for value in operands if value in storage]
+        suffix = ""
+        if ordered and timeline.last:
+            if reads:
+                self._version_operands(node, args, timeline, reads)
+            suffix = self._follow(args, timeline, others)
+        before = timeline.record(node, reads + others, writes)
+        if before and ordered:
+            self.flat.waits[node] = before
+        if writes:
+            self._writers[node] = len(self.flat.args)
+        return suffix
+
+    def _version_operands(
+        self, node: Node, args: list[int], timeline: Timeline, reads: list[Thing]
+    ) -> None:
+        read = set(reads)
+        for index, value in enumerate(node.operands):
+            thing = timeline.storage.get(value)
+            writer = timeline.last.get(thing) if thing is not None and thing in read else None
+            if writer is not None and writer is not value.node:
+                key = (args[index], self._writers[writer])
+                if key not in self._versions:
+                    self._versions[key] = self.flat.add("as written by", list(key))
+                args[index] = self._versions[key]
+
+    def _follow(self, args: list[int], timeline: Timeline, things: list[Thing]) -> str:
+        last = timeline.last
+        suffix = ""
+        for chain in CHAINS:
+            if chain in last and chain in things:
+                args.append(self._writers[last[chain]])
+                suffix += f" {chain}"
+        stores = {self._writers[last[t]] for t in things if t in last and isinstance(t, Value)}
+        if stores:
+            args.append(self.flat.add_set("after writes", list(stores)))
+        return suffix

@@ -1,0 +1,143 @@
+"""A graph's forms: one for each verdict, equal for two graphs when they are that alike."""
+
+from __future__ import annotations
+
+import hashlib
+from collections import Counter, defaultdict
+from dataclasses import dataclass, replace
+
+from isoarch.comparison.proof import algebra
+from isoarch.comparison.proof.effects import Effects
+from isoarch.comparison.proof.flat import Flat, flatten
+from isoarch.comparison.proof.ordering import Budget, Certificate, canonical_order, certificate
+from isoarch.ir import Block, Dialect, Graph, Node
+from isoarch.ir.traversal import postorder
+from isoarch.verdict import Verdict
+
+
+@dataclass(frozen=True, slots=True)
+class Form:
+    """One function, in canonical order."""
+
+    flat: Flat
+    order: list[int]
+    certificate: Certificate
+
+
+class Forms:
+    """Works out one graph's forms as they are asked for. A level is a verdict."""
+
+    def __init__(self, graph: Graph, dialect: Dialect) -> None:
+        self.graph = graph
+        self.functions = graph.body.functions()
+        self.effects = Effects(self.functions, dialect)
+        self.flats = {function: flatten(function, self.effects) for function in self.functions}
+        self._forms: dict[tuple[Verdict, bool], dict[Block, Form]] = {}
+        self._budgets: defaultdict[tuple[Verdict, bool], Budget] = defaultdict(Budget)
+        self._outlines: dict[Verdict, dict[Block, tuple[Flat, list[int]]]] = {}
+
+    def as_written(self) -> object:
+        """Equal for graphs that differ only in names."""
+        digests: dict[Block, str] = {}
+        for function, plain in self.flats.items():
+            flat = _with_callees(plain, digests)
+            form = (flat.labels, flat.args, flat.loose, flat.emitted)
+            if function is not self.graph.body:
+                digests[function] = digest(form)
+        return form
+
+    def names(self) -> list[str]:
+        names = list(self.graph.names)
+        for function in self.functions:
+            for block in function.walk():
+                names += [block.name, *(value.name for value in block.inputs)]
+                names += [value.name for node in block.nodes for value in node.results]
+        return names
+
+    def census(self) -> int:
+        """A quick hash of the body's operations, which is equal for graphs alike at any level."""
+        ops = Counter([node.op for block in self.graph.body.walk() for node in block.nodes])
+        return sum(hash(op[:2]) * count for op, count in ops.items())
+
+    def outline(self, level: Verdict) -> dict[Block, tuple[Flat, list[int]]]:
+        """Each function at a level, with its fingerprints. This needs no search."""
+        if level not in self._outlines:
+            outlines = {}
+            sums: dict[Block, str] = {}
+            for function, plain in self.flats.items():
+                flat = self._rewritten(_with_callees(plain, sums), level)
+                hashes = algebra.fingerprints(flat)
+                outlines[function] = (flat, hashes)
+                sums[function] = str(sum(hashes))
+            self._outlines[level] = outlines
+        return self._outlines[level]
+
+    def fingerprint(self, level: Verdict, function: Block | None = None) -> int:
+        """Functions whose fingerprints differ are not alike at this level."""
+        return sum(self.outline(level)[function or self.graph.body][1])
+
+    def at(self, level: Verdict, *, guess: bool = False) -> dict[Block, Form]:
+        """Each function's form. Only those of `reordered` are the same in every process."""
+        if (level, guess) not in self._forms:
+            forms = {}
+            digests: dict[Block, str] = {}
+            # Once a search has run out, asking again fails at once.
+            budget = self._budgets[level, guess]
+            for function, plain in self.flats.items():
+                if level is Verdict.REORDERED:
+                    flat = _with_callees(plain, digests)
+                elif plain.calls:
+                    flat = self._rewritten(_with_callees(plain, digests), level)
+                    flat = algebra.settle(flat, algebra.fingerprints(flat), guess=guess)
+                else:
+                    flat = algebra.settle(*self.outline(level)[function], guess=guess)
+                order = canonical_order(flat, budget, guess=guess)
+                form = forms[function] = Form(flat, order, certificate(flat, order))
+                if function is not self.graph.body:
+                    digests[function] = digest(form.certificate)
+            self._forms[level, guess] = forms
+        return self._forms[level, guess]
+
+    def canonical_nodes(self) -> dict[Block, list[Node]]:
+        """Each block's nodes, in an order that can run and is the same for any reordering."""
+        orders = {}
+        for function, form in self.at(Verdict.REORDERED).items():
+            places = [form.flat.places[vertex] for vertex in form.order]
+            rank = {node: index for index, node in enumerate(places) if isinstance(node, Node)}
+            for block in function.walk():
+                orders[block] = _runnable(block, rank, form.flat.waits)
+        return orders
+
+    def _rewritten(self, flat: Flat, level: Verdict) -> Flat:
+        if level is Verdict.COMMUTED:
+            return algebra.commute(flat, self.effects.meanings)
+        if level is Verdict.REASSOCIATED:
+            return algebra.regroup(flat, self.effects.meanings)
+        return flat
+
+
+def digest(form: object) -> str:
+    return hashlib.sha256(ascii(form).encode()).hexdigest()
+
+
+def _with_callees(flat: Flat, digests: dict[Block, str]) -> Flat:
+    if not flat.calls:
+        return flat
+    labels = flat.labels.copy()
+    for vertex, callees in flat.calls.items():
+        labels[vertex] += "".join([f" @{digests[callee]}" for callee in callees])
+    return replace(flat, labels=labels)
+
+
+def _runnable(block: Block, rank: dict[Node, int], waits: dict[Node, list[Node]]) -> list[Node]:
+    own = set(block.nodes)
+
+    def needs(node: Node) -> list[Node]:
+        first = [v.node for v in node.operands if v.node is not None and v.node in own]
+        if not (node.blocks or node.after or node in waits):
+            return first
+        rest = {v.node for v in node.uses() if v.node is not None and v.node in own}
+        return first + sorted(rest.union(waits.get(node, ())), key=rank.__getitem__)
+
+    returned = [value.node for value in block.outputs if value.node and value.node in own]
+    return postorder(returned + sorted(block.nodes, key=rank.__getitem__), needs)

@@ -1,0 +1,1 @@
+"""Comparing arrays, texts and traces."""

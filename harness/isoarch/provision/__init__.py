@@ -1,0 +1,1 @@
+"""Provisioning: sysroots, toolchains and packages for a target, kept in the cache."""

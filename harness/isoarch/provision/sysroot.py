@@ -1,0 +1,80 @@
+"""A sysroot: Debian's Python, numpy and a profile's packages, for one architecture."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import shutil
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from isoarch.provision import cache, debian
+from isoarch.targets.arches import Arch
+from isoarch.targets.process import CommandFailed, run
+from isoarch.targets.target import Progress
+
+BASE = ("python3", "python3-numpy", "libpython3-dev", "libstdc++6", "libgomp1")
+# What update-alternatives would choose, best first.
+_BLAS = ("openblas-pthread", "openblas-openmp", "openblas-serial", "atlas", "blas", "lapack")
+
+
+@dataclass(frozen=True)
+class Sysroot:
+    arch: Arch
+    path: Path
+    python: str
+    """The interpreter's name, such as python3.11."""
+
+
+def location(arch: Arch, packages: tuple[str, ...]) -> Path:
+    return cache.entry(f"sysroot-{arch.machine}", debian.suite(), sorted({*BASE, *packages}))
+
+
+def provide(arch: Arch, packages: tuple[str, ...], progress: Progress) -> Sysroot:
+    def build(root: Path) -> None:
+        debian.unpack(arch.debian, BASE + packages, root, f"the {arch.machine} sysroot", progress)
+        _link_alternatives(root / "usr/lib" / arch.triplet)
+        _shed_host_folders(root)
+        progress("compiling bytecode", None)
+        _compile_bytecode(root)
+
+    path = cache.provide(location(arch, packages), build, progress)
+    return Sysroot(arch, path, _python_name(path))
+
+
+def _python_name(root: Path) -> str:
+    return (root / "usr/bin/python3").readlink().name
+
+
+def _link_alternatives(libraries: Path) -> None:
+    for folder in _BLAS:
+        for library in sorted((libraries / folder).glob("lib*.so*")):
+            with contextlib.suppress(FileExistsError):
+                (libraries / library.name).symlink_to(f"{folder}/{library.name}")
+
+
+def _shed_host_folders(root: Path) -> None:
+    # qemu looks every absolute path up in the sysroot first, so these would hide the host's.
+    for name in ("dev", "home", "media", "mnt", "opt", "proc", "root", "run", "srv", "sys", "tmp"):
+        shutil.rmtree(root / name, ignore_errors=True)
+    shutil.rmtree(root / "var", ignore_errors=True)
+    # The host's own cache lists the host's libraries.
+    (root / "etc/ld.so.cache").touch()
+
+
+def _compile_bytecode(root: Path) -> None:
+    """Bytecode is the same on every architecture, and saves three quarters of a start.
+
+    With no interpreter of that version on the host, the target writes it as it goes.
+    """
+    name = _python_name(root)
+    same = name == "python{}.{}".format(*sys.version_info)
+    python = sys.executable if same else shutil.which(name, path=os.defpath)
+    if python is None:
+        return
+    folders = [root / "usr/lib" / name, root / "usr/lib/python3"]
+    options = ["-qq", "-j0", "-x", "/tests?/", "--invalidation-mode", "unchecked-hash"]
+    # It fails on files that are not Python 3 on purpose, which nothing imports.
+    with contextlib.suppress(CommandFailed):
+        run([python, "-I", "-m", "compileall", *options, *folders])

@@ -1,0 +1,160 @@
+"""The docker runner: the user's image, or one of the sysroot, with no registry or binfmt."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import tarfile
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import docker.errors
+
+from isoarch.project import Project
+from isoarch.provision import dependencies, launchers, sysroot, toolchain
+from isoarch.record.wire import TargetFacts
+from isoarch.runners import bundle, containers, local, qemu, tarball
+from isoarch.runners.containers import DockerTarget
+from isoarch.targets.arches import ARCHES, host_machine, machine_named
+from isoarch.targets.profile import Profile
+from isoarch.targets.target import Progress, Target, Unavailable
+
+REPOSITORY = "isoarch-target"
+_PATH = "/usr/bin:/bin"
+
+
+def missing(profile: Profile) -> list[Path]:
+    """What is yet to be provisioned. Raises Unavailable if the target can't run here."""
+    containers.connect().close()
+    if profile.image:
+        bundle.refuse_what_needs_a_sysroot(profile)
+        return []
+    if profile.arch not in ARCHES:
+        raise Unavailable(f"no image can be built for {profile.arch}; name one with `image`")
+    return qemu.unprovisioned(profile, emulated=_is_emulated(profile))
+
+
+def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
+    client = containers.connect()
+    try:
+        daemon = machine_named(client.version()["Arch"])
+        if profile.image:
+            return _from_image(client, daemon, project, profile, progress)
+        if daemon != host_machine():
+            raise Unavailable(f"its daemon runs on {daemon}; name an image for it with `image`")
+        return _from_sysroot(client, project, profile, progress)
+    except docker.errors.DockerException as error:
+        raise containers.unavailable(error) from None
+
+
+def _is_emulated(profile: Profile) -> bool:
+    return profile.arch != host_machine() or bool(profile.cpu)
+
+
+def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Progress) -> Target:
+    """The image holds the cache's entries at their own paths, so the same launchers serve."""
+    arch = ARCHES[profile.arch]
+    root = sysroot.provide(arch, profile.packages, progress)
+    tools = toolchain.tools(arch, profile.compiler, progress)
+    loader, emulator = launchers.native_loader(root), ""
+    if _is_emulated(profile):
+        loader, emulator = qemu.emulation(profile, root, progress)
+    compilers = toolchain.compilers(arch, profile.compiler, tools, root.path)
+    plain = local.in_sysroot(project, profile, root, loader, compilers, progress, emulator)
+
+    def import_root(tag: str) -> None:
+        progress("importing its image", None)
+        with tarball.archive() as archive:
+            archive.add_tree(tools, Path("/"))
+            archive.add_entry("/tmp", tarfile.DIRTYPE, 0o1777)
+            archive.add_entry(tools, tarfile.SYMTYPE, 0o777, "/")
+            archive.add_tree(root.path)
+            archive.add_files([Path(loader.command[0])] if emulator else [])
+            client.api.import_image_from_data(archive.finish(), REPOSITORY, tag)
+
+    base = _image(client, import_root, tools, root.path, bool(emulator) and loader.command[0])
+    folder = Path(plain.python).parents[1]
+    image = _with_folders(client, base, [folder, *plain.libraries], progress)
+    env = local.with_compilers({"PATH": _PATH, "HOME": "/tmp", "LANG": "C.UTF-8"}, folder)
+    env["PYTHONPATH"] = plain.inherited["PYTHONPATH"]
+    sources = [Path(entry) for entry in env["PYTHONPATH"].split(os.pathsep) if entry]
+    identity = f"{image} {plain.identity}"
+    return DockerTarget(
+        project,
+        profile,
+        plain.facts,
+        environment=plain.environment,
+        identity=identity,
+        client=client,
+        image=image,
+        python=plain.python,
+        inherited=env,
+        folders=sources,
+    )
+
+
+def _from_image(
+    client: Any, daemon: str, project: Project, profile: Profile, progress: Progress
+) -> Target:
+    platform = profile.platform or None
+    try:
+        own = client.images.get(profile.image)
+    except docker.errors.ImageNotFound:
+        progress(f"downloading the image {profile.image}", None)
+        own = client.images.pull(profile.image, platform=platform)
+    facts = _survey(client, own.id, profile) if profile.requirements else {}
+    sent, path = bundle.libraries(project, profile, facts, progress)
+    image = _with_folders(client, own.id, sent, progress, platform)
+    sources = dependencies.source_folders()
+    variables = dict(line.partition("=")[::2] for line in own.attrs["Config"].get("Env") or ())
+    search = [*map(str, path + sources), *filter(None, [variables.get("PYTHONPATH")])]
+    emulated = profile.arch != daemon
+    versions = {"image": f"{profile.image} {own.short_id}"}
+    versions |= {"emulator": "the daemon's own, through binfmt"} if emulated else {}
+    # The daemon's emulator can change unseen, so there is no identity and it is probed every time.
+    told = TargetFacts(profile.name, profile.device, emulated, profile.cflags)
+    env = {"PYTHONPATH": ":".join(search), **bundle.compiler_variables(profile)}
+    return DockerTarget(
+        project,
+        profile,
+        told,
+        environment=versions,
+        client=client,
+        image=image,
+        python=profile.python,
+        inherited=env,
+        folders=sources,
+    )
+
+
+def _survey(client: Any, image: str, profile: Profile) -> dict[str, str]:
+    command = [profile.python, "-c", bundle.SURVEY]
+    with containers.created(client, image, command, platform=profile.platform or None) as container:
+        container.start()
+        container.wait(timeout=120)
+        return bundle.read_survey(container.logs().decode(errors="replace"), profile.image)
+
+
+def _image(client: Any, build: Callable[[str], None], *key: object) -> str:
+    """The name of the image that `key` describes. A tag appears only once its image is whole."""
+    tag = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
+    if not client.api.images(f"{REPOSITORY}:{tag}", quiet=True):
+        build(tag)
+    return f"{REPOSITORY}:{tag}"
+
+
+def _with_folders(
+    client: Any, base: str, folders: list[Path], progress: Progress, platform: str | None = None
+) -> str:
+    def commit(tag: str) -> None:
+        progress("sending the project's dependencies", None)
+        with (
+            containers.created(client, base, ["/bin/sh"], platform=platform) as container,
+            tarball.archive() as archive,
+        ):
+            archive.add_files(bundle.files_below(folders))
+            container.put_archive("/", archive.finish())
+            container.commit(REPOSITORY, tag)
+
+    return _image(client, commit, base, folders)

@@ -1,0 +1,69 @@
+"""The native runner: this machine's own Python, or a sysroot's when the profile lists packages."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import shutil
+import sys
+from pathlib import Path
+
+from isoarch.project import Project
+from isoarch.provision import cache, launchers, requirements, sysroot, toolchain
+from isoarch.record.environment import find_gpu
+from isoarch.record.wire import TargetFacts
+from isoarch.runners import local
+from isoarch.targets.profile import Profile
+from isoarch.targets.target import Progress, Target, Unavailable
+
+
+def missing(profile: Profile) -> list[Path]:
+    """What is yet to be provisioned. Raises Unavailable if the target can't run here."""
+    if profile.cpu:
+        raise Unavailable('`cpu` needs an emulator; leave `runner` out, or make it "qemu"')
+    if profile.device == "cuda":
+        try:
+            find_gpu()
+        except LookupError as error:
+            raise Unavailable(str(error)) from None
+    needed = []
+    if profile.packages:
+        needed.append(sysroot.location(toolchain.host_arch(), profile.packages))
+    if profile.compiler == "clang" and not shutil.which("clang++"):
+        needed.append(toolchain.tools_location(toolchain.host_arch(), "clang"))
+    return [path for path in needed if not cache.is_built(path)]
+
+
+def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
+    if profile.packages:
+        root = sysroot.provide(toolchain.host_arch(), profile.packages, progress)
+        compilers = _compilers(profile, root.path, progress)
+        loader = launchers.native_loader(root)
+        return local.in_sysroot(project, profile, root, loader, compilers, progress)
+    env, versions = dict(os.environ), {}
+    if profile.compiler == "clang":
+        clang = _compilers(profile, None, progress)
+        triplet = toolchain.host_arch().triplet
+        folder = cache.entry("compilers", clang)
+        cache.provide(folder, lambda at: launchers.write_compilers(at, clang, triplet), progress)
+        env = local.with_compilers(env, folder)
+    if profile.requirements:
+        site = requirements.provide(profile.requirements, None, project.root, progress)
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), env.get("PYTHONPATH")]))
+        versions = requirements.versions(site)
+    facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags)
+    return local.LocalTarget(
+        project, profile, facts, versions, python=sys.executable, inherited=env
+    )
+
+
+def _compilers(profile: Profile, root: Path | None, progress: Progress) -> toolchain.Compilers:
+    """The host's compilers where it has them, and Debian's otherwise."""
+    arch = toolchain.host_arch()
+    names = ("clang", "clang++") if profile.compiler == "clang" else ("gcc", "g++")
+    programs = [found for name in names if (found := shutil.which(name))]
+    if len(programs) < len(names):
+        tools = toolchain.tools(arch, profile.compiler, progress)
+        return toolchain.compilers(arch, profile.compiler, tools, root)
+    flags = toolchain.native_flags(arch, root) if root else []
+    return toolchain.Compilers(*(f"exec {shlex.join([program, *flags])}" for program in programs))

@@ -1,0 +1,191 @@
+"""The ssh runner: the project is sent to each host, and xdist spreads the tests across them.
+
+It runs the user's own `ssh`, so their configuration, keys and known hosts all apply.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import os
+import re
+import shlex
+import shutil
+import sys
+import tempfile
+import uuid
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import IO
+
+from isoarch.project import Project
+from isoarch.provision import dependencies
+from isoarch.record.recording import LOST
+from isoarch.record.wire import Order, TargetFacts
+from isoarch.runners import bundle, local, tarball
+from isoarch.targets import process
+from isoarch.targets.arches import machine_named
+from isoarch.targets.process import OWNER, CommandFailed
+from isoarch.targets.profile import Profile
+from isoarch.targets.target import Progress, Session, Target, Unavailable, Unfit
+
+# Nobody is there to answer a prompt, and a host that has gone must be noticed.
+_OPTIONS = ("-oBatchMode=yes", "-oConnectTimeout=15", "-oServerAliveInterval=10")
+_UNPACK = 'mkdir -p "$1" && tar -xf - -C "$1"'
+_UNPACK_WHOLE = (
+    'mkdir -p "$1.$$" && tar -xf - -C "$1.$$" && { mv -T "$1.$$" "$1" || rm -rf "$1.$$"; }'
+)
+_CLEAN_UP = (
+    'for file in $(grep -lsF "$2" /proc/[0-9]*/environ); do pid=${file#/proc/}; '
+    'kill -9 "${pid%/environ}"; done; rm -rf "$1"'
+)
+
+
+@dataclass
+class Host:
+    name: str
+    config: str
+    cache: str = ""
+    libraries: str = ""
+    """Its folder with the project's dependencies."""
+    path: tuple[str, ...] = ()
+
+    def arguments(self) -> list[str]:
+        found = re.fullmatch(r"(?:ssh://)?(.*?)(?::(\d+))?", self.name)
+        assert found is not None
+        port = ["-p", found[2]] if found[2] else []
+        return [*_OPTIONS, *port, re.sub(r"[\[\]]", "", found[1])]
+
+    def gateway(self, worker: str, python: str) -> str:
+        """How execnet is to start a worker on this host."""
+        parts = [f"ssh={' '.join(self.arguments())}", f"python={shlex.quote(python)}"]
+        parts += [f"id={worker}", "chdir=."]
+        if self.config:
+            parts.append(f"ssh_config={self.config}")
+        return "//".join(parts)
+
+    def command(self, script: str, *arguments: str) -> list[str]:
+        remote = shlex.join(["sh", "-c", script, "sh", *arguments])
+        return ["ssh", *(["-F", self.config] if self.config else []), *self.arguments(), remote]
+
+    def run(self, script: str, *arguments: str, stdin: IO[bytes] | None = None) -> str:
+        return process.run(self.command(script, *arguments), stdin=stdin)
+
+
+def missing(profile: Profile) -> list[Path]:
+    """Nothing is provisioned here. Raises Unavailable if the target can't run."""
+    bundle.refuse_what_needs_a_sysroot(profile)
+    if not shutil.which("ssh"):
+        raise Unavailable("the ssh runner needs `ssh` on PATH: install openssh-client")
+    return []
+
+
+def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
+    config = str(project.root / Path(profile.ssh_config).expanduser()) if profile.ssh_config else ""
+    facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags)
+    target = SshTarget(project, profile, facts)
+    surveys = []
+    for name in profile.hosts:
+        host = Host(name, config)
+        try:
+            surveys.append(_set_up(host, project, profile, progress))
+            target.hosts.append(host)
+        except (CommandFailed, Unavailable) as error:
+            target.drop(host, error)
+    if not target.hosts:
+        raise Unavailable("\n".join(f"{key}: {why}" for key, why in target.environment.items()))
+    for key in ("cpu", "compiler", *(["gpu"] if profile.device == "cuda" else [])):
+        target.environment[key] = "; ".join(dict.fromkeys(survey[key] for survey in surveys))
+    return target
+
+
+def _set_up(host: Host, project: Project, profile: Profile, progress: Progress) -> dict[str, str]:
+    progress(f"reaching {host.name}", None)
+    variables = bundle.compiler_variables(profile) | profile.env
+    settings = [f"{name}={value}" for name, value in variables.items()]
+    output = host.run('env "$@"', *settings, profile.python, "-c", bundle.SURVEY)
+    facts = bundle.read_survey(output, "it")
+    if machine_named(facts["machine"]) != profile.arch:
+        raise Unfit(f"{host.name} reports the machine type {facts['machine']}, not {profile.arch}")
+    if profile.device == "cuda" and "no gpu" in facts:
+        raise Unavailable(facts["no gpu"])
+    host.cache = (profile.env.get("ISOARCH_CACHE") or f"{facts['cache']}/isoarch") + "/remote"
+    sent, path = bundle.libraries(project, profile, facts, progress)
+    host.libraries = f"{host.cache}/{'+'.join(folder.name for folder in sent)}"
+    host.path = tuple(f"{host.libraries}{folder}" for folder in path)
+    if "present" not in host.run('test ! -d "$1" || echo present', host.libraries).split():
+        progress(f"sending the project's dependencies to {host.name}", None)
+        with tarball.archive() as archive:
+            archive.add_files(bundle.files_below(sent))
+            host.run(_UNPACK_WHOLE, host.libraries, stdin=archive.finish())
+    return facts
+
+
+@dataclass
+class SshTarget(Target):
+    hosts: list[Host] = field(default_factory=list)
+    _workers: dict[str, Host] = field(default_factory=dict)
+
+    def drop(self, host: Host, error: Exception) -> None:
+        self.hosts = [other for other in self.hosts if other is not host]
+        cause = str(error).strip().rpartition("\n")[2]
+        self.environment[LOST + host.name] = cause
+
+    def lost(self, worker: str) -> bool:
+        host = self._workers[worker]
+        if any(other is host for other in self.hosts):
+            try:
+                host.run("true")
+                return False
+            except CommandFailed as error:
+                self.drop(host, error)
+        return True
+
+    @contextlib.contextmanager
+    def start(self, order: Order, env: Mapping[str, str]) -> Iterator[Session]:
+        with contextlib.ExitStack() as stack:
+            specs, self._workers = [], {}
+            for number, host in enumerate(list(self.hosts)):
+                try:
+                    python = stack.enter_context(self._sent_to(host, order, env))
+                except CommandFailed as error:
+                    self.drop(host, error)
+                    continue
+                for worker in (f"host{number}-{n}" for n in range(order.workers or 1)):
+                    self._workers[worker] = host
+                    specs.append(f"--tx={host.gateway(worker, python)}")
+            if not specs:
+                raise Unavailable("every host was lost")
+            # xdist's controller collects nothing, so it runs here, away from any conftest.
+            scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="isoarch-")))
+            (scratch / "pytest.ini").touch()
+            arguments = ("-p", "isoarch", "-p", "xdist", "--dist=load", "--max-worker-restart=0")
+            relay = dataclasses.replace(order, arguments=(*arguments, "-q", *specs), relay=True)
+            variables = {**os.environ, "PYTEST_ADDOPTS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+            yield stack.enter_context(
+                local.start_session(sys.executable, relay, variables, scratch)
+            )
+
+    @contextlib.contextmanager
+    def _sent_to(self, host: Host, order: Order, env: Mapping[str, str]) -> Iterator[str]:
+        """Send the project. Gives the path of a script that starts Python in it."""
+        owner = uuid.uuid4().hex
+        folder = os.path.normpath(f"{host.cache}/run-{owner}")
+        sources = dependencies.source_folders()
+        path = [*host.path, *(f"{folder}{source}" for source in sources)]
+        # The workers' own arguments go by the environment, where xdist does not rewrite paths.
+        variables = {"PYTHONPATH": ":".join(path), **bundle.compiler_variables(self.profile)}
+        variables |= {**self.variables(env), OWNER: owner}
+        variables["PYTEST_ADDOPTS"] = shlex.join(order.arguments)
+        command = ["env", *(f"{name}={value}" for name, value in variables.items())]
+        launcher = f"#!/bin/sh\ncd {shlex.quote(f'{folder}{self.project.root}')} || exit\n"
+        launcher += f'exec {shlex.join([*command, self.profile.python])} "$@"\n'
+        try:
+            with tarball.archive() as archive:
+                archive.add_files(bundle.working_files(self.project, sources))
+                archive.add_text("/python", launcher)
+                host.run(_UNPACK, folder, stdin=archive.finish())
+            yield f"{folder}/python"
+        finally:
+            process.run_briefly(host.command(_CLEAN_UP, folder, f"{OWNER}={owner}"))
