@@ -1,4 +1,4 @@
-# Shared by ci/matrix and ci/test. It prints only to standard error, so `--json -` stays clean.
+# Shared by the scripts here. It prints only to standard error, so `--json -` stays clean.
 
 # need_packages NAME...: install those Debian packages that are missing.
 need_packages() {
@@ -29,6 +29,27 @@ need_environment() {
   python3 -m venv "$folder" >&2
   "$folder/bin/pip" install --quiet "$@" >&2
   echo "$stamp" > "$folder/installed"
+}
+
+# cuda_extra: the extra that suits the first GPU, in brackets, or nothing if there is none.
+# CUDA 13 needs driver 580 and compute capability 7.5.
+cuda_extra() {
+  { nvidia-smi --query-gpu=driver_version,compute_cap --format=csv,noheader 2>/dev/null || true; } |
+    awk -F', ' 'NR == 1 && NF == 2 { print($1 + 0 >= 580 && $2 + 0 >= 7.5 ? "[cuda]" : "[cuda12]") }'
+}
+
+# need_offline_environment FOLDER WHEELS: a virtual environment that sees this Python's packages,
+# with isoarch, and whatever else it lacks from WHEELS.
+need_offline_environment() {
+  local folder=$1 wheels=$2
+  python3 -m venv --clear --without-pip "$folder"
+  # --system-site-packages would miss them where python3 is itself in a virtual environment.
+  python3 -c 'import site, sys
+for path in sys.path:
+    if path.endswith("-packages"): print(f"import site; site.addsitedir({path!r})")' \
+    > "$("$folder/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/machine.pth"
+  "$folder/bin/python" "$wheels"/pip-*.whl/pip --isolated install --quiet --no-index \
+    --find-links "$wheels" --editable . >&2
 }
 
 command -v c++ >/dev/null || need_packages g++

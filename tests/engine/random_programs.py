@@ -3,7 +3,7 @@
 import random
 
 import isoarch_kernels as ik
-from kernels.suite.inputs import arrays
+from suite.inputs import arrays
 
 
 def _fits(a, b):

@@ -3,6 +3,7 @@
  * It is strict where the driver is: a thread needs a current context, a copy must lie in one
  * allocation, and a module must be an ELF image for a GPU. It then runs the host build of the same
  * source, which the test names in HOST_MODULE. FAIL names a call that should report a fault.
+ * STAND_IN_SM, STAND_IN_CUDA and STAND_IN_BYTES choose the GPU, the driver and the memory.
  */
 #include <dlfcn.h>
 #include <stdint.h>
@@ -11,16 +12,21 @@
 #include <string.h>
 
 enum { SUCCESS, INVALID_VALUE, OUT_OF_MEMORY, INVALID_IMAGE = 200, INVALID_CONTEXT, NOT_FOUND = 500,
-       ILLEGAL_ADDRESS = 700, EM_CUDA = 190, CAPACITY = 4 << 20, SLOTS = 1000 };
+       ILLEGAL_ADDRESS = 700, EM_CUDA = 190, SLOTS = 10000 };
 typedef struct { int (*simulate)(void *, unsigned, unsigned, void **); void *entry; } function;
 
 static int context;
-static __thread void *current;
+static __thread void *stack[16];
+static __thread int depth;
 static struct { char *start; size_t size; } blocks[SLOTS];
 static size_t used;
 
 #define MAY_FAIL if (getenv("FAIL") && !strcmp(getenv("FAIL"), __func__)) return ILLEGAL_ADDRESS
-#define IN_CONTEXT MAY_FAIL; if (current != &context) return INVALID_CONTEXT
+#define IN_CONTEXT MAY_FAIL; if (stack[depth] != &context) return INVALID_CONTEXT
+
+static long setting(const char *name, long usual) {
+    return getenv(name) ? atol(getenv(name)) : usual;
+}
 
 static int is_allocated(char *start, size_t size) {
     for (int i = 0; i < SLOTS; i++)
@@ -33,11 +39,26 @@ int cuInit(unsigned flags) { MAY_FAIL; return flags; }
 int cuDeviceGet(int *device, int ordinal) { MAY_FAIL; *device = ordinal; return SUCCESS; }
 int cuDeviceGetAttribute(int *value, int attribute, int device) {
     MAY_FAIL;
-    *value = attribute == 75 ? 9 : 0;
+    int sm = setting("STAND_IN_SM", 90);
+    *value = attribute == 75 ? sm / 10 : sm % 10;
     return attribute == 75 || attribute == 76 ? SUCCESS : INVALID_VALUE;
 }
 int cuDevicePrimaryCtxRetain(void **out, int device) { MAY_FAIL; *out = &context; return SUCCESS; }
-int cuCtxSetCurrent(void *given) { MAY_FAIL; current = given; return SUCCESS; }
+int cuDevicePrimaryCtxRelease_v2(int device) { return SUCCESS; }
+int cuDriverGetVersion(int *out) { MAY_FAIL; *out = setting("STAND_IN_CUDA", 13000); return SUCCESS; }
+int cuDeviceGetName(char *name, int size, int device) {
+    snprintf(name, size, "a stand-in, not a GPU");
+    return SUCCESS;
+}
+int cuCtxGetCurrent(void **out) { *out = stack[depth]; return SUCCESS; }
+int cuCtxSetCurrent(void *given) { stack[depth] = given; return SUCCESS; }
+int cuCtxPushCurrent(void *given) { MAY_FAIL; stack[++depth] = given; return SUCCESS; }
+int cuCtxPopCurrent(void **out) {
+    if (!depth) return INVALID_CONTEXT;
+    *out = stack[depth--];
+    MAY_FAIL;
+    return SUCCESS;
+}
 int cuCtxSynchronize(void) { IN_CONTEXT; return SUCCESS; }
 int cuGetErrorString(int status, const char **text) {
     *text = "the stand-in's text";
@@ -47,7 +68,7 @@ int cuGetErrorString(int status, const char **text) {
 int cuMemAlloc(char **out, size_t size) {
     IN_CONTEXT;
     if (!size) return INVALID_VALUE;
-    for (int i = 0; i < SLOTS && used + size <= CAPACITY; i++) {
+    for (int i = 0; i < SLOTS && used + size <= setting("STAND_IN_BYTES", 4 << 20); i++) {
         if (blocks[i].start) continue;
         *out = blocks[i].start = memset(malloc(size), 0xff, size);
         used += blocks[i].size = size;

@@ -10,8 +10,8 @@ import numpy as np
 
 import isoarch_kernels as ik
 from isoarch_kernels import tree
-from kernels.suite import models, table
-from kernels.suite.inputs import DTYPES, arrays
+from suite import models, table
+from suite.inputs import DTYPES, arrays
 
 ROOT = Path(__file__).resolve().parents[2]
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
-from kernels.suite import table
-from kernels.suite.inputs import DTYPES, arrays, edges, specials
+from suite import table
+from suite.inputs import DTYPES, arrays, edges, specials
 
 from .support import assert_same_bits, reference
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
-from kernels.suite.inputs import arrays
+from suite.inputs import arrays
 
 from .support import ROOT, assert_matches_reference, assert_same_bits, reference, run_python
 

@@ -2,7 +2,6 @@
 
 import importlib.util
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,12 +10,13 @@ import pytest
 
 import isoarch_kernels as ik
 from isoarch_kernels.codegen import cuda as codegen
-from isoarch_kernels.runtime import cuda, nvidia, toolchain
+from isoarch_kernels.runtime import cuda, nvidia
 from isoarch_kernels.runtime.devices import Device
 from isoarch_kernels.runtime.simulator import SimulatedDriver
 from isoarch_kernels.shapes import row_major
-from kernels.suite.inputs import arrays
+from suite.inputs import arrays
 
+from . import stand_in
 from .support import PROGRAMS, assert_matches_reference, assert_same_bits, reference, run_python
 
 SIMULATED = "cuda-simulated"
@@ -169,22 +169,72 @@ def test_values_stay_on_the_device_between_kernels_and_calls(monkeypatch):
 def through_bindings(tmp_path_factory):
     """Run code whose `cuda` device is NVIDIA's bindings, on top of stand_in_driver.c."""
     folder = tmp_path_factory.mktemp("driver")
-    source = Path(__file__).with_name("stand_in_driver.c").read_text()
-    built = toolchain.compiler().library(source, toolchain.least_cpu())
-    shutil.copy(built, folder / "libcuda.so.1")
+    stand_in.build(folder)
     prelude = """
         import os, numpy as np, isoarch_kernels as ik
-        from isoarch_kernels.runtime import cuda, nvidia, simulator, toolchain
+        from isoarch_kernels.runtime import cuda
+        from tests.engine import stand_in
         from tests.engine.support import PROGRAMS, assert_matches_reference
-        def cubin(module, architecture, real=nvidia.cubin):
-            assert architecture == "sm_90"
-            source = simulator.host_source(module)
-            host = toolchain.compiler().library(source, toolchain.least_cpu())
-            os.environ["HOST_MODULE"] = str(host)
-            return real(module, architecture)
-        nvidia.cubin = cubin
+        stand_in.pytest_configure()
     """
-    return lambda code: run_python(prelude + code, LD_LIBRARY_PATH=str(folder))
+    return lambda code, **env: run_python(prelude + code, LD_LIBRARY_PATH=str(folder), **env)
+
+
+@needs_nvrtc
+def test_a_call_leaves_the_thread_on_the_gpu_that_it_had(through_bindings):
+    code = """
+        from cuda.bindings import driver
+        driver.cuCtxSetCurrent(driver.CUcontext(1234))
+        ik.jit(ik.neg, "cuda")(ik.to_device(np.ones(3))).numpy()
+        os.environ["FAIL"] = "cuLaunchKernel"
+        try:
+            ik.jit(ik.neg, "cuda")(1.0)
+        except ik.DeviceError:
+            print(int(driver.cuCtxGetCurrent()[1]))
+    """
+    assert through_bindings(code) == "1234"
+
+
+SUPPORTED = {11: [35, 80], 12: [50, 60, 61, 70, 75, 80, 86, 90], 13: [75, 80, 86, 90, 100, 120]}
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "nvrtc", "chosen"),
+    [(90, 13, 13, "sm_90"), (70, 13, 12, "sm_70"), (61, 12, 12, "sm_61"), (89, 12, 12, "sm_86")],
+)
+def test_kernels_are_compiled_for_the_gpus_own_generation(gpu, driver, nvrtc, chosen):
+    assert nvidia.choose_architecture(gpu, driver, nvrtc, SUPPORTED[nvrtc]) == chosen
+
+
+@pytest.mark.parametrize(
+    ("gpu", "driver", "nvrtc", "reason"),
+    [
+        (70, 13, 13, r"this sm_70 GPU.*isoarch\[cuda12\]"),
+        (90, 12, 13, r"needs driver 580.*isoarch\[cuda12\]"),
+        (80, 11, 12, "needs driver 525.*Update the driver"),
+        (35, 12, 12, "least is sm_50"),
+        (120, 13, 12, r"this sm_120 GPU.*isoarch\[cuda\]"),
+        (80, 13, 11, "not 12 or 13"),
+    ],
+)
+def test_a_gpu_that_cannot_run_our_kernels_is_unavailable(gpu, driver, nvrtc, reason):
+    with pytest.raises(ik.DeviceError, match=f"^cuda is unavailable: .*{reason}"):
+        nvidia.choose_architecture(gpu, driver, nvrtc, SUPPORTED[nvrtc])
+
+
+@needs_nvrtc
+def test_the_drivers_own_answers_decide_whether_the_gpu_is_usable(through_bindings):
+    code = """
+        for name, value in [("STAND_IN_SM", "35"), ("STAND_IN_CUDA", "11080")]:
+            os.environ[name] = value
+            try:
+                ik.jit(ik.neg, "cuda")(1.0)
+            except ik.DeviceError as error:
+                print(error.__isoarch_unavailable__)
+    """
+    old_gpu, old_driver = through_bindings(code).splitlines()
+    assert "this sm_35 GPU" in old_gpu
+    assert "this driver is for CUDA 11" in old_driver
 
 
 @needs_nvrtc
@@ -211,7 +261,7 @@ def test_every_driver_fault_is_reported(through_bindings):
             cuda.gpu.cache_clear()
             try:
                 ik.jit(ik.neg, "cuda")(1.0)
-                cuda.gpu("cuda").allocate(1 << 30)
+                ik.to_device(np.ones(1 << 20))
             except ik.DeviceError as error:
                 print(error)
     """

@@ -8,7 +8,7 @@ import isoarch_kernels as ik
 from isoarch_kernels import dispatch
 from isoarch_kernels.dispatch import COMPOSITE, Registration, build_table
 from isoarch_kernels.errors import DispatchError
-from kernels.suite.inputs import arrays
+from suite.inputs import arrays
 
 from .support import assert_same_bits, run_python
 

@@ -8,8 +8,8 @@ import torch
 import torch.nn.functional as F
 
 import isoarch_kernels as ik
-from kernels.suite import models, table
-from kernels.suite.inputs import DTYPES, arrays, operands
+from suite import models, table
+from suite.inputs import DTYPES, arrays, operands
 
 from .support import assert_same_bits, reference
 

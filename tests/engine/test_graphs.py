@@ -11,8 +11,8 @@ import isoarch
 import isoarch_kernels as ik
 from isoarch_kernels import interpreter
 from isoarch_kernels.graph import CONSTANT, DIFFERENTIABLE_GRAPH, FUSION_GROUP, leaves
-from kernels.suite import models, table
-from kernels.suite.inputs import arrays, operands
+from suite import models, table
+from suite.inputs import arrays, operands
 
 from .random_programs import random_program
 from .support import PROGRAMS, assert_same_bits, reference, run_python

@@ -12,8 +12,8 @@ from isoarch_kernels import dispatch
 from isoarch_kernels.runtime import cpu, toolchain
 from isoarch_kernels.runtime.devices import Device
 from isoarch_kernels.runtime.running_sums import fuse_column_sums
-from kernels.suite import models, table
-from kernels.suite.inputs import DTYPES, arrays, edges
+from suite import models, table
+from suite.inputs import DTYPES, arrays, edges
 
 from .random_programs import random_program
 from .support import PROGRAMS, assert_matches_reference, assert_same_bits, reference

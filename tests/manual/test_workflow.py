@@ -45,9 +45,8 @@ def clone(reader):
     """A clone whose scripts find everything installed: a test can't wait for apt and pip."""
     reader.copy("ci", "pyproject.toml", "arch_profiles", "golden", "kernels/suite", "examples")
     installed = '"$(dirname "$(command -v isoarch)")"'
-    reader.write(
-        "ci/setup.sh", f'need_environment() {{ mkdir -p "$1"; ln -s {installed} "$1/bin"; }}'
-    )
+    linking = f'need_environment() {{ mkdir -p "$1"; ln -s {installed} "$1/bin"; }}'
+    reader.write("ci/setup.sh", f"{linking}; cuda_extra() {{ :; }}")
     return reader
 
 

@@ -49,7 +49,7 @@ def _cpu_model() -> str:
 
 
 def find_gpu() -> str:
-    """The first CUDA device's name. Raises LookupError with the reason when there is none."""
+    """The first CUDA device's name. Raises LookupError with the reason if it can't be used."""
     import ctypes
 
     try:
@@ -57,11 +57,18 @@ def find_gpu() -> str:
     except OSError:
         raise LookupError("no NVIDIA driver (libcuda.so.1) on this machine") from None
     device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+    context = ctypes.c_void_p()
+    # A driver also lists a GPU that is broken, full or reserved. Only a context shows it to work.
     status = (
         driver.cuInit(0)
         or driver.cuDeviceGet(ctypes.byref(device), 0)
         or driver.cuDeviceGetName(name, len(name), device)
+        or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
+        or driver.cuDevicePrimaryCtxRelease_v2(device)
     )
     if status:
-        raise LookupError(f"the NVIDIA driver finds no usable GPU (CUDA error {status})")
+        text = ctypes.c_char_p()
+        driver.cuGetErrorString(status, ctypes.byref(text))
+        cause = (text.value or b"no description").decode(errors="replace")
+        raise LookupError(f"the NVIDIA driver finds no usable GPU: {cause} (CUDA error {status})")
     return name.value.decode(errors="replace")

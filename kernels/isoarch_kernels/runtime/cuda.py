@@ -26,8 +26,11 @@ from isoarch_kernels.shapes import ceil_div
 class Driver(Protocol):
     """Each method raises DeviceError if it fails. Addresses are integers."""
 
-    def activate(self) -> None:
-        """Make the device current in the calling thread."""
+    def __enter__(self) -> None:
+        """Make the device current in the calling thread. The other methods need that."""
+
+    def __exit__(self, *error: object) -> None:
+        """Give the thread back the device that it had, which may be another library's choice."""
 
     def allocate(self, size: int) -> int | None:
         """None if the device is out of memory."""
@@ -81,8 +84,7 @@ class Gpu:
         if isinstance(array, DeviceArray) and array.memory.gpu is self:
             return array
         host = np.asarray(array, order="C")
-        with self.lock:
-            self.driver.activate()
+        with self.lock, self.driver:
             memory = self.allocate(host.nbytes)
             if host.nbytes:
                 self.driver.upload(memory.address, host.ctypes.data, host.nbytes)
@@ -90,8 +92,7 @@ class Gpu:
 
     def download(self, array: DeviceArray) -> Array:
         host = np.empty(array.shape, array.dtype)
-        with self.lock:
-            self.driver.activate()
+        with self.lock, self.driver:
             if host.nbytes:
                 self.driver.download(host.ctypes.data, array.memory.address, host.nbytes)
         return host
@@ -114,8 +115,7 @@ class Executable:
     def __init__(self, device: Gpu, plan: Plan) -> None:
         self.gpu = device
         module, layout = generate(plan), lay_out(plan)
-        with device.lock:
-            device.driver.activate()
+        with device.lock, device.driver:
             kernels = device.driver.load(module) if module.launches else {}
         # bool is the engine's one dtype of single bytes.
         self.constants = device.upload(np.frombuffer(layout.constants, np.bool_))
@@ -135,8 +135,7 @@ class Executable:
     def __call__(self, arrays: Sequence[Array | DeviceArray]) -> Sequence[Array | DeviceArray]:
         device, driver = self.gpu, self.gpu.driver
         inputs = [device.upload(array) for array in arrays]
-        with device.lock:
-            driver.activate()
+        with device.lock, driver:
             outputs = [DeviceArray(device.allocate(kind.nbytes), kind) for kind in self.results]
             workspace = device.allocate(self.workspace_bytes)
             addresses: list[Any] = [array.memory.address for array in (*inputs, *outputs)]

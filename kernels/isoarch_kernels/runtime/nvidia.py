@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import os
+import platform
 from typing import Any
 
 from isoarch_kernels.codegen.cuda import Module
@@ -11,14 +12,31 @@ from isoarch_kernels.errors import CompileError, DeviceError
 from isoarch_kernels.runtime import cache
 
 OPTIONS = ("--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
-_INSTALL = "It needs the extra isoarch[cuda]: pip install 'cuda-core[cu13]'"
+LEAST_DRIVER = {12: 525, 13: 580}
+"""For each major version of CUDA that we support, the first driver that runs its code."""
+_PACKAGED_FOR = ("x86_64", "aarch64")
+_INSTALL = (
+    "Install the extra isoarch[cuda], or isoarch[cuda12] for a driver before 580 "
+    "or a GPU before Turing"
+)
+
+
+class Unavailable(DeviceError):
+    """This machine can't run our kernels on a GPU, which is no fault of the program."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"cuda is unavailable: {reason}")
+        # The harness reports a test that raises this as not run on the GPU, not as failed.
+        self.__isoarch_unavailable__ = reason
 
 
 def _bindings(name: str) -> Any:
     try:
         return importlib.import_module(f"cuda.bindings.{name}")
     except ImportError as error:
-        raise DeviceError(f"cuda is unavailable: {error}. {_INSTALL}") from None
+        machine = platform.machine()
+        advice = _INSTALL if machine in _PACKAGED_FOR else f"NVIDIA has no wheel for {machine}"
+        raise Unavailable(f"{error}. {advice}") from None
 
 
 def _nvrtc(name: str, *args: Any) -> list[Any]:
@@ -26,7 +44,7 @@ def _nvrtc(name: str, *args: Any) -> list[Any]:
     try:
         status, *results = function(*args)
     except RuntimeError as error:
-        raise DeviceError(f"cuda is unavailable: can't load NVRTC: {error}. {_INSTALL}") from None
+        raise Unavailable(f"can't load NVRTC: {error}. {_INSTALL}") from None
     if int(status):
         raise CompileError(f"{name} failed with {status.name}")
     return list(results)
@@ -61,6 +79,23 @@ def cubin(module: Module, architecture: str) -> bytes:
     return path.read_bytes()[: -cache.DIGEST_BYTES]
 
 
+def choose_architecture(gpu: int, driver: int, nvrtc: int, supported: list[int]) -> str:
+    """What to compile for. `gpu` is 90 for sm_90; `driver` and `nvrtc` are major versions."""
+    if nvrtc not in LEAST_DRIVER:
+        raise Unavailable(f"NVRTC is from CUDA {nvrtc}, not 12 or 13. {_INSTALL}")
+    if driver < nvrtc:
+        raise Unavailable(
+            f"CUDA {nvrtc} needs driver {LEAST_DRIVER[nvrtc]} or later, and this driver is for "
+            f"CUDA {driver}. {_INSTALL if driver in LEAST_DRIVER else 'Update the driver'}"
+        )
+    # Machine code also runs on the later GPUs of its own generation.
+    fitting = [each for each in supported if each // 10 == gpu // 10 and each <= gpu]
+    if not fitting:
+        advice = _INSTALL if gpu >= 50 else "The least is sm_50 (Maxwell)"
+        raise Unavailable(f"CUDA {nvrtc}'s NVRTC can't compile for this sm_{gpu} GPU. {advice}")
+    return f"sm_{max(fitting)}"
+
+
 class NvidiaDriver:
     """The first visible GPU, in its primary context, which PyTorch and CuPy use too."""
 
@@ -71,10 +106,16 @@ class NvidiaDriver:
         self._modules: dict[str, dict[str, Any]] = {}
         try:
             self._check("cuInit", 0)
+            device = self._check("cuDeviceGet", 0)
+            self._architecture = self._architecture_of(device)
+            self._context = self._check("cuDevicePrimaryCtxRetain", device)
+        except Unavailable:
+            raise
         except RuntimeError as error:
-            raise DeviceError(f"cuda is unavailable: {error}") from None
-        device = self._check("cuDeviceGet", 0)
-        attributes = api.CUdevice_attribute
+            raise Unavailable(str(error)) from None
+
+    def _architecture_of(self, device: Any) -> str:
+        attributes = self._api.CUdevice_attribute
         major, minor = (
             self._check("cuDeviceGetAttribute", attribute, device)
             for attribute in (
@@ -82,8 +123,10 @@ class NvidiaDriver:
                 attributes.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
             )
         )
-        self._architecture = f"sm_{major}{minor}"
-        self._context = self._check("cuDevicePrimaryCtxRetain", device)
+        driver = self._check("cuDriverGetVersion") // 1000
+        nvrtc, _ = _nvrtc("nvrtcVersion")
+        (supported,) = _nvrtc("nvrtcGetSupportedArchs")
+        return choose_architecture(10 * major + minor, driver, nvrtc, supported)
 
     def _check(self, name: str, *args: Any) -> Any:
         return self._result(name, *getattr(self._api, name)(*args))
@@ -94,10 +137,16 @@ class NvidiaDriver:
             raise DeviceError(f"{name} failed with {status.name}: {(text or b'?').decode()}")
         return value
 
-    def activate(self) -> None:
+    def __enter__(self) -> None:
         if os.getpid() != self._process:
             raise DeviceError("CUDA does not survive fork. Start processes with the spawn method.")
-        self._check("cuCtxSetCurrent", self._context)
+        self._check("cuCtxPushCurrent", self._context)
+
+    def __exit__(self, *error: object) -> None:
+        status, _ = self._api.cuCtxPopCurrent()
+        # After a fault every call fails, and the first failure says most.
+        if error[0] is None:
+            self._result("cuCtxPopCurrent", status)
 
     def allocate(self, size: int) -> int | None:
         status, address = self._api.cuMemAlloc(size)

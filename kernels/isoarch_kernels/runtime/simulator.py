@@ -30,8 +30,11 @@ class SimulatedDriver:
     def __init__(self) -> None:
         self._memory: dict[int, ctypes.Array[ctypes.c_char]] = {}
 
-    def activate(self) -> None:
+    def __enter__(self) -> None:
         """The host is always current."""
+
+    def __exit__(self, *error: object) -> None:
+        pass
 
     def allocate(self, size: int) -> int | None:
         contents = _GUARD + _POISON * size + _GUARD
