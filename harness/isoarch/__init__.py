@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import networkx as nx
 
     from isoarch.comparison.result import Change, Comparison
-    from isoarch.ir import Dialect, Document, Effect, Meaning, Node, Op, literal
+    from isoarch.ir import Dialect, Document, Effect, Hidden, Meaning, Node, Op, literal
     from isoarch.readers.builder import Builder
     from isoarch.readers.source import Format, Source
 
@@ -30,6 +30,7 @@ __all__ = [
     "Dialect",
     "Effect",
     "Format",
+    "Hidden",
     "InputError",
     "IsoarchError",
     "Meaning",
@@ -46,7 +47,9 @@ __all__ = [
 
 _HOMES = {
     **dict.fromkeys(["Change", "Comparison"], "isoarch.comparison.result"),
-    **dict.fromkeys(["Dialect", "Effect", "Meaning", "Node", "Op", "literal"], "isoarch.ir"),
+    **dict.fromkeys(
+        ["Dialect", "Effect", "Hidden", "Meaning", "Node", "Op", "literal"], "isoarch.ir"
+    ),
     **dict.fromkeys(["Format", "Source"], "isoarch.readers.source"),
     "Builder": "isoarch.readers.builder",
 }
@@ -81,7 +84,7 @@ def canonical_text(graph: object, *, format: str | None = None) -> str:
 
 
 def graph_hash(graph: object, *, ignore_hidden: bool = False, format: str | None = None) -> str:
-    """A cache key, "g1:…": the same on every run and machine while the prefix stays.
+    """A cache key, "g2:…": the same on every run and machine while the prefix stays.
 
     A graph whose text hides data raises `InputError`, unless `ignore_hidden`.
     """

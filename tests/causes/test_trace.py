@@ -3,7 +3,6 @@ import functools
 import hashlib
 import inspect
 import logging
-import re
 from collections import deque
 from types import SimpleNamespace
 
@@ -219,11 +218,11 @@ def test_an_array_inside_an_object_is_part_of_the_trace(holder):
 
 
 @pytest.mark.parametrize("holder", ["dataclass", "in a tuple"])
-def test_a_golden_without_the_contents_of_objects_still_passes_with_a_warning(holder):
+def test_a_golden_without_the_contents_of_objects_says_to_accept_again(holder):
     now = layer_trace(HOLDERS[holder], 2)
-    found = finding(dataclasses.replace(now, data=re.sub(rb"\{\w+\}", b"", now.data)), now)
-    assert found.verdict == "identical"
-    assert "accept again" in found.warnings[0]
+    found = finding(dataclasses.replace(now, data=now.data.replace(b"<whole>", b"")), now)
+    assert not found.passed
+    assert "accept it again" in found.detail[-1]
 
 
 def test_unwritten_memory_does_not_reach_a_digest():

@@ -22,7 +22,7 @@ from tests.graphs.programs import graph
 from tests.graphs.samples import PINNED, TORCHSCRIPT
 
 HEADER = "# isoarch golden 1\n# kind: graph\n# test: t.py::test\n# reason: graph(%x): <<<<<<<\n"
-GOLDEN = """isoarch graph 1 torchscript
+GOLDEN = """isoarch graph 2 torchscript
 
 graph
   input %in0 : Float(4)
@@ -109,7 +109,7 @@ def test_an_insertion_in_the_transformer_changes_a_few_lines(shared):
     [
         ("\nend\n", "\n", "truncated"),
         ("\nend\n", "\nend\nmore\n", "after .end."),
-        ("graph 1", "graph 2", "golden:5: a newer isoarch"),
+        ("graph 2", "graph 3", "golden:5: a newer isoarch"),
         ("golden 1", "golden 2", "golden:1: a newer isoarch"),
         ("kind: graph", "kind: array", "holds no graph"),
         ("torchscript", "mystery", "golden:5: unknown format"),

@@ -3,7 +3,9 @@
 import collections
 import copy
 import operator
+import os
 import random
+import threading
 
 import pytest
 
@@ -156,15 +158,15 @@ def closure(k):
 
 def test_what_capture_cannot_see_stays_undecided():
     hooked = traced(nn.ReLU())
-    hooked.get_submodule("0").register_forward_hook(lambda *args: None)
+    hooked.get_submodule("0").register_forward_hook(lambda *args: os.environ)
     ownerless = fx.Graph()
     ownerless.output(ownerless.get_attr("weight"))
     on_meta = traced(nn.Linear(2, 2, device="meta"))
     given = traced(nn.ReLU())
-    list(given.graph.nodes)[1].kwargs = {"extra": object()}
-    for graph in (hooked, given, ownerless, on_meta, calling(torch.add, object())):
+    list(given.graph.nodes)[1].kwargs = {"extra": threading.Lock()}
+    for graph in (hooked, given, ownerless, on_meta, calling(torch.add, threading.Lock())):
         assert verdict(graph, graph) == "undecided"
-    assert verdict(calling(closure(1)), calling(closure(2))) == "undecided"
+    assert verdict(calling(closure(1)), calling(closure(2))) == "different"
 
 
 @pytest.mark.parametrize(

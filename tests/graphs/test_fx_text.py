@@ -52,9 +52,8 @@ def test_models_own_source_above_a_dump_is_not_a_graph(dump):
         "class Net(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n"
         "    def forward(self, x):\n        return self.fc(x).relu()\n\n"
     )
-    result = isoarch.compare(dump, source + dump)
-    assert result.verdict == "identical"
-    assert "not compared" in result.warnings[0]
+    assert verdict(dump, source + dump) == "identical"
+    assert verdict(dump, dump + "\ndef forward(self, x):\n    y = x.relu()\n") == "undecided"
 
 
 def test_models_own_source_does_not_claim_a_torchscript_dump():

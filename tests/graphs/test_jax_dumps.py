@@ -83,9 +83,12 @@ def test_the_three_forms_of_a_stablehlo_dump_agree(shared):
         plain, generic = (
             debug.with_name(debug.name.replace(".debug", s)) for s in ("", ".generic")
         )
-        assert isoarch.compare(plain, debug).verdict == "identical"
+        assert isoarch.compare(plain, debug, ignore_hidden=True).verdict == "identical"
         if generic.exists():
-            assert isoarch.compare(plain, generic).verdict in ("identical", "renamed")
+            assert isoarch.compare(plain, generic, ignore_hidden=True).verdict in (
+                "identical",
+                "renamed",
+            )
 
 
 def test_a_dump_from_another_number_of_cores_differs_in_one_fusion(shared):

@@ -132,7 +132,10 @@ def test_the_variables_of_an_index_are_operands():
         return jaxpr(f"a:f32[2] <- r[{index}]", inputs=f"r:Ref{{f32[4,4]}} {inputs}")
 
     assert verdict(reading("i:i+2,j"), reading("j:j+2,i")) == "different"
-    assert verdict(reading("i:i+2,j"), reading("p:p+2,q", "p:i32[] q:i32[]")) == "renamed"
+    assert (
+        verdict(reading("i:i+2,j"), reading("p:p+2,q", "p:i32[] q:i32[]"), ignore_hidden=True)
+        == "renamed"
+    )
 
 
 @pytest.mark.parametrize(
@@ -186,9 +189,9 @@ def test_a_printed_address_is_different_with_a_warning():
 
 
 @pytest.mark.parametrize("name", ["pure_callback", "io_callback", "debug_callback"])
-def test_a_python_callback_gets_a_warning(name):
+def test_a_python_callback_is_undecided(name):
     text = jaxpr(f"a:f32[] = {name}[callback=<function <lambda> at 0xXXXX>] x")
-    assert "calls back into Python" in isoarch.compare(text, text).warnings[0]
+    assert verdict(text, text) == "undecided"
 
 
 def test_annotations_give_sources_and_are_no_content():

@@ -245,9 +245,9 @@ def test_the_address_of_a_callback_is_different_with_a_warning():
     assert any("address" in warning for warning in result.warnings)
 
 
-def test_a_python_callback_gets_a_warning():
+def test_a_python_callback_is_undecided():
     text = function(f"%a = stablehlo.custom_call @xla_ffi_python_cpu_callback(%x) : {UNARY}")
-    assert "calls back into Python" in isoarch.compare(text, text).warnings[0]
+    assert verdict(text, text) == "undecided"
 
 
 @pytest.mark.parametrize(

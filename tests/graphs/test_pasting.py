@@ -69,8 +69,10 @@ def test_what_is_no_dump_is_refused(data, message):
 
 def test_a_graph_of_another_format_further_down_is_not_passed_over_in_silence():
     mixed = CLEAN + "\n{ lambda ; a:f32[3]. let b:f32[3] = neg a in (b,) }\n"
-    (warning,) = isoarch.compare(mixed, mixed).warnings
-    assert warning.startswith("<text>:7: this looks like jaxpr")
+    for text in (mixed, mixed + CLEAN, mixed[:-20]):
+        result = isoarch.compare(text, text)
+        assert result.verdict == "undecided"
+        assert result.explain()[0].endswith("a graph that is not read, first at <text>:7:")
 
 
 def test_a_file_past_the_size_limit_is_refused():

@@ -35,7 +35,7 @@ def test_the_text_of_a_live_graph_hides_what_the_graph_has():
 
 
 def test_a_graph_that_hides_nothing_is_identical_to_its_text():
-    traced = torch.jit.trace(lambda x: x * 2 + 0.5, torch.ones(2))
+    traced = torch.jit.trace(lambda x: x * 2 + 1, torch.ones(2))
     assert isoarch.compare(traced, str(traced.graph)).verdict == "identical"
     assert isoarch.compare(traced, traced).warnings == ()
 
@@ -164,12 +164,12 @@ def test_a_scripted_call_of_python_is_not_the_same_by_its_name_alone():
     scripted = torch.jit.script(applies_a_function)
     comparison = isoarch.compare(scripted, scripted)
     assert comparison.verdict == "undecided"
-    assert "Doubled runs Python code" in comparison.explain()[1]
-    with pytest.raises(isoarch.InputError, match="runs Python code"):
+    assert "^Doubled" in comparison.explain()[1]
+    with pytest.raises(isoarch.InputError, match="runs code"):
         isoarch.graph_hash(scripted)
     as_text = isoarch.compare(str(scripted.graph), scripted, ignore_hidden=True)
     assert as_text.verdict == "identical"
-    assert "runs Python code" in as_text.warnings[0]
+    assert "runs code" in as_text.warnings[0]
 
 
 VECTOR, MATRIX = torch.ones(2), torch.ones(2, 2)

@@ -126,7 +126,7 @@ def test_ignoring_hidden_data_says_so():
 def test_a_graph_that_hides_data_has_no_hash_unless_told():
     with pytest.raises(isoarch.InputError, match="<text>:2: the text hides data"):
         isoarch.graph_hash(HIDING)
-    assert isoarch.graph_hash(HIDING, ignore_hidden=True).startswith("g1:")
+    assert isoarch.graph_hash(HIDING, ignore_hidden=True).startswith("g2:")
 
 
 @pytest.mark.parametrize(

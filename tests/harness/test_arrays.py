@@ -112,7 +112,7 @@ def test_the_form_that_a_value_comes_in_does_not_matter():
     strided = np.repeat(base, 2, 1)[:, ::2]
     buffer = memoryview(stdlib_array.array("d", range(6))).cast("B").cast("d", (2, 3))
     big_endian = (ctypes.c_double.__ctype_be__ * 3 * 2)((0, 1, 2), (3, 4, 5))
-    lists = [[0, 1, 2], [3, 4.0, 5]]
+    lists = [(0.0, 1.0, 2.0), [3.0, 4.0, 5.0]]
     for form in (base.astype(">f8"), np.asfortranarray(base), strided, buffer, big_endian, lists):
         assert check(base, form).verdict == "identical"
     assert check(base + 1j, (base + 1j).astype(">c16")).verdict == "identical"

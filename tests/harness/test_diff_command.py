@@ -26,7 +26,7 @@ def test_canonical_text_and_a_golden_read_back_as_the_graph(workspace):
         Project(workspace.root, ("one",)), [recording("one", run(TEST, graph(PRODUCT)))]
     ).written
     hashes = {workspace.isoarch("canon", "--hash", name).out for name in ("a", "canonical", golden)}
-    assert [found[:3] for found in hashes] == ["g1:"]
+    assert [found[:3] for found in hashes] == ["g2:"]
     assert workspace.isoarch("diff", golden, "a").out == "identical\n"
 
 
@@ -73,4 +73,4 @@ def test_a_second_graph_in_another_format_is_never_passed_over_as_the_same(works
         workspace.write(name, f"{PRODUCT}{{ lambda ; a:f32[]. let b:f32[] = {name} a in (b,) }}\n")
     ran = workspace.isoarch("diff", "sin", "cos")
     assert (ran.code, ran.out.split()[0]) == (1, "undecided")
-    assert "sin:5: this looks like jaxpr" in ran.out
+    assert "a graph that is not read, first at cos:5" in ran.out

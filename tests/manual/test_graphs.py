@@ -74,7 +74,7 @@ def test_the_textconv_hides_renaming_from_git_and_shows_a_change(reader, setup):
     assert "+no graph" in reader.follow("git diff")
 
 
-@claims("docs/formats.md", text="isoarch graph 1")
+@claims("docs/formats.md", text="isoarch graph 2")
 def test_the_canonical_text_shown_is_real_and_reads_back(text):
     assert isoarch.canonical_text(BRANCHES) == text.text
     assert isoarch.canonical_text(text.text) == text.text

@@ -15,6 +15,7 @@ from typing import Any
 
 from isoarch.capture.live_fx_notation import BINARY, CAPTURED, IN_PLACE, LIFTED, UNARY
 from isoarch.capture.live_fx_objects import Describer, annotation, qualified_name
+from isoarch.capture.objects import digest_of
 
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 _NUMBERED = re.compile(r"_(?:tensor_constant|param_constant|frozen_param)\d+")
@@ -56,8 +57,18 @@ def _tree(spec: Any) -> str:
     if spec.type is None:
         return "*"
     children = spec.children() if hasattr(spec, "children") else spec.children_specs
-    context = "" if spec.context in (None, []) else ascii(spec.context)
+    context = "" if spec.context in (None, []) else _context(spec.context)
     return f"{spec.type.__name__}{context}({', '.join(map(_tree, children))})"
+
+
+def _context(context: Any) -> str:
+    """A dict's keys, or whatever else a container keeps beside its children."""
+    if isinstance(context, list | tuple):
+        return f"[{', '.join(map(_context, context))}]"
+    if context is None or type(context) in (str, int, bool):
+        return ascii(context)
+    fields = getattr(context, "_fields", None)
+    return digest_of(fields or context, code=False) or "hidden()"
 
 
 def _nesting(in_spec: Any, out_spec: Any) -> dict[str, str]:
@@ -67,7 +78,7 @@ def _nesting(in_spec: Any, out_spec: Any) -> dict[str, str]:
         found["in_spec"] = _tree(in_spec)
     if out_spec and not re.fullmatch(r"\*|tuple\(\*(?:, \*)+\)", _tree(out_spec)):
         found["out_spec"] = _tree(out_spec)
-    return found
+    return found | ({"hidden": "yes"} if "hidden()" in "".join(found.values()) else {})
 
 
 def _program(program: Any) -> list[str]:

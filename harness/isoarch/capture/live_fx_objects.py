@@ -11,12 +11,18 @@ import math
 import re
 import struct
 import sys
-import types
 from collections.abc import Iterator
 from typing import Any
 
-from isoarch.capture.bits import array_token, tensor_token
-from isoarch.capture.raw import storage_address
+from isoarch.capture.bits import tensor_token
+from isoarch.capture.objects import goes_by_name
+from isoarch.capture.torch_objects import (
+    operator_name,
+    overlaps,
+    python_kernels,
+    tensors_in,
+    torch_digest,
+)
 
 _MAX_DEPTH = 20
 _QUIET_NAN = "7ff8000000000000"
@@ -70,18 +76,13 @@ def _float(value: float) -> str:
     return f"float_bits('{bits}')" if math.isnan(value) and bits != _QUIET_NAN else repr(value)
 
 
-def _is_named(function: Any) -> bool:
-    """Whether a name tells this function from others. It doesn't for a lambda or a closure."""
-    module = getattr(function, "__module__", None) or ""
-    name = getattr(function, "__name__", "<lambda>")
-    if isinstance(function, types.MethodType) and not isinstance(function.__self__, type):
-        return False
-    if getattr(sys.modules.get(module), name, None) is function or isinstance(function, type):
-        return True
-    if isinstance(function, types.FunctionType):
-        return name != "<lambda>" and not function.__closure__
-    builtin = (types.BuiltinFunctionType, types.MethodDescriptorType, types.WrapperDescriptorType)
-    return name != "<lambda>" and (module.startswith("torch.") or isinstance(function, builtin))
+def _is_operator(target: Any) -> bool:
+    """Whether its name says all that it does: a library's own function, or a compiled operator."""
+    if name := operator_name(target):
+        return python_kernels(name) is None
+    higher_order = getattr(sys.modules["torch"]._ops, "HigherOrderOperator", ())
+    built_in = isinstance(target, higher_order) and type(target).__module__.startswith("torch.")
+    return built_in or goes_by_name(target)
 
 
 def _only_checks(obj: Any) -> bool:
@@ -89,34 +90,27 @@ def _only_checks(obj: Any) -> bool:
     return getattr(obj, "__module__", None) == "torch.export._unlift"
 
 
-def _tensors(obj: Any) -> Iterator[Any]:
-    torch = sys.modules["torch"]
-    if isinstance(obj, torch.nn.Module):
-        yield from obj.parameters()
-        yield from obj.buffers()
-    elif isinstance(obj, torch.Tensor):
-        yield obj
-
-
 class Describer:
     """Describes the objects of one graph."""
 
     def __init__(self) -> None:
         self._torch: Any = sys.modules["torch"]
-        self._holders: dict[int, set[str]] = {}
-        """For each storage, the paths of the attributes and layers that hold it."""
+        self._tensors: dict[str, Any] = {}
+        self._overlaps: dict[int, str] | None = None
+        self._functions: dict[int, dict[str, str]] = {}
         self._tokens: dict[int, tuple[Any, str | None]] = {}
         self._module_fields = set(vars(self._torch.nn.Module())) - {"training"}
 
     def notice(self, obj: Any, path: str) -> None:
         """Call this for every attribute and layer, before any is described."""
-        for tensor in _tensors(obj):
-            if address := storage_address(tensor):
-                self._holders.setdefault(address, set()).add(path)
+        self._tensors.update(tensors_in(obj, path))
 
     def _sharers(self, obj: Any) -> list[str]:
-        groups = (self._holders.get(storage_address(tensor), set()) for tensor in _tensors(obj))
-        return sorted({path for paths in groups if len(paths) > 1 for path in paths})
+        if self._overlaps is None:
+            found = overlaps(self._tensors)
+            self._overlaps = {id(self._tensors[path]): text for path, text in found.items()}
+        groups = {self._overlaps.get(id(tensor), "") for _, tensor in tensors_in(obj, "")}
+        return sorted(groups - {""})
 
     def attribute(self, obj: Any) -> dict[str, str]:
         if isinstance(obj, self._torch.nn.Module):
@@ -145,6 +139,8 @@ class Describer:
             yield f"{prefix}.forward", f"hidden({type(module).__name__!a})"
             return
         yield f"{prefix}.class" if prefix else "class", _class_name(type(module))
+        if not goes_by_name(type(module)):
+            yield f"{prefix}.forward", self._whole(type(module))
         fields = {k: v for k, v in vars(module).items() if k not in self._module_fields}
         fields.pop("_flat_weight_refs", None)
         for name, value in sorted((fields | module._parameters | module._buffers).items()):
@@ -166,7 +162,13 @@ class Describer:
                 yield kind.lstrip("_"), self.argument(hooks)
 
     def function(self, target: Any) -> dict[str, str]:
-        return {} if _is_named(target) else {"hidden": "a lambda, a closure or a callable object"}
+        if id(target) not in self._functions:
+            described = {}
+            if not _is_operator(target):
+                digest = torch_digest(target)
+                described = {"code": digest} if digest else {"code": "unknown", "hidden": "yes"}
+            self._functions[id(target)] = described
+        return self._functions[id(target)]
 
     def _token(self, tensor: Any) -> str | None:
         if id(tensor) not in self._tokens:
@@ -181,7 +183,7 @@ class Describer:
         if obj is None or obj is ... or kind in (bool, int, str, bytes, range):
             return ascii(obj)
         if isinstance(obj, enum.Enum):
-            return f"{kind.__name__}.{obj.name}" if obj.name else f"{kind.__name__}({obj.value!a})"
+            return self._whole(obj)
         if isinstance(obj, float):
             return _float(float(obj))
         if isinstance(obj, complex):
@@ -196,16 +198,17 @@ class Describer:
             return f"Sym({repr(obj)!a})"
         if isinstance(obj, torch.Tensor) and (token := self._token(obj)):
             return f"data({token!a})"
-        if kind.__module__ == "numpy" and hasattr(obj, "dtype") and not obj.dtype.hasobject:
-            return f"data({array_token(obj)!a})"
         return (depth < _MAX_DEPTH and self._composite(obj, depth + 1)) or self._opaque(obj)
 
     def _composite(self, obj: Any, depth: int) -> str | None:
         def each(items: Any) -> list[str]:
             return [self.argument(item, depth) for item in items]
 
+        if not goes_by_name(type(obj)) and not (isinstance(obj, tuple) and hasattr(obj, "_fields")):
+            return None
         if isinstance(obj, tuple) and hasattr(obj, "_fields"):
-            return f"{type(obj).__name__}({', '.join(each(obj))})"
+            fields = zip(obj._fields, each(obj), strict=True)
+            return f"{type(obj).__name__}({', '.join(f'{key}={text}' for key, text in fields)})"
         if isinstance(obj, tuple):
             return f"({', '.join(each(obj))}{',' if len(obj) == 1 else ''})"
         if isinstance(obj, list):
@@ -222,7 +225,11 @@ class Describer:
         return None
 
     def _opaque(self, obj: Any) -> str:
-        if callable(obj) and _is_named(obj):
+        if callable(obj) and _is_operator(obj):
             name = qualified_name(obj)
-            return name if re.fullmatch(r"torch(\.\w+)+", name) else f"function({name!a})"
-        return f"hidden({type(obj).__name__!a})"
+            return name if re.fullmatch(r"torch(\.\w+)+", name) else f"library({name!a})"
+        return self._whole(obj)
+
+    def _whole(self, obj: Any) -> str:
+        name, digest = type(obj).__name__, torch_digest(obj)
+        return f"object({name!a}, {digest!a})" if digest else f"hidden({name!a})"

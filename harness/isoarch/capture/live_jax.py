@@ -9,9 +9,12 @@ import re
 import sys
 from typing import Any
 
-from isoarch.capture.bits import array_token
+from isoarch.capture.bits import CALLBACKS, EXACT_MARK, OBJECT, UNKNOWN_OBJECT, array_token
+from isoarch.capture.jax_objects import has_names, jax_digest, prints_whole
 
 _MARK = "\0"
+# A derivative's rules don't run when the jaxpr does, and JAX prints only their names.
+_RULES = re.compile(r"jvp|fwd|bwd|out_trees|\w+_thunk|jvp_\w+|fwd_\w+")
 
 
 def capture(obj: object) -> str | None:
@@ -20,20 +23,55 @@ def capture(obj: object) -> str | None:
     if core is None or stages is None:
         return None
     if isinstance(obj, stages.Traced):
-        obj = obj.jaxpr
+        return _jaxpr(core, obj.jaxpr, _trees(obj))
     if isinstance(obj, core.ClosedJaxpr | core.Jaxpr):
-        text = _print(_Revealer(core).jaxpr(obj))
-        shared = re.findall(r"^let (.*?) = ", text, re.M)
-        # JAX calls a second shared `f` "f1", even if a function has that name already.
-        return text if len(set(shared)) == len(shared) else _print(_Revealer(core, "_").jaxpr(obj))
+        return _jaxpr(core, obj, "")
     if isinstance(obj, stages.Lowered):
-        kept = getattr(obj._lowering, "compile_args", {}).get("kept_var_idx")
-        return _stablehlo(obj.compiler_ir("stablehlo"), _arguments(obj, "_lowering", kept))
+        found = getattr(obj._lowering, "compile_args", {})
+        extras = _extras(obj, "_lowering", found.get("kept_var_idx"), found.get("host_callbacks"))
+        return _stablehlo(obj.compiler_ir("stablehlo"), extras)
     if isinstance(obj, stages.Compiled):
-        modules = obj.runtime_executable().hlo_modules()
-        arguments = _arguments(obj, "_params", getattr(obj._executable, "_kept_var_idx", None))
-        return "\n".join(_hlo(module, arguments) for module in modules)
+        modules, executable = obj.runtime_executable().hlo_modules(), obj._executable
+        callbacks = getattr(getattr(executable, "_unloaded_executable", None), "host_callbacks", ())
+        extras = _extras(obj, "_params", getattr(executable, "_kept_var_idx", None), callbacks)
+        return "\n".join(_hlo(module, extras) for module in modules)
     return _compiler_ir(obj)
+
+
+def _jaxpr(core: Any, jaxpr: Any, trees: str) -> str:
+    def printed(suffix: str) -> str:
+        copy = _Revealer(core, suffix).jaxpr(jaxpr)
+        if trees:
+            names = core.Primitive("structure")
+            copy.eqns.append(core.new_jaxpr_eqn([], [], names, {"of": trees}, core.no_effects))
+        return f"{_print(copy)}\n{EXACT_MARK}\n"
+
+    text = printed("")
+    shared = re.findall(r"^let (.*?) = ", text, re.M)
+    # JAX calls a second shared `f` "f1", even if a function has that name already.
+    return text if len(set(shared)) == len(shared) else printed("_")
+
+
+def _digest(obj: Any, *, code: bool = True) -> str | None:
+    def text(jaxpr: Any) -> str:
+        copy = _Revealer(sys.modules["jax._src.core"]).jaxpr(jaxpr)
+        return str(copy.pretty_print(use_color=False))
+
+    return jax_digest(obj, text, code=code)
+
+
+def _whole(obj: Any, *, code: bool = True) -> str:
+    digest = _digest(obj, code=code)
+    return f"{OBJECT}{digest}" if digest else f"{UNKNOWN_OBJECT}{type(obj).__name__}>"
+
+
+def _trees(stage: Any) -> str:
+    """The keys and fields by which callers pass arguments and find results, if there are any."""
+    trees = (stage.in_tree, stage.out_tree)
+    # StableHLO names its results itself.
+    in_text = type(stage).__name__ in ("Lowered", "Exported")
+    named = has_names(trees[0]) or has_names(trees[1], keys=not in_text)
+    return _whole(trees, code=False) if named else ""
 
 
 def _compiler_ir(obj: Any) -> str | None:
@@ -41,7 +79,7 @@ def _compiler_ir(obj: Any) -> str | None:
     kind = type(obj)
     if (kind.__name__, kind.__module__.partition(".")[0]) == ("Exported", "jax"):
         text = str(obj.mlir_module())
-        if not (kept := _kept(obj.module_kept_var_idx)):
+        if not (kept := f"{_kept(obj.module_kept_var_idx)} {_trees(obj)}".strip()):
             return text
         with sys.modules["jax._src.interpreters.mlir"].make_ir_context():
             return _stablehlo(sys.modules["jaxlib.mlir.ir"].Module.parse(text), kept)
@@ -79,13 +117,15 @@ def _kept(kept: Any) -> str:
     return "kept:" + ":".join(map(str, sorted(kept)))
 
 
-def _arguments(stage: Any, field: str, kept: Any) -> str:
-    """What the module's arguments are, if they aren't just the function's first ones.
+def _extras(stage: Any, field: str, kept: Any, callbacks: Any) -> str:
+    """What a module's text lacks: which arguments it takes, and the Python that it calls.
 
     With `jax_use_simplified_jaxpr_constants`, large constants become hidden arguments.
     """
     constants = getattr(getattr(stage, field, None), "const_args", ())
-    return " ".join([*(_token(constant) or "" for constant in constants), _kept(kept)]).rstrip()
+    words = [*(_token(constant) or UNKNOWN_OBJECT for constant in constants), _kept(kept)]
+    digest = _digest(list(callbacks)) if callbacks else None
+    return " ".join(filter(None, [*words, _trees(stage), digest and CALLBACKS + digest]))
 
 
 def _print(jaxpr: Any) -> str:
@@ -155,7 +195,10 @@ class _Revealer:
         )
 
     def _equation(self, eqn: Any, used: set[int]) -> Any:
-        params = {key: self._param(value) for key, value in eqn.params.items()}
+        params = {
+            key: value if _RULES.fullmatch(key) else self._param(value)
+            for key, value in eqn.params.items()
+        }
         params.update(_context(eqn))
         invars = [self._atom(atom) for atom in eqn.invars]
         outvars, primitive = eqn.outvars, eqn.primitive
@@ -163,6 +206,8 @@ class _Revealer:
             params["name"] += self._suffix
             # Else its body would borrow the name "_" for every result that is dropped.
             outvars = [var if id(var) in used else _Word("_", var) for var in outvars]
+        if eqn.primitive.name in ("get", "swap", "addupdate") and not _has_lossy_notation(eqn):
+            params = eqn.params  # The short notation reads them, and prints all that they hold.
         if _has_lossy_notation(eqn):
             primitive = self._core.Primitive(primitive.name)
         copy = eqn.replace(primitive=primitive, params=params)
@@ -183,12 +228,12 @@ class _Revealer:
         if isinstance(value, core.Jaxpr):
             return self.jaxpr(value)
         if isinstance(value, numpy.ndarray | jax.Array):
-            return _token(value) or value
+            return _token(value) or _whole(value)
         if type(value) in (tuple, list):
             return type(value)(map(self._param, value))
         if isinstance(value, tuple) and hasattr(value, "_make"):
             return value._make(map(self._param, value))
-        return value
+        return value if prints_whole(value) else _whole(value)
 
 
 def _prints_exactly(literal: Any) -> bool:

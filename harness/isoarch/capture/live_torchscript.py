@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import re
+import struct
 import sys
 from collections.abc import Iterator
 from enum import Enum
 from typing import Any
 
-from isoarch.capture.bits import tensor_token
-from isoarch.capture.raw import storage_address
-
-EXACT_MARK = "# isoarch: the constants above are exact"
-"""The last line of a capture. Without it, a number of six digits is taken to be rounded."""
+from isoarch.capture.bits import EXACT_MARK, tensor_token
+from isoarch.capture.torch_objects import overlaps, python_kernels, tensors_in, torch_digest
 
 _UNKNOWN = "<Unknown>"
-_WHOLE_NUMBERS = re.compile(r"[-\d ]*\[ [\w.]+\{[\d,]*\} \]")
 
 
 def capture(obj: object) -> str | None:
@@ -40,7 +37,7 @@ def capture(obj: object) -> str | None:
     # Calling a module runs its own hooks outside its graph. Those of its layers are inside.
     if isinstance(obj, torch.jit.ScriptModule) and (live._forward_hooks or live._forward_pre_hooks):
         graph = _with_unknown(graph, "hooks")
-    return _text(graph, module)
+    return _text(_with_python_operators(graph), module)
 
 
 def _nodes(block: Any) -> Iterator[Any]:
@@ -77,9 +74,13 @@ def _inlined(graph: Any) -> Any:
 def _text(graph: Any, module: Any) -> str:
     text = str(graph)
     attributes = _attributes(graph, module) if module is not None else {}
+    nodes = list(_printed_nodes(graph))
+    shared = _shared(attributes, nodes, _paths(graph))
     parts, position = [], 0
-    for node in _printed_nodes(graph):
-        value = attributes.get(node) or _constant(node)
+    for node in nodes:
+        value = _spelled(attributes[node]) if node in attributes else _constant(node)
+        if node in shared:
+            value = f"{value or _spelled(node.output().toIValue())}, shared={shared[node]}"
         if value is None:
             continue
         old = str(node).rstrip("\n")
@@ -94,7 +95,7 @@ def _text(graph: Any, module: Any) -> str:
     return "".join([*parts, text[position:], EXACT_MARK, "\n"])
 
 
-def _attributes(graph: Any, module: Any) -> dict[Any, str]:
+def _attributes(graph: Any, module: Any) -> dict[Any, object]:
     """The value that each `prim::GetAttr` of the module or a submodule finds now."""
     torch = sys.modules["torch"]
     owners = {next(graph.inputs()).unique(): module}
@@ -106,7 +107,7 @@ def _attributes(graph: Any, module: Any) -> dict[Any, str]:
                 owners[node.output().unique()] = value
             else:
                 found[node] = value
-    return _with_sharing(found, _paths(graph))
+    return found
 
 
 def _paths(graph: Any) -> dict[int, str]:
@@ -120,18 +121,38 @@ def _paths(graph: Any) -> dict[int, str]:
     return paths
 
 
-def _with_sharing(found: dict[Any, object], paths: dict[int, str]) -> dict[Any, str]:
-    """Spell each value, and name the attributes on one storage: a write to one changes all."""
-    holders: dict[int, set[str]] = {}
-    for node, value in found.items():
-        if address := storage_address(value):
-            holders.setdefault(address, set()).add(paths[node.output().unique()])
-    values = {}
-    for node, value in found.items():
-        sharers = sorted(holders.get(storage_address(value), ()))
-        shared = f", shared={_spelled(sharers)}" if len(sharers) > 1 else ""
-        values[node] = _spelled(value) + shared
-    return values
+def _shared(
+    attributes: dict[Any, object], nodes: list[Any], paths: dict[int, str]
+) -> dict[Any, str]:
+    """For each attribute or constant that overlaps another: all those, with their offsets."""
+    held = {
+        node: list(tensors_in(v, paths[node.output().unique()])) for node, v in attributes.items()
+    }
+    constants = [node for node in nodes if node.kind() == "prim::Constant" and _has_tensors(node)]
+    for number, node in enumerate(constants):
+        held[node] = list(tensors_in(node.output().toIValue(), f"constant{number}"))
+    found = overlaps({path: tensor for pairs in held.values() for path, tensor in pairs})
+    groups = {node: {found[p] for p, _ in pairs if p in found} for node, pairs in held.items()}
+    return {node: _spelled(sorted(texts)) for node, texts in groups.items() if texts}
+
+
+def _has_tensors(node: Any) -> bool:
+    return node.attributeNames() == ["value"] and "Tensor" in str(node.output().type())
+
+
+def _with_python_operators(graph: Any) -> Any:
+    """With one more node for each custom operator that is written in Python."""
+    for name in sorted({node.kind() for node in _printed_nodes(graph)}):
+        if (kernels := python_kernels(name)) is None:
+            continue
+        if digest := torch_digest(kernels):
+            graph = graph.copy()
+            graph.appendNode(
+                graph.create("isoarch::operator", 0).s_("name", name).s_("code", digest)
+            )
+        else:
+            graph = _with_unknown(graph, "python_operator")
+    return graph
 
 
 def _runs_python_on(graph: Any, module: Any) -> bool:
@@ -166,16 +187,13 @@ def _tensor(tensor: Any, line: str) -> str | None:
     printed = line.partition("[value=")[2].rpartition("]()")[0]
     if token is None:
         return _UNKNOWN
-    if tensor.is_complex():
+    if tensor.is_complex() or tensor.dim():
         return token
     if printed.startswith("{") and (number := tensor.item()) == number:
         same = tensor.new_tensor(float(printed[1:-1]), dtype=sys.modules["torch"].float64)
         exact = not tensor.is_floating_point() or same.to(tensor.dtype).item() == number
         return None if exact else f"{{{number!r}}}"
-    # Whole numbers are printed in full, but as doubles.
-    return (
-        None if _WHOLE_NUMBERS.fullmatch(printed) and not re.search(r"\d{10}", printed) else token
-    )
+    return token
 
 
 def _spelled(value: object) -> str:
@@ -190,6 +208,8 @@ def _spelled(value: object) -> str:
         return '"' + value.encode("unicode_escape").decode().replace('"', '\\"') + '"'
     if isinstance(value, Enum):
         return f"{type(value).__name__}.{value.name}({_spelled(value.value)})"
+    if isinstance(value, float | complex) and value != value:
+        return f"nan_bits({struct.pack('>dd', value.real, value.imag).hex()})"
     if value is None or isinstance(value, bool | int | float | complex):
         return repr(value)
     return f'"{value}"' if isinstance(value, sys.modules["torch"].device) else _UNKNOWN

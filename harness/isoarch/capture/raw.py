@@ -15,15 +15,6 @@ def swapped(data: bytes, unit: int) -> bytes:
     return bytes(swapped)
 
 
-def storage_address(tensor: Any) -> int:
-    """The address of a tensor's storage; 0 if it has none."""
-    torch = sys.modules["torch"]
-    if type(tensor) not in (torch.Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
-        return 0
-    storage = tensor.untyped_storage() if hasattr(tensor, "untyped_storage") else tensor.storage()
-    return 0 if tensor.is_meta else int(storage.data_ptr())
-
-
 def tensor_bytes(tensor: Any) -> bytes:
     """The elements of a contiguous PyTorch tensor on the host."""
     # Not through numpy, which may be absent and has no bfloat16.

@@ -8,7 +8,17 @@ from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
-from isoarch.capture.trace import ARGUMENT, COMPILED, CONSTANT, RESULT, Tape, place
+from isoarch.capture.jax_objects import has_names
+from isoarch.capture.trace import (
+    ARGUMENT,
+    COMPILED,
+    CONSTANT,
+    RESULT,
+    STRUCTURE,
+    WRITTEN,
+    Tape,
+    place,
+)
 
 _CALLS = re.compile(r"p?jit|(closed|core)_call|custom_[jv][vj]p_call(_jaxpr)?|remat2?|checkpoint")
 
@@ -27,7 +37,7 @@ def owns(fn: Any, args: tuple[Any, ...]) -> bool:
 
 def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     jax = sys.modules["jax"]
-    jaxpr, traced = (fn, args) if hasattr(fn, "eqns") else _jaxpr_of(jax, fn, args)
+    (jaxpr, shapes), traced = ((fn, ()), args) if hasattr(fn, "eqns") else _jaxpr_of(jax, fn, args)
     walk = _Walk(tape, jax)
     leaves = jax.tree_util.tree_leaves(traced)
     wanted = len(getattr(jaxpr, "jaxpr", jaxpr).invars)
@@ -35,22 +45,28 @@ def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
         raise TypeError(f"the jaxpr takes {wanted} arrays, and was given {len(leaves)}")
     results = walk.run(jaxpr, [walk.add(ARGUMENT, (), [leaf])[0] for leaf in leaves])
     results = walk.add(RESULT, results, [known.value for known in results])
+    if has_names(jax.tree_util.tree_structure(shapes)):
+        paths = [path for path, _ in jax.tree_util.tree_flatten_with_path(shapes)[0]]
+        walk.add(STRUCTURE, results[:1], [list(map(jax.tree_util.keystr, paths))])
+    for ref in [*leaves, *getattr(jaxpr, "consts", ())]:
+        if isinstance(ref, getattr(jax, "Ref", ())):
+            walk.add(WRITTEN, (), [ref])
     if hasattr(fn, "lower"):
         # XLA fuses and contracts, so the whole may differ though every part agrees.
         walk.add(COMPILED, results[:1], jax.tree_util.tree_leaves(fn(*args)))
 
 
 def _jaxpr_of(jax: Any, fn: Any, args: tuple[Any, ...]) -> tuple[Any, Sequence[Any]]:
-    """The jaxpr, and the arguments that it takes."""
+    """The jaxpr with the shapes of its results, and the arguments that it takes."""
     try:
-        return jax.make_jaxpr(fn)(*args), args
+        return jax.make_jaxpr(fn, return_shape=True)(*args), args
     except (TypeError, ValueError):
         # A shape or a static argument must stay a plain Python value.
         static = [i for i, arg in enumerate(args) if not _holds_arrays(jax, arg)]
         if not static:
             raise
     traced = [arg for i, arg in enumerate(args) if i not in static]
-    return jax.make_jaxpr(fn, static_argnums=static)(*args), traced
+    return jax.make_jaxpr(fn, static_argnums=static, return_shape=True)(*args), traced
 
 
 def _holds_arrays(jax: Any, argument: Any) -> bool:

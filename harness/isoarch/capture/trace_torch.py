@@ -9,7 +9,8 @@ from importlib import import_module
 from types import FrameType
 from typing import Any
 
-from isoarch.capture.trace import ARGUMENT, CONSTANT, RESULT, Tape, place
+from isoarch.capture.torch_objects import tensors_in
+from isoarch.capture.trace import ARGUMENT, CONSTANT, RESULT, STRUCTURE, WRITTEN, Tape, place
 
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
 _UNINITIALISED = re.compile(r"(aten\.)?(new_)?empty(_like|_strided|_permuted)?")
@@ -45,8 +46,30 @@ def _settled(name: str, result: Any) -> Any:
     return result.zero_() if _UNINITIALISED.fullmatch(name) else result
 
 
+class _State:
+    """The tensors that outlive the call, so that what it leaves in them is recorded too."""
+
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+        self._seen: dict[int, tuple[Any, tuple[str, str], list[int]]] = {}
+
+    def watch(self, tensor: Any, inputs: list[int]) -> None:
+        self._seen[id(tensor)] = tensor, self._tape.describe(tensor), inputs
+
+    def is_watched(self, tensor: Any) -> bool:
+        return id(tensor) in self._seen
+
+    def finish(self) -> None:
+        for tensor, before, inputs in self._seen.values():
+            if self._tape.describe(tensor) != before:
+                self._tape.add(WRITTEN, inputs, tensor)
+
+
 def _record_nodes(tape: Tape, fx: Any, module: Any, args: tuple[Any, ...]) -> None:
     numbers: dict[Any, int] = {}
+    state = _State(tape)
+    for tensor in [*_tensors(args), *(tensor for _, tensor in tensors_in(module, ""))]:
+        state.watch(tensor, [])
 
     class Recording(fx.Interpreter):  # type: ignore[misc]
         def run_node(self, node: Any) -> Any:
@@ -56,7 +79,11 @@ def _record_nodes(tape: Tape, fx: Any, module: Any, args: tuple[Any, ...]) -> No
             numbers[node] = tape.add(name, inputs, result, _node_source(node))
             return result
 
-    Recording(module).run(*args)
+    result = Recording(module).run(*args)
+    # An exported program's last node gives a flat tuple, from which its keys are then restored.
+    if tape.lines and tape.describe(result)[1] not in tape.lines[-1]:
+        tape.add(STRUCTURE, [len(tape.lines) - 1], result)
+    state.finish()
 
 
 def _node_name(module: Any, node: Any) -> str:
@@ -76,10 +103,12 @@ def _node_source(node: Any) -> str:
 def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     # Each tensor is kept, so that its id is never another's.
     known: dict[int, tuple[Any, int]] = {}
+    state = _State(tape)
 
     def number_of(tensor: Any, role: str) -> int:
         if id(tensor) not in known:
             known[id(tensor)] = tensor, tape.add(role, (), tensor)
+            state.watch(tensor, [known[id(tensor)][1]])
         return known[id(tensor)][1]
 
     class Recording(import_module("torch.utils._python_dispatch").TorchDispatchMode):  # type: ignore[misc]
@@ -89,8 +118,17 @@ def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
             name = str(operator.overloadpacket)
             inputs = [number_of(tensor, CONSTANT) for tensor in _tensors((args, kwargs))]
             result = _settled(name, operator(*args, **kwargs or {}))
-            number = tape.add(name, inputs, result, _calling_line())
-            known.update({id(tensor): (tensor, number) for tensor in _tensors(result)})
+            line = _calling_line()
+            # The profiler's handles, which every optimiser makes, hold nothing of the result.
+            number = tape.add(name, inputs, None if name.startswith("profiler.") else result, line)
+            steps = {id(tensor): (tensor, number) for tensor in _tensors(result)}
+            for tensor in _written(operator, args, kwargs or {}):
+                if id(tensor) not in steps:
+                    before = known[id(tensor)][1]
+                    steps[id(tensor)] = tensor, tape.add(WRITTEN, [number, before], tensor, line)
+                if state.is_watched(tensor):
+                    state.watch(tensor, [steps[id(tensor)][1]])
+            known.update(steps)
             return result
 
     for tensor in _tensors(args):
@@ -98,6 +136,21 @@ def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     with Recording():
         result = fn(*args)
     tape.add(RESULT, [number_of(tensor, CONSTANT) for tensor in _tensors(result)], result)
+    state.finish()
+
+
+def _written(operator: Any, args: Any, kwargs: Any) -> list[Any]:
+    """The tensors that an operator changes. Batch norm's schema leaves out its statistics."""
+    schema = operator._schema.arguments
+    given = {**dict(zip([each.name for each in schema], args, strict=False)), **kwargs}
+    training = given.get("training") or given.get("use_input_stats")
+    names = [
+        each.name
+        for each in schema
+        if (each.alias_info and each.alias_info.is_write)
+        or (training and each.name.startswith("running_"))
+    ]
+    return _tensors([given.get(name) for name in names])
 
 
 def _calling_line() -> str:

@@ -49,7 +49,7 @@ def value_of(file: Path, name: str | None, as_text: bool) -> tuple[Value, list[s
     """The value, and what its author should know of it."""
     notes = []
     data = read_input(str(file), MAX_BYTES)
-    text = paste.decode(data, str(file))
+    text = paste.as_text(data)
     paste.refuse_conflict(text, str(file))
     if not as_text:
         try:

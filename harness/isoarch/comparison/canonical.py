@@ -9,11 +9,11 @@ from isoarch.comparison.hidden import first_hidden
 from isoarch.comparison.proof.forms import Forms
 from isoarch.comparison.proof.ordering import SearchLimitError
 from isoarch.errors import InputError
-from isoarch.ir import Block, Document, Node
+from isoarch.ir import Block, Document, Hidden, Node
 from isoarch.ir.memory import paused_collector
 from isoarch.ir.text import document_text
 
-HASH_PREFIX = "g1"
+HASH_PREFIX = "g2"
 """Change it in any release that changes any graph's canonical text."""
 
 
@@ -37,12 +37,11 @@ def canonical_text(document: Document) -> str:
 
 def graph_hash(document: Document, *, ignore_hidden: bool = False) -> str:
     """A hash of the canonical text. Raises `InputError` if the text hides data."""
-    hidden = None if ignore_hidden else first_hidden(document)
-    if hidden:
+    hidden = first_hidden(document)
+    if hidden and (hidden.what is Hidden.OUTDATED or not ignore_hidden):
         cause = (
-            f"the text hides data, so graphs that differ could share its hash: "
-            f"{explanation.clipped(hidden.text)}. Pass the live object, or hash what is visible "
-            "with ignore_hidden (--ignore-hidden)."
+            f"{hidden.problem}, so graphs that differ could share its hash: "
+            f"{explanation.clipped(hidden.operation.text)}. {hidden.advice}"
         )
-        raise InputError(cause, document.origin, hidden.line)
+        raise InputError(cause, document.origin, hidden.operation.line)
     return f"{HASH_PREFIX}:{hashlib.sha256(canonical_text(document).encode()).hexdigest()}"

@@ -38,11 +38,10 @@ class _Outcome:
 
 
 def _compare(a: Document, b: Document) -> Comparison:
-    warnings = list(dict.fromkeys([*a.warnings, *b.warnings]))
     if a.dialect.name != b.dialect.name:
         change = Change(*(explanation.header(d.graphs[0].body) for d in (a, b)))
         line = f"the formats differ: {a.dialect.name} against {b.dialect.name}"
-        return Comparison(Verdict.DIFFERENT, (change,), tuple(warnings), (line,))
+        return Comparison(Verdict.DIFFERENT, (change,), (), (line,))
     named = not (a.canonical or b.canonical)
     outcomes = [
         _compare_graphs(Forms(x, a.dialect), Forms(y, b.dialect), named)
@@ -62,7 +61,7 @@ def _compare(a: Document, b: Document) -> Comparison:
     lines = [o.note for o in outcomes if o.note and o.verdict is verdict][:3]
     regrouping = verdict is Verdict.REASSOCIATED
     lines += explanation.explain(edits, canonical=(a.canonical, b.canonical), regrouping=regrouping)
-    warnings += explanation.address_warnings(edits)
+    warnings = explanation.address_warnings(edits)
     changes = (*map(explanation.change, edits), *extra)
     return Comparison(verdict, changes, tuple(warnings), tuple(lines))
 

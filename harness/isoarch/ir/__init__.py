@@ -1,5 +1,6 @@
 """The graph model, what operations mean, and the canonical text."""
 
+from isoarch.ir.document import Document
 from isoarch.ir.meaning import (
     ALL,
     BARRIER,
@@ -11,7 +12,7 @@ from isoarch.ir.meaning import (
     Effect,
     Meaning,
 )
-from isoarch.ir.model import Attrs, Block, Document, Graph, Node, Op, Value, literal
+from isoarch.ir.model import Attrs, Block, Graph, Hidden, Node, Op, Value, literal
 
 __all__ = [
     "ALL",
@@ -26,6 +27,7 @@ __all__ = [
     "Document",
     "Effect",
     "Graph",
+    "Hidden",
     "Meaning",
     "Node",
     "Op",

@@ -19,13 +19,13 @@ from zlib import crc32
 from isoarch.ir.model import Block, Node, Value
 from isoarch.ir.schedule import looks_ahead
 
-Order = Callable[[Block], Sequence[Node]]
+NodeOrder = Callable[[Block], Sequence[Node]]
 """The order in which to print a block's nodes."""
 
 _FAR = (1 << 30, "")
 
 
-def value_labels(function: Block, order: Order) -> dict[Value, str]:
+def value_labels(function: Block, order: NodeOrder) -> dict[Value, str]:
     """A label for each value of a function and its regions."""
     labeller = _Labeller(order, reuse=not any(map(looks_ahead, function.walk())))
     labeller.count_uses(function)
@@ -42,7 +42,7 @@ def _stem(name: str) -> str:
 
 
 class _Labeller:
-    def __init__(self, order: Order, *, reuse: bool) -> None:
+    def __init__(self, order: NodeOrder, *, reuse: bool) -> None:
         self.labels: dict[Value, str] = {}
         self._order = order
         self._reuse = reuse

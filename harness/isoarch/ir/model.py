@@ -19,15 +19,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, NamedTuple
+from enum import IntEnum
+from typing import NamedTuple
 
 from isoarch.ir.traversal import postorder
 
-if TYPE_CHECKING:
-    from isoarch.ir.meaning import Dialect
-
 Attrs = tuple[tuple[str, str], ...]
 """(key, value) pairs of any text. Order counts, so sort them if the format ignores it."""
+
+
+class Hidden(IntEnum):
+    """What a dump can't show of an operation or a block. `False` and `True` are the first two.
+
+    This is the only way for a reader to say so, and `comparison/hidden.py` is the only policy:
+    graphs that agree in all that is visible are `undecided`. Which member it is only chooses
+    the advice. A mark is no part of what is compared.
+    """
+
+    NOTHING = 0
+    DATA = 1
+    """A constant is left out or rounded: `<Tensor>`, `constant({...})`."""
+    CODE = 2
+    """It runs code of which the dump gives at most a name."""
+    TEXT = 3
+    """The file holds what looks like a further graph, which was not read."""
+    OUTDATED = 4
+    """An earlier release stored it, without something that is now compared."""
 
 
 class Op(NamedTuple):
@@ -37,8 +54,7 @@ class Op(NamedTuple):
     attrs: Attrs = ()
     types: tuple[str, ...] = ()
     """One for each result; "" where the dump prints none."""
-    hidden: bool = False
-    """The dump leaves out data that this depends on (`<Tensor>`, `constant({...})`)."""
+    hidden: Hidden | bool = Hidden.NOTHING
 
     def attr(self, key: str) -> str | None:
         """The value of one attribute."""
@@ -116,8 +132,8 @@ class Block:
     """Whether nodes run in the order written. If not (HLO, ONNX), a value may be used above its
     definition, effects order nothing, and only operands and `after` do."""
     attrs: Attrs = ()
-    hidden: bool = False
-    """The dump leaves out the data of some inputs, such as a jaxpr's constants."""
+    hidden: Hidden | bool = Hidden.NOTHING
+    """Of its inputs or settings, such as a jaxpr's constants."""
     inputs: list[Value] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     """In the order written."""
@@ -126,6 +142,8 @@ class Block:
     text: str = ""
     """The header, in the user's notation."""
     input_lines: list[int] = field(default_factory=list)
+    hidden_at: tuple[int, str] | None = None
+    """The line and text of what is hidden, if that is not the header."""
     end_line: int = 0
     end_text: str = ""
     """The line that names the outputs."""
@@ -160,34 +178,3 @@ class Graph:
     body: Block
     names: tuple[str, ...] = ()
     """Names that no value or block carries, and that may change in a renaming."""
-
-
-class Unseen(NamedTuple):
-    """Something that matters but is in no graph that was read. It counts as hidden data."""
-
-    line: int
-    text: str
-
-
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
-class Document:
-    """What one file holds. Two files are compared graph by graph, by position."""
-
-    origin: str
-    dialect: Dialect
-    graphs: tuple[Graph, ...]
-    warnings: tuple[str, ...] = ()
-    canonical: bool = False
-    """Whether it was read from a golden or canonical text, which has no names of the user's."""
-    unseen: Unseen | None = None
-
-    def blocks(self) -> Iterator[Block]:
-        """Every block. A function that many nodes call comes once."""
-        for graph in self.graphs:
-            for function in graph.body.functions():
-                yield from function.walk()
-
-    def nodes(self) -> Iterator[Node]:
-        """Every node of every block."""
-        for block in self.blocks():
-            yield from block.nodes

@@ -9,11 +9,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from zlib import crc32
 
-from isoarch.ir.labels import Order, value_labels
-from isoarch.ir.model import Attrs, Block, Document, Graph, Node, Value
+from isoarch.ir.document import Document
+from isoarch.ir.labels import NodeOrder, value_labels
+from isoarch.ir.model import Attrs, Block, Graph, Node, Value
 
 MAGIC = "isoarch graph"
-VERSION = 1
+VERSION = 2
 
 # Clauses are split at ";", so no text holds one. Each place adds the characters that end it.
 _ANYWHERE = r"[^ -~]|[\\;]|^ | $"
@@ -26,7 +27,7 @@ _CALL = re.compile(r"^( ++call @)(\w++)$", re.M)
 _ESCAPE = re.compile(r"\\(?:\\|x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4})?")
 
 
-def document_text(document: Document, order: Order = lambda block: block.nodes) -> str:
+def document_text(document: Document, order: NodeOrder = lambda block: block.nodes) -> str:
     """The document without names or places, with each block's nodes in the given order."""
     parts = [f"{MAGIC} {VERSION} {document.dialect.name}\n"]
     for graph in document.graphs:
@@ -60,7 +61,7 @@ def _escape(pattern: re.Pattern[str], text: str) -> str:
     return pattern.sub(_escaped, text)
 
 
-def _graph(graph: Graph, order: Order) -> list[str]:
+def _graph(graph: Graph, order: NodeOrder) -> list[str]:
     """The graph, then each distinct function in the order of its first call."""
     digests: dict[Block, str] = {}
     printed: dict[str, tuple[Block, str, list[str]]] = {}
@@ -95,7 +96,7 @@ def _signature(function: Block) -> str:
 
 
 class _Printer:
-    def __init__(self, function: Block, order: Order, digests: dict[Block, str]) -> None:
+    def __init__(self, function: Block, order: NodeOrder, digests: dict[Block, str]) -> None:
         self.calls: list[str] = []
         self._function = function
         self._order = order

@@ -9,6 +9,7 @@ from isoarch.errors import InputError, IsoarchError, NewerFormat
 from isoarch.ir import Attrs, Block, Dialect, Document, Graph, Op, literal
 from isoarch.ir.text import MAGIC, VERSION, unescape
 from isoarch.readers.builder import Builder, Operand
+from isoarch.readers.outdated import mark_outdated
 from isoarch.readers.scan import excerpt
 from isoarch.readers.table import format_named
 
@@ -52,6 +53,7 @@ class _Reader:
     def __init__(self, text: str, origin: str) -> None:
         self.number = 1
         self._line = ""
+        self._version = VERSION
         self._origin = origin
         numbered = enumerate(map(str.strip, text.split("\n")), 1)
         self._lines: Iterator[tuple[int, str]] = (pair for pair in numbered if pair[1])
@@ -63,7 +65,10 @@ class _Reader:
             graphs.append(self._graph())
         for self.number, line in self._lines:  # noqa: B020
             raise ValueError(f'found {excerpt(line)} after "end"')
-        return Document(self._origin, dialect, tuple(graphs), canonical=True)
+        document = Document(self._origin, dialect, tuple(graphs), canonical=True)
+        if self._version == 1:
+            mark_outdated(document)
+        return document
 
     def _advance(self) -> None:
         following = next(self._lines, None)
@@ -89,8 +94,9 @@ class _Reader:
         magic = _MAGIC.fullmatch(self._line)
         if magic and int(magic[1]) > VERSION:
             raise self._newer(f"graph (format {magic[1]}; this release reads {VERSION})")
-        if not magic or int(magic[1]) != VERSION or not magic[2]:
+        if not magic or not int(magic[1]) or not magic[2]:
             raise self._expected(f'"{MAGIC} {VERSION}" and a format\'s name')
+        self._version = int(magic[1])
         dialect = format_named(magic[2]).dialect
         self._advance()
         return dialect

@@ -2,26 +2,19 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 
+from isoarch.decoding import conflict_line, decode
 from isoarch.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _FENCE = re.compile(r"^[ \t]*+(?:```|~~~)[`~]*+[ \t]*+[\w+-]*+[ \t]*$", re.M)
 _LINE_END = re.compile(r"\r\r?\n|\r")
-_CONFLICT = re.compile(r"^(?:<<<<<<<|>>>>>>>)(?: |$)", re.M)
 
 _LEVEL = r"(?:TRACE|DEBUG|INFO|WARN|WARNING|ERROR|CRITICAL)"
 _TIME = r"(?:\d{4}-\d\d-\d\d[T ])?\d\d:\d\d:\d\d(?:[.,]\d++)?(?:Z|[+-]\d\d:?\d\d)?"
 _PLACE = r"[\w./<>-]++:\d++"
-_TAG = r"\[(?:\d++/\d++(?:_\d++)?|__\w++|rank\d++)\]"
+_TAG = r"\[(?:!?[\d-]++(?:/[\d-]++){1,2}(?:_\d++)?|!\d++|__\w++|rank\d++)\]"
 # Each takes at most one space after it, since the indentation that follows may matter.
 _PREFIXES = (
     rf"(?:\[rank\d++\]: ?)?[VDIWEF]\d{{4}} {_TIME} ++(?:\d++ )?{_PLACE}\](?>(?: {_TAG})*)",  # glog
@@ -45,19 +38,9 @@ _HEADER = re.compile(
 )
 
 
-def decode(data: bytes, origin: str) -> str:
-    """The text of a file in UTF-8, UTF-16 or UTF-32, with "\\n" for every line ending."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    head = data[:200]
-    if encoding is None and head.count(0) > len(head) // 3:
-        encoding = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding or 0 in data:
-            raise InputError(f"not a graph dump: {error.reason}", origin) from None
-        # A legacy code page. Latin-1 keeps distinct bytes distinct.
-        text = data.decode("latin-1")
+def as_text(data: bytes) -> str:
+    """The text of a file, with "\\n" for every line ending."""
+    text = decode(data)
     if "\r" in text:
         text = _LINE_END.sub("\n", text)
     text = text.lstrip("\ufeff").replace("\n\ufeff", "\n")
@@ -65,9 +48,7 @@ def decode(data: bytes, origin: str) -> str:
 
 
 def refuse_conflict(text: str, origin: str) -> None:
-    """Raise if the text holds the markers of a merge conflict."""
-    if ("<<<<<<<" in text or ">>>>>>>" in text) and (match := _CONFLICT.search(text)):
-        line = text.count("\n", 0, match.start()) + 1
+    if line := conflict_line(text):
         raise InputError("a merge conflict is not resolved", origin, line)
 
 

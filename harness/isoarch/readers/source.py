@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from isoarch.errors import InputError
 from isoarch.ir import Dialect, Graph
-from isoarch.ir.model import Unseen
 
 
 @dataclass(slots=True)
@@ -21,12 +21,12 @@ class Source:
 
     text: str
     origin: str
-    warnings: list[str] = field(default_factory=list)
-    """A reader may append to these; they are shown beside the verdict."""
+    unread: list[int] = field(default_factory=list)
+    """A reader appends the line of any text that may be a graph, but that it passes over."""
+    folder: Path | None = None
+    """Where files that the dump names may be read from. None if they must not be."""
     _offset: int = 0
     _line: int = 1
-    unseen: Unseen | None = None
-    """Set for what a live object runs beyond its graph."""
 
     def line_at(self, offset: int) -> int:
         """The line of an offset. It counts from the last one asked for, so ask roughly in order."""
@@ -40,13 +40,6 @@ class Source:
     def error(self, cause: str, line: int | None) -> InputError:
         """An error to raise."""
         return InputError(cause, self.origin, line or None)
-
-
-def warn_once(source: Source, line: int, warning: str, subject: str = "") -> None:
-    """Give a warning only at its first place in the file, whatever its subject."""
-    if not any(earlier.endswith(warning) for earlier in source.warnings):
-        said = f"{subject} {warning}" if subject else warning
-        source.warnings.append(f"{source.origin}:{line}: {said}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,5 +61,5 @@ class Format:
     graph, and on a graph that is cut short; it never skips either."""
     sniff: Callable[[bytes], bool] | None = None
     """Whether these bytes are this format's binary form. It is asked before any decoding."""
-    read_binary: Callable[[bytes, str], Sequence[Graph]] | None = None
-    """Reads what `sniff` claimed; the second argument is the origin, for errors."""
+    read_binary: Callable[[bytes, Source], Sequence[Graph]] | None = None
+    """Reads what `sniff` claimed; the `Source` has an origin and a folder, but no text."""

@@ -79,7 +79,7 @@ class Golden:
 
         A failure names the first operation whose inputs agree and whose output differs.
         """
-        from isoarch.capture.trace import capture_trace
+        from isoarch.capture.tracers import capture_trace
 
         __tracebackhide__ = True
         tape = capture_trace(fn, args)

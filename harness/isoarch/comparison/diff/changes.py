@@ -10,7 +10,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
-from isoarch.comparison.diff.matching import NONE, Side, match
+from isoarch.comparison.diff.matching import NONE, Matched, match
 from isoarch.comparison.proof.algebra import fingerprints
 from isoarch.comparison.proof.flat import EXIT, Flat, flatten
 from isoarch.comparison.proof.forms import Forms
@@ -22,14 +22,14 @@ _EXACT = Verdict.REORDERED
 _MAX_RETRIED = 1000
 
 
-class Kind(Enum):
+class EditKind(Enum):
     CHANGED = auto()
     MOVED = auto()
     CROSSED = auto()
     """Moved across an operation whose effects bind it."""
 
 
-class Function(Side):
+class MatchedFunction(Matched):
     """One side of a pair of functions."""
 
     def __init__(self, forms: Forms, block: Block, flat: Flat, hashes: list[int]) -> None:
@@ -63,11 +63,11 @@ class Function(Side):
 class Edit(NamedTuple):
     """A vertex of each function; one of them may be `NONE`."""
 
-    a: Function
-    b: Function
+    a: MatchedFunction
+    b: MatchedFunction
     u: int
     v: int
-    kind: Kind = Kind.CHANGED
+    kind: EditKind = EditKind.CHANGED
 
 
 def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
@@ -77,11 +77,11 @@ def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
     seen = set(pairs)
     for blocks in pairs:
         forms = [f.at(_EXACT, guess=guess)[k] for f, k in zip((ours, theirs), blocks, strict=True)]
-        a = Function(ours, blocks[0], forms[0].flat, [])
-        b = Function(theirs, blocks[1], forms[1].flat, [])
+        a = MatchedFunction(ours, blocks[0], forms[0].flat, [])
+        b = MatchedFunction(theirs, blocks[1], forms[1].flat, [])
         for u, v in zip(forms[0].order, forms[1].order, strict=True):
             a.partner[u] = v
-        edits += [Edit(a, b, u, a.partner[u], Kind.MOVED) for u in _moved(a, b)]
+        edits += [Edit(a, b, u, a.partner[u], EditKind.MOVED) for u in _moved(a, b)]
         for pair in _callee_pairs(a, b):
             if pair[1] not in seen:
                 seen.add(pair[1])
@@ -100,7 +100,10 @@ def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = Fa
         match(a, b, _known_pairs(ours, a, theirs, b, verdict, guess))
         found = _differences(a, b)
         if verdict is Verdict.DIFFERENT and 3 < len(found) < _MAX_RETRIED:
-            again = Function(ours, first, a.flat, []), Function(theirs, second, b.flat, [])
+            again = (
+                MatchedFunction(ours, first, a.flat, []),
+                MatchedFunction(theirs, second, b.flat, []),
+            )
             match(*again, (), blind=True)
             if len(fewer := _differences(*again)) < len(found):
                 (a, b), found = again, fewer
@@ -121,7 +124,12 @@ def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = Fa
 
 
 def _known_pairs(
-    ours: Forms, a: Function, theirs: Forms, b: Function, verdict: Verdict, guess: bool
+    ours: Forms,
+    a: MatchedFunction,
+    theirs: Forms,
+    b: MatchedFunction,
+    verdict: Verdict,
+    guess: bool,
 ) -> list[tuple[int, int]]:
     """The nodes that the verdict's own proof pairs."""
     if verdict is Verdict.DIFFERENT:
@@ -139,16 +147,16 @@ def _known_pairs(
     return [(a.vertex[x], b.vertex[y]) for x, y in places if type(x) is Node and type(y) is Node]
 
 
-def _function(forms: Forms, block: Block) -> Function:
+def _function(forms: Forms, block: Block) -> MatchedFunction:
     """Effects are left out, or one new write would change every read after it."""
     flat = forms.flats[block]
     if not flat.waits:
-        return Function(forms, block, flat, forms.outline(_EXACT)[block][1])
+        return MatchedFunction(forms, block, flat, forms.outline(_EXACT)[block][1])
     flat = flatten(block, None)
     labels = flat.labels.copy()
     for vertex, callees in flat.calls.items():
         labels[vertex] += str([forms.fingerprint(_EXACT, callee) for callee in callees])
-    return Function(forms, block, flat, fingerprints(replace(flat, labels=labels)))
+    return MatchedFunction(forms, block, flat, fingerprints(replace(flat, labels=labels)))
 
 
 def _isomorphic(ours: Forms, first: Block, theirs: Forms, second: Block) -> bool:
@@ -160,13 +168,15 @@ def _isomorphic(ours: Forms, first: Block, theirs: Forms, second: Block) -> bool
         return False
 
 
-def _callee_pairs(a: Function, b: Function) -> Iterator[tuple[int, tuple[Block, Block]]]:
+def _callee_pairs(
+    a: MatchedFunction, b: MatchedFunction
+) -> Iterator[tuple[int, tuple[Block, Block]]]:
     for u, callees in a.flat.calls.items():
         for pair in zip(callees, b.flat.calls.get(a.partner[u], ()), strict=False):
             yield u, pair
 
 
-def _differences(a: Function, b: Function) -> list[Edit]:
+def _differences(a: MatchedFunction, b: MatchedFunction) -> list[Edit]:
     same = a.partner.copy()
     ours, theirs, known = a.flat, b.flat, same.__getitem__
     changed = []
@@ -185,11 +195,11 @@ def _differences(a: Function, b: Function) -> list[Edit]:
     edits += [Edit(a, b, NONE, v) for v in _lone(b)]
     if a.waits or b.waits:
         crossed = _crossed(a, b).difference(changed)
-        edits += [Edit(a, b, u, a.partner[u], Kind.CROSSED) for u in sorted(crossed)]
+        edits += [Edit(a, b, u, a.partner[u], EditKind.CROSSED) for u in sorted(crossed)]
     return edits
 
 
-def _lone(side: Function) -> list[int]:
+def _lone(side: MatchedFunction) -> list[int]:
     """The nodes and inputs without a partner; of a region without one, only its first line."""
     places, labels = side.flat.places, side.flat.labels
     free = [v for v in side.free() if places[v] is not None and labels[v] != EXIT]
@@ -203,14 +213,16 @@ def _lone(side: Function) -> list[int]:
     ]
 
 
-def _own_changes(a: Function, b: Function, changed: list[int], same: list[int]) -> list[int]:
+def _own_changes(
+    a: MatchedFunction, b: MatchedFunction, changed: list[int], same: list[int]
+) -> list[int]:
     """Leave out the vertices that only follow a change upstream."""
     causes = {u: _bypass(a, b, u, same) for u in changed if not _follows(a, b, u, same)}
     followers = Counter(causes.values())
     return [u for u, cause in causes.items() if cause is None or followers[cause] <= 2]
 
 
-def _follows(a: Function, b: Function, u: int, same: list[int]) -> bool:
+def _follows(a: MatchedFunction, b: MatchedFunction, u: int, same: list[int]) -> bool:
     """Whether only its inputs changed, or only its types along with those of its operands."""
     v = a.partner[u]
     ours, theirs = a.flat.places[u], b.flat.places[v]
@@ -226,7 +238,9 @@ def _follows(a: Function, b: Function, u: int, same: list[int]) -> bool:
     )
 
 
-def _bypass(a: Function, b: Function, u: int, same: list[int]) -> tuple[int, int] | None:
+def _bypass(
+    a: MatchedFunction, b: MatchedFunction, u: int, same: list[int]
+) -> tuple[int, int] | None:
     """The old and new operand, if all that changed is a node put in or taken out between them."""
     v = a.partner[u]
     ours, theirs = a.flat.args[u], b.flat.args[v]
@@ -241,7 +255,7 @@ def _bypass(a: Function, b: Function, u: int, same: list[int]) -> tuple[int, int
     return (x, y) if inserted or removed else None
 
 
-def _crossed(a: Function, b: Function) -> set[int]:
+def _crossed(a: MatchedFunction, b: MatchedFunction) -> set[int]:
     """The nodes of `a` that changed places with one that effects tie them to."""
     flipped: set[int] = set()
     for side in (a, b):
@@ -255,7 +269,7 @@ def _crossed(a: Function, b: Function) -> set[int]:
     return flipped.intersection(_moved(a, b)) or flipped
 
 
-def _moved(a: Function, b: Function) -> list[int]:
+def _moved(a: MatchedFunction, b: MatchedFunction) -> list[int]:
     """The fewest nodes of `a` whose moving gives the order of `b`."""
     position = [NONE] * (len(b.flat.places) + 1)  # The last is for a partner of NONE.
     for block in b.as_written():

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from isoarch.comparison.diff.changes import Edit, Function, Kind
+from isoarch.comparison.diff.changes import Edit, EditKind, MatchedFunction
 from isoarch.comparison.diff.expressions import Trees, associates, expression, regrouped
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.flat import EXIT
@@ -31,7 +31,7 @@ def header(block: Block) -> Operation:
     return Operation(block.line or None, block.text or block.name or "graph", None)
 
 
-def _operation_at(side: Function, vertex: int) -> Operation | None:
+def _operation_at(side: MatchedFunction, vertex: int) -> Operation | None:
     place = side.flat.places[vertex] if vertex != NONE else None
     if isinstance(place, Node):
         return operation(place)
@@ -63,7 +63,7 @@ def clipped(text: str) -> str:
 
 def address_warnings(edits: Sequence[Edit]) -> list[str]:
     for edit in edits:
-        if edit.kind is not Kind.CHANGED or NONE in (edit.u, edit.v):
+        if edit.kind is not EditKind.CHANGED or NONE in (edit.u, edit.v):
             continue
         old, new = _content(edit.a, edit.u), _content(edit.b, edit.v)
         if old != new and _ADDRESS.sub("", old) == _ADDRESS.sub("", new):
@@ -76,7 +76,7 @@ def address_warnings(edits: Sequence[Edit]) -> list[str]:
     return []
 
 
-def _content(side: Function, vertex: int) -> str:
+def _content(side: MatchedFunction, vertex: int) -> str:
     flat = side.flat
     literals = [flat.labels[arg] for arg in flat.args[vertex] if flat.places[arg] is None]
     return " ".join([flat.labels[vertex], *literals])
@@ -92,7 +92,7 @@ class _Places:
         self._edits = edits
         self._canonical = canonical
         self._regrouping = regrouping
-        self._trees: dict[Function, Trees] = {}
+        self._trees: dict[MatchedFunction, Trees] = {}
 
     def __iter__(self) -> Iterator[list[str]]:
         for index, edit in enumerate(self._edits):
@@ -103,8 +103,10 @@ class _Places:
     def _lines(self, edit: Edit) -> list[str]:
         sides = change(edit)
         old, new = sides.a, sides.b
-        if edit.kind is not Kind.CHANGED and new:
-            note = "moved" if edit.kind is Kind.MOVED else "moved across an effect that binds it"
+        if edit.kind is not EditKind.CHANGED and new:
+            note = (
+                "moved" if edit.kind is EditKind.MOVED else "moved across an effect that binds it"
+            )
             return [self._where(edit), f"{note}: {new.text}"]
         lines = [f"{sign} {side.text}" for sign, side in (("-", old), ("+", new)) if side]
         # A golden's line is in another notation than the dump's, which buries a small change.
@@ -134,7 +136,9 @@ class _Places:
 
     def _expressions(self, edit: Edit) -> list[str]:
         a, b = edit.a, edit.b
-        if edit.kind is not Kind.CHANGED or not (associates(a, edit.u) or associates(b, edit.v)):
+        if edit.kind is not EditKind.CHANGED or not (
+            associates(a, edit.u) or associates(b, edit.v)
+        ):
             return []
         if not self._regrouping and NONE not in (edit.u, edit.v) and _swapped(edit):
             return []

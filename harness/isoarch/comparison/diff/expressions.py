@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from isoarch.comparison.diff.changes import Edit, Function
+from isoarch.comparison.diff.changes import Edit, MatchedFunction
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.algebra import inner_terms
 from isoarch.ir import Node, Value
@@ -16,7 +16,7 @@ _MAX_OPERATIONS = 16
 class Trees:
     """The sums and products of one function."""
 
-    def __init__(self, side: Function) -> None:
+    def __init__(self, side: MatchedFunction) -> None:
         self.side = side
         self.inner = inner_terms(side.flat, side.meanings)
         self.users = {arg: v for v, args in enumerate(side.flat.args) for arg in args}
@@ -42,7 +42,7 @@ class Trees:
         return operations, leaves
 
 
-def associates(side: Function, vertex: int) -> bool:
+def associates(side: MatchedFunction, vertex: int) -> bool:
     node = side.flat.places[vertex] if vertex != NONE else None
     return isinstance(node, Node) and side.meanings[node].associates
 
@@ -63,7 +63,9 @@ def regrouped(edit: Edit, ours: Trees, theirs: Trees) -> tuple[int, int] | None:
     return (u, v) if alike and len(new) > 2 and ours.node(u).op == theirs.node(v).op else None
 
 
-def expression(trees: Trees, root: int, changed: set[int], names: Function | None) -> str | None:
+def expression(
+    trees: Trees, root: int, changed: set[int], names: MatchedFunction | None
+) -> str | None:
     """The tree in infix form, or None if that is too long.
 
     With `names`, values are called what their partners there are.
@@ -82,7 +84,7 @@ def expression(trees: Trees, root: int, changed: set[int], names: Function | Non
 
 
 class _Writer:
-    def __init__(self, trees: Trees, shown: set[int], names: Function | None) -> None:
+    def __init__(self, trees: Trees, shown: set[int], names: MatchedFunction | None) -> None:
         self._trees = trees
         self._side = trees.side
         self._shown = shown

@@ -16,7 +16,7 @@ from isoarch.ir import Block, Node
 NONE = -1
 
 
-class Side:
+class Matched:
     """One of the two graphs."""
 
     def __init__(self, flat: Flat, hashes: list[int]) -> None:
@@ -62,7 +62,7 @@ class Side:
         self.counts = Counter(map(known, free))
 
 
-def match(a: Side, b: Side, known: Iterable[tuple[int, int]], *, blind: bool = False) -> None:
+def match(a: Matched, b: Matched, known: Iterable[tuple[int, int]], *, blind: bool = False) -> None:
     """Fill in `partner` on both sides, starting from some pairs.
 
     A `blind` match goes from the exit by labels alone. It does better when a change makes one
@@ -89,7 +89,7 @@ def match(a: Side, b: Side, known: Iterable[tuple[int, int]], *, blind: bool = F
 
 
 class _Matcher:
-    def __init__(self, a: Side, b: Side, blind: bool) -> None:
+    def __init__(self, a: Matched, b: Matched, blind: bool) -> None:
         self._blind = blind
         self._a = a
         self._b = b
@@ -249,7 +249,7 @@ class _Matcher:
             for side in (a, b)
         )
 
-        def surroundings(side: Side, vertex: int) -> Hashable:
+        def surroundings(side: Matched, vertex: int) -> Hashable:
             near = [
                 side.name(arg) if side.partner[arg] < 0 else arg if side is b else a.partner[arg]
                 for arg in side.flat.args[vertex]
@@ -276,7 +276,7 @@ class _Matcher:
                 self.pair(u, found.pop())
 
 
-def _is_claimed(side: Side, top: int, once_free: dict[int, list[int]]) -> bool:
+def _is_claimed(side: Matched, top: int, once_free: dict[int, list[int]]) -> bool:
     """Whether the piece below a vertex has been paired without it."""
     return any(side.partner[c] >= 0 and c in once_free for c in side.flat.children(top))
 

@@ -82,7 +82,7 @@ class _Vertices(dict[Value, int]):
 
 class _OpLabels(dict[Op, str]):
     def __missing__(self, op: Op) -> str:
-        label = self[op] = ascii(tuple(op))
+        label = self[op] = ascii(op[:3])
         return label
 
 
@@ -102,7 +102,7 @@ class _Flattener:
         labels, all_args, places = flat.labels, flat.args, flat.places
         for value in block.inputs:
             vertices[value] = flat.add(f"input {value.index} {value.type!a}", [], value)
-        label = f"entry {(block.ordered, block.hidden, block.attrs)!a}"
+        label = f"entry {(block.ordered, block.attrs)!a}"
         entry = flat.add(label, list(map(vertex, block.inputs)), block)
         timeline = None if self._storage is None else Timeline(self._storage)
         nodes = schedule(block)

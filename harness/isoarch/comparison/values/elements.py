@@ -10,6 +10,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from isoarch.comparison.values.floats import FORMATS, FloatFormat, real_type
+from isoarch.decimals import shortest
 
 STRUCT_CODES = {
     "float16": "e",
@@ -86,21 +87,9 @@ def _float(form: FloatFormat, code: str | None, size: int) -> Spelling:
         value = struct.unpack(f"<{code}", data)[0] if code else float(form.value(bits))
         if math.isnan(value):
             return f"nan:{raw.show(data)}"
-        if code in ("e", "f"):
-            for digits in range(1, 10):
-                short = float(f"{value:.{digits}g}")
-                if _packs_to(code, short, data):
-                    return repr(short)
-        return repr(value)
+        return shortest(value, code) if code in ("e", "f") else repr(value)
 
     return Spelling(show, parse)
-
-
-def _packs_to(code: str, value: float, data: bytes) -> bool:
-    try:
-        return struct.pack(f"<{code}", value) == data
-    except OverflowError:
-        return False
 
 
 @functools.cache

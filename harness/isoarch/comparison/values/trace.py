@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
+from isoarch.capture.trace import STRUCTURE, UNSEEN_MARK, WRITTEN
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.verdict import Verdict
 
 MAX_SHOWN = 4
-_CONTENTS = re.compile(r"\{[0-9a-f]{24}\}")
-_BLIND = (
-    "the golden says nothing of the arrays inside objects, so those were not compared. "
-    "Delete it, and accept again."
-)
+_OLDER = "If an earlier release wrote the golden, it lacks what is now recorded: accept it again."
 _GIVEN = {
     "argument": "an argument differs, before any operation",
     "constant": "a constant or a parameter differs",
     "result": "each operation agrees, but the function returns something else",
+    "structure": "each operation agrees, but the result has other keys or fields",
+    "written": "each operation agrees, but what is left in a tensor that was written differs",
     "compiled": "each operation agrees by itself, but the compiled function's result differs",
 }
 
@@ -52,11 +50,21 @@ class Divergence:
 
 
 def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
+    found = _compare(expected, actual)
+    if not found.passed:
+        older = _records_more(actual) and not _records_more(expected)
+        return replace(found, detail=(*found.detail, _OLDER)) if older else found
+    for number, step in enumerate(actual):
+        if UNSEEN_MARK in step.type:
+            summary = f"all else agrees, but the result of {step.operation}{_at(step)} is hidden"
+            advice = "Return its arrays and numbers, or trace a function that stops before it."
+            return Finding(Verdict.UNDECIDED, False, summary, (step.line(number), advice))
+    return found
+
+
+def _compare(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     if tuple(expected) == tuple(actual):
         return IDENTICAL
-    if not _sees_contents(expected) and _sees_contents(actual):
-        bare = [replace(step, type=_CONTENTS.sub("", step.type)) for step in actual]
-        return replace(compare_traces(expected, bare), warnings=(_BLIND,))
     partners = _match(expected, actual)
     added = [number for number in range(len(actual)) if number not in partners]
     missing = sorted({*range(len(expected))} - {*partners.values()})
@@ -72,8 +80,9 @@ def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     return Finding(Verdict.DIFFERENT, False, summary, tuple(lines))
 
 
-def _sees_contents(steps: Sequence[Step]) -> bool:
-    return any(_CONTENTS.search(step.type) for step in steps)
+def _records_more(steps: Sequence[Step]) -> bool:
+    """Whether it has any of the steps that the first release didn't write."""
+    return any(step.operation in (WRITTEN, STRUCTURE) or "<" in step.type for step in steps)
 
 
 def _match(expected: Sequence[Step], actual: Sequence[Step]) -> dict[int, int]:
@@ -112,11 +121,17 @@ def _diverged(
     spoilt = set(differing)
     first, *others = (number for number in differing if spoilt.isdisjoint(actual[number].inputs))
     step = actual[first]
+    if step.operation == WRITTEN and len(step.inputs) > 1:
+        # The operation that wrote it is to blame.
+        step = replace(step, operation=actual[step.inputs[0]].operation)
     summary = _GIVEN.get(step.operation) or (
         f"{step.operation}{_at(step)} is the first operation whose inputs agree and whose output "
         "differs"
     )
-    detail = [f"- {expected[partners[first]].line(partners[first])}", f"+ {step.line(first)}"]
+    detail = [
+        f"- {expected[partners[first]].line(partners[first])}",
+        f"+ {actual[first].line(first)}",
+    ]
     detail.append(f"{len(differing):,} of {len(partners):,} values differ")
     for number in others[:MAX_SHOWN]:
         detail.append(

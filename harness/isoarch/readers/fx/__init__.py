@@ -58,6 +58,8 @@ def _read(source: Source) -> list[Graph]:
             if _is_printed(lines, index) or len(passed_over) == _MAX_PASSED_OVER:
                 raise
             passed_over.append(error)
+            # A model's own source is prose. Code with no end may be a graph that was cut short.
+            source.unread += [] if _returns(lines, index) else [index + 1]
             found = None
         if found is None:
             _refuse_stray(reading, index)
@@ -69,8 +71,6 @@ def _read(source: Source) -> list[Graph]:
         graphs.append(Graph(function.block, tuple(function.names)))
     if passed_over and not graphs:
         raise passed_over[0]
-    if passed_over:
-        source.warnings.append(f"{passed_over[0]}; this Python is not FX's, and is not compared")
     return graphs
 
 
@@ -114,6 +114,10 @@ def _is_printed(lines: list[str], start: int) -> bool:
         if text.startswith("return") or (index > start + 1 and text.startswith(("def ", "class "))):
             break
     return False
+
+
+def _returns(lines: list[str], start: int) -> bool:
+    return any(line.strip().startswith("return") for line in lines[start + 1 : start + 1000])
 
 
 def _refuse_stray(reading: Reading, index: int) -> None:

@@ -7,7 +7,7 @@ import re
 
 from isoarch.capture.live_fx_notation import CAPTURED
 from isoarch.errors import InputError
-from isoarch.ir import Node, Value, literal
+from isoarch.ir import Hidden, Node, Value, literal
 from isoarch.readers.fx.expressions import (
     NAME,
     Cursor,
@@ -238,7 +238,10 @@ class _Body:
         if "anonymous" in captured and (target := node.op.attr("target")) is not None:
             self._function.names.append(target)
             attrs = attrs[1:]
-        hidden = "hidden" in captured or node.op.attr("hidden") is not None
+        hidden: Hidden | bool = "hidden" in captured or node.op.attr("hidden") is not None
+        if "code" in captured:
+            # An argument may still be hidden.
+            hidden = Hidden.CODE if hidden else node.op.hidden == Hidden.DATA
         node.op = node.op._replace(attrs=(*attrs, *sorted(captured.items())), hidden=hidden)
         node.text += "  # " + ", ".join(f"{k.lstrip('.')}={v}" for k, v in captured.items())
 
@@ -261,7 +264,7 @@ class _Body:
         function.close(result)
         for key, value in sorted((self._captured or {}).items()):
             function.set(key, value)
-            function.block.hidden |= key == "hidden"
+            function.block.hidden = function.block.hidden or (key == "hidden")
 
     def _statement(self, cursor: Cursor) -> None:
         start = cursor.skip()

@@ -181,7 +181,8 @@ class Cursor(Scanner):
             depth += {"<": 1, ">": -1}.get(match.group(), 0)
             if not depth:
                 self.position = match.end()
-                return constant(self.text[start : self.position])
+                text = self.text[start : self.position]
+                return constant(text, hidden=" at 0x" in text)
         raise self.function.error('"<" is never closed')
 
     def _string(self, text: str) -> str:

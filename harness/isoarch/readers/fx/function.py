@@ -13,7 +13,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from isoarch.errors import InputError
-from isoarch.ir import Block, Node, Op, Value, literal
+from isoarch.ir import Block, Hidden, Node, Op, Value, literal
+from isoarch.readers.fx.unseen import runs_unseen_code
 from isoarch.readers.limits import MAX_NODES
 from isoarch.readers.source import Source
 
@@ -137,7 +138,7 @@ class Function:
         if default.shape != HOLE or default.operands[0].literal is None:
             raise self.error(f'the default of "{value.name}" is not a constant')
         self.set(f"default {value.index}", default.operands[0].name)
-        self.block.hidden |= default.hidden
+        self.block.hidden = self.block.hidden or (default.hidden)
 
     def call(
         self,
@@ -192,7 +193,9 @@ class Function:
             arguments = [argument for argument in arguments if not argument.key] + named
         shape = ", ".join([f"{a.key}={a.shape}" if a.key else a.shape for a in arguments])
         attrs = (("args", shape),) if shape.strip(f"{HOLE}, ") else ()
-        hidden = any(argument.hidden for argument in arguments)
+        hidden: Hidden | bool = any(argument.hidden for argument in arguments)
+        if not hidden and runs_unseen_code(target):
+            hidden = Hidden.CODE
         op = Op(target, attrs, tuple(map(normal_type, types)), hidden)
         return op, [value for argument in arguments for value in argument.operands]
 
@@ -225,7 +228,7 @@ class Function:
     def close(self, result: Argument) -> None:
         block = self.block
         block.outputs, block.end_line, block.end_text = list(result.operands), self.line, self.text
-        block.hidden |= result.hidden
+        block.hidden = block.hidden or (result.hidden)
         block.attrs = tuple(self._attrs)
         if result.shape != HOLE:
             self.set("returns", result.shape)

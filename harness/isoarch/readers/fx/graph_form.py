@@ -45,7 +45,7 @@ _RETURN = re.compile(r"return\b")
 _PUNCTUATION = re.compile(r"[()\[\]{},]")
 _REFERENCE = re.compile(r"%\w++")
 _KNOWN = re.compile(r"torch(?>(?:\.\w++)+)|range\([-\d, ]++\)")
-_ABRIDGED = re.compile(r"\b(?:tensor|FakeTensor|array)\(|\.\.\.\[total_len=")
+_ABRIDGED = re.compile(r"\b(?:tensor|FakeTensor|array)\(|\.\.\.\[total_len=| at 0x")
 
 
 def read_graph(reading: Reading, index: int, depth: int = 0) -> tuple[Function, int]:

@@ -38,10 +38,6 @@ def read_signature(function: Function, index: int, *, required: bool) -> int:
     elif not required:
         return index
     function.block.hidden = True
-    function.reading.source.warnings.append(
-        f"{function.reading.source.origin}:{function.block.end_line}: the exported program's "
-        "signature or range constraints are missing, so it can't be compared whole"
-    )
     return index
 
 
@@ -64,7 +60,9 @@ def _specs(function: Function, index: int) -> int:
         raise function.error(f"the signature must list each input and output, but found {found}")
     _record(function, "input", inputs, block.inputs)
     _record(function, "output", outputs, block.outputs)
-    block.hidden |= any(s[2] in LIFTED and not _CAPTURED_DATA.search(s[3]) for s in inputs)
+    block.hidden = block.hidden or (
+        any(s[2] in LIFTED and not _CAPTURED_DATA.search(s[3]) for s in inputs)
+    )
     return index
 
 
@@ -106,7 +104,7 @@ def _old_signature(function: Function, text: str) -> None:
     places = {value.name: f"output {index}" for index, value in enumerate(block.outputs)}
     places |= {value.name: f"input {value.index}" for value in block.inputs}
     text = tighten(text)
-    block.hidden |= _OLD_LIFTED.search(text) is not None
+    block.hidden = block.hidden or (_OLD_LIFTED.search(text) is not None)
     function.set("signature", _QUOTED_NAME.sub(lambda m: places.get(m[1], m.group()), text))
 
 

@@ -13,7 +13,8 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from isoarch.ir import Attrs, Block, Graph, Node, Op
+from isoarch.capture.bits import CALLBACKS, UNKNOWN_OBJECT
+from isoarch.ir import Attrs, Block, Graph, Hidden, Node, Op
 from isoarch.readers.builder import Builder
 from isoarch.readers.hlo import syntax
 from isoarch.readers.scan import ScanError, Scanner, excerpt, split, tighten
@@ -65,6 +66,8 @@ class Parser:
         self._sources: dict[str, str | None] = {}
         self._called: set[Block] = set()
         self._end = position
+        self._callbacks = False
+        """Whether capture has described the Python functions that the module calls."""
 
     def module(self) -> tuple[Graph, int]:
         """The graph, and the offset of its end."""
@@ -72,6 +75,7 @@ class Parser:
         header = scan.match(syntax.HEADER)
         settings = self._attributes().pairs if header else {}
         self._names.append(header[1] if header else "")
+        self._callbacks = CALLBACKS in settings.get("constants", "")
         self._read_tables()
         computations: list[Block] = []
         entry = None
@@ -84,6 +88,7 @@ class Parser:
             if entry and not header:
                 break
         body = entry or computations[-1]
+        body.hidden = UNKNOWN_OBJECT in settings.get("constants", "")
         body.attrs += _settings(settings, body)
         graph = self._builder.finish(body, self._names)
         if body in self._called:
@@ -171,9 +176,9 @@ class Parser:
         operands = [] if opcode in _WITH_LITERAL else self._operands(arguments, line)
         if opcode in _WITH_LITERAL:
             pairs[""] = self._literal(opcode, arguments, shape, line)
-        if calls.CALLBACK.search(pairs.get("custom_call_target", "")):
-            calls.warn_of_callback(self._source, line)
-        hidden = any("..." in pairs.get(key, "") for key in ("", "literal"))
+        hidden: Hidden | bool = any("..." in pairs.get(key, "") for key in ("", "literal"))
+        if calls.CALLBACK.search(pairs.get("custom_call_target", "")) and not self._callbacks:
+            hidden = Hidden.CODE
         key = "value" if opcode == "constant" else "number"
         attrs = tuple(sorted((name or key, value) for name, value in pairs.items()))
         callees = tuple(block for name in sorted(found.callees) for block in found.callees[name])

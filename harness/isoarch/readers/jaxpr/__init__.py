@@ -26,7 +26,7 @@ def _read(source: Source) -> list[Graph]:
     from isoarch.readers.jaxpr.parser import Parser
 
     # Web pages put no-break spaces between words.
-    source = Source(source.text.replace("\xa0", " "), source.origin, source.warnings)
+    source = Source(source.text.replace("\xa0", " "), source.origin, source.unread)
     shared = frozenset(syntax.LET.findall(source.text))
     annotated = "#" in source.text
 

@@ -71,6 +71,7 @@ _MEANINGS = {
     "io_callback": arithmetic.SIDE_EFFECT,
     "rng_uniform": RANDOM,
     "constant": CONSTANT,
+    "structure": CONSTANT,
     "new_ref": PURE,
     "mutable_array": PURE,
 }

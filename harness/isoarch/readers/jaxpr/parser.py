@@ -6,13 +6,15 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from isoarch.capture.bits import EXACT_MARK
 from isoarch.ir import Block, Graph, Op, Value, literal
 from isoarch.readers.builder import Builder, Operand
 from isoarch.readers.jaxpr import syntax
 from isoarch.readers.jaxpr.params import ParamReader, Params
+from isoarch.readers.jaxpr.unseen import hidden_by, may_have_stride
 from isoarch.readers.scan import Scanner
 from isoarch.readers.source import Source
-from isoarch.readers.xla.calls import keep_unused, warn_of_callback
+from isoarch.readers.xla.calls import keep_unused
 
 # Their `name` is that of a Python function, and so may change in a renaming.
 _NAMED_CALLS = frozenset(
@@ -31,10 +33,8 @@ _NAMED_CALLS = frozenset(
         "custom_vjp_call",
     ]
 )
-_ELIDED = re.compile(r"[\d.,\]]\s++\.\.\.[,\s]|(?<!\w)[Aa]rray\(\[?\.\.\.")
 _FLOAT = re.compile(r"[-+]?(?=\d*+[.e])[\d.]++(?:e[-+]?\d++)?")
 _ANNOTATION = re.compile(r" # .*+")
-_CALLBACKS = frozenset(["pure_callback", "io_callback", "debug_callback"])
 _UNKNOWN = "[...]"
 _DROPPED = "_"
 _MAX_LINE = 4000
@@ -57,6 +57,7 @@ class Parser:
         self._builder = Builder(source.origin)
         self._shared = shared
         self._annotated = annotated
+        self._exact = source.text.endswith(f"{EXACT_MARK}\n")
         self._scope = position
         self._names: list[str] = []
         self._forms: dict[str, _Form] = {}
@@ -137,12 +138,12 @@ class Parser:
             block.hidden = True
 
     def _outputs(self, block: Block, words: list[str]) -> list[Operand]:
-        block.hidden |= any(word.startswith(_UNKNOWN) for word in words)
+        block.hidden = block.hidden or (any(word.startswith(_UNKNOWN) for word in words))
         if _DROPPED not in words or len(self._dropped) < 2:
             return [self._operand(word) for word in words]
         # The text doesn't say which "_" is which. That matters only if the caller has borrowed
         # the name too, and could use a lone "_" without a doubt.
-        block.hidden |= self._depth > 2 and words.count(_DROPPED) == 1
+        block.hidden = block.hidden or (self._depth > 2 and words.count(_DROPPED) == 1)
         return [literal(word) if word == _DROPPED else self._operand(word) for word in words]
 
     def _quick(self) -> bool:
@@ -266,6 +267,7 @@ class Parser:
         name = "addupdate" if parts.get("sign") == "+=" else "swap" if "value" in parts else "get"
         binders = syntax.BINDER.findall(parts.get("result", ""))
         hidden = re.search(r"[\[,]\[\.\.\.\]", parts["index"]) is not None
+        hidden = hidden or (not self._exact and may_have_stride(parts["index"]))
         form = _Form(Op(name, tuple(attrs), tuple(type for _, type in binders), hidden), (), None)
         shown = scan.text[start : scan.position]
         self._add(form, [name for name, _ in binders], words, line, shown, self._annotation())
@@ -284,8 +286,6 @@ class Parser:
         op = form.op
         if any(isinstance(value, Value) and value.literal == _UNKNOWN for value in operands):
             op = op._replace(hidden=True)
-        if op.name in _CALLBACKS:
-            warn_of_callback(self._scan.source, line)
         names = [_bound(name) for name in results]
         node = self._builder.add(op, names, operands, line, text, source, form.callees)
         self._dropped += [value for value in node.results if not value.name]
@@ -327,7 +327,7 @@ def _form(primitive: str, params: Params, types: tuple[str, ...]) -> _Form:
         pairs = [pair for pair in pairs if pair != ("name", name)]
         if params.spans:
             params.callees[0].name = name or ""
-    hidden = any(key != "fmt" and "..." in text and _ELIDED.search(text) for key, text in pairs)
+    hidden = hidden_by(pairs)
     return _Form(Op(primitive, tuple(pairs), types, hidden), tuple(params.callees), name)
 
 

@@ -16,7 +16,7 @@ Argument = tuple[str, str]
 
 
 @dataclass(slots=True)
-class Operation:
+class ParsedOp:
     name: str
     line: int
     operands: list[str] = field(default_factory=list)
@@ -30,7 +30,7 @@ class Operation:
         return self.name.partition(".")[0]
 
 
-Convert = Callable[[Tokens, Operation, str], str]
+Convert = Callable[[Tokens, ParsedOp, str], str]
 """From a value as a pretty form prints it, to the attribute of the generic form."""
 
 
@@ -44,25 +44,25 @@ def _items(tokens: Tokens, text: str) -> list[str]:
     return tokens.items(text)
 
 
-def _integers(tokens: Tokens, op: Operation, text: str) -> str:
+def _integers(tokens: Tokens, op: ParsedOp, text: str) -> str:
     return array(_items(tokens, text))
 
 
-def _flags(tokens: Tokens, op: Operation, text: str) -> str:
+def _flags(tokens: Tokens, op: ParsedOp, text: str) -> str:
     words = {"0": "false", "1": "true"}
     return array([words.get(item, item) for item in _items(tokens, text)], "i1")
 
 
-def _padding(tokens: Tokens, op: Operation, text: str) -> str:
+def _padding(tokens: Tokens, op: ParsedOp, text: str) -> str:
     rows = len(_items(tokens, text))
     return tokens.attribute(f"dense<{text if rows else ''}>:tensor<{rows}x2xi64>")
 
 
-def _precisions(tokens: Tokens, op: Operation, text: str) -> str:
+def _precisions(tokens: Tokens, op: ParsedOp, text: str) -> str:
     return f"[{','.join(f'#{op.dialect}<precision {item}>' for item in _items(tokens, text))}]"
 
 
-def _direction(tokens: Tokens, op: Operation, text: str) -> str:
+def _direction(tokens: Tokens, op: ParsedOp, text: str) -> str:
     return _DIRECTIONS.get(text, text)
 
 
@@ -152,7 +152,7 @@ def short_name(name: str) -> str:
     return name.removeprefix("stablehlo.") if name[0] == "s" else name.removeprefix("mhlo.")
 
 
-def keyed(tokens: Tokens, op: Operation) -> None:
+def keyed(tokens: Tokens, op: ParsedOp) -> None:
     keys = _KEYS.get(short_name(op.name), {})
     while match := tokens.match(_KEY):
         if match[1] not in keys:
@@ -174,7 +174,7 @@ def array(items: Sequence[str], type: str = "i64") -> str:
     return f"array<{type}:{','.join(items)}>" if items else f"array<{type}>"
 
 
-def signature(tokens: Tokens, op: Operation) -> None:
+def signature(tokens: Tokens, op: ParsedOp) -> None:
     """`{attributes} : (a, b) -> c`, or a short form of the types."""
     tokens.merge(op.attrs, tokens.dictionary())
     tokens.expect(":")
@@ -199,7 +199,7 @@ def signature(tokens: Tokens, op: Operation) -> None:
         op.result_types = [] if name == "sdy.sharding_group" else types
 
 
-def properties(tokens: Tokens, op: Operation) -> None:
+def properties(tokens: Tokens, op: ParsedOp) -> None:
     """`<{…}>`, if it comes next."""
     if tokens.take("<"):
         tokens.merge(op.attrs, tokens.dictionary())

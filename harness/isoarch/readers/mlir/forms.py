@@ -10,7 +10,7 @@ from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.clauses import (
     SDY_AXES,
     Argument,
-    Operation,
+    ParsedOp,
     arguments,
     array,
     braced,
@@ -24,40 +24,40 @@ from isoarch.readers.mlir.clauses import (
 from isoarch.readers.mlir.tokens import Tokens
 
 
-class Context(Protocol):
+class RegionReader(Protocol):
     """What a form needs of the parser."""
 
     tokens: Tokens
 
-    def region(self, op: Operation, arguments: Sequence[Argument] = ()) -> None:
+    def region(self, op: ParsedOp, arguments: Sequence[Argument] = ()) -> None:
         """Read a region into `op.blocks`."""
 
-    def reducer(self, op: Operation, name: str, type: str) -> None:
+    def reducer(self, op: ParsedOp, name: str, type: str) -> None:
         """Give `op` a region that applies one operation to its two arguments."""
 
 
-Form = Callable[[Context, Operation], None]
+CustomForm = Callable[[RegionReader, ParsedOp], None]
 
 _RANGE = re.compile(r"(-?\d++)\s*+:\s*+(-?\d++)(?:\s*+:\s*+(-?\d++))?")
 _ATTRIBUTES = syntax.keyword("attributes")
 _VISIBILITY = syntax.keyword("public|private|nested")
 
 
-def form_of(name: str) -> Form | None:
+def form_of(name: str) -> CustomForm | None:
     """How to read an operation of this name, or None if its dialect is unknown."""
     if not name.startswith(("stablehlo.", "mhlo.", "chlo.", "sdy.")):
         return _CORE.get(name)
     return _FORMS.get(short_name(name), _plain)
 
 
-def _plain(context: Context, op: Operation) -> None:
+def _plain(context: RegionReader, op: ParsedOp) -> None:
     """`%a, %b, key = value {attributes} : types`"""
     op.operands += context.tokens.values()
     keyed(context.tokens, op)
     signature(context.tokens, op)
 
 
-def _constant(context: Context, op: Operation) -> None:
+def _constant(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     if tokens.take("("):
         tokens.expect(")")
@@ -73,7 +73,7 @@ def _constant(context: Context, op: Operation) -> None:
     tokens.merge(op.attrs, {"value": tokens.attribute(tokens.text[start : tokens.position])})
 
 
-def _compare(context: Context, op: Operation) -> None:
+def _compare(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     direction = tokens.require(syntax.NAME, "a direction, such as LT")[0]
     op.attrs["comparison_direction"] = f"#{op.dialect}<comparison_direction {direction}>"
@@ -84,7 +84,7 @@ def _compare(context: Context, op: Operation) -> None:
     signature(tokens, op)
 
 
-def _slice(context: Context, op: Operation) -> None:
+def _slice(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = [tokens.value()]
     ranges = tokens.enclosed(lambda: tokens.require(_RANGE, "start:limit").groups("1"), "[]")
@@ -93,7 +93,7 @@ def _slice(context: Context, op: Operation) -> None:
     signature(tokens, op)
 
 
-def _get_tuple_element(context: Context, op: Operation) -> None:
+def _get_tuple_element(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = [tokens.value()]
     tokens.expect("[")
@@ -102,7 +102,7 @@ def _get_tuple_element(context: Context, op: Operation) -> None:
     signature(tokens, op)
 
 
-def _dot_general(context: Context, op: Operation) -> None:
+def _dot_general(context: RegionReader, op: ParsedOp) -> None:
     _plain(context, op)
     fields = [
         f"{side}_{kind}_dimensions={dimensions}"
@@ -116,7 +116,7 @@ def _dot_general(context: Context, op: Operation) -> None:
     context.tokens.merge(op.attrs, {"dot_dimension_numbers": numbers})
 
 
-def _reduce_precision(context: Context, op: Operation) -> None:
+def _reduce_precision(context: RegionReader, op: ParsedOp) -> None:
     _plain(context, op)
     bits = re.fullmatch(r"e(\d+)m(\d+)", op.attrs.pop("format", ""))
     if bits is None:
@@ -125,7 +125,7 @@ def _reduce_precision(context: Context, op: Operation) -> None:
     context.tokens.merge(op.attrs, widths)
 
 
-def _convolution(context: Context, op: Operation) -> None:
+def _convolution(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = tokens.enclosed(tokens.value)
     _words(tokens, "dim_numbers =")
@@ -143,7 +143,7 @@ def _words(tokens: Tokens, words: str) -> None:
         tokens.expect(word)
 
 
-def _call(context: Context, op: Operation) -> None:
+def _call(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     if op.name == "func.call":
         op.attrs["callee"] = tokens.require(syntax.SYMBOL, "a name with @")[0]
@@ -153,7 +153,7 @@ def _call(context: Context, op: Operation) -> None:
     signature(tokens, op)
 
 
-def _composite(context: Context, op: Operation) -> None:
+def _composite(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs["name"] = tokens.require(syntax.QUOTED, "a name in quotes")[0]
     op.operands = tokens.values()
@@ -162,7 +162,7 @@ def _composite(context: Context, op: Operation) -> None:
     signature(tokens, op)
 
 
-def _optimization_barrier(context: Context, op: Operation) -> None:
+def _optimization_barrier(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs = tokens.dictionary()
     if tokens.take("("):
@@ -171,7 +171,7 @@ def _optimization_barrier(context: Context, op: Operation) -> None:
         _plain(context, op)
 
 
-def _return(context: Context, op: Operation) -> None:
+def _return(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs = tokens.dictionary()
     op.operands = tokens.values()
@@ -181,7 +181,7 @@ def _return(context: Context, op: Operation) -> None:
         op.operand_types = tokens.separated(tokens.type)
 
 
-def _reduce(context: Context, op: Operation) -> None:
+def _reduce(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
 
     def operand() -> tuple[str, str]:
@@ -209,7 +209,7 @@ def _reduce(context: Context, op: Operation) -> None:
     context.region(op, [argument for side in zip(*pairs, strict=True) for argument in side])
 
 
-def _while(context: Context, op: Operation) -> None:
+def _while(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
 
     def carried() -> str:
@@ -230,12 +230,12 @@ def _while(context: Context, op: Operation) -> None:
         context.region(op, list(zip(names, op.operand_types, strict=True)))
 
 
-def _trailing_attributes(tokens: Tokens, op: Operation) -> None:
+def _trailing_attributes(tokens: Tokens, op: ParsedOp) -> None:
     if tokens.match(_ATTRIBUTES):
         tokens.merge(op.attrs, tokens.dictionary())
 
 
-def _top_k(context: Context, op: Operation) -> None:
+def _top_k(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     tokens.expect("(")
     op.operands = tokens.values()
@@ -244,7 +244,7 @@ def _top_k(context: Context, op: Operation) -> None:
     signature(tokens, op)
 
 
-def _scan(context: Context, op: Operation) -> None:
+def _scan(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     inputs = tokens.enclosed(tokens.value)
     tokens.expect("inits")
@@ -258,7 +258,7 @@ def _scan(context: Context, op: Operation) -> None:
         op.attrs[f"{key}SegmentSizes"] = array([str(count), str(len(inits))], "i32")
 
 
-def _mesh(context: Context, op: Operation) -> None:
+def _mesh(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs["sym_name"] = tokens.symbol()
     tokens.expect("=")
@@ -266,20 +266,20 @@ def _mesh(context: Context, op: Operation) -> None:
     tokens.merge(op.attrs, tokens.dictionary())
 
 
-def _sharded(context: Context, op: Operation) -> None:
+def _sharded(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = [tokens.value()]
     op.attrs["sharding"] = f"#sdy.sharding{term(tokens)}"
     signature(tokens, op)
 
 
-def _sdy_collective(context: Context, op: Operation) -> None:
+def _sdy_collective(context: RegionReader, op: ParsedOp) -> None:
     key, kind = SDY_AXES[op.name]
     op.attrs[key] = f"#sdy<{kind}{term(context.tokens)}>"
     _plain(context, op)
 
 
-def _sdy_computation(context: Context, op: Operation) -> None:
+def _sdy_computation(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     if op.name == "sdy.named_computation":
         op.attrs["name"] = term(tokens)[1:-1]
@@ -289,7 +289,7 @@ def _sdy_computation(context: Context, op: Operation) -> None:
     signature(tokens, op)
 
 
-def _module(context: Context, op: Operation) -> None:
+def _module(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     if tokens.peek("@"):
         op.attrs["sym_name"] = tokens.symbol()
@@ -297,7 +297,7 @@ def _module(context: Context, op: Operation) -> None:
     context.region(op)
 
 
-def _function(context: Context, op: Operation) -> None:
+def _function(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     if visibility := tokens.match(_VISIBILITY):
         op.attrs["sym_visibility"] = f'"{visibility[0]}"'
@@ -323,13 +323,13 @@ def _function(context: Context, op: Operation) -> None:
         context.region(op, [(name, type) for name, type, _ in inputs if name])
 
 
-_CORE: dict[str, Form] = {
+_CORE: dict[str, CustomForm] = {
     "builtin.module": _module,
     "func.func": _function,
     "func.call": _call,
     "func.return": _return,
 }
-_FORMS: dict[str, Form] = {
+_FORMS: dict[str, CustomForm] = {
     **dict.fromkeys(("constant", "chlo.constant", "sdy.constant"), _constant),
     **dict.fromkeys(("return", "sdy.return"), _return),
     **dict.fromkeys(("sdy.reshard", "sdy.sharding_constraint"), _sharded),

@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from isoarch.ir import Block, Graph, Node, Op, Value
+from isoarch.capture.bits import CALLBACKS, UNKNOWN_OBJECT
+from isoarch.ir import Block, Graph, Hidden, Node, Op, Value
 from isoarch.readers.builder import Builder
 from isoarch.readers.mlir import clauses, forms, symbols, syntax
-from isoarch.readers.mlir.clauses import Argument, Operation
+from isoarch.readers.mlir.clauses import Argument, ParsedOp
 from isoarch.readers.mlir.tokens import Aliases, Dictionary, Tokens
 from isoarch.readers.source import Source
 from isoarch.readers.xla import calls
@@ -55,11 +56,12 @@ class Parser:
         self._builder = Builder(source.origin)
         self._forms: dict[tuple[str, ...], _Form] = {}
         self._located: list[tuple[Node, str]] = []
-        self._tables: list[symbols.Table] = []
-        self._open_tables: list[symbols.Table] = []
+        self._tables: list[symbols.SymbolTable] = []
+        self._open_tables: list[symbols.SymbolTable] = []
         self._blocks: list[Block] = []
         self._labels: dict[str, int] = {}
         self._own_aliases: set[str] = set()
+        self._callbacks: list[Node] = []
         self._end = position
 
     def module(self) -> tuple[Graph | None, int]:
@@ -86,6 +88,11 @@ class Parser:
             body.attrs += tuple(attrs.items())
             self._tables.pop(0)
         self._link(body)
+        captured = dict(body.attrs).get("isoarch.constants", "")
+        body.hidden = body.hidden or (UNKNOWN_OBJECT in captured)
+        if CALLBACKS not in captured:
+            for node in self._callbacks:
+                node.op = node.op._replace(hidden=Hidden.CODE)
         return self._builder.finish(body, names), self._end
 
     def _aliases(self) -> None:
@@ -119,7 +126,7 @@ class Parser:
     def _enter(self, block: Block, *, is_module: bool) -> None:
         self._blocks.append(block)
         if is_module:
-            self._tables.append(symbols.Table(block))
+            self._tables.append(symbols.SymbolTable(block))
             self._open_tables.append(self._tables[-1])
 
     def _leave(self, block: Block) -> None:
@@ -128,7 +135,7 @@ class Parser:
             # Definitions may stand in any order, but not among operations that run.
             block.ordered = len(self._open_tables.pop().defined) < len(block.nodes)
 
-    def region(self, op: Operation, arguments: Sequence[Argument] = ()) -> None:
+    def region(self, op: ParsedOp, arguments: Sequence[Argument] = ()) -> None:
         tokens, builder = self.tokens, self._builder
         line = tokens.line()
         tokens.expect("{")
@@ -148,7 +155,7 @@ class Parser:
         self._labels = outer
         op.blocks.append(block)
 
-    def _region_body(self, block: Block, owner: Operation) -> None:
+    def _region_body(self, block: Block, owner: ParsedOp) -> None:
         """Read up to the closing brace, and close the block."""
         tokens = self.tokens
         defined = set(self._labels)
@@ -166,7 +173,7 @@ class Parser:
         block.attrs = () if owner.name == "builtin.module" else (("return", "none"),)
         self._builder.close([], line=self._source.line_at(tokens.position), text="}")
 
-    def _close(self, block: Block, owner: Operation, end: Operation, text: str) -> None:
+    def _close(self, block: Block, owner: ParsedOp, end: ParsedOp, text: str) -> None:
         self._builder.close(end.operands, line=end.line, text=text)
         self._check_types(block.outputs, end.operand_types, end.line)
         usual = f"{owner.dialect}.return"
@@ -198,7 +205,7 @@ class Parser:
         first = next(iter(self._labels.values()), 1)
         return str(self._labels.setdefault(name, len(self._labels) + first))
 
-    def reducer(self, op: Operation, name: str, type: str) -> None:
+    def reducer(self, op: ParsedOp, name: str, type: str) -> None:
         builder = self._builder
         builder.open(line=op.line)
         operands = [builder.input(side, type, line=op.line) for side in ("lhs", "rhs")]
@@ -230,17 +237,17 @@ class Parser:
         tokens.position = position
         return position > first
 
-    def _operation(self, *, may_return: bool) -> tuple[Operation, str] | None:
+    def _operation(self, *, may_return: bool) -> tuple[ParsedOp, str] | None:
         """Read an operation. If it is the return that ends its region, give it and its text."""
         tokens = self.tokens
         line, start = tokens.line(), tokens.position
         left = tokens.match(syntax.RESULTS)
         if quoted := tokens.match(syntax.QUOTED):
-            op = Operation(quoted[0][1:-1], line)
+            op = ParsedOp(quoted[0][1:-1], line)
             self._generic(op)
         else:
             name = tokens.require(syntax.NAME, 'an operation or "}"')[0]
-            op = Operation(_FULL_NAMES.get(name, name), line)
+            op = ParsedOp(_FULL_NAMES.get(name, name), line)
             form = forms.form_of(op.name)
             if form is None:
                 advice = "Print it in the generic form (--mlir-print-op-generic)."
@@ -261,7 +268,7 @@ class Parser:
         self._remember(node, op, start, end)
         return None
 
-    def _generic(self, op: Operation) -> None:
+    def _generic(self, op: ParsedOp) -> None:
         tokens = self.tokens
         if not op.name:
             raise tokens.problem("an operation's name is empty")
@@ -278,7 +285,7 @@ class Parser:
         tokens.expect(":")
         op.operand_types, op.result_types = tokens.function_type()
 
-    def _result_names(self, left: str, op: Operation) -> list[str]:
+    def _result_names(self, left: str, op: ParsedOp) -> list[str]:
         groups = [(name, int(count[:9] or 1)) for name, count in syntax.RESULT.findall(left)]
         if not groups:
             return [""] * len(op.result_types)
@@ -286,7 +293,7 @@ class Parser:
             raise self._source.error(f"{total} results have {len(op.result_types)} types", op.line)
         return [f"{name}#{i}" if i else name for name, count in groups for i in range(count)]
 
-    def _add(self, op: Operation, results: list[str], text: str) -> Node:
+    def _add(self, op: ParsedOp, results: list[str], text: str) -> Node:
         attrs = self._content(op, text)
         content = Op(op.name, tuple(sorted(attrs.items())), tuple(op.result_types))
         node = self._builder.add(content, results, op.operands, op.line, text, None, op.blocks)
@@ -299,10 +306,10 @@ class Parser:
         elif name and table.defined.setdefault(name, node) is not node:
             raise self._source.error(f"the symbol {name} is defined twice", op.line)
         if calls.CALLBACK.search(attrs.get("call_target_name", "")):
-            calls.warn_of_callback(self._source, op.line)
+            self._callbacks.append(node)
         return node
 
-    def _content(self, op: Operation, text: str) -> Dictionary:
+    def _content(self, op: ParsedOp, text: str) -> Dictionary:
         """The attributes, without those that say nothing new."""
         defaults = _DEFAULTS.get(clauses.short_name(op.name), {"result_accuracy": _ANY_ACCURACY})
         attrs = {key: value for key, value in op.attrs.items() if defaults.get(key) != value}
@@ -312,7 +319,7 @@ class Parser:
             op.blocks[0].text = text
         return self._function(op, attrs, text) if op.name == "func.func" else attrs
 
-    def _function(self, op: Operation, attrs: Dictionary, text: str) -> Dictionary:
+    def _function(self, op: ParsedOp, attrs: Dictionary, text: str) -> Dictionary:
         """Move a function's attributes to its body, where its callers see them too."""
         for key in ("arg_attrs", "res_attrs"):
             for index, braced in enumerate(self.tokens.items(attrs.pop(key, "[]"))):
@@ -334,7 +341,7 @@ class Parser:
         body.attrs += tuple(sorted(attrs.items()))
         return own
 
-    def _remember(self, node: Node, op: Operation, start: int, end: int) -> None:
+    def _remember(self, node: Node, op: ParsedOp, start: int, end: int) -> None:
         """Let `_quick` read the like of an operation, if it takes this one apart the same way."""
         if op.blocks or len(node.results) != 1 or op.attrs.keys() & {"sym_name", "^successors"}:
             return

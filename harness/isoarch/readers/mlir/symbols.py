@@ -22,7 +22,7 @@ _ELIDED = re.compile(r'dense_resource<(?!sha256:)|"elided_large_const"|dense<\.\
 
 
 @dataclass(slots=True)
-class Table:
+class SymbolTable:
     """The symbols of one module."""
 
     body: Block
@@ -41,7 +41,7 @@ def resources(trailer: str) -> dict[str, str]:
     return {name: constants.digest(data.upper()) for name, data in _BLOB.findall(trailer)}
 
 
-def link(table: Table, blobs: dict[str, str], source: Source) -> None:
+def link(table: SymbolTable, blobs: dict[str, str], source: Source) -> None:
     """Make callees blocks of their callers. A private function is then known by content alone."""
     functions = {
         name: node.blocks[0]
@@ -71,7 +71,7 @@ def finish_block(block: Block, blobs: dict[str, str]) -> None:
     block.attrs, block.hidden = _with_blobs(block.attrs, blobs)
 
 
-def _check_callee(node: Node, table: Table, source: Source) -> None:
+def _check_callee(node: Node, table: SymbolTable, source: Source) -> None:
     callee = node.op.attr("callee") if node.op.name == "func.call" else None
     if callee and syntax.SYMBOL.fullmatch(callee):
         name = symbol_name(callee)

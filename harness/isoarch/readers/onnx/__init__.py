@@ -38,14 +38,14 @@ def _read(source: Source) -> list[Graph]:
     from isoarch.readers.onnx.text import parse_models
 
     models = list(parse_models(source, START))
-    return [read_model(model, source.origin, lines) for model, lines in models]
+    return [read_model(model, source, lines) for model, lines in models]
 
 
-def _read_binary(data: bytes, origin: str) -> list[Graph]:
-    _require_onnx(origin)
+def _read_binary(data: bytes, source: Source) -> list[Graph]:
+    _require_onnx(source.origin)
     from isoarch.readers.onnx.model import parse_binary, read_model
 
-    return [read_model(parse_binary(data, origin), origin, {})]
+    return [read_model(parse_binary(data, source.origin), source, {})]
 
 
 FORMAT = Format(Dialect("onnx", meaning), _find, _read, is_model, _read_binary)

@@ -18,6 +18,8 @@ from isoarch.readers.onnx.meaning import CALL, DEFAULT, INITIALIZER, UNUSED, ope
 from isoarch.readers.onnx.order import order_effects
 from isoarch.readers.onnx.text import Lines
 from isoarch.readers.onnx.values import Speller, digest, tensor_type, type_text
+from isoarch.readers.onnx.wire import without_weights
+from isoarch.readers.source import Source
 
 _ABSENT = literal("absent")
 # A runtime may have a kernel of its own for a function in one of these domains.
@@ -36,7 +38,7 @@ _READ = {
 
 def parse_binary(data: bytes, origin: str) -> Any:
     try:
-        model = onnx.ModelProto.FromString(data)
+        model = onnx.ModelProto.FromString(without_weights(data))
     except (DecodeError, UnicodeDecodeError):
         cause = "the ONNX model is damaged, cut short, or nested too deeply for protobuf"
         raise InputError(cause, origin) from None
@@ -48,8 +50,8 @@ def parse_binary(data: bytes, origin: str) -> Any:
     return model
 
 
-def read_model(model: Any, origin: str, lines: Lines) -> Graph:
-    return _Reader(model, origin, lines).read()
+def read_model(model: Any, source: Source, lines: Lines) -> Graph:
+    return _Reader(model, source, lines).read()
 
 
 @cache
@@ -85,12 +87,12 @@ def _shown(attrs: Attrs) -> str:
 
 
 class _Reader:
-    def __init__(self, model: Any, origin: str, lines: Lines) -> None:
+    def __init__(self, model: Any, source: Source, lines: Lines) -> None:
         self._model = model
-        self._origin = origin
+        self._origin = source.origin
         self._lines = lines
-        self._builder = Builder(origin)
-        self._speller = Speller(origin)
+        self._builder = Builder(source.origin)
+        self._speller = Speller(source.folder)
         self._names: list[str] = []
         self._functions = {self._key(f, f.name): f for f in model.functions}
         self._called: set[str] = set()
@@ -110,7 +112,11 @@ class _Reader:
             self._function(function)
         body = self._graph(model.graph, str(model.graph.name), is_main=True)
         body.attrs += (("ir_version", str(model.ir_version)), _opsets(model.opset_import))
+        # Callers feed and fetch by name.
+        for key, infos in (("inputs", model.graph.input), ("outputs", model.graph.output)):
+            body.attrs += ((key, ascii([str(info.name) for info in infos])),)
         body.attrs += self._others(model)
+        body.text += f" -> {', '.join(str(info.name) for info in model.graph.output)}"
         body.text += f" <ir_version={model.ir_version}, opsets={_opsets(model.opset_import)[1]}>"
         body.line = line
         about = (model.producer_name, model.producer_version, model.domain, model.model_version)

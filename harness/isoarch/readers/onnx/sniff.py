@@ -11,7 +11,8 @@ _GRAPH = 7
 _CONTROL = re.compile(rb"[\x01-\x08\x0e-\x1a]")
 
 
-def _varint(data: bytes, position: int) -> tuple[int, int]:
+def varint(data: bytes | memoryview, position: int) -> tuple[int, int]:
+    """The number here, and the offset after it; -1 if it is cut short."""
     value = 0
     for count, byte in enumerate(data[position : position + 10]):
         value |= (byte & 0x7F) << 7 * count
@@ -24,11 +25,11 @@ def _fields(data: bytes) -> Iterator[int]:
     """The numbers of the first few fields, for as long as they are a model's."""
     position = 0
     for _ in range(64):
-        tag, position = _varint(data, position)
+        tag, position = varint(data, position)
         if _FIELDS.get(tag >> 3) != tag & 7:
             return
         yield tag >> 3
-        size, position = _varint(data, position)
+        size, position = varint(data, position)
         position += size if tag & 7 else 0
 
 

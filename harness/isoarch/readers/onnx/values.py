@@ -14,6 +14,7 @@ import onnx
 
 from isoarch.capture.bits import bits_token
 from isoarch.capture.live_onnx import CAPTURED_KEY, SHOWN_ELEMENTS, element_name
+from isoarch.decimals import shortest
 
 # How `raw_data` holds one entry of a typed field, where numpy can show it.
 _SHOWN = {
@@ -90,15 +91,14 @@ def _number(value: float) -> str:
     """The shortest text that gives back these float32 bits."""
     if math.isnan(value):
         return f"nan({struct.pack('>f', value).hex()})"
-    # numpy's own `str` depends on its version and on the user's print options.
-    return repr(float(np.format_float_scientific(np.float32(value), unique=True)))
+    return shortest(value)
 
 
 class Speller:
-    """Spells the constants of one model. `origin` is its path, if it has one."""
+    """Spells the constants of one model. `folder` is where its external data may be."""
 
-    def __init__(self, origin: str) -> None:
-        self._origin = origin
+    def __init__(self, folder: Path | None) -> None:
+        self._folder = folder
 
     def attribute(self, attribute: Any) -> Spelled:
         """Every value that it holds but graphs: a valid one holds one, of its stated type."""
@@ -162,17 +162,20 @@ class Speller:
         entries = {str(entry.key): str(entry.value) for entry in tensor.external_data}
         if CAPTURED_KEY in entries:
             return entries[CAPTURED_KEY]
+        if self._folder is None:
+            return None
         try:
-            model = Path(self._origin)
-            folder = model.parent.resolve()
-            path = (folder / entries.get("location", "")).resolve()
+            path = (self._folder / entries.get("location", "")).resolve()
             # A model from elsewhere must not make us read whichever file it names.
-            if not (model.is_file() and path.is_relative_to(folder) and path.is_file()):
+            if not (path.is_relative_to(self._folder) and path.is_file()):
                 return None
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
                 start = int(entries.get("offset", "0"))
-                end = start + int(entries["length"]) if "length" in entries else len(data)
-                if not 0 <= start <= end <= len(data):
+                # Runtimes take a length of 0 for none.
+                length = int(entries.get("length", "0"))
+                end = start + length if length or 0 in dims else len(data)
+                width = np.dtype(_STORED[element]).itemsize if element in _STORED else 0
+                if not 0 <= start <= end <= len(data) or end - start < width * math.prod(dims):
                     return None
                 with memoryview(data) as whole, whole[start:end] as part:
                     return _spell(element, dims, part)

@@ -24,7 +24,10 @@ _FLOAT = re.compile(r"-?(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?")
 _ELIDED = re.compile(r"<[A-Za-z_]|\bobject\(")
 _PRINTED_TENSOR = re.compile(r"\[ ?[\w.\[\]]{1,60}+\{[\d, ]*+\}")
 _WHOLE_NUMBERS = re.compile(r"[-\d ]*+\[ ?[\w.\[\]]++\{[\d, ]*+\} ?\]")
-_SCALAR = re.compile(r"\{\(?(-?[\d.]++)[^{}]*+\}")
+_SCALAR = re.compile(r"\{\(?-?(?:[\d.]++|nan)[^{}:]*+\}")
+_DIGITS = re.compile(r"\{-?\d++\}")
+_FLOAT_TYPE = re.compile(r"Float|Double|Half|BFloat|Complex|Tensor\b")
+_INTEGER_TYPE = re.compile(r"Long|Int|Short|Char|Byte|Bool")
 
 
 class Call(NamedTuple):
@@ -127,10 +130,15 @@ def is_elided(value: str) -> bool:
     return _ELIDED.search(_STRING.sub("", value)) is not None
 
 
-def is_rounded(value: str) -> bool:
-    """Whether a tensor's text has lost digits. PyTorch prints at most six."""
+def is_rounded(value: str, types: tuple[str, ...]) -> bool:
+    """Whether a tensor's text may have lost digits: 0.5 and 0.5000001 print alike."""
     value = _STRING.sub("", value)
-    if _PRINTED_TENSOR.search(value):
-        return _WHOLE_NUMBERS.fullmatch(value) is None
-    scalar = _SCALAR.fullmatch(value)
-    return bool(scalar and "." in value and len(re.sub(r"\D", "", scalar[1]).lstrip("0")) == 6)
+    if found := _PRINTED_TENSOR.search(value):
+        whole = _INTEGER_TYPE.search(found[0]) and _WHOLE_NUMBERS.fullmatch(value)
+        return not whole
+    if _SCALAR.fullmatch(value) is None:
+        return False
+    if types and _FLOAT_TYPE.match(types[0]):
+        return True
+    # Integers are printed in full. Without an element type, only the digits can show a float.
+    return not _DIGITS.fullmatch(value)

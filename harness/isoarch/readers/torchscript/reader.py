@@ -5,13 +5,12 @@ from __future__ import annotations
 import re
 from operator import itemgetter
 
-from isoarch.capture.live_torchscript import EXACT_MARK
+from isoarch.capture.bits import EXACT_MARK
 from isoarch.errors import InputError
-from isoarch.ir import Block, Graph, Node, Op
-from isoarch.ir.model import Unseen
+from isoarch.ir import Block, Graph, Hidden, Node, Op
 from isoarch.readers.builder import Builder
 from isoarch.readers.scan import ScanError, excerpt
-from isoarch.readers.source import Source, warn_once
+from isoarch.readers.source import Source
 from isoarch.readers.torchscript import line as syntax
 
 # FX prints "graph():" too, but then "%x : [num_users=1] = placeholder[…]" or a bare return.
@@ -36,11 +35,6 @@ _INTEGERS = re.compile(r"\w++=-?\d++(?>(?:, \w++=-?\d++)*)\]")
 _LATER_RESULT = re.compile(r", %([\w.]++) : ")
 _MAX_LINES = 200
 """The most lines that one constant may run over."""
-_RUNS_PYTHON = "runs Python code, of which the graph shows only the name."
-_ROUNDING = (
-    "TorchScript prints a tensor constant to six digits, and short ones such as {0.5} are taken "
-    "as exact. Pass the live object to compare their bits."
-)
 
 
 def find(text: str) -> int | None:
@@ -257,26 +251,13 @@ class _Reader:
         types = tuple(map(syntax.tidy, call.types))
         attrs = syntax.parse_attrs(call.attrs, types)
         values = [value for key, value in attrs if key != "arguments"]
-        hidden = any(map(syntax.is_elided, values))
+        hidden: Hidden | bool = any(map(syntax.is_elided, values))
         if not self._exact:
-            hidden |= any(map(syntax.is_rounded, values))
-            scalar = call.kind == "prim::Constant" and call.attrs.startswith("value={")
-            floating = types and types[0].startswith(("Float", "Double", "Half", "BFloat", "Comp"))
-            if scalar and floating and not hidden and _ROUNDING not in self._source.warnings:
-                self._source.warnings.append(_ROUNDING)
+            hidden = hidden or (any(syntax.is_rounded(value, types) for value in values))
         # A fallback is the graph's own code again, unoptimised; other callees aren't printed.
-        hidden |= call.kind == "prim::CallMethod"
-        hidden |= types == ("Function",) and "fallback" not in dict(attrs) and not call.operands
-        if call.kind.startswith("^") and not hidden:
-            self._note_python(call.kind[1:])
+        callee = types == ("Function",) and "fallback" not in dict(attrs) and not call.operands
+        if callee or call.kind.startswith(("^", "prim::CallMethod", "prim::PythonOp")):
+            hidden = Hidden.CODE
         if self._stage:
             attrs += (("stage", self._stage),)
         return Op(call.kind, attrs, types, hidden)
-
-    def _note_python(self, name: str) -> None:
-        """A live object is taken at its word, so there this can't be left to a warning."""
-        source = self._source
-        if self._exact:
-            source.unseen = source.unseen or Unseen(self.number, f"{name} {_RUNS_PYTHON}")
-        else:
-            warn_once(source, self.number, _RUNS_PYTHON, name)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import re
-import struct
+
+from isoarch.decimals import shortest
 
 _MAX_SPELLED = 200
 _DECIMAL = re.compile(r"(?<![\w.+-])[-+]?(?:\d++\.?\d*+|\.\d++)(?:[eE][-+]?\d++)?(?![\w.])")
@@ -15,7 +16,7 @@ def spell(elements: str, dtype: str) -> str:
     if elements.count(",") >= _MAX_SPELLED or len(elements) > 40 * _MAX_SPELLED:
         return digest(elements)
     if dtype in ("f32", "c64"):
-        return _DECIMAL.sub(_single, elements)
+        return _DECIMAL.sub(lambda match: shortest(float(match.group())), elements)
     if dtype.startswith(("f", "bf", "c128")):
         return _DECIMAL.sub(lambda match: repr(float(match.group())), elements)
     return elements
@@ -23,16 +24,4 @@ def spell(elements: str, dtype: str) -> str:
 
 def digest(text: str) -> str:
     """A word that stands for a long text."""
-    return "sha256:" + hashlib.sha256(text.encode("utf-8", "replace")).hexdigest()[:32]
-
-
-def _single(match: re.Match[str]) -> str:
-    """The shortest decimal with the same float32 bits."""
-    number = float(match.group())
-    try:
-        bits = struct.pack("<f", number)
-        (number,) = struct.unpack("<f", bits)
-        shorter = (float(f"{number:.{digits}g}") for digits in range(6, 10))
-        return repr(next(short for short in shorter if struct.pack("<f", short) == bits))
-    except OverflowError:
-        return repr(number)
+    return "sha256:" + hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()[:32]

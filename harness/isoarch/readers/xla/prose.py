@@ -34,7 +34,7 @@ def without_comments(source: Source, pattern: re.Pattern[str]) -> Source:
     """Blank what the pattern's group matches; the rest of it matches strings. Lines stay."""
     if "//" not in source.text and "/*" not in source.text:
         return source
-    return Source(pattern.sub(_blank, source.text), source.origin, source.warnings)
+    return Source(pattern.sub(_blank, source.text), source.origin, source.unread)
 
 
 def _blank(match: re.Match[str]) -> str:

@@ -1,0 +1,28 @@
+"""Turning a user's file into text, and recognising an unresolved merge in it."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+
+_CONFLICT = re.compile(r"^(?:<{7}|>{7})(?: |$)", re.M)
+
+
+def _as_latin_1(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeDecodeError)
+    return error.object[error.start : error.end].decode("latin-1"), error.end
+
+
+codecs.register_error("isoarch.latin-1", _as_latin_1)
+
+
+def decode(data: bytes) -> str:
+    """The text of a file in UTF-8, UTF-16 or UTF-32. A byte that is none of them is Latin-1."""
+    return data.decode(json.detect_encoding(data), "isoarch.latin-1")
+
+
+def conflict_line(text: str) -> int | None:
+    """The line of the first marker of a merge conflict, if there is one."""
+    found = _CONFLICT.search(text) if "<<<<<<<" in text or ">>>>>>>" in text else None
+    return text.count("\n", 0, found.start()) + 1 if found else None

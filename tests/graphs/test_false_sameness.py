@@ -1,0 +1,451 @@
+"""Pairs that give other results, and that a name, a `repr` or `__array__` would call the same."""
+
+import collections
+import dataclasses
+import functools
+import os
+import re
+import types
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import isoarch
+from isoarch.capture.arrays import capture_array
+from isoarch.capture.objects import digest_of
+from isoarch.capture.tracers import capture_trace
+from isoarch.comparison.values.arrays import Arrays, compare_arrays
+from isoarch.comparison.values.trace import compare_traces
+from isoarch.record.values import Check
+from isoarch.store import trace_format
+from tests.graphs.support import verdict
+
+
+def assert_told_apart(make, a, b):
+    assert verdict(make(a), make(a)) == "identical"
+    assert verdict(make(a), make(b)) == "different"
+    assert isoarch.graph_hash(make(a)) != isoarch.graph_hash(make(b))
+
+
+def assert_undecided(graph):
+    assert verdict(graph, graph) == "undecided"
+    with pytest.raises(isoarch.InputError):
+        isoarch.graph_hash(graph)
+
+
+def defined(source, **names):
+    scope = {"__name__": "user", **names}
+    exec(source, scope)
+    return scope["f"]
+
+
+def module_with(k):
+    module = types.ModuleType("settings")
+    module.K = k
+    return module
+
+
+FUNCTIONS = {
+    "body": lambda k: defined(f"def f(x): return x * {k}"),
+    "global": lambda k: defined("def f(x): return x * K", K=k),
+    "callee": lambda k: defined(f"def g(x): return x * {k}\ndef f(x): return g(x)"),
+    "default": lambda k: defined("def f(x, k=K): return x * k", K=k),
+    "closure": lambda k: lambda x: x * k,
+    "module": lambda k: defined("def f(x): return x * settings.K", settings=module_with(k)),
+    "class": lambda k: defined(f"class C:\n k = {k}\ndef f(x): return x * C.k"),
+    "table": lambda k: defined("def f(x): return x * T['k'][0]", T={"k": [k]}),
+    "partial": lambda k: defined("def f(x): return g(x)", g=functools.partial(pow, exp=k)),
+    "disguised": lambda k: functools.wraps(np.sin)(lambda x: x * k),
+}
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_a_function_is_known_by_all_that_it_reaches(name):
+    digests = [digest_of(FUNCTIONS[name](k)) for k in (2, 2, 3)]
+    assert None not in digests
+    assert digests[0] == digests[1] != digests[2]
+
+
+@pytest.mark.parametrize(
+    "body", ["os.environ['K']", "open('k').read()", "eval('K')", "next(it)", "np.load('k')"]
+)
+def test_a_function_that_reads_the_outside_world_has_no_digest(body):
+    assert digest_of(defined(f"def f(): return {body}", os=os, np=np, it=(k for k in [1]))) is None
+
+
+def test_comments_and_places_do_not_count_but_each_lambda_of_a_line_does():
+    def first(x):
+        return x + 1
+
+    def second(x: int):
+        """Says more."""
+        return x + 1  # and more
+
+    one, two = (lambda x: x + 1), (lambda x: x + 2)
+    assert digest_of(first) == digest_of(second)
+    assert digest_of(lambda x: x + 1) == digest_of(one) != digest_of(two)
+
+
+def test_code_that_no_longer_matches_its_file_is_known_by_what_runs():
+    def original(x):
+        return x + 1
+
+    code = original.__code__.replace(co_consts=(None, 1000))
+    assert digest_of(types.FunctionType(code, globals())) != digest_of(original)
+
+
+@pytest.fixture
+def torch():
+    return pytest.importorskip("torch")
+
+
+def calling(torch, function):
+    graph = torch.fx.Graph()
+    graph.output(graph.call_function(function, (graph.placeholder("x"),)))
+    return torch.fx.GraphModule(torch.nn.Module(), graph)
+
+
+def test_fx_compares_the_code_of_a_named_function_and_its_text_cannot(torch):
+    assert_told_apart(lambda k: calling(torch, FUNCTIONS["body"](k)), 1, 1000)
+    module = calling(torch, FUNCTIONS["body"](1))
+    assert_undecided(module.code)
+    assert_undecided(str(module.graph))
+
+
+def test_fx_compares_the_code_of_a_leaf_layer(torch):
+    def make(k):
+        source = f"class f(torch.nn.Module):\n def forward(self, x): return x * {k}"
+        graph = torch.fx.Graph()
+        graph.output(graph.call_module("leaf", (graph.placeholder("x"),)))
+        return torch.fx.GraphModule({"leaf": defined(source, torch=torch)()}, graph)
+
+    assert_told_apart(make, 2, 3)
+
+
+@pytest.mark.parametrize("form", ["fx", "torchscript"])
+def test_a_custom_operator_written_in_python_is_known_by_its_code(torch, form):
+    def capture(k):
+        op = torch.library.custom_op(
+            f"mine::{form}", lambda x: x * k, mutates_args=(), schema="(Tensor x) -> Tensor"
+        )
+        live = (
+            calling(torch, op._opoverload)
+            if form == "fx"
+            else torch.jit.trace(lambda x: op(x), torch.ones(2))
+        )
+        return isoarch.graph_hash(live)
+
+    assert capture(2) == capture(2) != capture(3)
+
+
+def captured(torch, form, module, x):
+    if form == "export":
+        return torch.export.export(module, (x,))
+    if form == "fx":
+        tracer = torch.fx.Tracer()
+        tracer.proxy_buffer_attributes = True
+        return torch.fx.GraphModule(module, tracer.trace(module))
+    traced = torch.jit.trace(module, x, check_trace=False)
+    return torch.jit.freeze(traced.eval()) if form == "frozen" else traced
+
+
+@pytest.mark.parametrize("form", ["fx", "export", "torchscript", "frozen"])
+def test_the_layout_of_a_weight_counts(torch, form):
+    def make(layout):
+        torch.manual_seed(0)
+        module = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3)).to(memory_format=layout)
+        return isoarch.canonical_text(captured(torch, form, module, torch.ones(1, 3, 8, 8)))
+
+    assert_told_apart(make, torch.contiguous_format, torch.channels_last)
+
+
+@pytest.mark.parametrize("form", ["fx", "export", "torchscript"])
+def test_where_buffers_overlap_counts(torch, form):
+    class Writes(torch.nn.Module):
+        def __init__(self, start):
+            super().__init__()
+            z = torch.zeros(4)
+            self.register_buffer("a", z[:2])
+            self.register_buffer("b", z[start : start + 2])
+
+        def forward(self, x):
+            self.a.add_(x)
+            return self.b + x
+
+    hashes = [
+        isoarch.graph_hash(captured(torch, form, Writes(k), torch.zeros(2))) for k in (0, 1, 2, 2)
+    ]
+    assert len(set(hashes)) == 3
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "%y : Double() = prim::Constant[value={0.5}]()",
+        "%y : Float() = prim::Constant[value={1}]()",
+        "%y : Tensor = prim::Constant[value= 1  2 [ CPUFloatType{2} ]]()",
+        "%y : Tensor = ^MyFn()(%x)",
+    ],
+)
+def test_torchscript_text_with_a_float_tensor_or_python_is_undecided(node):
+    text = f"graph(%x : Tensor):\n  {node}\n  return (%y)\n"
+    assert_undecided(text)
+    assert_undecided(isoarch.canonical_text(text))
+
+
+@pytest.fixture
+def jax():
+    return pytest.importorskip("jax")
+
+
+STAGES = {
+    "jaxpr": lambda traced: traced,
+    "lowered": lambda traced: traced.lower(),
+    "compiled": lambda traced: traced.lower().compile(),
+}
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_callback_is_known_by_its_code(jax, stage):
+    def make(k):
+        function = jax.jit(lambda x: jax.pure_callback(lambda v: v * k, x, x))
+        return STAGES[stage](function.trace(np.ones(2, np.float32)))
+
+    assert_told_apart(make, 2, 3)
+    assert_undecided(str(make(2).jaxpr) if stage == "jaxpr" else make(2).as_text())
+    assert_undecided(make(os))
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_the_keys_of_arguments_count(jax, stage):
+    def make(keys):
+        function = jax.jit(lambda d: d[keys[0]] - d[keys[1]])
+        return STAGES[stage](function.trace(dict.fromkeys(keys, 1.0)))
+
+    assert verdict(make("ab"), make("ab")) == "identical"
+    assert verdict(make("ab"), make("bc")) == "different"
+
+
+def test_a_pallas_index_map_counts_and_its_text_is_undecided(jax):
+    pl = pytest.importorskip("jax.experimental.pallas")
+    x = np.arange(4, dtype=np.float32)
+
+    def kernel(source, out):
+        out[...] = source[...]
+
+    def make(index):
+        specs = {
+            "in_specs": [pl.BlockSpec((2,), index)],
+            "out_specs": pl.BlockSpec((2,), lambda i: (i,)),
+        }
+        return jax.make_jaxpr(pl.pallas_call(kernel, x, grid=(2,), **specs))(x)
+
+    assert_told_apart(make, lambda i: (i,), lambda i: (1 - i,))
+    assert_undecided(str(make(lambda i: (i,))))
+
+
+@pytest.mark.parametrize("call", ["ffi", "composite"])
+def test_an_array_attribute_counts_to_its_last_bit(jax, call):
+    x, w = np.ones(2, np.float32), np.float64([0.1])
+    foreign = jax.ffi.ffi_call("kernel", x)
+    function = foreign if call == "ffi" else jax.lax.composite(lambda x, *, w: x, name="my.op")
+
+    def make(w):
+        return jax.make_jaxpr(lambda x: function(x, w=w))(x)
+
+    assert_told_apart(make, w, np.nextafter(w, 1))
+    assert_undecided(str(make(w)))
+
+
+def test_a_slice_of_a_ref_may_have_lost_its_stride_in_text(jax):
+    jaxpr = jax.make_jaxpr(lambda x: jax.new_ref(x)[0:2])(np.ones(4, np.float32))
+    assert verdict(jaxpr, jaxpr) == "identical"
+    assert_undecided(str(jaxpr))
+
+
+def test_onnx_inputs_and_outputs_count_by_name():
+    parser = pytest.importorskip("onnx.parser")
+
+    def make(names):
+        a, b, y = names
+        graph = f"g (float[2] {a}, float[2] {b}) => (float[2] {y}) {{ {y} = Sub({a}, {b}) }}"
+        return parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+
+    assert_told_apart(make, "aby", "bay")
+    assert_told_apart(make, "aby", "abz")
+
+
+@pytest.mark.parametrize(("length", "expected"), [("0", "different"), ("2", "undecided")])
+def test_onnx_external_weights_count_whatever_their_stated_length(tmp_path, length, expected):
+    onnx = pytest.importorskip("onnx")
+
+    def make(value):
+        weight = onnx.TensorProto(name="w", data_type=1, dims=[1], data_location=1)
+        weight.external_data.add(key="location", value="w.bin")
+        weight.external_data.add(key="length", value=length)
+        out = onnx.helper.make_tensor_value_info("w", 1, [1])
+        model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [out], [weight]))
+        (folder := tmp_path / str(value)).mkdir()
+        (folder / "w.bin").write_bytes(np.float32(value).tobytes())
+        (folder / "m.onnx").write_bytes(model.SerializeToString())
+        return folder / "m.onnx"
+
+    first = make(1.0)
+    assert verdict(first, make(2.0)) == expected
+    recorded = isoarch.readers.read(first.read_bytes(), str(first), external_files=False)
+    assert all(node.op.hidden for node in recorded.nodes())
+
+
+def steps(fn, *args):
+    data = "".join(capture_trace(fn, args).lines).encode()
+    return trace_format.open_value(types.SimpleNamespace(read=lambda: data, name="trace"))
+
+
+def assert_traces_differ(make, a, b):
+    assert compare_traces(make(a), make(a)).verdict == "identical"
+    found = compare_traces(make(a), make(b))
+    assert found.verdict == "different"
+    return found
+
+
+@pytest.mark.parametrize("mode", ["foreach", "fused"])
+def test_a_trace_sees_what_an_optimiser_writes(torch, mode):
+    def make(rate):
+        weight = torch.nn.Parameter(torch.ones(3))
+        weight.grad = torch.ones(3)
+        optimiser = torch.optim.AdamW([weight], lr=rate, **{mode: True})
+        return steps(lambda _: optimiser.step(), weight)
+
+    assert f"aten._{mode}" in assert_traces_differ(make, 0.1, 0.2).summary
+
+
+@pytest.mark.parametrize("form", ["eager", "fx", "export"])
+def test_a_trace_sees_running_statistics(torch, form):
+    x = torch.arange(6.0).reshape(3, 2)
+
+    def make(momentum):
+        module = torch.nn.Sequential(torch.nn.BatchNorm1d(2, momentum=momentum))
+        return steps(module if form == "eager" else captured(torch, form, module, x), x)
+
+    assert_traces_differ(make, 0.1, 0.5)
+
+
+@dataclasses.dataclass
+class Out:
+    y: object = None
+    z: object = None
+
+
+Pair = collections.namedtuple("Pair", "a b")
+RESULTS = {
+    "absent": (lambda x: Out(), lambda x: Out(y=x)),
+    "field": (lambda x: Out(y=x), lambda x: Out(z=x)),
+    "text": (lambda x: Out(x, "mean"), lambda x: Out(x, "sum")),
+    "key": (lambda x: {"a": x}, lambda x: {"b": x}),
+    "named": (lambda x: Pair(x, x), lambda x: (x, x)),
+    "nesting": (lambda x: (x, (x, x)), lambda x: ((x, x), x)),
+    "dtype": (lambda x: (x, x.dtype), lambda x: (x, x.double().dtype)),
+}
+
+
+@pytest.mark.parametrize("name", RESULTS)
+def test_a_trace_sees_all_of_a_result(torch, name):
+    assert_traces_differ(lambda fn: steps(fn, torch.ones(2)), *RESULTS[name])
+
+
+def test_a_trace_of_jax_sees_keys_and_what_is_left_in_a_ref(jax):
+    x = jax.numpy.ones(2)
+    assert_traces_differ(lambda key: steps(lambda x: {key: x}, x), "a", "b")
+    assert_traces_differ(
+        lambda k: steps(lambda r: jax.ref.addupdate(r, 0, k), jax.new_ref(x)), 1.0, 2.0
+    )
+
+
+def test_a_trace_whose_result_cannot_be_read_is_undecided(torch):
+    trace = steps(lambda x: (row for row in x), torch.ones(2))
+    assert compare_traces(trace, trace).verdict == "undecided"
+
+
+def passes(a, b, **tolerance):
+    def arrays(value):
+        parts = capture_array(value)
+        return Arrays(tuple(part.leaf for part in parts), b"".join(part.data for part in parts))
+
+    return compare_arrays(arrays(a), arrays(b), Check(**tolerance)).passed
+
+
+TABLES = {
+    "columns": lambda pd, k: pd.DataFrame([[1, 2]], columns=list(["ab", "ba"][k])),
+    "wide integers": lambda pd, k: pd.DataFrame({"n": [2**60 + k], "x": [0.5]}),
+    "index": lambda pd, k: pd.Series([1, 2], index=[k, 1 - k]),
+    "name": lambda pd, k: pd.Series([1], name="ab"[k]),
+    "levels": lambda pd, k: pd.MultiIndex.from_tuples([("a", k)]),
+    "missing": lambda pd, k: pd.Series([0, None if k else 0], dtype="Int64"),
+    "strings": lambda pd, k: pd.Series(["a", None if k else "None"]),
+    "categories": lambda pd, k: pd.Categorical(["a"], categories=["a", "bc"[k]]),
+    "zone": lambda pd, k: pd.Series(pd.to_datetime([0], utc=True)).dt.tz_convert(
+        ["UTC", "+01:00"][k]
+    ),
+}
+
+
+@pytest.mark.parametrize("name", TABLES)
+def test_a_table_is_captured_whole(name):
+    make = functools.partial(TABLES[name], pytest.importorskip("pandas"))
+    assert passes(make(0), make(0))
+    assert not passes(make(0), make(1))
+
+
+def test_an_unknown_object_is_more_than_its_array():
+    class Wrapper:
+        def __init__(self, **fields):
+            vars(self).update(fields)
+
+        def __array__(self):
+            return np.ones(2)
+
+    assert passes(Wrapper(data=[1, 1]), np.ones(2))
+    assert not passes(Wrapper(data=[1, 1], scale=2), Wrapper(data=[1, 1], scale=3))
+    with pytest.raises(TypeError, match="would lose its units"):
+        capture_array(Wrapper(units="m"))
+    with pytest.raises(TypeError, match="by a key of type Wrapper"):
+        capture_array({Wrapper(): 1})
+
+
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_sparse_tensor_keeps_its_layout_and_its_zeros(torch):
+    def sparse(value):
+        return torch.sparse_coo_tensor([[0]], [value], (2**40,))
+
+    assert passes(sparse(0.0), sparse(0.0))
+    assert not passes(sparse(0.0), sparse(-0.0))
+    eye = torch.eye(2)
+    assert not passes(eye, eye.to_sparse())
+    assert not passes(eye.to_sparse_csr(), eye.to_sparse_csc())
+
+
+@pytest.mark.parametrize("nest", [lambda *v: list(v), lambda *v: v, lambda n, x: [[n, n], [x, x]]])
+def test_a_tolerance_never_covers_an_integer(nest):
+    assert not passes(nest(1000, 0.5), nest(1001, 0.5), atol=1)
+    assert passes(nest(1000, 0.5), nest(1000, 0.75), atol=1)
+
+
+def test_a_huge_view_is_refused_before_it_is_copied(torch):
+    views = np.broadcast_to(1.0, 2**45), torch.ones(1).expand(2**45), range(2**45)
+    for view in views:
+        with pytest.raises(ValueError, match="larger than the limit of 1 GiB"):
+            capture_array({"view": view})
+
+
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).with_name("text-1").iterdir()), ids=lambda p: p.stem
+)
+def test_graph_text_of_version_1_opens_and_never_passes_by_what_it_lacks(file):
+    today = isoarch.canonical_text(file)
+    assert re.search(r"^end$", today, re.M)
+    result = isoarch.compare(file, today.replace("; hidden", ""), ignore_hidden=True)
+    if file.stem.startswith("whole"):
+        assert result.verdict.within("reordered")
+    else:
+        assert (result.verdict, result.explain()[2]) == ("undecided", "Accept it again.")
