@@ -72,6 +72,11 @@ def compare(
     from isoarch.comparison.graphs import compare_documents
     from isoarch.ir.memory import paused_collector
 
+    if format == "text":
+        from isoarch.capture.graphs import capture_graph
+        from isoarch.comparison.lines import compare_lines
+
+        return compare_lines(capture_graph(a).data, capture_graph(b).data)
     with paused_collector():
         return compare_documents(_read(a, format), _read(b, format), ignore_hidden=ignore_hidden)
 

@@ -43,7 +43,7 @@ _ABOUT_A_CLASS = re.compile(
     r"_abc_impl|__(module|qualname|dict|weakref|doc|annotat\w+|firstlineno|static_attributes"
     r"|slotnames|orig_bases|parameters|dataclass_\w+|match_args|classdictcell|replace)__"
 )
-_HEAP_TYPE = 1 << 9
+_IMMUTABLE_TYPE, _HEAP_TYPE = 1 << 8, 1 << 9
 _DESCRIPTORS = (types.MemberDescriptorType, types.GetSetDescriptorType)
 _BUILT_IN = (
     types.BuiltinFunctionType,
@@ -279,8 +279,10 @@ def _is_generated(member: Any) -> bool:
 
 def _is_native(kind: type) -> bool:
     """Whether its instances have state that Python can't see."""
-    made_in_c = isinstance(vars(kind).get("__new__"), types.BuiltinFunctionType)
-    return made_in_c or not kind.__flags__ & _HEAP_TYPE
+    # A class statement gives its instances a dict or slots, and a `__new__` that is inherited.
+    written = kind.__flags__ & _HEAP_TYPE and not kind.__flags__ & _IMMUTABLE_TYPE
+    has_fields = "__slots__" in vars(kind) or kind.__dictoffset__
+    return not (written and has_fields) or isinstance(vars(kind).get("__new__"), _BUILT_IN)
 
 
 def _instance(obj: Any) -> Parts:

@@ -2,30 +2,25 @@
 
 from __future__ import annotations
 
-import io
-from typing import TYPE_CHECKING, Annotated, Any
+import os
+from typing import Annotated, Any
 
 import typer
 
 from isoarch.cli import options
-from isoarch.cli.files import read_input, write_json
-from isoarch.comparison.graphs import compare_documents
-from isoarch.comparison.result import Comparison
+from isoarch.cli.files import write_json
+from isoarch.cli.pairs import Diff, diff_files, diff_folders
+from isoarch.comparison.result import Comparison, Operation
 from isoarch.comparison.values.finding import Finding
-from isoarch.errors import InputError, IsoarchError
+from isoarch.errors import IsoarchError
 from isoarch.judge.results import Exit
-from isoarch.readers import read
 from isoarch.record.values import Check
 from isoarch.report.json_report import SCHEMA
-from isoarch.store import envelope
-from isoarch.store.goldens import Golden, parse_golden
-from isoarch.store.kinds import KINDS, graph_finding
-from isoarch.wording import line_colour, plain
+from isoarch.verdict import Verdict
+from isoarch.wording import counted, line_colour, plain
 
-if TYPE_CHECKING:
-    from isoarch.comparison.result import Operation
-
-_File = typer.Argument(help="A dump, a golden or a .npy file.")
+MAX_EXPLAINED = 5
+_File = typer.Argument(help="A dump, a log of passes, a golden, a .npy file, or a folder of them.")
 
 
 def command(
@@ -39,62 +34,56 @@ def command(
     nan_bits: Annotated[bool, typer.Option("--nan-bits", help="Tell NaNs apart.")] = False,
     json: options.Json = None,
 ) -> None:
-    """Compare two dumps, two goldens or two .npy files."""
+    """Compare two dumps, logs of passes, goldens, .npy files or folders."""
     options.never_collect()
-    first, second = _load(a, format), _load(b, format)
-    if first.kind != second.kind:
-        raise IsoarchError(f"can't compare the {first.kind} in {a} with the {second.kind} in {b}")
-    if first.kind == "graph":
-        comparison = compare_documents(first.content, second.content, ignore_hidden=ignore_hidden)
-        finding = graph_finding(comparison, level)
-    else:
-        check = Check(level, ignore_hidden, ulp, atol, nan_bits)
-        finding = KINDS[first.kind].compare(first.content, second.content, check)
+    folders = [path for path in (a, b) if os.path.isdir(path)]
+    if len(folders) == 1 and all(os.path.exists(path) for path in (a, b)):
+        raise IsoarchError(f"can't compare the folder {folders[0]} with a file")
+    compare = diff_folders if folders else diff_files
+    diff = compare(a, b, Check(level, ignore_hidden, ulp, atol, nan_bits), format)
     if json != "-":
-        _print(finding)
+        _print(diff.finding)
+        _print_files(diff)
     if json:
-        write_json(json, _as_json(finding))
-    raise typer.Exit(Exit.OK if finding.passed else Exit.FAILED)
-
-
-def _load(file: str, format: str | None) -> Golden:
-    data = read_input(file, envelope.MAX_FILE_BYTES)
-    if data.startswith(b"\x93NUMPY"):
-        return Golden("array", _read_npy(data, file))
-    if envelope.is_golden(data) or file.endswith(".golden"):
-        return parse_golden(data, file)
-    return Golden("graph", read(data, file, format))
-
-
-def _read_npy(data: bytes, file: str) -> Any:
-    import numpy as np
-
-    from isoarch.capture.arrays import capture_array
-    from isoarch.comparison.values.arrays import Arrays
-
-    try:
-        parts = capture_array(np.load(io.BytesIO(data), allow_pickle=False))
-    # numpy evaluates the header, and a damaged one raises nearly anything.
-    except Exception as error:
-        raise InputError(f"not a readable .npy file: {error}", file) from None
-    return Arrays(tuple(part.leaf for part in parts), b"".join(part.data for part in parts))
+        write_json(json, {"schema": SCHEMA, **_as_json(diff)})
+    raise typer.Exit(Exit.OK if diff.finding.passed else Exit.FAILED)
 
 
 def _print(finding: Finding) -> None:
     head = f"{finding.verdict}: {finding.summary}" if finding.summary else finding.verdict
     typer.secho(plain(head), bold=True)
+    _print_detail(finding, "  ")
+
+
+def _print_detail(finding: Finding, indent: str) -> None:
     for line in [*finding.detail, *(f"warning: {warning}" for warning in finding.warnings)]:
-        typer.secho(f"  {plain(line)}", fg=line_colour(line))
+        typer.secho(f"{indent}{plain(line)}", fg=line_colour(line))
 
 
-def _as_json(finding: Finding) -> dict[str, Any]:
+def _print_files(diff: Diff) -> None:
+    """Where a first pass explains the rest, the files are only listed."""
+    explained = MAX_EXPLAINED if diff.finding.detail else 0
+    shown = {k: v.finding for k, v in diff.files.items() if v.finding.verdict != Verdict.IDENTICAL}
+    for name, finding in shown.items():
+        typer.echo(f"  {finding.verdict:<12}  {plain(name)}")
+        if not finding.passed and (explained < MAX_EXPLAINED or len(finding.detail) == 1):
+            explained += 1
+            _print_detail(finding, "    ")
+    if same := len(diff.files) - len(shown):
+        typer.echo(f"  {Verdict.IDENTICAL:<12}  {counted(same, 'file')}")
+
+
+def _as_json(diff: Diff) -> dict[str, Any]:
+    finding = diff.finding
     changes = finding.evidence.changes if isinstance(finding.evidence, Comparison) else ()
+    files = [{"name": name, **_as_json(each)} for name, each in diff.files.items()]
     return {
-        "schema": SCHEMA,
         "verdict": finding.verdict,
         "changes": [{"a": _side(change.a), "b": _side(change.b)} for change in changes],
         "warnings": list(finding.warnings),
         "message": "\n".join(filter(None, [finding.summary, *finding.detail])),
+        "first_pass": diff.first_pass,
+        **({"files": files} if files else {}),
     }
 
 

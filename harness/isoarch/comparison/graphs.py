@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
 from isoarch.comparison.diff import explanation
@@ -30,6 +31,12 @@ def compare_with_golden(
     return compare_documents(replace(golden, canonical=True), document, ignore_hidden=ignore_hidden)
 
 
+def gravest(verdicts: Iterable[Verdict]) -> Verdict:
+    """One thing that surely differs settles it, whatever is undecided about another."""
+    order = list(Verdict)
+    return max(verdicts, key=lambda v: (v is Verdict.DIFFERENT, order.index(v)), default=order[0])
+
+
 @dataclass
 class _Outcome:
     verdict: Verdict
@@ -52,9 +59,7 @@ def _compare(a: Document, b: Document) -> Comparison:
     if extra:
         note = f"the number of graphs differs: {len(a.graphs)} against {len(b.graphs)}"
         outcomes.append(_Outcome(Verdict.DIFFERENT, note=note))
-    verdicts = {outcome.verdict for outcome in outcomes}
-    # One graph that surely differs settles it, whatever is undecided about another.
-    verdict = max(verdicts, key=lambda v: (v is Verdict.DIFFERENT, list(Verdict).index(v)))
+    verdict = gravest(outcome.verdict for outcome in outcomes)
     if not verdict.within(Verdict.REORDERED):
         outcomes = [o for o in outcomes if not o.verdict.within(Verdict.REORDERED)]
     edits = [edit for outcome in outcomes for edit in outcome.edits]

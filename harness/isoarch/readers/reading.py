@@ -63,14 +63,16 @@ def _read(data: bytes, source: Source, candidates: list[Format], *, forced: bool
     text = paste.as_text(data)
     if text.count("\n") > MAX_LINES:
         raise InputError(f"longer than the limit of {MAX_LINES:,} lines", origin)
-    paste.refuse_conflict(text, origin)
-    text = paste.unpaste(text)
-    if is_canonical(text):
-        return read_canonical(text, origin)
-    found, source.text = _found(text, candidates)
+    bare = paste.unpaste(text)
+    if is_canonical(bare):
+        paste.refuse_conflict(text, origin)
+        return read_canonical(bare, origin)
+    found, source.text = _found(bare, candidates)
     found = candidates[0] if forced else found
     if found is None:
         raise _unknown(source.text, origin)
+    paste.refuse_conflict(text, origin)
+    del text, bare
     graphs = tuple(found.read(source))
     if not graphs:
         raise InputError(f"no {found.dialect.name} graph found", origin)

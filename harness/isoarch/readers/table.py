@@ -52,6 +52,8 @@ def format_named(name: str) -> Format:
         return found
     if name in _plugins():
         return _load_plugin(name)
+    if name == "text":
+        raise IsoarchError("text can be compared, but has no canonical form")
     known = [*BUILT_IN, *_ALIASES, *_plugins()]
     near = difflib.get_close_matches(name, known, 1)
     hint = f'Did you mean "{near[0]}"?' if near else "Is the package that reads it installed?"

@@ -29,6 +29,7 @@ _DEF = re.compile(r"^[ \t]*+def (?!__)\w++\(\s*+self\b", re.M)
 _PRINTED = re.compile(r";  \w++ = |torch\.ops\.|# No stacktrace found|# File: |_pytree\.")
 _NODE = re.compile(r"%\w++ : .{0,200}?\[(?:num_users|#users)=\d++\] = \w++\[target=")
 _FREEING = re.compile(r"\w++(?: ?: [^=]*+)? ?= [^;]*+;  (?>(?:\w++ = )+)None$")
+_IS_SOURCE = re.compile(r"^[ \t]*+(?:def __init__|import \w|from [\w.]++ import )", re.M)
 _LOOKAHEAD = 2**16
 _MAX_PASSED_OVER = 50
 
@@ -41,7 +42,10 @@ def _find(text: str) -> int | None:
     if "def " in text and (match := _CLASS.search(text) or _DEF.search(text)):
         # A model's own source may stand above a dump in another format, which must then win.
         printed = _PRINTED.search(text, match.start(), match.start() + _LOOKAHEAD)
-        starts.append(match.start() if printed else len(text))
+        if "def forward" not in text:
+            starts += [match.start()] if printed and ";  " in text else []
+        elif printed or not _IS_SOURCE.search(text):
+            starts.append(match.start() if printed else len(text))
     return min(starts, default=None)
 
 

@@ -1,0 +1,65 @@
+"""Compares two files line by line, for what is no graph: PTX, assembly, generated source."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterator
+from itertools import islice, zip_longest
+
+from isoarch.comparison.result import Change, Comparison, Operation
+from isoarch.comparison.values.text import compare_text
+from isoarch.decoding import decode
+from isoarch.verdict import Verdict
+
+MAX_ALIGNED = 5_000
+"""difflib is quadratic. A longer stretch of changes is paired line for line."""
+MAX_CHANGES = 10_000
+_MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
+
+
+def compare_lines(a: bytes, b: bytes) -> Comparison:
+    """`identical` or `different`. A byte order mark and the kind of line ending don't count."""
+    old, new = _plain(a), _plain(b)
+    if old == new:
+        warnings = () if a == b else ("the encodings or the line endings differ",)
+        return Comparison(Verdict.IDENTICAL, warnings=warnings)
+    if b"\0" in old or b"\0" in new:
+        pairs = enumerate(zip_longest(a, b))
+        offset = next(index for index, (x, y) in pairs if x != y)
+        return Comparison(
+            Verdict.DIFFERENT, explanation=(f"the bytes differ from offset {offset:,}",)
+        )
+    found = compare_text(old, new)
+    changes = tuple(islice(_changes(old.split(b"\n"), new.split(b"\n")), MAX_CHANGES))
+    return Comparison(Verdict.DIFFERENT, changes, (), (found.summary, *found.detail))
+
+
+def _plain(data: bytes) -> bytes:
+    text = data
+    if data.startswith(_MARKS):
+        text = decode(data).encode("utf-8", "surrogatepass")
+    return data if b"\0" in text else text.replace(b"\r\n", b"\n")
+
+
+def _changes(old: list[bytes], new: list[bytes]) -> Iterator[Change]:
+    start = _common(old, new)
+    end = _common(old[start:][::-1], new[start:][::-1])
+    ours, theirs = old[start : len(old) - end], new[start : len(new) - end]
+    spans = [("replace", 0, len(ours), 0, len(theirs))]
+    if max(len(ours), len(theirs)) <= MAX_ALIGNED:
+        spans = list(difflib.SequenceMatcher(None, ours, theirs).get_opcodes())
+
+    def side(lines: list[bytes], index: int | None) -> Operation | None:
+        if index is None:
+            return None
+        return Operation(start + index + 1, lines[index].decode(errors="backslashreplace"), None)
+
+    for tag, i, i_end, j, j_end in spans:
+        for x, y in zip_longest(range(i, i_end), range(j, j_end)) if tag != "equal" else ():
+            if x is None or y is None or ours[x] != theirs[y]:
+                yield Change(side(ours, x), side(theirs, y))
+
+
+def _common(old: list[bytes], new: list[bytes]) -> int:
+    unlike = (index for index, (x, y) in enumerate(zip(old, new, strict=False)) if x != y)
+    return next(unlike, min(len(old), len(new)))
