@@ -11,6 +11,7 @@ import sys
 
 import mpmath
 import numpy as np
+import scipy.special
 
 import isoarch_kernels as ik
 
@@ -33,6 +34,9 @@ FUNCTIONS = {
     "tanh": (2, np.tanh, mpmath.tanh),
     "sigmoid": (4, sigmoid, lambda x: 1 / (1 + mpmath.exp(-x))),
     "silu": (4, silu, lambda x: x / (1 + mpmath.exp(-x))),
+    "erf": (2, scipy.special.erf, mpmath.erf),
+    "sin": (1, np.sin, mpmath.sin),
+    "cos": (1, np.cos, mpmath.cos),
 }
 
 
@@ -61,8 +65,11 @@ def sweep32(name, every):
 
 def sample64(name):
     rng = np.random.default_rng(0)
-    if name == "log":
-        parts = [rng.uniform(0.5, 2, SAMPLES), 2.0 ** rng.uniform(-1074, 1023, SAMPLES)]
+    if name in ("log", "sin", "cos"):
+        parts = [
+            rng.uniform(0.5, 2 if name == "log" else 20, SAMPLES),
+            2.0 ** rng.uniform(-1074, 1023, SAMPLES),
+        ]
     else:
         parts = [rng.uniform(-limit, limit, SAMPLES // 2) for limit in (1, 40)]
         parts += [rng.uniform(-755, 709, SAMPLES // 2), 2.0 ** rng.uniform(-1074, 0, SAMPLES // 2)]
@@ -71,6 +78,17 @@ def sample64(name):
     got = getattr(ik, name)(x)
     errors = [abs(y - t) / np.spacing(abs(float(t))) for y, t in zip(got, truths, strict=True)]
     return float(np.max(np.array(errors, float)))
+
+
+def sample_pow(dtype):
+    """Bases of every size and near 1, with exponents that spread the results over every size."""
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    sizes = 2.0 ** rng.uniform(info.minexp - info.nmant, info.maxexp - 0.1, 3 * SAMPLES)
+    x = np.concatenate([sizes[:SAMPLES], rng.uniform(0.6, 1.5, SAMPLES)]).astype(dtype)
+    y = (np.log(sizes[SAMPLES:]) / np.log(x.astype(float))).astype(dtype)
+    truths = map(mpmath.power, x.tolist(), y.tolist())
+    pairs = zip(ik.pow(x, y).tolist(), truths, strict=True)
+    return float(max(abs(got - t) / float(np.spacing(dtype(float(t)))) for got, t in pairs))
 
 
 def main():
@@ -88,7 +106,9 @@ def main():
         (single, at), double = sweep32(name, every), sample64(name)
         print(f"| {name} | {bound} | {single:.3f} | {at:.9g} | {double:.3f} |", flush=True)
         failed |= not (single <= bound and double <= bound)
-    return int(failed)
+    single, double = sample_pow(np.float32), sample_pow(np.float64)
+    print(f"| pow | 2 | {single:.3f}, sampled | | {double:.3f} |")
+    return int(failed or not (single <= 2 and double <= 2))
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ from engine_workloads import (
 import isoarch_kernels as ik
 
 SIZES = [(16, 128), (64, 512), (512, 1024)]
+SILU_SIZES = [1 << 10, 1 << 16, 1 << 22]
 
 
 def jax_call(cell, arrays, backward):
@@ -66,7 +67,7 @@ def against_eager(ours, theirs, arrays):
 
 def silu():
     print_header("silu_backward, elements", "Engine", "PyTorch eager")
-    for size in (1 << 10, 1 << 16, 1 << 22):
+    for size in SILU_SIZES:
         arrays = random_arrays(size, size)
         seconds = against_eager(ik.silu_backward, torch.ops.aten.silu_backward.default, arrays)
         print_row([f"{size:,}"], seconds)
@@ -80,18 +81,25 @@ PRODUCTS = {
     "a.T @ b.T": ("float32", "F", "F"),
     "a @ b, float64": ("float64", "C", "C"),
 }
+PRODUCT_CASES = [
+    *(("a @ b", n, n, n) for n in (256, 512, 1024, 2048)),
+    ("a @ b", 257, 255, 259),
+    ("a @ b", 1001, 777, 1333),
+    *((form, n, n, n) for form in ("a.T @ b", "a @ b.T", "a.T @ b.T") for n in (256, 1023)),
+    ("a @ b, float64", 1024, 1024, 1024),
+]
+
+
+def product_operands(form, m, k, n):
+    dtype, a_order, b_order = PRODUCTS[form]
+    a, b = random_arrays((m, k), (k, n))
+    return a.astype(dtype, a_order), b.astype(dtype, b_order)
 
 
 def matmul():
     print_header("matmul", "m × k × n", "Engine", "OpenBLAS")
-    cases = [("a @ b", n, n, n) for n in (256, 512, 1024, 2048)]
-    cases += [("a @ b", 257, 255, 259), ("a @ b", 1001, 777, 1333)]
-    cases += [(form, n, n, n) for form in ("a.T @ b", "a @ b.T", "a.T @ b.T") for n in (256, 1023)]
-    cases += [("a @ b, float64", 1024, 1024, 1024)]
-    for form, m, k, n in cases:
-        dtype, a_order, b_order = PRODUCTS[form]
-        a, b = random_arrays((m, k), (k, n))
-        a, b = a.astype(dtype, a_order), b.astype(dtype, b_order)
+    for form, m, k, n in PRODUCT_CASES:
+        a, b = product_operands(form, m, k, n)
         calls = [functools.partial(f, a, b) for f in (ik.jit(ik.matmul), np.matmul)]
         print_row([f"`{form}`", f"{m} × {k} × {n}"], best_seconds(calls, rest=openblas_rest()))
 

@@ -72,7 +72,7 @@ def with_backward(vjp, forward):
     return both
 
 
-def engine_call(cell, arrays, backward, device="cpu"):
+def engine_call(cell, arrays, backward, device="cpu", ik=ik):
     def forward(*args):
         return cell(ik, *args)
 

@@ -29,3 +29,15 @@ class CompileError(KernelError, RuntimeError):
 
 class DeviceError(KernelError, RuntimeError):
     """The device is unknown or unavailable, or its driver reported a fault."""
+
+
+class BoundsError(KernelError, IndexError):
+    """An array holds an index that is out of range."""
+
+
+class UnsupportedError(KernelError, NotImplementedError):
+    """An operator, dtype or device of PyTorch's that the engine does not have."""
+
+
+class FormatError(KernelError, ValueError):
+    """A saved program that is damaged, or from a newer release."""

@@ -15,6 +15,11 @@ def uniform(seed, shape, dtype="float32", limit=2.0):
     return (integers.astype(np.float64) * (limit / 2**52)).astype(dtype).reshape(shape)
 
 
+def integers(seed, shape, choices):
+    stream = hashlib.shake_128(repr((seed, shape)).encode()).digest(8 * math.prod(shape))
+    return (np.frombuffer(stream, "<i8") % len(choices) + choices.start).reshape(shape)
+
+
 def arrays(seed, shapes, dtype="float32", limit=2.0):
     return [uniform((seed, i), shape, dtype, limit) for i, shape in enumerate(shapes)]
 
@@ -24,6 +29,8 @@ def operands(op, sample, dtype):
     values = arrays(op.name, sample.shapes, dtype)
     if sample.positive:
         values = [np.asarray(abs(x) + x.dtype.type(0.25)) for x in values]
+    for i, choices in sample.integers.items():
+        values[i] = integers((op.name, i), sample.shapes[i], choices)
     return [np.asarray(x > 0) if i < sample.masks else x for i, x in enumerate(values)]
 
 

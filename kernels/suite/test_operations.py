@@ -60,3 +60,35 @@ def test_any_byte_order_and_strides(golden, target):
     results = [function(layout) for layout in layouts]
     assert all(result.tobytes() == results[0].tobytes() for result in results)
     golden.array(results[0])
+
+
+@each_dtype
+def test_edge_values_of_special_functions(golden, target, dtype):
+    results = ik.jit(table.special_at_edges, device=target.device)(*table.special_inputs(dtype))
+    for name, values in results.items():
+        golden.array(values, name=name, nan_bits=True)
+
+
+@pytest.mark.parametrize("dtype", table.INTEGERS)
+def test_integer_arithmetic(golden, target, dtype):
+    golden.array(ik.jit(table.integer_arithmetic, target.device)(*table.integer_inputs(dtype)))
+
+
+@pytest.mark.parametrize("dtype", table.HALVES)
+def test_half_precision(golden, target, dtype):
+    results = ik.jit(table.half_arithmetic, target.device)(*table.half_inputs(), dtype)
+    golden.array(results, nan_bits=True)
+
+
+def test_an_index_out_of_range_is_an_error(target):
+    with pytest.raises(ik.BoundsError, match="index -4 is out of range for an axis of size 3"):
+        ik.jit(ik.take, target.device)(np.ones(3), np.array([0, -4, 2]))
+
+
+def test_new_sizes_are_bound_at_the_call(golden, target):
+    function = ik.jit(
+        lambda x: ik.mean(x[1:] @ x.T, 0) * ik.arange(x.shape[0], dtype="f4"), target.device
+    )
+    golden.array(
+        table.joined([function(*arrays("sizes", [(n, 3)])) for n in (5, 9, 40)], "float32")
+    )

@@ -59,15 +59,15 @@ def engine_function(scale):
 
 
 def test_engine_trace_names_the_first_operation_that_diverges(monkeypatch):
-    from isoarch_kernels import interpreter
+    from isoarch_kernels.reference import interpreter
 
     fn = engine_function(0.1)
     before, evaluate = traced(fn, X), interpreter._evaluate
     assert finding(before, traced(fn, X)).passed
 
-    def other_matmul(node, operands):
-        results = evaluate(node, operands)
-        return [np.nextafter(results[0], np.float32(9))] if node.op == "matmul" else results
+    def other_matmul(node, *rest):
+        result = evaluate(node, *rest)
+        return np.nextafter(result, np.float32(9)) if node.primitive.name == "matmul" else result
 
     monkeypatch.setattr(interpreter, "_evaluate", other_matmul)
     assert_starts_at(finding(before, traced(fn, X)), "matmul", line_of(fn, "@"))

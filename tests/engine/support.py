@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 import isoarch_kernels as ik
-from isoarch_kernels import tree
+from isoarch_kernels.core import tree
 from suite import models, table
 from suite.inputs import DTYPES, arrays
 
@@ -40,6 +40,11 @@ def suite_programs():
         for family in table.FAMILIES:
             found[f"{family}-{dtype}"] = table.run_family, [table.family_inputs(family, dtype)]
         found[f"edges-{dtype}"] = table.at_edges, table.edge_inputs(dtype)
+        found[f"special-{dtype}"] = table.special_at_edges, table.special_inputs(dtype)
+    for dtype in ("int64", "int32", "int8"):
+        found[dtype] = table.integer_arithmetic, table.integer_inputs(dtype)
+    for dtype in table.HALVES:
+        found[dtype] = table.half_arithmetic, [*table.half_inputs(), dtype]
     for name, model in models.MODELS.items():
         found[name] = model.backward, [model.inputs("float32"), model.output_grads("float32")]
     found["nested"] = models.silu_derivatives, arrays("silu", [(24,)], limit=6.0)

@@ -90,7 +90,7 @@ def test_a_large_results_memory_is_reused_only_when_no_view_of_it_is_left():
     assert negate(x).ctypes.data == address
 
 
-def test_a_function_is_traced_once_for_each_signature():
+def test_a_function_is_traced_again_for_a_new_dtype_but_not_for_a_new_size():
     traces = []
 
     @ik.jit
@@ -104,7 +104,7 @@ def test_a_function_is_traced_once_for_each_signature():
     assert scaled(X[:2], 0.1, axis=1).shape == (2,)
     assert scaled(X.astype("float64"), 0.1).dtype == "float64"
     assert scaled(X, 0.3).dtype == "float32"
-    assert traces == [0, 1, 1, 0]
+    assert traces == [0, 1, 0]
 
 
 def test_a_number_takes_the_dtype_of_the_array_beside_it():
@@ -195,8 +195,10 @@ def test_subnormals_survive_a_library_that_turns_on_flush_to_zero():
         ik.set_num_threads(2)
         doubled = ik.jit(lambda x: x + x)(x)
         print((doubled.view("u4") == 2 * x.view("u4")).all(), (x + x).view("u4").any())
+        for device in ("cpu", "reference"):
+            print(ik.jit(lambda x: x * 1e-40, device)(np.float32(1)).view("u4"))
     """
-    assert run_python(code) == "True False"
+    assert run_python(code).split() == ["True", "False", "71362", "71362"]
 
 
 def test_the_manuals_example_runs(capsys):

@@ -10,10 +10,9 @@ import pytest
 
 import isoarch_kernels as ik
 from isoarch_kernels.codegen import cuda as codegen
-from isoarch_kernels.runtime import cuda, nvidia
-from isoarch_kernels.runtime.devices import Device
+from isoarch_kernels.core.shapes import row_major
+from isoarch_kernels.runtime import cuda, devices, nvidia
 from isoarch_kernels.runtime.simulator import SimulatedDriver
-from isoarch_kernels.shapes import row_major
 from suite.inputs import arrays
 
 from . import stand_in
@@ -37,7 +36,13 @@ def product_inputs(m, k, n, dtype="float32"):
 def module_of(function, args):
     graph = ik.trace(function, *args, optimize=False)
     strides = [row_major(value.type.shape) for value in graph.inputs]
-    return codegen.generate(Device("cuda", fuse=True).plan(graph, strides))
+    return codegen.generate(devices.plan(graph, strides, "cuda"))
+
+
+def test_the_source_holds_no_sizes():
+    small, large = (module_of(products, product_inputs(n, n + 1, n + 2)) for n in (5, 1300))
+    assert small.source == large.source
+    assert [[x.choice for x in module.launches] for module in (small, large)] == [[0, 0], [1, 1]]
 
 
 def inexact_instructions(ptx):
@@ -81,15 +86,27 @@ def test_the_simulated_suite_matches_the_shared_goldens(simulated_suite):
     assert len(sources) > 20
 
 
+def assert_ptx_is_exact(source):
+    # For a real architecture NVRTC also assembles the PTX, so this checks the whole compile.
+    ptx = nvidia.compile_source(source, "sm_90", "PTX").decode()
+    assert set(re.findall(r"\.entry (\w+)", ptx)) == set(re.findall(r"kernel_\d+", source))
+    assert inexact_instructions(ptx) == []
+
+
 @needs_nvrtc
-def test_every_kernel_compiles_and_its_ptx_is_exact(simulated_suite):
-    large_tiles = module_of(products, product_inputs(1300, 9, 1300)).source
-    assert "#define TILE 128" in large_tiles
-    for source in [*simulated_suite[1], large_tiles]:
-        # For a real architecture NVRTC also assembles the PTX, so this checks the whole compile.
-        ptx = nvidia.compile_source(source, "sm_90", "PTX").decode()
-        assert set(re.findall(r"\.entry (\w+)", ptx)) == set(re.findall(r"kernel_\d+", source))
-        assert inexact_instructions(ptx) == []
+@pytest.mark.parametrize(
+    "name",
+    ["edges-float32", "edges-float64", "special-float32", "indexing-float64", "int8", "float16"],
+)
+def test_each_kind_of_kernel_compiles_and_its_ptx_is_exact(name):
+    assert_ptx_is_exact(module_of(*PROGRAMS[name]).source)
+
+
+@needs_nvrtc
+@pytest.mark.slow
+def test_every_kernel_of_the_suite_compiles_and_its_ptx_is_exact(simulated_suite):
+    for source in simulated_suite[1]:
+        assert_ptx_is_exact(source)
 
 
 @needs_nvrtc
@@ -148,7 +165,7 @@ def test_the_simulator_notices_a_missing_or_divergent_barrier(monkeypatch):
 def test_the_simulator_notices_a_write_outside_a_buffer(monkeypatch):
     own = cuda.Gpu(SIMULATED, SimulatedDriver())
     monkeypatch.setattr(cuda, "gpu", lambda name: own)
-    sabotage(monkeypatch, "(p1 + 0)", "(p1 + 1)")
+    sabotage(monkeypatch, "(p1 + ", "(p1 + 1 + ")
     with pytest.raises(ik.DeviceError, match="wrote outside its buffer"):
         ik.jit(ik.neg, SIMULATED)(np.ones(64, "float32"))
 
@@ -248,8 +265,11 @@ def test_launches_through_the_real_bindings_match_the_reference_in_any_thread(th
         captured = np.arange(3.0)
         assert_matches_reference(lambda x, y: (x * captured, y), 2.0, np.zeros(0), device="cuda")
         print(ik.to_device(captured).__cuda_array_interface__["shape"])
+        from isoarch.capture.arrays import capture_array
+        for device in ("cuda", "cuda-simulated"):
+            print(capture_array(ik.to_device(captured, device))[0].on_device)
     """
-    assert through_bindings(code) == "(3,)"
+    assert through_bindings(code).split() == ["(3,)", "True", "False"]
 
 
 @needs_nvrtc

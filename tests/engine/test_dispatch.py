@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
-from isoarch_kernels import dispatch
-from isoarch_kernels.dispatch import COMPOSITE, Registration, build_table
 from isoarch_kernels.errors import DispatchError
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.primitives.dispatch import COMPOSITE, Registration, build_table
 from suite.inputs import arrays
 
 from .support import assert_same_bits, run_python
@@ -22,7 +22,7 @@ def other_kernel(grad, x):
 
 def test_a_kernel_and_a_composite_formula_coexist_in_any_order():
     assert {r.key for r in SILU} == {"cpu", "cuda", COMPOSITE}
-    op = dispatch.operations()["silu_backward"]
+    op = dispatch.primitives()["silu_backward"]
     for order in itertools.permutations(SILU):
         built = build_table(order)
         assert built.kernel(op.name, "cpu") is built.kernel(op.name, "cuda") is op.kernel
@@ -66,14 +66,15 @@ def test_the_table_is_built_on_first_use_whatever_the_order_of_imports():
     code = """
         import importlib, sys
         for name in sys.argv[1:]:
-            importlib.import_module("isoarch_kernels.ops." + name)
+            importlib.import_module("isoarch_kernels.primitives." + name)
         import isoarch_kernels as ik
-        table = ik.dispatch.default_table
+        table = ik.primitives.dispatch.default_table
         assert table.cache_info().currsize == 0
         second = ik.grad(ik.grad(ik.silu))
         print(ik.trace(second, 0.5), second(0.5).tobytes(), list(table().entries))
     """
-    orders = itertools.permutations(["elementwise", "contraction", "layout"])
+    names = ["elementwise", "contraction", "layout", "indexing"]
+    orders = names, names[::-1]
     assert len({run_python(code, *order) for order in orders}) == 1
 
 

@@ -18,6 +18,21 @@ def silu_backward(grad, x):
     return torch.autograd.grad(F.silu(x), x, grad, create_graph=True)[0]
 
 
+def pad(x, fill, before, after, steps):
+    inside = [
+        slice(b, b + (n - 1) * s + 1, s) for n, b, s in zip(x.shape, before, steps, strict=True)
+    ]
+    result = fill.repeat([part.stop + n for part, n in zip(inside, after, strict=True)])
+    result[tuple(inside)] = x
+    return result
+
+
+def scatter_in_turn(x, index, updates, dim):
+    for place, update in zip(index.split(1, dim), updates.split(1, dim), strict=True):
+        x = x.scatter(dim, place, update)
+    return x
+
+
 TOLERANCE = {"float32": 2e-5, "float64": 1e-12}
 TORCH_AS_IK = SimpleNamespace(
     **{name: getattr(torch, name) for name in ["sigmoid", "tanh", "chunk", "reshape", "transpose"]},
@@ -36,6 +51,22 @@ TORCH_OPS = {
     "view": lambda x, shape: x.view(shape),
     "expand": lambda x, shape: x.expand(shape),
     "alias": torch.ops.aten.alias,
+    "bits": lambda x: x.view(torch.int32 if x.dtype == torch.float32 else torch.int64),
+    "from_bits": lambda x: x.view(torch.float64),
+    "slice": lambda x, dim, start, length, step: x.index_select(
+        dim, start + step * torch.arange(length)
+    ),
+    "windows": lambda x, dim, size, step, dilation: x.unfold(dim, (size - 1) * dilation + 1, step)[
+        ..., ::dilation
+    ],
+    "pad": pad,
+    "arange": lambda start, step, length: start + step * torch.arange(length),
+    "size": lambda value: torch.tensor(value),
+    "check_index": lambda index, size, negative: torch.arange(size)[index],
+    "gather": lambda x, index, dim: x.gather(dim, index),
+    "scatter_add": lambda x, index, updates, dim: x.scatter_add(dim, index, updates),
+    "scatter": scatter_in_turn,
+    "argsort": lambda x, dim: x.argsort(dim=dim, stable=True),
 }
 each_op = pytest.mark.parametrize("op", table.OPS.values(), ids=table.OPS)
 
@@ -112,7 +143,9 @@ def test_each_rule_agrees_with_pytorch(op, dtype):
         expected = list(expected) if isinstance(expected, tuple) else [expected]
         if expected[0].is_floating_point():
             seeds = [table.output_grad(op, i, y.shape, y.dtype) for i, y in enumerate(got)]
-            expected += torch_grads(expected, given[sample.masks :], seeds[: len(expected)])
+            expected += torch_grads(
+                expected, [x for x in given if x.requires_grad], seeds[: len(expected)]
+            )
         assert_close(got, expected, TOLERANCE[dtype])
 
 
@@ -133,15 +166,17 @@ def weighted_squares(values):
     return sum(ik.sum(y * y * arrays(i, [y.shape], "float64")[0]) for i, y in enumerate(values))
 
 
-@pytest.mark.parametrize("name", [n for n, op in table.OPS.items() if op.vjp or op.composite])
+@pytest.mark.parametrize(
+    "name", [n for n, op in table.OPS.items() if op.vjp or n == "silu_backward"]
+)
 def test_first_and_second_derivatives_agree_with_finite_differences(name):
     op = table.OPS[name]
     for sample in op.samples:
         inputs = operands(op, sample, "float64")
-        masks, variables = inputs[: sample.masks], inputs[sample.masks :]
+        variables = [x for x in inputs if x.dtype.kind == "f"]
 
-        def loss(free, sample=sample, masks=masks):
-            return weighted_squares(table.call(op, sample, *masks, *free))
+        def loss(free, sample=sample, inputs=inputs):
+            return weighted_squares(table.call(op, sample, *table.with_floats(inputs, free)))
 
         if name == "detach":
             assert not reference(ik.grad(loss), variables)[0].any()

@@ -9,8 +9,9 @@ import torch
 
 import isoarch
 import isoarch_kernels as ik
-from isoarch_kernels import interpreter
-from isoarch_kernels.graph import CONSTANT, DIFFERENTIABLE_GRAPH, FUSION_GROUP, leaves
+from isoarch_kernels.core.graph import leaves
+from isoarch_kernels.core.nodes import DIFFERENTIABLE_GRAPH, FUSION_GROUP
+from isoarch_kernels.reference import interpreter
 from suite import models, table
 from suite.inputs import arrays, operands
 
@@ -22,7 +23,11 @@ X = arrays("x", [(3, 4)])[0]
 
 
 def groups(graph, kind):
-    return [[inner.op for inner in node.body] for node in graph.nodes if node.op == kind]
+    return [
+        [inner.primitive.name for inner in node.body]
+        for node in graph.nodes
+        if node.primitive is kind
+    ]
 
 
 def sliced(function, *args):
@@ -32,12 +37,14 @@ def sliced(function, *args):
 
 def test_the_table_leaves_every_view_out_of_subgraphs():
     outside = [name for name, op in table.OPS.items() if not op.in_subgraph]
-    assert sorted(outside) == sorted([*VIEWS, "narrow", "alias", "detach"])
+    assert sorted(outside) == sorted(
+        [*VIEWS, "narrow", "alias", "detach", "permute", "slice", "windows"]
+    )
 
 
 def test_every_operation_has_a_sample_with_a_scalar_or_a_vector():
     for op in table.OPS.values():
-        assert any(len(shape) < 2 for sample in op.samples for shape in sample.shapes), op.name
+        assert any(len(shape) < 2 for s in op.samples for shape in s.shapes or [()]), op.name
 
 
 @pytest.mark.parametrize("op", table.OPS.values(), ids=table.OPS)
@@ -78,7 +85,13 @@ def test_a_cells_pointwise_work_is_one_group_with_a_fused_concat(name):
     graph = ik.trace(function, *args)
     (body,) = groups(graph, FUSION_GROUP)
     assert {"chunk", "sigmoid", "tanh", "cat"} <= set(body)
-    assert {n.op for n in graph.nodes} == {FUSION_GROUP, "matmul", "sum", "t", "transpose"}
+    assert {n.primitive.name for n in graph.nodes} == {
+        "FusionGroup",
+        "matmul",
+        "sum",
+        "t",
+        "transpose",
+    }
     assert "prim::FusedConcat[dim=1]" in str(graph)
 
 
@@ -97,10 +110,10 @@ def test_only_the_unoptimised_backward_graph_shows_grad_of_blocks():
 
 def test_silu_has_a_fused_first_derivative_and_a_composite_second():
     first, second = (
-        {node.op for node in leaves(ik.trace(function, 1.0).nodes)}
+        {node.primitive.name for node in leaves(ik.trace(function, 1.0).nodes)}
         for function in (ik.grad(ik.silu), ik.grad(ik.grad(ik.silu)))
     )
-    assert first == {CONSTANT, "silu_backward"}
+    assert first == {"Constant", "silu_backward"}
     assert "sigmoid" in second
     assert "silu_backward" not in second
 
@@ -110,8 +123,8 @@ def test_each_node_names_the_users_line_or_the_rule_that_made_it():
     text = str(ik.trace(ik.grad(lambda x: ik.sum(ik.sigmoid(x))), X))
     assert re.search(rf"aten::sigmoid\(.*\) # test_graphs.py:{line}\n", text)
     file, rule = re.search(r"aten::sub\(.*\) # (\S+):(\d+)\n", text).groups()
-    assert file == "isoarch_kernels/ops/elementwise.py"
-    source = inspect.getsource(ik.ops.elementwise).splitlines()
+    assert file == "isoarch_kernels/primitives/elementwise.py"
+    source = inspect.getsource(ik.primitives.elementwise).splitlines()
     assert '"sigmoid"' in source[int(rule) - 1]
     for function, args in PROGRAMS.values():
         assert all(node.source for node in leaves(ik.trace(function, *args).nodes))
@@ -154,7 +167,12 @@ def test_the_harness_reads_every_graph(name):
 
 
 @pytest.mark.parametrize(
-    "name", [n for n in table.OPS if n not in ("fma", "mean", "silu_backward")]
+    "name",
+    [
+        n
+        for n, op in table.OPS.items()
+        if op.namespace == "aten" and n not in ("mean", "silu_backward")
+    ],
 )
 def test_pytorch_parses_and_runs_each_printed_operation(name):
     op = table.OPS[name]
@@ -169,5 +187,5 @@ def test_pytorch_parses_and_runs_each_printed_operation(name):
 def test_the_interpreter_yields_each_node_with_its_values():
     inputs = models.MODELS["lstm"].inputs("float32")
     steps = list(interpreter.steps(ik.trace(models.lstm_cell, *inputs), inputs))
-    assert [len(values) for node, values in steps if node.op == "chunk"] == [4]
+    assert [len(values) for node, values in steps if node.primitive.name == "chunk"] == [4]
     assert_same_bits(steps[-1][1][0], reference(models.lstm_cell, *inputs)[0])

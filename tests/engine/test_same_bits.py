@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
-from isoarch_kernels import dispatch
-from isoarch_kernels.runtime import cpu, toolchain
-from isoarch_kernels.runtime.devices import Device
-from isoarch_kernels.runtime.running_sums import fuse_column_sums
+from isoarch_kernels.core.shapes import row_major
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.runtime import cpu, devices, toolchain
+from isoarch_kernels.schedule.running_sums import fuse_column_sums
 from suite import models, table
 from suite.inputs import DTYPES, arrays, edges
 
@@ -39,9 +39,16 @@ def test_fused_runs_match_the_reference(name, device):
     assert_program_matches(name, device)
 
 
-@pytest.mark.parametrize("name", ["edges-float32", "edges-float64", *models.MODELS, "nested"])
+@pytest.mark.parametrize(
+    "name", ["edges-float32", "edges-float64", *table.HALVES, "int8", *models.MODELS, "nested"]
+)
 def test_unfused_runs_match_the_reference(name):
     assert_program_matches(name, fuse=False)
+
+
+@pytest.mark.parametrize("name", ["edges-float32", "edges-float64", "contraction-float64", "lstm"])
+def test_the_oracle_matches_the_reference(name):
+    assert_program_matches(name, "oracle")
 
 
 @each_dtype
@@ -128,7 +135,7 @@ def test_column_sums_fused_into_a_loop_match_the_reference(rows, width):
 
     inputs = arrays("columns", [(rows, width), (width,)], "float64")
     graph = ik.trace(sums, *inputs, optimize=False)
-    plan = Device("cpu", fuse=True).plan(graph, [(width, 1), (1,)])
+    plan = devices.plan(graph, [(width, 1), (1,)], "cpu")
     sizes = [buffer.size for buffer in fuse_column_sums(plan).buffers()]
     assert max(sizes) < rows * width < max(buffer.size for buffer in plan.buffers())
     for threads in (1, 3):
@@ -191,6 +198,12 @@ def test_the_tiling_for_avx512_matches_the_reference_on_any_x86(monkeypatch):
 def test_the_kernels_compile_for_avx512(dtype, monkeypatch):
     # Loading runs no vector instruction, so this needs no such processor.
     monkeypatch.setattr(cpu, "current_cpu", lambda: toolchain.X86[-1])
-    graph = ik.trace(table.at_edges, *table.edge_inputs(dtype), optimize=False)
-    run = Device("cpu", fuse=True).load(graph, [(1,), (1,)], single=False)
-    assert run(()) is NotImplemented
+    for name in (
+        f"edges-{dtype}",
+        f"indexing-{dtype}",
+        "float16" if dtype == "float32" else "int8",
+    ):
+        function, args = PROGRAMS[name]
+        graph = ik.trace(function, *args, optimize=False)
+        strides = [row_major(value.type.shape) for value in graph.inputs]
+        assert devices.load(devices.plan(graph, strides, "cpu"), "cpu", single=False).plan.steps

@@ -33,6 +33,7 @@ BENCHMARKS = [
     Example("docs/benchmarks.md", "harness_targets.py"),
     Example("docs/benchmarks.md", "harness_goldens.py"),
     Example("docs/engine-benchmarks.md", "engine_accuracy.py"),
+    Example("docs/engine-benchmarks.md", "engine_binding.py"),
     Example("docs/engine-benchmarks.md", "engine_cpu.py"),
     Example("docs/graph-benchmarks.md", "graph_compare.py"),
 ]

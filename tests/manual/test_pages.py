@@ -13,7 +13,7 @@ from .pages import PAGES, Example, blocks, spans, tokens
 
 DIAGRAMS = [
     Example("docs/architecture.md", "profile → session"),
-    Example("docs/engine.md", "trace → autodiff"),
+    Example("docs/engine-inside.md", "primitives ─"),
 ]
 RUN_ELSEWHERE = {
     Example("docs/engine.md", "def loss"): "tests.engine.test_calls:test_the_manuals_example_runs",

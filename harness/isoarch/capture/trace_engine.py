@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from isoarch.capture.trace import ARGUMENT, COMPILED, RESULT, Tape, place
+from isoarch.capture.trace import COMPILED, Tape, place
 
 _ENGINE = "isoarch_kernels"
 
@@ -16,24 +16,8 @@ def owns(fn: Any, args: tuple[Any, ...]) -> bool:
 
 
 def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
-    engine = sys.modules[_ENGINE]
-
-    def inputs(*given: Any) -> list[Any]:
-        leaves, _ = engine.tree.flatten(given)
-        return [leaf for leaf in leaves if isinstance(leaf, engine.tracing.Traced)]
-
-    graph = engine.trace(fn, *args)
-    # The engine itself says which arguments are the graph's inputs, and what they become.
-    arrays = engine.jit(inputs, "reference")(*args)
-    known = dict(zip(graph.inputs, arrays, strict=True))
-    numbers = {value: tape.add(ARGUMENT, (), array) for value, array in known.items()}
-    for node, results in engine.interpreter.steps(graph, arrays):
-        source = place(*node.source) if node.source else ""
-        result = results[0] if len(results) == 1 else tuple(results)
-        number = tape.add(node.op, [numbers[value] for value in node.inputs], result, source)
-        numbers |= dict.fromkeys(node.outputs, number)
-        known.update(zip(node.outputs, results, strict=True))
-    outputs = [numbers[value] for value in graph.outputs]
-    number = tape.add(RESULT, outputs, tuple(known[value] for value in graph.outputs))
+    """`steps` is the engine's public protocol for this, so the harness need not import it."""
+    for operation, operands, result, source in sys.modules[_ENGINE].steps(fn, *args):
+        number = tape.add(operation, operands, result, place(*source) if source else "")
     if owns(fn, args):
         tape.add(COMPILED, [number], fn(*args))

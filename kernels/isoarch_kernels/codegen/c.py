@@ -11,25 +11,23 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from isoarch_kernels.codegen import C_TYPES, COMPARISONS, OPERATORS, SUM_ORDER, native
-from isoarch_kernels.graph import FLOATS
-from isoarch_kernels.plan import Map
-from isoarch_kernels.scalar import Instruction, Program
+from isoarch_kernels.codegen.common import (
+    COMPARISONS,
+    OPERATORS,
+    SUM_ORDER,
+    c_type,
+    line_body,
+    native,
+)
+from isoarch_kernels.core.dtypes import BOOL, DType
+from isoarch_kernels.core.plan import Lines, Map
+from isoarch_kernels.core.scalar import ON_OPERANDS, Instruction, Program
 
 # With more operands, four copies of a loop ran at half the speed of two on arrays beyond the cache.
 MANY_OPERANDS = 16
 # The time to compile grows faster than a loop does.
 MANY_INSTRUCTIONS = 300
 
-_VECTORS = {
-    "float32": "f32",
-    "float64": "f64",
-    "int32": "i32",
-    "int64": "i64",
-    "uint32": "u32",
-    "uint64": "u64",
-    "bool": "mask",
-}
 _EXPRESSIONS = {
     **OPERATORS,
     **{name: f"CONVERT({{0}} {sign} {{1}}, mask)" for name, sign in COMPARISONS.items()},
@@ -47,6 +45,10 @@ _EXPRESSIONS = {
 }
 
 
+def _vector(dtype: DType) -> str:
+    return "mask" if dtype is BOOL else f"{dtype.kind}{dtype.width}"
+
+
 class Access(enum.Enum):
     SAME = enum.auto()
     CONTIGUOUS = enum.auto()
@@ -54,7 +56,7 @@ class Access(enum.Enum):
 
     @classmethod
     def of(cls, stride: int) -> Access:
-        return {0: cls.SAME, 1: cls.CONTIGUOUS}.get(stride, cls.STRIDED)
+        return cls.SAME if stride == 0 else cls.CONTIGUOUS if stride == 1 else cls.STRIDED
 
 
 class Loop(NamedTuple):
@@ -70,7 +72,7 @@ class Loop(NamedTuple):
 
     @property
     def widest(self) -> int:
-        return 8 if any(i.dtype.endswith("64") for i in self.program.instructions) else 4
+        return 8 if any(i.dtype.itemsize == 8 for i in self.program.instructions) else 4
 
 
 def prelude(vector_bytes: int, widest: int) -> str:
@@ -81,6 +83,17 @@ def prelude(vector_bytes: int, widest: int) -> str:
 def fixed_source(name: str, vector_bytes: int, itemsize: int) -> str:
     """The function ik_<name>, for floats of this size."""
     return prelude(vector_bytes, itemsize) + native(f"{name}.c")
+
+
+def lines_source(step: Lines) -> str:
+    """The function ik_lines, for this routine and these dtypes."""
+    operands = [
+        f"  {c_type(view.dtype)} *{name} = (void *)at[{i}]; const word {name}_step = steps[{i}];"
+        for i, (name, view) in enumerate(zip("abc", (*step.reads, *step.writes), strict=False))
+    ]
+    head = "static inline void line(char **at, const word *steps, word count, word size) {"
+    parts = [native("team.h", "intrinsics.h", "device.cuh"), head, *operands, line_body(step), "}"]
+    return "\n".join([*parts, native("lines.c")])
 
 
 def runtime_source() -> str:
@@ -98,16 +111,16 @@ def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
     instructions, results = loop.program
     if len(loop.access) > MANY_OPERANDS or len(instructions) > MANY_INSTRUCTIONS:
         interleave = min(interleave, 2)
-    dtypes = {i.literal: i.dtype for i in instructions if i.primitive == "load"}
+    dtypes = {i.literal: i.dtype for i in instructions if i.opcode in ON_OPERANDS}
     dtypes |= {n: instructions[result].dtype for n, result in enumerate(results, len(dtypes))}
     yield f"void {name}(char *const *at, const word *row_bytes, const word *steps,"
     yield "        word rows, word columns) {"
     for number, instruction in enumerate(instructions):
-        if instruction.primitive == "const":
-            yield f"  const {_VECTORS[instruction.dtype]} v{number} = {_constant(instruction)};"
+        if instruction.opcode == "const":
+            yield f"  const {_vector(instruction.dtype)} v{number} = {_constant(instruction)};"
     yield "  for (word row = 0; row < rows; row++) {"
     for n, dtype in sorted(dtypes.items()):
-        pointer = f"{C_TYPES[dtype]} *"
+        pointer = f"{c_type(dtype)} *"
         yield f"    {pointer}p{n} = ({pointer})(at[{n}] + row * row_bytes[{n}]);"
     yield "    word i = 0;"
     yield f"    for (; i + {interleave} * LANES <= columns; i += {interleave} * LANES) {{"
@@ -121,10 +134,10 @@ def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
 
 
 def _constant(instruction: Instruction) -> str:
-    if instruction.dtype == "bool":
+    if instruction.dtype is BOOL:
         return f"(mask){{0}} - {instruction.literal}"
-    bits = instruction.dtype[-2:]
-    return f"({_VECTORS[instruction.dtype]})((u{bits}){{0}} + {instruction.literal:#x}u)"
+    bits = instruction.dtype.width
+    return f"({_vector(instruction.dtype)})((u{bits}){{0}} + {instruction.literal:#x}u)"
 
 
 def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
@@ -133,20 +146,29 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
     first_result = len(loop.access) - len(results)
 
     def name(number: int, copy: int) -> str:
-        return f"v{number}" if instructions[number].primitive == "const" else f"v{number}_{copy}"
+        return f"v{number}" if instructions[number].opcode == "const" else f"v{number}_{copy}"
 
     def value(instruction: Instruction, copy: int) -> str:
-        primitive, dtype, args, literal = instruction
-        if primitive == "load":
-            return _load(literal, dtype, loop.access[literal], copy, count)
+        opcode, dtype, args, n = instruction
         names = [name(arg, copy) for arg in args]
-        return _EXPRESSIONS[primitive].format(*names, type=_VECTORS[dtype], literal=literal)
+        if opcode == "load":
+            return _load(n, dtype, loop.access[n], copy, count)
+        if opcode == "index":
+            step = "0" if loop.access[n] is Access.SAME else f"steps[{n}]"
+            return f"counting((word)p{n} + (i + {copy} * LANES) * {step}, {step})"
+        if opcode == "fetch":
+            _, address = _address(n, Access.STRIDED, copy, count)
+            fetched = f"fetch_{'u8' if dtype is BOOL else _vector(dtype)}({address}, {names[0]})"
+            return f"from_bytes({fetched})" if dtype is BOOL else fetched
+        if opcode == "report":
+            return f"(report(p{n}, {count}, {names[0]}), {names[0]})"
+        return _EXPRESSIONS[opcode].format(*names, type=_vector(dtype), literal=n)
 
     for number, instruction in enumerate(instructions):
         dtype = instruction.dtype
-        if instruction.primitive != "const":
+        if instruction.opcode != "const":
             for copy in range(copies):
-                yield f"      {_VECTORS[dtype]} {name(number, copy)} = {value(instruction, copy)};"
+                yield f"      {_vector(dtype)} {name(number, copy)} = {value(instruction, copy)};"
         outputs = [n for n, result in enumerate(results, first_result) if result == number]
         for n, copy in itertools.product(outputs, range(copies)):
             yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
@@ -161,21 +183,21 @@ def _address(n: int, access: Access, copy: int, count: str) -> tuple[bool, str]:
     return False, f"p{n} + i, 1, {count}"
 
 
-def _load(n: int, dtype: str, access: Access, copy: int, count: str) -> str:
-    stored = "u8" if dtype == "bool" else _VECTORS[dtype]
+def _load(n: int, dtype: DType, access: Access, copy: int, count: str) -> str:
+    stored = "u8" if dtype is BOOL else _vector(dtype)
     if access is Access.SAME:
         value = f"splat_{stored}(*p{n})"
     else:
         whole, address = _address(n, access, copy, count)
         value = f"{'load' if whole else 'gather'}_{stored}({address})"
-    return f"from_bytes({value})" if dtype == "bool" else value
+    return f"from_bytes({value})" if dtype is BOOL else value
 
 
-def _store(n: int, dtype: str, access: Access, copy: int, count: str, value: str) -> str:
-    stored = "u8" if dtype == "bool" else _VECTORS[dtype]
-    if dtype == "bool":
+def _store(n: int, dtype: DType, access: Access, copy: int, count: str, value: str) -> str:
+    stored = "u8" if dtype is BOOL else _vector(dtype)
+    if dtype is BOOL:
         value = f"to_bytes({value})"
-    elif dtype in FLOATS:
+    elif dtype.is_float:
         value = f"canonical_{stored}({value})"
     whole, address = _address(n, access, copy, count)
     return f"{'store' if whole else 'scatter'}_{stored}({address}, {value})"

@@ -1,4 +1,4 @@
-"""CUDA kernels for a plan, with its sizes and strides written in.
+"""CUDA kernels for a plan. Each reads its sizes and strides from a table, so one serves them all.
 
 The text is also C, so that the simulator compiles the very same source for the host.
 """
@@ -6,15 +6,25 @@ The text is also C, so that the simulator compiles the very same source for the 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple, assert_never
 
-from isoarch_kernels.codegen import C_TYPES, COMPARISONS, OPERATORS, SUM_ORDER, native
-from isoarch_kernels.exact import SUM_LANES
-from isoarch_kernels.graph import FLOATS, Shape
-from isoarch_kernels.plan import Buffer, Map, Matmul, Plan, Reduce, Step, View
-from isoarch_kernels.scalar import Instruction
-from isoarch_kernels.shapes import ceil_div
+from isoarch_kernels.codegen.common import (
+    COMPARISONS,
+    OPERATORS,
+    SUM_ORDER,
+    c_type,
+    instantiate,
+    line_body,
+    native,
+)
+from isoarch_kernels.core.dtypes import BOOL, FLOAT32
+from isoarch_kernels.core.plan import SUM_LANES, Combine, Lines, Map, Matmul, Plan, Reduce, Step
+from isoarch_kernels.core.scalar import Instruction
+from isoarch_kernels.core.shapes import ceil_div
+from isoarch_kernels.core.sizes import greater, lesser
+from isoarch_kernels.core.views import COUNTING, Buffer, View
 
 THREADS = 256
 # Every kernel loops if the grid is smaller than its work.
@@ -34,145 +44,213 @@ _EXPRESSIONS = {
     "bitcast": "as_{type}({0})",
     "convert": "({type}){0}",
 }
+_EACH_THREAD = (
+    "  const place first = (place)blockIdx.x * THREADS + (place)threadIdx.x;\n"
+    "  for (place item = first; item < {}; item += (place)gridDim.x * THREADS) {{"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Launch:
-    kernel: str
+    """The kernel's arguments are the address of the sizes, and then the buffers."""
+
+    kernels: tuple[str, ...]
+    choice: int  # which of them suits the sizes
     blocks: int
-    buffers: tuple[Buffer, ...]  # the kernel's arguments
+    sizes: tuple[int, ...]
+    buffers: tuple[Buffer, ...]
 
 
 @dataclass(frozen=True)
 class Module:
     source: str
+    kernels: Mapping[str, int]  # the number of arguments of each
     launches: tuple[Launch, ...]
+
+
+class _Lowered(NamedTuple):
+    bodies: list[str]
+    blocks: int  # as many as would cover the work
+    choice: int = 0
+
+
+class _Operands:
+    """Names for a step's buffers and sizes in its kernel."""
+
+    def __init__(self, step: Step) -> None:
+        self.views = (*step.reads, *step.writes)
+        self.buffers = tuple({v.buffer: None for v in self.views if v.buffer is not COUNTING})
+        self.sizes: list[int] = []
+        self.lines: list[str] = []
+
+    def size(self, value: int, kind: str = "place") -> str:
+        self.lines.append(f"  const {kind} s{len(self.sizes)} = sizes[{len(self.sizes)}];")
+        self.sizes.append(value)
+        return f"s{len(self.sizes) - 1}"
+
+    def stride(self, value: int) -> str:
+        return "0" if value == 0 else "1" if value == 1 else self.size(value)
+
+    def start(self, view: View) -> str:
+        offset = self.size(view.offset, "int64_t")
+        if view.buffer is COUNTING:
+            return offset
+        return f"(p{self.buffers.index(view.buffer)} + {offset})"
+
+    def coordinates(self, index: str, shape: Sequence[int]) -> list[str]:
+        """Those of the index-th element, in row-major order."""
+        found, rest = [], f"({index})"
+        for axis in reversed(range(len(shape))):
+            if shape[axis] == 1:
+                found.append("0")
+            elif all(size == 1 for size in shape[:axis]):
+                found.append(rest)
+            else:
+                size = self.size(shape[axis])
+                found.append(f"({rest} % {size})")
+                rest = f"({rest} / {size})"
+        return found[::-1]
+
+    def element(self, view: View, coordinates: Sequence[str]) -> str:
+        """Its address, or for a counting view its value."""
+        pairs = zip(coordinates, view.strides, strict=False)
+        terms = [f"{at} * {self.stride(stride)}" for at, stride in pairs if at != "0"]
+        return f"({self.start(view)} + ({' + '.join(terms) or 0}))"
 
 
 def generate(plan: Plan) -> Module:
     names: dict[str, str] = {}
+    counts: dict[str, int] = {}
     launches = []
     for step in plan.steps:
-        buffers = tuple(dict.fromkeys(view.buffer for view in (*step.reads, *step.writes)))
-        text, blocks = _kernel(step, buffers)
-        name = names.setdefault(text, f"kernel_{len(names)}")
-        launches.append(Launch(name, min(blocks, MAX_BLOCKS), buffers))
-    kernels = [text.replace("KERNEL_NAME", name) for text, name in names.items()]
+        operands = _Operands(step)
+        bodies, blocks, choice = _lower(step, operands)
+        head = _head(step, operands)
+        texts = [f"{head}\n{body}\n}}\n" for body in bodies]
+        kernels = tuple(names.setdefault(text, f"kernel_{len(names)}") for text in texts)
+        counts |= dict.fromkeys(kernels, 1 + len(operands.buffers))
+        given = tuple(operands.sizes), operands.buffers
+        launches.append(Launch(kernels, choice, lesser(blocks, MAX_BLOCKS), *given))
+    texts = [text.replace("KERNEL_NAME", name) for text, name in names.items()]
     prelude = f"#define THREADS {THREADS}\n{SUM_ORDER}{native('device.cuh')}"
-    return Module("\n".join([prelude, *kernels]), tuple(launches))
+    return Module("\n".join([prelude, *texts]), counts, tuple(launches))
 
 
-def _kernel(step: Step, buffers: Sequence[Buffer]) -> tuple[str, int]:
-    """The kernel's text, and the number of blocks that would cover its work."""
-    written = {view.buffer for view in step.writes}
-    parameters = ", ".join(
-        f"{'' if buffer in written else 'const '}{C_TYPES[buffer.dtype]} *__restrict__ p{i}"
-        for i, buffer in enumerate(buffers)
-    )
-    views = (*step.reads, *step.writes)
-    starts = [f"(p{buffers.index(view.buffer)} + {view.offset})" for view in views]
-    if isinstance(step, Map):
-        body, blocks = "\n".join(_map(step, starts)), ceil_div(views[0].size, THREADS)
-    elif isinstance(step, Reduce):
-        body, blocks = _reduce(step, starts)
-    else:
-        body, blocks = _matmul(step, starts)
-    index = "int32_t" if all(_reach(view) < 2**30 for view in views) else "int64_t"
-    return f"KERNEL KERNEL_NAME({parameters}) {{\n  typedef {index} place;\n{body}\n}}\n", blocks
+def _lower(step: Step, operands: _Operands) -> _Lowered:
+    match step:
+        case Map():
+            return _map(step, operands)
+        case Reduce():
+            return _reduce(step, operands)
+        case Matmul():
+            return _matmul(step, operands)
+        case Lines():
+            return _lines(step, operands)
+        case _:
+            assert_never(step)
+
+
+def _head(step: Step, operands: _Operands) -> str:
+    # A map's result may lie in the memory of a donated operand.
+    restrict = "" if isinstance(step, Map | Lines) else "__restrict__ "
+    pointers = [f"{c_type(b.dtype)} *{restrict}p{i}" for i, b in enumerate(operands.buffers)]
+    parameters = ", ".join(["const int64_t *__restrict__ sizes", *pointers])
+    index = "int32_t" if all(_reach(view) < 2**30 for view in operands.views) else "int64_t"
+    lines = [f"KERNEL KERNEL_NAME({parameters}) {{", f"  typedef {index} place;", *operands.lines]
+    return "\n".join(lines)
 
 
 def _reach(view: View) -> int:
     """A bound on every index that a kernel forms for this view."""
-    span = sum((n + THREADS) * abs(s) for n, s in zip(view.shape, view.strides, strict=True))
-    return max(view.size, span)
+    axes = zip(view.shape, view.strides, strict=True)
+    return greater(view.size, sum((n + THREADS) * greater(s, -s) for n, s in axes))
 
 
-def _offset(index: str, shape: Shape, strides: Shape) -> str:
-    """Where the index-th element lies. The compiler turns division by a constant into products."""
-    terms = []
-    for axis, (size, stride) in enumerate(zip(shape, strides, strict=False)):
-        wrap = f" % {size}" if math.prod(shape[:axis]) > 1 else ""
-        if size > 1 and stride:
-            terms.append(f"({index}) / {math.prod(shape[axis + 1 :])}{wrap} * {stride}")
-    return f"({' + '.join(terms) or 0})"
-
-
-def _map(step: Map, starts: Sequence[str]) -> Iterator[str]:
-    views = (*step.reads, *step.writes)
-    elements = [
-        f"{start}[{_offset('i', view.shape, view.strides)}]"
-        for start, view in zip(starts, views, strict=True)
-    ]
-    yield "  const place first = (place)blockIdx.x * THREADS + (place)threadIdx.x;"
-    yield f"  for (place i = first; i < {views[0].size}; i += (place)gridDim.x * THREADS) {{"
+def _map(step: Map, operands: _Operands) -> _Lowered:
+    views = operands.views
+    coordinates = operands.coordinates("item", views[0].shape)
+    places = [operands.element(view, coordinates) for view in views]
+    lines = [_EACH_THREAD.format(operands.size(views[0].size))]
     for number, instruction in enumerate(step.program.instructions):
-        yield f"    const {C_TYPES[instruction.dtype]} v{number} = {_value(instruction, elements)};"
+        if instruction.opcode == "report":
+            (value,) = instruction.args
+            lines.append(f"    if (v{value}) *{places[instruction.literal]} = v{value};")
+        else:
+            kind = c_type(instruction.dtype)
+            lines.append(f"    const {kind} v{number} = {_value(instruction, places)};")
     for n, result in enumerate(step.program.results, len(step.reads)):
-        dtype = views[n].buffer.dtype
-        value = f"canonical_{C_TYPES[dtype]}(v{result})" if dtype in FLOATS else f"v{result}"
-        yield f"    {elements[n]} = {value};"
-    yield "  }"
+        dtype = views[n].dtype.storage
+        stored = f"canonical_{c_type(dtype)}(v{result})" if dtype.is_float else f"v{result}"
+        lines.append(f"    *{places[n]} = {stored};")
+    return _Lowered(["\n".join([*lines, "  }"])], ceil_div(views[0].size, THREADS))
 
 
-def _value(instruction: Instruction, elements: Sequence[str]) -> str:
-    primitive, dtype, args, literal = instruction
-    scalar = C_TYPES[dtype]
-    if primitive == "load":
-        return elements[literal] + (" != 0" if dtype == "bool" else "")
-    if primitive == "const":
-        return f"as_{scalar}({literal:#x}u)" if dtype in FLOATS else f"({scalar}){literal:#x}u"
-    return _EXPRESSIONS[primitive].format(*(f"v{n}" for n in args), type=scalar, literal=literal)
+def _value(instruction: Instruction, places: Sequence[str]) -> str:
+    opcode, dtype, args, literal = instruction
+    scalar, names = c_type(dtype), [f"v{n}" for n in args]
+    if opcode == "index":
+        return places[literal]
+    if opcode in ("load", "fetch"):
+        return f"{places[literal]}[{names[0] if names else 0}]" + (" != 0" if dtype is BOOL else "")
+    if opcode == "const":
+        return f"as_{scalar}({literal:#x}u)" if dtype.is_float else f"({scalar}){literal:#x}u"
+    return _EXPRESSIONS[opcode].format(*names, type=scalar, literal=literal)
 
 
-def _instantiate(file: str, dtype: str, macros: Mapping[str, object]) -> str:
-    """A body from native/, with macros that hold for it alone."""
-    real = C_TYPES[dtype]
-    macros = {**macros, "real": real, "OF_REAL(name)": f"name##_{real}"}
-    defines = [f"#define {macro} {value}" for macro, value in macros.items()]
-    undefines = [f"#undef {macro.partition('(')[0]}" for macro in macros]
-    return "\n".join([*defines, native(file), *undefines])
+def _of_real(file: str, view: View, macros: Mapping[str, object]) -> str:
+    real = c_type(view.dtype)
+    return instantiate(file, {**macros, "real": real, "OF_REAL(name)": f"name##_{real}"})
 
 
-def _reduce(step: Reduce, starts: Sequence[str]) -> tuple[str, int]:
+def _reduce(step: Reduce, operands: _Operands) -> _Lowered:
     (x,), (y,) = step.reads, step.writes
-    outer = x.shape[:-1]
+    row = operands.coordinates("r", x.shape[:-1])
     macros = {
-        "ROWS": math.prod(outer),
-        "TERMS": x.shape[-1],
-        "BLOCKS": y.shape[-1],
+        "ROWS": operands.size(math.prod(x.shape[:-1])),
+        "TERMS": operands.size(x.shape[-1]),
+        "BLOCKS": operands.size(y.shape[-1]),
         "ALONG_TERMS": int(x.strides[-1] == 1 or x.strides[-2] != 1),
-        "IS_MAX": int(step.combine == "max"),
-        "SOURCE(r, i)": f"{starts[0]}[{_offset('r', outer, x.strides)} + (i) * {x.strides[-1]}]",
-        "TARGET(r, b)": f"{starts[1]}[{_offset('r', outer, y.strides)} + (b) * {y.strides[-1]}]",
+        "IS_MAX": int(step.combine is Combine.MAX),
+        "SOURCE(r, i)": f"(*{operands.element(x, [*row, '(i)'])})",
+        "TARGET(r, b)": f"(*{operands.element(y, [*row, '(b)'])})",
     }
-    blocks = ceil_div(y.size, THREADS // SUM_LANES)
-    return _instantiate("reduce.cuh", x.buffer.dtype, macros), blocks
+    return _Lowered([_of_real("reduce.cuh", x, macros)], ceil_div(y.size, THREADS // SUM_LANES))
 
 
-def _matmul(step: Matmul, starts: Sequence[str]) -> tuple[str, int]:
+def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
     (a, b), (c,) = step.reads, step.writes
-    batch, (m, n) = c.shape[:-2], c.shape[-2:]
-
-    def tiles(size: int) -> int:
-        return math.prod(batch) * ceil_div(m, size) * ceil_div(n, size)
-
-    def element(start: str, view: View) -> str:
-        row, column = view.strides[-2:]
-        return f"{start}[{_offset('z', batch, view.strides)} + (i) * {row} + (j) * {column}]"
-
-    large = c.buffer.dtype == "float32" and min(m, n) > 64 and tiles(128) >= ENOUGH_TILES
-    tile = 128 if large else 64
+    batches, (m, n) = math.prod(c.shape[:-2]), c.shape[-2:]
+    at = [*operands.coordinates("z", c.shape[:-2]), "(i)", "(j)"]
     macros = {
-        "M": m,
-        "N": n,
-        "K": a.shape[-1],
-        "TILE": tile,
-        "TILES": tiles(tile),
-        "DEPTH": 8 if large else 16,
+        "BATCHES": operands.size(batches),
+        "M": operands.size(m),
+        "N": operands.size(n),
+        "K": operands.size(a.shape[-1]),
         "A_ALONG_K": int(a.strides[-1] == 1),
         "B_ALONG_K": int(b.strides[-1] != 1),
-        "A(z, i, j)": element(starts[0], a),
-        "B(z, i, j)": element(starts[1], b),
-        "C(z, i, j)": element(starts[2], c),
+        "A(z, i, j)": f"(*{operands.element(a, at)})",
+        "B(z, i, j)": f"(*{operands.element(b, at)})",
+        "C(z, i, j)": f"(*{operands.element(c, at)})",
     }
-    return _instantiate("matmul.cuh", c.buffer.dtype, macros), tiles(tile)
+    small, large = (batches * ceil_div(m, size) * ceil_div(n, size) for size in (64, 128))
+    bodies = [_of_real("matmul.cuh", c, {**macros, "TILE": 64, "DEPTH": 16})]
+    if c.dtype is not FLOAT32:
+        return _Lowered(bodies, small)
+    bodies.append(_of_real("matmul.cuh", c, {**macros, "TILE": 128, "DEPTH": 8}))
+    is_large = lesser(lesser(lesser(m, n) // 65, large // ENOUGH_TILES), 1)
+    return _Lowered(bodies, small + is_large * (large - small), is_large)
+
+
+def _lines(step: Lines, operands: _Operands) -> _Lowered:
+    """A thread takes a whole line."""
+    views = operands.views
+    outer = views[0].shape[:-1]
+    coordinates = operands.coordinates("item", outer)
+    count, size = (operands.size(view.shape[-1]) for view in (views[0], views[-1]))
+    lines = [_EACH_THREAD.format(operands.size(math.prod(outer)))]
+    lines.append(f"  const int64_t count = {count}, size = {size};")
+    for name, view in zip("abc", views, strict=False):
+        lines.append(f"  {c_type(view.dtype)} *{name} = {operands.element(view, coordinates)};")
+        lines.append(f"  const int64_t {name}_step = {operands.stride(view.strides[-1])};")
+    body = "\n".join([*lines, line_body(step), "  }"])
+    return _Lowered([body], ceil_div(math.prod(outer), THREADS))

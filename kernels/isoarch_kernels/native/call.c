@@ -29,6 +29,7 @@ object *PyCFunction_NewEx(method *, object *, object *);
 intptr_t PyTuple_Size(object *);
 int PyTuple_SetItem(object *, intptr_t, object *);
 char *PyBytes_AsString(object *);
+void *PyLong_AsVoidPtr(object *);
 void Py_IncRef(object *), Py_DecRef(object *), PyErr_Clear(void);
 void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 
@@ -37,11 +38,11 @@ void *PyEval_SaveThread(void), PyEval_RestoreThread(void *);
 /* The items of the tuple that the built-in is bound to. */
 enum { WORDS, ARRAY_TYPE, MISMATCH, ALLOCATORS };
 typedef struct {
-    word inputs, outputs, steps, constants, workspace_bytes, is_long, is_single, rest[];
+    word inputs, outputs, steps, workspace_bytes, is_long, is_single, rest[];
 } plan;
 /* The rest is each operand's slot and offset, then the function's settings. */
 typedef struct { word function, length, operands, rest[]; } step;
-enum { CONSTANTS_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT };
+enum { ZERO_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT };
 typedef void (*step_fn)(char *const *operands, const word *settings, const team *);
 typedef void (*loop_fn)(char *const *operands, const word *row_bytes, const word *steps, word rows,
                         word columns);
@@ -49,7 +50,7 @@ typedef void (*loop_fn)(char *const *operands, const word *row_bytes, const word
 /* Threads share out an elementwise loop in pieces of a row, this many elements long. */
 #define PIECE 256
 
-typedef struct { word loop, cost, rows_together, operands, rank, columns, rest[]; } map_settings;
+typedef struct { word cost, loop, rows_together, operands, rank, columns, rest[]; } map_settings;
 typedef struct { char *const *operands; const map_settings *settings; word unit; } map_job;
 
 static void map_range(const void *given, word first, word end) {
@@ -78,7 +79,7 @@ void ik_map(char *const *operands, const word *settings, const team *team) {
     const map_settings *s = (const map_settings *)settings;
     word pieces = CEIL_DIV(s->columns, PIECE);
     map_job job = {operands, s, s->rows_together > 1 ? s->rows_together * pieces : 1};
-    team->split(map_range, &job, product(s->rank, s->rest) * pieces / job.unit, s->cost);
+    if (pieces) team->split(map_range, &job, product(s->rank, s->rest) * pieces / job.unit, s->cost);
 }
 
 static void take_steps(const word *words, word count, char *const *slots) {
@@ -149,6 +150,19 @@ static int resize_workspace(reserve *r, word bytes) {
     return r->capacity == bytes;
 }
 
+/* Returns 0 if memory ran out. */
+static int run(const plan *p, const word *steps, char **slots) {
+    reserve *r = own_reserve();
+    if (!r || (r->capacity < p->workspace_bytes && !resize_workspace(r, p->workspace_bytes)))
+        return 0;
+    slots[ZERO_SLOT] = NULL, slots[WORKSPACE_SLOT] = r->workspace;
+    void *thread = p->is_long ? PyEval_SaveThread() : NULL;
+    take_steps(steps, p->steps, slots);
+    if (r->capacity > KEPT_WORKSPACE_BYTES) resize_workspace(r, 0);
+    if (thread) PyEval_RestoreThread(thread);
+    return 1;
+}
+
 static object *call(object *self, object *arguments) {
     const plan *p = (const plan *)PyBytes_AsString(PyTuple_GetItem(self, WORDS));
     char *slots[FIRST_INPUT_SLOT + p->inputs + p->outputs], **inputs = slots + FIRST_INPUT_SLOT;
@@ -160,21 +174,34 @@ static object *call(object *self, object *arguments) {
     }
     object *results = allocate_outputs(p, self, inputs + p->inputs);
     if (!results) return NULL;
-    reserve *r = own_reserve();
-    if (!r || (r->capacity < p->workspace_bytes && !resize_workspace(r, p->workspace_bytes))) {
+    if (!run(p, steps, slots)) {
         Py_DecRef(results);
         return PyErr_NoMemory();
     }
-    slots[CONSTANTS_SLOT] = (char *)p->constants, slots[WORKSPACE_SLOT] = r->workspace;
-    void *thread = p->is_long ? PyEval_SaveThread() : NULL;
-    take_steps(steps, p->steps, slots);
-    if (r->capacity > KEPT_WORKSPACE_BYTES) resize_workspace(r, 0);
-    if (thread) PyEval_RestoreThread(thread);
     if (!p->is_single) return results;
     object *only = PyTuple_GetItem(results, 0);
     Py_IncRef(only);
     Py_DecRef(results);
     return only;
+}
+
+/* Run on memory that the caller vouches for: the address of each input, then of each output. */
+static object *launch(object *self, object *addresses) {
+    const plan *p = (const plan *)PyBytes_AsString(PyTuple_GetItem(self, WORDS));
+    char *slots[FIRST_INPUT_SLOT + p->inputs + p->outputs];
+    for (word i = 0; i < p->inputs + p->outputs; i++) {
+        object *address = PyTuple_GetItem(addresses, i);
+        if (!address) return NULL;
+        slots[FIRST_INPUT_SLOT + i] = PyLong_AsVoidPtr(address);
+    }
+    const word *steps = p->rest;
+    for (word i = 0; i < p->inputs; i++) steps += 2 + 2 * steps[1];
+    return run(p, steps, slots) ? PyTuple_New(0) : PyErr_NoMemory();
+}
+
+object *ik_bind_launch(object *self) {
+    static method definition = {"launch", launch, METH_O, NULL};
+    return PyCFunction_NewEx(&definition, self, NULL);
 }
 
 object *ik_bind(object *self) {

@@ -3,6 +3,9 @@
 #ifdef __CUDACC__
 typedef int int32_t;
 typedef unsigned int uint32_t;
+typedef short int16_t;
+typedef unsigned short uint16_t;
+typedef signed char int8_t;
 typedef unsigned char uint8_t;
 #define int64_t long long
 #define uint64_t unsigned long long
@@ -28,6 +31,11 @@ typedef unsigned char uint8_t;
 #define sqrt_double __dsqrt_rn
 #define as_double(x) __longlong_as_double((int64_t)(x))
 #define as_uint64_t(x) (uint64_t)__double_as_longlong(x)
+
+#define add_int64_t(a, b) (int64_t)((uint64_t)(a) + (uint64_t)(b))
+#define mul_int64_t(a, b) (int64_t)((uint64_t)(a) * (uint64_t)(b))
+#define max_int64_t(a, b) ((a) > (b) ? (a) : (b))
+#define canonical_int64_t(x) (x)
 
 /* In integers, since a compiler may take one NaN for another. */
 DEVICE float canonical_float(float x) {

@@ -22,6 +22,9 @@ typedef VECTOR(int32_t) i32;
 typedef VECTOR(int64_t) i64;
 typedef VECTOR(uint32_t) u32;
 typedef VECTOR(uint64_t) u64;
+typedef VECTOR(int16_t) i16;
+typedef VECTOR(uint16_t) u16;
+typedef VECTOR(int8_t) i8;
 typedef VECTOR(uint8_t) u8;
 #if WIDE == 4
 typedef i32 mask;
@@ -43,7 +46,7 @@ typedef i64 mask;
 #define BLEND(T, I, s) return (T)(((I)a & m) | ((I)b & ~m));
 #endif
 
-/* gather and scatter take the ends of rows, and strided operands. */
+/* gather and scatter take the ends of rows, and strided operands. fetch is an indexed load. */
 #define ELEMENT(T, scalar) \
     INLINE T splat_##T(scalar x) { return x - (T){0}; } \
     INLINE T load_##T(const scalar *p) { T v; memcpy(&v, p, sizeof v); return v; } \
@@ -52,6 +55,11 @@ typedef i64 mask;
         if (step == 1 && count >= LANES) return load_##T(p); \
         T v = {0}; \
         for (word i = 0; i < MIN(count, LANES); i++) v[i] = p[i * step]; \
+        return v; \
+    } \
+    INLINE T fetch_##T(const scalar *p, word step, word count, i64 offsets) { \
+        T v = {0}; \
+        for (word i = 0; i < MIN(count, LANES); i++) v[i] = p[i * step + offsets[i]]; \
         return v; \
     } \
     OUTLINE void scatter_##T(scalar *p, word step, word count, T v) { \
@@ -107,16 +115,27 @@ SOFT_FMA(f64, )
     INLINE T canonical_##T(T a) { return select_##T(CONVERT(a != a, mask), (T)((I){0} + nan), a); }
 
 ELEMENT(u8, uint8_t)
+ELEMENT(i8, int8_t)
+ELEMENT(u16, uint16_t)
+ELEMENT(i16, int16_t)
+NUMBER(u32, uint32_t, i32, "s")
 NUMBER(i32, int32_t, i32, "s")
 FLOAT(f32, float, i32, "s", f, 0x7fc00000)
 #if WIDE == 8
+NUMBER(u64, uint64_t, i64, "d")
 NUMBER(i64, int64_t, i64, "d")
+INLINE i64 counting(word start, word step) { i64 v; EACH(i) v[i] = start + i * step; return v; }
 FLOAT(f64, double, i64, "d", , 0x7ff8000000000000)
 #endif
 
 INLINE mask select_mask(mask when, mask a, mask b) { return (a & when) | (b & ~when); }
 INLINE mask from_bytes(u8 v) { return (mask)(CONVERT(v, mask) != 0); }
 INLINE u8 to_bytes(mask m) { return CONVERT(m & 1, u8); }
+
+INLINE void report(int64_t *p, word count, i64 v) {
+    for (word i = 0; i < MIN(count, LANES); i++)
+        if (v[i]) *p = v[i];
+}
 
 /* For the kernels that are written once for both float types. */
 #if WIDE == 4

@@ -2,7 +2,7 @@
    * Each total stays in one thread's register and takes one fma for each k, in order. While one
    * slab of DEPTH values of k is used from shared memory, the next is on its way in. */
   enum { EACH = TILE / 16, LOADS = TILE * DEPTH / THREADS };
-  enum { DOWN = (M + TILE - 1) / TILE, ACROSS = (N + TILE - 1) / TILE };
+  const place DOWN = (M + TILE - 1) / TILE, ACROSS = (N + TILE - 1) / TILE;
   __shared__ __align__(16) real slab_a[2][DEPTH][TILE + 4];
   __shared__ __align__(16) real slab_b[2][DEPTH][TILE + 4];
   const int thread = threadIdx.x, y = thread / 16 * 4, x = thread % 16 * 4;
@@ -11,7 +11,7 @@
   /* Which element of a slab a thread fetches: neighbours in memory go to neighbouring threads. */
 #define DEEP(along_k, n) ((along_k) ? thread % DEPTH : (thread + (n) * THREADS) / TILE)
 #define WIDE(along_k, n) ((along_k) ? (thread + (n) * THREADS) / DEPTH : thread % TILE)
-  for (place tile = blockIdx.x; tile < TILES; tile += gridDim.x) {
+  for (place tile = blockIdx.x; tile < BATCHES * DOWN * ACROSS; tile += gridDim.x) {
     const place z = tile / ACROSS / DOWN, top = tile / ACROSS % DOWN * TILE;
     const place left = tile % ACROSS * TILE;
     real totals[EACH][EACH], next_a[LOADS], next_b[LOADS];
@@ -25,10 +25,8 @@
           const place i = top + WIDE(A_ALONG_K, n), ka = start + DEEP(A_ALONG_K, n);
           const place j = left + WIDE(B_ALONG_K, n), kb = start + DEEP(B_ALONG_K, n);
           /* Past the edge the product is -0, the one addend that changes no total, not even -0. */
-          next_a[n] =
-              (M % TILE == 0 || i < M) && (K % DEPTH == 0 || ka < K) ? A(z, i, ka) : (real)-0.0;
-          next_b[n] =
-              (N % TILE == 0 || j < N) && (K % DEPTH == 0 || kb < K) ? B(z, kb, j) : (real)0.0;
+          next_a[n] = i < M && ka < K ? A(z, i, ka) : (real)-0.0;
+          next_b[n] = j < N && kb < K ? B(z, kb, j) : (real)0.0;
         }
       }
       if (start > 0) {
@@ -55,8 +53,7 @@
     UNROLL for (int i = 0; i < EACH; i++) {
       UNROLL for (int j = 0; j < EACH; j++) {
         const place row = top + OWN(y, i), column = left + OWN(x, j);
-        if ((M % TILE == 0 || row < M) && (N % TILE == 0 || column < N))
-          C(z, row, column) = OF_REAL(canonical)(totals[i][j]);
+        if (row < M && column < N) C(z, row, column) = OF_REAL(canonical)(totals[i][j]);
       }
     }
   }

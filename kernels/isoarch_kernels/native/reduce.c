@@ -11,7 +11,7 @@
 #define REGISTERS (SUM_LANES / LANES)
 #define STRIP (4096 / WIDE)
 
-typedef struct { word is_max, cost, terms, term_step, block_step, rank, rest[]; } settings;
+typedef struct { word cost, is_max, terms, term_step, block_step, rank, rest[]; } settings;
 typedef struct {
     const real *source;
     real *target;

@@ -10,7 +10,7 @@ import graphlib
 import heapq
 from collections.abc import Callable, Mapping, Sequence
 
-from isoarch_kernels.graph import CONSTANT, Node, Value
+from isoarch_kernels.core.nodes import Node, Primitive, Value
 
 # Whether a value's edge, from its producer to a consumer, may lie inside a group.
 Joins = Callable[[Node, Value, Node], bool]
@@ -18,7 +18,7 @@ Joins = Callable[[Node, Value, Node], bool]
 
 def producers(nodes: Sequence[Node]) -> dict[Value, Node]:
     """Constants are left out: they are there from the start, like inputs."""
-    return {value: node for node in nodes if node.op != CONSTANT for value in node.outputs}
+    return {value: node for node in nodes if not node.is_constant for value in node.outputs}
 
 
 def partition(
@@ -28,7 +28,7 @@ def partition(
     made_by = producers(nodes)
     level: dict[Node, int] = {}
     # The `once` operations on the way to each node, within its group.
-    upstream: dict[Node, set[str]] = {}
+    upstream: dict[Node, set[Primitive]] = {}
     leader = {node: node for node in nodes}
 
     def find(node: Node) -> Node:
@@ -39,14 +39,14 @@ def partition(
 
     def lowest_level(node: Node, value: Value) -> int:
         producer = made_by[value]
-        if joins(producer, value, node) and node.op not in upstream[producer]:
+        if joins(producer, value, node) and node.primitive not in upstream[producer]:
             return level[producer]
         return level[producer] + 1
 
     for node in nodes:
         made = [value for value in node.inputs if value in made_by]
         level[node] = max((lowest_level(node, value) for value in made), default=0)
-        upstream[node] = {node.op} if once(node) else set()
+        upstream[node] = {node.primitive} if once(node) else set()
         for producer in (made_by[value] for value in made):
             if level[producer] == level[node]:
                 upstream[node] |= upstream[producer]

@@ -6,11 +6,18 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 
-from isoarch_kernels import dispatch
-from isoarch_kernels.graph import CONSTANT, Graph, Node, Type, Value, leaves, prune
-from isoarch_kernels.ops.base import Kind
-from isoarch_kernels.shapes import broadcast
-from isoarch_kernels.tracing import expand_composite
+import numpy as np
+
+from isoarch_kernels.core.dtypes import to_compute
+from isoarch_kernels.core.graph import Graph, leaves, prune
+from isoarch_kernels.core.nodes import Kind, Node, Type, Value
+from isoarch_kernels.core.shapes import broadcast
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.primitives.contraction import MATMUL
+from isoarch_kernels.primitives.layout import TRANSPOSE
+
+# Larger constants are the same only if they are one array, which may change between calls.
+MAX_COMPARED_BYTES = 4096
 
 
 def legalize(graph: Graph, table: dispatch.Table, device: str) -> Graph:
@@ -18,10 +25,10 @@ def legalize(graph: Graph, table: dispatch.Table, device: str) -> Graph:
 
     def opened(nodes: Iterable[Node]) -> Iterator[Node]:
         for node in nodes:
-            if node.op == CONSTANT or table.has_kernel(node.op, device):
+            if node.is_constant or table.has_kernel(node.primitive.name, device):
                 yield node
             else:
-                yield from opened(expand_composite(node, table.composite(node.op)))
+                yield from opened(dispatch.expand(node, table.composite(node.primitive.name)))
 
     return graph.with_nodes(opened(leaves(graph.nodes)))
 
@@ -43,7 +50,7 @@ def _rewrite(graph: Graph, rule: Callable[[Node], Node | tuple[Value, ...]]) -> 
         else:
             same.update(zip(node.outputs, result, strict=True))
     outputs = tuple(same.get(value, value) for value in graph.outputs)
-    return Graph(graph.inputs, tuple(prune(nodes, outputs)), outputs)
+    return replace(graph, nodes=tuple(prune(nodes, outputs)), outputs=outputs)
 
 
 class _Folder:
@@ -53,10 +60,10 @@ class _Folder:
         self.uniform: dict[Value, Node] = {}
 
     def fold(self, node: Node) -> Node | tuple[Value, ...]:
-        kind = None if node.op == CONSTANT else dispatch.operations()[node.op].kind
+        kind = node.primitive.kind
         if kind is Kind.ELEMENTWISE:
             node = self._with_scalars(node)
-        if (operand := self._unchanged_operand(node, kind)) is not None:
+        if (operand := self._unchanged_operand(node)) is not None:
             return (operand,)
         first = self.seen.setdefault(_key(node), node)
         if first is not node:
@@ -76,42 +83,39 @@ class _Folder:
             return node
         return replace(node, inputs=inputs)
 
-    def _unchanged_operand(self, node: Node, kind: Kind | None) -> Value | None:
-        def is_like_result(value: Value) -> bool:
-            return value.type == node.outputs[0].type
-
-        if node.op == "mul":
-            for x, factor in (node.inputs, node.inputs[::-1]):
-                if self._is_one(factor) and is_like_result(x):
+    def _unchanged_operand(self, node: Node) -> Value | None:
+        op, kind = node.primitive, node.outputs[0].type
+        if op.neutral is not None:
+            for x, other in (node.inputs, node.inputs[::-1]):
+                if self._is_uniformly(other, op.neutral) and x.type == kind:
                     return x
-        # A transposed square keeps its type, but not its order.
-        keeps_order = kind is Kind.VIEW and node.op not in ("t", "transpose")
-        if (keeps_order or node.op == "to") and is_like_result(node.inputs[0]):
-            return node.inputs[0]
-        return None
+        return node.inputs[0] if op.keeps_order and node.inputs[0].type == kind else None
 
-    def _is_one(self, value: Value) -> bool:
-        return value in self.uniform and bool(self.uniform[value].attrs["value"] == 1)
+    def _is_uniformly(self, value: Value, number: float) -> bool:
+        if value not in self.uniform:
+            return False
+        return bool(to_compute(self.uniform[value].attrs["value"], value.type.dtype) == number)
 
 
 def _key(node: Node) -> Hashable:
-    if node.op == CONSTANT:
-        return node.outputs[0].type, node.attrs["value"].tobytes()
-    return node.op, node.inputs, tuple(node.attrs.items())
+    if not node.is_constant:
+        return node.primitive, node.inputs, tuple(node.attrs.items())
+    kind, array = node.outputs[0].type, node.attrs["value"]
+    is_small = isinstance(array, np.ndarray) and kind.nbytes <= MAX_COMPARED_BYTES
+    return kind, array.tobytes() if is_small else id(array)
 
 
 def _swaps_last_axes(node: Node) -> bool:
-    rank = len(node.outputs[0].type.shape)
-    if node.op == "t":
-        return rank == 2
-    return node.op == "transpose" and tuple(node.attrs.values()) == (rank - 2, rank - 1)
+    rank, axes = len(node.outputs[0].type.shape), node.primitive.axes
+    swapped = (*range(rank - 2), rank - 1, rank - 2)
+    return axes is not None and rank > 1 and axes(rank, **node.attrs) == swapped
 
 
 def _transposed(value: Value, like: Node) -> Node:
     *batch, rows, columns = value.type.shape
     result = Value(Type(value.type.dtype, (*batch, columns, rows)))
     attrs = {"dim0": len(batch), "dim1": len(batch) + 1}
-    return Node("transpose", (value,), (result,), attrs, like.source)
+    return Node(TRANSPOSE, (value,), (result,), attrs, like.source)
 
 
 def _transpose_products(graph: Graph) -> Graph:
@@ -133,7 +137,7 @@ def _transpose_products(graph: Graph) -> Graph:
         product = made_by.get(node.inputs[0]) if _swaps_last_axes(node) else None
         if (
             product is not None
-            and product.op == "matmul"
+            and product.primitive is MATMUL
             and uses[node.inputs[0]] == 1
             and all(len(value.type.shape) > 1 for value in product.inputs)
         ):

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from isoarch_kernels import dispatch
-from isoarch_kernels.graph import CONSTANT, DIFFERENTIABLE_GRAPH, Node, group
+from isoarch_kernels.core.graph import group
+from isoarch_kernels.core.nodes import DIFFERENTIABLE_GRAPH, Node
 from isoarch_kernels.passes.partition import partition, schedule
 
 
 def _belongs(node: Node) -> bool:
-    return node.op != CONSTANT and dispatch.operations()[node.op].in_subgraph
+    return node.primitive.in_subgraph
 
 
 def slice_differentiable(nodes: Sequence[Node]) -> list[Node]:

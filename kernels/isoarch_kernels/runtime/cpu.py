@@ -5,26 +5,28 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, assert_never
 
 import numpy as np
 
 from isoarch_kernels.codegen import c
+from isoarch_kernels.core.nodes import Type
+from isoarch_kernels.core.plan import Lines, Map, Matmul, Plan, Reduce, Step
+from isoarch_kernels.core.sizes import Binding
 from isoarch_kernels.errors import DeviceError
-from isoarch_kernels.graph import ITEMSIZE, Type
-from isoarch_kernels.plan import Map, Plan, Reduce, Step
 from isoarch_kernels.runtime import toolchain, words
-from isoarch_kernels.runtime.memory import lay_out
+from isoarch_kernels.runtime.executable import Entries, raise_faults
 from isoarch_kernels.runtime.results import allocator
-from isoarch_kernels.runtime.running_sums import fuse_column_sums
-from isoarch_kernels.runtime.tiling import tile_transposes
 from isoarch_kernels.runtime.toolchain import Compiler, Cpu
+from isoarch_kernels.schedule.running_sums import fuse_column_sums
+from isoarch_kernels.schedule.tiling import tile_transposes
 
 MAX_THREADS = 1024
 
 _threads: int | None = None
 _runtimes: list[ctypes.PyDLL] = []
+_loops: dict[tuple[Compiler, Cpu], dict[c.Loop, int]] = {}
 
 
 def get_num_threads() -> int:
@@ -50,7 +52,8 @@ def set_num_threads(n: int) -> None:
 @functools.cache
 def _runtime(compiler: Compiler) -> ctypes.PyDLL:
     runtime = compiler.load(c.runtime_source(), toolchain.least_cpu())
-    runtime.ik_bind.argtypes, runtime.ik_bind.restype = [ctypes.py_object], ctypes.py_object
+    for bind in (runtime.ik_bind, runtime.ik_bind_launch):
+        bind.argtypes, bind.restype = [ctypes.py_object], ctypes.py_object
     _runtimes.append(runtime)
     runtime.ik_set_threads(ctypes.c_int64(get_num_threads()))
     return runtime
@@ -67,53 +70,89 @@ def _address(library: ctypes.PyDLL, name: str) -> int:
 
 @functools.cache
 def _fixed_kernel(compiler: Compiler, cpu: Cpu, name: str, itemsize: int) -> int:
-    source = c.fixed_source(name, cpu.vector_bytes, itemsize)
+    return _kernel(compiler, cpu, name, c.fixed_source(name, cpu.vector_bytes, itemsize))
+
+
+@functools.cache
+def _kernel(compiler: Compiler, cpu: Cpu, name: str, source: str) -> int:
     return _address(compiler.load(source, cpu), f"ik_{name}")
 
 
-@functools.lru_cache(maxsize=1024)
-def _loop_kernels(compiler: Compiler, cpu: Cpu, loops: tuple[c.Loop, ...]) -> dict[c.Loop, int]:
-    source = c.prelude(cpu.vector_bytes, loops[0].widest) + c.loops_source(loops, cpu.interleave)
-    library = compiler.load(source, cpu)
-    return {loop: _address(library, f"loop_{i}") for i, loop in enumerate(loops)}
-
-
-def _kernels(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[int]:
-    """The address of each step's code: a generated loop, or else a fixed kernel."""
+def _loop_addresses(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> dict[Step, int]:
+    """Compile the loops that this process does not have yet."""
     loops = {step: c.Loop.of(step) for step in steps if isinstance(step, Map)}
-    addresses: dict[c.Loop, int] = {}
+    known = _loops.setdefault((compiler, cpu), {})
+    missing = [loop for loop in dict.fromkeys(loops.values()) if loop not in known]
     # The number of lanes is fixed for a whole file, so each width is compiled apart.
     for widest in (4, 8):
-        if unit := tuple(loop for loop in dict.fromkeys(loops.values()) if loop.widest == widest):
-            addresses |= _loop_kernels(compiler, cpu, unit)
-
-    def kernel(step: Step) -> int:
-        if isinstance(step, Map):
-            return addresses[loops[step]]
-        name = "reduce" if isinstance(step, Reduce) else "matmul"
-        return _fixed_kernel(compiler, cpu, name, ITEMSIZE[step.writes[0].buffer.dtype])
-
-    return list(map(kernel, steps))
+        if unit := [loop for loop in missing if loop.widest == widest]:
+            source = c.prelude(cpu.vector_bytes, widest) + c.loops_source(unit, cpu.interleave)
+            library = compiler.load(source, cpu)
+            known.update((loop, _address(library, f"loop_{i}")) for i, loop in enumerate(unit))
+    return {step: known[loop] for step, loop in loops.items()}
 
 
-def load(plan: Plan, single: bool) -> Callable[[tuple[Any, ...]], Any]:
-    """A function from a tuple of arrays to a tuple of results, or to the only one if `single`.
+def _launches(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[words.Launch]:
+    loops = _loop_addresses(steps, compiler, cpu)
+    run_map = _address(_runtime(compiler), "ik_map")
 
-    It returns NotImplemented unless the arrays have the plan's dtypes, shapes and strides.
-    """
-    plan = fuse_column_sums(tile_transposes(plan))
-    compiler, layout = toolchain.compiler(), lay_out(plan)
-    runtime = _runtime(compiler)
-    # Copied as words, to be aligned, and with one to spare, to have an address even if empty.
-    constants = np.frombuffer(layout.constants + bytes(8), np.int64).copy()
-    addresses = words.Addresses(
-        kernels=_kernels(plan.steps, compiler, current_cpu()),
-        run_map=_address(runtime, "ik_map"),
-        constants=constants.ctypes.data,
-    )
-    encoded = words.encode(plan, layout, addresses, single)
-    allocators = tuple(allocator(Type(view.buffer.dtype, view.shape)) for view in plan.outputs)
-    # call.c reads the first four items. The last keeps the constants alive.
-    bound = (encoded, np.ndarray, NotImplemented, allocators, constants)
-    run: Callable[[tuple[Any, ...]], Any] = runtime.ik_bind(bound)
-    return run
+    def lower(step: Step) -> tuple[int, list[int]]:
+        itemsize = step.writes[0].dtype.itemsize
+        match step:
+            case Map():
+                return run_map, words.map_settings(step, loops[step])
+            case Reduce():
+                return _fixed_kernel(compiler, cpu, "reduce", itemsize), words.reduce_settings(step)
+            case Matmul():
+                return _fixed_kernel(compiler, cpu, "matmul", itemsize), words.matmul_settings(step)
+            case Lines():
+                kernel = _kernel(compiler, cpu, "lines", c.lines_source(step))
+                return kernel, words.lines_settings(step)
+            case _:
+                assert_never(step)
+
+    return [words.Launch(step, *lower(step)) for step in steps]
+
+
+class Kernels:
+    """A plan with its code compiled, for any sizes."""
+
+    def __init__(self, plan: Plan, single: bool) -> None:
+        self.plan = plan = fuse_column_sums(tile_transposes(plan))
+        self.single = single
+        compiler = toolchain.compiler()
+        self.runtime = _runtime(compiler)
+        self.constants = {
+            buffer: np.asarray(buffer.constant)
+            for buffer in plan.buffers()
+            if buffer.constant is not None
+        }
+        addresses = {buffer: array.ctypes.data for buffer, array in self.constants.items()}
+        launches = _launches(plan.steps, compiler, current_cpu())
+        self.words = words.encode(plan, launches, addresses, single and not plan.checks)
+
+    def bind(self, binding: Binding, results: Sequence[Type]) -> Entries:
+        """`call` returns NotImplemented unless the arrays have the plan's types and strides."""
+        checks, single = self.plan.checks, self.single
+        encoded = self.words.bound(binding).tobytes()
+        faults: list[Any] = [(np.empty, (len(checks), np.int64))] if checks else []
+        allocators = (*map(allocator, results), *faults)
+        # call.c reads the first four items. The last keeps the constants alive.
+        bound = (encoded, np.ndarray, NotImplemented, allocators, self.constants)
+        call, launch = self.runtime.ik_bind(bound), self.runtime.ik_bind_launch(bound)
+        if not checks:
+            return Entries(call, launch)
+
+        def checked_call(arrays: tuple[Any, ...]) -> Any:
+            found = call(arrays)
+            if found is NotImplemented:
+                return found
+            raise_faults(found[-1], checks, binding)
+            return found[0] if single else found[:-1]
+
+        def checked_launch(addresses: tuple[int, ...]) -> None:
+            found = np.empty(len(checks), np.int64)
+            launch((*addresses, found.ctypes.data))
+            raise_faults(found, checks, binding)
+
+        return Entries(checked_call, checked_launch)

@@ -9,18 +9,24 @@ from __future__ import annotations
 import ctypes
 import functools
 import threading
+import weakref
 from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 
 from isoarch_kernels.codegen.cuda import THREADS, Module, generate
+from isoarch_kernels.core.dtypes import INT64, Array, DType
+from isoarch_kernels.core.nodes import Type
+from isoarch_kernels.core.plan import Plan
+from isoarch_kernels.core.shapes import ceil_div
+from isoarch_kernels.core.sizes import Binding, Words
 from isoarch_kernels.errors import DeviceError
-from isoarch_kernels.graph import Array, Type
-from isoarch_kernels.plan import Plan
-from isoarch_kernels.runtime.device_array import DeviceArray
-from isoarch_kernels.runtime.memory import lay_out
-from isoarch_kernels.shapes import ceil_div
+from isoarch_kernels.runtime.device_array import CudaArray, DeviceArray
+from isoarch_kernels.runtime.executable import Entries, raise_faults
+from isoarch_kernels.runtime.nvidia import NvidiaDriver
+from isoarch_kernels.runtime.simulator import SimulatedDriver
+from isoarch_kernels.schedule.memory import lay_out
 
 
 class Driver(Protocol):
@@ -60,16 +66,21 @@ class Gpu:
         self.name, self.driver = name, driver
         self.lock = threading.RLock()
         self._pools: dict[int, list[int]] = {}
+        self._frozen: dict[int, DeviceArray] = {}
 
     def allocate(self, size: int) -> Allocation:
         """Sizes are rounded up by at most an eighth, so that near ones share a pool."""
         unit = max(256, 1 << max(0, size.bit_length() - 4))
         size = max(1, ceil_div(size, unit)) * unit
         pool = self._pools.setdefault(size, [])
-        address = pool.pop() if pool else self.driver.allocate(size)
-        if address is None:
-            self._empty_pools()
-            address = self.driver.allocate(size)
+        with self.lock:
+            if pool:
+                return Allocation(self, pool.pop(), pool)
+            with self.driver:
+                address = self.driver.allocate(size)
+                if address is None:
+                    self._empty_pools()
+                    address = self.driver.allocate(size)
         if address is None:
             raise DeviceError(f"{self.name}: out of memory for {size:,} bytes")
         return Allocation(self, address, pool)
@@ -80,72 +91,108 @@ class Gpu:
             while pool:
                 self.driver.free(pool.pop())
 
-    def upload(self, array: Array | DeviceArray) -> DeviceArray:
+    def empty(self, kind: Type) -> DeviceArray:
+        array_type = CudaArray if self.name == "cuda" else DeviceArray
+        return array_type(self.allocate(kind.nbytes), kind)
+
+    def upload(self, array: Any, dtype: DType) -> DeviceArray:
         if isinstance(array, DeviceArray) and array.memory.gpu is self:
             return array
-        host = np.asarray(array, order="C")
+        host = array.stored() if isinstance(array, DeviceArray) else np.asarray(array, order="C")
         with self.lock, self.driver:
-            memory = self.allocate(host.nbytes)
+            result = self.empty(Type(dtype, host.shape))
             if host.nbytes:
-                self.driver.upload(memory.address, host.ctypes.data, host.nbytes)
-        return DeviceArray(memory, Type(host.dtype.name, host.shape))
+                self.driver.upload(result.memory.address, host.ctypes.data, host.nbytes)
+        return result
+
+    def constant(self, array: Any, dtype: DType) -> DeviceArray:
+        """An array that can't change is uploaded once, however many plans read it."""
+        if id(array) in self._frozen:
+            return self._frozen[id(array)]
+        result = self.upload(array, dtype)
+        if _is_frozen(array):
+            self._frozen[id(array)] = result
+            weakref.finalize(array, self._frozen.pop, id(array), None)
+        return result
 
     def download(self, array: DeviceArray) -> Array:
-        host = np.empty(array.shape, array.dtype)
+        host = np.empty(array.shape, array.type.dtype.host)
         with self.lock, self.driver:
             if host.nbytes:
                 self.driver.download(host.ctypes.data, array.memory.address, host.nbytes)
         return host
 
 
+def _is_frozen(array: Any) -> bool:
+    if not isinstance(array, np.ndarray):
+        return isinstance(array, bytes)
+    return not array.flags.writeable and (array.base is None or _is_frozen(array.base))
+
+
 @functools.cache
 def gpu(name: str) -> Gpu:
     if name == "cuda":
-        from isoarch_kernels.runtime.nvidia import NvidiaDriver
-
         return Gpu(name, NvidiaDriver())
     if name == "cuda-simulated":
-        from isoarch_kernels.runtime.simulator import SimulatedDriver
-
         return Gpu(name, SimulatedDriver())
     raise DeviceError(f"{name!r} has no memory of its own. Use cuda or cuda-simulated.")
 
 
-class Executable:
-    def __init__(self, device: Gpu, plan: Plan) -> None:
-        self.gpu = device
-        module, layout = generate(plan), lay_out(plan)
-        with device.lock, device.driver:
-            kernels = device.driver.load(module) if module.launches else {}
-        # bool is the engine's one dtype of single bytes.
-        self.constants = device.upload(np.frombuffer(layout.constants, np.bool_))
-        self.workspace_bytes = layout.workspace_bytes
-        self.results = [Type(view.buffer.dtype, view.shape) for view in plan.outputs]
-        # A call fills in the address of every buffer. Each launch's arguments point into that.
-        buffers = [*(view.buffer for view in (*plan.inputs, *plan.outputs)), *layout.offsets]
-        self.inner = [(b.constant is not None, offset) for b, offset in layout.offsets.items()]
-        self.addresses = (ctypes.c_uint64 * len(buffers))()
-        slots = {b: ctypes.addressof(self.addresses) + 8 * i for i, b in enumerate(buffers)}
-        self.launches = []
-        for launch in module.launches:
-            pointers = [slots[buffer] for buffer in launch.buffers]
-            arguments = (ctypes.c_uint64 * len(pointers))(*pointers)
-            self.launches.append((kernels[launch.kernel], launch.blocks, arguments))
+class Kernels:
+    """A plan with its code loaded, for any sizes."""
 
-    def __call__(self, arrays: Sequence[Array | DeviceArray]) -> Sequence[Array | DeviceArray]:
-        device, driver = self.gpu, self.gpu.driver
-        inputs = [device.upload(array) for array in arrays]
-        with device.lock, driver:
-            outputs = [DeviceArray(device.allocate(kind.nbytes), kind) for kind in self.results]
-            workspace = device.allocate(self.workspace_bytes)
-            addresses: list[Any] = [array.memory.address for array in (*inputs, *outputs)]
-            for is_constant, offset in self.inner:
-                base = self.constants.memory if is_constant else workspace
-                addresses.append(base.address + offset)
-            self.addresses[:] = addresses
-            # The driver copies the arguments as it queues a launch.
-            for kernel, blocks, arguments in self.launches:
-                driver.launch(kernel, blocks, THREADS, ctypes.addressof(arguments))
-        if any(isinstance(array, DeviceArray) for array in arrays):
-            return outputs
-        return [array.numpy() for array in outputs]
+    def __init__(self, device: Gpu, plan: Plan, single: bool) -> None:
+        self.gpu, self.plan, self.single = device, plan, single
+        self.module, self.layout = module, layout = generate(plan), lay_out(plan)
+        with device.lock, device.driver:
+            self.functions = device.driver.load(module) if module.launches else {}
+        self.sizes = Words([size for launch in module.launches for size in launch.sizes])
+        self.offsets = Words(list(layout.offsets.values()))
+        # A call fills in the address of each buffer, and of each launch's sizes. The launches'
+        # arguments point into that table.
+        outer = [view.buffer for view in (*plan.inputs, *plan.outputs)]
+        items = [*outer, *layout.constants, *layout.offsets, *module.launches]
+        self.table = np.zeros(len(items), np.int64)
+        slots = {item: self.table.ctypes.data + 8 * i for i, item in enumerate(items)}
+        self.arguments = [
+            (ctypes.c_uint64 * (1 + len(x.buffers)))(slots[x], *(slots[b] for b in x.buffers))
+            for x in module.launches
+        ]
+        self.size_offsets = 8 * np.cumsum([0, *(len(x.sizes) for x in module.launches)])[:-1]
+
+    def bind(self, binding: Binding, results: Sequence[Type]) -> Entries:
+        device, driver, plan = self.gpu, self.gpu.driver, self.plan
+        sizes = device.upload(self.sizes.bound(binding), INT64)
+        offsets, workspace_bytes = self.offsets.bound(binding), binding(self.layout.workspace_bytes)
+        launches = [
+            (
+                self.functions[x.kernels[binding(x.choice)]],
+                binding(x.blocks),
+                ctypes.addressof(given),
+            )
+            for x, given in zip(self.module.launches, self.arguments, strict=True)
+        ]
+
+        def launch(addresses: tuple[int, ...]) -> None:
+            constants = [device.constant(b.constant, b.dtype) for b in self.layout.constants]
+            with device.lock, driver:
+                faults = [device.empty(Type(INT64, (len(plan.checks),)))] if plan.checks else []
+                workspace = device.allocate(workspace_bytes)
+                own = [*addresses, *(x.memory.address for x in (*faults, *constants))]
+                inner = offsets + workspace.address, self.size_offsets + sizes.memory.address
+                np.concatenate([np.array(own, np.int64), *inner], out=self.table)
+                # The driver copies the arguments as it queues a launch.
+                for function, blocks, arguments in launches:
+                    driver.launch(function, blocks, THREADS, arguments)
+            if faults:
+                raise_faults(faults[0].stored(), plan.checks, binding)
+
+        def call(arrays: tuple[Any, ...]) -> Any:
+            inputs = [device.upload(x, v.dtype) for x, v in zip(arrays, plan.inputs, strict=True)]
+            outputs: list[Any] = [device.empty(kind) for kind in results]
+            launch(tuple(x.memory.address for x in (*inputs, *outputs)))
+            if not any(isinstance(x, DeviceArray) for x in arrays):
+                outputs = [x.stored() for x in outputs]
+            return outputs[0] if self.single else tuple(outputs)
+
+        return Entries(call, launch)

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from isoarch_kernels.graph import Array, Type
+from isoarch_kernels.core.arrays import numpy_dtype, public
+from isoarch_kernels.core.dtypes import Array
+from isoarch_kernels.core.nodes import Type
 
-if TYPE_CHECKING:
-    from isoarch_kernels.runtime.cuda import Allocation
+
+class Memory(Protocol):
+    address: int
+    gpu: Any
 
 
 class DeviceArray:
@@ -17,7 +21,7 @@ class DeviceArray:
 
     __slots__ = ("memory", "type")
 
-    def __init__(self, memory: Allocation, kind: Type) -> None:
+    def __init__(self, memory: Memory, kind: Type) -> None:
         self.memory = memory
         self.type = kind
 
@@ -27,21 +31,37 @@ class DeviceArray:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(self.type.dtype)
+        return numpy_dtype(self.type.dtype)
+
+    def stored(self) -> Array:
+        host: Array = self.memory.gpu.download(self)
+        return host
 
     def numpy(self) -> Array:
         """Wait for the array, and copy it to the host."""
-        return self.memory.gpu.download(self)
+        host: Array = public(self.stored(), self.type.dtype)
+        return host
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
         if copy is False:
             raise ValueError("an array on the GPU can't be read without a copy")
         return np.asarray(self.numpy(), dtype)
 
+    def __repr__(self) -> str:
+        return f"<{self.type} on {self.memory.gpu.name}>"
+
+
+class CudaArray(DeviceArray):
+    """One on a real GPU. A simulated array lacks what follows, so nothing takes it for one."""
+
+    __slots__ = ()
+
+    def get(self) -> Array:
+        """`numpy`, by CuPy's name."""
+        return self.numpy()
+
     @property
     def __cuda_array_interface__(self) -> dict[str, Any]:
-        if self.memory.gpu.name != "cuda":
-            raise AttributeError("a simulated array is not in a GPU's memory")
         data = (self.memory.address if self.type.size else 0, False)
         # Stream 1 is the legacy default stream, which every kernel is launched on.
         return {
@@ -51,6 +71,3 @@ class DeviceArray:
             "data": data,
             "stream": 1,
         }
-
-    def __repr__(self) -> str:
-        return f"<{self.type} on {self.memory.gpu.name}>"

@@ -1,66 +1,63 @@
-"""The devices that `jit` can run on."""
+"""The devices that a graph can run on."""
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from isoarch_kernels import dispatch
+from isoarch_kernels.core.arrays import stored
+from isoarch_kernels.core.graph import Graph
+from isoarch_kernels.core.nodes import Type
+from isoarch_kernels.core.plan import Plan
+from isoarch_kernels.core.shapes import Shape
+from isoarch_kernels.core.sizes import Binding
 from isoarch_kernels.errors import DeviceError
-from isoarch_kernels.graph import Array, Graph, Shape
-from isoarch_kernels.interpreter import interpret
-from isoarch_kernels.lowering import lower, optimize
-from isoarch_kernels.operands import as_array
-from isoarch_kernels.plan import Plan
-from isoarch_kernels.runtime import cpu
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.reference.interpreter import NUMPY, interpret
+from isoarch_kernels.runtime import cpu, cuda, oracle
 from isoarch_kernels.runtime.device_array import DeviceArray
+from isoarch_kernels.runtime.executable import Entries
+from isoarch_kernels.schedule.lowering import lower, optimize
 
-Runner: TypeAlias = Callable[[tuple[Any, ...]], Any]
-DEVICES = ("cpu", "cuda", "cuda-simulated", "reference")
-
-
-@dataclass(frozen=True)
-class Device:
-    name: str
-    fuse: bool
-
-    def __post_init__(self) -> None:
-        if self.name not in DEVICES:
-            raise DeviceError(
-                f"unknown device {self.name!r}. The devices are {', '.join(DEVICES)}."
-            )
-
-    @property
-    def is_cpu(self) -> bool:
-        """Only the CPU reads strided arrays in place, and checks its own arguments."""
-        return self.name == "cpu"
-
-    def plan(self, graph: Graph, strides: Sequence[Shape]) -> Plan:
-        table, key = dispatch.default_table(), "cpu" if self.is_cpu else "cuda"
-        return lower(optimize(graph, table, key, self.fuse), strides, table, key)
-
-    def load(self, graph: Graph, strides: Sequence[Shape], single: bool) -> Runner:
-        """A function from a tuple of arrays to a tuple of results, or to the only one."""
-        if self.is_cpu:
-            return cpu.load(self.plan(graph, strides), single)
-        run: Runner
-        if self.name == "reference":
-            run = functools.partial(_interpret_on_host, graph)
-        else:
-            from isoarch_kernels.runtime import cuda
-
-            run = cuda.Executable(cuda.gpu(self.name), self.plan(graph, strides))
-        return (lambda arrays: run(arrays)[0]) if single else (lambda arrays: tuple(run(arrays)))
+GPUS = ("cuda", "cuda-simulated")
+INTERPRETERS = ("reference", "oracle")
+DEVICES = ("cpu", *GPUS, *INTERPRETERS)
 
 
-def _interpret_on_host(graph: Graph, arrays: Sequence[Any]) -> list[Array]:
-    return interpret(graph, [as_array(x) for x in arrays])
+def check_device(name: str) -> str:
+    if name not in DEVICES:
+        raise DeviceError(f"unknown device {name!r}. The devices are {', '.join(DEVICES)}.")
+    return name
+
+
+def plan(graph: Graph, strides: Sequence[Shape], device: str, fuse: bool = True) -> Plan:
+    table, key = dispatch.default_table(), "cuda" if device in GPUS else "cpu"
+    return lower(optimize(graph, table, key, fuse), strides, table, key)
+
+
+def load(made: Plan, device: str, single: bool) -> cpu.Kernels | cuda.Kernels:
+    if device in GPUS:
+        return cuda.Kernels(cuda.gpu(device), made, single)
+    return cpu.Kernels(made, single)
+
+
+class Interpreted(NamedTuple):
+    """A graph as it was traced, for one of the interpreters."""
+
+    graph: Graph
+    device: str
+    single: bool
+
+    def bind(self, binding: Binding, results: Sequence[Type]) -> Entries:
+        arithmetic = oracle.arithmetic() if self.device == "oracle" else NUMPY
+
+        def call(arrays: tuple[Any, ...]) -> Any:
+            found = interpret(self.graph, arrays, arithmetic)
+            return found[0] if self.single else tuple(found)
+
+        return Entries(call)
 
 
 def to_device(x: Any, device: str = "cuda") -> DeviceArray:
     """Copy an array to the GPU. A jitted function that is given one leaves its results there."""
-    from isoarch_kernels.runtime import cuda
-
-    return cuda.gpu(device).upload(as_array(x))
+    return cuda.gpu(device).upload(*stored(x))

@@ -169,7 +169,7 @@ class NvidiaDriver:
             handle = self._check("cuModuleLoadData", cubin(module, self._architecture))
             self._modules[module.source] = {
                 name: self._check("cuModuleGetFunction", handle, name.encode())
-                for name in dict.fromkeys(launch.kernel for launch in module.launches)
+                for name in module.kernels
             }
         return self._modules[module.source]
 

@@ -13,8 +13,9 @@ from typing import Any
 
 import numpy as np
 
-from isoarch_kernels.graph import Array, Type
-from isoarch_kernels.runtime.memory import PAGE
+from isoarch_kernels.core.dtypes import Array
+from isoarch_kernels.core.nodes import Type
+from isoarch_kernels.schedule.memory import PAGE
 
 SMALLEST_BYTES = 128 << 10
 MOST_IDLE_BYTES = 256 << 20
@@ -73,7 +74,7 @@ def _leased(size: int, interface: dict[str, Any]) -> Array:
 
 def allocator(kind: Type) -> tuple[Callable[..., Array], tuple[Any, ...]]:
     """A function that makes an empty array of this type, and its arguments."""
-    dtype = np.dtype(kind.dtype)
+    dtype = kind.dtype.host
     if not SMALLEST_BYTES <= kind.nbytes <= MOST_IDLE_BYTES:
         return np.empty, (kind.shape, dtype)
     return _leased, (kind.nbytes, {"version": 3, "shape": kind.shape, "typestr": dtype.str})

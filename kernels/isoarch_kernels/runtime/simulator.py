@@ -5,7 +5,7 @@ from __future__ import annotations
 import ctypes
 from typing import Any
 
-from isoarch_kernels.codegen import native
+from isoarch_kernels.codegen.common import native
 from isoarch_kernels.codegen.cuda import Module
 from isoarch_kernels.errors import DeviceError
 from isoarch_kernels.runtime import toolchain
@@ -18,12 +18,11 @@ _GUARD = _POISON * 256
 
 def host_source(module: Module) -> str:
     """The module's own text, between the host's stand-ins for CUDA and an entry for each kernel."""
-    counts = {launch.kernel: len(launch.buffers) for launch in module.launches}
     entries = []
-    for name, count in counts.items():
+    for name, count in module.kernels.items():
         arguments = ", ".join(f"*(void **)arguments[{i}]" for i in range(count))
         entries.append(f"void host_{name}(void **arguments) {{ {name}({arguments}); }}")
-    return "\n".join([native("simulator.h"), module.source, *entries])
+    return "\n".join([native("intrinsics.h", "simulator.h"), module.source, *entries])
 
 
 class SimulatedDriver:
@@ -55,7 +54,7 @@ class SimulatedDriver:
 
     def load(self, module: Module) -> dict[str, Any]:
         library = toolchain.compiler().load(host_source(module), toolchain.least_cpu())
-        return {x.kernel: (library.simulate, library[f"host_{x.kernel}"]) for x in module.launches}
+        return {name: (library.simulate, library[f"host_{name}"]) for name in module.kernels}
 
     def launch(self, kernel: Any, blocks: int, threads: int, arguments: int) -> None:
         simulate, entry = kernel

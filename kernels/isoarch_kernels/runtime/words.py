@@ -5,29 +5,27 @@ Each NamedTuple here has the fields of a struct in native/, in the same order.
 
 from __future__ import annotations
 
-import array
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
-
-from isoarch_kernels.graph import ITEMSIZE
-from isoarch_kernels.plan import Buffer, Map, Matmul, Plan, Reduce, Step, View
-from isoarch_kernels.runtime.memory import Layout
+from isoarch_kernels.core.plan import Combine, Lines, Map, Matmul, Plan, Reduce, Routine, Step
+from isoarch_kernels.core.sizes import Words, lesser
+from isoarch_kernels.core.views import COUNTING, Buffer, View
+from isoarch_kernels.schedule.memory import lay_out
 
 # A shorter plan keeps the interpreter's lock, since getting it back can take far longer.
 LONG_NANOSECONDS = 20_000
 # A slot holds an address that operands are offsets from. The inputs' come next, then the outputs'.
-CONSTANTS_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT = range(3)
+ZERO_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT = range(3)
 
 
-@dataclass(frozen=True)
-class Addresses:
-    kernels: Sequence[int]  # one for each step
-    run_map: int  # the function that shares a loop's rows among the threads
-    constants: int
+class Launch(NamedTuple):
+    """A step, as a function in native/ and its settings."""
+
+    step: Step
+    function: int
+    settings: list[int]  # the first is its cost: rough nanoseconds on one core
 
 
 class _PlanHead(NamedTuple):
@@ -36,7 +34,6 @@ class _PlanHead(NamedTuple):
     inputs: int
     outputs: int
     steps: int
-    constants: int
     workspace_bytes: int
     is_long: int
     is_single: int
@@ -53,8 +50,8 @@ class _StepHead(NamedTuple):
 class _MapHead(NamedTuple):
     """`map_settings` in call.c."""
 
-    loop: int
     cost: int
+    loop: int
     rows_together: int
     operands: int
     rank: int
@@ -64,8 +61,8 @@ class _MapHead(NamedTuple):
 class _ReduceHead(NamedTuple):
     """`settings` in reduce.c."""
 
-    is_max: int
     cost: int
+    is_max: int
     terms: int
     term_step: int
     block_step: int
@@ -86,50 +83,50 @@ class _MatmulHead(NamedTuple):
     rank: int
 
 
-def encode(plan: Plan, layout: Layout, addresses: Addresses, single: bool) -> bytes:
+class _LinesHead(NamedTuple):
+    """`settings` in lines.c."""
+
+    cost: int
+    terms: int
+    size: int
+    operands: int
+    rank: int
+
+
+def encode(
+    plan: Plan, launches: Sequence[Launch], constants: Mapping[Buffer, int], single: bool
+) -> Words:
+    layout = lay_out(plan)
     head = _PlanHead(
         inputs=len(plan.inputs),
         outputs=len(plan.outputs),
-        steps=len(plan.steps),
-        constants=addresses.constants,
+        steps=len(launches),
         workspace_bytes=layout.workspace_bytes,
-        is_long=sum(map(_cost, plan.steps)) > LONG_NANOSECONDS,
+        is_long=lesser(sum(launch.settings[0] for launch in launches) // LONG_NANOSECONDS, 1),
         is_single=single,
     )
-    words = array.array("q", head)
-    for view in plan.inputs:
-        words.extend(_input(view))
-    places = _places(plan, layout)
-    for step, kernel in zip(plan.steps, addresses.kernels, strict=True):
-        if isinstance(step, Map):
-            function, settings = addresses.run_map, _map_settings(step, kernel)
-        elif isinstance(step, Reduce):
-            function, settings = kernel, _reduce_settings(step)
-        else:
-            function, settings = kernel, _matmul_settings(step)
-        words.extend(_step(function, (*step.reads, *step.writes), places, settings))
-    return words.tobytes()
-
-
-def _places(plan: Plan, layout: Layout) -> dict[Buffer, tuple[int, int]]:
-    """Each buffer's slot, and its offset in bytes."""
-    places = {
-        buffer: (WORKSPACE_SLOT if buffer.constant is None else CONSTANTS_SLOT, offset)
-        for buffer, offset in layout.offsets.items()
-    }
+    places = {buffer: (ZERO_SLOT, at) for buffer, at in {COUNTING: 0, **constants}.items()}
+    places |= {buffer: (WORKSPACE_SLOT, at) for buffer, at in layout.offsets.items()}
     for slot, view in enumerate((*plan.inputs, *plan.outputs), FIRST_INPUT_SLOT):
         places[view.buffer] = slot, 0
-    return places
+    words = [*head, *itertools.chain(*map(_input, plan.inputs))]
+    for step, function, settings in launches:
+        words += _step(function, (*step.reads, *step.writes), places, settings)
+    return Words(words)
+
+
+def _itemsize(view: View) -> int:
+    """A counting operand's address is its value."""
+    return 1 if view.buffer is COUNTING else view.dtype.itemsize
 
 
 def _byte_strides(view: View) -> list[int]:
-    return [stride * ITEMSIZE[view.buffer.dtype] for stride in view.strides]
+    return [stride * _itemsize(view) for stride in view.strides]
 
 
 def _input(view: View) -> list[int]:
-    letter = ord(np.dtype(view.buffer.dtype).char)
     axes = zip(view.shape, _byte_strides(view), strict=True)
-    return [letter, len(view.shape), *itertools.chain(*axes)]
+    return [ord(view.dtype.host.char), len(view.shape), *itertools.chain(*axes)]
 
 
 def _step(
@@ -138,27 +135,18 @@ def _step(
     operands = []
     for view in views:
         slot, offset = places[view.buffer]
-        operands += [slot, offset + view.offset * ITEMSIZE[view.buffer.dtype]]
+        operands += [slot, offset + view.offset * _itemsize(view)]
     length = len(_StepHead._fields) + len(operands) + len(settings)
     return [*_StepHead(function, length, operands=len(views)), *operands, *settings]
 
 
-def _cost(step: Step) -> int:
-    """Rough nanoseconds on one core, which decide whether threads would pay."""
-    if isinstance(step, Map):
-        work = len(step.program.instructions) + 6 * (len(step.reads) + len(step.writes))
-        return step.writes[0].size * work // 100
-    if isinstance(step, Reduce):
-        return step.reads[0].size // 10 + step.writes[0].size
-    return step.writes[0].size * step.reads[0].shape[-1] // 40 + step.reads[1].size // 8
-
-
-def _map_settings(step: Map, loop: int) -> list[int]:
+def map_settings(step: Map, loop: int) -> list[int]:
     views = (*step.reads, *step.writes)
     *outer, columns = views[0].shape
+    work = len(step.program.instructions) + 6 * len(views)
     head = _MapHead(
+        cost=views[0].size * work // 100,
         loop=loop,
-        cost=_cost(step),
         # Rows that add to the same running totals must stay in order, on one thread.
         rows_together=outer[-1] if step.writes[-1].strides[-2] == 0 else 0,
         operands=len(views),
@@ -168,25 +156,35 @@ def _map_settings(step: Map, loop: int) -> list[int]:
     outer_bytes = [_byte_strides(view)[:-1] for view in views]
     row_bytes = [strides[-1] for strides in outer_bytes]
     steps = [view.strides[-1] for view in views]
-    itemsizes = [ITEMSIZE[view.buffer.dtype] for view in views]
+    itemsizes = [_itemsize(view) for view in views]
     return [*head, *outer, *row_bytes, *steps, *itemsizes, *itertools.chain(*outer_bytes)]
 
 
-def _reduce_settings(step: Reduce) -> list[int]:
+def reduce_settings(step: Reduce) -> list[int]:
     (x,), (y,) = step.reads, step.writes
     *outer, terms = x.shape
     *source_steps, term_step = x.strides
     *target_steps, block_step = y.strides
-    is_max = step.combine == "max"
-    head = _ReduceHead(is_max, _cost(step), terms, term_step, block_step, rank=len(outer))
+    is_max = step.combine is Combine.MAX
+    head = _ReduceHead(x.size // 10 + y.size, is_max, terms, term_step, block_step, rank=len(outer))
     return [*head, *outer, *source_steps, *target_steps]
 
 
-def _matmul_settings(step: Matmul) -> list[int]:
+def matmul_settings(step: Matmul) -> list[int]:
     a, b = step.reads
     *batch, m, k = a.shape
     *a_steps, a_row, a_column = a.strides
     *b_steps, b_row, b_column = b.strides
     n = b.shape[-1]
-    head = _MatmulHead(_cost(step), m, n, k, a_row, a_column, b_row, b_column, rank=len(batch))
+    cost = step.writes[0].size * k // 40 + b.size // 8
+    head = _MatmulHead(cost, m, n, k, a_row, a_column, b_row, b_column, rank=len(batch))
     return [*head, *batch, *a_steps, *b_steps]
+
+
+def lines_settings(step: Lines) -> list[int]:
+    views = (*step.reads, *step.writes)
+    *outer, terms = views[0].shape
+    cost = views[0].size * (50 if step.routine is Routine.SORT else 2)
+    head = _LinesHead(cost, terms, views[-1].shape[-1], len(views), rank=len(outer))
+    outer_bytes = itertools.chain(*(_byte_strides(view)[:-1] for view in views))
+    return [*head, *outer, *(view.strides[-1] for view in views), *outer_bytes]

@@ -1,0 +1,1 @@
+"""The numpy-style front end: jit, grad, Tensor and the functions."""

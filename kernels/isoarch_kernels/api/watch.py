@@ -1,0 +1,200 @@
+"""What a traced function could have read besides its arguments, so that a change is noticed.
+
+It follows closures, defaults, containers, and the globals and attributes that the code names.
+The code of the standard library and of the array libraries is taken to hold no such state.
+"""
+
+from __future__ import annotations
+
+import collections
+import functools
+import operator
+import sys
+import types
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from isoarch_kernels.core.dtypes import Array
+from isoarch_kernels.passes.simplify import MAX_COMPARED_BYTES
+
+_LIBRARIES = {"isoarch_kernels", "numpy", "torch", "jax", "jaxlib", "ml_dtypes"}
+_LIBRARIES |= sys.stdlib_module_names
+_ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range)
+# Code that names one of these can read any attribute.
+_REFLECTION = {"getattr", "vars", "__dict__", "__getattr__", "asdict", "astuple", "attrgetter"}
+_MISSING = object()
+
+
+def _is_library(module: object) -> bool:
+    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
+
+
+def _owner(array: Any) -> int:
+    while isinstance(array.base, np.ndarray):
+        array = array.base
+    return id(array)
+
+
+def _names(code: types.CodeType) -> set[str]:
+    inner = [_names(x) for x in code.co_consts if isinstance(x, types.CodeType)]
+    return set(code.co_names).union(*inner)
+
+
+def _attribute(holder: object, name: str) -> object:
+    try:
+        return getattr(holder, name)
+    except (AttributeError, ValueError):
+        return _MISSING
+
+
+class Watch:
+    """The state now. `lifted` are the arrays that tracing has made constants of."""
+
+    def __init__(
+        self, roots: Iterable[Any], lifted: Iterable[Any] = (), foreign: Iterable[Array] = ()
+    ) -> None:
+        self._entries: list[tuple[Mapping[str, Any], str, object]] = []
+        self._cells: list[tuple[types.CellType, object]] = []
+        self._checks: list[Callable[[], bool]] = []
+        self._arrays: list[Array] = []
+        self._seen: dict[int, object] = {}
+        self._names: set[str] = set()
+        # Each object whose attributes matter, with the names that have been looked up in it.
+        self._holders: list[tuple[Any, set[str]]] = []
+        self._pending = [*roots, *foreign]
+        while self._pending:
+            while self._pending:
+                self._visit(self._pending.pop())
+            for holder, done in self._holders:
+                self._visit_attributes(holder, done)
+        self._watch_arrays(list(lifted))
+        self.is_empty = not (self._entries or self._cells or self._checks)
+        del self._seen, self._holders, self._arrays
+
+    def changed(self) -> bool:
+        for namespace, name, value in self._entries:
+            if namespace.get(name, _MISSING) is not value:
+                return True
+        for cell, value in self._cells:
+            if cell.cell_contents is not value:
+                return True
+        return bool(self._checks) and not all(check() for check in self._checks)
+
+    def _entry(self, namespace: Mapping[str, Any], name: str) -> None:
+        value = namespace.get(name, _MISSING)
+        if not (isinstance(value, types.ModuleType) and _is_library(value.__name__)):
+            self._entries.append((namespace, name, value))
+            self._pending.append(value)
+
+    def _slot(self, holder: object, name: str) -> None:
+        value = _attribute(holder, name)
+        self._checks.append(lambda: _attribute(holder, name) is value)
+        self._pending.append(value)
+
+    def _visit(self, x: Any) -> None:
+        if isinstance(x, _ATOMS) or x is _MISSING or id(x) in self._seen:
+            return
+        self._seen[id(x)] = x
+        if isinstance(x, np.ndarray):
+            self._arrays.append(x)
+        elif isinstance(x, types.FunctionType):
+            self._visit_function(x)
+        elif isinstance(x, types.MethodType):
+            self._pending += [x.__func__, x.__self__]
+        elif isinstance(x, functools.partial):
+            self._pending += [x.func, *x.args, *x.keywords.values()]
+        elif isinstance(x, property):
+            self._pending.append(x.fget)
+        elif isinstance(x, types.ModuleType):
+            self._holders += [] if _is_library(x.__name__) else [(x, set())]
+        elif isinstance(x, type):
+            self._visit_class(x)
+        else:
+            self._visit_contents(x)
+            self._pending.append(type(x))
+            self._holders.append((x, set()))
+            if isinstance(x, staticmethod | classmethod | functools._lru_cache_wrapper):
+                self._pending.append(x.__wrapped__)
+
+    def _visit_function(self, fn: types.FunctionType) -> None:
+        if _is_library(fn.__globals__.get("__name__")):
+            self._pending.append(getattr(fn, "__wrapped__", None))
+            return
+        names = _names(fn.__code__)
+        self._names |= names
+        for name in sorted(names & fn.__globals__.keys()):
+            self._entry(fn.__globals__, name)
+        for cell in fn.__closure__ or ():
+            value = _attribute(cell, "cell_contents")
+            if value is not _MISSING:
+                self._cells.append((cell, value))
+                self._pending.append(value)
+        self._pending += [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
+        self._holders.append((fn, set()))
+
+    def _visit_class(self, kind: type) -> None:
+        if hasattr(kind, "__getattr__") and not issubclass(kind, type):
+            self._names.add("__getattr__")
+        if not _is_library(kind.__module__):
+            self._holders.append((kind, set()))
+            # Python calls these without naming them. Those that make an object have run already.
+            special = [
+                n for n in vars(kind) if n.startswith("__") and n not in ("__init__", "__new__")
+            ]
+            self._pending += [vars(kind)[n] for n in special if callable(vars(kind)[n])]
+            self._pending += kind.__bases__
+
+    def _visit_contents(self, x: Any) -> None:
+        if isinstance(x, tuple | frozenset):
+            self._pending += x
+        elif isinstance(x, dict | list | set | collections.deque):
+            for part in (x.keys(), x.values()) if isinstance(x, dict) else (x,):
+                items = list(part)
+                self._checks.append(functools.partial(_holds, part, items))
+                self._pending += items
+
+    def _visit_attributes(self, holder: Any, done: set[str]) -> None:
+        own = getattr(holder, "__dict__", {})
+        is_code = isinstance(holder, type | types.ModuleType | types.FunctionType)
+        # An instance may come to hide an attribute of its class.
+        inherited = (
+            {} if is_code else {n: v for c in type(holder).__mro__ for n, v in vars(c).items()}
+        )
+        known = (
+            {*own, *inherited} if is_code or not _is_library(type(holder).__module__) else {*own}
+        )
+        if is_code or _REFLECTION.isdisjoint(self._names):
+            known &= self._names
+        for name in sorted(n for n in known - done if not n.startswith("__")):
+            done.add(name)
+            if isinstance(inherited.get(name), types.MemberDescriptorType):
+                self._slot(holder, name)
+            elif hasattr(holder, "__dict__"):
+                self._entry(own, name)
+
+    def _watch_arrays(self, lifted: list[Any]) -> None:
+        """A large array is compared only if numpy may have computed a constant from it."""
+        arrays = [x for x in lifted if isinstance(x, np.ndarray)]
+        bound = {_owner(x) for x in arrays if x.nbytes > MAX_COMPARED_BYTES}
+        reached = set(map(_owner, self._arrays))
+        is_derived = len(arrays) < len(lifted) or any(_owner(x) not in reached for x in arrays)
+        used = set(map(_owner, arrays))
+        for array in self._arrays:
+            is_small = array.nbytes <= MAX_COMPARED_BYTES
+            if is_small or (_owner(array) not in bound and is_derived):
+                self._watch_array(array)
+            elif _owner(array) in used:
+                # Small parts of it were copied.
+                for part in arrays:
+                    if part.nbytes <= MAX_COMPARED_BYTES and _owner(part) == _owner(array):
+                        self._watch_array(part)
+
+    def _watch_array(self, array: Array) -> None:
+        shape, data = array.shape, array.tobytes()
+        self._checks.append(lambda: array.shape == shape and array.tobytes() == data)
+
+
+def _holds(container: Any, items: list[Any]) -> bool:
+    return len(container) == len(items) and all(map(operator.is_, container, items))

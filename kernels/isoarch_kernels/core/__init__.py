@@ -1,0 +1,1 @@
+"""What every layer shares: dtypes, sizes, the graph and its builder, scalar programs and plans."""

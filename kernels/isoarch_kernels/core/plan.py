@@ -1,0 +1,226 @@
+"""A plan: buffers, and the kernel launches that fill them. Every device runs the same plan."""
+
+from __future__ import annotations
+
+import enum
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeAlias
+
+from isoarch_kernels.core import storage
+from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.nodes import Source, Type
+from isoarch_kernels.core.scalar import Assembler, Program
+from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized, row_major
+from isoarch_kernels.core.views import COUNTING, Buffer, View, coalesce
+
+# A sum takes blocks of SUM_BLOCK terms. In a block, term i is added to lane i % SUM_LANES.
+SUM_LANES = 32
+SUM_BLOCK = 1024
+
+
+class Combine(enum.Enum):
+    ADD = "add"
+    MUL = "mul"
+    MAX = "max"
+    SET = "set"
+
+
+class Routine(enum.Enum):
+    """The functions of native/lines.h."""
+
+    SCAN = "scan"
+    SCATTER = "scatter"
+    SORT = "sort"
+
+
+@dataclass(frozen=True, eq=False)
+class Map:
+    """Run a scalar program on each element. The views have one shape, with two axes or more."""
+
+    program: Program
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Reduce:
+    """Combine each block of SUM_BLOCK terms: [..., terms] to [..., blocks]."""
+
+    combine: Combine
+    reads: tuple[View]
+    writes: tuple[View]
+
+
+@dataclass(frozen=True, eq=False)
+class Matmul:
+    """[..., m, k] times [..., k, n], into a row-major [..., m, n]."""
+
+    reads: tuple[View, View]
+    writes: tuple[View]
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Run a sequential routine along the last axis. The views share their other axes."""
+
+    routine: Routine
+    combine: Combine
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+
+
+Step: TypeAlias = Map | Reduce | Matmul | Lines
+
+
+class Check(NamedTuple):
+    """A place where indices are checked against the size of an axis."""
+
+    source: Source | None
+    size: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Each output is a buffer of its own, in row-major order, that a step fills.
+
+    If there are checks, the last output has a word for each: an index out of range, or else zero.
+    """
+
+    inputs: tuple[View, ...]
+    steps: tuple[Step, ...]
+    outputs: tuple[View, ...]
+    checks: tuple[Check, ...] = ()
+
+    def buffers(self) -> dict[Buffer, tuple[int, int]]:
+        """Each buffer that is neither an input nor an output, with its first and last step."""
+        outer = {COUNTING, *(view.buffer for view in (*self.inputs, *self.outputs))}
+        spans: dict[Buffer, tuple[int, int]] = {}
+        for i, step in enumerate(self.steps):
+            for view in (*step.reads, *step.writes):
+                if view.buffer not in outer:
+                    first, _ = spans.get(view.buffer, (i, i))
+                    spans[view.buffer] = first, i
+        return spans
+
+
+class Planner:
+    """What a primitive's kernel is given: it allocates buffers and adds steps."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        self.checks: list[Check] = []
+        self.source: Source | None = None
+        self.faults: View | None = None
+
+    def add_check(self, size: int) -> View:
+        """The word in which to report an index that does not fit this size."""
+        assert self.faults is not None
+        self.checks.append(Check(self.source, size))
+        return View(self.faults.buffer, (), (), len(self.checks) - 1)
+
+    def count(self, shape: Shape = (), start: int = 0, step: int = 1) -> View:
+        """A range of numbers, or with no shape one number, that takes no memory."""
+        return View(COUNTING, shape, (step,) * len(shape), start)
+
+    def stored(self, x: View) -> View:
+        return self.copy(x) if x.buffer is COUNTING else x
+
+    def empty(self, kind: Type, constant: object = None) -> View:
+        return View(Buffer(kind.dtype, kind.size, constant), kind.shape, row_major(kind.shape))
+
+    def map(self, program: Program, reads: Sequence[View], writes: Sequence[View]) -> None:
+        if writes[0].size:
+            counts = {n for n, view in enumerate(reads) if view.buffer is COUNTING}
+            if counts:
+                instructions = tuple(
+                    i._replace(opcode="index") if i.opcode == "load" and i.literal in counts else i
+                    for i in program.instructions
+                )
+                program = Program(instructions, program.results)
+            views = coalesce([*reads, *writes], rank=2)
+            self.steps.append(Map(program, tuple(views[: len(reads)]), tuple(views[len(reads) :])))
+
+    def copy(self, source: View, target: View | None = None) -> View:
+        target = target or self.empty(Type(source.dtype, source.shape))
+        assembler = Assembler()
+        value = storage.encode(storage.load(assembler, 0, source.dtype), source.dtype)
+        self.map(assembler.finish(value), [source], [target])
+        return target
+
+    def zeros(self, kind: Type) -> View:
+        assembler, result = Assembler(), self.empty(kind)
+        self.map(assembler.finish(assembler.const(0, kind.dtype.storage)), [], [result])
+        return result
+
+    def concatenate(self, *parts: View, dim: int) -> View:
+        shape = resized(parts[0].shape, dim, sum(part.shape[dim] for part in parts))
+        result = self.empty(Type(parts[0].dtype, shape))
+        start = 0
+        for part in parts:
+            self.copy(part, result.narrow(dim, start, part.shape[dim]))
+            start += part.shape[dim]
+        return result
+
+    def reshape(self, x: View, shape: Shape) -> View:
+        return x.reshaped(shape) or self.reshape(self.copy(x), shape)
+
+    def reduce(self, combine: Combine, x: View, axes: Shape) -> View:
+        kept = [axis for axis in range(len(x.shape)) if axis not in axes]
+        outer = tuple(x.shape[axis] for axis in kept)
+        if x.size == 0:
+            return self.zeros(Type(x.dtype, outer))
+        x = self.reshape(x.permute([*kept, *axes]), (*outer, x.size // math.prod(outer)))
+        if x.dtype is INT64:
+            # Integers add up exactly in any order. Each running total overwrites the last.
+            result = self.empty(Type(INT64, outer))
+            totals = replace(result, shape=x.shape, strides=(*result.strides, 0))
+            self.lines(Routine.SCAN, combine, [x], [totals])
+            return result
+        while True:
+            blocks = ceil_div(x.shape[-1], SUM_BLOCK)
+            # Blocks are outermost, so that each one's results lie side by side.
+            result = self.empty(Type(x.dtype, (blocks, *outer)))
+            result = result.permute([*range(1, len(outer) + 1), 0])
+            source, target = _merge_leading([x, result], trailing=1, rank=1)
+            self.steps.append(Reduce(combine, (source,), (target,)))
+            if blocks == 1:
+                return self.reshape(result, outer)
+            x = result
+
+    def lines(
+        self, routine: Routine, combine: Combine, reads: Sequence[View], writes: Sequence[View]
+    ) -> None:
+        if reads[0].size:
+            views = _merge_leading([*map(self.stored, reads), *writes], trailing=1, rank=1)
+            given, filled = tuple(views[: len(reads)]), tuple(views[len(reads) :])
+            self.steps.append(Lines(routine, combine, given, filled))
+
+    def matmul(self, a: View, b: View) -> View:
+        batch = broadcast(a.shape[:-2], b.shape[:-2])
+        kind = Type(a.dtype, (*batch, a.shape[-2], b.shape[-1]))
+        if kind.size == 0 or a.shape[-1] == 0:
+            return self.zeros(kind)
+        result = target = self.empty(kind)
+        if len(b.shape) == 2 and (rows := a.reshaped((a.size // a.shape[-1], a.shape[-1]))):
+            a, target, batch = rows, self.reshape(result, (rows.shape[0], b.shape[1])), ()
+        views = [view.broadcast((*batch, *view.shape[-2:])) for view in (a, b, target)]
+        a, b, target = _merge_leading(views, trailing=2, rank=0)
+        if target.shape[-1] == 1:
+            # Kernels are wide across columns, and a column's transpose lies the same in memory.
+            a, b, target = (view.swap(-2, -1) for view in (b, a, target))
+        self.steps.append(Matmul((a, b), (target,)))
+        return result
+
+
+def _merge_leading(views: Sequence[View], trailing: int, rank: int) -> list[View]:
+    leading = coalesce([view.permute(range(len(view.shape) - trailing)) for view in views], rank)
+    return [
+        replace(
+            view,
+            shape=lead.shape + view.shape[-trailing:],
+            strides=lead.strides + view.strides[-trailing:],
+        )
+        for view, lead in zip(views, leading, strict=True)
+    ]

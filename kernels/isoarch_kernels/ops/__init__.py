@@ -1,1 +1,0 @@
-"""The operations, each beside its rules. `dispatch` makes the one table of them."""

@@ -1,0 +1,101 @@
+"""Which implementation of an operation a device uses.
+
+The table is a pure function of a set of registrations, and is built on first use. Importing a
+module registers nothing, so no order of imports or registrations can change a result.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from isoarch_kernels.core.builder import Builder, Term
+from isoarch_kernels.core.nodes import Node, Primitive, Source
+from isoarch_kernels.errors import DispatchError
+from isoarch_kernels.primitives import contraction, elementwise, indexing, layout
+
+DEVICES = ("cpu", "cuda")
+COMPOSITE = "composite"
+
+
+@dataclass(frozen=True)
+class Registration:
+    op: str
+    key: str  # a device, or COMPOSITE
+    implementation: Callable[..., Any]
+
+    def __str__(self) -> str:
+        name = getattr(self.implementation, "__qualname__", type(self.implementation).__name__)
+        return f"{self.implementation.__module__}.{name}"
+
+
+@dataclass(frozen=True)
+class Table:
+    entries: Mapping[tuple[str, str], Callable[..., Any]]
+
+    def has_kernel(self, op: str, device: str) -> bool:
+        return (op, device) in self.entries
+
+    def kernel(self, op: str, device: str) -> Callable[..., Any]:
+        return self.entries[op, device]
+
+    def composite(self, op: str) -> Callable[..., Any]:
+        if (op, COMPOSITE) not in self.entries:
+            raise DispatchError(f"{op} has no kernel for this device, and no composite formula")
+        return self.entries[op, COMPOSITE]
+
+
+@functools.cache
+def primitives() -> Mapping[str, Primitive]:
+    """Every primitive, by name."""
+    modules = (elementwise, contraction, layout, indexing)
+    return {op.name: op for module in modules for op in module.PRIMITIVES}
+
+
+def builder(source: Source | None = None) -> Builder:
+    return Builder(primitives(), source)
+
+
+def expand(node: Node, formula: Callable[..., Term]) -> list[Node]:
+    """Nodes that compute the same value as `node` by its composite formula."""
+    made = builder(node.source)
+    result = formula(*(Term(made, value) for value in node.inputs), **node.attrs)
+    return [*made.nodes, Node(layout.ALIAS, (result.value,), node.outputs, {}, node.source)]
+
+
+def registrations() -> list[Registration]:
+    found = []
+    for op in primitives().values():
+        if op.kernel:
+            found += [Registration(op.name, device, op.kernel) for device in DEVICES]
+        if op.composite:
+            found.append(Registration(op.name, COMPOSITE, op.composite))
+    return found
+
+
+def build_table(given: Iterable[Registration]) -> Table:
+    """A kernel and a composite formula coexist: the kernel wins on its own device."""
+    entries: dict[tuple[str, str], Registration] = {}
+    for new in sorted(given, key=lambda r: (r.op, r.key, str(r))):
+        if new.op not in primitives():
+            raise DispatchError(f"{new} is registered for {new.op!r}, which is not an operation")
+        if new.key not in (*DEVICES, COMPOSITE):
+            keys = ", ".join((*DEVICES, COMPOSITE))
+            raise DispatchError(f"{new.op}: unknown key {new.key!r}. The keys are {keys}.")
+        if old := entries.get((new.op, new.key)):
+            raise DispatchError(_clash(old, new))
+        entries[new.op, new.key] = new
+    return Table({key: entry.implementation for key, entry in entries.items()})
+
+
+def _clash(old: Registration, new: Registration) -> str:
+    if old.implementation is new.implementation:
+        return f"{new.op}: redundant {new.key} registration: {new} is there twice. Remove one."
+    return f"{new.op}: conflicting {new.key} registrations, {old} and {new}. Remove one."
+
+
+@functools.cache
+def default_table() -> Table:
+    return build_table(registrations())

@@ -1,0 +1,92 @@
+"""Ways to index and to sort that both front ends build from the primitives."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+
+from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.shapes import Shape, broadcast, resized
+from isoarch_kernels.core.sizes import greater
+from isoarch_kernels.errors import DTypeError
+
+
+def checked(index: Term, size: int, negative: bool = True) -> Term:
+    """int64 positions from 0. Running it is an error if one is out of range."""
+    if not index.dtype.is_integer:
+        raise DTypeError(f"an index must be of integers, not {index.dtype}")
+    return index.astype(INT64).apply("check_index", size=size, negative=negative)
+
+
+def sliced(start: int | None, stop: int | None, step: int, size: int) -> tuple[int, int]:
+    """The start and the length that a Python slice selects."""
+    if start is None and stop is None and step == 1:
+        return 0, size
+    least, most = (0, size) if step > 0 else (-1, size - 1)
+
+    def bound(given: int | None, default: int) -> int:
+        if given is None:
+            return default
+        given = given + size if given < 0 else given
+        return least if given < least else most if given > most else given
+
+    if step > 0:
+        first = bound(start, least)
+        return first, greater((bound(stop, most) - first + (step - 1)) // step, 0)
+    first = bound(start, most)
+    return first, greater((first - bound(stop, least) - (step + 1)) // -step, 0)
+
+
+def take(x: Term, places: Term, dim: int) -> Term:
+    """The slices at these checked places. The index's axes stand in for axis `dim`."""
+    shape = resized(x.shape, dim, places.size)
+    index = places.reshape(resized((1,) * x.ndim, dim, places.size)).expand(shape)
+    result = x.apply("gather", index, dim=dim)
+    return result.reshape((*x.shape[:dim], *places.shape, *x.shape[dim + 1 :]))
+
+
+class Selection:
+    """numpy's indexing by arrays on some axes, whose indices broadcast against each other."""
+
+    def __init__(
+        self, shape: Shape, indices: Mapping[int, Term], negative: bool = True, apart: bool = False
+    ) -> None:
+        axes = sorted(indices)
+        # The indices' axes take the place of those that they index, unless those are apart.
+        self.dim = 0 if apart or axes[-1] - axes[0] >= len(axes) else axes[0]
+        rest = [i for i in range(len(shape)) if i not in indices]
+        self.order = [*rest[: self.dim], *axes, *rest[self.dim :]]
+        before, after = ([shape[i] for i in part] for part in (rest[: self.dim], rest[self.dim :]))
+        self.merged = (*before, math.prod(shape[i] for i in axes), *after)
+        broadcast(*(index.shape for index in indices.values()))
+        self.places = checked(indices[axes[0]], shape[axes[0]], negative)
+        for axis in axes[1:]:
+            self.places = self.places * shape[axis] + checked(indices[axis], shape[axis], negative)
+        self.shape = (*before, *self.places.shape, *after)
+
+    def read(self, x: Term) -> Term:
+        return take(x.permute(self.order).reshape(self.merged), self.places, self.dim)
+
+    def write(self, x: Term, values: Term, accumulate: bool) -> Term:
+        """x, with the values added or put in, in the row-major order of the indices."""
+        turned, shape = x.permute(self.order), resized(self.merged, self.dim, self.places.size)
+        index = self.places.reshape(resized((1,) * len(shape), self.dim, self.places.size))
+        operands = index.expand(shape), values.expand(self.shape).reshape(shape)
+        name = "scatter_add" if accumulate else "scatter"
+        result = turned.reshape(self.merged).apply(name, *operands, dim=self.dim)
+        return result.reshape(turned.shape).permute([self.order.index(i) for i in range(x.ndim)])
+
+
+def sort_keys(x: Term) -> Term:
+    """int64s in the order of x's values. NaN is greatest, and the two zeros are equal."""
+    if not x.dtype.is_float:
+        return x.astype(INT64)
+    magnitude = abs(x).apply("bits").astype(INT64)
+    return (x < 0).where(-magnitude, magnitude)
+
+
+def argsort(x: Term, dim: int, descending: bool = False) -> Term:
+    """Equal values keep their order, in either direction."""
+    keys = sort_keys(x)
+    return (~keys if descending else keys).apply("argsort", dim=dim)

@@ -1,0 +1,1 @@
+"""The specification: what each primitive computes, in plain numpy."""

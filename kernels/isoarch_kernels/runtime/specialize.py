@@ -1,0 +1,152 @@
+"""From a way to build a graph to an executable for each signature, with few builds.
+
+A graph is built and planned with symbolic sizes. A later signature that passes its guards only
+has its sizes bound.
+"""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from isoarch_kernels.core.dtypes import DType
+from isoarch_kernels.core.graph import Graph
+from isoarch_kernels.core.modes import ieee_modes
+from isoarch_kernels.core.nodes import Type
+from isoarch_kernels.core.plan import Plan
+from isoarch_kernels.core.shapes import Shape, row_major
+from isoarch_kernels.core.sizes import Binding, Scope, hint
+from isoarch_kernels.runtime import cpu, cuda, devices
+from isoarch_kernels.runtime.executable import Executable
+from isoarch_kernels.schedule.lowering import may_overwrite
+
+MAX_VARIANTS = 16
+
+
+class Spec(NamedTuple):
+    """All about an input but its values."""
+
+    dtype: DType
+    shape: Shape
+    strides: Shape | None = None  # in elements; None for row-major order
+
+
+class Built(NamedTuple):
+    graph: Graph
+    device: str
+    single: bool = False  # a call gives the only result, and no tuple
+    strided: bool = True  # else the front end makes the inputs contiguous
+    donated: Sequence[int] = ()
+    details: Any = None
+
+
+class _Variant(NamedTuple):
+    scope: Scope
+    kernels: cpu.Kernels | cuda.Kernels | devices.Interpreted
+    device: str
+    results: tuple[Type, ...]
+    reuse: dict[int, int]
+    constants: list[Any]
+    details: Any
+
+    def bound(self, binding: Binding) -> Executable:
+        results = tuple(Type(t.dtype, tuple(map(binding, t.shape))) for t in self.results)
+        entries = self.kernels.bind(binding, results)
+        return Executable(self.device, *entries, results, self.reuse, self.constants, self.details)
+
+
+def _is_fixed(n: int) -> bool:
+    """These sizes and strides change what broadcasts, and which loops there are."""
+    return -1 <= n <= 1
+
+
+class Specializer:
+    """`build` takes the inputs' types and the call's own integers."""
+
+    def __init__(
+        self,
+        build: Callable[[list[Type], list[int]], Built],
+        fuse: bool = True,
+        symbolic: bool = True,
+    ) -> None:
+        self.build, self.fuse, self.symbolic = build, fuse, symbolic
+        self._variants: dict[Hashable, list[_Variant]] = {}
+
+    def get(self, specs: Sequence[Spec], integers: Sequence[int] = ()) -> Executable:
+        numbers = [n for spec in specs for n in (*spec.shape, *(spec.strides or ()))]
+        numbers += integers
+        ranks = tuple([(spec.dtype, len(spec.shape), spec.strides is None) for spec in specs])
+        key = ranks, tuple([n if _is_fixed(n) else None for n in numbers])
+        variants = self._variants.get(key, [])
+        for variant in variants:
+            if binding := variant.scope.bind(numbers):
+                with contextlib.suppress(OverflowError):
+                    return variant.bound(binding)
+        with ieee_modes():
+            made = self._symbolic(specs, numbers) if self.symbolic else None
+            if made:
+                self._variants[key] = [made, *variants[: MAX_VARIANTS - 1]]
+            else:
+                types, strides, rest = _unpacked(specs, iter(numbers))
+                made = self._variant(Scope([]), self.build(types, rest), strides)
+                self.symbolic = False
+        return made.bound(Binding(made.scope.values))
+
+    def _symbolic(self, specs: Sequence[Spec], numbers: list[int]) -> _Variant | None:
+        scope = Scope(numbers)
+        sizes = (hint(n) if _is_fixed(hint(n)) else n for n in scope.inputs)
+        try:
+            types, strides, rest = _unpacked(specs, sizes)
+            try:
+                built = self.build(types, rest)
+            except Exception:
+                # The code needs real ints, or else it will fail with them too.
+                return None
+            if built.device in devices.INTERPRETERS:
+                return None
+            scope.is_planning = True
+            return self._variant(scope, built, strides)
+        finally:
+            scope.is_open = False
+
+    def _variant(self, scope: Scope, built: Built, strides: list[Shape]) -> _Variant:
+        graph, device = built.graph, built.device
+        results = tuple(value.type for value in graph.outputs)
+        if device in devices.INTERPRETERS:
+            interpreted = devices.Interpreted(graph, device, built.single)
+            return _Variant(scope, interpreted, device, results, {}, [], built.details)
+        if not built.strided:
+            strides = [row_major(value.type.shape) for value in graph.inputs]
+        kernels = devices.load(
+            devices.plan(graph, strides, device, self.fuse), device, built.single
+        )
+        reuse = _pair_up(kernels.plan, results, built.donated)
+        constants = [b.constant for b in kernels.plan.buffers() if b.constant is not None]
+        return _Variant(scope, kernels, device, results, reuse, constants, built.details)
+
+
+def _unpacked(
+    specs: Sequence[Spec], numbers: Iterator[int]
+) -> tuple[list[Type], list[Shape], list[int]]:
+    types, strides = [], []
+    for spec in specs:
+        shape = tuple([next(numbers) for _ in spec.shape])
+        types.append(Type(spec.dtype, shape))
+        is_dense = spec.strides is None
+        strides.append(row_major(shape) if is_dense else tuple([next(numbers) for _ in shape]))
+    return types, strides, list(numbers)
+
+
+def _pair_up(plan: Plan, results: Sequence[Type], donated: Sequence[int]) -> dict[int, int]:
+    """Give each output the first donated input that it can overwrite."""
+    free = [i for i in donated if plan.inputs[i].fills_buffer]
+    reuse = {}
+    for output, kind in enumerate(results):
+        for i in free:
+            is_alike = Type(plan.inputs[i].dtype, plan.inputs[i].shape) == kind
+            if is_alike and may_overwrite(plan, output, i):
+                reuse[output] = i
+                free.remove(i)
+                break
+    return reuse

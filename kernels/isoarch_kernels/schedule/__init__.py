@@ -1,0 +1,1 @@
+"""From a graph to steps: fusion, tiling and the layout of buffers."""

@@ -1,0 +1,111 @@
+"""From a traced graph to a plan."""
+
+from __future__ import annotations
+
+import functools
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.graph import Graph, verify
+from isoarch_kernels.core.nodes import Kind, Node, Type, Value
+from isoarch_kernels.core.plan import Map, Plan, Planner
+from isoarch_kernels.core.scalar import ON_OPERANDS
+from isoarch_kernels.core.shapes import Shape
+from isoarch_kernels.core.views import Buffer, View
+from isoarch_kernels.passes.simplify import legalize, simplify
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.primitives.indexing import CHECK_INDEX
+from isoarch_kernels.schedule import fusion
+from isoarch_kernels.schedule.pointwise import lower_group
+
+
+def optimize(graph: Graph, table: dispatch.Table, device: str, fuse: bool = True) -> Graph:
+    graph = verify(simplify(legalize(graph, table, device)))
+    return verify(fusion.fuse(graph)) if fuse else graph
+
+
+def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device: str) -> Plan:
+    """Plan an optimised graph, for inputs with these strides."""
+    planner = Planner()
+    kernel = functools.partial(table.kernel, device=device)
+    views: dict[Value, View] = {
+        value: View(Buffer(value.type.dtype, value.type.size), value.type.shape, steps)
+        for value, steps in zip(graph.inputs, strides, strict=True)
+    }
+    if checks := sum(node.primitive is CHECK_INDEX for node in graph.nodes):
+        planner.faults = planner.zeros(Type(INT64, (checks,)))
+    returned = Counter(graph.outputs)
+    spares: dict[Value, list[View]] = {value: [] for value in graph.outputs}
+    for node in graph.nodes:
+        planner.source = node.source
+        if node.is_constant:
+            results = [_constant(planner, node, in_place=device == "cpu")]
+        elif node.body or node.primitive.kind is Kind.ELEMENTWISE:
+            # A value that is returned twice is stored twice, which is cheaper than copying it.
+            again = [v for v in node.outputs for _ in range(returned[v] - 1)]
+            stored = lower_group(
+                planner, node.body or [node], [*node.outputs, *again], views, kernel
+            )
+            results = stored[: len(node.outputs)]
+            for value, view in zip(again, stored[len(node.outputs) :], strict=True):
+                spares[value].append(view)
+        else:
+            operands = [views[value] for value in node.inputs]
+            result = kernel(node.primitive.name)(planner, *operands, **node.attrs)
+            results = result if isinstance(result, list) else [result]
+        views.update(zip(node.outputs, results, strict=True))
+    results = [spares[v].pop(0) if spares[v] else views[v] for v in graph.outputs]
+    outputs = _own_buffers(planner, results)
+    if planner.faults:
+        outputs += (planner.faults,)
+    inputs = tuple(views[value] for value in graph.inputs)
+    return Plan(inputs, tuple(planner.steps), outputs, tuple(planner.checks))
+
+
+def _constant(planner: Planner, node: Node, in_place: bool) -> View:
+    array = node.attrs["value"]
+    view = planner.empty(node.outputs[0].type, array)
+    if in_place and isinstance(array, np.ndarray) and not array.flags.c_contiguous:
+        return replace(view, strides=tuple(n // array.itemsize for n in array.strides))
+    return view
+
+
+def _own_buffers(planner: Planner, results: Sequence[View]) -> tuple[View, ...]:
+    """Copy each result that is an input, a constant, part of a buffer, or another result."""
+    unclaimed = {view.buffer for step in planner.steps for view in step.writes}
+    outputs = []
+    for view in results:
+        own = view if view.buffer in unclaimed and view.fills_buffer else planner.copy(view)
+        unclaimed.discard(own.buffer)
+        outputs.append(own)
+    return tuple(outputs)
+
+
+def may_overwrite(plan: Plan, output: int, given: int) -> bool:
+    """Whether an output can lie in the memory of a contiguous input of its own type."""
+    target, source = plan.outputs[output].buffer, plan.inputs[given].buffer
+    writers = [i for i, s in enumerate(plan.steps) if any(v.buffer is target for v in s.writes)]
+    if not writers or plan.checks:
+        return False
+    first = plan.steps[writers[0]]
+    if any(v.buffer is source for step in plan.steps[writers[0] + 1 :] for v in step.reads):
+        return False
+    reads = {n: view for n, view in enumerate(first.reads) if view.buffer is source}
+    if not reads or not isinstance(first, Map):
+        return not reads
+    # Each element must be read just where it is then written, and before that.
+    instructions, results = first.program
+    loads = [
+        n for n, i in enumerate(instructions) if i.opcode in ON_OPERANDS and i.literal in reads
+    ]
+    stores = [(n, v) for n, v in zip(results, first.writes, strict=True) if v.buffer is target]
+    places = [(view.strides, view.offset) for view in (*reads.values(), *(v for _, v in stores))]
+    return (
+        all(instructions[n].opcode == "load" for n in loads)
+        and all(n >= max(loads) for n, _ in stores)
+        and all(place == places[0] for place in places)
+    )
