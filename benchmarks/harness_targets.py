@@ -52,7 +52,7 @@ def accepted(folder, tests):
 
 def emulator(scratch, rounds):
     project = find_project(REPOSITORY)
-    target = Recorder(project, load_profile(project, "ppc64le"), lambda *_: None).target()
+    target = Recorder(project, load_profile(project, "ppc64le"), lambda *_, **__: None).target()
     (scratch / "no_harness.py").write_text(NO_HARNESS)
     env = target.inherited | target.variables({})
     env["PYTHONPATH"] += f":{scratch}"

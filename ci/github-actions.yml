@@ -25,8 +25,8 @@ jobs:
     steps:
       - name: Install system packages
         run: apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ git python3-venv
-      - uses: actions/checkout@v4
-      - uses: actions/cache@v4
+      - uses: actions/checkout@v5
+      - uses: actions/cache@v5
         with:
           path: .isoarch-cache/targets
           key: isoarch-${{ matrix.target }}-${{ hashFiles('arch_profiles/**', 'pyproject.toml') }}
@@ -37,7 +37,7 @@ jobs:
           TARGET: ${{ matrix.target }}
         # Status 1 is a difference, which is for the last job to report.
         run: .venv/bin/isoarch run-matrix --arch "$TARGET" --record recordings || [ $? -eq 1 ]
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: recording-${{ matrix.target }}
@@ -52,18 +52,19 @@ jobs:
     steps:
       - name: Install system packages
         run: apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ git python3-venv
-      - uses: actions/checkout@v4
-      - uses: actions/download-artifact@v4
+      - uses: actions/checkout@v5
+      - name: Install the project
+        run: python3 -m venv .venv && .venv/bin/pip install -e .
+      # After the project, or setuptools might take this folder for one of its packages.
+      - uses: actions/download-artifact@v7
         with:
           pattern: recording-*
           path: recordings
-      - name: Install the project
-        run: python3 -m venv .venv && .venv/bin/pip install -e .
       - name: Judge
         run: >-
           .venv/bin/isoarch judge recordings --annotations --markdown "$GITHUB_STEP_SUMMARY"
           --junit report/junit.xml --html report/index.html
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: report

@@ -2,12 +2,16 @@
 # No job writes a golden. To accept what a run found, download its recordings and run
 #   isoarch judge recordings --accept
 .isoarch:
+  stage: test
   image: debian:12
   variables:
     ISOARCH_CACHE: .isoarch-cache
   before_script:
     - apt-get update && apt-get install -y --no-install-recommends ca-certificates g++ git python3-venv
+    # Hidden meanwhile, or setuptools might take the recordings for one of the project's packages.
+    - if [ -d recordings ]; then mv recordings .recordings; fi
     - python3 -m venv .venv && .venv/bin/pip install -e .
+    - if [ -d .recordings ]; then mv .recordings recordings; fi
 
 isoarch-record:
   extends: .isoarch

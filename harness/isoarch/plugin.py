@@ -5,29 +5,43 @@ pytest imports this at every start, in every project, so all else is imported on
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+import sys
+from importlib.machinery import PathFinder
+from typing import TYPE_CHECKING, Any
 
 import pytest
 
 from isoarch.errors import IsoarchError
 
 if TYPE_CHECKING:
-    from collections.abc import Generator
+    from collections.abc import Generator, Sequence
+    from importlib.machinery import ModuleSpec
     from pathlib import Path
 
     from isoarch.session.golden import Golden
     from isoarch.session.target import Target
-    from isoarch.session.worker import Keeper
+    from isoarch.session.worker import GoldenOwner
 
 # The sessions now running, innermost last. Asking for `request` would cost as much as a check.
 _CONFIGS: list[pytest.Config] = []
-_KEEPER: pytest.StashKey[Keeper] = pytest.StashKey()
+_OWNER: pytest.StashKey[GoldenOwner] = pytest.StashKey()
+_FAULTS: pytest.StashKey[str] = pytest.StashKey()
 
 
-def pytest_addoption(parser: pytest.Parser, pluginmanager: pytest.PytestPluginManager) -> None:
-    # pytest would parse and rewrite every module of a plugin's distribution, for its asserts.
-    marked: set[str] = getattr(pluginmanager.rewrite_hook, "_must_rewrite", set())
-    marked -= {"isoarch", "isoarch_kernels"}
+class _PlainImports:
+    """pytest would parse and rewrite every module of a plugin's distribution, for its asserts."""
+
+    @staticmethod
+    def find_spec(
+        name: str, path: Sequence[str] | None, target: object = None
+    ) -> ModuleSpec | None:
+        ours = name.partition(".")[0] in ("isoarch", "isoarch_kernels")
+        return PathFinder.find_spec(name, path) if ours else None
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    # It must stand before this session's rewriting hook.
+    sys.meta_path[:] = [_PlainImports, *(f for f in sys.meta_path if f is not _PlainImports)]
     group = parser.getgroup("isoarch", "golden graphs, arrays and text")
     group.addoption(
         "--golden-accept", action="store_true", help="write new and changed values as goldens"
@@ -48,37 +62,40 @@ def pytest_configure(config: pytest.Config) -> None:
         from isoarch.plain.accepting import start_accepting
 
         reporter = start_accepting(config)
-    if reporter is not None or "isoarch_order" in (workerinput or ()):
+    if reporter is not None or "isoarch_spec" in (workerinput or ()):
         from isoarch.session.worker import enlist
 
-        config.stash[_KEEPER] = enlist(config, reporter.order if reporter else None)
+        config.stash[_OWNER] = enlist(config, reporter.spec if reporter else None)
 
 
 @pytest.fixture
 def golden() -> Golden:
     """Checks graphs, arrays and text against this test's goldens."""
-    return _keeper(_CONFIGS[-1]).open_golden()
+    return _owner(_CONFIGS[-1]).open_golden()
 
 
-def _keeper(config: pytest.Config) -> Keeper:
-    if _KEEPER not in config.stash:
+def _owner(config: pytest.Config) -> GoldenOwner:
+    if _OWNER not in config.stash:
         from isoarch.plain.judging import JudgeInProcess
 
-        config.stash[_KEEPER] = JudgeInProcess(config)
-    return config.stash[_KEEPER]
+        config.stash[_OWNER] = JudgeInProcess(config)
+    return config.stash[_OWNER]
 
 
 def pytest_collection_finish(session: pytest.Session) -> None:
     # Where there are goldens, even a test that has stopped asking for the fixture is judged.
     config = session.config
-    if _KEEPER not in config.stash and _any_has_goldens(session.items, config.rootpath):
-        _keeper(config)
+    if _OWNER not in config.stash and _any_has_goldens(session.items, config.rootpath):
+        _owner(config)
+
+
+def _has_shared(folder: Path) -> bool:
+    return (folder / "golden/shared").is_dir() or (folder / "tests/golden/shared").is_dir()
 
 
 def _shows_a_sign_of_ours(folder: Path) -> bool:
     try:
-        has_folder = (folder / "golden/shared").is_dir()
-        return has_folder or b"isoarch" in (folder / "pyproject.toml").read_bytes()
+        return _has_shared(folder) or b"isoarch" in (folder / "pyproject.toml").read_bytes()
     except OSError:
         return False
 
@@ -98,7 +115,7 @@ def _any_has_goldens(items: list[pytest.Item], rootdir: Path) -> bool:
             if has_goldens(projects[file.parent], file):
                 return True
         except IsoarchError:
-            if (folder / "golden/shared").is_dir():
+            if _has_shared(folder):
                 return True
         except OSError:
             return True  # the judge says what can't be read
@@ -106,18 +123,50 @@ def _any_has_goldens(items: list[pytest.Item], rootdir: Path) -> bool:
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup(item: pytest.Item) -> Generator[None, object, object]:
+    __tracebackhide__ = True
+    try:
+        return (yield)
+    except BaseException:
+        _judge(item, returned=False)
+        raise
+
+
+@pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, object, object]:
     __tracebackhide__ = True
-    result = yield
-    if _KEEPER in item.config.stash:
-        item.config.stash[_KEEPER].passed(item)
-    return result
+    returned = False
+    try:
+        result = yield
+        returned = True
+        return result
+    finally:
+        _judge(item, returned)
+
+
+def _judge(item: pytest.Item, returned: bool) -> None:
+    if _OWNER in item.config.stash and (faults := item.config.stash[_OWNER].called(item, returned)):
+        item.stash[_FAULTS] = faults
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, pytest.TestReport]:
+    # This has the last word, since an xfail would excuse a failure that was raised.
+    report: pytest.TestReport = yield
+    if faults := item.stash.get(_FAULTS, ""):
+        del item.stash[_FAULTS]
+        if report.failed:
+            report.sections.append(("goldens", faults))
+        else:
+            report.outcome, report.longrepr = "failed", faults
+            vars(report).pop("wasxfail", None)
+    return report
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_teardown(item: pytest.Item) -> None:
-    if _KEEPER in item.config.stash:
-        item.config.stash[_KEEPER].ended()
+    if _OWNER in item.config.stash:
+        item.config.stash[_OWNER].ended()
 
 
 @pytest.fixture(scope="session")
@@ -132,7 +181,7 @@ def target(request: pytest.FixtureRequest) -> Target:
     surroundings = Surroundings(scratch, lambda: running.item.path)
     if worker := config.pluginmanager.get_plugin("isoarch-worker"):
         surroundings.on_device_read = worker.note_device_read
-        return Target(worker.order.target, surroundings)
+        return Target(worker.spec.target, surroundings)
     from isoarch.plain.host import host_facts
     from isoarch.plain.locating import project_of
 

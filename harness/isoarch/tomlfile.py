@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import codecs
+import json
 import re
 import tomllib
 from collections.abc import Iterable
@@ -14,10 +14,16 @@ from isoarch.errors import InputError
 from isoarch.wording import did_you_mean, shown
 
 MAX_BYTES = 1 << 20
+_EXPECTED: dict[object, str] = {
+    str: "a string",
+    bool: "true or false",
+    tuple[str, ...]: 'a list of strings, such as ["…"]',
+    dict: "a table",
+}
 
 
 @dataclass(frozen=True)
-class Table:
+class TomlTable:
     path: Path
     text: str
     entries: dict[str, Any]
@@ -25,7 +31,7 @@ class Table:
     """Where in the text to look for its keys."""
 
     @classmethod
-    def read(cls, path: Path) -> Table:
+    def read(cls, path: Path) -> TomlTable:
         try:
             with open(path, "rb") as file:
                 data = file.read(MAX_BYTES + 1)
@@ -33,9 +39,8 @@ class Table:
             raise InputError(error.strerror or "can't be read", shown(path)) from None
         if len(data) > MAX_BYTES:
             raise InputError(f"larger than the limit of {MAX_BYTES >> 20} MiB", shown(path))
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         try:
-            text = re.sub(r"\r\n?", "\n", data.decode("utf-16" if wide else "utf-8-sig"))
+            text = re.sub(r"\r\n?", "\n", data.decode(json.detect_encoding(data)))
             return cls(path, text, tomllib.loads(text))
         except UnicodeDecodeError as error:
             line = data.count(b"\n", 0, error.start) + 1
@@ -48,11 +53,9 @@ class Table:
             line = int(found[1]) if found else text.rstrip().count("\n") + 1
             raise InputError(f"not valid TOML: {cause}", shown(path), line) from None
 
-    def table(self, key: str) -> Table:
-        entries = self.entries.get(key, {})
-        if not isinstance(entries, dict):
-            raise self.error(key, f'"{key}" must be a table')
-        return Table(self.path, self.text, entries, self._offset(key) or self.start)
+    def table(self, key: str) -> TomlTable:
+        entries = self._typed(key, dict) if key in self.entries else {}
+        return TomlTable(self.path, self.text, entries, self._offset(key) or self.start)
 
     def allow(self, keys: Iterable[str]) -> None:
         for key in self.entries:
@@ -60,34 +63,37 @@ class Table:
                 raise self.error(key, f'unknown key "{key}". {did_you_mean(key, keys)}')
 
     def string(self, key: str, choices: Iterable[str] = ()) -> str:
-        value = self.entries[key]
-        if not isinstance(value, str) or "\0" in value:
-            raise self.error(key, f'"{key}" must be a string')
-        if not choices:
-            return value
-        if value.lower() not in choices:
+        value: str = self._typed(key, str)
+        self._check(key, value, r"[^\0]*")
+        if choices and value.lower() not in choices:
             raise self.error(key, f'unknown {key} "{value}". {did_you_mean(value, choices)}')
-        return value.lower()
+        return value.lower() if choices else value
 
     def strings(self, key: str, pattern: str = r"[^\0]+") -> tuple[str, ...]:
-        values = self.entries[key]
-        if not isinstance(values, list) or not all(isinstance(value, str) for value in values):
-            raise self.error(key, f'"{key}" must be a list of strings, such as {key} = ["…"]')
+        values: tuple[str, ...] = self._typed(key, tuple[str, ...])
         for value in values:
-            if not re.fullmatch(pattern, value):
-                raise self.error(key, f'"{value}" is not valid in "{key}"')
-        return tuple(values)
+            self._check(key, value, pattern)
+        return values
 
     def flag(self, key: str) -> bool:
-        value = self.entries[key]
-        if not isinstance(value, bool):
-            raise self.error(key, f'"{key}" must be true or false')
-        return value
+        return bool(self._typed(key, bool))
 
     def error(self, key: str, cause: str) -> InputError:
         offset = self._offset(key)
         line = None if offset is None else self.text.count("\n", 0, offset) + 1
         return InputError(cause, shown(self.path), line)
+
+    def _typed(self, key: str, kind: Any) -> Any:
+        import msgspec
+
+        try:
+            return msgspec.convert(self.entries[key], kind)
+        except msgspec.ValidationError:
+            raise self.error(key, f'"{key}" must be {_EXPECTED[kind]}') from None
+
+    def _check(self, key: str, value: str, pattern: str) -> None:
+        if not re.fullmatch(pattern, value):
+            raise self.error(key, f'"{value}" is not valid in "{key}"')
 
     def _offset(self, key: str) -> int | None:
         # tomllib keeps no positions, so look for the key as it would be written.

@@ -6,6 +6,7 @@ import inspect
 import tempfile
 import unittest
 from pathlib import Path
+from typing import Any
 
 import pytest
 
@@ -48,19 +49,18 @@ class TestCase(unittest.TestCase):
         return Target(host_facts(project_of(file, Path.cwd())), Surroundings(scratch, lambda: file))
 
     def doCleanups(self) -> None:
-        # A test that failed or was skipped is not judged, and unittest says so only in private.
+        # How the test went, unittest says only in private.
         outcome = vars(self)["_outcome"]
-        if (
-            outcome
-            and outcome.success
-            and not outcome.expectedFailure
-            and not self._isoarch_request
-        ):
-            self.addCleanup(self._isoarch_judge)
+        if outcome and not self._isoarch_request:
+            whole = outcome.success and not outcome.expectedFailure
+            if whole or self._isoarch_golden:
+                self.addCleanup(self._isoarch_judge, outcome, whole)
         super().doCleanups()
 
-    def _isoarch_judge(self) -> None:
-        if message := _judge(self):
+    def _isoarch_judge(self, outcome: Any, whole: bool) -> None:
+        if message := _judge(self, whole):
+            # An expected failure is the test's own, and excuses no value.
+            outcome.expecting_failure = False
             self.fail(message)
 
 
@@ -68,7 +68,7 @@ def _file_of(case: TestCase) -> Path:
     return Path(inspect.getfile(type(case))).absolute()
 
 
-def _judge(case: TestCase) -> str:
+def _judge(case: TestCase, whole: bool) -> str:
     from isoarch.judge.values import Judge
     from isoarch.plain.judging import failures
     from isoarch.plain.locating import project_of, test_id
@@ -82,5 +82,7 @@ def _judge(case: TestCase) -> str:
     marks = tuple(
         mark.name for owner in (case, method) for mark in getattr(owner, "pytestmark", ())
     )
-    run = Run(test, Outcome.PASSED, values=close(case.golden)[0], marks=marks)
+    run = Run(
+        test, Outcome.PASSED, values=close(case.golden)[0], marks=marks, skipped_in_part=not whole
+    )
     return failures(Judge(Store(project)), host_machine(), run)

@@ -7,7 +7,7 @@ import pytest
 from isoarch.judge import verdicts
 from isoarch.matrix.recordings import load_all, save_all
 from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Shaken, Status
-from isoarch.report import words
+from isoarch.report import surroundings, words
 
 from .support import PRODUCT, TEST, accept, array, goldens, graph, judge, recording, run, text
 
@@ -36,7 +36,7 @@ def test_a_missing_golden_fails(project):
 def test_the_reference_writes_the_shared_golden_whatever_the_order(project):
     report = accept(project, [says("two", "b"), says("one", "a")])
     assert (outcomes(report), report.exit_code()) == (["failed", "accepted"], 1)
-    assert "--reason" in report.results[0].advice
+    assert "--reason" in words.advice(report.results[0])[0]
     assert list(goldens(project.root)) == [SHARED]
     assert b"|a\n" in goldens(project.root)[SHARED]
 
@@ -139,7 +139,7 @@ def test_a_value_is_stable_if_it_passes_its_own_check(project):
 def test_what_shaking_found_unstable_is_not_accepted(project):
     shaken = dataclasses.replace(says("one", "a"), shaken=(Shaken(TEST, "v"),))
     save_all([shaken], project.root / "made")
-    report = accept(project, load_all([project.root / "made"]))
+    report = accept(project, load_all(project, [project.root / "made"]))
     assert (outcomes(report), goldens(project.root)) == (["unstable"], {})
 
 
@@ -220,7 +220,7 @@ def test_a_recording_of_a_filtered_run_says_so(project):
     filtered = dataclasses.replace(filtered, coverage=Coverage(deselected=(OTHER,)))
     report = judge(project, [recording("one", run(TEST, text("a")), run(OTHER)), filtered])
     assert "deselected" in report.results[-1].summary
-    assert words.target_state(filtered).endswith("1 test deselected")
+    assert surroundings.target_state(filtered).endswith("1 test deselected")
 
 
 def test_a_required_target_that_judged_no_value_outranks_a_difference(project):
@@ -233,11 +233,41 @@ def test_other_targets_wait_for_a_reference_that_could_not_collect_the_file(proj
     assert goldens(project.root) == {}
 
 
-def test_pruning_keeps_a_test_that_may_exist_on_a_target_that_did_not_run(project):
-    tests = [TEST, OTHER, *(f"test_a.py::test_p[{p}]" for p in ("cpu", "two", "gone"))]
-    accept(project, [recording("two", *(run(test, text("a")) for test in tests))])
-    (project.root / "test_a.py").write_text("if ON_TWO:\n    def test_y(golden): ...")
-    here = recording("one", run(TEST, text("a")), run(tests[2], text("a")))
-    assert accept(project, [here], prune=True).removed == (
-        "golden/shared/test_a/test_p-gone.v.golden",
-    )
+PARAMETERS = """
+import pytest
+{}
+def test_x(golden): ...
+@pytest.mark.parametrize("device", {})
+def test_p(golden, device): ...
+"""
+
+
+@pytest.mark.parametrize(
+    "above, devices, pruned",
+    [
+        ("", "['cpu']", ["test_p-gpu", "test_y"]),
+        ("DEVICES = ['cpu']", "DEVICES", ["test_p-gpu", "test_y"]),
+        ("if HAVE_CUPY:\n    def test_y(golden): ...", "['cpu']", ["test_p-gpu"]),
+        ("if HAVE_CUPY:\n    from shared import test_y", "['cpu']", ["test_p-gpu"]),
+        ("DEVICES = ['cpu']\nif HAVE_CUPY: DEVICES.append('gpu')", "DEVICES", ["test_y"]),
+        ("DEVICES = ['cpu']\nif HAVE_CUPY: DEVICES += ['gpu']", "DEVICES", ["test_y"]),
+        ("from helpers import DEVICES", "DEVICES", ["test_y"]),
+        ("", "['cpu'] + (['gpu'] if HAVE_CUPY else [])", ["test_y"]),
+        ("import torch", "range(torch.cuda.device_count())", ["test_y"]),
+    ],
+)
+def test_pruning_keeps_what_another_machine_may_collect(project, above, devices, pruned):
+    tests = [TEST, OTHER, *(f"test_a.py::test_p[{p}]" for p in ("cpu", "gpu"))]
+    accept(project, [recording("one", *(run(test, text("a")) for test in tests))])
+    (project.root / "test_a.py").write_text(PARAMETERS.format(above, devices))
+    here = [recording(t, run(TEST, text("a")), run(tests[2], text("a"))) for t in project.targets]
+    report = accept(project, here, prune=True)
+    assert report.removed == tuple(f"golden/shared/test_a/{name}.v.golden" for name in pruned)
+    assert len(report.kept) == 2 - len(pruned)
+
+
+def test_pruning_keeps_a_value_that_the_test_still_names(project):
+    accept(project, [recording("one", run(TEST, text("a"), text("b", "gpu")))])
+    source = "def test_x(golden):\n    if HAVE_CUPY: golden.text(f(), name='gpu')"
+    (project.root / "test_a.py").write_text(source)
+    assert accept(project, [says("one", "a")], prune=True).removed == ()

@@ -11,7 +11,7 @@ import docker
 import pytest
 
 from isoarch.provision import sysroot, toolchain
-from isoarch.runners import tarball
+from isoarch.runners import bundle
 
 from .scenarios import STUCK, assert_disasters_are_survived, assert_runs_on_power
 from .support import ISOARCH, REPOSITORY, TEST, needs_x86_64, wait_for
@@ -61,11 +61,11 @@ def client(daemon, workspace):
 @pytest.fixture(scope="module")
 def own_image(daemon):
     """A profile for an image such as a user has: a Python of its own, and nothing of ours."""
-    root = sysroot.provide(toolchain.host_arch(), ("python3-numpy",), lambda *_: None)
-    with tarball.archive() as archive:
-        archive.add_tree(root.path, Path("/"))
-        archive.add_text("/tmp/made-by-hand", "")
-        docker.APIClient(daemon).import_image_from_data(archive.finish(), "mine", "1")
+    root = sysroot.provide(toolchain.host_arch(), ("python3-numpy",), lambda *_, **__: None)
+    with bundle.archive() as tar:
+        tar.add(root.path, ".")
+        bundle.add_entry(tar, "/tmp/made-by-hand")
+        docker.APIClient(daemon).import_image_from_data(bundle.finished(tar), "mine", "1")
     return 'image = "mine:1"\nplatform = "linux/amd64"\n'
 
 

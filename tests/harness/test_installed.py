@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from isoarch.targets.files import project_files
+from isoarch.targets.files import present_files
 
 from .support import NOBODY, REPOSITORY
 
@@ -32,7 +32,7 @@ def home(emulation):
         pytest.skip("needs Debian's python3-venv, which any user can run")
     with tempfile.TemporaryDirectory(prefix="a user ") as name:
         home = Path(name)
-        for path in project_files(REPOSITORY):
+        for path in present_files(REPOSITORY):
             copy = home / "source" / path.relative_to(REPOSITORY)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)

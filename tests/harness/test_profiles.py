@@ -140,7 +140,7 @@ def test_targets_lists_every_profile_with_what_it_needs(workspace):
     assert (rows["cuda"]["status"], rows["cuda"]["optional"]) == ("unavailable", True)
 
 
-def quiet(message, fraction):
+def quiet(*_, **__):
     pass
 
 

@@ -7,6 +7,7 @@ import pytest
 
 from isoarch.errors import InputError
 from isoarch.matrix.recordings import load_all, save_all
+from isoarch.project import Project
 from isoarch.record.recording import Recording, Status
 
 from .support import TEST, array, recording, run, text
@@ -45,10 +46,10 @@ def test_a_recording_of_another_machine_does_not_stand_for_the_target(workspace)
 def test_parts_of_one_target_are_joined_unless_they_overlap(tmp_path):
     for folder, test in (("a", TEST), ("b", OTHER), ("c", TEST)):
         save_all([recording("one", run(test, text(folder)))], tmp_path / folder)
-    (joined,) = load_all([tmp_path / "a", tmp_path / "b"])
+    (joined,) = load_all(Project(tmp_path), [tmp_path / "a", tmp_path / "b"])
     assert [each.values[0].read() for each in joined.runs] == [b"a", b"b"]
     with pytest.raises(InputError, match="a second recording"):
-        load_all([tmp_path])
+        load_all(Project(tmp_path), [tmp_path])
 
 
 def first_value(manifest):
@@ -58,11 +59,11 @@ def first_value(manifest):
 @pytest.mark.parametrize(
     ("tamper", "message"),
     [
-        (lambda m: m.update(isoarch_recording=2), "upgrade isoarch"),
+        (lambda m: m.update(isoarch_recording=3), "upgrade isoarch"),
         (lambda m: m["recording"].update(target="../../elsewhere"), "no target's name"),
         (lambda m: m["recording"].update(target="shared"), "no target's name"),
-        (lambda m: m["recording"].update(runs=7), "runs: expected list"),
-        (lambda m: m["recording"]["runs"][0].update(outcome="fine"), "'fine' is not a valid"),
+        (lambda m: m["recording"].update(runs=7), "Expected `array`.*runs"),
+        (lambda m: m["recording"]["runs"][0].update(outcome="fine"), "Invalid enum value 'fine'"),
         (lambda m: first_value(m).update(sha256="../../etc/passwd"), "has no bytes"),
         (lambda m: first_value(m).update(check={"level": "any"}), "malformed"),
         (lambda m: first_value(m)["leaves"][0].update(shape=[2**40]), "does not fit"),
@@ -79,7 +80,7 @@ def test_a_recording_is_checked_before_it_is_believed(tmp_path, tamper, message)
     tamper(manifest)
     path.write_text(json.dumps(manifest))
     with pytest.raises(InputError, match=message):
-        load_all([tmp_path])
+        load_all(Project(tmp_path), [tmp_path])
 
 
 def test_a_recording_may_not_link_outside_its_folder(tmp_path):
@@ -87,7 +88,7 @@ def test_a_recording_may_not_link_outside_its_folder(tmp_path):
     values = tmp_path / "made/one/values.bin"
     values.symlink_to(values.rename(tmp_path / "outside"))
     with pytest.raises(InputError, match="it is a link"):
-        load_all([tmp_path / "made"])
+        load_all(Project(tmp_path), [tmp_path / "made"])
 
 
 def test_a_test_id_cannot_lead_a_golden_out_of_its_folder(workspace):
@@ -133,4 +134,4 @@ def test_a_part_that_could_not_run_is_not_hidden_by_one_that_did(tmp_path):
     save_all([Recording("one", "ssh", Status.UNAVAILABLE, "no host")], tmp_path / "lost")
     for whole, status in ((False, "unavailable"), (True, "ran")):
         save_all([recording("one", run(TEST, text("a")), whole=whole)], tmp_path / "ran")
-        assert load_all([tmp_path])[0].status == status
+        assert load_all(Project(tmp_path), [tmp_path])[0].status == status

@@ -14,8 +14,9 @@ from markdown_it import MarkdownIt
 from rich.console import Console
 
 from isoarch.judge import verdicts
+from isoarch.judge.results import Report
 from isoarch.judge.values import Judge
-from isoarch.record.recording import Cause, Outcome, Recording, Status
+from isoarch.record.recording import Cause, Environment, Outcome, Recording, Status
 from isoarch.report import progress, words
 from isoarch.report.html import html_page
 from isoarch.report.junit import junit_xml
@@ -38,7 +39,7 @@ def suite(target, changed, note):
         run(f"test_a.py::test_text[{HOSTILE}]", text(f"same\n{HOSTILE * changed}\n", HOSTILE)),
         run("test_a.py::test_override", text(target)),
         run("test_a.py::test_skipped", outcome=Outcome.SKIPPED, message=HOSTILE),
-        environment={"numpy": note, "cpu": HOSTILE},
+        environment=Environment({"numpy": note}, HOSTILE),
     )
 
 
@@ -96,7 +97,7 @@ def test_many_passing_rows_are_folded_and_failing_ones_are_not(project, monkeypa
 
 def test_the_command_that_reproduces_a_failure_is_safe_to_paste():
     test = "a b.py::test_x[$(rm x); 'y']"
-    assert shlex.split(words.reproduce(test, ["one"])) == [
+    assert shlex.split(words.reproduce(Report((recording("one"),), ()), test, ["one"])) == [
         "isoarch",
         "run-matrix",
         test,

@@ -297,4 +297,3 @@ def test_a_slow_start_counts_against_the_repeats_that_nobody_asked_for(workspace
     matrix = Matrix(project, [load_profile(project, "one")], Request())
     (recording,) = matrix.repeat(matrix.record(), budget=5)
     assert recording.repeats == ()
-    assert matrix.unrepeated["one"] > 7

@@ -14,7 +14,8 @@ from isoarch.errors import InputError
 from isoarch.judge.values import Judge
 from isoarch.record.recording import Run
 from isoarch.record.values import Check, Value
-from isoarch.store.kinds import graph_finding, kind_named
+from isoarch.store.graph_format import graph_finding
+from isoarch.store.kinds import kind_named
 from isoarch.verdict import Verdict
 
 
@@ -26,7 +27,7 @@ class Subject(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sighting:
+class SeenChange:
     """A change, and the session that showed it."""
 
     finding: Finding
@@ -82,5 +83,6 @@ class Comparer:
             except InputError:
                 return compare_text(a.read(), b.read())
             return graph_finding(compare_documents(*documents, ignore_hidden=True), self.level)
-        visible = dataclasses.replace(b, check=dataclasses.replace(b.check, ignore_hidden=True))
+        check = dataclasses.replace(b.check, ignore_hidden=True, level=self.level or b.check.level)
+        visible = dataclasses.replace(b, check=check)
         return self.judge.against(a, visible).finding or compare_text(a.read(), b.read())

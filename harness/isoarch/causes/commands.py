@@ -9,25 +9,22 @@ from isoarch.causes.changes import Comparer
 from isoarch.causes.laboratory import Laboratory
 from isoarch.matrix.sessions import Request
 from isoarch.project import Project
-from isoarch.record.ids import as_argument
+from isoarch.record.ids import as_argument, selecting
 
 
-def from_here(project: Project, test: str) -> str:
-    """A test's id as a command in the working folder must give it."""
-    return as_argument(project.from_here() + test)
-
-
-def command_line(words: Sequence[str], request: Request) -> str:
+def command_line(verb: str, project: Project, request: Request, test: str, *options: str) -> str:
+    """The command that runs one test again, from the working folder."""
     passed_on = ["--", *request.pytest_args] if request.pytest_args else []
-    return shlex.join(["isoarch", *words, *passed_on])
+    selection = selecting(request.mode, project.from_here() + test)
+    return shlex.join(["isoarch", verb, *selection, *options, *passed_on])
 
 
 def replay_command(
     lab: Laboratory, comparer: Comparer, test: str, variation: str, after: Sequence[str] = ()
 ) -> str:
     project = lab.recorder.project
-    words = ["shake", from_here(project, test), f"--arch={lab.target.profile.name}"]
-    words += [f"--replay={variation}", *(f"--after={from_here(project, step)}" for step in after)]
+    options = [f"--arch={lab.target.profile.name}", f"--replay={variation}"]
+    options += [f"--after={as_argument(project.from_here() + step)}" for step in after]
     if comparer.level not in (None, "identical"):
-        words.append(f"--level={comparer.level}")
-    return command_line(words, lab.request)
+        options.append(f"--level={comparer.level}")
+    return command_line("shake", project, lab.request, test, *options)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 
 from isoarch.causes import signatures
-from isoarch.causes.commands import command_line, from_here
+from isoarch.causes.commands import command_line
 from isoarch.causes.experiments import EXPERIMENTS, Experiment, other_compiler, skew
 from isoarch.causes.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
 from isoarch.causes.sides import Alteration, Difference, Side
@@ -104,9 +104,12 @@ class _Case:
 
     def causes(self, everywhere: Sequence[Side]) -> list[Cause]:
         home, away = self.sides
-        test = from_here(home.recorder.project, self.difference.subject.test)
-        words = ["run-matrix", test, f"--arch={home.name}", f"--arch={away.name}", "--explain"]
-        replay = command_line(words, home.request)
+        options = [f"--arch={home.name}", f"--arch={away.name}", "--explain"]
+        options += (
+            ["--no-goldens"] if home.request.no_goldens and home.request.mode.has_goldens else []
+        )
+        test = self.difference.subject.test
+        replay = command_line("run-matrix", home.recorder.project, home.request, test, *options)
         if self.confirmed:
             factor, why = self.confirmed
             # What the experiment on libm switches off is its dispatch, so that is both at once.

@@ -5,15 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from isoarch.causes.laboratory import Laboratory
-from isoarch.record.recording import NOT_VARIED
-from isoarch.session.conditions import OBSERVED
+from isoarch.record.recording import NotVaried
 
 
-def shortfalls(lab: Laboratory, tests: Sequence[str], alone: int | None) -> dict[str, str]:
+def shortfalls(lab: Laboratory, tests: Sequence[str], alone: int | None) -> tuple[NotVaried, ...]:
     """Each factor that was not varied in full, with why. `alone` counts the tests run alone."""
 
     def seen(name: str) -> list[str]:
-        return [facts[OBSERVED + name] for facts in lab.observed if OBSERVED + name in facts]
+        return [facts[name] for facts in lab.observed if name in facts]
 
     def lacking(shim: str) -> str:
         return lab.preloader.obstacles.get(shim, "the library that varies it had no effect")
@@ -37,4 +36,4 @@ def shortfalls(lab: Laboratory, tests: Sequence[str], alone: int | None) -> dict
         found["history"] = f"only the order: no test ran alone, as {why}"
     elif alone is not None and alone < len(tests):
         found["history"] = f"the order, but only {alone:,} of {len(tests):,} tests also ran alone"
-    return {NOT_VARIED + factor: why for factor, why in found.items()}
+    return tuple(NotVaried(factor, why) for factor, why in found.items())

@@ -92,7 +92,7 @@ def _without_dispatch(whose: str, *prefixes: str) -> Alter:
 
 
 def skew(side: Side, other: Side) -> list[str]:
-    ours, theirs = side.recording.environment, other.recording.environment
+    ours, theirs = side.recording.environment.versions, other.recording.environment.versions
     return [
         f"{name} {ours[name]} against {theirs[name]}"
         for name in (*LIBRARIES, "libc", "python")

@@ -6,7 +6,7 @@ import dataclasses
 import shlex
 from collections.abc import Mapping, Sequence
 
-from isoarch.causes.changes import Comparer, Sighting, Subject
+from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.diagnose import diagnose
 from isoarch.causes.factors import CONFIRMED, FACTORS, UNKNOWN
 from isoarch.causes.isolate import isolate
@@ -17,7 +17,6 @@ from isoarch.comparison.values.finding import Finding
 from isoarch.judge.results import Report, Result
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
-from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.ids import file_of, is_test, without_parameters
 from isoarch.record.recording import SAME_EVERYWHERE, Cause, Outcome, Status
@@ -51,7 +50,9 @@ def explain(matrix: Matrix, report: Report) -> Report:
     asked = {i: r for i, r in enumerate(report.results) if r.target in sides and _is_notable(r)}
     if not asked:
         return report
-    everywhere = _with_reference(matrix, list(sides.values()), [r.test for r in asked.values()])
+    everywhere = sorted(sides.values(), key=lambda side: side.name != report.reference)
+    if report.reference is None:
+        everywhere = _with_reference(matrix, everywhere, [r.test for r in asked.values()])
     # Not the matrix's own judge, since an accept may have changed the goldens.
     judge = Judge(Store(matrix.project))
     comparer = Comparer(judge, None)
@@ -74,8 +75,10 @@ def explain(matrix: Matrix, report: Report) -> Report:
             results[index] = dataclasses.replace(result, causes=tuple(causes))
         elif index in differences:
             found = between_targets[differences[index]]
-            results[index] = _with_causes(result, differences[index], found, judge)
-        elif result.outcome is Outcome.FAILED:
+            results[index] = dataclasses.replace(result, causes=tuple(found))
+            if report.reference is None:
+                results[index] = _with_causes(result, differences[index], found, judge)
+        elif result.outcome is Outcome.FAILED and report.reference is None:
             outgrown = _matches_shared(result, sides[result.target], judge)
             results[index] = _advised(result, _OVERRIDE_OUTGROWN if outgrown else _MOVED_ALIKE)
     return dataclasses.replace(report, results=tuple(results))
@@ -101,7 +104,7 @@ def _with_reference(matrix: Matrix, sides: list[Side], tests: Sequence[str]) -> 
     project, first = matrix.project, sides[0]
     if project.reference not in matrix.recorders:
         profile = load_profile(project, project.reference)
-        recorder = Recorder(project, profile, first.recorder.progress)
+        recorder = first.recorder.altered(profile)
         # A parameter's id may hold what pytest can't read back from a command line.
         functions = tuple(dict.fromkeys(without_parameters(test) for test in tests))
         selected = functions if len(functions) < 100 else tuple(dict.fromkeys(map(file_of, tests)))
@@ -120,8 +123,12 @@ def _difference(
 
     def passes(each: Side) -> bool:
         run, value = each.runs[subject.test], each.value(subject)
+        if result.against:
+            return each is having[0]
         return value is not None and comparer.judge.value(each.name, run, value).outcome.ok
 
+    if not having or (result.against and side is having[0]):
+        return None
     home = having[0]
     away = side if side is not home else next(filter(passes, having[1:]), home)
     a, b = home.value(subject), away.value(subject)
@@ -179,7 +186,7 @@ def _on_one_target(
     with laboratory(side.recorder, side.request) as lab:
         seen = survey(lab, comparer, side.runs, doubtful, trials).seen
         for subject in unstable:
-            seen[subject] = Sighting(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
+            seen[subject] = SeenChange(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
         return isolate(lab, comparer, [test for test in side.runs if is_test(test)], seen)
 
 

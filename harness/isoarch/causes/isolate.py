@@ -9,7 +9,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from isoarch.causes.changes import Comparer, Sighting, Subject
+from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.commands import replay_command
 from isoarch.causes.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
 from isoarch.causes.history import History
@@ -26,7 +26,7 @@ LUCK = 0.01
 
 
 def isolate(
-    lab: Laboratory, comparer: Comparer, order: Sequence[str], seen: Mapping[Subject, Sighting]
+    lab: Laboratory, comparer: Comparer, order: Sequence[str], seen: Mapping[Subject, SeenChange]
 ) -> dict[Subject, list[Cause]]:
     """The causes of each change. `order` is that of the run which the others were compared with.
 
@@ -59,7 +59,7 @@ class _Isolation:
         lab: Laboratory,
         comparer: Comparer,
         order: Sequence[str],
-        seen: Mapping[Subject, Sighting],
+        seen: Mapping[Subject, SeenChange],
     ) -> None:
         self._lab, self._comparer, self._subjects = lab, comparer, list(seen)
         tests = {subject.test for subject in seen}

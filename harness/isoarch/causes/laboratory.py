@@ -46,7 +46,7 @@ class Laboratory:
         self.target = recorder.target()
         self.preloader = Preloader(self.target)
         self.observed: list[dict[str, str]] = []
-        """What each session said of its environment."""
+        """What each session saw of its conditions."""
 
     def setting(self, factor: str, level: int) -> Setting:
         return SETTINGS[factor](level, self._context(held=True))
@@ -60,7 +60,12 @@ class Laboratory:
         settings = [make(trial.levels.get(name, 0), context) for name, make in SETTINGS.items()]
         conditions = self._with_session_part(combine(settings, self.preloader), trial)
         target, request = copy.copy(self.target), self.request
-        if root := next((setting.root for setting in settings if setting.root), None):
+        if request.mode.command and isinstance(target, LocalTarget):
+            # A command makes its own copy, whose place is then all that there is to move or hold.
+            moved = trial.levels.get("path", 0)
+            place = str(self._scratch / ("moved/elsewhere" if moved else "isoarch-run-00000000"))
+            conditions = dataclasses.replace(conditions, place=place if moved or trial.held else "")
+        elif root := next((setting.root for setting in settings if setting.root), None):
             target.project = dataclasses.replace(target.project, root=root)
         if trial.held and isinstance(target, LocalTarget):
             # pytest would number its temporary folder anew in each session.
@@ -69,7 +74,7 @@ class Laboratory:
             request = dataclasses.replace(request, pytest_args=arguments)
         still = trial.held and not trial.levels.get("address-order")
 
-        def progress(message: str, fraction: float | None) -> None:
+        def progress(message: str, fraction: float | None, /, *, slow: bool = False) -> None:
             self.recorder.progress(f"{doing}: {message}", fraction)
 
         try:
@@ -78,12 +83,14 @@ class Laboratory:
                 ledger = run_tests(target, request, blobs, progress, trial.steps, conditions)
         except (Unavailable, Unfit, OSError) as error:
             ledger = Ledger(failure=str(error))
-        self.observed.append(ledger.environment)
+        self.observed.append(ledger.observed)
         tests = [t for t in trial.steps if is_test(t) and (t in ledger.runs or not trial.alone)]
         return {test: ledger.repeated(test) for test in tests}
 
     def _context(self, held: bool) -> Context:
-        return Context(self.target, held, self._scratch, self.preloader.has)
+        return Context(
+            self.target, held, self._scratch, self.preloader.has, bool(self.request.mode.command)
+        )
 
     def _with_session_part(self, conditions: Conditions, trial: Trial) -> Conditions:
         inside = {**conditions.inside, "held" if trial.held else "observe": "yes"}

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from isoarch.comparison.values.arrays import Arrays
 from isoarch.comparison.values.floats import FORMATS, real_type
 from isoarch.record.values import Leaf, Value
+from isoarch.store.kinds import kind_named
 
 MAX_PAIRS = 4096
 MAX_TEXT_BYTES = 1 << 22
@@ -31,14 +31,14 @@ class Pair(NamedTuple):
 
 def differing(a: Value, b: Value, nan_bits: bool) -> list[Pair]:
     """The first few thousand. Empty if the values differ in anything but numbers."""
-    if a.kind != b.kind or a.leaves != b.leaves or a.kind == "trace":
+    kind = kind_named(a.kind, a.name)
+    if a.kind != b.kind or kind.arrays is None:
+        return _in_texts(a.read(), b.read()) if a.kind == b.kind and kind.textual else []
+    ours, theirs = kind.arrays(a), kind.arrays(b)
+    if ours.leaves != theirs.leaves:
         return []
-    if a.kind != "array":
-        return _in_texts(a.read(), b.read())
     pairs: list[Pair] = []
-    for (leaf, x), (_, y) in zip(
-        Arrays(a.leaves, a.read()), Arrays(b.leaves, b.read()), strict=True
-    ):
+    for (leaf, x), (_, y) in zip(ours, theirs, strict=True):
         if x != y and not (real_type(leaf.dtype) in FORMATS or "int" in leaf.dtype):
             return []
         found = (p for p in _in_arrays(leaf, x, y) if nan_bits or p.a == p.a or p.b == p.b)

@@ -10,20 +10,21 @@ from isoarch.comparison.values.finding import Finding
 from isoarch.judge.results import Report, Result
 from isoarch.judge.values import Judge, own_result, result_of
 from isoarch.record.recording import Cause, Outcome, Recording, Run
+from isoarch.store.kinds import shown_kind
 
 
 def unstable(
     target: str, run: Run, name: str | None, change: Finding, causes: Iterable[Cause], how: str = ""
 ) -> Result:
     value = run.value(name)
-    graph = value is not None and value.kind == "graph"
+    graph = value is not None and shown_kind(value) == "graph"
     what = ", ".join(filter(None, [change.verdict if graph else "", change.summary]))
     return Result(
         run.test,
         target,
         Outcome.UNSTABLE,
         name,
-        kind=value.kind if value else None,
+        kind=shown_kind(value) if value else None,
         verdict=change.verdict,
         summary=f"it changes between runs ({how}): {what}"
         if how
@@ -36,13 +37,20 @@ def unstable(
 
 
 def report_of(judge: Judge, recording: Recording, changed: Mapping[Subject, Result]) -> Report:
-    results = [r for run in recording.runs for r in _results(judge, recording.target, run, changed)]
+    results = [r for run in recording.runs for r in _results(judge, recording, run, changed)]
     return Report((recording,), tuple(results), frozenset([recording.target]))
 
 
 def _results(
-    judge: Judge, target: str, run: Run, changed: Mapping[Subject, Result]
+    judge: Judge, recording: Recording, run: Run, changed: Mapping[Subject, Result]
 ) -> Iterator[Result]:
+    target, is_command = recording.target, bool(recording.mode.command)
+    if is_command and not run.outcome.ok:
+        own = own_result(target, run)
+        failed = own.outcome is Outcome.FAILED
+        yield dataclasses.replace(own, outcome=Outcome.ERROR) if failed else own
+        yield from (result for subject, result in changed.items() if subject.test == run.test)
+        return
     if run.outcome is not Outcome.PASSED or not run.values:
         yield changed.get(Subject(run.test, None), own_result(target, run))
     for value in run.values:

@@ -61,9 +61,7 @@ class Side:
         """None if the test gave no such value, as when it doesn't build that way."""
         runs = self._altered.setdefault(alteration, {})
         if subject.test not in runs:
-            recorder = self.recorder
-            if (profile := alteration.applied_to(self.profile)) != self.profile:
-                recorder = Recorder(recorder.project, profile, recorder.progress)
+            recorder = self.recorder.altered(alteration.applied_to(self.profile))
             conditions = Conditions(alteration.words, dict(alteration.env))
             tests = self.tests if subject.test in self.tests else (subject.test,)
             runs |= {r.test: r for r in recorder.repeat(self.request, tests, conditions).runs}

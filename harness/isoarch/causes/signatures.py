@@ -14,6 +14,7 @@ from isoarch.comparison.values.distance import ArrayDifference
 from isoarch.comparison.values.floats import FORMATS, LONG_FORMATS, real_type
 from isoarch.comparison.values.trace import Divergence
 from isoarch.record.values import Value
+from isoarch.store.kinds import shown_kind
 from isoarch.verdict import Verdict
 
 Suspicion = tuple[str, str]
@@ -75,13 +76,13 @@ def rounding(difference: Difference) -> Iterator[Suspicion]:
 def is_rearranged(difference: Difference) -> bool:
     """Whether both sides hold the same things, in another order or under other numbers."""
     a, b = difference.values
-    if a.kind == "graph":
+    if shown_kind(a) == "graph":
         return difference.finding.verdict.within(Verdict.REASSOCIATED)
     ours, theirs = (value.read() for value in (a, b))
     if a.kind == "text":
         unnumbered = [re.sub(rb"(?<=[%$a-zA-Z_])\d+", b"", text) for text in (ours, theirs)]
         return Counter(unnumbered[0]) == Counter(unnumbered[1])
-    return a.kind == "array" and a.leaves == b.leaves and Counter(ours) == Counter(theirs)
+    return shown_kind(a) == "array" and a.leaves == b.leaves and Counter(ours) == Counter(theirs)
 
 
 def _epsilons(difference: Difference) -> float:

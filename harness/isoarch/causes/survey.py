@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from isoarch.causes.changes import Comparer, Sighting, Subject
+from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.laboratory import Laboratory, Runs, Trial
 
 
@@ -13,7 +13,7 @@ from isoarch.causes.laboratory import Laboratory, Runs, Trial
 class Survey:
     """What the varied runs showed."""
 
-    seen: dict[Subject, Sighting] = field(default_factory=dict)
+    seen: dict[Subject, SeenChange] = field(default_factory=dict)
     alone: int | None = None
     """How many tests ran alone."""
 
@@ -34,5 +34,5 @@ def survey(
         for subject in subjects:
             watched = subject.test in runs and subject not in found.seen
             if watched and (change := comparer.change(subject, control, runs)):
-                found.seen[subject] = Sighting(change, trial)
+                found.seen[subject] = SeenChange(change, trial)
     return found

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -9,8 +10,9 @@ import typer
 
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.selection import checked_reason, select_profiles
+from isoarch.cli.selection import checked_reason, refuse_for_peers, select_profiles
 from isoarch.judge import verdicts
+from isoarch.judge.peers import compare_targets
 from isoarch.judge.values import Judge
 from isoarch.matrix.last_run import keep_differences
 from isoarch.matrix.recordings import load_all, standing_for
@@ -22,6 +24,7 @@ from isoarch.store.writing import sweep
 def command(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="What --record wrote.")],
     arch: options.Arches = None,
+    no_goldens: options.NoGoldens = False,
     accept: options.Accept = False,
     reason: options.Reason = None,
     prune: options.Prune = False,
@@ -35,9 +38,16 @@ def command(
     outputs = Outputs(json, junit, html, markdown, annotations)
     reason = checked_reason(accept, reason, prune)
     project = find_project(Path.cwd())
-    found = {recording.target: recording for recording in load_all(folders)}
+    found = {recording.target: recording for recording in load_all(project, folders)}
     profiles, required = select_profiles(project, arch, also=found)
     recordings = [standing_for(profile, found.get(profile.name)) for profile in profiles]
+    for recording in found.values():
+        if recording.source is None:
+            note = "its recording is of format 1, which does not say what source it was made from"
+            print(f"{recording.target}: {note}", file=sys.stderr)
+    if no_goldens or not all(recording.mode.has_goldens for recording in found.values()):
+        refuse_for_peers(accept, profiles)
+        outputs.finish(project, compare_targets(Judge(Store(project)), recordings, required))
     sweep(project)
     if accept:
         report = verdicts.accept(project, recordings, required, reason, prune)

@@ -59,6 +59,24 @@ TargetNames = Annotated[list[str], typer.Argument(metavar="NAME...", autocomplet
 Timeout = Annotated[
     float, typer.Option(metavar="S", min=0.01, max=1e6, help="Seconds for each test.")
 ]
+NoGoldens = Annotated[
+    bool, typer.Option("--no-goldens", help="Compare the targets with the reference, not goldens.")
+]
+Asserts = Annotated[
+    bool, typer.Option("--asserts", help="Compare what the tests hand to numeric assertions.")
+]
+Run = Annotated[
+    str | None,
+    typer.Option("--run", metavar="CMD", help="Compare this command's output. No shell reads it."),
+]
+Output = Annotated[
+    list[str] | None,
+    typer.Option(metavar="PATH", help="A file or folder that --run writes. May be repeated."),
+]
+Build = Annotated[
+    list[str] | None,
+    typer.Option(metavar="CMD", help="Run first, with the target's cc and c++. May be repeated."),
+]
 Accept = Annotated[bool, typer.Option("--accept", help="Write new and changed values as goldens.")]
 Reason = Annotated[
     str | None, typer.Option(metavar="TEXT", help="Why a target needs goldens of its own.")
@@ -70,7 +88,7 @@ Level = Annotated[
         metavar="VERDICT",
         callback=_level,
         autocompletion=lambda: list(LEVELS),
-        help="The gravest verdict that passes.",
+        help=f"The gravest verdict that passes: {', '.join(LEVELS)}.",
     ),
 ]
 Format = Annotated[

@@ -21,7 +21,8 @@ from isoarch.readers import is_pass_log, read
 from isoarch.record.values import Check
 from isoarch.store import envelope
 from isoarch.store.goldens import Golden, parse_golden
-from isoarch.store.kinds import KINDS, graph_finding
+from isoarch.store.graph_format import graph_finding
+from isoarch.store.kinds import KINDS
 from isoarch.verdict import Verdict
 from isoarch.wording import counted
 

@@ -13,11 +13,14 @@ from isoarch.errors import IsoarchError
 from isoarch.judge.accept import Plan, plan_accept
 from isoarch.judge.results import Exit, Result
 from isoarch.judge.values import Judge
-from isoarch.matrix.last_run import last_run_folder
+from isoarch.matrix.last_run import last_request, last_run_folder
 from isoarch.matrix.recordings import load_all, standing_for
+from isoarch.matrix.sessions import Request
+from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project, find_project
 from isoarch.record.recording import Outcome, Recording
 from isoarch.report import words
+from isoarch.report.progress import live_progress
 from isoarch.report.terminal import make_console, print_indented
 from isoarch.store import writing
 from isoarch.store.goldens import Store
@@ -35,15 +38,20 @@ def command(
         typer.Argument(metavar="[DIR]...", help="Recordings to review in place of the last run."),
     ] = None,
 ) -> None:
-    """Step through the last run's differences, and accept or skip each. No test is run."""
+    """Step through the last run's differences, and accept or skip each.
+
+    A test that has not had its repeats gets them first.
+    """
     project = find_project(Path.cwd())
     if not folders and not last_run_folder(project).is_dir():
         raise IsoarchError("there is no run to review; run `isoarch run-matrix` first")
-    found = load_all(folders or [last_run_folder(project)])
+    found = load_all(project, folders or [last_run_folder(project)])
     recordings = [standing_for(load_profile(project, each.target), each) for each in found]
     # The reference goes first: once it is accepted, the targets that agree with it need no answer.
     recordings.sort(key=lambda recording: recording.target != project.reference)
-    review = _Review(project, recordings, make_console())
+    review = _Review(
+        project, recordings, make_console(), None if folders else last_request(project)
+    )
     keys = dict.fromkeys(
         Key(run.test, v.name) for r in recordings for run in r.runs for v in run.values
     )
@@ -55,7 +63,15 @@ def command(
 
 
 class _Review:
-    def __init__(self, project: Project, recordings: Sequence[Recording], console: Console) -> None:
+    def __init__(
+        self,
+        project: Project,
+        recordings: Sequence[Recording],
+        console: Console,
+        request: Request | None,
+    ) -> None:
+        """`request` is that of a run made here, whose tests can therefore run again."""
+        self._request = request
         self._project, self._recordings, self._console = project, recordings, console
         self._runs = {(r.target, run.test): run for r in recordings for run in r.runs}
         self._judge = Judge(Store(project))
@@ -90,7 +106,9 @@ class _Review:
         )
 
     def _settle(self, result: Result, key: Key) -> bool:
-        planned = self._plan(result.target, key, "to be asked").results.get((result.target, key))
+        # Repeats take time, so they are run only for a value that is wanted.
+        plan = self._plan(result.target, key, "to be asked", assume_stable=bool(self._request))
+        planned = plan.results.get((result.target, key))
         acceptable = planned is not None and planned.outcome is Outcome.ACCEPTED
         self._console.print(f"\n{plain(result.test)}   {result.target}", style="bold")
         print_indented(self._console, words.describe(result if acceptable else planned or result))
@@ -99,6 +117,7 @@ class _Review:
         reason = None
         if planned.override:
             reason = self._ask(f"Why does {result.target} need a golden of its own? ")
+        self._repeat(plan)
         with writing.locked(self._project):
             self._judge = Judge(Store(self._project))
             plan = self._plan(result.target, key, reason)
@@ -106,13 +125,28 @@ class _Review:
         self._judge = Judge(Store(self._project))
         self._needs_run |= plan.needs_run
         final = plan.results[result.target, key]
-        self._console.print(
-            f"  {plain(f'Wrote {final.golden}' if final.outcome.ok else final.advice)}"
+        told = words.describe(final) if final.outcome is Outcome.UNSTABLE else words.advice(final)
+        print_indented(
+            self._console, map(plain, [f"Wrote {final.golden}"] if final.outcome.ok else told)
         )
         return final.outcome.ok
 
-    def _plan(self, target: str, key: Key, reason: str | None) -> Plan:
-        return plan_accept(self._judge, self._recordings, reason, only={(target, key)})
+    def _plan(self, target: str, key: Key, reason: str | None, assume_stable: bool = False) -> Plan:
+        only = {(target, key)}
+        return plan_accept(
+            self._judge, self._recordings, reason, assume_stable=assume_stable, only=only
+        )
+
+    def _repeat(self, plan: Plan) -> None:
+        if not self._request or not plan.unchecked:
+            return
+        profiles = [load_profile(self._project, name) for name in plan.unchecked]
+        with live_progress() as progress_of:
+            matrix = Matrix(self._project, profiles, self._request, progress_of)
+            self._recordings = [
+                matrix.repeated(each, tests) if (tests := plan.unchecked.get(each.target)) else each
+                for each in self._recordings
+            ]
 
     def _choose(self) -> str:
         while (answer := _ANSWERS.get(self._ask("[a]ccept, [s]kip or [q]uit? ").lower())) is None:

@@ -3,29 +3,32 @@
 from __future__ import annotations
 
 import math
-import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.selection import checked_reason, select_profiles, select_tests
+from isoarch.cli.selection import checked_reason, refuse_for_peers, select_profiles, select_work
+from isoarch.errors import IsoarchError
 from isoarch.judge import verdicts
-from isoarch.judge.stability import with_shaken
+from isoarch.judge.peers import compare_targets
+from isoarch.judge.results import Exit
 from isoarch.matrix.last_run import keep_differences
-from isoarch.matrix.recordings import save_all
+from isoarch.matrix.recordings import save_all, with_source
 from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
-from isoarch.record.recording import SHAKE
+from isoarch.record.recording import SHAKE, Recording, Status
 from isoarch.record.wire import DEFAULT_TIMEOUT
 from isoarch.report.progress import live_progress
+from isoarch.report.surroundings import target_state
 from isoarch.store.writing import sweep
+from isoarch.wording import counted, plain
 
 PASSES_ON = True
 REVIEW_SECONDS = 60.0
-"""The most time that a run spends, unasked, on the repeats that `isoarch review` needs."""
+"""The most time that a run spends, unasked, on repeats. `isoarch review` runs those it lacks."""
 
 
 def command(
@@ -33,6 +36,11 @@ def command(
     tests: options.Tests = None,
     keyword: options.Keyword = "",
     arch: options.Arches = None,
+    no_goldens: options.NoGoldens = False,
+    asserts: options.Asserts = False,
+    run: options.Run = None,
+    output: options.Output = None,
+    build: options.Build = None,
     workers: Annotated[
         int, typer.Option("-n", metavar="N", min=0, max=1024, help="xdist workers on each target.")
     ] = 0,
@@ -50,7 +58,7 @@ def command(
         bool,
         typer.Option(
             "--no-repeat",
-            help="Don't repeat the tests that differ; `review` needs those repeats.",
+            help="Don't repeat the tests that differ, to see if they are stable.",
         ),
     ] = False,
     json: options.Json = None,
@@ -59,42 +67,68 @@ def command(
     markdown: options.Markdown = None,
     annotations: options.Annotations = False,
 ) -> None:
-    """Run the tests on each target, and judge them against the goldens.
+    """Run the tests or a command on each target, and compare with the goldens or the reference.
 
     Arguments after -- go to pytest.
     """
     outputs = Outputs(json, junit, html, markdown, annotations)
     reason = checked_reason(accept, reason, prune)
-    project, selected = select_tests(tests or ())
+    if accept and no_repeat:
+        raise IsoarchError(
+            "--accept can't go with --no-repeat: a value is stored only once the repeats have "
+            "shown it to be stable, or a lucky run would become the golden"
+        )
+    passed_on = context.meta[options.PYTEST_ARGS]
+    project, selected, mode = select_work(
+        tests, asserts, run, output, build, bool(keyword or passed_on)
+    )
     profiles, required = select_profiles(project, arch)
-    request = Request(selected, keyword, workers, timeout, context.meta[options.PYTEST_ARGS])
-    sweep(project)
+    no_goldens = no_goldens or not mode.has_goldens
+    if no_goldens:
+        refuse_for_peers(accept, profiles, alone_too=not record)
+    else:
+        sweep(project)
+    request = Request(selected, keyword, workers, timeout, passed_on, "", mode, no_goldens)
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         recordings = matrix.record()
-        if any(SHAKE in run.marks for recording in recordings for run in recording.runs):
+        if any(SHAKE in each.marks for recording in recordings for each in recording.runs):
             from isoarch.causes.shake import shake_marked
 
-            shaken = shake_marked(matrix, recordings)
-            recordings = [with_shaken(recording, shaken) for recording in recordings]
-        if accept or not no_repeat:
+            recordings = shake_marked(matrix, recordings)
+        if no_goldens and not no_repeat:
+            recordings = matrix.repeat_differences(recordings)
+        elif not no_repeat:
             budget = math.inf if accept or record else REVIEW_SECONDS
             recordings = matrix.repeat(recordings, everywhere=bool(record), budget=budget)
         if record:
-            save_all(recordings, record)
-        if accept:
-            report = verdicts.accept(project, recordings, required, reason, prune)
+            save_all(with_source(project, recordings, matrix.started), record)
+        if no_goldens and len(recordings) == 1:
+            _finish_recording(recordings[0])
+        if no_goldens:
+            report = compare_targets(matrix.judge, recordings, required)
         else:
-            report = verdicts.judge_recordings(matrix.judge, recordings, required)
-        keep_differences(project, report)
+            if accept:
+                report = verdicts.accept(project, recordings, required, reason, prune)
+            else:
+                report = verdicts.judge_recordings(matrix.judge, recordings, required)
+            keep_differences(project, report, matrix.started, request)
         if explain:
             from isoarch.causes.explain import explain as with_causes
 
             report = with_causes(matrix, report)
-    for name, seconds in matrix.unrepeated.items():
-        print(
-            f"{name}: repeating the tests that differ would take about {seconds:,.0f} s, so it was "
-            "left out. `isoarch review` can accept them after a run with --record DIR.",
-            file=sys.stderr,
-        )
     outputs.finish(project, report)
+
+
+def _finish_recording(recording: Recording) -> NoReturn:
+    """One target was recorded for `judge`. Nothing was compared, so nothing is said to pass."""
+    values = sum(len(run.values) for run in recording.runs)
+    faults = sum(not run.outcome.ok for run in recording.runs)
+    for line in f"{recording.target}  {target_state(recording)}".splitlines():
+        print(plain(line))
+    failed = f", and {counted(faults, 'failure')}" if faults else ""
+    print(
+        f"Recorded {counted(values, 'value')}{failed}. To compare: isoarch judge --no-goldens DIR"
+    )
+    ran = recording.status is Status.RAN and (values or faults)
+    raise typer.Exit(Exit.INCOMPLETE if not ran else Exit.FAILED if faults else Exit.OK)

@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
+import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from isoarch.errors import InputError, IsoarchError
 from isoarch.project import Project, find_project
+from isoarch.record.wire import Command, Mode
 from isoarch.targets.profile import Profile, load_profile
 
 
@@ -37,7 +41,75 @@ def select_profiles(
     return profiles, {profile.name for profile in profiles if named or not profile.optional}
 
 
+def refuse_for_peers(accept: bool, profiles: Sequence[Profile], *, alone_too: bool = True) -> None:
+    """What makes no sense where targets are compared with each other."""
+    if accept:
+        raise IsoarchError("--accept stores goldens; --no-goldens, --asserts and --run have none")
+    if alone_too and len(profiles) < 2:
+        raise IsoarchError(
+            f"{profiles[0].name} alone has nothing to be compared with. Name another target with "
+            "--arch, or compare its own runs with `isoarch shake`."
+        )
+
+
 def checked_reason(accept: bool, reason: str | None, prune: bool) -> str | None:
     if not accept and (reason is not None or prune):
         raise IsoarchError(f"{'--prune' if prune else '--reason'} goes with --accept")
     return (reason or "").strip() or None
+
+
+def select_work(
+    tests: Sequence[str] | None,
+    asserts: bool,
+    run: str | None,
+    outputs: Sequence[str] | None,
+    builds: Sequence[str] | None,
+    for_pytest: bool,
+) -> tuple[Project, tuple[str, ...], Mode]:
+    """The project, its tests, and where the values come from."""
+    if run is None:
+        if outputs or builds:
+            raise IsoarchError(f"{'--output' if outputs else '--build'} goes with --run")
+        return *select_tests(tests or ()), Mode(asserts)
+    if tests or asserts or for_pytest:
+        raise IsoarchError(
+            "--run takes the place of tests, -k and --asserts. "
+            "Put the whole command in quotes, as in --run './tool a.txt'."
+        )
+    command = Command(
+        _words("--run", run),
+        tuple(map(_inside, outputs or ())),
+        tuple(_words("--build", build) for build in builds or ()),
+    )
+    # The command runs in the working folder, with the profiles of the project around it.
+    found, here = find_project(Path.cwd()), Path.cwd()
+    golden, profiles, *include = (
+        os.path.relpath(found.root / name)
+        for name in (found.golden, found.profiles, *found.include)
+    )
+    words = [word for each in (command.words, *command.builds) for word in each]
+    named = (os.path.relpath(word) for word in words if os.path.isfile(word))
+    include += [glob.escape(name) for name in named if not name.startswith(os.pardir)]
+    is_python = re.search(r"python|pytest|\.py$", command.words[0]) is not None
+    project = Project(here, found.targets, golden, profiles, (), tuple(include), is_python)
+    return project, (), Mode(command=command)
+
+
+def _words(option: str, command: str) -> tuple[str, ...]:
+    try:
+        words = tuple(shlex.split(command))
+    except ValueError as error:
+        raise IsoarchError(f"{option}: {str(error).lower()} in {command}") from None
+    if not words or not words[0]:
+        raise IsoarchError(f"{option} needs a command")
+    return words
+
+
+def _inside(output: str) -> str:
+    name = os.path.relpath(output or os.pardir)
+    if Path(name).parts[:1] == (os.pardir,):
+        raise IsoarchError(
+            f'--output "{output}" is outside the working folder. Only that is copied for each run, '
+            "so the runs would write over each other."
+        )
+    return name

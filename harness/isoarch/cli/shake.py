@@ -11,7 +11,7 @@ from isoarch.causes.replay import Replay, replay
 from isoarch.causes.shake import shake
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.selection import select_profiles, select_tests
+from isoarch.cli.selection import select_profiles, select_tests, select_work
 from isoarch.errors import IsoarchError
 from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
@@ -51,6 +51,10 @@ def command(
     context: typer.Context,
     tests: options.Tests = None,
     keyword: options.Keyword = "",
+    asserts: options.Asserts = False,
+    run: options.Run = None,
+    output: options.Output = None,
+    build: options.Build = None,
     arch: Arch = None,
     runs: Runs = None,
     seed: Seed = 0,
@@ -61,12 +65,19 @@ def command(
     json: options.Json = None,
     junit: options.Junit = None,
     html: options.Html = None,
+    markdown: options.Markdown = None,
+    annotations: options.Annotations = False,
+    no_goldens: Annotated[bool, typer.Option("--no-goldens", hidden=True)] = True,
 ) -> None:
-    """Run the tests under deliberate variation, and name the cause of each value that changes.
+    """Run tests or a command under deliberate variation, and name the cause of each change.
 
     It needs no golden. Arguments after -- go to pytest.
     """
-    project, selected = select_tests(tests or ())
+    outputs = Outputs(json, junit, html, markdown, annotations)
+    passed_on = context.meta[options.PYTEST_ARGS]
+    project, selected, mode = select_work(
+        tests, asserts, run, output, build, bool(keyword or passed_on)
+    )
     profiles, _ = select_profiles(project, arch or [project.reference])
     if not arch and profiles[0].arch != host_machine():
         profiles, _ = select_profiles(project, [host_machine()])
@@ -74,8 +85,8 @@ def command(
         raise IsoarchError("shake takes one --arch")
     before = select_tests(after)[1] if after else ()
     wanted = Replay.parse(variation or "history", before) if variation or after else None
-    request = Request(selected, keyword, 0, timeout, context.meta[options.PYTEST_ARGS])
+    request = Request(selected, keyword, 0, timeout, passed_on, mode=mode)
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         report = replay(matrix, wanted, level) if wanted else shake(matrix, runs, seed, level)
-    Outputs(json, junit, html).finish(project, report)
+    outputs.finish(project, report)

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from isoarch.judge.results import Result
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge, result_of
+from isoarch.record.environment import LIBRARIES
 from isoarch.record.ids import enclosing
 from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Recording, Run, Status
 from isoarch.record.values import Value
@@ -51,14 +52,14 @@ def plan_accept(
     recordings: Sequence[Recording],
     reason: str | None,
     *,
-    hopeful: bool = False,
+    assume_stable: bool = False,
     only: Collection[tuple[str, Key]] | None = None,
 ) -> Plan:
-    """`hopeful` plans as if every value not yet repeated were stable, to learn what to repeat.
+    """To find the tests to repeat, `assume_stable` plans as if every value were stable.
 
     `only` limits what is accepted to those targets' values.
     """
-    planner = _Planner(judge, recordings, reason, hopeful, only)
+    planner = _Planner(judge, recordings, reason, assume_stable, only)
     reference = judge.store.project.reference
     keys = None if only is None else {key for _, key in only}
     by_key: dict[Key, list[_Candidate]] = {}
@@ -83,14 +84,18 @@ class _Planner:
         judge: Judge,
         recordings: Sequence[Recording],
         reason: str | None,
-        hopeful: bool,
+        assume_stable: bool,
         only: Collection[tuple[str, Key]] | None,
     ) -> None:
         self.plan = Plan()
         self._judge, self._store = judge, judge.store
-        self._reason, self._hopeful, self._only = reason, hopeful, only
+        self._reason, self._assume_stable, self._only = reason, assume_stable, only
         self._reference = self._store.project.reference
         self._owners = set(self._store.owners())
+        self._versions = {
+            r.target: {n: v for n, v in r.environment.versions.items() if n in LIBRARIES}
+            for r in recordings
+        }
         self._ran = {r.target for r in recordings if r.status is Status.RAN}
         self._reference_faults = {
             run.test
@@ -163,7 +168,7 @@ class _Planner:
         elif SAME_EVERYWHERE in candidate.run.marks:
             obstacle = f"the test is marked {SAME_EVERYWHERE}, which forbids an override"
         elif not self._reason:
-            obstacle = f"a golden of {candidate.target}'s own needs a reason; give --reason"
+            return dataclasses.replace(now, needs_reason=not now.outcome.ok)
         else:
             own = self._store.path(candidate.target, candidate.key)
             return self._write(
@@ -180,7 +185,11 @@ class _Planner:
             return refused
         if self._store.exists(path) and not self._judge.against(path, candidate.value).replaceable:
             return _refused(candidate.before, f"{path} is never overwritten unread")
-        self.plan.writes.append(Write(path, candidate.key, candidate.value, reason))
+        if neighbour := self._store.neighbour(path):
+            why = f"{path} belongs to the project in {neighbour}; give each its own golden folder"
+            return _refused(candidate.before, why)
+        versions = self._versions[candidate.target]
+        self.plan.writes.append(Write(path, candidate.key, candidate.value, reason, versions))
         verdict = candidate.before.verdict
         return dataclasses.replace(
             candidate.before,
@@ -197,7 +206,7 @@ class _Planner:
         run, value = candidate.run, candidate.value
         if not self._wanted(candidate):
             return candidate.before
-        if run.outcome is not Outcome.PASSED:
+        if not run.outcome.ok:
             return _refused(candidate.before, "the test did not pass")
         if unstable := candidate.stability.fault(run, value):
             return unstable
@@ -208,7 +217,7 @@ class _Planner:
             return _refused(result, "it can't pass its own check")
         if not proven and not candidate.stability.checked(run.test):
             self.plan.unchecked.setdefault(candidate.target, set()).add(run.test)
-            if not self._hopeful:
+            if not self._assume_stable:
                 return _refused(
                     candidate.before,
                     f"it was not run {RUNS} times, as `run-matrix --accept` or `--record` would",
@@ -217,7 +226,7 @@ class _Planner:
 
     def _drop_override(self, candidate: _Candidate) -> None:
         own = self._store.path(candidate.target, candidate.key)
-        if self._store.exists(own):
+        if self._store.exists(own) and not self._store.neighbour(own):
             self.plan.removals.append(own)
 
     def _note_absent(self, key: Key) -> None:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import NamedTuple
 
 from isoarch.record.recording import Cause, Outcome, Recording, Status
+from isoarch.record.wire import Mode
 from isoarch.verdict import Verdict
 
 
@@ -14,6 +17,14 @@ class Exit(IntEnum):
     FAILED = 1
     USAGE = 2
     INCOMPLETE = 3
+
+
+class Skew(NamedTuple):
+    """A library that a target has in another version than a golden was made with."""
+
+    library: str
+    golden: str
+    target: str
 
 
 @dataclass(frozen=True)
@@ -39,7 +50,15 @@ class Result:
     """Its dump or its golden can't be read."""
     causes: tuple[Cause, ...] = ()
     evidence: object = None
-    """As `Finding.evidence`."""
+    against: str | None = None
+    """The target whose value it was compared with, for want of a golden."""
+    agrees: bool = False
+    """Whether it passed that comparison."""
+    made_with: Mapping[str, str] = field(default_factory=dict)
+    """Its golden's versions of libraries."""
+    skew: tuple[Skew, ...] = ()
+    needs_reason: bool = False
+    """It was not accepted only because no reason was given."""
 
     @property
     def acceptable(self) -> bool:
@@ -60,10 +79,21 @@ class Report:
     """Targets that did not run a value whose shared golden has changed."""
     refusal: str = ""
     """Why something that was asked for was not done."""
+    kept: tuple[str, ...] = ()
+    """Goldens that no test used here, though one may elsewhere. They are never pruned."""
+    reference: str | None = None
+    """The target that the others were compared with, when there are no goldens."""
+
+    @property
+    def mode(self) -> Mode:
+        return next((t.mode for t in self.targets if t.status is Status.RAN), self.targets[0].mode)
 
     def shortfalls(self) -> dict[str, str]:
         """Each target that had to give an answer and gave none, with the reason."""
-        judged = {r.target for r in self.results if r.name and r.outcome is not Outcome.NOT_RUN}
+        unjudged = (Outcome.NOT_RUN, Outcome.SKIPPED)
+        # A command that fails is an answer, where a test that fails may have hidden one.
+        judged = {r.target for r in self.results if r.name and r.outcome not in unjudged}
+        judged |= {r.target for r in self.results if self.mode.command and not r.name}
         found = {}
         for target in self.targets:
             needed = target.target in self.required or not judged

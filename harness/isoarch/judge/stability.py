@@ -3,21 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
 
 from isoarch.judge.results import Result
 from isoarch.judge.values import Judge, result_of
 from isoarch.record.recording import Outcome, Recording, Run, Shaken
 from isoarch.record.values import Value
+from isoarch.store.kinds import shown_kind
 
 RUNS = 8
 """Two runs of an unstable value agree by luck half the time."""
-
-
-def with_shaken(recording: Recording, found: Sequence[Result]) -> Recording:
-    own = (r for r in found if r.target == recording.target)
-    shaken = tuple(Shaken(r.test, r.name, r.summary, r.detail, r.causes) for r in own)
-    return dataclasses.replace(recording, shaken=shaken)
 
 
 def shaken_result(target: str, shaken: Shaken) -> Result:
@@ -48,7 +42,7 @@ class Stability:
         """The result to give in place of the value's own, if a repeat disagrees with it."""
         if shaken := self._shaken.get((run.test, value.name)) or self._shaken.get((run.test, None)):
             return dataclasses.replace(
-                shaken_result(self._target, shaken), name=value.name, kind=value.kind
+                shaken_result(self._target, shaken), name=value.name, kind=shown_kind(value)
             )
         for conditions, again in self._repeats.get(run.test, ()):
             if found := self._disagreement(run, value, again):
@@ -57,14 +51,14 @@ class Stability:
                     outcome=Outcome.UNSTABLE,
                     summary=f"it changes between runs ({conditions}): {found.summary}".rstrip(": "),
                     unreadable=False,
-                    advice="An unstable value is never accepted. `isoarch shake` finds the cause.",
+                    advice="An unstable value never passes. `isoarch shake` finds the cause.",
                 )
         return None
 
     def _disagreement(self, run: Run, value: Value, again: Run) -> Result | None:
         others = {other.name: other for other in again.values}
-        base = Result(run.test, self._target, again.outcome, value.name, value.kind)
-        if again.outcome is not Outcome.PASSED:
+        base = Result(run.test, self._target, again.outcome, value.name, shown_kind(value))
+        if again.outcome is not run.outcome:
             summary = f"the test's outcome was {again.outcome}: {again.message}"
             return dataclasses.replace(
                 base, summary=summary, detail=tuple(again.detail.splitlines())

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError
-from isoarch.judge.results import Result
-from isoarch.record.recording import SAME_EVERYWHERE, SKIPPED_IN_PART, Outcome, Run
+from isoarch.judge.results import Result, Skew
+from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
 from isoarch.record.values import Value
 from isoarch.store.envelope import Damaged
 from isoarch.store.goldens import SHARED, Golden, Store
-from isoarch.store.kinds import kind_named
+from isoarch.store.kinds import kind_named, shown_kind
 from isoarch.store.names import Key
 from isoarch.verdict import Verdict
 
@@ -25,6 +25,7 @@ class Judged:
     finding: Finding | None = None
     error: InputError | None = None
     reason: str | None = None
+    made_with: Mapping[str, str] = dataclasses.field(default_factory=dict)
 
     @property
     def passed(self) -> bool:
@@ -66,7 +67,7 @@ class Judge:
     def _compare(self, expected: str | Value, value: Value) -> Judged:
         try:
             golden = self.store.load(expected) if isinstance(expected, str) else as_golden(expected)
-            return Judged(compare(golden, value), reason=golden.reason)
+            return Judged(compare(golden, value), None, golden.reason, golden.versions)
         except InputError as error:
             return Judged(error=error.with_traceback(None))
 
@@ -104,8 +105,10 @@ class Judge:
 
     def test(self, target: str, run: Run) -> list[Result]:
         results = [self.value(target, run, value) for value in run.values]
-        if run.outcome is Outcome.PASSED and SKIPPED_IN_PART not in run.marks:
+        if run.outcome is Outcome.PASSED and not run.skipped_in_part:
             results += self._unrecorded(target, run)
+        if run.missing_module and self.store.has_any_below(run.test, (target, SHARED)):
+            return [unchosen_skip(target, run), *results]
         if run.outcome is not Outcome.PASSED or not results:
             results.insert(0, own_result(target, run))
         return results
@@ -119,7 +122,7 @@ class Judge:
             for path in (path for path in paths if path not in recorded):
                 key = self.store.key(path)
                 name = key.name if key else path.rsplit(".", 2)[1]
-                if name not in seen:
+                if name not in seen and not self.store.neighbour(path):
                     seen.add(name)
                     yield Result(
                         run.test,
@@ -128,7 +131,7 @@ class Judge:
                         name,
                         golden=path,
                         summary="the test passed without recording this value",
-                        advice="If it is gone for good, remove its golden with --accept --prune.",
+                        advice="If it is gone for good, delete its golden, or --accept --prune.",
                     )
 
 
@@ -136,7 +139,13 @@ def result_of(
     target: str, run: Run, value: Value, judged: Judged, golden: str | None, override: bool = False
 ) -> Result:
     about = partial(
-        Result, run.test, target, name=value.name, kind=value.kind, golden=golden, override=override
+        Result,
+        run.test,
+        target,
+        name=value.name,
+        kind=shown_kind(value),
+        golden=golden,
+        override=override,
     )
     found = judged.finding
     if found is None:
@@ -149,6 +158,7 @@ def result_of(
         detail=found.detail,
         warnings=found.warnings,
         evidence=found.evidence,
+        made_with=judged.made_with,
     )
 
 
@@ -156,3 +166,20 @@ def own_result(target: str, run: Run) -> Result:
     """What became of the test itself, apart from its values."""
     detail = tuple(run.detail.splitlines())
     return Result(run.test, target, run.outcome, summary=run.message, detail=detail)
+
+
+def unchosen_skip(target: str, run: Run) -> Result:
+    """A test that has values to check, and was skipped only because a module is missing."""
+    module = run.missing_module.partition(".")[0]
+    advice = f'Install it on {target}, or add without = ["{module}"] to that profile.'
+    summary = f"it was skipped for want of {run.missing_module}: {run.message}"
+    return Result(run.test, target, Outcome.NOT_RUN, summary=summary, advice=advice)
+
+
+def with_skew(result: Result, versions: Mapping[str, str]) -> Result:
+    """Tell a failure of the libraries that have changed since its golden was made."""
+    if result.outcome.ok or not result.made_with:
+        return result
+    then = result.made_with
+    skew = (Skew(n, then[n], versions[n]) for n in then if versions.get(n, then[n]) != then[n])
+    return dataclasses.replace(result, skew=tuple(skew))

@@ -6,13 +6,14 @@ import dataclasses
 from collections.abc import Collection, Iterator, Sequence
 
 from isoarch.judge.accept import plan_accept
+from isoarch.judge.peers import Peers
 from isoarch.judge.results import Report, Result
+from isoarch.judge.roster import in_order, runs_of, tests_of
 from isoarch.judge.stability import Stability, shaken_result
 from isoarch.judge.unused import find_unused, why_not_prune
-from isoarch.judge.values import Judge
+from isoarch.judge.values import Judge, with_skew
 from isoarch.project import Project
-from isoarch.record.ids import enclosing
-from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.record.recording import Outcome, Recording
 from isoarch.record.values import Value
 from isoarch.store import writing
 from isoarch.store.goldens import Store
@@ -24,17 +25,18 @@ def judge_recordings(
     recordings: Sequence[Recording],
     required: Collection[str],
 ) -> Report:
-    tests = dict.fromkeys(run.test for recording in recordings for run in recording.runs)
-    results = [
-        result
-        for recording in recordings
-        if recording.status is Status.RAN or recording.runs
-        for result in _judge_target(judge, recording, tests)
-    ]
-    order = {test: index for index, test in enumerate(tests)}
-    results.sort(key=lambda result: order[result.test])
+    tests = tests_of(recordings)
+    results = [r for recording in recordings for r in _judge_target(judge, recording, tests)]
+    if any(result.outcome is Outcome.NEW for result in results):
+        results = list(_against_the_reference(results, Peers(judge, recordings), recordings))
     unused = find_unused(judge.store, recordings)
-    return Report(tuple(recordings), tuple(results), frozenset(required), tuple(unused))
+    return Report(
+        tuple(recordings),
+        in_order(results, tests),
+        frozenset(required),
+        unused.gone,
+        kept=unused.doubtful,
+    )
 
 
 def accept(
@@ -53,16 +55,15 @@ def accept(
         pruned = report.unused if prune and not obstacle else ()
         removed = dict.fromkeys([*plan.removals, *pruned])
         writing.apply(project, plan.writes, list(removed))
-    results = []
+    results, versions = [], {r.target: r.environment.versions for r in recordings}
     for result in report.results:
         if result.outcome is Outcome.NOT_RUN and result.golden in removed:
             summary = "no longer recorded, so its golden was pruned"
             result = dataclasses.replace(
                 result, outcome=Outcome.ACCEPTED, summary=summary, advice=""
             )
-        results.append(
-            plan.results.get((result.target, Key(result.test, result.name or "")), result)
-        )
+        planned = plan.results.get((result.target, Key(result.test, result.name or "")), result)
+        results.append(with_skew(planned, versions[result.target]))
     return dataclasses.replace(
         report,
         results=tuple(results),
@@ -75,31 +76,28 @@ def accept(
 
 
 def _judge_target(judge: Judge, recording: Recording, tests: Collection[str]) -> Iterator[Result]:
-    runs = {run.test: run for run in recording.runs}
     stability = Stability(recording, judge)
     # A test with no value can still pass on one run and fail on the next.
     yield from (shaken_result(recording.target, s) for s in recording.shaken if s.name is None)
-    deselected = set(recording.coverage.deselected)
-    containers = {parent for test in runs for parent in enclosing(test)}
-    for test in tests:
-        run = runs.get(test) or (None if test in containers else _absent(test, runs, deselected))
-        if run is None:
-            continue
+    for run in runs_of(recording, tests):
         values: dict[str | None, Value] = {value.name: value for value in run.values}
         for result in judge.test(recording.target, run):
             value = values.get(result.name)
-            unstable = stability.fault(run, value) if value else None
-            yield dataclasses.replace(unstable, golden=result.golden) if unstable else result
+            if unstable := stability.fault(run, value) if value else None:
+                yield dataclasses.replace(unstable, golden=result.golden)
+            else:
+                yield with_skew(result, recording.environment.versions)
 
 
-def _absent(test: str, runs: dict[str, Run], deselected: set[str]) -> Run:
-    """A test that another target has, and this one did not collect."""
-    if test in deselected:
-        return Run(test, Outcome.NOT_RUN, "it was deselected on this target alone")
-    for parent in enclosing(test):
-        if parent in runs and runs[parent].outcome is Outcome.SKIPPED:
-            return Run(test, Outcome.SKIPPED, runs[parent].message)
-        if parent in runs:
-            return Run(test, Outcome.NOT_RUN, f"{parent} could not be collected")
-    message = "this target has no such test; if that is meant, define it everywhere and skip it"
-    return Run(test, Outcome.NOT_RUN, message)
+def _against_the_reference(
+    results: Sequence[Result], peers: Peers, recordings: Sequence[Recording]
+) -> Iterator[Result]:
+    """A value with no golden stays new, but still shows whether the targets agree."""
+    runs = {(r.target, run.test): run for r in recordings for run in r.runs}
+    for result in results:
+        if result.outcome is Outcome.NEW:
+            run = runs[result.target, result.test]
+            value = run.value(result.name)
+            if value and (found := peers.compare(result.target, run, value)).against:
+                result = dataclasses.replace(found, outcome=Outcome.NEW)
+        yield result

@@ -5,23 +5,42 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import hashlib
+import json
 import os
 import shutil
 from pathlib import Path
 
+import msgspec
+
 from isoarch.judge.results import Report
+from isoarch.matrix import archive
+from isoarch.matrix.recordings import with_source
+from isoarch.matrix.sessions import Request
 from isoarch.project import Project
 from isoarch.provision.cache import cache_root
-from isoarch.record import archive
 from isoarch.record.recording import Coverage, Repeat, Run
+from isoarch.record.schema import to_json
+
+_REQUEST = "request.json"
 
 
 def last_run_folder(project: Project) -> Path:
     return cache_root() / "runs" / hashlib.sha256(os.fsencode(project.root)).hexdigest()[:16]
 
 
-def keep_differences(project: Project, report: Report) -> None:
-    """Keep for `isoarch review` the tests that have a difference. A run never fails for this."""
+def last_request(project: Project) -> Request | None:
+    """How the last run was asked for, if it ran here."""
+    path = last_run_folder(project) / _REQUEST
+    return msgspec.convert(json.loads(path.read_bytes()), Request) if path.exists() else None
+
+
+def keep_differences(
+    project: Project, report: Report, started: float | None = None, request: Request | None = None
+) -> None:
+    """Keep for `isoarch review` the tests that have a difference. A run never fails for this.
+
+    `started` and `request` are those of a run that was made here.
+    """
     tests = {result.test for result in report.results if result.name and not result.outcome.ok}
 
     def only(runs: tuple[Run, ...]) -> tuple[Run, ...]:
@@ -30,11 +49,19 @@ def keep_differences(project: Project, report: Report) -> None:
     folder = last_run_folder(project)
     shutil.rmtree(folder, ignore_errors=True)
     with contextlib.suppress(OSError):
-        for whole in report.targets:
+        for whole in (
+            with_source(project, report.targets, started) if started and tests else report.targets
+        ):
             repeats = tuple(
                 Repeat(repeat.conditions, only(repeat.runs)) for repeat in whole.repeats
             )
             part = dataclasses.replace(
-                whole, runs=only(whole.runs), repeats=repeats, coverage=Coverage()
+                whole,
+                runs=only(whole.runs),
+                repeats=repeats,
+                coverage=Coverage(),
+                source=whole.source if tests else None,
             )
             archive.save(part, folder / part.target)
+        if request:
+            (folder / _REQUEST).write_text(to_json(request))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from isoarch.errors import IsoarchError
 from isoarch.matrix.transcript import Transcript
 from isoarch.matrix.watch import Ended
-from isoarch.record.recording import Coverage, Outcome, Run
+from isoarch.record.recording import Coverage, Environment, Outcome, Run
 from isoarch.targets.arches import machine_named
 from isoarch.targets.target import Target, Unavailable
 from isoarch.wording import error_lines
@@ -27,7 +27,10 @@ class Ledger:
 
     runs: dict[str, Run] = field(default_factory=dict)
     collected: dict[str, None] = field(default_factory=dict)
-    environment: dict[str, str] = field(default_factory=dict)
+    environment: Environment = field(default_factory=Environment)
+    machine: str | None = None
+    observed: dict[str, str] = field(default_factory=dict)
+    no_device: str = ""
     coverage: Coverage | None = None
     failure: str = ""
     """Why the target, rather than any test, failed."""
@@ -53,6 +56,9 @@ class Ledger:
         said = ended.transcript
         _raise_if_refused(ended)
         self.environment |= said.environment
+        self.observed |= said.observed
+        self.machine = min(said.machines, default=self.machine)
+        self.no_device = said.no_device or self.no_device
         if mismatch := machine_mismatch(target, said):
             self.runs, self.collected, self.failure = {}, {}, mismatch
             return False
@@ -104,6 +110,8 @@ def _unexplained_ending(ended: Ended) -> str:
 def _breakdown(ended: Ended) -> str:
     """Why a session ran no test at all."""
     said = ended.transcript
+    if said.failed_import:
+        return f"a conftest can't be imported: {said.failed_import}\n{ended.last_words()}".strip()
     # xdist adds complaints of its own to a worker's: "Not properly terminated", "assert False".
     errors = [said.internal_error, *said.workers_down.values()]
     own = next((e for e in errors if e.strip() and "Not properly terminated" not in e), "")

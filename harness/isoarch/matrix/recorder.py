@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import re
 import time
 from collections.abc import Sequence
@@ -14,14 +15,17 @@ from isoarch.matrix.watch import run_session
 from isoarch.project import Project
 from isoarch.provision import cache, dependencies
 from isoarch.record.blobs import BlobFile
-from isoarch.record.recording import Coverage, Outcome, Recording, Repeat, Run, Status
-from isoarch.record.wire import Order
+from isoarch.record.recording import Coverage, Environment, Outcome, Recording, Repeat, Run, Status
+from isoarch.record.secrets import Secrets
+from isoarch.record.wire import SessionSpec
 from isoarch.runners import table as runners
+from isoarch.runners.bundle import held_back_hint
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Conditions, Progress, Target, Unavailable, Unfit
 
 # Where Debian's name is not python3- and the distribution's.
 _DEBIAN_NAMES = {"pyyaml": "yaml", "pillow": "pil", "scikit-learn": "sklearn", "pyzmq": "zmq"}
+_SILENT = (Outcome.PASSED, Outcome.SKIPPED, Outcome.NOT_RUN)
 
 
 class Recorder:
@@ -47,39 +51,52 @@ class Recorder:
             self._target = target
         return self._target
 
+    def altered(self, profile: Profile) -> Recorder:
+        """One for the same work under another profile."""
+        return self if profile == self.profile else Recorder(self.project, profile, self.progress)
+
     def record(self, request: Request) -> Recording:
-        blank = Recording(self.profile.name, self.choice.runner, Status.FAILED)
+        blank = Recording(self.profile.name, self.choice.runner, Status.FAILED, mode=request.mode)
         try:
             target = self.target()
             started = time.monotonic()
             ledger = run_tests(target, request, self.blobs, self.progress)
         except Unavailable as error:
-            return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=str(error))
+            return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=self._masked(error))
         except (Unfit, OSError) as error:
-            return dataclasses.replace(blank, reason=str(error))
+            return dataclasses.replace(blank, reason=self._masked(error))
+        # Unless something else ran there, whose differences that would hide.
+        told = (run.values or run.outcome not in _SILENT for run in ledger.runs.values())
+        if ledger.no_device and not any(told):
+            return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=ledger.no_device)
+        own = Environment(variables=_public(self.profile.env), cflags=self.profile.cflags)
         in_tests = sum(run.seconds for run in ledger.runs.values())
         self.overhead = max(time.monotonic() - started - in_tests, 0.0)
         return dataclasses.replace(
             blank,
             status=Status.FAILED if ledger.failure else Status.RAN,
             reason=self._with_hint(ledger.failure) or None,
-            machine=ledger.environment.pop("machine", None),
+            machine=ledger.machine,
             emulated=target.facts.emulated,
-            environment=ledger.environment | target.environment,
+            environment=ledger.environment | target.environment | own,
             runs=tuple(map(self._explained, ledger.in_order())),
             coverage=_coverage(ledger, request),
+            lost_hosts=tuple(target.lost_hosts),
+            sent=target.sent,
         )
 
-    def repeat(self, request: Request, tests: Sequence[str], conditions: Conditions) -> Repeat:
+    def repeat(
+        self, request: Request, tests: Sequence[str], conditions: Conditions, doing: str = ""
+    ) -> Repeat:
         """Run `tests` again. One that does not run has the outcome `not-run`."""
 
-        def progress(message: str, fraction: float | None) -> None:
-            self.progress(f"repeating, {conditions.description}", fraction)
+        def progress(message: str, fraction: float | None, /, *, slow: bool = False) -> None:
+            self.progress(doing or f"repeating, {conditions.description}", fraction)
 
         try:
             ledger = run_tests(self.target(), request, self.blobs, progress, tests, conditions)
         except (Unavailable, Unfit, OSError) as error:
-            ledger = Ledger(failure=str(error))
+            ledger = Ledger(failure=self._masked(error))
         return Repeat(conditions.description, tuple(map(ledger.repeated, tests)))
 
     def _prove(self, target: Target) -> None:
@@ -87,7 +104,7 @@ class Recorder:
         if target.identity and proof.exists():
             return
         self.progress("checking the emulator's arithmetic", None)
-        ended = run_session(target, Order(target.facts, probe=True), {}, self.blobs)
+        ended = run_session(target, SessionSpec(target.facts, probe=True), {}, self.blobs)
         said = ended.transcript
         if said.unavailable:
             raise Unavailable(said.unavailable)
@@ -101,7 +118,12 @@ class Recorder:
         with contextlib.suppress(OSError):
             proof.touch()
 
+    def _masked(self, error: Exception) -> str:
+        return Secrets({**os.environ, **self.profile.env}).masked(str(error))
+
     def _explained(self, run: Run) -> Run:
+        if {run.missing_module, *_parents(run.missing_module)} & {*self.profile.without}:
+            return dataclasses.replace(run, missing_module="")
         if run.outcome not in (Outcome.ERROR, Outcome.FAILED, Outcome.SKIPPED):
             return run
         return dataclasses.replace(run, message=self._with_hint(run.message, run.detail))
@@ -109,6 +131,8 @@ class Recorder:
     def _with_hint(self, message: str, detail: str = "") -> str:
         """Name a dependency that the target lacks because the host's copy is compiled."""
         found = re.search(r"No module named '(\w+)", message + detail)
+        if found and self._target and self._target.sent and (hint := held_back_hint(found[1])):
+            return f"{message.rstrip('.')}. {hint}"
         if not found or (self.choice.runner == "native" and not self.profile.packages):
             return message
         name = dependencies.compiled_distribution(found[1])
@@ -139,3 +163,12 @@ def _coverage(ledger: Ledger, request: Request) -> Coverage:
     )
     whole = seen.whole and request.unfiltered and ledger.complete() and not uncollected
     return dataclasses.replace(seen, whole=whole)
+
+
+def _parents(module: str) -> list[str]:
+    return [module[: dot.start()] for dot in re.finditer(r"\.", module)]
+
+
+def _public(variables: dict[str, str]) -> dict[str, str]:
+    masked = Secrets({**os.environ, **variables}).masked
+    return {name: masked(value) for name, value in variables.items()}

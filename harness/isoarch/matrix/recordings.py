@@ -10,7 +10,9 @@ from pathlib import Path
 
 from isoarch.comparison.values.arrays import implied_size
 from isoarch.errors import InputError, IsoarchError
-from isoarch.record import archive
+from isoarch.matrix import archive
+from isoarch.matrix.source import fingerprint, refuse_stale
+from isoarch.project import Project
 from isoarch.record.recording import Coverage, Recording, Status
 from isoarch.record.values import Leaf, Value
 from isoarch.targets.arches import machine_named
@@ -21,6 +23,14 @@ MAX_DEPTH = 3
 """A CI system puts each job's upload in a folder of its own."""
 
 
+def with_source(
+    project: Project, recordings: Sequence[Recording], started: float
+) -> list[Recording]:
+    """Ready to be saved. `started` is when their run began."""
+    source = fingerprint(project, started, {file for r in recordings for file in r.coverage.files})
+    return [dataclasses.replace(recording, source=source) for recording in recordings]
+
+
 def save_all(recordings: Sequence[Recording], folder: Path) -> None:
     try:
         for recording in recordings:
@@ -29,8 +39,11 @@ def save_all(recordings: Sequence[Recording], folder: Path) -> None:
         raise IsoarchError(f"can't write the recording to {folder}: {error.strerror}") from None
 
 
-def load_all(folders: Sequence[Path]) -> list[Recording]:
-    """Every recording in or below `folders`, with those of one target joined."""
+def load_all(project: Project, folders: Sequence[Path]) -> list[Recording]:
+    """Every recording in or below `folders`, with those of one target joined.
+
+    One that was made from other source than the project's is refused.
+    """
     found: dict[Path, Path] = {}
     for folder in folders:
         if not (own := list(_holders(folder, MAX_DEPTH))):
@@ -38,8 +51,9 @@ def load_all(folders: Sequence[Path]) -> list[Recording]:
             raise InputError(f"{cause}. `isoarch run-matrix --record DIR` makes one.", str(folder))
         found |= {path.resolve(): path for path in own}
     by_target: dict[str, Recording] = {}
-    for path in found.values():
-        recording = _load(path)
+    loaded = {path: _load(path) for path in found.values()}
+    refuse_stale(project, list(loaded.values()))
+    for path, recording in loaded.items():
         earlier = by_target.get(recording.target)
         by_target[recording.target] = _joined(earlier, recording, path) if earlier else recording
     return list(by_target.values())

@@ -13,7 +13,7 @@ from isoarch.matrix.transcript import Transcript
 from isoarch.matrix.watch import run_session
 from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import as_argument, file_of
-from isoarch.record.wire import DEFAULT_TIMEOUT, Order
+from isoarch.record.wire import DEFAULT_TIMEOUT, Mode, SessionSpec
 from isoarch.targets.target import Conditions, Progress, Target, Unavailable
 
 _ALWAYS = shlex.split(
@@ -32,6 +32,8 @@ class Request:
     pytest_args: tuple[str, ...] = ()
     folder: str = ""
     """Set when `pytest_args` is a whole command line, tests included, that was given there."""
+    mode: Mode = dataclasses.field(default_factory=Mode)
+    no_goldens: bool = False
 
     @property
     def unfiltered(self) -> bool:
@@ -51,7 +53,7 @@ def run_tests(
     Raises Unavailable, or BadUsage.
     """
     ledger = Ledger(collected=dict.fromkeys(only or ()))
-    order = Order(
+    spec = SessionSpec(
         target.facts,
         _arguments(target, request, only),
         request.timeout,
@@ -59,6 +61,9 @@ def run_tests(
         workers=request.workers,
         folder=request.folder,
         conditions=dict(conditions.inside),
+        command=request.mode.command,
+        built=target.build_folder() if request.mode.command else "",
+        place=conditions.place,
     )
 
     def on_progress(transcript: Transcript) -> None:
@@ -69,9 +74,9 @@ def run_tests(
         )
 
     while True:
-        order = dataclasses.replace(order, done=tuple(ledger.runs))
+        spec = dataclasses.replace(spec, done=tuple(ledger.runs))
         try:
-            ended = run_session(target, order, conditions.env, blobs, on_progress)
+            ended = run_session(target, spec, conditions.env, blobs, on_progress)
         except Unavailable as error:
             if not ledger.collected or only is not None:
                 raise
@@ -85,7 +90,7 @@ def _arguments(target: Target, request: Request, only: Sequence[str] | None) -> 
     tests = request.tests or target.project.tests
     if only is not None:
         tests = tuple(dict.fromkeys(file_of(test) for test in only))
-    arguments = list(_ALWAYS)
+    arguments = [*_ALWAYS, *(["-p", "isoarch.session.asserts"] if request.mode.asserts else [])]
     if request.keyword:
         arguments.append(f"-k={request.keyword}")
     arguments += request.pytest_args

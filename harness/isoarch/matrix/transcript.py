@@ -7,10 +7,12 @@ import time
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+import msgspec
+
 from isoarch.record import wire
 from isoarch.record.blobs import BlobFile
-from isoarch.record.recording import Coverage, Run
-from isoarch.record.schema import from_json
+from isoarch.record.recording import Coverage, Environment, Run
+from isoarch.store.outputs import classified
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class Transcript:
     """`read` fills it, on a thread of its own if the session is still running."""
 
     blobs: BlobFile
-    environment: dict[str, str] = field(default_factory=dict)
+    environment: Environment = field(default_factory=Environment)
+    observed: dict[str, str] = field(default_factory=dict)
+    """What a varied run saw of its own conditions."""
     machines: set[str] = field(default_factory=set)
     collected: dict[str, None] = field(default_factory=dict)
     coverage: Coverage | None = None
@@ -38,8 +42,11 @@ class Transcript:
     wrong_answers: list[str] = field(default_factory=list)
     internal_error: str = ""
     """pytest's first. When a worker can't boot that is its own, and xdist's confusion follows."""
+    failed_import: str = ""
     unavailable: str = ""
     missing_tool: str = ""
+    no_device: str = ""
+    """Why a test could not use the GPU, though the driver has one."""
     exit_code: int | None = None
     """pytest's, if the session reached its end."""
     fault: str = ""
@@ -55,13 +62,14 @@ class Transcript:
             pass  # The session died in the middle of a value, so that test has no result.
         except OSError as error:
             self.fault = f"can't store its values: {error.strerror or error}"
-        except (ValueError, KeyError, TypeError) as error:
+        except (ValueError, KeyError, TypeError, msgspec.ValidationError) as error:
             self.fault = f"its session sent something unreadable: {error}"
 
     def _take(self, event: dict[str, Any], stream: IO[bytes]) -> None:
-        if facts := event.get("environment"):
-            self.environment |= facts
-            self.machines.add(facts["machine"])
+        if "environment" in event:
+            self.environment |= msgspec.convert(event["environment"], Environment)
+            self.machines.add(event["machine"])
+        self.observed |= event.get("observed", {})
         match event["event"]:
             case "collected":
                 self.collected |= dict.fromkeys(event["tests"])
@@ -77,6 +85,8 @@ class Transcript:
                 self.workers_down[event["worker"]] = event["error"]
             case "internal_error":
                 self.internal_error = self.internal_error or event["error"]
+            case "failed_import":
+                self.failed_import = event["cause"]
             case "wrong":
                 self.wrong_answers.append(event["answer"])
             case "unavailable":
@@ -85,13 +95,16 @@ class Transcript:
                 self.exit_code = event["code"]
 
     def _take_run(self, event: dict[str, Any], stream: IO[bytes]) -> None:
-        run = from_json(Run, event["run"])
+        run = msgspec.convert(event["run"], Run)
         values = []
         for value, size in zip(run.values, event["sizes"], strict=True):
             blob = self.blobs.add(wire.chunks(stream, size))
             values.append(dataclasses.replace(value, sha256=blob.sha256, data=blob))
+        if any(value.kind == "output" for value in values):
+            values = list(classified(values, self.blobs))
         seconds = round(self.heard - self.running.pop(run.test, self.heard), 3)
         self.runs[run.test] = dataclasses.replace(run, values=tuple(values), seconds=seconds)
         self.missing_tool = event.get("missing_tool") or self.missing_tool
+        self.no_device = event.get("no_device") or self.no_device
         if "coverage" in event:
-            self.coverage = from_json(Coverage, event["coverage"])
+            self.coverage = msgspec.convert(event["coverage"], Coverage)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import signal
 import threading
@@ -13,7 +14,8 @@ from isoarch.matrix.transcript import Death, Transcript
 from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import function_name
 from isoarch.record.recording import Outcome, Run
-from isoarch.record.wire import Order
+from isoarch.record.secrets import Secrets
+from isoarch.record.wire import SessionSpec
 from isoarch.targets.process import check_stop
 from isoarch.targets.target import Session, Target
 from isoarch.wording import error_lines
@@ -68,18 +70,18 @@ def _own_frames(trace: str, function: str) -> str:
 
 def run_session(
     target: Target,
-    order: Order,
+    spec: SessionSpec,
     env: Mapping[str, str],
     blobs: BlobFile,
     on_progress: Callable[[Transcript], None] = lambda transcript: None,
 ) -> Ended:
     transcript = Transcript(blobs)
-    with target.start(order, env) as session:
+    with target.start(spec, env) as session:
         transcript.heard = time.monotonic()
         reader = threading.Thread(target=transcript.read, args=(session.events,), daemon=True)
         reader.start()
         try:
-            status = _wait(session, transcript, reader, order.timeout, on_progress)
+            status = _wait(session, transcript, reader, spec.timeout, on_progress)
         finally:
             session.kill()
             reader.join()
@@ -89,10 +91,11 @@ def run_session(
             if (
                 status is not None
                 or transcript.exit_code is not None
-                or now - started > order.timeout
+                or now - started > spec.timeout
             ):
                 transcript.deaths.append(Death(test, now - started))
-        return Ended(transcript, session.log(), status)
+        secrets = Secrets({**os.environ, **target.profile.env})
+        return Ended(transcript, secrets.masked(session.log()), status)
 
 
 def _wait(

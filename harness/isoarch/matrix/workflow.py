@@ -4,26 +4,28 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import time
 from collections.abc import Callable, Sequence
 
 from isoarch.errors import IsoarchError
 from isoarch.judge.accept import plan_accept
+from isoarch.judge.peers import unrepeated
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.project import Project
-from isoarch.record.recording import NOT_VARIED, Outcome, Recording, Status
+from isoarch.record.recording import NotVaried, Recording, Status
 from isoarch.store.goldens import Store
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Progress
+from isoarch.targets.target import Progress, no_progress
 from isoarch.variation import stability_conditions
 from isoarch.variation.preload import Preloader
+from isoarch.wording import counted
 
-
-def _silent(target: str) -> Progress:
-    return lambda message, fraction: None
+ANNOUNCED_SECONDS = 20.0
+"""Repeats that take longer than this in all are each given a line in a log."""
 
 
 class Matrix:
@@ -32,13 +34,12 @@ class Matrix:
         project: Project,
         profiles: Sequence[Profile],
         request: Request,
-        progress_of: Callable[[str], Progress] = _silent,
+        progress_of: Callable[[str], Progress] = lambda target: no_progress,
     ) -> None:
         self.project, self.request = project, request
+        self.started = time.time()
         self.recorders = {p.name: Recorder(project, p, progress_of(p.name)) for p in profiles}
         self.judge = Judge(Store(project))
-        self.unrepeated: dict[str, float] = {}
-        """The targets whose repeats were over the budget, with the seconds that they would take."""
 
     def record(self) -> list[Recording]:
         def work(recorder: Recorder) -> Recording:
@@ -68,16 +69,28 @@ class Matrix:
             if everywhere:
                 pending = {name: self._differing(found) for name, found in current.items()}
             else:
-                plan = plan_accept(self.judge, list(current.values()), "any", hopeful=True)
+                plan = plan_accept(self.judge, list(current.values()), "any", assume_stable=True)
                 pending = plan.unchecked
             costs = {
                 name: self._cost(current[name], tests) for name, tests in pending.items() if tests
             }
-            self.unrepeated = {name: cost for name, cost in costs.items() if cost > budget}
-            jobs = [(current[name], pending[name]) for name in costs if name not in self.unrepeated]
+            jobs = [(current[name], pending[name]) for name in costs if costs[name] <= budget]
             if not jobs:
                 return list(current.values())
-            current |= {r.target: r for r in side_by_side(lambda job: self._repeat(*job), jobs)}
+            current |= {r.target: r for r in side_by_side(lambda job: self.repeated(*job), jobs)}
+
+    def repeat_differences(self, recordings: Sequence[Recording]) -> list[Recording]:
+        """Without goldens: repeat the reference wherever another target differs from it.
+
+        A reference that is recorded alone can't know where that will be, and repeats everything.
+        """
+        current = {recording.target: recording for recording in recordings}
+        pending = unrepeated(self.judge, recordings)
+        if list(current) == [self.project.reference]:
+            pending = {r.target: {run.test for run in r.runs if run.values} for r in recordings}
+        jobs = [(current[name], tests) for name, tests in pending.items() if tests]
+        current |= {r.target: r for r in side_by_side(lambda job: self.repeated(*job), jobs)}
+        return list(current.values())
 
     def _cost(self, recording: Recording, tests: set[str]) -> float:
         in_tests = sum(run.seconds for run in recording.runs if run.test in tests)
@@ -89,25 +102,34 @@ class Matrix:
             run.test
             for run in recording.runs
             if recording.status is Status.RAN
-            and run.outcome is Outcome.PASSED
+            and run.outcome.ok
             and not stability.checked(run.test)
             and not all(self.judge.value(recording.target, run, v).outcome.ok for v in run.values)
         }
 
-    def _repeat(self, recording: Recording, tests: set[str]) -> Recording:
+    def repeated(self, recording: Recording, tests: set[str]) -> Recording:
+        """The recording, with all the repeats of these tests."""
         recorder = self.recorders[recording.target]
         ordered = [run.test for run in recording.runs if run.test in tests]
         # Starting workers costs more than a few tests do.
         few = len(ordered) < 8 * self.request.workers
         request = dataclasses.replace(self.request, workers=0) if few else self.request
         preloader = Preloader(recorder.target())
-        repeats = [
-            recorder.repeat(request, ordered, conditions)
-            for conditions in stability_conditions(preloader, RUNS - 1)
-        ]
+        repeats, each = [], self._cost(recording, tests) / (RUNS - 1)
+        for done, conditions in enumerate(stability_conditions(preloader, RUNS - 1)):
+            left = f"about {each * (RUNS - 1 - done):,.0f} s left"
+            doing = f"repeating {counted(len(ordered), 'test')}, {done + 1} of {RUNS - 1}; {left}"
+            recorder.progress(doing, 0.0, slow=each * (RUNS - 1) > ANNOUNCED_SECONDS)
+            started = time.monotonic()
+            repeats.append(recorder.repeat(request, ordered, conditions, doing))
+            each = (each * done + time.monotonic() - started) / (done + 1)
         recorder.progress(recording.status, 1.0)
-        environment = dict(recording.environment)
-        for obstacle in preloader.obstacles.values():
-            environment[f"{NOT_VARIED}address-order"] = f"only in the test process, as {obstacle}"
-        every = (*recording.repeats, *repeats)
-        return dataclasses.replace(recording, repeats=every, environment=environment)
+        not_varied = [
+            NotVaried("address-order", f"only in the test process, as {obstacle}")
+            for obstacle in list(preloader.obstacles.values())[:1]
+        ]
+        return dataclasses.replace(
+            recording,
+            repeats=(*recording.repeats, *repeats),
+            not_varied=tuple(dict.fromkeys([*recording.not_varied, *not_varied])),
+        )

@@ -44,7 +44,9 @@ class _Accepting:
         self._project = project_of(
             Path(os.path.abspath(first / "_" if first.is_dir() else first)), config.rootpath
         )
-        self.reporter = Reporter(wire.Order(host_facts(self._project), timeout=0), self._events)
+        self.reporter = Reporter(
+            wire.SessionSpec(host_facts(self._project), timeout=0), self._events
+        )
         self._lines: list[str] = []
 
     def pytest_sessionfinish(self, session: pytest.Session, exitstatus: int) -> None:
@@ -73,8 +75,10 @@ class _Accepting:
         report = accept(self._project, recordings, (), (reason or "").strip() or None)
         refused = [result for result in report.results if result.name and not result.outcome.ok]
         for result in refused:
-            self._lines += [result.test, *(f"  {line}" for line in describe(result))]
-        self._lines = [line.replace("--reason", "--golden-reason") for line in self._lines]
+            self._lines += [
+                result.test,
+                *(f"  {line}" for line in describe(result, "--golden-reason")),
+            ]
         self._lines += changes(report) or ["No golden changed."]
         return not refused
 
@@ -87,7 +91,9 @@ class _Accepting:
             for run in transcript.runs.values()
             if run.values or run.outcome is Outcome.PASSED
         )
-        return Recording(target, "native", Status.RAN, runs=runs)
+        return Recording(
+            target, "native", Status.RAN, environment=transcript.environment, runs=runs
+        )
 
     def _file(self, nodeid: str) -> Path:
         return self._config.rootpath / file_of(nodeid)

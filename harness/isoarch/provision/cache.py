@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
+import re
 import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import platformdirs
 
+from isoarch.errors import IsoarchError
 from isoarch.targets.process import check_stop
 from isoarch.targets.target import Progress
 
@@ -20,9 +23,27 @@ _WHOLE = ".whole"
 
 
 def cache_root() -> Path:
-    return Path(
+    root = Path(
         os.environ.get("ISOARCH_CACHE") or platformdirs.user_cache_dir("isoarch")
     ).absolute()
+    return root if re.fullmatch(r"[\w/.+-]+", str(root), re.ASCII) else _plain_alias(root)
+
+
+@functools.cache
+def _plain_alias(root: Path) -> Path:
+    """A link to `root`. CC, LD_PRELOAD and PATH can't quote a space, a comma or a colon."""
+    links = Path(f"/tmp/isoarch-{os.getuid()}")
+    links.mkdir(mode=0o700, exist_ok=True)
+    status = links.lstat()
+    if status.st_uid != os.getuid() or status.st_mode & 0o077:
+        raise IsoarchError(
+            f"{links} is not yours alone. Remove it, or set ISOARCH_CACHE to a plain path."
+        )
+    root.mkdir(parents=True, exist_ok=True)
+    alias = links / hashlib.sha256(os.fsencode(root)).hexdigest()[:12]
+    with contextlib.suppress(FileExistsError):
+        alias.symlink_to(root)
+    return alias
 
 
 def entry(kind: str, *key: object) -> Path:
@@ -68,7 +89,7 @@ def _locked(path: Path, progress: Progress) -> Iterator[None]:
             lock.acquire(timeout=0.2)
         except filelock.Timeout:
             check_stop()
-            progress("waiting for another provisioning", None)
+            progress("waiting for another provisioning", None, slow=True)
     try:
         yield
     finally:

@@ -133,7 +133,7 @@ def _download(
 
     def report(line: str) -> None:
         if found := re.match(r"dlstatus:\d+:([\d.]+):", line):
-            progress(f"downloading {label}", float(found[1]) / 100)
+            progress(f"downloading {label}", float(found[1]) / 100, slow=True)
 
     progress(f"reading the package lists for {label}", None)
     _update(apt, env, state / "sources.list")

@@ -7,7 +7,7 @@ import os
 import re
 import sys
 import sysconfig
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -34,6 +34,7 @@ own = importlib.machinery.PathFinder.find_spec(__name__, [p for p in sys.path if
 if own:
     own.loader.exec_module(importlib.util.module_from_spec(own))
 """
+_NAMES = "names.txt"
 _COMPILED = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib)$")
 
 
@@ -55,8 +56,11 @@ def source_folders() -> list[Path]:
     return [p for p in _search_path() if not _is_site(p) and not str(p).startswith(standard)]
 
 
-def provide(progress: Progress) -> Path:
-    """A folder with ESSENTIAL and OTHERS in it, made of links to the host's files."""
+def provide(progress: Progress, imports: Collection[str] | None = None) -> Path:
+    """A folder with ESSENTIAL and OTHERS in it, made of links to the host's files.
+
+    With `imports`, OTHERS has only pytest's plugins, and what those modules need.
+    """
     sites = [path for path in _search_path() if _is_site(path)]
     installed = [(str(p), p.stat().st_mtime_ns) for s in sites for p in sorted(s.glob("*.*-info"))]
 
@@ -71,14 +75,40 @@ def provide(progress: Progress) -> Path:
         for name in (ESSENTIAL, OTHERS, BOOT):
             (folder / name).mkdir()
         (folder / BOOT / "sitecustomize.py").write_text(_BOOT_SCRIPT)
-        for name in sorted(pure):
+        wanted = set(found) if imports is None else _needed(imports, found, files, pure)
+        (folder / _NAMES).write_text(" ".join(sorted(pure & wanted - essential)))
+        for name in sorted(pure & (wanted | essential)):
             # pytest loads every plugin at its start, and would die of one that can't be imported.
             plugin = found[name].entry_points.select(group="pytest11")
             if name in essential or not plugin or _closure([name], found) <= pure:
                 site = Path(str(found[name].locate_file("")))
                 _link(site, files[name], folder / (ESSENTIAL if name in essential else OTHERS))
 
-    return cache.provide(cache.entry("dependencies", installed, _BOOT_SCRIPT), build, progress)
+    asked = None if imports is None else sorted(set(imports) - sys.stdlib_module_names)
+    entry = cache.entry("dependencies", installed, _BOOT_SCRIPT, asked)
+    return cache.provide(entry, build, progress)
+
+
+def names_in(linked: Path) -> tuple[str, ...]:
+    """The distributions in OTHERS."""
+    return tuple((linked / _NAMES).read_text().split())
+
+
+def _needed(
+    imports: Collection[str],
+    found: dict[str, Distribution],
+    files: dict[str, list[Path]],
+    pure: set[str],
+) -> set[str]:
+    named = [
+        name
+        for name in pure
+        if name.replace("-", "_") in imports
+        or any(file.parts[0].partition(".")[0] in imports for file in files[name])
+        or (name != "isoarch" and found[name].entry_points.select(group="pytest11"))
+    ]
+    # A compiled package is the target's own, and comes with what it needs.
+    return _closure(named, {name: found[name] for name in pure})
 
 
 def compiled_distribution(module: str) -> str | None:

@@ -1,118 +1,200 @@
-"""A project with C extensions, built for the target by its own build backend."""
+"""A project with compiled extensions, built for the target by its own build backend."""
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
+import importlib.metadata
+import json
 import os
+import pickle
 import re
 import shutil
+import sys
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from isoarch.project import Project
-from isoarch.provision import cache, requirements
+from isoarch.provision import build_requirements, cache, requirements
 from isoarch.provision.sysroot import Sysroot
-from isoarch.targets.files import project_files
+from isoarch.record.wire import TargetFacts
+from isoarch.session.build_wheel import WheelJob
+from isoarch.targets.files import is_code, present_files
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, Unavailable
-from isoarch.tomlfile import Table
+from isoarch.tomlfile import TomlTable
 
 _DECLARED = re.compile(r"ext[_-]modules|\bmesonpy\b|scikit_build_core")
-_BUILD = """\
-import functools, importlib, sys
-module, _, attributes = sys.argv[1].partition(":")
-backend = importlib.import_module(module)
-functools.reduce(getattr, filter(None, attributes.split(".")), backend).build_wheel(sys.argv[2])
-"""
-# Python code is imported from the working tree, so editing it needs no new build. Only the
-# compiled modules come from the wheel, and they must win over the host's builds beside the source.
-_FINDER = """\
-import importlib.util, os, sys
+_LAYOUTS = ("", "src", "python", "lib")
+_FINDER = Path(__file__).with_name("finder.py")
+_BUILT = (".so", ".o", ".pyc")
+_NO_INPUT = (".md", ".rst", ".log", ".json", ".xml", ".html", ".bin")
+"""Among them are reports and recordings, which change with every run."""
 
-class TargetExtensions:
-    modules = {modules!r}
 
-    @classmethod
-    def find_spec(cls, name, path=None, target=None):
-        if name in cls.modules:
-            file = os.path.join(os.path.dirname(__file__), "..", "wheel", cls.modules[name])
-            return importlib.util.spec_from_file_location(name, os.path.normpath(file))
+@dataclass(frozen=True)
+class Builder:
+    """A target, as far as building for it goes."""
 
-sys.meta_path.insert(0, TargetExtensions)
-"""
+    profile: Profile
+    facts: TargetFacts
+    python: str
+    env: Mapping[str, str]
+    sysroot: Sysroot | None = None
 
 
 def provide(
-    project: Project,
-    profile: Profile,
-    root: Sysroot,
-    python: str,
-    env: Mapping[str, str],
-    progress: Progress,
+    project: Project, builder: Builder, progress: Progress, *, unless_built: bool = False
 ) -> Path | None:
-    """The project's build for this target, or None if it declares no extension."""
-    scripts = [
-        path for name in ("setup.py", "pyproject.toml") if (path := project.root / name).is_file()
-    ]
-    if not any(_DECLARED.search(path.read_text(errors="replace")) for path in scripts):
+    """The project's build for this target, or None if it needs none of ours."""
+    scripts = (project.root / name for name in ("setup.py", "pyproject.toml"))
+    texts = [path.read_text(errors="replace") for path in scripts if path.is_file()]
+    if not project.runs_python or not any(map(_DECLARED.search, texts)):
         return None
-    files = [p for p in project_files(project.root, project.root / project.golden) if _is_source(p)]
-    inputs = hashlib.sha256()
-    for path in files:
-        if path.suffix != ".py" or path in scripts:
-            inputs.update(os.fsencode(path) + hashlib.sha256(path.read_bytes()).digest())
+    if unless_built and _has_own_build(project.root):
+        return None
+    files = _sources(project)
+    inputs = _inputs(project.root, files)
 
-    def build(folder: Path) -> None:
-        for path in files:
-            copy = folder / "source" / path.relative_to(project.root)
-            copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(path, copy)
-        _build_wheel(project, root, python, {**env, **_flags(profile, env)}, folder, progress)
-        shutil.rmtree(folder / "source")
-        _unpack_wheel(folder)
+    def entry() -> Path:
+        profile = builder.profile
+        key = (_digest(inputs), builder.python, builder.env.get("CC"), _FINDER.read_bytes())
+        settings = (profile.cflags, profile.compiler, profile.requirements, profile.env)
+        versions = () if builder.sysroot else (sys.version, _host_version("numpy"))
+        path = cache.entry(f"extensions-{profile.arch}", key, settings, versions)
+        return cache.provide(
+            path, lambda at: _build(project, builder, files, at, progress), progress
+        )
 
-    key = (inputs.hexdigest(), root.path, profile.cflags, profile.compiler, profile.env)
-    return cache.provide(cache.entry(f"extensions-{root.arch.machine}", *key), build, progress)
+    built = entry()
+    # Python that was compiled, or that is found only in the wheel, is an input after all.
+    if more := sorted(_python_inputs(project.root, built, files) - {*inputs}):
+        inputs += more
+        return entry()
+    return built
 
 
 def search_path(root: Path, built: Path, sources: list[Path]) -> list[Path]:
-    layout = [root / "src"] if (root / "src").is_dir() else []
-    return list(dict.fromkeys([built / "finder", *sources, root, *layout, built / "wheel"]))
+    layouts = [root / name for name in _LAYOUTS if _tops(built) & _names_in(root / name)]
+    return list(dict.fromkeys([built / "finder", *sources, *layouts, built / "wheel"]))
 
 
-def _is_source(path: Path) -> bool:
-    built = path.suffix in (".so", ".o", ".pyc") or path.parent.suffix == ".egg-info"
-    return not built
+def _has_own_build(root: Path) -> bool:
+    """Whether the user has built it in place, or installed it as editable."""
+    patterns = (f"{depth}*{EXTENSION_SUFFIXES[0]}" for depth in ("", "*/", "*/*/", "*/*/*/"))
+    in_place = (path.relative_to(root) for pattern in patterns for path in root.glob(pattern))
+    if any(path.parts[0] != "build" and path.parts[0][0] != "." for path in in_place):
+        return True
+    origins = (d.read_text("direct_url.json") for d in importlib.metadata.distributions())
+    editable = {"dir_info": {"editable": True}, "url": root.as_uri()}
+    return any(json.loads(origin) == editable for origin in origins if origin)
 
 
-def _flags(profile: Profile, env: Mapping[str, str]) -> dict[str, str]:
-    # Newer setuptools lets CFLAGS replace Python's own flags, and adds CPPFLAGS to them.
-    return {"CPPFLAGS": " ".join([env.get("CPPFLAGS", ""), *profile.cflags]), **profile.env}
+def _host_version(name: str) -> str:
+    with contextlib.suppress(importlib.metadata.PackageNotFoundError):
+        return importlib.metadata.version(name)
+    return ""
 
 
-def _build_wheel(
-    project: Project, root: Sysroot, python: str, env: dict[str, str], at: Path, progress: Progress
+def _sources(project: Project) -> list[Path]:
+    root = project.root
+    return [
+        path
+        for path, tracked in sorted(present_files(root).items())
+        if path.is_file() and path.suffix not in _BUILT and path.parent.suffix != ".egg-info"
+        if root / project.golden not in path.parents
+        and (tracked or root / "build" not in path.parents)
+    ]
+
+
+def _inputs(root: Path, files: list[Path]) -> list[Path]:
+    """A package's own Python is imported from the working tree, so editing it needs no build."""
+    with_sources = {path.parent for path in files if path.suffix != ".py" and is_code(path)}
+
+    def is_input(path: Path) -> bool:
+        if path.suffix != ".py":
+            return path.suffix not in _NO_INPUT or path.parent in with_sources - {root}
+        if path.name.startswith("test_") or path.name == "conftest.py":
+            return False
+        # One that stands beside C may well generate some.
+        return path.parent in with_sources or not (path.parent / "__init__.py").exists()
+
+    return list(filter(is_input, files))
+
+
+def _python_inputs(root: Path, built: Path, files: list[Path]) -> set[Path]:
+    python = {path for path in files if path.suffix == ".py"}
+    wheel = built / "wheel"
+    packages = {top for top in _tops(built) if (wheel / top / "__init__.py").exists()}
+    if packages - {name for layout in _LAYOUTS for name in _names_in(root / layout)}:
+        return python
+    stems = [p.relative_to(wheel).with_name(p.name.partition(".")[0]) for p in wheel.rglob("*.so")]
+    return python & {root / layout / f"{stem}.py" for layout in _LAYOUTS for stem in stems}
+
+
+def _digest(files: Iterable[Path]) -> str:
+    digest = hashlib.sha256()
+    for path in files:
+        digest.update(os.fsencode(path) + hashlib.sha256(path.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def _tops(built: Path) -> set[str]:
+    return {name for name in _names_in(built / "wheel") if name.isidentifier()}
+
+
+def _names_in(folder: Path) -> set[str]:
+    return {path.name.partition(".")[0] for path in folder.glob("*")}
+
+
+def _build(
+    project: Project, builder: Builder, files: list[Path], at: Path, progress: Progress
 ) -> None:
-    needs, backend = ["setuptools"], "setuptools.build_meta:__legacy__"
+    work = at / "work"
+    source = work / "source"
+    for path in files:
+        copy = source / path.relative_to(project.root)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+    system = {"requires": ["setuptools"], "build-backend": "setuptools.build_meta:__legacy__"}
     if (project.root / "pyproject.toml").is_file():
-        system = Table.read(project.root / "pyproject.toml").table("build-system").entries
-        needs, backend = system.get("requires", needs), system.get("build-backend", backend)
-    site = requirements.provide(needs, requirements.platform_of(root), project.root, progress)
-    progress("building the project's extensions", None)
+        system |= TomlTable.read(project.root / "pyproject.toml").table("build-system").entries
+    backend = str(system["build-backend"])
+    platform = requirements.platform_of(builder.sysroot) if builder.sysroot else None
+    needs = [*system["requires"], *build_requirements.implied(backend, files)]
+    sites = build_requirements.provide(needs, platform, project.root, progress)
+    build_requirements.write_programs(sites, work / "bin")
+    first = [*(source / name for name in system.get("backend-path", ())), *sites.target]
+    job = WheelJob(
+        builder.facts, backend, tuple(map(str, first)), tuple(map(str, sites.host)), str(work)
+    )
+    (work / "job").write_bytes(pickle.dumps(job))
+    env = {**builder.env, **builder.profile.env}
+    env["PATH"] = os.pathsep.join([str(work / "bin"), env.get("PATH", os.defpath)])
+    if not (source / "PKG-INFO").exists():
+        # The copy has no git history to take a version from.
+        env.setdefault("SETUPTOOLS_SCM_PRETEND_VERSION", "0")
+    progress("building the project's extensions", None, slow=True)
     try:
-        run([python, "-c", _BUILD, backend, at], env | {"PYTHONPATH": str(site)}, at / "source")
+        run([builder.python, "-P", "-m", "isoarch.session.build_wheel", work / "job"], env, source)
     except CommandFailed as error:
-        raise Unavailable(f"the project's extensions don't build for it:\n{error}") from None
+        raise Unavailable(
+            f"the project's extensions don't build for it:\n{_cause(error)}"
+        ) from None
+    with zipfile.ZipFile(next(work.glob("*.whl"))) as wheel:
+        wheel.extractall(at / "wheel")
+    shutil.rmtree(work)
+    (at / "finder").mkdir()
+    shutil.copy(_FINDER, at / "finder/sitecustomize.py")
 
 
-def _unpack_wheel(folder: Path) -> None:
-    (path,) = folder.glob("*.whl")
-    with zipfile.ZipFile(path) as wheel:
-        wheel.extractall(folder / "wheel")
-        compiled = [name for name in wheel.namelist() if name.endswith(".so")]
-    path.unlink()
-    modules = {name.partition(".")[0].replace("/", "."): name for name in compiled}
-    (folder / "finder").mkdir()
-    (folder / "finder/sitecustomize.py").write_text(_FINDER.format(modules=modules))
+def _cause(error: CommandFailed) -> str:
+    """A compiler's or a build tool's own complaints, which a traceback would push out of sight."""
+    complaints = re.findall(
+        r"^.*\b(?:error|ERROR|Error)(?: at .*)?:.*", error.args[0], re.MULTILINE
+    )
+    return "\n".join(line[:300] for line in list(dict.fromkeys(complaints))[:8]) or str(error)

@@ -6,12 +6,18 @@ be the host's. So these are scripts, and Python is told that the script is its o
 
 from __future__ import annotations
 
+import contextlib
 import shlex
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
 from isoarch.provision.sysroot import Sysroot
-from isoarch.provision.toolchain import Compilers
+from isoarch.provision.toolchain import BINUTILS, Compilers, write_script
+from isoarch.targets.process import CommandFailed, run
+
+STARTER = "isoarch-starter.so"
+_STARTER_SOURCE = Path(__file__).with_name("starter.c")
 
 
 @dataclass(frozen=True)
@@ -31,9 +37,15 @@ def native_loader(sysroot: Sysroot) -> Loader:
 
 def write_compilers(folder: Path, compilers: Compilers, triplet: str) -> None:
     for name in ("cc", "gcc", f"{triplet}-gcc"):
-        _script(folder / "bin" / name, compilers.c)
+        write_script(folder / "bin" / name, compilers.c)
     for name in ("c++", "g++", f"{triplet}-g++"):
-        _script(folder / "bin" / name, compilers.cxx)
+        write_script(folder / "bin" / name, compilers.cxx)
+    for drivers in compilers.folders:
+        for name in BINUTILS:
+            for prefix in ("", f"{triplet}-"):
+                write_script(
+                    folder / "bin" / f"{prefix}{name}", f"exec {shlex.quote(str(drivers / name))}"
+                )
 
 
 def write_python(
@@ -44,7 +56,7 @@ def write_python(
     command.append(str(sysroot.path / "usr/bin" / sysroot.python))
     # qemu 7 can deadlock in a forked child unless glib's own allocator is off.
     for name in ("python", "python3", sysroot.python):
-        _script(folder / "bin" / name, f"G_SLICE=always-malloc exec {shlex.join(command)}")
+        write_script(folder / "bin" / name, f"G_SLICE=always-malloc exec {shlex.join(command)}")
     config = f"home = {sysroot.path}/usr/bin\ninclude-system-site-packages = false\n"
     (folder / "pyvenv.cfg").write_text(config)
     packages = folder / "lib" / sysroot.python / "site-packages"
@@ -53,7 +65,13 @@ def write_python(
     (packages / "isoarch.pth").write_text("".join(lines))
 
 
-def _script(path: Path, command: str) -> None:
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(f'#!/bin/sh\n{command} "$@"\n')
-    path.chmod(0o755)
+def starter_source() -> bytes | None:
+    """None where this machine has no compiler of its own to build it with."""
+    return _STARTER_SOURCE.read_bytes() if shutil.which("cc") else None
+
+
+def build_starter(folder: Path) -> None:
+    """A stand-in for binfmt, with which make and shells can start the target's programs."""
+    # Without it, only commands that start no program of the target's in turn will work.
+    with contextlib.suppress(CommandFailed):
+        run(["cc", "-O2", "-shared", "-fPIC", "-o", folder / STARTER, _STARTER_SOURCE, "-ldl"])

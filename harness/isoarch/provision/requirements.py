@@ -11,6 +11,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
 from isoarch.provision import cache, debian
 from isoarch.provision.sysroot import Sysroot
 from isoarch.targets.process import CommandFailed, run
@@ -32,16 +36,37 @@ def platform_of(sysroot: Sysroot) -> Platform:
 
 
 def provide(
-    requirements: Sequence[str], platform: Platform | None, root: Path, progress: Progress
+    requirements: Sequence[str],
+    platform: Platform | None,
+    root: Path,
+    progress: Progress,
+    *,
+    like_host: bool = True,
 ) -> Path:
-    """A site folder with `requirements`, for `platform` or else for the host's Python."""
+    """A site folder with `requirements`, for `platform` or else for the host's Python.
+
+    With `like_host`, each gets the version that the host has, if that is allowed and has a wheel.
+    """
     options = _platform_options(platform) if platform else []
+    pinned = tuple(map(_at_the_hosts_version, requirements) if like_host else requirements)
 
     def build(folder: Path) -> None:
-        progress("installing the requirements", None)
+        progress("installing the requirements", None, slow=True)
         install = ["install", "--quiet", "--no-input", "--target", str(folder), *options]
+
+        def works(wanted: Sequence[str]) -> bool:
+            try:
+                run([*_pip(), *install, "--dry-run", "--", *wanted], cwd=root)
+            except CommandFailed:
+                return False
+            return True
+
+        chosen = list(requirements)
+        for index, pin in enumerate(pinned):
+            if pin != chosen[index] and works([*chosen[:index], pin, *chosen[index + 1 :]]):
+                chosen[index] = pin
         try:
-            run([*_pip(), *install, "--", *requirements], cwd=root)
+            run([*_pip(), *install, "--", *chosen], cwd=root)
         except CommandFailed as error:
             errors = [line for line in str(error).splitlines() if line.startswith("ERROR")]
             raise Unavailable(
@@ -50,13 +75,26 @@ def provide(
             ) from None
 
     local = [(root / name).stat().st_mtime_ns for name in requirements if _is_file(root / name)]
-    key = (tuple(requirements), options or sys.version, local)
+    key = (tuple(requirements), pinned, options or sys.version, local)
     return cache.provide(cache.entry("requirements", *key), build, progress)
 
 
 def versions(site: Path) -> dict[str, str]:
     found = importlib.metadata.distributions(path=[str(site)])
-    return dict(sorted((f"wheel {d.name}", d.version) for d in found))
+    return dict(sorted((d.name, d.version) for d in found))
+
+
+def _at_the_hosts_version(line: str) -> str:
+    try:
+        wanted = Requirement(line)
+        # A local part, as in 2.13.0+cpu, names a build that no index has.
+        version = Version(importlib.metadata.version(wanted.name)).public
+    except (InvalidRequirement, InvalidVersion, importlib.metadata.PackageNotFoundError):
+        return line
+    if wanted.url or version not in wanted.specifier:
+        return line
+    wanted.specifier = SpecifierSet(f"=={version}")
+    return str(wanted)
 
 
 def _is_file(path: Path) -> bool:

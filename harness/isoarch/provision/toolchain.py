@@ -10,10 +10,10 @@ from pathlib import Path
 
 from isoarch.provision import cache, debian
 from isoarch.targets.arches import ARCHES, Arch, host_machine
-from isoarch.targets.target import Progress, Unavailable
+from isoarch.targets.target import Progress, Unavailable, no_progress
 
-_GLIBC = re.compile(r"(ld[-6].*|lib(c|m|dl|rt|pthread|resolv|util|mvec|anl|nsl|nss_.*))\.so")
-_LIBRARIES = "host-libraries"
+BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
+_PARTS_OF_GCC = ("cc1", "cc1plus", "collect2", "lto1", "lto-wrapper")
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Compilers:
 
     c: str
     cxx: str
+    folders: tuple[Path, ...] = ()
+    """For provisioned compilers, the one with the programs that they start, BINUTILS among them."""
 
 
 def host_arch() -> Arch:
@@ -64,7 +66,6 @@ def tools(arch: Arch, compiler: str, progress: Progress) -> Path:
     def build(root: Path) -> None:
         label = f"{compiler} for {arch.machine}"
         debian.unpack(host_arch().debian, _packages(arch, compiler), root, label, progress)
-        _gather_libraries(root)
         _relocate_linker_scripts(root, arch)
 
     return cache.provide(tools_location(arch, compiler), build, progress)
@@ -72,32 +73,53 @@ def tools(arch: Arch, compiler: str, progress: Progress) -> Path:
 
 def compilers(arch: Arch, compiler: str, root: Path, sysroot: Path | None) -> Compilers:
     """How to call the compilers of `tools`, found at `root`, to build against `sysroot`."""
-    search = f"LD_LIBRARY_PATH={shlex.quote(str(root / _LIBRARIES))}"
-    search += f' PATH={shlex.quote(str(root / "usr/bin"))}:"$PATH"'
+    drivers = _drivers(arch, root)
     native = arch == host_arch()
-    flags = [f"--sysroot={root if native or sysroot is None else sysroot}"]
+    flags = [f"--sysroot={root if native or sysroot is None else sysroot}", f"-B{drivers}/"]
     if native and sysroot:
         flags += native_flags(arch, sysroot)
-    names = [f"{arch.triplet}-gcc", f"{arch.triplet}-g++"]
+    names = ["gcc", "g++"]
     if compiler == "clang":
         names = ["clang", "clang++"]
+        resources = next(root.glob("usr/lib/llvm-*/lib/clang/*"))
         flags += [f"--target={arch.triplet}", f"--gcc-toolchain={root}/usr", "-Qunused-arguments"]
-    c, cxx = (f"{search} exec {shlex.join([f'{root}/usr/bin/{n}', *flags])}" for n in names)
-    return Compilers(c, cxx)
+        flags += ["-no-canonical-prefixes", f"-resource-dir={resources}"]
+    c, cxx = (f"exec {shlex.join([str(drivers / name), *flags])}" for name in names)
+    return Compilers(c, cxx, (drivers,))
+
+
+def _drivers(arch: Arch, root: Path) -> Path:
+    """Scripts that start each tool with the glibc it was built for. The host's may be older."""
+    libraries = root / "usr/lib" / host_arch().triplet
+    loader = shlex.join([str(libraries / host_arch().loader), "--library-path", str(libraries)])
+    programs = {name: root / f"usr/bin/{arch.triplet}-{name}" for name in ("gcc", "g++", *BINUTILS)}
+    programs |= {name: root / f"usr/bin/{name}" for name in ("clang", "clang++")}
+    for name in _PARTS_OF_GCC:
+        programs |= {p.name: p for p in root.glob(f"usr/lib*/gcc*/{arch.triplet}/*/{name}")}
+
+    def build(folder: Path) -> None:
+        for name, program in programs.items():
+            # gcc finds its own files by this name. clang starts itself again by it.
+            known_as = '"$0"' if name.startswith("clang") else shlex.quote(str(program))
+            if program.exists():
+                write_script(
+                    folder / name, f"exec {loader} --argv0 {known_as} {shlex.quote(str(program))}"
+                )
+
+    return cache.provide(cache.entry("drivers", programs), build, no_progress)
+
+
+def write_script(path: Path, command: str) -> None:
+    """One that passes its arguments on to `command`."""
+    path.parent.mkdir(exist_ok=True)
+    path.write_text(f'#!/bin/sh\n{command} "$@"\n')
+    path.chmod(0o755)
 
 
 def native_flags(arch: Arch, sysroot: Path) -> list[str]:
     """Flags that let a compiler for the host's own architecture find a sysroot's packages."""
     folders = [sysroot / "usr/include", sysroot / "usr/include" / arch.triplet]
     return [*(f"-idirafter{folder}" for folder in folders), f"-L{sysroot}/usr/lib/{arch.triplet}"]
-
-
-def _gather_libraries(root: Path) -> None:
-    """Link what the tools load into one folder. glibc stays out: it must match the loader."""
-    (root / _LIBRARIES).mkdir()
-    for library in (root / "usr/lib" / host_arch().triplet).glob("*.so*"):
-        if not _GLIBC.match(library.name):
-            (root / _LIBRARIES / library.name).symlink_to(Path("..", library.relative_to(root)))
 
 
 def _relocate_linker_scripts(root: Path, arch: Arch) -> None:

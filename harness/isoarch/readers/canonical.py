@@ -88,7 +88,7 @@ class _Reader:
         while self._line.startswith("#"):
             if self._line.startswith("# kind: ") and self._line != "# kind: graph":
                 raise ValueError(f"this golden holds no graph: {excerpt(self._line)}")
-            if re.fullmatch(r"# isoarch golden (?!1$)\d+", self._line):
+            if re.fullmatch(r"# isoarch golden (?![12]$)\d+", self._line):
                 raise self._newer("golden")
             self._advance()
         magic = _MAGIC.fullmatch(self._line)

@@ -7,24 +7,34 @@ import platform
 import shlex
 import subprocess
 import sys
+from collections.abc import Container
 
 LIBRARIES = ("numpy", "scipy", "torch", "jax", "jaxlib", "cupy", "onnx", "tvm", "triton", "numba")
+"""Those whose versions a golden keeps, since they are known to move bits."""
 
 
-def describe() -> dict[str, str]:
-    """The machine, and the numeric libraries that are loaded by now."""
-    facts = {"machine": platform.machine(), "python": platform.python_version()}
+def system_versions() -> dict[str, str]:
+    versions = {"python": platform.python_version()}
     if "CS_GNU_LIBC_VERSION" in os.confstr_names:
-        facts["libc"] = os.confstr("CS_GNU_LIBC_VERSION") or ""
-    for name in LIBRARIES:
-        if version := getattr(sys.modules.get(name), "__version__", None):
-            facts[name] = str(version)
-    return facts
+        versions["libc"] = os.confstr("CS_GNU_LIBC_VERSION") or ""
+    return versions
 
 
-def hardware() -> dict[str, str]:
-    """The CPU and the C compiler. Under an emulator the CPU is the host's."""
-    return {"cpu": _cpu_model(), "compiler": first_line(shlex.split(os.environ.get("CC") or "cc"))}
+def library_versions(ignored: Container[str] = ()) -> dict[str, str]:
+    """Of the packages that are loaded by now. A numeric library is never ignored."""
+    versions = {}
+    for name, module in list(sys.modules.items()):
+        plain = "." not in name and name[:1] != "_" and name not in sys.stdlib_module_names
+        if plain and (name in LIBRARIES or name not in ignored):
+            # A module's own __getattr__ may warn, or import more.
+            version = getattr(module, "__dict__", {}).get("__version__")
+            if isinstance(version, str):
+                versions[name] = str(version)
+    return dict(sorted(versions.items()))
+
+
+def compiler_version() -> str:
+    return first_line(shlex.split(os.environ.get("CC") or "cc"))
 
 
 def first_line(command: list[str]) -> str:
@@ -36,7 +46,8 @@ def first_line(command: list[str]) -> str:
     return done.stdout.partition("\n")[0].strip() or "unknown"
 
 
-def _cpu_model() -> str:
+def cpu_model() -> str:
+    """Under an emulator it is the host's."""
     try:
         with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
             for line in file:
@@ -57,15 +68,16 @@ def find_gpu() -> str:
     except OSError:
         raise LookupError("no NVIDIA driver (libcuda.so.1) on this machine") from None
     device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
-    context = ctypes.c_void_p()
-    # A driver also lists a GPU that is broken, full or reserved. Only a context shows it to work.
     status = (
         driver.cuInit(0)
         or driver.cuDeviceGet(ctypes.byref(device), 0)
         or driver.cuDeviceGetName(name, len(name), device)
-        or driver.cuDevicePrimaryCtxRetain(ctypes.byref(context), device)
-        or driver.cuDevicePrimaryCtxRelease_v2(device)
     )
+    # A driver also lists a GPU that is broken, full or reserved. Only a context shows it to work.
+    # One from before CUDA 11 lacks this call, and is left for the tests' own library to refuse.
+    if not status and hasattr(driver, "cuDevicePrimaryCtxRelease_v2"):
+        status = driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), device)
+        status = status or driver.cuDevicePrimaryCtxRelease_v2(device)
     if status:
         text = ctypes.c_char_p()
         driver.cuGetErrorString(status, ctypes.byref(text))

@@ -4,19 +4,13 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Any
 
 from isoarch.record.values import Value
+from isoarch.record.wire import Mode
 
 SAME_EVERYWHERE = "same_everywhere"
 SHAKE = "shake"
-SKIPPED_IN_PART = "skipped in part"
-"""Among a run's marks: one of its subtests was skipped."""
-
-
-NOT_VARIED = "not varied "
-"""Comes before a factor's name in a recording's environment."""
-LOST = "lost "
-"""Comes before a host's name there."""
 
 
 class Outcome(StrEnum):
@@ -53,6 +47,10 @@ class Run:
     values: tuple[Value, ...] = ()
     marks: tuple[str, ...] = ()
     seconds: float = 0.0
+    skipped_in_part: bool = False
+    """One of its subtests was skipped."""
+    missing_module: str = ""
+    """It was skipped for want of this module, which the profile does not list under `without`."""
 
     def value(self, name: str | None) -> Value | None:
         return next((value for value in self.values if value.name == name), None)
@@ -99,6 +97,56 @@ class Coverage:
 
 
 @dataclass(frozen=True)
+class Environment:
+    """What a target's tests ran on."""
+
+    versions: dict[str, str] = field(default_factory=dict)
+    """Of Python, libc, the compiler and the libraries that the tests imported."""
+    cpu: str = ""
+    gpu: str = ""
+    emulator: str = ""
+    image: str = ""
+    debian_packages: dict[str, str] = field(default_factory=dict)
+    wheels: dict[str, str] = field(default_factory=dict)
+    variables: dict[str, str] = field(default_factory=dict)
+    """The profile's `[env]`."""
+    cflags: tuple[str, ...] = ()
+
+    def __or__(self, other: Environment) -> Environment:
+        """All that either knows. Where both do, `other` wins."""
+        merged: dict[str, Any] = {
+            name: ours | theirs if isinstance(ours, dict) else theirs or ours
+            for name, ours in vars(self).items()
+            for theirs in [getattr(other, name)]
+        }
+        return Environment(**merged)
+
+
+@dataclass(frozen=True)
+class LostHost:
+    host: str
+    cause: str
+
+
+@dataclass(frozen=True)
+class NotVaried:
+    """A factor that the repeats or a shake could not vary in full."""
+
+    factor: str
+    why: str
+
+
+@dataclass(frozen=True)
+class Sent:
+    """What left this machine for a container or a remote host."""
+
+    files: int
+    size: int
+    packages: tuple[str, ...] = ()
+    held_back: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Recording:
     target: str
     runner: str
@@ -106,8 +154,14 @@ class Recording:
     reason: str | None = None
     machine: str | None = None
     emulated: bool = False
-    environment: dict[str, str] = field(default_factory=dict)
+    environment: Environment = field(default_factory=Environment)
     runs: tuple[Run, ...] = ()
     repeats: tuple[Repeat, ...] = ()
     coverage: Coverage = Coverage()
     shaken: tuple[Shaken, ...] = ()
+    mode: Mode = field(default_factory=Mode)
+    lost_hosts: tuple[LostHost, ...] = ()
+    not_varied: tuple[NotVaried, ...] = ()
+    sent: Sent | None = None
+    source: dict[str, str] | None = None
+    """A digest of each of the project's files, once it is saved. Format 1 has none."""

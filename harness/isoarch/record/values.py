@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 MAX_VALUE_BYTES = 1 << 30
 
@@ -44,6 +44,13 @@ class Stored(Protocol):
     def read(self) -> bytes: ...
 
 
+if TYPE_CHECKING:
+    Data = bytes | Stored
+else:
+    # It is never in the JSON, and msgspec would refuse the union.
+    Data = Any
+
+
 @dataclass(frozen=True)
 class Value:
     name: str
@@ -55,7 +62,7 @@ class Value:
     """For an array, what its bytes hold."""
     sha256: str = ""
     """Set when the bytes reach the controller. Equal values of one recording share their bytes."""
-    data: bytes | Stored = field(default=b"", compare=False, repr=False)
+    data: Data = field(default=b"", compare=False, repr=False)
 
     def read(self) -> bytes:
         return self.data if isinstance(self.data, bytes) else self.data.read()

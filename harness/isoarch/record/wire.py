@@ -1,4 +1,4 @@
-"""What passes between the controller and a session: an order one way, events the other.
+"""What passes between the controller and a session: a spec one way, events the other.
 
 Events are a stream on the session's standard output, so one reader serves a local process, a
 container and a remote host. Each is a line of JSON; a test's is followed by its values' bytes.
@@ -7,9 +7,12 @@ container and a remote host. Each is a line of JSON; a test's is followed by its
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
+
+from isoarch.record.schema import to_json
 
 DEFAULT_TIMEOUT = 300.0
 GREETING = b"\nisoarch events\n"
@@ -27,10 +30,40 @@ class TargetFacts:
     loader: tuple[str, ...] = ()
     """The command that runs a program of this target, where the kernel can't do that alone."""
     sysroot: str = ""
+    exec_library: str = ""
+    """Preloaded into this machine's programs, it lets them start the target's."""
 
 
 @dataclass(frozen=True)
-class Order:
+class Command:
+    """What `--run`, `--output` and `--build` ask for."""
+
+    words: tuple[str, ...]
+    outputs: tuple[str, ...] = ()
+    builds: tuple[tuple[str, ...], ...] = ()
+
+    @property
+    def test(self) -> str:
+        """The id under which its values are reported."""
+        return f"run::{shlex.join(self.words)}"
+
+
+@dataclass(frozen=True)
+class Mode:
+    """Where the values come from, if not only from the `golden` fixture."""
+
+    asserts: bool = False
+    command: Command | None = None
+
+    @property
+    def has_goldens(self) -> bool:
+        return not (self.asserts or self.command)
+
+
+@dataclass(frozen=True)
+class SessionSpec:
+    """It travels as a pickle, and only ever from the controller to a session."""
+
     target: TargetFacts
     arguments: tuple[str, ...] = ()
     """For pytest."""
@@ -49,10 +82,16 @@ class Order:
     """The workers are on other machines, so this one says nothing of itself."""
     conditions: dict[str, str] = field(default_factory=dict)
     """How this run is varied, for the part of that which must be done inside the session."""
+    command: Command | None = None
+    """Run this in place of pytest."""
+    built: str = ""
+    """Where the command's build is kept for later sessions, if they share a file system."""
+    place: str = ""
+    """Where to put the command's copy of the working folder, if not in a new temporary one."""
 
 
 def send(stream: IO[bytes], event: str, blobs: Sequence[bytes] = (), **fields: Any) -> None:
-    line = json.dumps({"event": event, "sizes": [len(blob) for blob in blobs], **fields})
+    line = to_json({"event": event, "sizes": [len(blob) for blob in blobs], **fields})
     stream.write(line.encode("ascii") + b"\n")
     for blob in blobs:
         stream.write(blob)

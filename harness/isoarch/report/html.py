@@ -16,7 +16,8 @@ from isoarch.errors import InputError
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome
 from isoarch.record.values import Value
-from isoarch.report import drawing, words
+from isoarch.report import drawing, surroundings, words
+from isoarch.report.lines import by_line
 from isoarch.store.goldens import Store
 from isoarch.store.kinds import KINDS
 from isoarch.verdict import Verdict
@@ -28,7 +29,7 @@ MAX_DRAWN = 100
 
 
 @dataclass(frozen=True)
-class Side:
+class Cell:
     text: str
     line: int | None = None
     source: str | None = None
@@ -38,7 +39,7 @@ class Side:
 class Section:
     anchor: str
     result: Result
-    pairs: list[tuple[Side | None, Side | None, bool]] = field(default_factory=list)
+    pairs: list[tuple[Cell | None, Cell | None, bool]] = field(default_factory=list)
     """The golden's side, this run's, and whether they differ."""
     drawings: list[drawing.Drawing | None] = field(default_factory=list)
     arrays: list[ArrayDifference] = field(default_factory=list)
@@ -46,6 +47,8 @@ class Section:
 
 def html_page(report: Report, store: Store) -> str:
     told = sorted(filter(_worth_telling, report.results), key=lambda result: result.outcome.ok)
+    if report.mode.asserts:
+        told = [group[0] for group in by_line(told)] + [r for r in told if not r.name]
     values = {
         (target.target, run.test, value.name): value
         for target in report.targets
@@ -56,7 +59,8 @@ def html_page(report: Report, store: Store) -> str:
     for index, result in enumerate(told):
         section = Section(f"d{index}", result)
         value = values.get((result.target, result.test, result.name or ""))
-        _fill(section, store, value if index < MAX_DRAWN else None)
+        expected = values.get((result.against or "", result.test, result.name or ""))
+        _fill(section, store, value if index < MAX_DRAWN else None, expected or result.golden)
         sections.append(section)
         anchors.setdefault((result.test, result.target), section.anchor)
     environment = jinja2.Environment(
@@ -71,10 +75,11 @@ def html_page(report: Report, store: Store) -> str:
         report=report,
         passed=report.exit_code() is Exit.OK,
         words=words,
+        surroundings=surroundings,
         sections=sections,
         anchors=anchors,
         overrides=[result for result in report.results if result.override],
-        facts=sorted({name for target in report.targets for name in target.environment}),
+        facts=sorted({name for target in report.targets for name in surroundings.facts(target)}),
         box=(drawing.BOX_WIDTH, drawing.BOX_HEIGHT),
         bars=_bars,
     )
@@ -87,8 +92,8 @@ def _worth_telling(result: Result) -> bool:
     )
 
 
-def _fill(section: Section, store: Store, value: Value | None) -> None:
-    evidence, golden = section.result.evidence, section.result.golden
+def _fill(section: Section, store: Store, value: Value | None, golden: str | Value | None) -> None:
+    evidence = section.result.evidence
     if isinstance(evidence, Comparison):
         changes = evidence.changes[:MAX_CHANGES]
         section.pairs = [(_side(change.a), _side(change.b), True) for change in changes]
@@ -100,15 +105,19 @@ def _fill(section: Section, store: Store, value: Value | None) -> None:
         section.arrays = [item for item in evidence[:6] if isinstance(item, ArrayDifference)]
 
 
-def _side(operation: Operation | None) -> Side | None:
-    return Side(operation.text[:2000], operation.line, operation.source) if operation else None
+def _side(operation: Operation | None) -> Cell | None:
+    return Cell(operation.text[:2000], operation.line, operation.source) if operation else None
 
 
 def _drawings(
-    store: Store, golden: str, value: Value, comparison: Comparison
+    store: Store, golden: str | Value, value: Value, comparison: Comparison
 ) -> list[drawing.Drawing | None]:
     try:
-        documents = (store.load(golden).content, KINDS["graph"].open(value))
+        graph = KINDS["graph"]
+        expected = store.load(golden).content if isinstance(golden, str) else graph.open(golden)
+        if not isinstance(golden, str) and golden.kind == "graph":
+            expected = graph.as_stored(expected)
+        documents = (expected, graph.open(value))
     except InputError:
         return []
     sides = zip(*((change.a, change.b) for change in comparison.changes), strict=True)
@@ -118,11 +127,11 @@ def _drawings(
     ]
 
 
-def _text_pairs(text: TextDifference) -> Iterator[tuple[Side | None, Side | None, bool]]:
+def _text_pairs(text: TextDifference) -> Iterator[tuple[Cell | None, Cell | None, bool]]:
     matcher = difflib.SequenceMatcher(None, text.expected, text.actual, autojunk=False)
     for tag, i, i_end, j, j_end in itertools.chain(*matcher.get_grouped_opcodes(2)):
-        left = (Side(text.expected[n], text.line + n) for n in range(i, i_end))
-        right = (Side(text.actual[n], text.line + n) for n in range(j, j_end))
+        left = (Cell(text.expected[n], text.line + n) for n in range(i, i_end))
+        right = (Cell(text.actual[n], text.line + n) for n in range(j, j_end))
         yield from ((a, b, tag != "equal") for a, b in itertools.zip_longest(left, right))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Recording
-from isoarch.report import words
+from isoarch.report import surroundings, words
 
 SCHEMA = 1
 
@@ -15,13 +15,15 @@ SCHEMA = 1
 def report_json(report: Report) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
+        "reference": report.reference,
         "targets": [_target(target) for target in report.targets],
         "results": [_result(result) for result in report.results],
         "unused": list(report.unused),
+        "kept": list(report.kept),
         "written": list(report.written),
         "removed": list(report.removed),
         "needs_run": list(report.needs_run),
-        "skew": words.skew(report.targets),
+        "skew": surroundings.skew(report.targets),
     }
 
 
@@ -33,7 +35,8 @@ def _target(target: Recording) -> dict[str, Any]:
         "machine": target.machine,
         "emulated": target.emulated,
         "reason": target.reason,
-        "environment": target.environment,
+        "environment": surroundings.facts(target),
+        "sent": dataclasses.asdict(target.sent) if target.sent else None,
     }
 
 
@@ -47,6 +50,16 @@ def _result(result: Result) -> dict[str, Any]:
         "verdict": result.verdict,
         "golden": result.golden,
         "causes": [dataclasses.asdict(cause) for cause in result.causes],
-        "message": "\n".join(filter(None, [result.summary, *result.detail, result.advice])),
+        "message": "\n".join(
+            filter(None, [words.summary(result), *result.detail, *words.advice(result)])
+        ),
         "warnings": list(result.warnings),
-    }
+    } | {name: found for name, found in _particulars(result).items() if found}
+
+
+def _particulars(result: Result) -> dict[str, Any]:
+    """Fields that only some results have."""
+    from isoarch.comparison.passes import FirstPass
+
+    first = result.evidence.name if isinstance(result.evidence, FirstPass) else None
+    return {"against": result.against, "first_pass": first}

@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Outcome, Recording, Status
-from isoarch.report import words
+from isoarch.report import surroundings, words
 from isoarch.wording import plain
 
 _TAGS = {
@@ -29,7 +29,7 @@ def junit_xml(report: Report) -> str:
     for target in report.targets:
         suite = ET.SubElement(root, "testsuite", name=target.target)
         properties = ET.SubElement(suite, "properties")
-        for name, value in target.environment.items():
+        for name, value in surroundings.facts(target).items():
             ET.SubElement(properties, "property", name=plain(name), value=plain(value))
         if target.status is not Status.RAN or target.target in shortfalls:
             _add_target(suite, target, shortfalls.get(target.target))
@@ -46,7 +46,7 @@ def junit_xml(report: Report) -> str:
 def _add_target(suite: ET.Element, target: Recording, shortfall: str | None) -> None:
     """A target that gave no answer is a case of its own, so no empty suite looks green."""
     case = ET.SubElement(suite, "testcase", classname=target.target, name="the target runs")
-    message = plain(shortfall or words.target_state(target))
+    message = plain(shortfall or surroundings.target_state(target))
     ET.SubElement(case, "error" if shortfall else "skipped", message=message)
 
 

@@ -8,24 +8,29 @@ from collections.abc import Iterator
 from isoarch.judge.results import Report, Result
 from isoarch.record.ids import file_of
 from isoarch.record.recording import Status
-from isoarch.report import words
+from isoarch.report import surroundings, words
 from isoarch.wording import plain
 
 MAX_ROWS = 100
 MAX_FAILURES = 30
+MAX_ANNOTATIONS = 10
+"""GitHub shows this many errors of a step, and silently drops the rest."""
 
 
 def markdown_summary(report: Report) -> str:
     lines = [f"## isoarch: {_text(words.conclusion(report))}", ""]
-    lines += [f"- **{_text(t.target)}** {_text(words.target_state(t))}" for t in report.targets]
+    lines += [
+        f"- **{_text(t.target)}** {_text(surroundings.target_state(t))}" for t in report.targets
+    ]
     lines += [f"- Skipped: {_text(line)}" for line in words.skips(report)[:MAX_FAILURES]]
-    lines += [f"- Versions differ: {_text(line)}" for line in words.skew(report.targets)]
+    lines += [f"- Versions differ: {_text(line)}" for line in surroundings.skew(report.targets)]
     lines += [f"- {_text(line)}" for line in words.changes(report)]
+    lines += [f"- {_text(line)}" for line in [words.next_step(report)] if line]
     lines += [f"- Unused: {_text(path)}" for path in report.unused[:MAX_FAILURES]]
     lines += ["", *_table(report)]
     failures = _failures(report)
     for result in failures[:MAX_FAILURES]:
-        block = [*words.describe(result), words.reproduce(result.test, [result.target])]
+        block = [*words.describe(result), words.reproduce(report, result.test, [result.target])]
         # An indented block can't be closed by anything inside it, as a fenced one can.
         lines += ["", f"### {_text(result.test)} on {_text(result.target)}", ""]
         lines += [f"    {line}" for line in block]
@@ -36,16 +41,25 @@ def markdown_summary(report: Report) -> str:
 
 def github_annotations(report: Report, prefix: str) -> Iterator[str]:
     """`prefix` leads from the checkout's root to the project's."""
-    shortfalls = report.shortfalls()
+    shortfalls, errors = report.shortfalls(), []
     for target in report.targets:
-        if target.status is not Status.RAN or target.target in shortfalls:
-            level = "error" if target.target in shortfalls else "warning"
-            reason = shortfalls.get(target.target) or words.target_state(target)
-            yield f"::{level} title={_property(target.target)}::{_message(reason.splitlines())}"
-    for result in _failures(report)[:MAX_FAILURES]:
-        file = _property(prefix + file_of(result.test))
+        title = f"title={_property(target.target)}"
+        if target.target in shortfalls:
+            errors.append(f"::error {title}::{_message(shortfalls[target.target].splitlines())}")
+        elif target.status is not Status.RAN:
+            yield f"::warning {title}::{_message(surroundings.target_state(target).splitlines())}"
+    failures = _failures(report)
+    for result in failures[:MAX_ANNOTATIONS]:
+        file = "" if report.mode.command else f"file={_property(prefix + file_of(result.test))},"
         title = _property(f"{result.test} on {result.target}")
-        yield f"::error file={file},title={title}::{_message(words.describe(result))}"
+        errors.append(f"::error {file}title={title}::{_message(words.describe(result))}")
+    total = len(shortfalls) + len(failures)
+    if total > MAX_ANNOTATIONS:
+        rest = total - MAX_ANNOTATIONS + 1
+        errors[MAX_ANNOTATIONS - 1 :] = [
+            f"::error title=isoarch::And {rest:,} more; see the summary."
+        ]
+    yield from errors
 
 
 def _failures(report: Report) -> list[Result]:

@@ -8,9 +8,9 @@ import time
 from collections.abc import Callable, Iterator
 
 from isoarch.targets.target import Progress
+from isoarch.wording import plain
 
 QUIET_SECONDS = 30.0
-_SLOW_STEPS = ("downloading", "installing", "building", "waiting", "importing", "sending")
 
 
 @contextlib.contextmanager
@@ -36,9 +36,11 @@ def live_progress() -> Iterator[Callable[[str], Progress]]:
 
         def line(target: str) -> Progress:
             task = bars.add_task(target, total=1.0, message="starting")
-            return lambda message, fraction: bars.update(
-                task, completed=fraction or 0, message=message
-            )
+
+            def show(message: str, fraction: float | None, /, *, slow: bool = False) -> None:
+                bars.update(task, completed=fraction or 0, message=plain(message))
+
+            return show
 
         yield line
 
@@ -47,12 +49,12 @@ def _logged(target: str) -> Progress:
     """In a pipe: a line for each step of provisioning, and another whenever it has been quiet."""
     seen, last = set(), time.monotonic()
 
-    def say(message: str, fraction: float | None) -> None:
+    def say(message: str, fraction: float | None, /, *, slow: bool = False) -> None:
         nonlocal last
-        new_step = message.startswith(_SLOW_STEPS) and message not in seen
+        new_step = slow and message not in seen
         if new_step or time.monotonic() - last > QUIET_SECONDS:
             seen.add(message)
             last = time.monotonic()
-            print(f"{target}: {message}", file=sys.stderr, flush=True)
+            print(f"{target}: {plain(message)}", file=sys.stderr, flush=True)
 
     return say

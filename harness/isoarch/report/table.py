@@ -17,6 +17,8 @@ from isoarch.wording import plain
 FOLD_ABOVE = 40
 """With more rows than this, those that simply passed are folded."""
 MAX_ROWS = 200
+MAX_SUITE_ROWS = 12
+"""Under --asserts, where the lines that differ say more than the tests do."""
 STYLES = {Outcome.PASSED: "green", Outcome.ACCEPTED: "cyan", Outcome.SKIPPED: "dim"}
 
 
@@ -35,10 +37,11 @@ def print_table(report: Report, console: Console) -> None:
         rows.append(
             _Row(plain(file), plain(function) or "(the file)", cells, words.all_ok(results))
         )
-    if len(rows) > FOLD_ABOVE:
-        rows = _folded(rows)
+    most = MAX_SUITE_ROWS if report.mode.asserts else MAX_ROWS
+    if len(rows) > min(FOLD_ABOVE, most):
+        rows = _folded(rows, failing_too=report.mode.asserts)
     # What fails is the last to be left out.
-    shown = sorted(rows, key=lambda row: row.ok)[:MAX_ROWS] if len(rows) > MAX_ROWS else rows
+    shown = sorted(rows, key=lambda row: row.ok)[:most] if len(rows) > most else rows
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("test", overflow="fold", min_width=16)
     for target in report.targets:
@@ -48,13 +51,17 @@ def print_table(report: Report, console: Console) -> None:
         for row in group:
             table.add_row(Text(f"  {row.name}"), *row.cells)
     # With many targets the table runs past the edge, since a cut-off word could mislead.
-    needed = 40 + sum(2 + max(len(target.target), 11) for target in report.targets)
+    widths = (
+        max([len(t.target), 11, *(len(r.cells[i]) for r in shown)])
+        for i, t in enumerate(report.targets)
+    )
+    needed = 40 + sum(2 + width for width in widths)
     size = console.size
     console.width = max(size.width, needed)
     console.print(table, soft_wrap=False)
     console.size = size
-    if len(rows) > MAX_ROWS:
-        console.print(f"and {len(rows) - MAX_ROWS:,} more rows")
+    if len(rows) > most:
+        console.print(f"and {len(rows) - most:,} more rows")
 
 
 def _cell(row: dict[str, list[Result]], target: Recording) -> Text:
@@ -62,11 +69,11 @@ def _cell(row: dict[str, list[Result]], target: Recording) -> Text:
     return Text(word, style=STYLES.get(outcome, "bold red") if outcome else "dim")
 
 
-def _folded(rows: list[_Row]) -> list[_Row]:
-    """Failing rows stay. Passing rows of one file that read alike become one."""
+def _folded(rows: list[_Row], *, failing_too: bool) -> list[_Row]:
+    """Passing rows of one file that read alike become one."""
     groups: dict[tuple[str, ...], list[_Row]] = {}
     for row in rows:
-        likeness = [cell.plain for cell in row.cells] if row.ok else ["", row.name]
+        likeness = [cell.plain for cell in row.cells] if row.ok or failing_too else ["", row.name]
         groups.setdefault((row.file, *likeness), []).append(row)
     return [
         first._replace(name=f"{len(others) + 1:,} tests") if others else first

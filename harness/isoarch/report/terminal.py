@@ -8,12 +8,15 @@ from rich.console import Console
 
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome, Status
-from isoarch.report import words
+from isoarch.report import surroundings, words
+from isoarch.report.lines import by_line
 from isoarch.report.table import STYLES, print_table
 from isoarch.wording import line_colour, plain
 
 MAX_FAILURES = 40
 MAX_LISTED = 20
+_FEW = 4
+"""How many of each thing are told in full under --asserts, where there may be thousands."""
 
 
 def make_console(*, stderr: bool = False) -> Console:
@@ -25,23 +28,33 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     """`prefix` leads from the working folder to the project's root, for commands to paste."""
     if report.results:
         print_table(report, console)
+        if report.mode.asserts:
+            _print_lines(report, console, prefix)
         _print_failures(report, console, prefix)
         console.print()
     width = max(len(target.target) for target in report.targets)
     for target in report.targets:
-        first, *rest = words.target_state(target).splitlines()
+        first, *rest = surroundings.target_state(target).splitlines()
         style = {Status.RAN: "", Status.UNAVAILABLE: "yellow", Status.FAILED: "red"}[target.status]
         console.print(f"{target.target:{width}}  {plain(first)}", style=style)
         print_indented(console, map(plain, rest), width + 2)
-    _print_list(console, "Skipped:", words.skips(report))
-    _print_list(console, "Versions differ:", words.skew(report.targets))
+    _print_list(
+        console, "Skipped:", words.skips(report), _FEW if report.mode.asserts else MAX_LISTED
+    )
+    if libraries := surroundings.libraries(report.targets):
+        console.print(f"Libraries: {libraries}")
+    _print_list(console, "Versions differ:", surroundings.skew(report.targets))
     warned = (f"{r.test}: {w}" for r in report.results if r.outcome.ok for w in r.warnings)
     _print_list(console, "Warnings:", list(dict.fromkeys(warned)))
     _print_list(console, "Unused goldens, which --accept --prune removes:", list(report.unused))
+    kept = "Not used here, but kept, as another machine or project may use them; delete by name:"
+    _print_list(console, kept, list(report.kept))
     _print_list(console, "Removed:", list(report.removed))
     for line in words.changes(report):
         console.print(line)
-    if any(result.acceptable for result in report.results):
+    if step := words.next_step(report):
+        console.print(step)
+    if report.reference is None and any(result.acceptable for result in report.results):
         console.print("To accept or skip each difference in turn: isoarch review")
     passed = report.exit_code() is Exit.OK
     console.print(words.conclusion(report), style="bold green" if passed else "bold red")
@@ -52,12 +65,30 @@ def print_indented(console: Console, lines: Iterable[str], indent: int = 2) -> N
         console.print(" " * indent + line, style=line_colour(line))
 
 
-def _print_list(console: Console, title: str, items: list[str]) -> None:
+def _print_list(console: Console, title: str, items: list[str], most: int = MAX_LISTED) -> None:
     if items:
         console.print(title)
-        print_indented(console, map(plain, items[:MAX_LISTED]))
-    if len(items) > MAX_LISTED:
-        print_indented(console, [f"and {len(items) - MAX_LISTED:,} more"])
+        print_indented(console, map(plain, items[:most]))
+    if len(items) > most:
+        print_indented(console, [f"and {len(items) - most:,} more"])
+
+
+def _print_lines(report: Report, console: Console, prefix: str) -> None:
+    groups = by_line(report.results)
+    for group in groups[:_FEW]:
+        tests = len({result.test for result in group})
+        where = f"in {group[0].test.partition('::')[2]}" + (
+            f" and {tests - 1:,} more" if tests > 1 else ""
+        )
+        _print_group(report, console, prefix, f"{group[0].name} {where}", group)
+    if len(groups) > _FEW:
+        console.print()
+    rest = [
+        f"{group[0].name} on {', '.join(_targets(group))}: {words.headline(group[0])}"
+        + "".join(f" ({cause.factor}, {cause.confidence})" for cause in group[0].causes[:1])
+        for group in groups[_FEW:]
+    ]
+    _print_list(console, "Other lines; --html shows each in full:", rest, 12)
 
 
 def _print_failures(report: Report, console: Console, prefix: str) -> None:
@@ -65,36 +96,56 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
     broken = {t.target for t in report.targets if t.status is Status.FAILED}
     for result in report.results:
         # A failed target has one message of its own, in place of one for each test.
-        if (result.causes or not result.outcome.ok) and (
-            result.name or result.target not in broken
-        ):
+        told = not report.mode.asserts if result.name else result.target not in broken
+        if told and (result.causes or not result.outcome.ok):
             groups.setdefault(_likeness(result), []).append(result)
-    for group in list(groups.values())[:MAX_FAILURES]:
-        first = group[0]
-        targets = list(dict.fromkeys(result.target for result in group))
-        subjects = list(dict.fromkeys(f"{r.test} {r.name or ''}".strip() for r in group))
+    most = _FEW if report.mode.asserts else MAX_FAILURES
+    for group in list(groups.values())[:most]:
+        subjects = list(dict.fromkeys(_subject(report, result) for result in group))
         others = f" and {len(subjects) - 1:,} more" if len(subjects) > 1 else ""
-        console.print()
-        console.print(f"{plain(subjects[0])}{others}   {', '.join(targets)}", style="bold")
-        console.print(f"  {words.headline(first)}", style=STYLES.get(first.outcome, "bold red"))
-        print_indented(console, words.body(first))
-        command = words.reproduce(prefix + first.test, targets)
-        if first.outcome is Outcome.NEW:
-            command = "To store new values, add --accept to the command that you ran."
-        # A plain run would seldom show an unstable value again. Its replay, above, does.
-        if first.outcome is not Outcome.UNSTABLE or not any(c.replay for c in first.causes):
-            console.print(f"  {command}", style="dim")
-    if len(groups) > MAX_FAILURES:
-        console.print(f"\nand {len(groups) - MAX_FAILURES:,} more failures; --html shows them all")
+        _print_group(report, console, prefix, subjects[0] + others, group)
+    if len(groups) > most:
+        console.print(f"\nand {len(groups) - most:,} more failures; --html shows them all")
+
+
+def _subject(report: Report, result: Result) -> str:
+    if report.mode.command:
+        return result.name or result.test.partition("::")[2]
+    return f"{result.test} {result.name or ''}".strip()
+
+
+def _targets(group: list[Result]) -> list[str]:
+    return list(dict.fromkeys(result.target for result in group))
+
+
+def _print_group(
+    report: Report, console: Console, prefix: str, title: str, group: list[Result]
+) -> None:
+    first = group[0]
+    console.print()
+    console.print(f"{plain(title)}   {', '.join(_targets(group))}", style="bold")
+    console.print(f"  {words.headline(first)}", style=STYLES.get(first.outcome, "bold red"))
+    body = words.body(first)
+    if report.mode.asserts and not first.name and len(body) > 2 * _FEW:
+        body = ["…", *body[-2 * _FEW :]]
+    print_indented(console, body)
+    command = words.reproduce(report, first.test, _targets(group), prefix)
+    if first.outcome is Outcome.NEW and not words.differs(first):
+        command = "To store new values, add --accept to the command that you ran."
+    # A plain run would seldom show an unstable value again. Its replay, above, does.
+    if not any(c.replay for c in first.causes) or (
+        first.outcome is not Outcome.UNSTABLE and report.reference is None
+    ):
+        console.print(f"  {command}", style="dim")
 
 
 def _likeness(result: Result) -> object:
     """Results that are alike in this are told once."""
-    if result.name and result.outcome is not Outcome.NEW:
+    if result.name and (result.outcome is not Outcome.NEW or words.differs(result)):
         return result.test, result.name, words.headline(result), tuple(words.body(result))
     # The same error in many tests has one cause, but a bare assertion says too little to tell.
     vague = result.summary.startswith(("assert", "AssertionError", "Failed")) or result.outcome in (
         Outcome.CRASHED,
         Outcome.TIMEOUT,
     )
-    return result.outcome, result.summary, result.advice, result.test if vague else None
+    return result.outcome, words.summary(result), result.advice, result.test if vague else None

@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import re
 import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from isoarch.judge.results import Exit, Report, Result
-from isoarch.record.ids import as_argument, is_test, without_parameters
-from isoarch.record.recording import LOST, NOT_VARIED, Outcome, Recording, Status
+from isoarch.record.ids import is_test, selecting, without_parameters
+from isoarch.record.recording import Outcome, Recording, Status
 from isoarch.verdict import Verdict
 from isoarch.wording import counted, plain
 
-_VERSIONED_APART = ("cpu", "emulator", "gpu")
-_NOTES = (LOST, NOT_VARIED)
-"""Entries of an environment that are events, not versions."""
 _WORST_FIRST = (
     Outcome.CRASHED,
     Outcome.TIMEOUT,
@@ -34,6 +30,8 @@ def label(result: Result) -> str:
     """A word for a table: the verdict where there is one to tell, or else the outcome."""
     if result.outcome is Outcome.PASSED and result.override:
         return "override"
+    if result.outcome is Outcome.NEW and result.against not in (None, result.target):
+        return f"new, {result.verdict}"
     told = result.verdict not in (None, Verdict.IDENTICAL)
     return str(
         result.verdict
@@ -54,12 +52,25 @@ def _worst(results: Iterable[Result]) -> Result:
     )
 
 
+def summary(result: Result) -> str:
+    if result.outcome is Outcome.NEW and result.against == result.target:
+        return "there is no golden yet"
+    if result.outcome is Outcome.NEW and result.agrees:
+        return f"there is no golden yet, and it agrees with {result.against}"
+    return result.summary
+
+
 def headline(result: Result) -> str:
-    summary = result.summary.partition("\n")[0]
-    return plain(f"{label(result)}: {summary}" if summary else label(result))
+    first = summary(result).partition("\n")[0]
+    return plain(f"{label(result)}: {first}" if first else label(result))
 
 
-def body(result: Result) -> list[str]:
+def differs(result: Result) -> bool:
+    """Whether a new value is other than the reference's."""
+    return result.against is not None and not result.agrees
+
+
+def body(result: Result, reason_option: str = "--reason") -> list[str]:
     """All that there is to say under the headline."""
     lines = [*result.summary.splitlines()[1:], *result.detail]
     lines += [f"warning: {warning}" for warning in result.warnings]
@@ -71,53 +82,54 @@ def body(result: Result) -> list[str]:
             lines.append(f"replay: {cause.replay}")
     if result.golden and not result.unreadable:
         lines.append(f"golden: {result.golden}" + (f" ({result.reason})" if result.reason else ""))
-    if result.advice:
-        lines.append(result.advice)
-    return [plain(line) for line in lines]
+    elif result.against not in (None, result.target) and differs(result):
+        lines.append(f"expected: what {result.against} gave")
+    return [plain(line) for line in (*lines, *advice(result, reason_option))]
 
 
-def describe(result: Result) -> list[str]:
+def advice(result: Result, reason_option: str = "--reason") -> list[str]:
+    lines = [
+        f"The golden was made with {each.library} {each.golden}; {result.target} has {each.target}."
+        for each in result.skew
+    ]
+    if result.needs_reason:
+        own = f"a golden of {result.target}'s own"
+        lines.append(f"Not accepted: {own} needs a reason; give {reason_option}.")
+    return lines + ([result.advice] if result.advice else [])
+
+
+def describe(result: Result, reason_option: str = "--reason") -> list[str]:
     name = f"{plain(result.name)}: " if result.name else ""
-    return [name + headline(result), *(f"  {line}" for line in body(result))]
+    return [name + headline(result), *(f"  {line}" for line in body(result, reason_option))]
 
 
-def reproduce(test: str, targets: Sequence[str]) -> str:
-    """A command for the project's root."""
+def reproduce(report: Report, test: str, targets: Sequence[str], prefix: str = "") -> str:
+    """A command for the project's root, or for the folder that `prefix` leads there from."""
     # An id that can't be shown as it is can't be pasted either, so run its whole function.
     test = test if plain(test) == test else without_parameters(test)
-    arches = [f"--arch={target}" for target in targets]
-    return plain(shlex.join(["isoarch", "run-matrix", as_argument(test), *arches]))
+    words = ["isoarch", "run-matrix", *selecting(report.mode, prefix + test)]
+    if report.reference:
+        others = [t.target for t in report.targets if t.status is Status.RAN][:2]
+        targets = list(dict.fromkeys([report.reference, *targets]))
+        targets = targets if len(targets) > 1 else others
+        words += ["--no-goldens"] if report.mode.has_goldens else []
+    elif not report.mode.has_goldens:
+        words[1] = "shake"
+    return plain(shlex.join([*words, *(f"--arch={target}" for target in targets)]))
 
 
-def target_state(target: Recording) -> str:
-    if target.status is not Status.RAN:
-        state = "unavailable, did not run" if target.status is Status.UNAVAILABLE else "failed"
-        return f"{state}: {target.reason}"
-    notes = [f"{key}: {text}" for key, text in target.environment.items() if key.startswith(_NOTES)]
-    how = target.environment.get("emulator") or target.environment.get("gpu") or target.runner
-    if target.coverage.deselected:
-        notes.append(f"{counted(len(target.coverage.deselected), 'test')} deselected")
-    return "\n".join([f"ran as {target.machine} ({how})", *notes])
-
-
-def skew(targets: Sequence[Recording]) -> list[str]:
-    """A line for each library whose version is not the same on all targets that report one."""
-    versions: dict[str, dict[str, list[str]]] = {}
-    for target in targets:
-        for name, text in target.environment.items():
-            if name not in _VERSIONED_APART and not name.startswith(_NOTES):
-                version = _compiler_version(text) if name == "compiler" else text
-                versions.setdefault(name, {}).setdefault(version, []).append(target.target)
-    return [
-        plain(f"{name} " + "; ".join(f"{v} on {', '.join(names)}" for v, names in found.items()))
-        for name, found in versions.items()
-        if len(found) > 1
-    ]
-
-
-def _compiler_version(line: str) -> str:
-    numbers = re.findall(r"\d+\.\d+\.\d+", line)
-    return f"{'clang' if 'clang' in line else 'gcc'} {numbers[-1]}" if numbers else line
+def next_step(report: Report) -> str:
+    """For a run whose tests ran, and gave nothing to judge."""
+    ran = any(run.outcome is Outcome.PASSED for target in report.targets for run in target.runs)
+    if not ran or any(run.values for target in report.targets for run in target.runs):
+        return ""
+    command = "To compare what a program prints or writes, use --run 'COMMAND'."
+    if report.mode.asserts:
+        return f"No test reached a numeric assertion, such as numpy.testing's. {command}"
+    return (
+        "No test uses the `golden` fixture. To compare what the tests hand to their numeric "
+        f"assertions, add --asserts. {command}"
+    )
 
 
 def skips(report: Report) -> list[str]:
@@ -156,6 +168,13 @@ def conclusion(report: Report) -> str:
     counts = Counter(result.outcome for result in report.results)
     parts = [f"{counts[outcome]:,} {outcome}" for outcome in _WORST_FIRST if counts[outcome]]
     text = ", ".join(parts) or "no results"
+    compared = [
+        r for r in report.results if r.outcome is Outcome.NEW and r.against not in (None, r.target)
+    ]
+    if unlike := list(dict.fromkeys(result.target for result in compared if differs(result))):
+        text += f"; {', '.join(unlike)} and {compared[0].against} differ"
+    elif compared:
+        text += "; the targets agree on every new value"
     short = report.shortfalls()
     for target in report.targets:
         if target.status is not Status.RAN:
@@ -164,7 +183,7 @@ def conclusion(report: Report) -> str:
             )
         elif target.target in short:
             text += f"; {target.target} judged no value"
-        elif any(key.startswith(NOT_VARIED) for key in target.environment):
+        elif target.not_varied:
             text += f"; {target.target} could not vary every factor"
     if report.refusal:
         text += "; nothing was pruned"

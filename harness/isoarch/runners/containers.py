@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
+import pickle
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import IO, Any
 
 import docker
 import docker.errors
 import docker.types
 
-from isoarch.record.schema import to_json
-from isoarch.record.wire import Order
-from isoarch.runners import bundle, tarball
+from isoarch.record.wire import SessionSpec
+from isoarch.runners import bundle
+from isoarch.runners.outgoing import Outgoing
 from isoarch.targets.process import check_stop, tail
 from isoarch.targets.target import SESSION, Session, Target, Unavailable
 
@@ -26,7 +25,7 @@ LABEL = "isoarch"
 CACHE_VOLUME = "isoarch-cache"
 """Keeps bytecode and compiled kernels from one container to the next."""
 ERRORS = (docker.errors.DockerException, OSError)
-_CACHE, _ORDER = "/isoarch/cache", "/isoarch/order.json"
+_CACHE, _SPEC = "/isoarch/cache", "/isoarch/spec"
 
 
 def connect() -> Any:
@@ -67,11 +66,11 @@ class DockerTarget(Target):
     image: str = ""
     python: str = ""
     inherited: dict[str, str] = field(default_factory=dict)
-    folders: list[Path] = field(default_factory=list)
-    """Copied in for each session, with the project."""
+    outgoing: Outgoing = field(default_factory=Outgoing)
+    """Copied in for each session."""
 
     @contextlib.contextmanager
-    def start(self, order: Order, env: Mapping[str, str]) -> Iterator[Session]:
+    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[Session]:
         caches = {"ISOARCH_CACHE": _CACHE, "PYTHONPYCACHEPREFIX": f"{_CACHE}/bytecode"}
         gpu = docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])
         options = {
@@ -87,14 +86,14 @@ class DockerTarget(Target):
         }
         with contextlib.ExitStack() as stack:
             try:
-                command = [self.python, *SESSION, _ORDER]
+                command = [self.python, *SESSION, _SPEC]
                 container = stack.enter_context(
                     created(self.client, self.image, command, **options)
                 )
-                with tarball.archive() as archive:
-                    archive.add_files(bundle.working_files(self.project, self.folders))
-                    archive.add_text(_ORDER, json.dumps(to_json(order)))
-                    container.put_archive("/", archive.finish())
+                with bundle.archive() as tar:
+                    bundle.add_project(tar, self.outgoing)
+                    bundle.add_entry(tar, _SPEC, pickle.dumps(spec))
+                    container.put_archive("/", bundle.finished(tar))
                 session = _Attached(container, stack)
                 container.start()
             except docker.errors.DockerException as error:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import hashlib
-import os
 import tarfile
 from collections.abc import Callable
 from pathlib import Path
@@ -13,8 +12,9 @@ import docker.errors
 
 from isoarch.project import Project
 from isoarch.provision import dependencies, launchers, sysroot, toolchain
+from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
-from isoarch.runners import bundle, containers, local, qemu, tarball
+from isoarch.runners import bundle, containers, local, outgoing, qemu
 from isoarch.runners.containers import DockerTarget
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
 from isoarch.targets.profile import Profile
@@ -61,24 +61,25 @@ def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Pro
     if _is_emulated(profile):
         loader, emulator = qemu.emulation(profile, root, progress)
     compilers = toolchain.compilers(arch, profile.compiler, tools, root.path)
-    plain = local.in_sysroot(project, profile, root, loader, compilers, progress, emulator)
+    chosen = outgoing.choose(project)
+    linked = dependencies.provide(progress, chosen.imports)
+    plain = local.in_sysroot(project, profile, root, loader, compilers, progress, emulator, linked)
 
     def import_root(tag: str) -> None:
-        progress("importing its image", None)
-        with tarball.archive() as archive:
-            archive.add_tree(tools, Path("/"))
-            archive.add_entry("/tmp", tarfile.DIRTYPE, 0o1777)
-            archive.add_entry(tools, tarfile.SYMTYPE, 0o777, "/")
-            archive.add_tree(root.path)
-            archive.add_files([Path(loader.command[0])] if emulator else [])
-            client.api.import_image_from_data(archive.finish(), REPOSITORY, tag)
+        progress("importing its image", None, slow=True)
+        with bundle.archive() as tar:
+            tar.add(tools, ".", filter=bundle.as_root)
+            bundle.add_entry(tar, "/tmp", type=tarfile.DIRTYPE, mode=0o1777)
+            bundle.add_entry(tar, tools, type=tarfile.SYMTYPE, linkname="/")
+            tar.add(root.path, filter=bundle.as_root)
+            bundle.add_contents(tar, [Path(loader.command[0])] if emulator else [])
+            client.api.import_image_from_data(bundle.finished(tar), REPOSITORY, tag)
 
     base = _image(client, import_root, tools, root.path, bool(emulator) and loader.command[0])
     folder = Path(plain.python).parents[1]
     image = _with_folders(client, base, [folder, *plain.libraries], progress)
     env = local.with_compilers({"PATH": _PATH, "HOME": "/tmp", "LANG": "C.UTF-8"}, folder)
     env["PYTHONPATH"] = plain.inherited["PYTHONPATH"]
-    sources = [Path(entry) for entry in env["PYTHONPATH"].split(os.pathsep) if entry]
     identity = f"{image} {plain.identity}"
     return DockerTarget(
         project,
@@ -90,7 +91,8 @@ def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Pro
         image=image,
         python=plain.python,
         inherited=env,
-        folders=sources,
+        outgoing=chosen,
+        sent=bundle.summary(project, chosen, linked),
     )
 
 
@@ -101,17 +103,17 @@ def _from_image(
     try:
         own = client.images.get(profile.image)
     except docker.errors.ImageNotFound:
-        progress(f"downloading the image {profile.image}", None)
+        progress(f"downloading the image {profile.image}", None, slow=True)
         own = client.images.pull(profile.image, platform=platform)
     facts = _survey(client, own.id, profile) if profile.requirements else {}
-    sent, path = bundle.libraries(project, profile, facts, progress)
+    chosen = outgoing.choose(project)
+    sent, path = bundle.libraries(project, profile, facts, chosen.imports, progress)
     image = _with_folders(client, own.id, sent, progress, platform)
     sources = dependencies.source_folders()
     variables = dict(line.partition("=")[::2] for line in own.attrs["Config"].get("Env") or ())
     search = [*map(str, path + sources), *filter(None, [variables.get("PYTHONPATH")])]
     emulated = profile.arch != daemon
-    versions = {"image": f"{profile.image} {own.short_id}"}
-    versions |= {"emulator": "the daemon's own, through binfmt"} if emulated else {}
+    emulator = "the daemon's own, through binfmt" if emulated else ""
     # The daemon's emulator can change unseen, so there is no identity and it is probed every time.
     told = TargetFacts(profile.name, profile.device, emulated, profile.cflags)
     env = {"PYTHONPATH": ":".join(search), **bundle.compiler_variables(profile)}
@@ -119,12 +121,13 @@ def _from_image(
         project,
         profile,
         told,
-        environment=versions,
+        environment=Environment(image=f"{profile.image} {own.short_id}", emulator=emulator),
         client=client,
         image=image,
         python=profile.python,
         inherited=env,
-        folders=sources,
+        outgoing=chosen,
+        sent=bundle.summary(project, chosen, sent[0]),
     )
 
 
@@ -148,13 +151,13 @@ def _with_folders(
     client: Any, base: str, folders: list[Path], progress: Progress, platform: str | None = None
 ) -> str:
     def commit(tag: str) -> None:
-        progress("sending the project's dependencies", None)
+        progress("sending the project's dependencies", None, slow=True)
         with (
             containers.created(client, base, ["/bin/sh"], platform=platform) as container,
-            tarball.archive() as archive,
+            bundle.archive() as tar,
         ):
-            archive.add_files(bundle.files_below(folders))
-            container.put_archive("/", archive.finish())
+            bundle.add_contents(tar, folders)
+            container.put_archive("/", bundle.finished(tar))
             container.commit(REPOSITORY, tag)
 
     return _image(client, commit, base, folders)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
-import json
 import os
+import pickle
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
@@ -15,8 +16,8 @@ from isoarch.project import Project
 from isoarch.provision import cache, debian, dependencies, extensions, launchers, requirements
 from isoarch.provision.sysroot import Sysroot
 from isoarch.provision.toolchain import Compilers
-from isoarch.record.schema import to_json
-from isoarch.record.wire import Order, TargetFacts
+from isoarch.record.recording import Environment
+from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.targets.process import Process
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import SESSION, Progress, Session, Target
@@ -43,19 +44,26 @@ class LocalTarget(Target):
     inherited: dict[str, str] = field(default_factory=dict)
     """The environment under the pinned variables and the profile's."""
     libraries: list[Path] = field(default_factory=list)
-    """Folders outside the sysroot that its Python imports from."""
+    """Folders outside the sysroot that its Python and its compilers need."""
+    _builds: list[tempfile.TemporaryDirectory[str]] = field(default_factory=list)
 
-    def start(self, order: Order, env: Mapping[str, str]) -> AbstractContextManager[Session]:
+    def build_folder(self) -> str:
+        if not self._builds:
+            self._builds.append(tempfile.TemporaryDirectory(prefix="isoarch-run-"))
+            atexit.register(self._builds[0].cleanup)
+        return self._builds[0].name
+
+    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> AbstractContextManager[Session]:
         variables = self.inherited | self.variables(env)
-        return start_session(self.python, order, variables, self.project.root)
+        return start_session(self.python, spec, variables, self.project.root)
 
 
 @contextlib.contextmanager
 def start_session(
-    python: str, order: Order, env: Mapping[str, str], cwd: Path
+    python: str, spec: SessionSpec, env: Mapping[str, str], cwd: Path
 ) -> Iterator[Session]:
-    with tempfile.NamedTemporaryFile("w", prefix="isoarch-", suffix=".json") as file:
-        file.write(json.dumps(to_json(order)))
+    with tempfile.NamedTemporaryFile(prefix="isoarch-") as file:
+        pickle.dump(spec, file)
         file.flush()
         with Process([python, *SESSION, file.name], env, cwd) as process:
             yield process
@@ -71,7 +79,7 @@ def package_versions(profile: Profile, root: Sysroot) -> dict[str, str]:
     """The resolved versions of what the profile names. The sysroot lists all the others."""
     known = debian.versions(root.path)
     names = ("python3-numpy", *(package.partition("=")[0] for package in profile.packages))
-    return {f"deb {name}": known[name] for name in names if name in known}
+    return {name: known[name] for name in names if name in known}
 
 
 def in_sysroot(
@@ -82,34 +90,53 @@ def in_sysroot(
     compilers: Compilers,
     progress: Progress,
     emulator: str = "",
+    linked: Path | None = None,
 ) -> LocalTarget:
-    """A target that runs the Python of `root` through `loader`."""
-    versions = package_versions(profile, root) | ({"emulator": emulator} if emulator else {})
-    linked = dependencies.provide(progress)
+    """A target that runs the Python of `root` through `loader`.
+
+    `linked` has the host's packages that it gets, if not all of them.
+    """
+    versions = Environment(emulator=emulator, debian_packages=package_versions(profile, root))
+    linked = linked or dependencies.provide(progress)
     sites = [linked / dependencies.ESSENTIAL]
     if profile.requirements:
         wheels = requirements.platform_of(root)
         sites.append(requirements.provide(profile.requirements, wheels, project.root, progress))
-        versions |= requirements.versions(sites[-1])
+        versions |= Environment(wheels=requirements.versions(sites[-1]))
     sites += [root.path / "usr/lib/python3/dist-packages", linked / dependencies.OTHERS]
-    folder = cache.entry(f"environment-{root.arch.machine}", loader, compilers, sites)
+    starter = launchers.starter_source() if emulator else None
+    folder = cache.entry(f"environment-{root.arch.machine}", loader, compilers, sites, starter)
 
     def build(staging: Path) -> None:
         launchers.write_python(staging, folder, root, loader, sites)
         launchers.write_compilers(staging, compilers, root.arch.triplet)
+        if starter:
+            launchers.build_starter(staging)
 
     cache.provide(folder, build, progress)
     env = with_compilers({k: v for k, v in os.environ.items() if k not in _HOST_ONLY}, folder)
     python = str(folder / "bin/python3")
-    paths = dependencies.source_folders()
-    if built := extensions.provide(project, profile, root, python, env, progress):
-        paths = extensions.search_path(project.root, built, paths)
-    env["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+    library = folder / launchers.STARTER
     facts = TargetFacts(
-        profile.name, profile.device, bool(emulator), profile.cflags, loader.command, str(root.path)
+        profile.name,
+        profile.device,
+        bool(emulator),
+        profile.cflags,
+        loader.command,
+        str(root.path),
+        str(library) if library.exists() else "",
     )
+    paths = dependencies.source_folders()
+    env["PYTHONPATH"] = os.pathsep.join(map(str, paths))
+    outside = [*(site for site in sites if not site.is_relative_to(root.path)), *compilers.folders]
+    if built := extensions.provide(
+        project, extensions.Builder(profile, facts, python, env, root), progress
+    ):
+        env["PYTHONPATH"] = os.pathsep.join(
+            map(str, extensions.search_path(project.root, built, paths))
+        )
+        outside.append(built)
     identity = repr((loader, emulator, profile.requirements, profile.env))
-    outside = [site for site in sites if not site.is_relative_to(root.path)]
     return LocalTarget(
         project, profile, facts, versions, identity, python=python, inherited=env, libraries=outside
     )

@@ -9,12 +9,15 @@ import sys
 from pathlib import Path
 
 from isoarch.project import Project
-from isoarch.provision import cache, launchers, requirements, sysroot, toolchain
+from isoarch.provision import cache, extensions, launchers, requirements, sysroot, toolchain
 from isoarch.record.environment import find_gpu
+from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
 from isoarch.runners import local
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, Target, Unavailable
+
+_BUILD_VARIABLES = {"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS"}
 
 
 def missing(profile: Profile) -> list[Path]:
@@ -40,7 +43,7 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
         compilers = _compilers(profile, root.path, progress)
         loader = launchers.native_loader(root)
         return local.in_sysroot(project, profile, root, loader, compilers, progress)
-    env, versions = dict(os.environ), {}
+    env, versions = dict(os.environ), Environment()
     if profile.compiler == "clang":
         clang = _compilers(profile, None, progress)
         triplet = toolchain.host_arch().triplet
@@ -50,8 +53,20 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
     if profile.requirements:
         site = requirements.provide(profile.requirements, None, project.root, progress)
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), env.get("PYTHONPATH")]))
-        versions = requirements.versions(site)
+        versions = Environment(wheels=requirements.versions(site))
     facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags)
+    # The user's own build is made with the usual compiler and flags, so it serves only for those.
+    usual = (
+        profile.compiler == "gcc"
+        and not profile.cflags
+        and not profile.env.keys() & _BUILD_VARIABLES
+    )
+    builder = extensions.Builder(profile, facts, sys.executable, env)
+    if (built := extensions.provide(project, builder, progress, unless_built=usual)) is not None:
+        given = [Path(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
+        env["PYTHONPATH"] = os.pathsep.join(
+            map(str, extensions.search_path(project.root, built, given))
+        )
     return local.LocalTarget(
         project, profile, facts, versions, python=sys.executable, inherited=env
     )
@@ -66,4 +81,5 @@ def _compilers(profile: Profile, root: Path | None, progress: Progress) -> toolc
         tools = toolchain.tools(arch, profile.compiler, progress)
         return toolchain.compilers(arch, profile.compiler, tools, root)
     flags = toolchain.native_flags(arch, root) if root else []
-    return toolchain.Compilers(*(f"exec {shlex.join([program, *flags])}" for program in programs))
+    c, cxx = (f"exec {shlex.join([program, *flags])}" for program in programs)
+    return toolchain.Compilers(c, cxx)

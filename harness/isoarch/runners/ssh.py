@@ -8,10 +8,12 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import os
+import pickle
 import re
 import shlex
 import shutil
 import sys
+import tarfile
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
@@ -21,18 +23,18 @@ from typing import IO
 
 from isoarch.project import Project
 from isoarch.provision import dependencies
-from isoarch.record.recording import LOST
-from isoarch.record.wire import Order, TargetFacts
-from isoarch.runners import bundle, local, tarball
+from isoarch.record.recording import Environment, LostHost
+from isoarch.record.wire import SessionSpec, TargetFacts
+from isoarch.runners import bundle, local, outgoing
 from isoarch.targets import process
 from isoarch.targets.arches import machine_named
 from isoarch.targets.process import OWNER, CommandFailed
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Progress, Session, Target, Unavailable, Unfit
+from isoarch.targets.target import SESSION, Progress, Session, Target, Unavailable, Unfit
 
 # Nobody is there to answer a prompt, and a host that has gone must be noticed.
 _OPTIONS = ("-oBatchMode=yes", "-oConnectTimeout=15", "-oServerAliveInterval=10")
-_UNPACK = 'mkdir -p "$1" && tar -xf - -C "$1"'
+_UNPACK = 'mkdir -p -m 700 "$1" && tar -xpf - -C "$1"'
 _UNPACK_WHOLE = (
     'mkdir -p "$1.$$" && tar -xf - -C "$1.$$" && { mv -T "$1.$$" "$1" || rm -rf "$1.$$"; }'
 )
@@ -84,23 +86,30 @@ def missing(profile: Profile) -> list[Path]:
 def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
     config = str(project.root / Path(profile.ssh_config).expanduser()) if profile.ssh_config else ""
     facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags)
-    target = SshTarget(project, profile, facts)
+    target = SshTarget(project, profile, facts, chosen=outgoing.choose(project))
     surveys = []
     for name in profile.hosts:
         host = Host(name, config)
         try:
-            surveys.append(_set_up(host, project, profile, progress))
+            surveys.append(_set_up(host, target, progress))
             target.hosts.append(host)
         except (CommandFailed, Unavailable) as error:
             target.drop(host, error)
     if not target.hosts:
-        raise Unavailable("\n".join(f"{key}: {why}" for key, why in target.environment.items()))
-    for key in ("cpu", "compiler", *(["gpu"] if profile.device == "cuda" else [])):
-        target.environment[key] = "; ".join(dict.fromkeys(survey[key] for survey in surveys))
+        raise Unavailable(
+            "\n".join(f"lost {each.host}: {each.cause}" for each in target.lost_hosts)
+        )
+    cpu, compiler, gpu = (
+        "; ".join(dict.fromkeys(survey.get(key, "") for survey in surveys))
+        for key in ("cpu", "compiler", "gpu")
+    )
+    gpu = gpu if profile.device == "cuda" else ""
+    target.environment = Environment({"compiler": compiler}, cpu, gpu)
     return target
 
 
-def _set_up(host: Host, project: Project, profile: Profile, progress: Progress) -> dict[str, str]:
+def _set_up(host: Host, target: SshTarget, progress: Progress) -> dict[str, str]:
+    project, profile = target.project, target.profile
     progress(f"reaching {host.name}", None)
     variables = bundle.compiler_variables(profile) | profile.env
     settings = [f"{name}={value}" for name, value in variables.items()]
@@ -111,26 +120,28 @@ def _set_up(host: Host, project: Project, profile: Profile, progress: Progress) 
     if profile.device == "cuda" and "no gpu" in facts:
         raise Unavailable(facts["no gpu"])
     host.cache = (profile.env.get("ISOARCH_CACHE") or f"{facts['cache']}/isoarch") + "/remote"
-    sent, path = bundle.libraries(project, profile, facts, progress)
+    sent, path = bundle.libraries(project, profile, facts, target.chosen.imports, progress)
+    target.sent = bundle.summary(project, target.chosen, sent[0])
     host.libraries = f"{host.cache}/{'+'.join(folder.name for folder in sent)}"
     host.path = tuple(f"{host.libraries}{folder}" for folder in path)
     if "present" not in host.run('test ! -d "$1" || echo present', host.libraries).split():
-        progress(f"sending the project's dependencies to {host.name}", None)
-        with tarball.archive() as archive:
-            archive.add_files(bundle.files_below(sent))
-            host.run(_UNPACK_WHOLE, host.libraries, stdin=archive.finish())
+        progress(f"sending the project's dependencies to {host.name}", None, slow=True)
+        with bundle.archive() as tar:
+            bundle.add_contents(tar, sent)
+            host.run(_UNPACK_WHOLE, host.libraries, stdin=bundle.finished(tar))
     return facts
 
 
 @dataclass
 class SshTarget(Target):
     hosts: list[Host] = field(default_factory=list)
+    chosen: outgoing.Outgoing = field(default_factory=outgoing.Outgoing)
     _workers: dict[str, Host] = field(default_factory=dict)
 
     def drop(self, host: Host, error: Exception) -> None:
         self.hosts = [other for other in self.hosts if other is not host]
         cause = str(error).strip().rpartition("\n")[2]
-        self.environment[LOST + host.name] = cause
+        self.lost_hosts.append(LostHost(host.name, cause))
 
     def lost(self, worker: str) -> bool:
         host = self._workers[worker]
@@ -143,16 +154,21 @@ class SshTarget(Target):
         return True
 
     @contextlib.contextmanager
-    def start(self, order: Order, env: Mapping[str, str]) -> Iterator[Session]:
+    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[Session]:
         with contextlib.ExitStack() as stack:
             specs, self._workers = [], {}
             for number, host in enumerate(list(self.hosts)):
                 try:
-                    python = stack.enter_context(self._sent_to(host, order, env))
+                    python = stack.enter_context(self._sent_to(host, spec, env))
                 except CommandFailed as error:
                     self.drop(host, error)
                     continue
-                for worker in (f"host{number}-{n}" for n in range(order.workers or 1)):
+                if spec.command:
+                    # One command is one test, so it takes one host, and no xdist.
+                    remote = host.command('exec "$@"', python, *SESSION, f"{python}.spec")
+                    yield stack.enter_context(process.Process(remote))
+                    return
+                for worker in (f"host{number}-{n}" for n in range(spec.workers or 1)):
                     self._workers[worker] = host
                     specs.append(f"--tx={host.gateway(worker, python)}")
             if not specs:
@@ -161,14 +177,14 @@ class SshTarget(Target):
             scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="isoarch-")))
             (scratch / "pytest.ini").touch()
             arguments = ("-p", "isoarch", "-p", "xdist", "--dist=load", "--max-worker-restart=0")
-            relay = dataclasses.replace(order, arguments=(*arguments, "-q", *specs), relay=True)
+            relay = dataclasses.replace(spec, arguments=(*arguments, "-q", *specs), relay=True)
             variables = {**os.environ, "PYTEST_ADDOPTS": "", "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
             yield stack.enter_context(
                 local.start_session(sys.executable, relay, variables, scratch)
             )
 
     @contextlib.contextmanager
-    def _sent_to(self, host: Host, order: Order, env: Mapping[str, str]) -> Iterator[str]:
+    def _sent_to(self, host: Host, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[str]:
         """Send the project. Gives the path of a script that starts Python in it."""
         owner = uuid.uuid4().hex
         folder = os.path.normpath(f"{host.cache}/run-{owner}")
@@ -177,15 +193,17 @@ class SshTarget(Target):
         # The workers' own arguments go by the environment, where xdist does not rewrite paths.
         variables = {"PYTHONPATH": ":".join(path), **bundle.compiler_variables(self.profile)}
         variables |= {**self.variables(env), OWNER: owner}
-        variables["PYTEST_ADDOPTS"] = shlex.join(order.arguments)
+        variables["PYTEST_ADDOPTS"] = shlex.join(spec.arguments)
         command = ["env", *(f"{name}={value}" for name, value in variables.items())]
         launcher = f"#!/bin/sh\ncd {shlex.quote(f'{folder}{self.project.root}')} || exit\n"
         launcher += f'exec {shlex.join([*command, self.profile.python])} "$@"\n'
         try:
-            with tarball.archive() as archive:
-                archive.add_files(bundle.working_files(self.project, sources))
-                archive.add_text("/python", launcher)
-                host.run(_UNPACK, folder, stdin=archive.finish())
+            with bundle.archive() as tar:
+                bundle.add_entry(tar, self.project.root, type=tarfile.DIRTYPE)
+                bundle.add_project(tar, self.chosen)
+                bundle.add_entry(tar, "/python", os.fsencode(launcher))
+                bundle.add_entry(tar, "/python.spec", pickle.dumps(spec))
+                host.run(_UNPACK, folder, stdin=bundle.finished(tar))
             yield f"{folder}/python"
         finally:
             process.run_briefly(host.command(_CLEAN_UP, folder, f"{OWNER}={owner}"))

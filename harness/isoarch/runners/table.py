@@ -16,7 +16,7 @@ from isoarch.targets.target import Progress, Target, Unavailable
 
 
 class Runner(Protocol):
-    """The module `isoarch.targets.NAME`, for each name in `profile.RUNNERS`."""
+    """The module `isoarch.runners.NAME`, for each name in `profile.RUNNERS`."""
 
     def missing(self, profile: Profile) -> list[Path]:
         """What is yet to be provisioned. Raises Unavailable if the target can't run here."""

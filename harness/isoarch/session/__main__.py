@@ -1,15 +1,16 @@
-"""`python -m isoarch.session ORDER`: one pytest session, with events on standard output."""
+"""`python -m isoarch.session SPEC`: one session, with events on standard output."""
 
 from __future__ import annotations
 
-import json
 import os
+import pickle
+import platform
 import sys
 from pathlib import Path
 from typing import IO
 
 from isoarch.record import environment, wire
-from isoarch.record.schema import from_json
+from isoarch.record.recording import Environment
 
 
 def main(path: str) -> None:
@@ -17,25 +18,25 @@ def main(path: str) -> None:
     stream = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
     stream.write(wire.GREETING)
-    order = from_json(wire.Order, json.loads(Path(path).read_bytes()))
-    if order.relay or _greet(order, stream):
-        code = _probe(stream) if order.probe else _run_pytest(order, stream)
-        wire.send(stream, "end", code=code)
+    spec: wire.SessionSpec = pickle.loads(Path(path).read_bytes())
+    if spec.relay or _greet(spec, stream):
+        work = _probe if spec.probe else _run_command if spec.command else _run_pytest
+        wire.send(stream, "end", code=work(spec, stream))
 
 
-def _greet(order: wire.Order, stream: IO[bytes]) -> bool:
-    facts = environment.describe() | environment.hardware()
+def _greet(spec: wire.SessionSpec, stream: IO[bytes]) -> bool:
     try:
-        if order.target.device == "cuda":
-            facts["gpu"] = environment.find_gpu()
+        gpu = environment.find_gpu() if spec.target.device == "cuda" else ""
     except LookupError as error:
-        wire.send(stream, "unavailable", reason=str(error), environment=facts)
+        wire.send(stream, "unavailable", reason=str(error))
         return False
-    wire.send(stream, "hello", environment=facts)
+    versions = environment.system_versions() | {"compiler": environment.compiler_version()}
+    found = Environment(versions, environment.cpu_model(), gpu)
+    wire.send(stream, "hello", machine=platform.machine(), environment=found)
     return True
 
 
-def _probe(stream: IO[bytes]) -> int:
+def _probe(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
     from isoarch.record.probe import wrong_answers
 
     for answer in wrong_answers():
@@ -43,7 +44,14 @@ def _probe(stream: IO[bytes]) -> int:
     return 0
 
 
-def _run_pytest(order: wire.Order, stream: IO[bytes]) -> int:
+def _run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
+    from isoarch.session.command import run_command
+
+    run_command(spec, stream)
+    return 0
+
+
+def _run_pytest(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
     import pytest
 
     from isoarch.session.reporter import Reporter
@@ -51,10 +59,10 @@ def _run_pytest(order: wire.Order, stream: IO[bytes]) -> int:
     # The project's root serves only where nothing else does, so that what `pytest` finds wins.
     if not sys.flags.safe_path:
         sys.path.append(sys.path.pop(0))
-    os.chdir(order.folder or ".")
-    arguments = [*order.arguments, *([] if order.relay else [f"--numprocesses={order.workers}"])]
+    os.chdir(spec.folder or ".")
+    arguments = [*spec.arguments, *([] if spec.relay else [f"--numprocesses={spec.workers}"])]
     sys.argv = ["pytest", *arguments]
-    return int(pytest.main(arguments, plugins=[Reporter(order, stream)]))
+    return int(pytest.main(arguments, plugins=[Reporter(spec, stream)]))
 
 
 if __name__ == "__main__":

@@ -16,8 +16,6 @@ from typing import Any
 
 import pytest
 
-OBSERVED = "varied "
-"""Comes before a factor's name in the session's environment."""
 _RESTARTS = ("isoarch_restart_heap", "isoarch_restart_clock", "isoarch_restart_entropy")
 
 
@@ -125,8 +123,8 @@ class _Observe:
             "decimal comma": _decimal_point() == ",",
             "allocator": hasattr(process, "isoarch_scatters") and process.isoarch_scatters(),
         }
-        self._observed |= {OBSERVED + name: "yes" for name, found in seen.items() if found}
-        self._observed[OBSERVED + "random"] = os.urandom(8).hex()
+        self._observed |= {name: "yes" for name, found in seen.items() if found}
+        self._observed["random"] = os.urandom(8).hex()
 
 
 def _decimal_point() -> object:
@@ -151,7 +149,7 @@ class _Alone:
         tasks = "/proc/self/task"
         if not os.path.isdir(tasks) or len(os.listdir(tasks)) > self._threads:
             return None
-        self._observed[OBSERVED + "alone"] = "yes"
+        self._observed["alone"] = "yes"
         deadline, state = time.monotonic() + self._seconds, random.getstate()
         gc.freeze()
         for item in session.items:

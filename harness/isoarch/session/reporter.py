@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import json
+import os
+import pickle
+from collections.abc import Generator
 from typing import IO, Any
 
 import pytest
 
 from isoarch.record import wire
-from isoarch.record.recording import SKIPPED_IN_PART, Outcome
-from isoarch.record.schema import to_json
-from isoarch.session.worker import LUGGAGE
-from isoarch.wording import error_lines
+from isoarch.record.recording import Outcome
+from isoarch.record.secrets import Secrets
+from isoarch.session.endings import MAX_DETAIL, describe, import_failure
+from isoarch.session.worker import ENDING, PAYLOAD
 
-MAX_DETAIL = 8000
 _AMBIGUOUS = "several tests have this id, so they would share goldens; give their parameters ids"
 _NO_DEVICE = "it never reads target.device, and records no device array"
 
@@ -21,8 +23,8 @@ _NO_DEVICE = "it never reads target.device, and records no device array"
 class Reporter:
     __name__ = "isoarch-reporter"
 
-    def __init__(self, order: wire.Order, stream: IO[bytes]) -> None:
-        self.order, self._stream = order, stream
+    def __init__(self, spec: wire.SessionSpec, stream: IO[bytes]) -> None:
+        self.spec, self._stream = spec, stream
         self._endings: dict[str, dict[str, str]] = {}
         self._skipped_in_part: set[str] = set()
 
@@ -31,11 +33,21 @@ class Reporter:
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_configure_node(self, node: Any) -> None:
-        node.workerinput["isoarch_order"] = json.dumps(to_json(self.order))
+        node.workerinput["isoarch_spec"] = pickle.dumps(self.spec)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_xdist_node_collection_finished(self, ids: list[str]) -> None:
         self._send("collected", tests=list(ids))
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_load_initial_conftests(self) -> Generator[None, None, None]:
+        try:
+            return (yield)
+        except Exception as error:
+            # pytest prints only the last of a chain of exceptions, and the cause is the first.
+            if cause := import_failure(error.__cause__):
+                self._send("failed_import", cause=_masked(cause).split("\n")[0])
+            raise
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._send("collected", tests=[item.nodeid for item in session.items])
@@ -47,10 +59,10 @@ class Reporter:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error:
-            self._send("worker_down", worker=node.gateway.id, error=str(error)[-MAX_DETAIL:])
+            self._send("worker_down", worker=node.gateway.id, error=_masked(error))
 
     def pytest_internalerror(self, excrepr: object) -> None:
-        self._send("internal_error", error=str(excrepr)[-MAX_DETAIL:])
+        self._send("internal_error", error=_masked(excrepr))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._endings.pop(nodeid, None)
@@ -73,37 +85,32 @@ class Reporter:
             self._endings[test] = _ending(report, failure)
         elif report.when == "call" and report.passed:
             self._endings.setdefault(test, {})
-        if luggage := report.__dict__.pop(LUGGAGE, None):
-            self._finish(test, json.loads(luggage[0]), luggage[1:])
+        if payload := report.__dict__.pop(PAYLOAD, None):
+            self._finish(test, json.loads(payload[0]), payload[1:])
 
     def _finish(self, test: str, notes: dict[str, Any], blobs: list[bytes]) -> None:
         never_called = {"outcome": Outcome.NOT_RUN, "message": "pytest never called it"}
         ending = self._endings.pop(test, never_called)
-        if not notes.pop("used_device") and not ending and self.order.target.device == "cuda":
-            ending = {"outcome": Outcome.SKIPPED, "message": _NO_DEVICE}
+        values = notes.pop("values")
+        # What the host's CPU computed says nothing of the GPU.
+        if not notes.pop("used_device") and self.spec.target.device == "cuda":
+            ending = ending or {"outcome": Outcome.SKIPPED, "message": _NO_DEVICE}
+            if ending["outcome"] is Outcome.SKIPPED:
+                values, blobs = [], []
+        if notes["no_device"]:
+            ending = {"outcome": Outcome.NOT_RUN, "message": notes["no_device"]}
         if notes.pop("ambiguous"):
             ending = {"outcome": Outcome.ERROR, "message": _AMBIGUOUS}
-        if test in self._skipped_in_part:
-            notes["marks"].append(SKIPPED_IN_PART)
         run = {"test": test, "outcome": Outcome.PASSED, "marks": notes.pop("marks"), **ending}
-        run["values"] = notes.pop("values")
-        if run["outcome"] is Outcome.SKIPPED:
-            run["values"], blobs = [], []
+        run |= {"values": values, "skipped_in_part": test in self._skipped_in_part}
         self._send("run", blobs=blobs, run=run, **notes)
 
 
 def _ending(report: pytest.TestReport | pytest.CollectReport, failure: Outcome) -> dict[str, str]:
-    if report.skipped:
-        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an expected failure"
-        return {"outcome": Outcome.SKIPPED, "message": reason.removeprefix("Skipped: ")}
-    text = report.longreprtext
-    errors = error_lines(text)
-    crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
-    message = crash or (errors[-1] if errors else text)
-    if report.capstderr.strip():
-        text += f"\nits standard error:\n{report.capstderr[-MAX_DETAIL // 4 :]}"
-    return {
-        "outcome": failure,
-        "message": message.strip().partition("\n")[0][:500],
-        "detail": text[-MAX_DETAIL:],
-    }
+    # A plugin may have changed the outcome since the worker described it.
+    told = vars(report).get(ENDING, {}).get(report.outcome) or describe(report)
+    return {"outcome": Outcome.SKIPPED if report.skipped else failure, **told}
+
+
+def _masked(error: object) -> str:
+    return Secrets(os.environ).masked(str(error))[-MAX_DETAIL:]

@@ -91,7 +91,8 @@ class Target:
         command = [os.fspath(a) if isinstance(a, os.PathLike) else str(a) for a in listed]
         options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True} | options
         options.pop("capture_output", None)
-        started = self._start(command[0], options.get("cwd"))
+        search = os.environ.get("PATH", os.defpath)
+        started = program_for(self._facts, command[0], options.get("cwd"), search, "target.compile")
         done = subprocess.run([*started, *command[1:]], check=bool(check), **options)
         if check is None and done.returncode < 0:
             cause = signal.strsignal(-done.returncode)
@@ -100,23 +101,25 @@ class Target:
             )
         return done
 
-    def _start(self, program: str, cwd: Any) -> list[str]:
-        __tracebackhide__ = True
-        if not self._facts.loader:
-            return [program]
-        search = [os.path.dirname(sys.executable), f"{self._facts.sysroot}/usr/bin"]
-        search.append(os.environ.get("PATH", os.defpath))
-        where = os.path.abspath(os.path.join(cwd or "", program)) if "/" in program else program
-        found = shutil.which(where, path=os.pathsep.join(search))
-        machine = _elf_machine(found) if found else None
-        if found is None or machine is None:
-            return [found or program]
-        if machine != _elf_machine(f"{self._facts.sysroot}/usr/bin/python3"):
-            raise RuntimeError(
-                f"{found} is not a {self.machine} program, so it would say nothing about this "
-                "target. Build it with target.compile, or add its package to the profile."
-            )
-        return [*self._facts.loader, found]
+
+def program_for(facts: TargetFacts, program: str, cwd: Any, path: str, builder: str) -> list[str]:
+    """The words that start `program` on the target. One of another machine's is refused."""
+    __tracebackhide__ = True
+    if not facts.loader:
+        return [program]
+    first, _, rest = path.partition(os.pathsep)
+    search = [first, os.path.dirname(sys.executable), f"{facts.sysroot}/usr/bin", rest]
+    where = os.path.abspath(os.path.join(cwd or "", program)) if "/" in program else program
+    found = shutil.which(where, path=os.pathsep.join(filter(None, search)))
+    machine = _elf_machine(found) if found else None
+    if found is None or machine is None:
+        return [found or program]
+    if machine == _elf_machine(f"{facts.sysroot}/usr/bin/python3"):
+        return [*facts.loader, found]
+    raise RuntimeError(
+        f"{program} is not a {platform.machine()} program, so it would say nothing about this "
+        f"target. Build it with {builder}, or add its package to the profile."
+    )
 
 
 def _compiler(cxx: bool) -> list[str]:

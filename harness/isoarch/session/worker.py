@@ -6,29 +6,36 @@ the worker is on.
 
 from __future__ import annotations
 
+import dataclasses
 import faulthandler
-import json
 import os
+import pickle
+import platform
+import sys
 import time
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
 
 from isoarch.record import environment
-from isoarch.record.recording import SAME_EVERYWHERE, SHAKE
-from isoarch.record.schema import from_json, to_json
+from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment
+from isoarch.record.schema import to_json
+from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
-from isoarch.record.wire import Order
+from isoarch.record.wire import SessionSpec
+from isoarch.session import endings
 from isoarch.session.golden import Golden, close
 from isoarch.session.target import MissingTool
 
-LUGGAGE = "isoarch_luggage"
-"""The report's attribute: a JSON object, then each value's bytes. execnet takes nothing richer."""
+PAYLOAD = "isoarch_payload"
+"""The last report's attribute: a JSON object, then each value's bytes. execnet takes no more."""
+ENDING = "isoarch_ending"
+"""The attribute of a report that did not pass: its description, under its outcome."""
 
 
-class Keeper:
+class GoldenOwner:
     """Holds the running test's `golden` fixture, until its values are taken."""
 
     _golden: Golden | None = None
@@ -37,8 +44,9 @@ class Keeper:
         self._golden = Golden()
         return self._golden
 
-    def passed(self, item: pytest.Item) -> None:
-        """The test's own code has returned."""
+    def called(self, item: pytest.Item, returned: bool) -> str:
+        """The test's own code has returned or raised. Gives what is wrong with its values."""
+        return ""
 
     def ended(self) -> None:
         """Its teardown is about to begin."""
@@ -49,33 +57,36 @@ class Keeper:
         return close(golden) if golden else ((), False)
 
 
-def enlist(config: pytest.Config, order: Order | None) -> Worker:
-    """Have this process record its tests. An xdist worker finds its order in its input."""
-    if order is None:
-        order = from_json(Order, json.loads(vars(config)["workerinput"]["isoarch_order"]))
-    worker = Worker(order)
+def enlist(config: pytest.Config, spec: SessionSpec | None) -> Worker:
+    """Have this process record its tests. An xdist worker finds its spec in its input."""
+    worker = Worker(spec or pickle.loads(vars(config)["workerinput"]["isoarch_spec"]))
     config.pluginmanager.register(worker, "isoarch-worker")
-    if order.conditions:
+    if worker.spec.conditions:
         from isoarch.session.conditions import apply
 
-        apply(config, order.conditions, worker.observed)
+        apply(config, worker.spec.conditions, worker.observed)
     return worker
 
 
-class Worker(Keeper):
-    def __init__(self, order: Order) -> None:
-        self.order = order
+class Worker(GoldenOwner):
+    def __init__(self, spec: SessionSpec) -> None:
+        self.spec = spec
         self.observed: dict[str, str] = {}
-        """What a varied run saw of its own conditions. It is sent with the environment."""
+        """What a varied run saw of its own conditions."""
+        self.more_values: Callable[[], tuple[tuple[Value, ...], bool]] = lambda: ((), False)
+        """Gives the ended test's values from its assertions, and whether any was on a GPU."""
+        self._secrets = Secrets(os.environ)
+        self._plugins = set(sys.modules)
+        self._modules_seen = 0
         # Taken now, since pytest redirects standard error while a test runs.
         self._log = os.dup(2)
         self._deadline = 0.0
         self._files: list[str] = []
         self._collected: Counter[str] = Counter()
         self._deselected: list[str] = []
-        self._sent: dict[str, str] = {}
+        self._observed_sent: dict[str, str] = {}
         self._values: tuple[Value, ...] = ()
-        self._missing_tool = ""
+        self._missing_tool = self._no_device = ""
         self._used_device = False
         self._fixtures_setting_up: list[pytest.FixtureDef[Any]] = []
         self._device_fixtures: set[pytest.FixtureDef[Any]] = set()
@@ -89,6 +100,12 @@ class Worker(Keeper):
         if isinstance(collector, pytest.File):
             self._files.append(collector.nodeid)
 
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(self) -> Generator[None, Any, pytest.CollectReport]:
+        report: pytest.CollectReport = yield
+        _describe(report, vars(report).get("call"))
+        return report
+
     def pytest_itemcollected(self, item: pytest.Item) -> None:
         # Counted here, since a conftest may drop tests without calling pytest_deselected.
         self._collected[item.nodeid] += 1
@@ -98,8 +115,8 @@ class Worker(Keeper):
         by_id = {item.nodeid: item for item in items}
         self._deselected = [test for test in self._collected if test not in by_id]
         self._collected = Counter(item.nodeid for item in items)
-        wanted = by_id if self.order.only is None else self.order.only
-        done = set(self.order.done)
+        wanted = by_id if self.spec.only is None else self.spec.only
+        done = set(self.spec.done)
         items[:] = [by_id[test] for test in wanted if test in by_id and test not in done]
 
     @pytest.hookimpl(wrapper=True)
@@ -112,8 +129,9 @@ class Worker(Keeper):
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self) -> Generator[None, Any, Any]:
-        self._values, self._missing_tool, self._used_device = (), "", False
-        self._deadline = time.monotonic() + self.order.timeout
+        self._values, self._used_device = (), False
+        self._missing_tool = self._no_device = ""
+        self._deadline = time.monotonic() + self.spec.timeout
         self._arm()
         try:
             return (yield)
@@ -128,7 +146,7 @@ class Worker(Keeper):
 
     def _arm(self) -> None:
         # faulthandler's thread needs no interpreter lock, so it also ends a hang in C.
-        if self.order.timeout:
+        if self.spec.timeout:
             remaining = max(self._deadline - time.monotonic(), 0.001)
             faulthandler.dump_traceback_later(remaining, exit=True, file=self._log)
 
@@ -137,17 +155,30 @@ class Worker(Keeper):
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        if call.excinfo and isinstance(call.excinfo.value, MissingTool):
-            self._missing_tool = str(call.excinfo.value)
+        _describe(report, call)
+        for error in endings.chain(call.excinfo.value if call.excinfo and report.failed else None):
+            if isinstance(error, MissingTool):
+                self._missing_tool = str(error)
+            elif (
+                getattr(error, "__isoarch_unavailable__", False)
+                and self.spec.target.device != "cpu"
+            ):
+                self._no_device = str(error)
         if call.when == "teardown":
-            luggage = [json.dumps(self._notes(item)), *(value.read() for value in self._values)]
-            setattr(report, LUGGAGE, luggage)
+            notes = to_json(self._notes(item))
+            setattr(report, PAYLOAD, [notes, *(value.read() for value in self._values)])
             self._values = ()
         return report
 
     def ended(self) -> None:
-        self._values, on_device = self._take()
-        self._used_device |= on_device
+        for values, on_device in (self._take(), self.more_values()):
+            self._values += tuple(map(self._without_secrets, values))
+            self._used_device |= on_device
+
+    def _without_secrets(self, value: Value) -> Value:
+        if value.kind != "text":
+            return value
+        return dataclasses.replace(value, data=self._secrets.hashed(value.read()))
 
     def _notes(self, item: pytest.Item) -> dict[str, Any]:
         fixtures = getattr(item, "fixturenames", ())
@@ -155,14 +186,15 @@ class Worker(Keeper):
             fixture.argname in fixtures and item.nodeid.startswith(fixture.baseid)
             for fixture in self._device_fixtures
         )
-        notes = {
-            "values": to_json(self._values),
+        notes: dict[str, Any] = {
+            "values": self._values,
             "marks": [mark for mark in (SAME_EVERYWHERE, SHAKE) if item.get_closest_marker(mark)],
             "used_device": self._used_device or through_fixture,
             "ambiguous": self._collected[item.nodeid] > 1,
             "missing_tool": self._missing_tool,
+            "no_device": self._no_device,
         }
-        if not self._sent:
+        if not self._modules_seen:
             config = item.config
             narrowed = any("::" in a for a in config.args) or config.getoption("lf", False)
             notes["coverage"] = {
@@ -170,6 +202,18 @@ class Worker(Keeper):
                 "files": self._files,
                 "deselected": self._deselected,
             }
-        if (facts := environment.describe() | self.observed) != self._sent:
-            notes["environment"] = self._sent = facts
+        if len(sys.modules) != self._modules_seen:
+            self._modules_seen = len(sys.modules)
+            versions = environment.system_versions() | environment.library_versions(self._plugins)
+            notes |= {"machine": platform.machine(), "environment": Environment(versions)}
+        if self.observed != self._observed_sent:
+            notes["observed"] = self._observed_sent = dict(self.observed)
         return notes
+
+
+def _describe(
+    report: pytest.TestReport | pytest.CollectReport, call: pytest.CallInfo[Any] | None
+) -> None:
+    if not report.passed:
+        error = call.excinfo.value if call and call.excinfo else None
+        setattr(report, ENDING, {report.outcome: endings.describe(report, error)})

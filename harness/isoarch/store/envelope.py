@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
+from isoarch.decoding import conflict_line
 from isoarch.errors import InputError, NewerFormat
 from isoarch.record.values import MAX_VALUE_BYTES
 from isoarch.store.names import Key
 
-FORMAT = 1
+FORMAT = 2
+PARENT = ".."
+"""The project of a golden that names none."""
 END = b"# end\n"
 PACKED = b"# packed\n\0"
 """Bytes follow. The NUL tells git that the file is binary, so that it converts no line ends."""
 MAX_FILE_BYTES = 2 * MAX_VALUE_BYTES
 
-_HEADER = re.compile(rb"# isoarch golden (\d{1,9})[ \t]*\n((?:# (?:kind|test|name|reason): .*\n)*)")
-_CONFLICT = re.compile(rb"^(<{7}|>{7})( |$)", re.MULTILINE)
+_HEADER = re.compile(
+    rb"# isoarch golden (\d{1,9})[ \t]*\n((?:# (?:kind|test|name|reason|project|versions): .*\n)*)"
+)
+_FIRST = b"# isoarch golden "
 
 
 class Damaged(InputError):
@@ -36,6 +41,10 @@ class Envelope:
     start: int
     """Where the header ends in `text`."""
     packed: memoryview | None = None
+    project: str | None = None
+    """The way from the golden folder to its project's root. Format 1 does not say."""
+    versions: Mapping[str, str] = field(default_factory=dict)
+    """Of the numeric libraries that it was made with."""
 
     def damaged(self, cause: str, offset: int) -> Damaged:
         """The error for a fault at `offset` in `text`."""
@@ -52,14 +61,20 @@ class Envelope:
         return self.text[self.start : end]
 
 
-def header(kind: str, key: Key, reason: str | None) -> bytes:
+def header(
+    kind: str, key: Key, reason: str | None, project: str = PARENT, versions: Mapping[str, str] = {}
+) -> bytes:
     fields = {"kind": kind, "test": key.test, "name": key.name, "reason": reason}
+    fields["project"] = None if project == PARENT else project
+    fields["versions"] = ", ".join(f"{name} {v}" for name, v in versions.items()) or None
     lines = [f"# {name}: {_quoted(text)}\n" for name, text in fields.items() if text is not None]
-    return "".join([f"# isoarch golden {FORMAT}\n", *lines]).encode()
+    # The oldest format that will do, so that an older release can still read it.
+    version = FORMAT if fields["project"] or fields["versions"] else 1
+    return "".join([f"# isoarch golden {version}\n", *lines]).encode()
 
 
 def is_golden(data: bytes) -> bool:
-    return _as_utf8(data[:64]).startswith(b"# isoarch golden ")
+    return _as_utf8(data[:64]).startswith(_FIRST)
 
 
 def parse(data: bytes, origin: str) -> Envelope:
@@ -79,9 +94,10 @@ def parse(data: bytes, origin: str) -> Envelope:
         pairs = (line[2:].rstrip().split(": ", 1) for line in found[2].decode().split("\n")[:-1])
         fields = {name: json.loads(text) if text[:1] == '"' else text for name, text in pairs}
         key = Key(fields["test"], fields["name"])
-        return Envelope(
-            origin, fields["kind"], key, fields.get("reason"), text, found.end(), packed
-        )
+        project = fields.get("project", PARENT if int(found[1]) > 1 else None)
+        versions = dict(re.findall(r"([^ ,]+) ([^,]+)", fields.get("versions", "")))
+        kind, reason = fields["kind"], fields.get("reason")
+        return Envelope(origin, kind, key, reason, text, found.end(), packed, project, versions)
     except (ValueError, KeyError):
         cause = "its header is truncated or garbled. Restore it, or accept it again."
         line = text.count(b"\n", 0, found.end()) + 1
@@ -89,16 +105,15 @@ def parse(data: bytes, origin: str) -> Envelope:
 
 
 def conflict(text: bytes, origin: str) -> Damaged | None:
-    if found := _CONFLICT.search(text):
+    if line := conflict_line(text.decode("latin-1")):
         cause = "it holds merge conflict markers. Take one side, or accept it again."
-        return Damaged(cause, origin, text.count(b"\n", 0, found.start()) + 1)
+        return Damaged(cause, origin, line)
     return None
 
 
 def _as_utf8(data: bytes) -> bytes:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", "replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
+    encoding = json.detect_encoding(data)
+    return data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
 
 
 def _quoted(text: str) -> str:
@@ -109,7 +124,7 @@ def _quoted(text: str) -> str:
 def _no_header(text: bytes, origin: str) -> InputError:
     if text.startswith(b"version https://git-lfs."):
         return InputError("a Git LFS pointer, not the golden. Run `git lfs pull`.", origin, 1)
-    if b"# isoarch golden 1".startswith(text.strip()):
+    if _FIRST.startswith(text.strip().rstrip(b"0123456789")):
         return Damaged("empty or truncated. Restore it, or accept it again.", origin, 1)
-    cause = 'not a golden: its first line is not "# isoarch golden 1". Restore or delete it.'
+    cause = 'not a golden: it does not start with "# isoarch golden". Restore or delete it.'
     return conflict(text, origin) or InputError(cause, origin, 1)

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from isoarch.errors import InputError
 from isoarch.project import Project
+from isoarch.record.ids import enclosing, file_of
 from isoarch.store import envelope, names
 from isoarch.store.kinds import kind_named
 
@@ -20,11 +21,19 @@ class Golden:
     kind: str
     content: Any
     reason: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
+
+
+def way_to_root(project: Project) -> str:
+    """From the golden folder. It tells apart the projects that share one."""
+    return os.path.relpath(project.root.resolve(), (project.root / project.golden).resolve())
 
 
 def parse_golden(data: bytes, origin: str) -> Golden:
     found = envelope.parse(data, origin)
-    return Golden(found.kind, kind_named(found.kind, origin).read(found), found.reason)
+    return Golden(
+        found.kind, kind_named(found.kind, origin).read(found), found.reason, found.versions
+    )
 
 
 class Store:
@@ -67,9 +76,49 @@ class Store:
 
     def key(self, path: str) -> names.Key | None:
         """Whose golden this says it is, if its header can be read."""
+        found = self._header(path)
+        return found.key if found else None
+
+    def neighbour(self, path: str) -> str | None:
+        """The root of another project that shares the folder, if this golden is known to be its."""
+        found = self._header(path)
+        if found is None:
+            return None
+        root = (self.project.root / self._folder).resolve() / (found.project or envelope.PARENT)
+        theirs = (root / file_of(found.key.test)).exists() and not root.samefile(self.project.root)
+        return os.path.normpath(root) if theirs else None
+
+    def is_surely_ours(self, path: str) -> bool:
+        found, way = self._header(path), way_to_root(self.project)
+        if found is None or found.project is not None:
+            return found is not None and found.project == way
+        # Format 1 does not say. Then the folder must be in our root, and no nested project fit.
+        file, root = file_of(found.key.test), self.project.root
+        nested = (p.parent for depth in ("*", "*/*") for p in root.glob(f"{depth}/pyproject.toml"))
+        inside = set(way.split("/")) <= {"..", "."}
+        return inside and not any((folder / file).exists() for folder in nested)
+
+    def has_any_below(self, step: str, owners: Collection[str]) -> bool:
+        """Whether a test, or any test in a class, a file or a folder, has a golden."""
+        if any(self.files(self.stem(owner, step)) for owner in owners):
+            return True
+        if step.endswith("]"):
+            return False
+        file = file_of(step)
+        for owner in owners:
+            own = (self.project.root / file).is_file()
+            folders = [names.folder_name(file)] if own else self._entries(f"{self._folder}/{owner}")
+            for folder in folders:
+                for files in self._listing(f"{self._folder}/{owner}/{folder}").values():
+                    key = self.key(files[0])
+                    if key and (step == "." or step in enclosing(key.test)):
+                        return True
+        return False
+
+    def _header(self, path: str) -> envelope.Envelope | None:
         try:
             with open(self._absolute(path), "rb") as file:
-                return envelope.parse(file.read(1 << 20), path).key
+                return envelope.parse(file.read(1 << 20), path)
         except (OSError, InputError):
             return None
 

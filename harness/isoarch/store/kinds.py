@@ -4,118 +4,88 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any, NoReturn
 
 from isoarch.comparison.values.arrays import Arrays, compare_arrays
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.text import compare_text
 from isoarch.comparison.values.trace import compare_traces
-from isoarch.errors import InputError, NewerFormat
+from isoarch.errors import IsoarchError, NewerFormat
 from isoarch.record.values import Check, Value
-from isoarch.store import array_format, text_format, trace_format
-from isoarch.store.envelope import Damaged, Envelope, conflict
-from isoarch.verdict import Verdict
+from isoarch.store import array_format, assertions, graph_format, outputs, text_format, trace_format
+from isoarch.store.envelope import Envelope
 
-if TYPE_CHECKING:
-    from isoarch.comparison.result import Comparison
-    from isoarch.ir import Document
+
+def _has_no_golden(content: object) -> NoReturn:
+    raise IsoarchError("what --asserts and --run record has no goldens")
 
 
 @dataclass(frozen=True)
-class Kind:
+class ValueKind:
+    shown: str
+    """What reports call it."""
     open: Callable[[Value], Any]
     """What was recorded, in the form that `compare` takes. Raises InputError."""
-    write: Callable[[Any], Iterable[bytes]]
-    """The body of its golden."""
-    read: Callable[[Envelope], Any]
-    """A golden, in the form that `compare` takes. Raises InputError."""
     compare: Callable[[Any, Any, Check], Finding]
     """Takes the expected one first."""
+    write: Callable[[Any], Iterable[bytes]] = _has_no_golden
+    """The body of its golden."""
+    read: Callable[[Envelope], Any] = _has_no_golden
+    """A golden, in the form that `compare` takes. Raises InputError."""
     as_stored: Callable[[Any], Any] = lambda opened: opened
     """What `read` would give after `write`."""
+    arrays: Callable[[Value], Arrays] | None = None
+    """Its numbers, if it is made of them."""
+    textual: bool = False
+    """Its bytes are text, in which numbers may be looked for."""
 
 
-_MEANINGS = {
-    Verdict.RENAMED: "only names differ",
-    Verdict.REORDERED: "the same operations in another order",
-    Verdict.COMMUTED: "operands are swapped where that keeps the bits",
-    Verdict.REASSOCIATED: "rounding changes",
-}
-
-
-def graph_finding(comparison: Comparison, level: str) -> Finding:
-    verdict, detail = comparison.verdict, tuple(comparison.explain())
-    summary = _MEANINGS.get(verdict, "")
-    return Finding(verdict, verdict.within(level), summary, detail, comparison.warnings, comparison)
-
-
-# The graph code is imported on first use, which keeps it out of runs that record no graph.
-def _read_dump(data: bytes, origin: str) -> Document:
-    from isoarch.readers import read
-
-    return read(data, origin)
-
-
-def _open_graph(value: Value) -> Document:
-    data = value.read()
-    # ONNX would read external data, by its "location", from beside the origin. What lies there
-    # now is no part of the recording.
-    return _read_dump(data, f"{value.origin} (recorded)" if b"location" in data else value.origin)
-
-
-def _write_graph(document: Document) -> list[bytes]:
-    from isoarch.comparison.canonical import golden_text
-
-    return [golden_text(document).encode()]
-
-
-def _read_graph(envelope: Envelope) -> Document:
-    try:
-        return _read_dump(envelope.text, envelope.origin)
-    except NewerFormat:
-        raise
-    except InputError as error:
-        found = conflict(envelope.text, envelope.origin)
-        raise found or Damaged(error.cause, error.file, error.line) from None
-
-
-def _compare_graphs(expected: Document, actual: Document, check: Check) -> Finding:
-    from isoarch.comparison.graphs import compare_with_golden
-
-    comparison = compare_with_golden(expected, actual, ignore_hidden=check.ignore_hidden)
-    return graph_finding(comparison, check.level)
+def _arrays(value: Value) -> Arrays:
+    return Arrays(value.leaves, value.read())
 
 
 KINDS = {
-    "graph": Kind(
-        open=_open_graph,
-        write=_write_graph,
-        read=_read_graph,
-        compare=_compare_graphs,
-        as_stored=lambda document: _read_dump(_write_graph(document)[0], "<golden>"),
+    "graph": ValueKind(
+        "graph",
+        graph_format.open_value,
+        graph_format.compare,
+        graph_format.write,
+        graph_format.read,
+        graph_format.as_stored,
+        textual=True,
     ),
-    "array": Kind(
-        open=lambda value: Arrays(value.leaves, value.read()),
-        write=array_format.write,
-        read=array_format.read,
-        compare=compare_arrays,
+    "array": ValueKind(
+        "array", _arrays, compare_arrays, array_format.write, array_format.read, arrays=_arrays
     ),
-    "text": Kind(
-        open=Value.read,
-        write=text_format.write,
-        read=text_format.read,
-        compare=lambda expected, actual, check: compare_text(expected, actual),
+    "text": ValueKind(
+        "text",
+        Value.read,
+        lambda expected, actual, check: compare_text(expected, actual),
+        text_format.write,
+        text_format.read,
+        textual=True,
     ),
-    "trace": Kind(
-        open=trace_format.open_value,
-        write=trace_format.write,
-        read=trace_format.read,
-        compare=lambda expected, actual, check: compare_traces(expected, actual),
+    "trace": ValueKind(
+        "trace",
+        trace_format.open_value,
+        lambda expected, actual, check: compare_traces(expected, actual),
+        trace_format.write,
+        trace_format.read,
     ),
+    "assertion": ValueKind(
+        "array", Value.read, assertions.compare, arrays=lambda v: assertions.joined(v.read())
+    ),
+    "dump": ValueKind("graph", Value.read, outputs.compare_dumps, textual=True),
+    "passes": ValueKind("graph", Value.read, outputs.compare_pass_dumps),
+    "bytes": ValueKind("bytes", Value.read, outputs.compare_bytes),
 }
 
 
-def kind_named(name: str, origin: str) -> Kind:
+def kind_named(name: str, origin: str) -> ValueKind:
     if name not in KINDS:
         raise NewerFormat(f"this release knows no value of kind {name!r}. Upgrade isoarch.", origin)
     return KINDS[name]
+
+
+def shown_kind(value: Value) -> str:
+    return KINDS[value.kind].shown if value.kind in KINDS else value.kind

@@ -6,18 +6,21 @@ import contextlib
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch.errors import IsoarchError
 from isoarch.project import Project
 from isoarch.record.values import Value
 from isoarch.store.envelope import header
+from isoarch.store.goldens import way_to_root
 from isoarch.store.kinds import KINDS
 from isoarch.store.names import Key
 
 STAGING = ".staging"
+_PARTIAL = ".isoarch-partial"
+"""Ends the name of a file that is staged beside a golden on another file system."""
 
 
 @dataclass(frozen=True)
@@ -26,15 +29,22 @@ class Write:
     key: Key
     value: Value
     reason: str | None = None
+    versions: Mapping[str, str] = field(default_factory=dict)
 
 
 @contextlib.contextmanager
 def locked(project: Project, *, wait: bool = True) -> Iterator[None]:
     """Be the only writer. What a killed one left behind is cleared first.
 
-    The lock is on the project's own folder, so there is no lock file to commit or to go stale.
+    The lock is on the folder that holds the golden folder, so projects that share it take turns,
+    and there is no lock file to commit or to go stale.
     """
-    descriptor = os.open(project.root, os.O_RDONLY)
+    parent = (project.root / project.golden).resolve().parent
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(parent, os.O_RDONLY)
+    except OSError as error:
+        raise IsoarchError(f"can't write to {parent}: {error.strerror}") from None
     try:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
@@ -58,17 +68,24 @@ def sweep(project: Project) -> None:
 def apply(project: Project, writes: Sequence[Write], removals: Sequence[str]) -> None:
     """Carry out a plan, under `locked`. All is written aside before any golden is replaced."""
     staging = project.root / project.golden / STAGING
+    staged = [staging / str(index) for index in range(len(writes))]
+    # A link is written through, so that all who share what it leads to still do.
+    places = [(project.root / write.path).resolve() for write in writes]
     changed = 0
     try:
-        for index, write in enumerate(writes):
-            _stage(write, staging / str(index))
-        for path in (*(write.path for write in writes), *removals):
-            _make_writable_folder((project.root / path).parent)
-        for index, write in enumerate(writes):
-            os.replace(staging / str(index), project.root / write.path)
+        for write, path in zip(writes, staged, strict=True):
+            _stage(write, path, way_to_root(project))
+        for place in (*places, *(project.root / path for path in removals)):
+            _make_writable_folder(place.parent)
+        for index, place in enumerate(places):
+            if place.parent.stat().st_dev != staging.stat().st_dev:
+                aside, staged[index] = staged[index], place.with_name(place.name + _PARTIAL)
+                shutil.copyfile(aside, staged[index])
+        for path, place in zip(staged, places, strict=True):
+            os.replace(path, place)
             changed += 1
-        for path in removals:
-            _remove(project.root / path, project.root / project.golden)
+        for removal in removals:
+            _remove(project.root / removal, project.root / project.golden)
             changed += 1
     except OSError as error:
         state = f"Only {changed} changed, each whole." if changed else "No golden was changed."
@@ -77,14 +94,17 @@ def apply(project: Project, writes: Sequence[Write], removals: Sequence[str]) ->
             where = error.filename
         raise IsoarchError(f"can't write to {where}: {error.strerror}. {state}") from None
     finally:
+        for path in staged[changed:]:
+            with contextlib.suppress(OSError):
+                path.unlink()
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _stage(write: Write, path: Path) -> None:
+def _stage(write: Write, path: Path, way: str) -> None:
     kind = KINDS[write.value.kind]
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb") as file:
-        file.write(header(write.value.kind, write.key, write.reason))
+        file.write(header(write.value.kind, write.key, write.reason, way, write.versions))
         file.writelines(kind.write(kind.open(write.value)))
         file.flush()
         os.fsync(file.fileno())

@@ -1,51 +1,85 @@
-"""Which files make up a project, for copying it elsewhere."""
+"""Which files make up a project."""
 
 from __future__ import annotations
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
-from isoarch.targets.target import Unavailable
+from isoarch.errors import IsoarchError
 
-MAX_BYTES = 1 << 30
+MAX_FILES = 200_000
 _SKIPPED = {".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules"}
+_CODE = re.compile(
+    r".*\.(py[ix]?|px[di]|[ch](c|h|pp|xx|\+\+)?|inc|in|cuh?|s|f(90)?|rs|sh|cmake|mk)"
+    r"|(gnu)?makefile|cmakelists\.txt|configure(\.ac)?|meson(\.build|\.options|_options\.txt)"
+    r"|(pyproject|pytest)\.toml|(pytest|tox)\.ini|setup\.cfg",
+    re.IGNORECASE,
+)
+Files = dict[Path, bool]
+"""Each file or link, with whether git tracks it."""
 
 
-def project_files(root: Path, without: Path | None = None) -> list[Path]:
-    """What git tracks or would track below `root`; outside git, all but caches and environments."""
-    kept = [
-        path
-        for path in sorted(_listed_by_git(root) or _walk(root))
-        if path.is_file() and not (without and path.is_relative_to(without))
-    ]
-    if sum(path.stat().st_size for path in kept) > MAX_BYTES:
-        raise Unavailable(
-            f"{root} holds more than the {MAX_BYTES >> 30} GiB that is copied to a target; "
-            "list large files in .gitignore"
-        )
-    return kept
+class GitFailed(IsoarchError):
+    pass
 
 
-def _listed_by_git(root: Path) -> set[Path]:
-    command = ["git", "ls-files", "-z", "--cached", "--others", "--exclude-standard"]
-    try:
-        listing = subprocess.run(command, cwd=root, capture_output=True, check=True).stdout
-    except (OSError, subprocess.CalledProcessError):
-        return set()
-    paths = {root / os.fsdecode(name) for name in listing.split(b"\0") if name}
-    environments = [path.parent for path in paths if path.name == "pyvenv.cfg"]
-    paths = {path for path in paths if not any(map(path.is_relative_to, environments))}
-    # git lists a submodule as one entry.
-    return paths.union(*(_walk(path) for path in paths if path.is_dir() and not path.is_symlink()))
+def is_code(path: Path) -> bool:
+    """Source, or what says how to build or test it."""
+    return _CODE.fullmatch(path.name) is not None
 
 
-def _walk(root: Path) -> set[Path]:
-    found = set()
-    for folder, folders, files in os.walk(root):
+def listed_by_git(root: Path) -> Files | None:
+    """What git tracks or would track below `root`. None if that is in no checkout, or ignored."""
+    if not any((folder / ".git").exists() for folder in (root, *root.parents)):
+        return None
+    if not (root / ".git").exists() and _git(root, "check-ignore", ".", allowed=1):
+        return None
+    files: Files = {}
+    for options, tracked in ((["--others", "--exclude-standard"], False), (["--cached"], True)):
+        for name in filter(None, _git(root, "ls-files", "-z", *options).split(b"\0")):
+            path = root / os.fsdecode(name)
+            # git lists a submodule or a nested repository as one entry. Each has its own rules.
+            if not path.is_symlink() and (path / ".git").exists():
+                nested = listed_by_git(path) or {}
+                files |= {each: tracked and known for each, known in nested.items()}
+            elif path.is_symlink() or path.is_file():
+                files[path] = tracked
+    environments = {path.parent for path in files if path.name == "pyvenv.cfg"}
+    return {path: known for path, known in files.items() if environments.isdisjoint(path.parents)}
+
+
+def walked(root: Path) -> Files:
+    """All but caches and environments."""
+    files: Files = {}
+    for folder, folders, names in os.walk(root):
+        links = [name for name in folders if Path(folder, name).is_symlink()]
         folders[:] = [name for name in folders if not _is_generated(Path(folder, name))]
-        found |= {Path(folder, name) for name in files}
-    return found
+        files |= {Path(folder, name): False for name in (*names, *links)}
+        if len(files) > MAX_FILES:
+            raise IsoarchError(f"{root} holds more than {MAX_FILES:,} files; is it the project?")
+    return files
+
+
+def present_files(root: Path) -> Files:
+    """For work on this machine, where it does no harm to take too many."""
+    try:
+        files = listed_by_git(root)
+    except GitFailed:
+        files = None
+    return walked(root) if files is None else files
+
+
+def _git(root: Path, *arguments: str, allowed: int = 0) -> bytes:
+    try:
+        done = subprocess.run(["git", *arguments], cwd=root, capture_output=True)
+        if done.returncode in (0, allowed):
+            return done.stdout
+        cause = done.stderr.decode(errors="replace").strip()
+    except OSError as error:
+        cause = f"can't run git: {error.strerror}"
+    raise GitFailed(f"git can't say which files in {root} are private, so none was sent: {cause}")
 
 
 def _is_generated(folder: Path) -> bool:

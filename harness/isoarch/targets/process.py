@@ -153,5 +153,5 @@ def run(
             process.kill()
             reader.join()
         if code:
-            raise CommandFailed("".join(lines[-12:]) + process.log() or f"exit status {code}")
+            raise CommandFailed("".join(lines[-400:]) + process.log() or f"exit status {code}")
     return "".join(lines)

@@ -10,14 +10,18 @@ from typing import Any
 
 from isoarch.errors import InputError, IsoarchError
 from isoarch.project import Project
-from isoarch.record.archive import TARGET_NAME
 from isoarch.shipped import shipped
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
-from isoarch.tomlfile import Table
+from isoarch.tomlfile import TomlTable
 from isoarch.wording import did_you_mean, shown
 
+TARGET_NAME = re.compile(r"(?!shared\Z)[a-z0-9][a-z0-9_.+-]{0,63}\Z", re.IGNORECASE | re.ASCII)
 RUNNERS = ("auto", "native", "qemu", "docker", "ssh")
 _PACKAGE = r"[a-z0-9][a-z0-9+.-]+(=[\w.+~:-]+)?"
+_OTHER_CPU = re.compile(
+    r"power(pc)?\d*(le|el)?|ppc\d*(le|el)?|arm(v?\d+|hf)?|aarch64|graviton\d?|neoverse|s390x?|z1\d"
+    r"|riscv\d*|rv64\w*|mips\w*|loong\w*|sparc\d*|i[3-6]86"
+)
 _NO_OPTION = r"[^-\0][^\0]*"
 _HOST = r"(ssh://)?(\w[\w.-]*@)?(\w[\w.-]*|\[[0-9a-fA-F:]+\])(:\d+)?"
 
@@ -35,6 +39,8 @@ class Profile:
     optional: bool = False
     packages: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
+    without: tuple[str, ...] = ()
+    """Modules that it is meant to lack."""
     cflags: tuple[str, ...] = ()
     env: dict[str, str] = field(default_factory=dict)
     image: str = ""
@@ -60,11 +66,28 @@ def load_profile(project: Project, name: str) -> Profile:
     if not TARGET_NAME.match(name):
         cause = 'a profile is named with letters, digits and ".+_-", and not "shared"'
         raise InputError(cause, shown(path))
-    table = Table.read(path)
+    table = TomlTable.read(path)
     profile = dataclasses.replace(_resolve(table, own, built_in, (path,)), name=name)
     if profile.runner == "ssh" and not profile.hosts:
         raise table.error("runner", 'the ssh runner needs hosts = ["…"]')
+    _refuse_a_false_name(profile, table)
     return profile
+
+
+def _refuse_a_false_name(profile: Profile, table: TomlTable) -> None:
+    """It would run on this machine's CPU, and be reported as passed under another's name."""
+    first = re.split(r"[-+._]", profile.name)[0]
+    foreign = _OTHER_CPU.fullmatch(first) and machine_named(first) != profile.arch
+    is_gpu = re.fullmatch(r"(gpu|cuda)[-_]?\d*", profile.name) and "device" not in table.entries
+    cause = ""
+    if foreign and profile.any_arch and not (profile.hosts or profile.image):
+        cause = f'"{first}" names a CPU, but it would run on {profile.arch}. Add arch = "…".'
+    elif is_gpu and profile.device != "cuda":
+        cause = 'it would use no GPU. Add device = "cuda".'
+    elif not table.entries and profile == Profile(profile.name):
+        cause = 'it is empty, so it would only be this machine. Add arch = "…", or extends = "…".'
+    if cause:
+        raise InputError(cause, shown(table.path), 1)
 
 
 def _files(folder: Path) -> dict[str, Path]:
@@ -73,7 +96,7 @@ def _files(folder: Path) -> dict[str, Path]:
 
 
 def _resolve(
-    table: Table, own: dict[str, Path], built_in: dict[str, Path], chain: tuple[Path, ...]
+    table: TomlTable, own: dict[str, Path], built_in: dict[str, Path], chain: tuple[Path, ...]
 ) -> Profile:
     settings = _settings(table)
     parent = Profile("")
@@ -86,8 +109,8 @@ def _resolve(
             raise table.error("extends", f'no profile "{name}" to extend. {advice}')
         if path in chain:
             raise table.error("extends", f'extending "{name}" makes a cycle')
-        parent = _resolve(Table.read(path), own, built_in, (*chain, path))
-    for key in settings.keys() & {"packages", "requirements", "cflags"}:
+        parent = _resolve(TomlTable.read(path), own, built_in, (*chain, path))
+    for key in settings.keys() & {"packages", "requirements", "without", "cflags"}:
         settings[key] = getattr(parent, key) + settings[key]
     settings["env"] = parent.env | settings.get("env", {})
     if "platform" in settings and "arch" not in settings:
@@ -107,7 +130,7 @@ def _implied_by(name: str, parent: Profile) -> dict[str, str]:
     return implied
 
 
-def _settings(table: Table) -> dict[str, Any]:
+def _settings(table: TomlTable) -> dict[str, Any]:
     readers: dict[str, Any] = {
         "extends": table.string,
         "arch": lambda key: _arch(table),
@@ -118,6 +141,7 @@ def _settings(table: Table) -> dict[str, Any]:
         "optional": table.flag,
         "packages": lambda key: table.strings(key, _PACKAGE),
         "requirements": lambda key: table.strings(key, _NO_OPTION),
+        "without": lambda key: table.strings(key, r"[\w.]+"),
         "cflags": table.strings,
         "env": lambda key: _variables(table.table(key)),
         "image": table.string,
@@ -130,7 +154,7 @@ def _settings(table: Table) -> dict[str, Any]:
     return {key: readers[key](key) for key in table.entries}
 
 
-def _arch(table: Table) -> str:
+def _arch(table: TomlTable) -> str:
     arch = machine_named(table.string("arch"))
     # A remote host or the user's image may be of any architecture.
     if arch not in (*ARCHES, host_machine()) and not table.entries.keys() & {"hosts", "image"}:
@@ -138,7 +162,7 @@ def _arch(table: Table) -> str:
     return arch
 
 
-def _variables(table: Table) -> dict[str, str]:
+def _variables(table: TomlTable) -> dict[str, str]:
     for name, value in table.entries.items():
         if not re.fullmatch(r"[A-Za-z_]\w*", name, re.ASCII):
             raise table.error(name, f'"{name}" is not a valid name for a variable')

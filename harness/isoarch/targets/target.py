@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import IO, Protocol
 
 from isoarch.errors import IsoarchError
 from isoarch.project import Project
-from isoarch.record.wire import Order, TargetFacts
+from isoarch.record.recording import Environment, LostHost, Sent
+from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.targets.profile import Profile
-
-Progress = Callable[[str, float | None], None]
-"""Takes what is being done, and the fraction of it that is done if that is known."""
 
 PINNED = {
     "PYTHONHASHSEED": "0",
@@ -25,6 +23,15 @@ PINNED = {
     "NUMEXPR_NUM_THREADS": "1",
 }
 SESSION = ("-m", "isoarch.session")
+
+
+class Progress(Protocol):
+    def __call__(self, message: str, fraction: float | None, /, *, slow: bool = False) -> None:
+        """What is being done, and how much is done. A `slow` step is worth a line in a log."""
+
+
+def no_progress(message: str, fraction: float | None, /, *, slow: bool = False) -> None:
+    pass
 
 
 class Unavailable(IsoarchError):
@@ -38,7 +45,9 @@ class Conditions:
     description: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
     inside: Mapping[str, str] = field(default_factory=dict)
-    """Becomes `Order.conditions`."""
+    """Becomes `SessionSpec.conditions`."""
+    place: str = ""
+    """Becomes `SessionSpec.place`."""
 
 
 class Unfit(IsoarchError):
@@ -65,18 +74,24 @@ class Target(ABC):
     project: Project
     profile: Profile
     facts: TargetFacts
-    environment: dict[str, str] = field(default_factory=dict)
+    environment: Environment = field(default_factory=Environment)
     """Versions that the controller knows of: the emulator's and the provisioned packages'."""
     identity: str = ""
     """Changes whenever the emulator or what it runs does, so that its probe is run again."""
+    sent: Sent | None = None
+    lost_hosts: list[LostHost] = field(default_factory=list)
 
     def variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         """The environment variables that a session gets on any runner."""
         return {**PINNED, **self.profile.env, **extra}
 
     @abstractmethod
-    def start(self, order: Order, env: Mapping[str, str]) -> AbstractContextManager[Session]:
+    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> AbstractContextManager[Session]:
         """Start a session. Leaving the context ends it and removes all that it left."""
+
+    def build_folder(self) -> str:
+        """Where its sessions can keep a command's build for each other, if anywhere."""
+        return ""
 
     def lost(self, worker: str) -> bool:
         """After `worker` died: whether that was its host's fault, and not the test's."""

@@ -13,7 +13,7 @@ from pathlib import Path
 from isoarch.provision import cache
 from isoarch.runners.local import LocalTarget
 from isoarch.targets.process import CommandFailed, run
-from isoarch.targets.target import Target
+from isoarch.targets.target import Target, no_progress
 
 _SOURCES = Path(__file__).parent / "shims"
 # Without -fno-builtin, the compiler turns a malloc and a memset into a call of calloc itself.
@@ -85,4 +85,4 @@ def _provide(target: Target, name: str) -> Path:
     texts = [path.read_bytes() for path in (source, _SOURCES / "shim.h")]
     system = target.facts.sysroot or platform.libc_ver()
     entry = cache.entry(f"shim-{name}-{target.profile.arch}", texts, _FLAGS, system)
-    return cache.provide(entry, build, lambda message, fraction: None) / library
+    return cache.provide(entry, build, no_progress) / library

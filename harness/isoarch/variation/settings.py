@@ -30,6 +30,8 @@ class Context:
     """Whether what changes by itself (addresses, entropy, the clock) is to be held still."""
     scratch: Path = Path()
     can_preload: Callable[[str], bool] = lambda name: False
+    is_command: bool = False
+    """The session runs a command, in a copy that it makes itself."""
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,11 @@ def _path(level: int, context: Context) -> Setting:
         return Setting("the project's own folder")
     root, temporary = context.scratch / "elsewhere/moved-project", context.scratch / "t"
     if not temporary.exists():
-        places.copy_project(context.target.project.root, root)
+        if not context.is_command:
+            places.copy_project(context.target.project.root, root)
         temporary.mkdir()
+    if context.is_command:
+        return Setting("another folder, and another TMPDIR", {"TMPDIR": str(temporary)})
     env = {"PWD": str(root), "ISOARCH_MOVED_TO": str(root), "TMPDIR": str(temporary)}
     return Setting("a copy in another folder, with another TMPDIR", env, root=root)
 

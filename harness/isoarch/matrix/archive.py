@@ -9,21 +9,23 @@ import dataclasses
 import hashlib
 import json
 import os
-import re
 import stat
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
+
+from isoarch.matrix.migration import from_format_1
 from isoarch.record.blobs import Blob, BlobFile
 from isoarch.record.recording import Recording, Run
-from isoarch.record.schema import from_json, to_json
+from isoarch.record.schema import to_json
 from isoarch.record.values import MAX_VALUE_BYTES, Value
+from isoarch.targets.profile import TARGET_NAME
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "recording.json"
 VALUES = "values.bin"
 MAX_MANIFEST_BYTES = 256 << 20
-TARGET_NAME = re.compile(r"(?!shared\Z)[a-z0-9][a-z0-9_.+-]{0,63}\Z", re.IGNORECASE | re.ASCII)
 
 
 class BadRecording(ValueError):
@@ -40,9 +42,9 @@ def save(recording: Recording, folder: Path) -> None:
         for value in all_values(recording):
             if value.sha256 not in sizes:
                 sizes[value.sha256] = file.write(value.read())
-    manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": to_json(recording)}
+    manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": recording}
     partial = folder / f"{MANIFEST}.partial"
-    partial.write_text(json.dumps(manifest), encoding="ascii")
+    partial.write_text(to_json(manifest), encoding="ascii")
     partial.replace(folder / MANIFEST)
 
 
@@ -62,7 +64,7 @@ def load(folder: Path) -> Recording:
         return dataclasses.replace(recording, runs=runs, repeats=tuple(repeats))
     except OSError as error:
         raise BadRecording(error.strerror, str(path)) from None
-    except (ValueError, RecursionError) as error:
+    except (ValueError, RecursionError, msgspec.ValidationError) as error:
         raise BadRecording(f"not a valid recording: {error}", str(path)) from None
 
 
@@ -83,14 +85,15 @@ def _parse(data: bytes) -> tuple[Recording, dict[str, int]]:
     version = manifest.get("isoarch_recording") if isinstance(manifest, dict) else None
     if not isinstance(version, int):
         raise ValueError("it states no format version")
-    if version != FORMAT:
+    if not 1 <= version <= FORMAT:
         raise ValueError(
-            f"it has format {version}, and this release reads {FORMAT}; upgrade isoarch"
+            f"it has format {version}, and this release reads up to {FORMAT}; upgrade isoarch"
         )
-    recording = from_json(Recording, manifest.get("recording"))
+    stored = manifest.get("recording")
+    recording = msgspec.convert(from_format_1(stored) if version == 1 else stored, Recording)
     if not TARGET_NAME.match(recording.target):
         raise ValueError(f"{recording.target!r} is no target's name")
-    return recording, from_json(dict[str, int], manifest.get("blobs"))
+    return recording, msgspec.convert(manifest.get("blobs"), dict[str, int])
 
 
 def _index(file: BlobFile, sizes: dict[str, int]) -> dict[str, Blob]:

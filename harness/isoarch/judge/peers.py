@@ -1,0 +1,145 @@
+"""Judging targets against each other: the reference's value stands in for the golden."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+
+from isoarch.judge.results import Report, Result
+from isoarch.judge.roster import in_order, runs_of, tests_of
+from isoarch.judge.stability import Stability, shaken_result
+from isoarch.judge.values import Judge, own_result, result_of, unchosen_skip
+from isoarch.record.ids import enclosing
+from isoarch.record.recording import Outcome, Recording, Run, Status
+from isoarch.record.values import Value
+from isoarch.store.kinds import shown_kind
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """The value that the others are held to."""
+
+    target: str
+    run: Run
+    value: Value
+    unstable: Result | None
+
+
+class Peers:
+    """Each value's baseline: the reference's, or else that of the first target to record it."""
+
+    def __init__(self, judge: Judge, recordings: Sequence[Recording]) -> None:
+        self.judge = judge
+        self.reference = reference_among(judge, recordings)
+        self.baselines: dict[str, dict[str, Baseline]] = {}
+        self.shared: set[tuple[str, str]] = set()
+        """The values that more than one target recorded."""
+        for recording in sorted(recordings, key=lambda r: r.target != self.reference):
+            stability = Stability(recording, judge)
+            for run in recording.runs:
+                for value in () if _command_failed(recording, run, self.reference) else run.values:
+                    known = self.baselines.setdefault(run.test, {})
+                    if value.name in known:
+                        self.shared.add((run.test, value.name))
+                    else:
+                        fault = stability.fault(run, value)
+                        known[value.name] = Baseline(recording.target, run, value, fault)
+
+    def compare(self, target: str, run: Run, value: Value) -> Result:
+        baseline = self.baselines[run.test][value.name]
+        if baseline.unstable and baseline.target == target:
+            return baseline.unstable
+        about = Result(run.test, target, Outcome.UNSTABLE, value.name, shown_kind(value))
+        if baseline.unstable:
+            summary = f"it changes between runs of {baseline.target}, so no target is to blame"
+            return dataclasses.replace(about, summary=summary)
+        if (run.test, value.name) not in self.shared:
+            summary = "no other target recorded this value, so it was compared with nothing"
+            return dataclasses.replace(about, outcome=Outcome.SKIPPED, summary=summary)
+        result = result_of(target, run, value, self.judge.against(baseline.value, value), None)
+        return dataclasses.replace(result, against=baseline.target, agrees=result.outcome.ok)
+
+
+def reference_among(judge: Judge, recordings: Sequence[Recording]) -> str:
+    """The project's reference if it takes part, and otherwise the first target that ran."""
+    names = [r.target for r in recordings if r.status is Status.RAN] or [recordings[0].target]
+    return judge.store.project.reference if judge.store.project.reference in names else names[0]
+
+
+def compare_targets(
+    judge: Judge, recordings: Sequence[Recording], required: Collection[str]
+) -> Report:
+    peers, tests = Peers(judge, recordings), tests_of(recordings)
+    holders = {parent for test in peers.baselines for parent in (test, ".", *enclosing(test))}
+    (reference,) = (r for r in recordings if r.target == peers.reference)
+    at_home = {run.test: run for run in reference.runs}
+    results = []
+    for recording in recordings:
+        results += [shaken_result(recording.target, s) for s in recording.shaken if s.name is None]
+        stability = Stability(recording, judge)
+        for run in runs_of(recording, tests):
+            home = at_home.get(run.test)
+            if home and _command_failed(reference, home, peers.reference):
+                results.append(_without_a_baseline(recording.target, run, peers.reference))
+            else:
+                found = list(_values(peers, stability, recording.target, run, home))
+                if run.missing_module and run.test in holders:
+                    found.insert(0, unchosen_skip(recording.target, run))
+                elif run.outcome is not Outcome.PASSED or not found:
+                    found.insert(0, own_result(recording.target, run))
+                results += found
+    ordered = in_order(results, tests)
+    return Report(tuple(recordings), ordered, frozenset(required), reference=peers.reference)
+
+
+def unrepeated(judge: Judge, recordings: Sequence[Recording]) -> dict[str, set[str]]:
+    """The tests that each target must repeat, before a difference can be blamed on another."""
+    peers = Peers(judge, recordings)
+    stabilities = {r.target: Stability(r, judge) for r in recordings}
+    pending: dict[str, set[str]] = {}
+    for result in compare_targets(judge, recordings, ()).results:
+        if result.name and result.outcome in (Outcome.FAILED, Outcome.NOT_RUN):
+            holder = peers.baselines[result.test][result.name].target
+            # A value that the reference lacks may come and go there.
+            home = peers.reference if holder == result.target else holder
+            if not stabilities[home].checked(result.test):
+                pending.setdefault(home, set()).add(result.test)
+    return pending
+
+
+def _command_failed(recording: Recording, run: Run, reference: str) -> bool:
+    return bool(recording.mode.command) and recording.target == reference and not run.outcome.ok
+
+
+def _values(
+    peers: Peers, stability: Stability, target: str, run: Run, home: Run | None
+) -> Iterator[Result]:
+    for value in run.values:
+        if home and _is_whole(home) and not home.value(value.name):
+            summary = f"{peers.reference} passed this test without recording this value"
+            result = Result(run.test, target, Outcome.FAILED, value.name, shown_kind(value))
+            yield stability.fault(run, value) or dataclasses.replace(result, summary=summary)
+        else:
+            yield stability.fault(run, value) or peers.compare(target, run, value)
+    if _is_whole(run) and target != peers.reference:
+        recorded = {value.name for value in run.values}
+        for name, baseline in peers.baselines.get(run.test, {}).items():
+            if name not in recorded and not baseline.unstable:
+                summary = (
+                    f"the test passed without recording this value, which {baseline.target} has"
+                )
+                yield Result(run.test, target, Outcome.NOT_RUN, name, summary=summary)
+
+
+def _is_whole(run: Run) -> bool:
+    return run.outcome is Outcome.PASSED and not run.skipped_in_part
+
+
+def _without_a_baseline(target: str, run: Run, reference: str) -> Result:
+    """A command that fails on the reference is an error, even if it fails alike everywhere."""
+    if run.outcome.ok:
+        summary = f"the command fails on {reference}, so there is nothing to compare"
+        return Result(run.test, target, Outcome.NOT_RUN, summary=summary)
+    outcome = Outcome.ERROR if run.outcome is Outcome.FAILED else run.outcome
+    return own_result(target, dataclasses.replace(run, outcome=outcome))

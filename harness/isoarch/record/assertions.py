@@ -1,0 +1,28 @@
+"""The line that stands before each array among an assertion's operands."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+
+from isoarch.record.values import Leaf
+
+END_OF_CALL = b"\n"
+_LINE = re.compile(rb'([\w\[\]]{1,64}) (\d{1,10}) ((?:\d{1,19},){0,64}) ("(?:[^"\\]|\\.)*")\n')
+
+
+def line_of(leaf: Leaf) -> bytes:
+    shape = "".join(f"{size}," for size in leaf.shape)
+    return f"{leaf.dtype} {leaf.itemsize} {shape} {json.dumps(leaf.path)}\n".encode()
+
+
+@functools.lru_cache(maxsize=4096)
+def leaf_of(line: bytes) -> Leaf | None:
+    if not (found := _LINE.fullmatch(line)):
+        return None
+    shape = tuple(map(int, found[3].split(b",")[:-1]))
+    try:
+        return Leaf(json.loads(found[4]), found[1].decode(), shape, int(found[2]))
+    except ValueError:
+        return None

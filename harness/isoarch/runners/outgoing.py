@@ -1,0 +1,117 @@
+"""Choosing the files that leave this machine: the project, and the sources that it imports."""
+
+from __future__ import annotations
+
+import glob
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from isoarch.project import Project
+from isoarch.provision import dependencies
+from isoarch.targets.files import is_code, listed_by_git, walked
+from isoarch.targets.target import Unavailable
+
+MAX_BYTES = 1 << 30
+_PRIVATE = re.compile(
+    r"\..*|.*\.(env|pem|key|p12|pfx|kdbx|tfvars|tfstate)|id_[a-z0-9]+|.*(secret|credential|password).*",
+    re.IGNORECASE,
+)
+_IMPORTS = re.compile(
+    rb"^[ \t]*from[ \t]+(\w+)|(?:^|[:;])[ \t]*import[ \t]+([\w., \t]+)"
+    rb"|(?:importorskip|import_module|__import__|find_spec)\(\s*['\"](\w+)"
+    rb"|^pytest_plugins\b([^\])]*)|[ '\"]-[pm][ '\",]+(\w+)",
+    re.MULTILINE,
+)
+
+
+@dataclass
+class Outgoing:
+    files: list[Path] = field(default_factory=list)
+    """Sent as they are. Each link among them leads to another."""
+    followed: list[Path] = field(default_factory=list)
+    """Named by `include`, so for a link it is what it leads to that is sent."""
+    held_back: list[Path] = field(default_factory=list)
+    imports: set[str] = field(default_factory=set)
+    """The top-level modules that the files name."""
+
+    @property
+    def size(self) -> int:
+        return sum(p.lstat().st_size for p in self.files) + sum(map(os.path.getsize, self.followed))
+
+
+def choose(project: Project) -> Outgoing:
+    """Raises GitFailed, or Unavailable."""
+    found, root = Outgoing(), project.root
+    _add_folder(found, root, without=Path(os.path.normpath(root / project.golden)))
+    found.followed = sorted(set(_included(project)))
+    found.files, found.held_back = (
+        sorted(set(paths) - set(found.followed)) for paths in (found.files, found.held_back)
+    )
+    found.imports = _imported([*found.files, *found.followed])
+    _add_sources(found, root)
+    if found.size > MAX_BYTES:
+        raise Unavailable(
+            f"{root} holds more than the {MAX_BYTES >> 30} GiB that is copied to a target; "
+            "list large files in .gitignore"
+        )
+    return found
+
+
+def _add_folder(found: Outgoing, root: Path, without: Path | None = None) -> None:
+    """In a checkout, a file that was never added goes only if it is code."""
+    in_git = listed_by_git(root)
+    for path, tracked in sorted((walked(root) if in_git is None else in_git).items()):
+        if without in path.parents or "__pycache__" in path.parts:
+            continue
+        hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
+        wanted = tracked or (
+            not hidden and (is_code(path) or (in_git is None and _is_public(path)))
+        )
+        inside = path.resolve().is_relative_to(root.resolve())
+        plain = path.is_symlink() or path.is_file()
+        (found.files if wanted and inside and plain else found.held_back).append(path)
+
+
+def _is_public(path: Path) -> bool:
+    return not _PRIVATE.fullmatch(path.name) and bool(path.lstat().st_mode & 0o044)
+
+
+def _included(project: Project) -> Iterator[Path]:
+    for pattern in project.include:
+        for name in glob.glob(pattern, root_dir=project.root, recursive=True):
+            path = Path(os.path.normpath(project.root / name))
+            yield from (each for each in (path, *path.rglob("*")) if each.is_file())
+
+
+def _add_sources(found: Outgoing, root: Path) -> None:
+    """Of the folders on the import path, only the modules that are imported, however indirectly."""
+    folders = [
+        folder for folder in dependencies.source_folders() if not folder.is_relative_to(root)
+    ]
+    pending, seen = {"isoarch", *found.imports}, set[str]()
+    while pending:
+        seen.add(name := pending.pop())
+        before = len(found.files)
+        for folder in folders:
+            if (folder / name).is_dir() and not root.is_relative_to(folder / name):
+                _add_folder(found, folder / name)
+            found.files += [
+                path for path in folder.glob(f"{name}.*") if path.suffix in (".py", ".so")
+            ]
+        # The harness needs nothing on a target but pytest.
+        more = _imported(found.files[before:]) if name != "isoarch" else set()
+        found.imports |= more
+        pending |= more - seen
+
+
+def _imported(files: Iterable[Path]) -> set[str]:
+    names = set()
+    for path in files:
+        if path.suffix in (".py", ".pyx", ".toml", ".ini", ".cfg") and path.is_file():
+            for groups in _IMPORTS.findall(path.read_bytes()):
+                for clause in b"".join(groups).split(b","):
+                    names |= set(re.findall(r"\w+", clause.decode(errors="replace"))[:1])
+    return names

@@ -1,0 +1,69 @@
+"""`python -m isoarch.session.build_wheel JOB`: a project's own backend, run on the target."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import pkgutil
+import platform
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from isoarch.record.wire import TargetFacts
+from isoarch.session import build_tools
+
+
+@dataclass(frozen=True)
+class WheelJob:
+    target: TargetFacts
+    backend: str
+    first: tuple[str, ...]
+    """Folders to import from before the target's own."""
+    last: tuple[str, ...]
+    folder: str
+    """For the wheel, and for the tools."""
+
+
+def main(job: WheelJob) -> None:
+    folder = Path(job.folder)
+    os.environ.update(build_tools.variables(job.target, folder / "tools"))
+    sys.path[:] = [*job.first, *sys.path, *job.last]
+    # The backend's own helpers start this Python again.
+    os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    settings = {}
+    if job.backend.startswith("mesonpy") and job.target.emulated:
+        (folder / "cross.ini").write_text(_meson_cross_file(job.target))
+        settings = {"setup-args": [f"--cross-file={folder / 'cross.ini'}"]}
+    pkgutil.resolve_name(job.backend).build_wheel(job.folder, settings)
+
+
+def _meson_cross_file(target: TargetFacts) -> str:
+    """meson runs at the host's speed, and would take the host's CPU for the target's."""
+    machine = platform.machine()
+    sections: dict[str, dict[str, object]] = {
+        "binaries": {
+            "c": "cc",
+            "cpp": "c++",
+            "ar": "ar",
+            "strip": "strip",
+            "cython": "cython",
+            "pkg-config": "pkg-config",
+            "python": sys.executable,
+            "exe_wrapper": list(target.loader),
+        },
+        "host_machine": {
+            "system": "linux",
+            "cpu_family": machine.removesuffix("le"),
+            "cpu": machine,
+            "endian": sys.byteorder,
+        },
+    }
+    return "".join(
+        f"[{name}]\n" + "".join(f"{key} = {value!r}\n" for key, value in entries.items())
+        for name, entries in sections.items()
+    )
+
+
+if __name__ == "__main__":
+    main(pickle.loads(Path(sys.argv[1]).read_bytes()))

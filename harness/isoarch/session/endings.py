@@ -1,0 +1,69 @@
+"""Why a test or a file failed or was skipped, worded where its exception and its secrets are."""
+
+from __future__ import annotations
+
+import os
+import traceback
+from collections.abc import Iterator
+from typing import Any
+
+import pytest
+
+from isoarch.record.secrets import Secrets
+from isoarch.wording import error_lines
+
+MAX_DETAIL = 8000
+_MARGIN = 4000
+"""Masked along with what is kept, so that no cut leaves the end of a secret."""
+
+
+def describe(
+    report: pytest.TestReport | pytest.CollectReport, error: BaseException | None = None
+) -> dict[str, str]:
+    """The fields of its `Run`, but for the outcome."""
+    masked = Secrets(os.environ).masked
+    if report.skipped:
+        reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an expected failure"
+        message = masked(reason.removeprefix("Skipped: "))
+        return {"message": message, "missing_module": _wanted_module(error) if error else ""}
+    text = report.longreprtext
+    errors = error_lines(text)
+    crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)
+    message = import_failure(error) or crash or (errors[-1] if errors else text)
+    if report.capstderr.strip():
+        printed = masked(report.capstderr[-MAX_DETAIL // 4 - _MARGIN :])[-MAX_DETAIL // 4 :]
+        text += f"\nits standard error:\n{printed}"
+    return {
+        "message": masked(message.strip().partition("\n")[0][:_MARGIN])[:500],
+        "detail": masked(text[-MAX_DETAIL - _MARGIN :])[-MAX_DETAIL:],
+    }
+
+
+def chain(error: BaseException | None) -> Iterator[BaseException]:
+    """`error`, then each exception that led to it."""
+    seen = set()
+    while error is not None and id(error) not in seen:
+        seen.add(id(error))
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def import_failure(error: BaseException | None) -> str:
+    """Packages wrap the loader's own complaint in pages of advice, which hide it."""
+    errors = [each for each in chain(error) if not isinstance(each, pytest.Collector.CollectError)]
+    if not errors or not isinstance(errors[0], ImportError):
+        return ""
+    # A module that is merely absent may have been optional, and its fallback the real fault.
+    faults = [each for each in errors if not isinstance(each, ModuleNotFoundError)]
+    first = errors[-1] if isinstance(errors[-1], ImportError) and errors[0] in faults else None
+    cause = first or (faults or errors)[-1]
+    return f"{type(cause).__name__}: {str(cause).strip()}"
+
+
+def _wanted_module(skip: BaseException) -> str:
+    """The module whose failed import caused the skip, if one did."""
+    for frame, _ in traceback.walk_tb(skip.__traceback__):
+        if frame.f_code is pytest.importorskip.__code__:
+            return str(frame.f_locals["modname"])
+    failed: Any = next((each for each in chain(skip) if isinstance(each, ImportError)), None)
+    return str(failed.name or "") if failed else ""
