@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import os
 from collections.abc import Iterator
 
-# FE_DFL_ENV, in glibc and in musl.
-_DEFAULT = ctypes.c_void_p(-1)
 _libm = ctypes.CDLL(None)
+# FE_DFL_ENV: the address of this symbol in glibc for POWER, and otherwise -1.
+_DEFAULT = _libm["__fe_dfl_env"] if os.uname().machine.startswith("ppc") else ctypes.c_void_p(-1)
 
 
 @contextlib.contextmanager
