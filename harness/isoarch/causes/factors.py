@@ -26,6 +26,21 @@ FACTORS = {
         "Don't iterate a set or map that is keyed by pointer or by identity, and don't print "
         "addresses. Key by an id given at creation, or keep the order of insertion.",
     ),
+    "uninitialised": Factor(
+        "the value follows memory that nothing set",
+        "Set the memory before it is read: np.zeros for np.empty, calloc for malloc, and memset "
+        "for a struct that is written whole. Valgrind or -fsanitize=memory finds the read.",
+    ),
+    "alignment": Factor(
+        "the value follows a buffer's address modulo the vector width",
+        "Allocate the buffer at a multiple of 64 bytes, or use unaligned loads, so that the loop "
+        "is split at the same element wherever the buffer lies.",
+    ),
+    "race": Factor(
+        "the value follows the order in which threads arrive",
+        "Give each piece of work a slot of its own, and combine the slots in a fixed order once "
+        "the threads have ended. A lock or an atomic does not fix the order.",
+    ),
     "directory-order": Factor(
         "the value follows the order in which a directory is listed",
         "Sort what glob, listdir or readdir gives.",
@@ -53,7 +68,7 @@ FACTORS = {
     ),
     "locale": Factor(
         "the value follows the locale or the time zone",
-        "Format numbers in the C locale, and times in UTC.",
+        "Format numbers and sort in the C locale (LC_ALL=C), and give times in UTC.",
     ),
     "evaluation-order": Factor(
         "C and C++ evaluate operands in an unspecified order",
