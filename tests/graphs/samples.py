@@ -162,6 +162,140 @@ with prim::FusionGroup_0 = graph(%0 : Float(4)):
   return (%1, %2)
 """
 
+LLVM = """\
+source_filename = "sum.c"
+target triple = "x86_64-pc-linux-gnu"
+
+%struct.S = type { i32, float }
+
+@.str = private constant [4 x i8] c"%d;\\00", align 1
+@a = internal global i32 0
+@b = internal global i32 0
+
+; Function Attrs: nounwind
+define i32 @sum(ptr %p, i32 %count) #1 {
+entry:
+  br label %loop
+
+loop:                                             ; preds = %loop, %entry
+  %i = phi i32 [ 0, %entry ], [ %next, %loop ]
+  %s = phi float [ 0.000000e+00, %entry ], [ %t, %loop ]
+  %at = getelementptr inbounds %struct.S, ptr %p, i32 %i, i32 1
+  %x = load float, ptr %at, align 4, !tbaa !3
+  %t = fadd fast float %s, %x, !dbg !7
+  %next = add nsw i32 %i, 1
+  %last = icmp eq i32 %next, %count
+  br i1 %last, label %done, label %loop, !llvm.loop !5
+
+done:
+  store i32 1, ptr @a
+  switch i32 %count, label %end [
+    i32 1, label %one
+  ]
+
+one:
+  %printed = tail call i32 (ptr, ...) @printf(ptr @.str, float %t)
+  store i32 %printed, ptr @b
+  br label %end
+
+end:
+  %r = call i32 @even(i32 %count)
+  ret i32 %r
+}
+
+define internal i32 @even(i32 %k) {
+  %v = call i32 @odd(i32 %k)
+  ret i32 %v
+}
+
+define internal i32 @odd(i32 %k) {
+  %v = call i32 @even(i32 %k)
+  ret i32 %v
+}
+
+declare i32 @printf(ptr, ...)
+
+attributes #1 = { nounwind "target-cpu"="generic" }
+
+!3 = !{!4, !4, i64 0}
+!4 = !{!"float"}
+!5 = distinct !{!5, !6}
+!6 = !{!"llvm.loop.mustprogress"}
+!7 = !DILocation(line: 7, column: 3, scope: !8)
+!8 = distinct !DISubprogram(name: "sum", file: !9, line: 1)
+!9 = !DIFile(filename: "sum.c", directory: "/")
+"""
+
+TRITON = """\
+#blocked = #ttg.blocked<{sizePerThread = [1], order = [0]}>
+module attributes {"ttg.num-warps" = 4 : i32} {
+  tt.func public @scale(%in: !tt.ptr<f32> {tt.divisibility = 16 : i32}, %out: !tt.ptr<f32>, %n: i32) {
+    %c1 = arith.constant 1 : i32
+    %pid = tt.get_program_id x : i32
+    %range = tt.make_range {end = 8 : i32, start = 0 : i32} : tensor<8xi32, #blocked>
+    %one = arith.constant 1.000000e+00 : f32
+    %inside = arith.cmpi slt, %pid, %n : i32
+    cf.cond_br %inside, ^work, ^skip
+  ^work:  // pred: ^bb0
+    %p = tt.addptr %in, %pid : !tt.ptr<f32>, i32
+    %q = tt.addptr %out, %pid : !tt.ptr<f32>, i32
+    %x = tt.load %p : !tt.ptr<f32>
+    %y = tt.load %q : !tt.ptr<f32>
+    %product = arith.mulf %x, %y : f32 loc(#loc1)
+    %sum = scf.for %k = %pid to %n step %c1 iter_args(%acc = %one) -> (f32)  : i32 {
+      %next = arith.addf %acc, %product : f32
+      scf.yield %next : f32
+    }
+    %old = tt.load %in : !tt.ptr<f32>
+    tt.store %q, %sum : !tt.ptr<f32>
+    %more = arith.addi %pid, %c1 : i32
+    tt.return
+  ^skip:
+    tt.return
+  }
+}
+#loc1 = loc("kernel.py":9:4)
+"""  # noqa: E501
+
+TVM = """\
+# from tvm.script import ir as I
+# from tvm.script import relax as R
+
+size = TypeVar("size")
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def scale(A: T.Buffer((size,), "float32"), B: T.Buffer((size,), "float32")):
+        T.func_attr({"a": 1, "b": 2})
+        # with T.sblock("root"):
+        tmp = T.alloc_buffer((1,))
+        tmp[0] = T.float32(1.5)
+        B[0] = T.float32(0.0)
+        B[1] = A[0]
+        for i in range(size):
+            with T.sblock("compute"):
+                v_i = T.axis.spatial(size, i)
+                B[v_i] = (A[v_i] * T.float32(2.0)) * tmp[0]
+
+    @R.function
+    def main(x: R.Tensor((size,), dtype="float32"), y: R.Tensor((size,), dtype="float32"), c: R.Tensor((), dtype="bool")) -> R.Tensor:
+        cls = Module
+        R.func_attr({"num_input": 1})
+        with R.dataflow():
+            lv: R.Tensor((size,), dtype="float32") = R.exp(x)
+            lv1 = R.call_tir(cls.scale, (y,), out_ty=R.Tensor((size,), dtype="float32"))
+            gv: R.Tensor((size,), dtype="float32") = R.add(lv, lv1)
+            lv2 = R.nn.softmax(gv, axis=-1)
+            R.output(gv, lv2)
+        R.print(gv, format="a")
+        R.print(gv, format="b")
+        if c:
+            r = lv2
+        else:
+            r = R.negative(gv)
+        return r
+"""  # noqa: E501
+
 TIED = graph("a = neg(x); b = neg(x); c = mul(a, b); d = mul(b, a); e = exp(x); return y")
 
 # A release that changes one of these must change the prefix, and may have broken stored goldens.
@@ -172,5 +306,8 @@ PINNED = {
     FX_GRAPH: "g2:32560661c87a35e6c02ce8bff1859861f65e8874ab9e4f6a4748916cf248105e",
     FX_PROGRAM: "g2:aa1dc7234bd4fde8ea28d84733d67c9fd7148647f29dd119600ef156733243b3",
     TORCHSCRIPT: "g2:443683e51d8d60ed6a6f6272ce626712616608ce6ff9321139059ee66dc26986",
+    LLVM: "g2:923e15a0da549e42c01bab7421ba6adaf907e2431dc11386965b387b7af62bb0",
+    TRITON: "g2:5b427b63791709114af36a60763e59ef0f0edfb34fbc132aada3101a34fee463",
+    TVM: "g2:0d45a1a54a157f54c26484f4f55541c0ad987b8107c8741f3b3198c5096a224f",
     TIED: "g2:5b2e7815dc685206a2924584af08c2d4f46242ef10e64109d1f28d3305aa0366",
 }

@@ -185,7 +185,7 @@ FOREIGN = """\
     ("old", "new", "expected"),
     [
         ("#map", "#shift", "identical"),
-        ("^left", "^bb1", "identical"),
+        ("^left", "^bb1", "renamed"),
         ("%w", "%u", "renamed"),
         ("d0 + 1", "d0 + 2", "different"),
         ("[^left, ^right]", "[^right, ^left]", "different"),
@@ -259,20 +259,14 @@ def test_a_python_callback_is_undecided():
         ("return %2", "return %3", r'dump:14: the value "3" is not defined'),
         ("call @pair", "call @gone", r"dump:4: the function @gone is not defined"),
         ("private @pair", "private @main", r'dump:16: the symbol "main" is defined twice'),
-        (
-            "stablehlo.negate %0 : tensor<4xf32>",
-            "call @main(%0) : (tensor<4xf32>) -> tensor<4xf32>",
-            "a cycle of calls",
-        ),
-        ("stablehlo.tanh", "math.tanh", r"dump:11: the syntax of math.tanh is unknown"),
         ("negate %0 : tensor<4xf32>", "negate %0 : tensor<5xf32>", r"dump:18: %0 is tensor<4xf32>"),
         ("%0:2", "%0:3", r"dump:4: 3 results have 2 types"),
         ("across dimensions", "across axes", r'dump:5: stablehlo.reduce has no "axes"'),
         ("{mhlo.num_replicas = 1 : i32}", "{a = #gone}", r"dump:1: the alias #gone is not defined"),
         (
             "#loc1 =",
-            "oops\n  %5 = acme.abs %0\n#loc1 =",
-            r"dump:23: an operation outside any graph",
+            "oops\n  %5, %6 is lost\n  acme.abs %0\n#loc1 =",
+            r"dump:24: an operation outside any graph",
         ),
     ],
 )

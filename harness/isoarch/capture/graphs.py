@@ -25,6 +25,7 @@ _LIVE = (
     ("torch", "isoarch.capture.live_fx"),
     ("jax", "isoarch.capture.live_jax"),
     ("onnx", "isoarch.capture.live_onnx"),
+    ("tvm", "isoarch.capture.live_tvm"),
 )
 
 
@@ -62,8 +63,8 @@ def capture_graph(obj: object) -> Dump:
     raise TypeError(
         f"can't capture a graph from an object of type {type(obj).__name__}. Pass a dump's text, "
         "a Path, a torch.Graph, a scripted or traced function or module, a GraphModule, an "
-        "ExportedProgram, a ClosedJaxpr, a lowered JAX function, an ONNX ModelProto, or an object "
-        "with __isoarch_dump__()."
+        "ExportedProgram, a ClosedJaxpr, a lowered JAX function, an ONNX ModelProto, a TVM module "
+        "or function, or an object with __isoarch_dump__()."
     )
 
 

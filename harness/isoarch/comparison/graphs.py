@@ -66,8 +66,10 @@ def _compare(a: Document, b: Document) -> Comparison:
     lines = [o.note for o in outcomes if o.note and o.verdict is verdict][:3]
     regrouping = verdict is Verdict.REASSOCIATED
     lines += explanation.explain(edits, canonical=(a.canonical, b.canonical), regrouping=regrouping)
+    lines += explanation.unknown_note(edits) if verdict is Verdict.DIFFERENT else []
     warnings = explanation.address_warnings(edits)
-    changes = (*map(explanation.change, edits), *extra)
+    # One line may hold several operations.
+    changes = (*dict.fromkeys(map(explanation.change, edits)), *extra)
     return Comparison(verdict, changes, tuple(warnings), tuple(lines))
 
 

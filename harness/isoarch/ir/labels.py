@@ -11,6 +11,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count
@@ -27,7 +28,9 @@ _FAR = (1 << 30, "")
 
 def value_labels(function: Block, order: NodeOrder) -> dict[Value, str]:
     """A label for each value of a function and its regions."""
-    labeller = _Labeller(order, reuse=not any(map(looks_ahead, function.walk())))
+    printed = (replace(block, nodes=list(order(block))) for block in function.walk())
+    reuse = not any(block.branches or looks_ahead(block) for block in printed)
+    labeller = _Labeller(order, reuse=reuse)
     labeller.count_uses(function)
     labeller.label(function, 0)
     return labeller.labels

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntFlag
 
 from isoarch.ir.model import Node
@@ -19,6 +19,11 @@ class Effect(IntFlag):
     """Prints, raises, communicates or calls back: keeps its order among all that do."""
     BARRIER = 4
     """May do anything. Nothing moves across it, but a `constant`."""
+    READS = 8
+    """Reads any memory: keeps its order with all that write."""
+    WRITES = 16
+    """Writes any memory: keeps its order with all that read or write. For a format with raw
+    pointers, where `Meaning.writes` can't say which storage."""
 
 
 ALL = (-1,)
@@ -44,6 +49,9 @@ class Meaning:
     """These operands and all its results may share storage from then on."""
     external: bool = False
     """Its results may share storage with the graph's inputs: a module's attribute, say."""
+    passes_operands: bool = field(default=True, kw_only=True)
+    """Whether its regions may be given its operands, or return its results. False if they only
+    see elements."""
     constant: bool = False
     """It depends on nothing, and so may cross a barrier."""
     terms: tuple[int, ...] = ()

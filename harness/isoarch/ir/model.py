@@ -132,6 +132,8 @@ class Block:
     """Whether nodes run in the order written. If not (HLO, ONNX), a value may be used above its
     definition, effects order nothing, and only operands and `after` do."""
     attrs: Attrs = ()
+    branches: bool = field(default=False, kw_only=True)
+    """Whether its nodes are basic blocks that branch to one another: see `isoarch.ir.flow`."""
     hidden: Hidden | bool = Hidden.NOTHING
     """Of its inputs or settings, such as a jaxpr's constants."""
     inputs: list[Value] = field(default_factory=list)

@@ -10,6 +10,7 @@ from functools import lru_cache
 from zlib import crc32
 
 from isoarch.ir.document import Document
+from isoarch.ir.flow import BASIC_BLOCK
 from isoarch.ir.labels import NodeOrder, value_labels
 from isoarch.ir.model import Attrs, Block, Graph, Node, Value
 
@@ -111,7 +112,8 @@ class _Printer:
         for value in block.inputs:
             yield f"{indent}input {self._definition(value)}"
         for node in self._order(block):
-            yield indent + self._node(node)
+            starts = block.branches and node.op.name == BASIC_BLOCK
+            yield indent[starts:] + self._node(node)
             for inner in node.blocks:
                 if inner.closed:
                     self.calls.append(self._digests[inner])
@@ -143,8 +145,8 @@ class _Printer:
 
 
 def _header(block: Block) -> str:
-    flags = ("" if block.ordered else "; unordered") + ("; hidden" if block.hidden else "")
-    return flags + _attrs(block.attrs)
+    flags = {"unordered": not block.ordered, "branches": block.branches, "hidden": block.hidden}
+    return "".join(f"; {flag}" for flag, given in flags.items() if given) + _attrs(block.attrs)
 
 
 def _attrs(attrs: Attrs) -> str:

@@ -159,6 +159,11 @@ class Builder:
                 return value
         return None
 
+    def looks_ahead(self) -> bool:
+        """Whether the open block has used a value above its definition."""
+        scope = self._scopes[-1]
+        return any(name in scope.names for _, _, name, _ in scope.pending)
+
     def close(self, outputs: Sequence[Operand], *, line: int = 0, text: str = "") -> Block:
         """End the open block."""
         block = self._scopes[-1].block
@@ -170,14 +175,14 @@ class Builder:
             value = scope.names.get(name)
             if value is None:
                 value = self._outer(use, block)
-            elif block.ordered:
+            elif block.ordered and not block.branches:
                 where = f" on line {value.node.line}" if value.node else ""
                 cause = f'"{name}" is used before its definition{where}'
                 raise self._error(f"{cause}: a cycle, or lines out of order", used_at)
             else:
                 forward = True
             values[index] = value
-        if forward:
+        if forward and not block.branches:
             self._refuse_cycle(block)
         return block
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 
 from isoarch.errors import InputError, IsoarchError, NewerFormat
 from isoarch.ir import Attrs, Block, Dialect, Document, Graph, Op, literal
+from isoarch.ir.flow import BASIC_BLOCK
 from isoarch.ir.text import MAGIC, VERSION, unescape
 from isoarch.readers.builder import Builder, Operand
 from isoarch.readers.outdated import mark_outdated
@@ -120,9 +121,10 @@ class _Reader:
     def _block(self, builder: Builder, block: Block) -> Block:
         block.line, block.text = self.number, self._line
         flags, block.attrs = _clauses(self._line.split("; ")[1:])
-        if flags not in ([], ["unordered"], ["hidden"], ["unordered", "hidden"]):
+        if [flag for flag in flags if flag != "hidden"] not in ([], ["unordered"], ["branches"]):
             raise self._expected("a block's header")
         block.ordered, block.hidden = "unordered" not in flags, "hidden" in flags
+        block.branches = "branches" in flags
         self._advance()
         while self._line.startswith("input %"):
             builder.input(*self._definition(self._line[7:]), line=self.number)
@@ -130,6 +132,10 @@ class _Reader:
         while not self._line.startswith("return "):
             self._node(builder)
         builder.close(self._uses(self._line[7:]), line=self.number, text=self._line)
+        starts = [n for n in block.nodes if n.op.name == BASIC_BLOCK] if block.branches else []
+        labelled = all(node.results and not node.blocks for node in starts)
+        if block.branches and not (starts and starts[0] is block.nodes[0] and labelled):
+            raise ValueError(f"each basic block must start with %label = {BASIC_BLOCK}()")
         self._advance()
         return block
 

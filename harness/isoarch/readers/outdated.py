@@ -6,14 +6,18 @@ import re
 from collections.abc import Callable
 
 from isoarch.ir import Attrs, Document, Hidden, Node
+from isoarch.ir.flow import BASIC_BLOCK
 from isoarch.readers.fx.unseen import runs_unseen_code
+from isoarch.readers.mlir.tables import YIELDS
 from isoarch.readers.torchscript.line import is_rounded
 
 # The bits of a tensor without its layout, and a function or a layer's class by its name alone.
 _BY_BITS_OR_NAME = re.compile(r"bits:\w++:|\bfunction\(|class=(?!torch\.)")
 _CALLBACK = re.compile(r"python_\w*callback")
 # Parameters whose `repr` is not all of them, and slices of a ref without their strides.
-_BY_REPR = re.compile(r"(?:callback|grid_mapping|attributes|policy)=(?!None|\(\))|index=.*\w:")
+_BY_REPR = re.compile(
+    r"(?:callback|grid_mapping|attributes|policy)=(?!None|\(\))|index=.*\w:|frozenset\(\{.*,"
+)
 
 
 def mark_outdated(document: Document) -> None:
@@ -51,10 +55,15 @@ def _xla(node: Node) -> bool:
     return _CALLBACK.search(_joined(node.op.attrs)) is not None
 
 
+def _mlir(node: Node) -> bool:
+    """Basic blocks, terminators and Triton's functions were then ordinary operations."""
+    return _xla(node) or node.op.name in (BASIC_BLOCK, "tt.func", *YIELDS)
+
+
 _LACKS: dict[str, Callable[[Node], bool]] = {
     "torchscript": _torchscript,
     "fx": _fx,
     "jaxpr": lambda node: _BY_REPR.search(_joined(node.op.attrs)) is not None,
-    "mlir": _xla,
+    "mlir": _mlir,
     "hlo": _xla,
 }

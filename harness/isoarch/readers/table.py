@@ -20,6 +20,8 @@ BUILT_IN = {
     "mlir": "isoarch.readers.mlir",
     "hlo": "isoarch.readers.hlo",
     "onnx": "isoarch.readers.onnx",
+    "llvm": "isoarch.readers.llvm",
+    "tvm": "isoarch.readers.tvm",
 }
 """Where two formats start at the same offset, the earlier row wins."""
 

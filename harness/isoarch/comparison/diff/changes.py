@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
 from isoarch.comparison.diff.matching import NONE, Matched, match
+from isoarch.comparison.diff.neighbours import pairs_by_surroundings
 from isoarch.comparison.proof.algebra import fingerprints
 from isoarch.comparison.proof.flat import EXIT, Flat, flatten
 from isoarch.comparison.proof.forms import Forms
@@ -99,14 +100,15 @@ def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = Fa
         a, b = _function(ours, first), _function(theirs, second)
         match(a, b, _known_pairs(ours, a, theirs, b, verdict, guess))
         found = _differences(a, b)
-        if verdict is Verdict.DIFFERENT and 3 < len(found) < _MAX_RETRIED:
-            again = (
-                MatchedFunction(ours, first, a.flat, []),
-                MatchedFunction(theirs, second, b.flat, []),
-            )
-            match(*again, (), blind=True)
-            if len(fewer := _differences(*again)) < len(found):
-                (a, b), found = again, fewer
+        for start in _OTHER_STARTS if verdict is Verdict.DIFFERENT else ():
+            if len(found) > 3 and (len(found) < _MAX_RETRIED or _nearly_alike(a, b)):
+                again = (
+                    MatchedFunction(ours, first, a.flat, []),
+                    MatchedFunction(theirs, second, b.flat, []),
+                )
+                match(*again, start(a, b), blind=True)
+                if len(fewer := _differences(*again)) < len(found):
+                    (a, b), found = again, fewer
         if found and first is not ours.graph.body and _isomorphic(ours, first, theirs, second):
             continue
         changed = {edit.u for edit in found}
@@ -121,6 +123,24 @@ def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = Fa
                 pairs.append(pair)
         edits += sorted(found, key=lambda edit: edit.v if edit.v != NONE else edit.u)
     return edits
+
+
+def _in_written_order(a: MatchedFunction, b: MatchedFunction) -> list[tuple[int, int]]:
+    ours, theirs = ([v for block in side.as_written() for v in block] for side in (a, b))
+    return list(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) else []
+
+
+_OTHER_STARTS: tuple[Callable[[MatchedFunction, MatchedFunction], list[tuple[int, int]]], ...] = (
+    _in_written_order,
+    lambda a, b: pairs_by_surroundings(a.flat, b.flat),
+    lambda a, b: [],
+)
+"""The pairs that further attempts start from, while a match leaves many changes."""
+
+
+def _nearly_alike(a: MatchedFunction, b: MatchedFunction) -> bool:
+    ours, theirs = Counter(a.flat.labels), Counter(b.flat.labels)
+    return ((ours - theirs) + (theirs - ours)).total() < 20
 
 
 def _known_pairs(
@@ -150,7 +170,7 @@ def _known_pairs(
 def _function(forms: Forms, block: Block) -> MatchedFunction:
     """Effects are left out, or one new write would change every read after it."""
     flat = forms.flats[block]
-    if not flat.waits:
+    if not flat.waits and not any(inner.branches for inner in block.walk()):
         return MatchedFunction(forms, block, flat, forms.outline(_EXACT)[block][1])
     flat = flatten(block, None)
     labels = flat.labels.copy()
@@ -227,7 +247,11 @@ def _follows(a: MatchedFunction, b: MatchedFunction, u: int, same: list[int]) ->
     v = a.partner[u]
     ours, theirs = a.flat.places[u], b.flat.places[v]
     if isinstance(ours, Block):
-        return a.flat.labels[u] == b.flat.labels[v] != EXIT
+        # The exit of a block that branches only lists its terminators, which have their own lines.
+        listing = (
+            ours.branches and isinstance(theirs, Block) and not (ours.outputs or theirs.outputs)
+        )
+        return a.flat.labels[u] == b.flat.labels[v] and (listing or a.flat.labels[u] != EXIT)
     return (
         isinstance(ours, Node)
         and isinstance(theirs, Node)
@@ -256,7 +280,13 @@ def _bypass(
 
 
 def _crossed(a: MatchedFunction, b: MatchedFunction) -> set[int]:
-    """The nodes of `a` that changed places with one that effects tie them to."""
+    """The nodes of `a` that moved across one that effects tie them to."""
+    flipped = changed_places(a, b)
+    return flipped.intersection(_moved(a, b)) or flipped
+
+
+def changed_places(a: MatchedFunction, b: MatchedFunction) -> set[int]:
+    """Both nodes of each pair that effects tie together, and that stand in the other order."""
     flipped: set[int] = set()
     for side in (a, b):
         for node, earlier in side.waits.items():
@@ -266,7 +296,7 @@ def _crossed(a: MatchedFunction, b: MatchedFunction) -> set[int]:
                 if side.partner[early] > side.partner[late] >= 0:
                     pair = (early, late)
                     flipped.update(pair if side is a else [b.partner[v] for v in pair])
-    return flipped.intersection(_moved(a, b)) or flipped
+    return flipped
 
 
 def _moved(a: MatchedFunction, b: MatchedFunction) -> list[int]:

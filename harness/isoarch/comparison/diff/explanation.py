@@ -6,17 +6,21 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from isoarch.comparison.diff.changes import Edit, EditKind, MatchedFunction
+from isoarch.comparison.diff.changes import Edit, EditKind, MatchedFunction, changed_places
 from isoarch.comparison.diff.expressions import Trees, associates, expression, regrouped
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.flat import EXIT
 from isoarch.comparison.result import Change, Operation
-from isoarch.ir import Block, Node, Value
+from isoarch.ir import Block, Effect, Node, Value
 from isoarch.wording import counted
 
 MAX_PLACES = 10
 _WIDTH = 200
-_ADDRESS = re.compile(r"\b0x(?:0000)?[0-9a-f]{9,12}\b|\b(?:9[34]\d{12}|(?:1[2-4]|28)\d{13})\b")
+# In hexadecimal, in decimal, and as the eight bytes of a pointer in an MLIR or LLVM string.
+_ADDRESS = re.compile(
+    r"\b0x(?:0000)?[0-9a-f]{9,12}\b|\b(?:9[34]\d{12}|(?:1[2-4]|28)\d{13})\b"
+    r'|(?:\\[0-9A-F]{2}|\\\\|[^\\"]){5}(?:[U-dp-~]|\\5C|\\7F|\\AA|\\FF)\\00\\00'
+)
 
 
 def change(edit: Edit) -> Change:
@@ -61,6 +65,28 @@ def clipped(text: str) -> str:
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
+def unknown_note(edits: Sequence[Edit]) -> list[str]:
+    """Names the barriers that a `different` rests on, if all that changed is order and operands."""
+    involved: dict[MatchedFunction, set[int]] = {}
+    for edit in edits:
+        if NONE in (edit.u, edit.v) or edit.a.flat.labels[edit.u] != edit.b.flat.labels[edit.v]:
+            return []
+        if edit.a not in involved:
+            involved[edit.a] = changed_places(edit.a, edit.b)
+        involved[edit.a].add(edit.u)
+    names = set()
+    for side, vertices in involved.items():
+        for node in (side.flat.places[vertex] for vertex in vertices):
+            if isinstance(node, Node):
+                regions = [b for region in node.blocks if not region.closed for b in region.walk()]
+                inside = [node, *(each for block in regions for each in block.nodes)]
+                names |= {n.op.name for n in inside if Effect.BARRIER in side.meanings[n].effects}
+    if not names:
+        return []
+    listed = ", ".join(sorted(names)[:5]) + (", …" if len(names) > 5 else "")
+    return [clipped(f"this rests on what isoarch doesn't know, and so never moves: {listed}")]
+
+
 def address_warnings(edits: Sequence[Edit]) -> list[str]:
     for edit in edits:
         if edit.kind is not EditKind.CHANGED or NONE in (edit.u, edit.v):
@@ -79,6 +105,9 @@ def address_warnings(edits: Sequence[Edit]) -> list[str]:
 def _content(side: MatchedFunction, vertex: int) -> str:
     flat = side.flat
     literals = [flat.labels[arg] for arg in flat.args[vertex] if flat.places[arg] is None]
+    place = flat.places[vertex]
+    if isinstance(place, Node):
+        return " ".join([place.op.name, *place.op.types, *map("=".join, place.op.attrs), *literals])
     return " ".join([flat.labels[vertex], *literals])
 
 

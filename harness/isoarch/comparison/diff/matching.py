@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from functools import partial
+from heapq import heapify, heappop, heappush
 
 from isoarch.comparison.proof.flat import EXIT, Flat
 from isoarch.ir import Block, Node
@@ -103,7 +104,8 @@ class _Matcher:
             for x, y in zip(
                 [ours, *a.flat.args[ours]], [theirs, *b.flat.args[theirs]], strict=False
             ):
-                a.partner[x], b.partner[y] = y, x
+                if a.partner[x] == b.partner[y] == NONE:
+                    a.partner[x], b.partner[y] = y, x
 
     def by_fingerprint(self) -> bool:
         """Pair the vertices that are alone of their kind on both sides. True if there were any."""
@@ -121,19 +123,43 @@ class _Matcher:
         return found
 
     def by_users(self) -> None:
-        a = self._a
-        partner, args, loose = a.partner, a.flat.args, a.flat.loose
         votes: defaultdict[int, list[int]] = defaultdict(list)
+        partner, ahead = self._a.partner, self._a.flat.ahead
         for u in reversed(range(len(partner))):
-            if partner[u] < 0 and u in votes:
-                self._elect(u, votes)
-            if partner[u] >= 0:
-                ours = [
-                    c for c in (args[u] + loose[u] if u in loose else args[u]) if partner[c] < 0
-                ]
-                if ours:
-                    for child, candidate in self._aligned(ours, partner[u]):
-                        votes[child].append(candidate)
+            self._visit(u, votes)
+        # A phi lies above its own value, so what it leads to is visited afterwards.
+        waiting = [-later for u in ahead if partner[u] >= 0 for later in ahead[u]]
+        heapify(waiting)
+        done = set()
+        while waiting:
+            u = -heappop(waiting)
+            if u not in done and (partner[u] >= 0 or u in votes):
+                for child in self._visit(u, votes):
+                    heappush(waiting, -child)
+                done.update([u] if partner[u] >= 0 else [])
+
+    def _visit(self, u: int, votes: defaultdict[int, list[int]]) -> list[int]:
+        """Pair a vertex if it has votes, and let it vote. Returns those that it may lead to."""
+        a, b = self._a, self._b
+        partner, flat = a.partner, a.flat
+        if partner[u] < 0:
+            if u not in votes:
+                return []
+            self._elect(u, votes)
+            if partner[u] < 0:
+                return flat.args[u][:8]
+        ours = [child for child in flat.children(u) if partner[child] < 0]
+        if ours:
+            for child, candidate in self._aligned(ours, partner[u]):
+                votes[child].append(candidate)
+        if u not in flat.ahead:
+            return ours
+        later = a.free(flat.ahead[u]), b.free(b.flat.ahead.get(partner[u], ()))
+        pairs, *left = _grouped(*later, flat.labels.__getitem__, b.flat.labels.__getitem__)
+        pairs += _grouped(left[0], left[1], a.name, b.name)[0]
+        for x, y in pairs:
+            self.pair(x, y)
+        return ours + [x for x, _ in pairs]
 
     def _aligned(self, ours: list[int], v: int) -> Iterable[tuple[int, int]]:
         """Line up some children with those of `v`: by fingerprint, then name, then order."""

@@ -40,6 +40,8 @@ def regroup(flat: Flat, meanings: dict[Node, Meaning]) -> Flat:
         new[vertex] = result.add(label, [new[arg] for arg in args] + extra, node)
         if loose:
             result.loose[new[vertex]] = [new[member] for member in loose]
+    for vertex, later in flat.ahead.items():
+        result.ahead[new[vertex]] = [new[each] for each in later if each not in inner]
     return result
 
 

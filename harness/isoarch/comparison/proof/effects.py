@@ -2,7 +2,7 @@
 
 All order comes from one rule. An operation reads some things and writes some, and two that share
 a thing keep their order if either writes it. A thing is a class of storage, the random generator,
-the outside world, or the barrier, which a barrier writes and everything else reads.
+the outside world, all memory, or the barrier, which a barrier writes and everything else reads.
 """
 
 from __future__ import annotations
@@ -15,11 +15,16 @@ from isoarch.ir import ALL, Block, Dialect, Effect, Meaning, Node, Value
 Thing = Value | str
 """A class of storage is named by one of its values."""
 
-CHAINS = ("random", "io", "barrier")
-_CHAINS_OF = [
-    tuple(name for name in CHAINS if Effect[name.upper()] & bits)
-    for bits in range(2 ** len(CHAINS))
-]
+_WRITTEN = {
+    "random": Effect.RANDOM,
+    "io": Effect.IO,
+    "barrier": Effect.BARRIER,
+    "memory": Effect.WRITES,
+}
+CHAINS = tuple(_WRITTEN)
+_ALL_EFFECTS = range(2 * max(Effect))
+_WRITES = [[name for name, flag in _WRITTEN.items() if flag & bits] for bits in _ALL_EFFECTS]
+_READS = [[*_WRITES[bits], *["memory"] * bool(Effect.READS & bits)] for bits in _ALL_EFFECTS]
 _OUTSIDE = Value("outside", "")
 """The storage of a function's inputs, which may all be one tensor, and of its module."""
 
@@ -35,6 +40,7 @@ class Effects:
         self.meanings = dict(zip(nodes, map(dialect.meaning, nodes), strict=True))
         self.storage: dict[Block, dict[Value, Value]] = {}
         """For each function with any effect: the class of each value that something writes."""
+        self.with_barriers: set[Block] = set()
         self._mutable = dialect.mutable
         self._calls: dict[Block, Meaning] = {}
         active = [m for m in self.meanings.values() if m.effects or m.writes]
@@ -45,7 +51,7 @@ class Effects:
 
     def _analyse(self, function: Block, any_writes: bool) -> None:
         nodes = [node for block in function.walk() for node in block.nodes]
-        for node in nodes:
+        for node in [node for node in nodes if node.blocks]:
             for callee in node.blocks:
                 if callee.closed:
                     self.meanings[node] = _joined(self.meanings[node], self._calls[callee])
@@ -53,6 +59,8 @@ class Effects:
         effects = Effect.NONE
         for effect in {meaning.effects for meaning in meanings}:
             effects |= effect
+        if Effect.BARRIER in effects:
+            self.with_barriers.add(function)
         call = Meaning(effects)
         storage: dict[Value, Value] = {}
         if any_writes:
@@ -79,7 +87,7 @@ class Effects:
                 shared = [*chosen(node.operands, meaning.aliases), *node.results]
                 classes.join([*shared, _OUTSIDE] if meaning.external else shared)
             for region in node.blocks:
-                if not region.closed:
+                if not region.closed and meaning.passes_operands:
                     # Values flow in and out of a region, and round it if it is a loop.
                     classes.join([*node.operands, *region.inputs, *region.outputs, *node.results])
         return classes
@@ -155,8 +163,8 @@ class Timeline:
 
     def touched(self, node: Node, meaning: Meaning) -> tuple[list[Thing], list[Thing]]:
         """What a node reads besides its operands, and what it writes."""
-        writes: list[Thing] = list(_CHAINS_OF[meaning.effects])
-        reads: list[Thing] = writes.copy()
+        writes: list[Thing] = list(_WRITES[meaning.effects])
+        reads: list[Thing] = list(_READS[meaning.effects])
         if not meaning.constant:
             reads.append("barrier")
         if meaning.external and meaning.reads and _OUTSIDE in self.storage:

@@ -6,19 +6,26 @@ graphs are isomorphic. Besides a vertex for each node, there is one for:
 - each input, each literal, and each result but a node's first;
 - each block's entry, which points to its inputs, and which every node of a region points to;
 - each block's exit, which points to its entry and outputs, and which its owner points to;
-- each operand as some write left it. That a read comes before the next write then follows.
+- each operand as some write left it. That a read comes before the next write then follows;
+- each phi's value, apart from the phi itself. The phi points to it, which cuts the loop.
+
+In a block that branches, each node points to the start of its basic block. The exit points to the
+terminators, in an order that follows from the branches.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from isoarch.comparison.proof.effects import CHAINS, Effects, Thing, Timeline, chosen
 from isoarch.ir import Block, Node, Op, Value
+from isoarch.ir.flow import PHI, BasicBlock, basic_blocks, flow_order, incoming, is_phi
 from isoarch.ir.schedule import schedule
 
 EXIT = "exit"
+_AHEAD = "ahead"
 
 
 @dataclass(slots=True)
@@ -38,6 +45,9 @@ class Flat:
     """The earlier nodes that effects keep before a node."""
     emitted: list[int] = field(default_factory=list)
     """The order written, for the blocks whose vertices had to be put in another."""
+    ahead: dict[int, list[int]] = field(default_factory=dict)
+    """Vertices that nothing points to, but that follow from another: a phi from its value, and a
+    module's named definitions from its exit. This is no content. It only spares a search."""
 
     def add(self, label: str, args: list[int], place: Node | Block | Value | None = None) -> int:
         self.labels.append(label)
@@ -57,10 +67,16 @@ class Flat:
 
 
 def flatten(function: Block, effects: Effects | None) -> Flat:
-    """Without `effects`, only the flow of values is kept."""
+    """Without `effects`, only the flow of values is kept, in a form that suits a diff."""
     flattener = _Flattener(function, effects)
-    flattener.block(function, nested=False)
-    return flattener.flat
+    flat, (exit, _) = flattener.flat, flattener.block(function, nested=False)
+    if not function.ordered and not function.outputs:
+        own = set(function.nodes)
+        defined = [vertex for vertex, place in enumerate(flat.places) if place in own]
+        counts = Counter([flat.labels[vertex] for vertex in defined])
+        alone = [vertex for vertex in defined if counts[flat.labels[vertex]] == 1]
+        flat.ahead[exit] = sorted(alone, key=flat.labels.__getitem__)
+    return flat
 
 
 class _Vertices(dict[Value, int]):
@@ -69,10 +85,16 @@ class _Vertices(dict[Value, int]):
     def __init__(self, flat: Flat) -> None:
         self._flat = flat
         self._literals: dict[tuple[str, str], int] = {}
+        self.early: dict[Value, int] = {}
+        """The values that were used before their nodes came, each with the vertex that stood in."""
 
     def __missing__(self, value: Value) -> int:
         if value.node is not None:
-            self[value] = self._flat.add(f"result {value.index}", [self[value.node.results[0]]])
+            if value.index:
+                first = self[value.node.results[0]]
+                self[value] = self._flat.add(f"result {value.index}", [first])
+            else:
+                self[value] = self.early[value] = self._flat.add(_AHEAD, [])
             return self[value]
         key = (value.literal or "", value.type)
         if key not in self._literals:
@@ -91,6 +113,8 @@ class _Flattener:
         self.flat = Flat()
         self._meanings = effects.meanings if effects else {}
         self._storage = effects.storage.get(function) if effects else None
+        self._for_diff = effects is None
+        self._barriers = effects is not None and function in effects.with_barriers
         self._vertex: Callable[[Value], int] = (vertices := _Vertices(self.flat)).__getitem__
         self._vertices = vertices
         self._op_labels = _OpLabels()
@@ -98,30 +122,129 @@ class _Flattener:
         self._versions: dict[tuple[int, int], int] = {}
 
     def block(self, block: Block, *, nested: bool) -> tuple[int, Timeline | None]:
+        flat, vertex = self.flat, self._vertex
+        for value in block.inputs:
+            self._vertices[value] = flat.add(f"input {value.index} {value.type!a}", [], value)
+        label = f"entry {(block.ordered, block.attrs)!a}" + (" branches" if block.branches else "")
+        entry = flat.add(label, list(map(vertex, block.inputs)), block)
+        timeline = self._timeline()
+        ends = []
+        if block.branches:
+            ends = self._branches(block, entry, timeline)
+        else:
+            nodes = schedule(block)
+            self._nodes(nodes, entry if nested else None, timeline, block.ordered)
+            if nodes is not block.nodes:
+                position = {node: index for index, node in enumerate(nodes)}
+                flat.emitted += [entry, *(position[node] for node in block.nodes)]
+        return flat.add(EXIT, [entry, *map(vertex, block.outputs), *ends], block), timeline
+
+    def _timeline(self) -> Timeline | None:
+        return None if self._storage is None else Timeline(self._storage)
+
+    def _nodes(
+        self, nodes: Sequence[Node], home: int | None, timeline: Timeline | None, ordered: bool
+    ) -> None:
         flat, vertices, vertex, op_labels = self.flat, self._vertices, self._vertex, self._op_labels
         labels, all_args, places = flat.labels, flat.args, flat.places
-        for value in block.inputs:
-            vertices[value] = flat.add(f"input {value.index} {value.type!a}", [], value)
-        label = f"entry {(block.ordered, block.attrs)!a}"
-        entry = flat.add(label, list(map(vertex, block.inputs)), block)
-        timeline = None if self._storage is None else Timeline(self._storage)
-        nodes = schedule(block)
+        meanings, barriers = self._meanings, self._barriers
+        untouched = (self._storage or {}).keys().isdisjoint
         for node in nodes:
             label = op_labels[node.op]
             args = list(map(vertex, node.operands))
-            if timeline or node.blocks or node.after:
-                label += self._extend(node, args, timeline, block.ordered)
-            if nested:
-                args.append(entry)
+            if node.blocks or node.after:
+                label += self._extend(node, args, timeline, ordered)
+            elif timeline:
+                meaning = meanings[node]
+                if barriers or meaning.effects or meaning.external or not untouched(node.operands):
+                    label += self._order(node, args, timeline, [], ordered)
+            if home is not None:
+                args.append(home)
             if node.results:
                 vertices[node.results[0]] = len(labels)
             labels.append(label)
             all_args.append(args)
             places.append(node)
-        if nodes is not block.nodes:
-            position = {node: index for index, node in enumerate(nodes)}
-            flat.emitted += [entry, *(position[node] for node in block.nodes)]
-        return flat.add(EXIT, [entry, *map(vertex, block.outputs)], block), timeline
+
+    def _branches(self, block: Block, entry: int, timeline: Timeline | None) -> list[int]:
+        """Add the basic blocks, and return the terminators of those that can run."""
+        flat, vertices = self.flat, self._vertices
+        blocks = basic_blocks(block)
+        reached, dead = flow_order(blocks)
+        flat.emitted += [entry, *reached, *dead]
+        if self._for_diff:
+            # A block that a changed branch no longer reaches has not changed itself.
+            reached, dead = reached + dead, []
+        self._nodes([blocks[index][0] for index in reached + dead], entry, None, True)
+        phis = []
+        for index in reached:
+            home = vertices[blocks[index][0].results[0]]
+            for written, node in enumerate(blocks[index]):
+                if node.op.name == PHI and is_phi(node):
+                    vertices[node.results[0]] = flat.add(_AHEAD, [home])
+                    flat.emitted.append(written)
+                    phis.append(node)
+        ends = [self._basic_block(blocks[index], timeline) for index in reached]
+        self._dead_blocks([blocks[index] for index in dead], timeline, phis)
+        rank = {blocks[index][0].results[0]: place for place, index in enumerate(reached)}
+        for phi in phis:
+            self._phi(phi, rank)
+        for node in block.nodes if vertices.early else ():
+            if node.results and (early := vertices.early.pop(node.results[0], None)) is not None:
+                flat.add("stands for", [early, vertices[node.results[0]]])
+        return ends
+
+    def _basic_block(self, nodes: BasicBlock, outer: Timeline | None) -> int:
+        """Effects order the nodes of one basic block. Between blocks, the branches do."""
+        home, timeline = self._vertices[nodes[0].results[0]], self._timeline()
+        body = [node for node in nodes[1:] if node.op.name != PHI or not is_phi(node)]
+        self._nodes(body, home, timeline, True)
+        if outer and timeline:
+            outer.read |= timeline.read
+            outer.last.update(timeline.last)
+        if not body:
+            return home
+        self.flat.labels[-1] += " ends"
+        return len(self.flat.labels) - 1
+
+    def _dead_blocks(
+        self, blocks: list[BasicBlock], outer: Timeline | None, phis: list[Node]
+    ) -> None:
+        """Blocks that can't run have no order, and any of their values may depend on itself."""
+        flat, vertices = self.flat, self._vertices
+        for start, *nodes in blocks:
+            for node in nodes:
+                if node.results:
+                    vertices[node.results[0]] = flat.add(_AHEAD, [vertices[start.results[0]]])
+        for start, *nodes in blocks:
+            timeline = self._timeline()
+            for node in nodes:
+                if is_phi(node):
+                    phis.append(node)
+                    continue
+                ahead = [vertices[value] for value in node.results[:1]]
+                self._nodes([node], vertices[start.results[0]], timeline, True)
+                flat.labels[-1] += " ends" if node is nodes[-1] else ""
+                if ahead:
+                    vertices[node.results[0]] = ahead[0]
+                    flat.add("stands for", [ahead[0], len(flat.labels) - 1])
+            if outer and timeline:
+                outer.read |= timeline.read
+                outer.last.update(timeline.last)
+
+    def _phi(self, phi: Node, rank: dict[Value, int]) -> None:
+        flat, vertex = self.flat, self._vertex
+        args, unranked = [], []
+        for written, value, label in incoming(phi, rank):
+            flat.emitted.append(written)
+            if label in rank and not self._for_diff:
+                args += [vertex(value), vertex(label)]
+            else:
+                unranked.append(flat.add("incoming", [vertex(value), vertex(label)]))
+        if unranked:
+            args.append(flat.add_set("in any order", unranked))
+        value_vertex = vertex(phi.results[0])
+        flat.ahead[value_vertex] = [flat.add(self._op_labels[phi.op], [*args, value_vertex], phi)]
 
     def _extend(self, node: Node, args: list[int], timeline: Timeline | None, ordered: bool) -> str:
         """Add what a node depends on besides its operands, and say what that is for its label."""

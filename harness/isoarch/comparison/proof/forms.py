@@ -10,7 +10,8 @@ from isoarch.comparison.proof import algebra
 from isoarch.comparison.proof.effects import Effects
 from isoarch.comparison.proof.flat import Flat, flatten
 from isoarch.comparison.proof.ordering import Budget, Certificate, canonical_order, certificate
-from isoarch.ir import Block, Dialect, Graph, Node
+from isoarch.ir import Block, Dialect, Graph, Node, Value
+from isoarch.ir.flow import basic_blocks, flow_order, incoming, is_phi
 from isoarch.ir.traversal import postorder
 from isoarch.verdict import Verdict
 
@@ -105,7 +106,10 @@ class Forms:
             places = [form.flat.places[vertex] for vertex in form.order]
             rank = {node: index for index, node in enumerate(places) if isinstance(node, Node)}
             for block in function.walk():
-                orders[block] = _runnable(block, rank, form.flat.waits)
+                if block.branches:
+                    orders[block] = _in_flow_order(block, rank, form.flat.waits)
+                else:
+                    orders[block] = _runnable(block.nodes, block.outputs, rank, form.flat.waits)
         return orders
 
     def _rewritten(self, flat: Flat, level: Verdict) -> Flat:
@@ -129,8 +133,32 @@ def _with_callees(flat: Flat, digests: dict[Block, str]) -> Flat:
     return replace(flat, labels=labels)
 
 
-def _runnable(block: Block, rank: dict[Node, int], waits: dict[Node, list[Node]]) -> list[Node]:
-    own = set(block.nodes)
+def _in_flow_order(
+    block: Block, rank: dict[Node, int], waits: dict[Node, list[Node]]
+) -> list[Node]:
+    blocks = basic_blocks(block)
+    reached, dead = flow_order(blocks)
+    ordered = [blocks[index] for index in reached]
+    ordered += sorted((blocks[index] for index in dead), key=lambda nodes: rank[nodes[0]])
+    labels = {nodes[0].results[0]: place for place, nodes in enumerate(ordered)}
+    order = []
+    for start, *nodes in ordered:
+        phis = sorted(filter(is_phi, nodes), key=rank.__getitem__)
+        *middle, end = [start, *(node for node in nodes if not is_phi(node))]
+        order.append(start)
+        # Copies, with their predecessors in order too.
+        for phi in phis:
+            operands = [each for _, *pair in incoming(phi, labels) for each in pair]
+            order.append(replace(phi, operands=operands))
+        if middle:
+            order += [*_runnable(middle[1:], end.operands, rank, waits), end]
+    return order
+
+
+def _runnable(
+    nodes: list[Node], outputs: list[Value], rank: dict[Node, int], waits: dict[Node, list[Node]]
+) -> list[Node]:
+    own = set(nodes)
 
     def needs(node: Node) -> list[Node]:
         first = [v.node for v in node.operands if v.node is not None and v.node in own]
@@ -139,5 +167,5 @@ def _runnable(block: Block, rank: dict[Node, int], waits: dict[Node, list[Node]]
         rest = {v.node for v in node.uses() if v.node is not None and v.node in own}
         return first + sorted(rest.union(waits.get(node, ())), key=rank.__getitem__)
 
-    returned = [value.node for value in block.outputs if value.node and value.node in own]
-    return postorder(returned + sorted(block.nodes, key=rank.__getitem__), needs)
+    returned = [value.node for value in outputs if value.node and value.node in own]
+    return postorder(returned + sorted(nodes, key=rank.__getitem__), needs)

@@ -51,7 +51,10 @@ def canonical_order(flat: Flat, budget: Budget, *, guess: bool = False) -> list[
     budget.spend(0)
     budget.left += STEPS_PER_VERTEX * len(flat.args)
     number = [-1] * len(flat.args)
-    order = _walk(flat.args, number, [len(flat.args) - 1], 0)
+    edges = flat.args.copy() if flat.ahead else flat.args
+    for vertex, later in flat.ahead.items():
+        edges[vertex] = edges[vertex] + later
+    order = _walk(edges, number, [len(edges) - 1], 0)
     if len(order) < len(number):
         rest = [vertex for vertex, known in enumerate(number) if known < 0]
         order += _Search(flat, number, rest, budget).solve(rest, len(order), 0, guess)

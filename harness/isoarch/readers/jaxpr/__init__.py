@@ -10,6 +10,21 @@ from isoarch.readers.source import Format, Source
 from isoarch.readers.xla.prose import first_graph, read_each
 
 _STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
+# The mesh axes that a type varies over, and a set of axes among the parameters.
+_SET = re.compile(
+    r"(?:\](?=\{)|frozenset\(|_axes=|axis_names=)\{(?:[UVR]:)?\(?((?:[\w']++, ?)+[\w']++)\)?\}"
+)
+
+
+def _sorted(match: re.Match[str]) -> str:
+    """Python prints a set in an order that follows the hash seed."""
+    comma = ", " if ", " in match[1] else ","
+    members = comma.join(sorted(match[1].split(comma)))
+    return (
+        match.string[match.start() : match.start(1)]
+        + members
+        + match.string[match.end(1) : match.end()]
+    )
 
 
 def _find(text: str) -> int | None:
@@ -26,7 +41,8 @@ def _read(source: Source) -> list[Graph]:
     from isoarch.readers.jaxpr.parser import Parser
 
     # Web pages put no-break spaces between words.
-    source = Source(source.text.replace("\xa0", " "), source.origin, source.unread)
+    text = _SET.sub(_sorted, source.text.replace("\xa0", " "))
+    source = Source(text, source.origin, source.unread)
     shared = frozenset(syntax.LET.findall(source.text))
     annotated = "#" in source.text
 

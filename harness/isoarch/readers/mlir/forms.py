@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
+from isoarch.ir import Value
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.clauses import (
     SDY_AXES,
@@ -35,6 +36,17 @@ class RegionReader(Protocol):
     def reducer(self, op: ParsedOp, name: str, type: str) -> None:
         """Give `op` a region that applies one operation to its two arguments."""
 
+    def successor(self) -> Value:
+        """Read a basic block's label."""
+
+    def is_defined(self, name: str) -> bool: ...
+
+    def assume(self, name: str) -> bool:
+        """Take a new name for a region's argument. It is an error if that turns out wrong."""
+
+    def at_top(self) -> bool:
+        """Whether prose may follow the operation."""
+
 
 CustomForm = Callable[[RegionReader, ParsedOp], None]
 
@@ -44,7 +56,7 @@ _VISIBILITY = syntax.keyword("public|private|nested")
 
 
 def form_of(name: str) -> CustomForm | None:
-    """How to read an operation of this name, or None if its dialect is unknown."""
+    """How to read an operation of this name, or None if only `custom` can."""
     if not name.startswith(("stablehlo.", "mhlo.", "chlo.", "sdy.")):
         return _CORE.get(name)
     return _FORMS.get(short_name(name), _plain)
@@ -145,7 +157,7 @@ def _words(tokens: Tokens, words: str) -> None:
 
 def _call(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
-    if op.name == "func.call":
+    if op.name in syntax.CALLS:
         op.attrs["callee"] = tokens.require(syntax.SYMBOL, "a name with @")[0]
     else:
         op.attrs["call_target_name"] = tokens.symbol()
@@ -319,15 +331,15 @@ def _function(context: RegionReader, op: ParsedOp) -> None:
     tokens.merge(op.attrs, {"function_type": type})
     for key, items in (("arg_attrs", inputs), ("res_attrs", results)):
         op.attrs.setdefault(key, f"[{','.join(each[2] for each in items)}]")
-    if tokens.peek("{"):
+    if tokens.peek("{") and not tokens.peek("{-#"):
         context.region(op, [(name, type) for name, type, _ in inputs if name])
 
 
 _CORE: dict[str, CustomForm] = {
     "builtin.module": _module,
-    "func.func": _function,
-    "func.call": _call,
-    "func.return": _return,
+    **dict.fromkeys(syntax.FUNCTIONS, _function),
+    **dict.fromkeys(syntax.CALLS, _call),
+    **dict.fromkeys(("func.return", "tt.return"), _return),
 }
 _FORMS: dict[str, CustomForm] = {
     **dict.fromkeys(("constant", "chlo.constant", "sdy.constant"), _constant),

@@ -1,6 +1,6 @@
 """What StableHLO's operations mean, and those of the dialects that JAX prints beside it.
 
-Any other operation is a barrier.
+`dialects.py` has MLIR's own dialects and Triton's. Any other operation is a barrier.
 """
 
 from __future__ import annotations
@@ -9,6 +9,7 @@ import re
 from functools import lru_cache
 
 from isoarch.ir import BARRIER, IO, PURE, RANDOM, Meaning, Node
+from isoarch.readers.mlir.dialects import dialect_meaning
 from isoarch.readers.xla import arithmetic, calls
 from isoarch.readers.xla.arithmetic import Element
 
@@ -58,11 +59,11 @@ _OF_OTHERS = {
 def meaning(node: Node) -> Meaning:
     op = node.op
     dialect, _, name = op.name.partition(".")
-    if op.name in ("func.call", "stablehlo.composite", "mhlo.composite"):
+    if op.name in ("func.call", "tt.call", "stablehlo.composite", "mhlo.composite"):
         # A function that is only declared may do anything.
         return PURE if node.blocks else BARRIER
     if dialect not in ("stablehlo", "mhlo"):
-        return _OF_OTHERS.get(op.name, BARRIER)
+        return _OF_OTHERS.get(op.name) or dialect_meaning(node)
     if rule := arithmetic.RULES.get(name):
         return arithmetic.apply(rule, node, _element)
     if name == "constant":

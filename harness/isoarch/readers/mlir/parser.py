@@ -3,14 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from isoarch.capture.bits import CALLBACKS, UNKNOWN_OBJECT
 from isoarch.ir import Block, Graph, Hidden, Node, Op, Value
-from isoarch.readers.builder import Builder
+from isoarch.ir.flow import start_of
+from isoarch.readers.builder import Builder, Operand
 from isoarch.readers.mlir import clauses, forms, symbols, syntax
 from isoarch.readers.mlir.clauses import Argument, ParsedOp
-from isoarch.readers.mlir.tokens import Aliases, Dictionary, Tokens
+from isoarch.readers.mlir.content import content
+from isoarch.readers.mlir.custom import custom
+from isoarch.readers.mlir.dialects import is_known
+from isoarch.readers.mlir.tables import YIELDS
+from isoarch.readers.mlir.tokens import Aliases, Tokens
 from isoarch.readers.source import Source
 from isoarch.readers.xla import calls
 
@@ -20,37 +26,33 @@ _FULL_NAMES = {
     "call": "func.call",
     "return": "func.return",
 }
-_RETURNS = frozenset({"func.return", "stablehlo.return", "mhlo.return", "sdy.return"})
-# The generic form prints these attributes even where they say nothing.
-_DEFAULTS = {
-    "chlo.top_k": {"is_stable": "true"},
-    "cholesky": {"lower": "false"},
-    "composite": {"composite_attributes": "{}", "version": "0:i32"},
-    "custom_call": {
-        "api_version": "1:i32",
-        "backend_config": '""',
-        "called_computations": "[]",
-        "has_side_effect": "false",
-        "output_operand_aliases": "[]",
-    },
-    "func.func": {"sym_visibility": '"public"'},
-    "infeed": {"infeed_config": '""'},
-    "outfeed": {"outfeed_config": '""'},
-}
-_ANY_ACCURACY = "#stablehlo.result_accuracy<mode=#stablehlo.result_accuracy_mode<DEFAULT>>"
+_RETURNS = frozenset({"func.return", "stablehlo.return", "mhlo.return", "sdy.return"}) | YIELDS
 _MAX_TEXT = 2000
+_MAX_RESULTS = 100_000
 
 
 class _Form(NamedTuple):
-    """All of a one-line operation with one result, but its values."""
+    """All of a one-line operation with no successor, but its values."""
 
     op: Op
     operand_types: list[str]
     needs_linking: bool
 
 
+@dataclass(slots=True)
+class _Region:
+    """A region while it is read."""
+
+    block: Block
+    labels: dict[str, tuple[Value, int]] = field(default_factory=dict)
+    """Each basic block's label, with the line that first names it."""
+    assumed: dict[str, int] = field(default_factory=dict)
+    """Names taken for the arguments of regions inside it, with their lines."""
+
+
 class Parser:
-    def __init__(self, source: Source, position: int, aliases: Aliases) -> None:
+    def __init__(self, source: Source, position: int, aliases: Aliases, *, partial: bool) -> None:
+        self._partial = partial
         self.tokens = Tokens(source, position, aliases)
         self._source = source
         self._builder = Builder(source.origin)
@@ -58,8 +60,7 @@ class Parser:
         self._located: list[tuple[Node, str]] = []
         self._tables: list[symbols.SymbolTable] = []
         self._open_tables: list[symbols.SymbolTable] = []
-        self._blocks: list[Block] = []
-        self._labels: dict[str, int] = {}
+        self._regions: list[_Region] = []
         self._own_aliases: set[str] = set()
         self._callbacks: list[Node] = []
         self._end = position
@@ -77,7 +78,9 @@ class Parser:
             self._operation(may_return=False)
             self._end = tokens.position
             self._aliases()
-        self._leave(self._builder.close([]))
+        if not explicit and body.nodes and tokens.peek("}"):
+            raise tokens.error('"}" closes nothing. Is a header missing or damaged?')
+        self._leave(self._builder.close([], line=self._source.line_at(self._end)))
         if not body.nodes:
             return None, max(self._end, tokens.text.find("\n", self._end))
         names = []
@@ -118,19 +121,21 @@ class Parser:
         for block in (body, *functions):
             symbols.finish_block(block, blobs)
         for table in self._tables:
-            symbols.link(table, blobs, self._source)
+            symbols.link(table, blobs, self._source, partial=self._partial)
         places = {text: tokens.aliases.place(text) for text in {t for _, t in self._located}}
         for node, location in self._located:
             node.source = places[location]
 
     def _enter(self, block: Block, *, is_module: bool) -> None:
-        self._blocks.append(block)
+        self._regions.append(_Region(block))
         if is_module:
             self._tables.append(symbols.SymbolTable(block))
             self._open_tables.append(self._tables[-1])
 
     def _leave(self, block: Block) -> None:
-        self._blocks.pop()
+        for name, (label, line) in self._regions.pop().labels.items():
+            if label.node is None:
+                raise self._source.error(f"the block ^{name} is not defined", line)
         if self._open_tables[-1].body is block:
             # Definitions may stand in any order, but not among operations that run.
             block.ordered = len(self._open_tables.pop().defined) < len(block.nodes)
@@ -139,71 +144,96 @@ class Parser:
         tokens, builder = self.tokens, self._builder
         line = tokens.line()
         tokens.expect("{")
-        if op.name == "func.func":
+        if op.name in syntax.FUNCTIONS:
             block = builder.open_function(op.name, line=op.line, scope=tokens.position)
         else:
             block = builder.open(line=line)
         self._enter(block, is_module=op.name == "builtin.module")
-        outer, self._labels = self._labels, {}
-        if not arguments and (label := tokens.match(syntax.LABEL)):
-            line, arguments = tokens.line(), self._label_arguments()
-            self._labels[label[1]] = 0
+        if label := tokens.match(syntax.LABEL):
+            self._regions[-1].labels[label[1]] = Value(label[1], ""), line
+            line, arguments = tokens.line(), [*arguments, *self._label_arguments()]
         for name, type in arguments:
             builder.input(name, type, line=line)
         self._region_body(block, op)
         self._leave(block)
-        self._labels = outer
         op.blocks.append(block)
 
     def _region_body(self, block: Block, owner: ParsedOp) -> None:
         """Read up to the closing brace, and close the block."""
-        tokens = self.tokens
-        defined = set(self._labels)
-        branches = False
-        while not tokens.take("}"):
+        tokens, region = self.tokens, self._regions[-1]
+        entry = region.labels.popitem()[1][0] if region.labels else Value("", "")
+        end = None
+        while not end and not tokens.take("}"):
             if tokens.peek("^"):
-                self._further_block(defined)
-                branches = True
-            elif not self._quick() and (end := self._operation(may_return=not branches)):
+                self._start_branching(block, entry)
+                self._basic_block()
+            elif not self._quick() and (end := self._operation(may_return=not block.branches)):
                 tokens.expect("}")
-                self._close(block, owner, *end)
-                return
-        for label in self._labels.keys() - defined:
-            raise tokens.problem(f"the block ^{label} is not defined")
-        block.attrs = () if owner.name == "builtin.module" else (("return", "none"),)
+        # In a graph region, such as a circuit's, a value may be used above its definition.
+        if (
+            not is_known(owner.name)
+            and not forms.form_of(owner.name)
+            and self._builder.looks_ahead()
+        ):
+            self._start_branching(block, entry)
+        for name, line in region.assumed.items() if block.branches else ():
+            if self._builder.lookup(name):
+                cause = f"can't tell whether %{name} is an operand or a region's argument"
+                raise self._source.error(f"{cause}. Print it with --mlir-print-op-generic.", line)
+        if end:
+            self._close(block, owner, *end)
+            return
+        # A custom form may leave out a terminator that says nothing.
+        silent = owner.name == "builtin.module" or is_known(owner.name)
+        block.attrs = () if silent and owner.name not in syntax.FUNCTIONS else (("return", "none"),)
         self._builder.close([], line=self._source.line_at(tokens.position), text="}")
 
     def _close(self, block: Block, owner: ParsedOp, end: ParsedOp, text: str) -> None:
         self._builder.close(end.operands, line=end.line, text=text)
         self._check_types(block.outputs, end.operand_types, end.line)
-        usual = f"{owner.dialect}.return"
-        if end.name != usual or end.attrs:
-            block.attrs = (("return", end.name + clauses.braced(end.attrs)),)
+        attrs = {key: value for key, value in end.attrs.items() if value}
+        if end.name not in (f"{owner.dialect}.return", f"{owner.dialect}.yield") or attrs:
+            block.attrs = (("return", end.name + clauses.braced(attrs)),)
 
     def _label_arguments(self) -> list[Argument]:
         arguments = clauses.arguments(self.tokens) if self.tokens.peek("(") else []
         self.tokens.expect(":")
         return arguments
 
-    def _further_block(self, defined: set[str]) -> None:
-        """A region's later blocks follow its first, each behind a barrier with its arguments."""
+    def _start_branching(self, block: Block, entry: Value) -> None:
+        if not block.branches:
+            block.branches = True
+            block.nodes.insert(0, start_of(entry, block.line, "the entry block"))
+
+    def _basic_block(self) -> None:
         tokens = self.tokens
         line, start = tokens.line(), tokens.position
-        number = self._label()
-        label = tokens.text[start + 1 : tokens.position]
-        if label in defined:
-            raise tokens.problem(f"the block ^{label} is defined twice")
-        defined.add(label)
-        arguments = self._label_arguments()
-        op = Op("^block", (("number", number),), tuple(type for _, type in arguments))
-        names = [name for name, _ in arguments]
-        self._builder.add(op, names, [], line, self._text(start, tokens.position))
+        label = self.successor()
+        if label.node is not None:
+            raise tokens.problem(f"the block ^{label.name} is defined twice")
+        arguments = [Value(name, type) for name, type in self._label_arguments()]
+        for value in arguments:
+            self._builder.bind(value.name, value, line=line)
+        shown = self._text(start, tokens.position)
+        self._regions[-1].block.nodes.append(start_of(label, line, shown, arguments))
 
-    def _label(self) -> str:
-        """Blocks are numbered as they are first named; a labelled entry block is 0."""
-        name = self.tokens.require(syntax.LABEL, "a block's label")[1]
-        first = next(iter(self._labels.values()), 1)
-        return str(self._labels.setdefault(name, len(self._labels) + first))
+    def successor(self) -> Value:
+        tokens, labels = self.tokens, self._regions[-1].labels
+        name = tokens.require(syntax.LABEL, "a block's label")[1]
+        if name not in labels:
+            labels[name] = Value(name, ""), self._source.line_at(tokens.position)
+        return labels[name][0]
+
+    def is_defined(self, name: str) -> bool:
+        return self._builder.lookup(name) is not None
+
+    def assume(self, name: str) -> bool:
+        for region in self._regions:
+            region.assumed.setdefault(name, self._source.line_at(self.tokens.position))
+        return True
+
+    def at_top(self) -> bool:
+        return len(self._regions) == 1
 
     def reducer(self, op: ParsedOp, name: str, type: str) -> None:
         builder = self._builder
@@ -220,14 +250,15 @@ class Parser:
         first = position = tokens.position
         line = self._source.line_at(position)
         while match := syntax.LINE.match(text, position):
-            shown, located, location = match[1].partition(" loc")
+            shown, located, location = match[1].partition(" loc(")
             parts = pieces(shown)
             form = known.get(tuple(parts[::2]))
-            if form is None or (located and not syntax.SIMPLE_LOCATION.fullmatch(location)):
+            if form is None or (located and not syntax.SIMPLE_LOCATION.fullmatch("(" + location)):
                 break
             line += text.count("\n", position, match.start(1))
-            node = add(form.op, parts[1:2], parts[3::2], line, shown)
-            if [value.type for value in node.operands] != form.operand_types:
+            first_operand = 1 + 2 * len(form.op.types)
+            node = add(form.op, parts[1:first_operand:2], parts[first_operand::2], line, shown)
+            if form.operand_types and [v.type for v in node.operands] != form.operand_types:
                 self._check_types(node.operands, form.operand_types, line)
             if located:
                 self._located.append((node, location))
@@ -248,18 +279,23 @@ class Parser:
         else:
             name = tokens.require(syntax.NAME, 'an operation or "}"')[0]
             op = ParsedOp(_FULL_NAMES.get(name, name), line)
-            form = forms.form_of(op.name)
-            if form is None:
-                advice = "Print it in the generic form (--mlir-print-op-generic)."
-                raise self._source.error(f"the syntax of {name} is unknown. {advice}", line)
-            form(self, op)
+            if form := forms.form_of(op.name):
+                form(self, op)
+            else:
+                custom(self, op, start - tokens.text.rfind("\n", 0, start) - 1)
         end = tokens.back()
-        location = tokens.location()
+        location = tokens.location() or op.location
+        if op.location and (found := tokens.text.find(" loc(", start, end)) > 0 and not op.blocks:
+            end = found
         text = self._text(start, end, first_line=bool(op.blocks))
-        if len(op.operands) != len(op.operand_types):
+        if not op.is_custom and len(op.operands) != len(op.operand_types):
             cause = f"{len(op.operands)} operands have {len(op.operand_types)} types"
             raise self._source.error(cause, line)
-        ends = may_return and op.name in _RETURNS and not (left or op.result_types or op.blocks)
+        ends = (
+            may_return
+            and op.name in _RETURNS
+            and not (left or op.result_types or op.blocks or op.successors)
+        )
         if ends and tokens.peek("}"):
             return op, text
         node = self._add(op, self._result_names(left[0] if left else "", op), text)
@@ -274,7 +310,7 @@ class Parser:
             raise tokens.problem("an operation's name is empty")
         op.operands = tokens.enclosed(tokens.value)
         if tokens.peek("["):
-            op.attrs["^successors"] = " ".join(tokens.enclosed(self._label, "[]"))
+            op.successors = tokens.enclosed(self.successor, "[]")
         clauses.properties(tokens, op)
         if tokens.take("("):
             self.region(op)
@@ -287,6 +323,8 @@ class Parser:
 
     def _result_names(self, left: str, op: ParsedOp) -> list[str]:
         groups = [(name, int(count[:9] or 1)) for name, count in syntax.RESULT.findall(left)]
+        if op.is_custom and sum(count for _, count in groups) <= _MAX_RESULTS:
+            op.result_types = [""] * sum(count for _, count in groups)
         if not groups:
             return [""] * len(op.result_types)
         if (total := sum(count for _, count in groups)) != len(op.result_types):
@@ -294,14 +332,15 @@ class Parser:
         return [f"{name}#{i}" if i else name for name, count in groups for i in range(count)]
 
     def _add(self, op: ParsedOp, results: list[str], text: str) -> Node:
-        attrs = self._content(op, text)
-        content = Op(op.name, tuple(sorted(attrs.items())), tuple(op.result_types))
-        node = self._builder.add(content, results, op.operands, op.line, text, None, op.blocks)
+        attrs = content(self.tokens, op, text)
+        known = Op(op.name, tuple(sorted(attrs.items())), tuple(op.result_types))
+        operands: list[Operand] = [*op.operands, *op.successors]
+        node = self._builder.add(known, results, operands, op.line, text, None, op.blocks)
         self._check_types(node.operands, op.operand_types, op.line)
         table = self._open_tables[-1]
-        if symbols.needs_linking(content.attrs):
+        if symbols.needs_linking(known.attrs):
             table.users.append(node)
-        if (name := attrs.get("sym_name")) and self._blocks[-1] is not table.body:
+        if (name := attrs.get("sym_name")) and self._regions[-1].block is not table.body:
             table.inner.add(name)
         elif name and table.defined.setdefault(name, node) is not node:
             raise self._source.error(f"the symbol {name} is defined twice", op.line)
@@ -309,50 +348,23 @@ class Parser:
             self._callbacks.append(node)
         return node
 
-    def _content(self, op: ParsedOp, text: str) -> Dictionary:
-        """The attributes, without those that say nothing new."""
-        defaults = _DEFAULTS.get(clauses.short_name(op.name), {"result_accuracy": _ANY_ACCURACY})
-        attrs = {key: value for key, value in op.attrs.items() if defaults.get(key) != value}
-        if op.name.endswith("constant") and "value" in attrs and op.result_types:
-            attrs["value"] = attrs["value"].removesuffix(f":{op.result_types[0]}")
-        if op.name == "builtin.module" and op.blocks:
-            op.blocks[0].text = text
-        return self._function(op, attrs, text) if op.name == "func.func" else attrs
-
-    def _function(self, op: ParsedOp, attrs: Dictionary, text: str) -> Dictionary:
-        """Move a function's attributes to its body, where its callers see them too."""
-        for key in ("arg_attrs", "res_attrs"):
-            for index, braced in enumerate(self.tokens.items(attrs.pop(key, "[]"))):
-                if entries := self.tokens.entries(braced):
-                    attrs[f"{key} {index}"] = clauses.braced(entries)
-        if len(op.blocks) != 1:
-            return attrs
-        body = op.blocks[0]
-        if body.attrs and not (body.nodes or body.inputs or body.outputs):
-            op.blocks.clear()
-            return attrs
-        own: Dictionary = {
-            key: attrs.pop(key) for key in ("sym_name", "sym_visibility") if key in attrs
-        }
-        types = [[value.type for value in side] for side in (body.inputs, body.outputs)]
-        if attrs.get("function_type") == clauses.function_type(*types):
-            del attrs["function_type"]
-        body.name, body.text = own.get("sym_name", "").strip('"'), text
-        body.attrs += tuple(sorted(attrs.items()))
-        return own
-
     def _remember(self, node: Node, op: ParsedOp, start: int, end: int) -> None:
         """Let `_quick` read the like of an operation, if it takes this one apart the same way."""
-        if op.blocks or len(node.results) != 1 or op.attrs.keys() & {"sym_name", "^successors"}:
+        if op.blocks or op.successors or "sym_name" in op.attrs or op.name in _RETURNS:
             return
         shown = self.tokens.text[start:end]
         parts = syntax.VALUE.split(shown)
-        if parts[1::2] == [node.results[0].name, *op.operands] and len(shown) < _MAX_TEXT:
+        if (
+            parts[1::2] == [*(v.name for v in node.results), *op.operands]
+            and len(shown) < _MAX_TEXT
+        ):
+            if calls.CALLBACK.search(shown):
+                return
             linked = symbols.needs_linking(node.op.attrs)
             self._forms[tuple(parts[::2])] = _Form(node.op, op.operand_types, linked)
 
     def _check_types(self, values: Sequence[Value], types: list[str], line: int) -> None:
-        for value, type in zip(values, types, strict=True):
+        for value, type in zip(values, types, strict=False):
             if value.type and value.type != type:
                 raise self._source.error(f"%{value.name} is {value.type}, not {type}", line)
 

@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass, field
 
 from isoarch.ir import Attrs, Block, Node, Op
+from isoarch.readers.definitions import on_cycles
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.tokens import symbol_name
 from isoarch.readers.scan import STRING
@@ -41,22 +42,24 @@ def resources(trailer: str) -> dict[str, str]:
     return {name: constants.digest(data.upper()) for name, data in _BLOB.findall(trailer)}
 
 
-def link(table: SymbolTable, blobs: dict[str, str], source: Source) -> None:
+def link(table: SymbolTable, blobs: dict[str, str], source: Source, *, partial: bool) -> None:
     """Make callees blocks of their callers. A private function is then known by content alone."""
     functions = {
         name: node.blocks[0]
         for name, node in table.defined.items()
-        if node.op.name == "func.func" and len(node.blocks) == 1 and name not in table.inner
+        if node.op.name in syntax.FUNCTIONS and len(node.blocks) == 1 and name not in table.inner
     }
+    _unlink_recursion(table, functions)
     linked: dict[Op, tuple[Op, list[Block]]] = {}
     for node in table.users:
         if node.op not in linked:
-            _check_callee(node, table, source)
+            if not partial:
+                _check_callee(node, table, source)
             linked[node.op] = _linked(node.op, functions, blobs)
         node.op, callees = linked[node.op]
         node.blocks = (*node.blocks, *callees)
     called = {callee for _, callees in linked.values() for callee in callees}
-    named = _named_in_attrs([table.body, *functions.values()])
+    named = {n for block in (table.body, *functions.values()) for n in _named_in(block.attrs)}
     dropped = set()
     for name, function in functions.items():
         node = table.defined[name]
@@ -66,13 +69,39 @@ def link(table: SymbolTable, blobs: dict[str, str], source: Source) -> None:
     table.body.nodes = [node for node in table.body.nodes if node not in dropped]
 
 
+def _unlink_recursion(table: SymbolTable, functions: dict[str, Block]) -> None:
+    """A function can't be known by a content that holds itself.
+
+    Its calls of itself name no function. Functions that call one another keep their names.
+    """
+    users = set(table.users)
+    inside = {
+        name: [node for block in body.walk() for node in block.nodes if node in users]
+        for name, body in (functions.items() if users else ())
+    }
+    needs = {
+        name: {each for node in nodes for each in _named_in(node.op.attrs) if each in functions}
+        for name, nodes in inside.items()
+    }
+    for name in on_cycles({name: named - {name} for name, named in needs.items()}):
+        del functions[name]
+    for name in [name for name in functions if name in needs.get(name, ())]:
+
+        def replace(match: re.Match[str], name: str = name) -> str:
+            return "itself" if match[1] and symbol_name(match[1]) == name else match[0]
+
+        for node in inside[name]:
+            attrs = tuple((key, _REFERENCE.sub(replace, value)) for key, value in node.op.attrs)
+            node.op = node.op._replace(attrs=attrs)
+
+
 def finish_block(block: Block, blobs: dict[str, str]) -> None:
     """Put the data of resources into a function's or module's own attributes."""
     block.attrs, block.hidden = _with_blobs(block.attrs, blobs)
 
 
 def _check_callee(node: Node, table: SymbolTable, source: Source) -> None:
-    callee = node.op.attr("callee") if node.op.name == "func.call" else None
+    callee = node.op.attr("callee") if node.op.name in syntax.CALLS else None
     if callee and syntax.SYMBOL.fullmatch(callee):
         name = symbol_name(callee)
         if name not in table.defined and name not in table.inner:
@@ -104,6 +133,6 @@ def _with_blobs(attrs: Attrs, blobs: dict[str, str]) -> tuple[Attrs, bool]:
     return attrs, any(_ELIDED.search(value) for _, value in attrs)
 
 
-def _named_in_attrs(blocks: list[Block]) -> set[str]:
-    values = (value for block in blocks for _, value in block.attrs if "@" in value)
+def _named_in(attrs: Attrs) -> set[str]:
+    values = (value for _, value in attrs if "@" in value)
     return {symbol_name(found) for value in values for found in _REFERENCE.findall(value) if found}

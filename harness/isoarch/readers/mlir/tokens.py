@@ -159,7 +159,15 @@ class Tokens(Scanner):
         # Inside a dialect's own attribute, an unknown name may be no alias.
         if match[1] and match[1] not in self.aliases.texts and match[0] == match.string:
             raise self.problem(f"the alias {match[1]} is not defined")
+        if match[0] in self.aliases.places:
+            return "loc"
         return self.aliases.texts.get(match[0], match[0])
+
+    def check_aliases(self, text: str) -> None:
+        """In a custom form every name without a dot is an alias. A location's may come later."""
+        for name in _ALIAS_USE.findall(text) if "#" in text or "!" in text else ():
+            if name and name not in self.aliases.texts and not name.startswith("#loc"):
+                raise self.problem(f"the alias {name} is not defined")
 
     def location(self) -> str:
         """The `loc(…)` that comes next, if any."""

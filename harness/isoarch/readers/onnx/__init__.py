@@ -1,4 +1,4 @@
-"""ONNX models, binary or as protobuf text. Detection and meanings need no `onnx` package."""
+"""ONNX models, binary, as protobuf text, or as `onnx_ir` prints them."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from importlib.util import find_spec
 
 from isoarch.errors import InputError
 from isoarch.ir import Dialect, Graph
+from isoarch.readers.onnx import printed
 from isoarch.readers.onnx.meaning import meaning
 from isoarch.readers.onnx.sniff import is_model
 from isoarch.readers.source import Format, Source
@@ -20,9 +21,9 @@ START = re.compile(
 
 
 def _find(text: str) -> int | None:
-    if "ir_version" not in text and "op_type" not in text:
+    if "ir_version" not in text and "op_type" not in text and "name=" not in text:
         return None
-    match = START.search(text)
+    match = printed.START.search(text) or START.search(text)
     return match.start() if match else None
 
 
@@ -33,6 +34,8 @@ def _require_onnx(origin: str) -> None:
 
 
 def _read(source: Source) -> list[Graph]:
+    if printed.START.search(source.text):
+        return printed.read_printed(source)
     _require_onnx(source.origin)
     from isoarch.readers.onnx.model import read_model
     from isoarch.readers.onnx.text import parse_models

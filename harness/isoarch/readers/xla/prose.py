@@ -8,6 +8,8 @@ from collections.abc import Callable
 from isoarch.ir import Graph
 from isoarch.readers.source import Source
 
+_SEPARATOR = re.compile(r"// -----\s*+$|// -----// IR Dump|// \*\*\* IR Dump")
+
 
 def first_graph(start: re.Pattern[str], text: str) -> int | None:
     """Where a pattern first matches outside a `//` comment.
@@ -42,7 +44,7 @@ def _blank(match: re.Match[str]) -> str:
     if comment is None:
         return match[0]
     # The line between the modules of a test file stays, as prose that ends a module.
-    return "-----" if comment.rstrip() == "// -----" else "\n" * comment.count("\n") or " "
+    return "-----" if _SEPARATOR.match(comment) else "\n" * comment.count("\n") or " "
 
 
 def read_each(

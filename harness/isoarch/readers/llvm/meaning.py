@@ -1,0 +1,70 @@
+"""What LLVM's instructions mean. A pointer may point anywhere, so all memory is one."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+from isoarch.ir import PURE, Effect, Meaning, Node
+from isoarch.readers.llvm import syntax
+
+_READS = Meaning(Effect.READS)
+_WRITES = Meaning(Effect.WRITES)
+_COMMUTES = Meaning(terms=(0, 1), commutes=True)
+
+
+def _arithmetic(symbol: str, *, regroups: bool = False) -> Meaning:
+    return Meaning(terms=(0, 1), commutes=regroups, associates=regroups, symbol=symbol)
+
+
+_BINARY = {
+    **dict.fromkeys(("add", "fadd"), _arithmetic("+", regroups=True)),
+    **dict.fromkeys(("mul", "fmul"), _arithmetic("*", regroups=True)),
+    **dict.fromkeys(("sub", "fsub"), _arithmetic("-")),
+    **dict.fromkeys(("and", "or", "xor"), _COMMUTES),
+    "fdiv": _arithmetic("/"),
+    # One by zero may trap, so it stays on its side of a call that might not return.
+    **dict.fromkeys(("udiv", "sdiv", "urem", "srem"), _READS),
+}
+_SYMMETRIC = re.compile(r"(?:\w++ )*?(?:[ou]?eq|[ou]?ne|ord|uno) ")
+_ORDERED_LOAD = re.compile(r"(?:atomic|volatile) ")
+_CALLEE = re.compile(r"[^@%]*+@llvm\.([\w.]++)\((.*)")
+_PURE_INTRINSIC = re.compile(
+    r"(?:abs|[su]m(?:ax|in)|[su]cmp|sqrt|powi?|a?(?:sin|cos|tan)h?|atan2|exp(?:2|10)?|log(?:2|10)?"
+    r"|ldexp|frexp|fma|fmuladd|fabs|m(?:in|ax)(?:num|imum(?:num)?)|copysign|floor|ceil|trunc"
+    r"|l{0,2}rint|nearbyint|l{0,2}round(?:even)?|bitreverse|bswap|ctpop|ctlz|cttz|fsh[lr]"
+    r"|[su](?:add|sub|mul|shl)\.(?:with\.overflow|sat)|fpto[su]i\.sat|canonicalize|is\.fpclass"
+    r"|vector\.(?:reduce|insert|extract|reverse)|vscale|expect|ptrmask"
+    r"|nvvm\.read\.ptx\.sreg\.n?(?:tid|ctaid)|amdgcn\.work(?:item|group)\.id)(?:\.|$)"
+)
+_COMMUTING_INTRINSIC = re.compile(
+    r"(?:[su]m(?:ax|in)|m(?:ax|in)imum|fma|fmuladd|[su]add\.sat|[su](?:add|mul)\.with\.overflow)\."
+)
+_TWO_VALUES = re.compile(r"([^,%]++)%, \1%[,)]")
+_OWN = frozenset(
+    {"^block", "symbol", "define", "declare", "global", "comdat", "metadata", "constant"}
+)
+
+
+def meaning(node: Node) -> Meaning:
+    op = node.op
+    if op.name in syntax.BINARY:
+        return _BINARY.get(op.name, PURE) if len(node.operands) > 1 else _READS
+    return _meaning(op.name, op.attrs[0][1] if op.attrs else "", len(node.operands) > 1)
+
+
+@lru_cache(maxsize=4096)
+def _meaning(name: str, text: str, has_terms: bool) -> Meaning:
+    if name in syntax.PURE or name in _OWN:
+        return PURE
+    if name in syntax.COMPARISONS:
+        return _COMMUTES if has_terms and _SYMMETRIC.match(text) else PURE
+    if name in ("alloca", "ret", "br", "switch", "unreachable"):
+        return _READS
+    if name == "load":
+        return _WRITES if _ORDERED_LOAD.match(text) else _READS
+    callee = _CALLEE.match(text) if name == "call" and "strictfp" not in text else None
+    if callee and _PURE_INTRINSIC.match(callee[1]):
+        commutes = _COMMUTING_INTRINSIC.match(callee[1]) and _TWO_VALUES.match(callee[2])
+        return _COMMUTES if commutes and has_terms else PURE
+    return _WRITES

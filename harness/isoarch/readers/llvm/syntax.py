@@ -1,0 +1,45 @@
+"""The words and patterns of LLVM IR."""
+
+from __future__ import annotations
+
+import re
+
+STRING = r'"[^"\n]*+"'
+"""LLVM writes a quote inside a string as \\22."""
+NAME = rf"(?:[-\w$.]++|{STRING})"
+SYNTAX = "syntax"
+"""The attribute that holds all of an instruction but its opcode, with `%` for each operand."""
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+BINARY = _words("add sub mul udiv sdiv urem srem fadd fsub fmul fdiv frem shl lshr ashr and or xor")
+COMPARISONS = _words("icmp fcmp")
+PURE = _words(
+    "fneg trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr "
+    "bitcast addrspacecast getelementptr select freeze extractelement insertelement shufflevector "
+    "extractvalue insertvalue phi"
+)
+TERMINATORS = _words(
+    "ret br switch indirectbr invoke callbr resume catchswitch catchret cleanupret unreachable"
+)
+OPCODES = (
+    BINARY
+    | COMPARISONS
+    | PURE
+    | TERMINATORS
+    | _words("alloca load store fence cmpxchg atomicrmw call va_arg landingpad catchpad cleanuppad")
+)
+
+LOCAL = re.compile(rf"%({NAME})")
+LOCAL_OR_STRING = re.compile(rf"%({NAME})|{STRING}")
+GLOBAL = re.compile(rf"@({NAME})")
+LABEL = re.compile(rf"({NAME}):")
+COMMENT = re.compile(rf"{STRING}|(;.*+)")
+LOCATION = re.compile(r",? !(?:dbg|DIAssignID|srcloc|heapallocsite) !(\d++)")
+STRAY = re.compile(
+    rf"%{NAME} = (?:tail |{'|'.join(sorted(OPCODES))})\b"
+    r"|(?:ret|br|store|call) (?:void|label|ptr|i\d)"
+)

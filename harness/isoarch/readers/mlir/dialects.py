@@ -1,0 +1,144 @@
+"""What the operations of MLIR's own dialects, Triton's and torch-mlir's mean.
+
+An operation has the same meaning in its custom and its generic form. Nothing here reads more of
+one than its name, a few words among its attributes, and its types where they are printed.
+"""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from functools import lru_cache
+
+from isoarch.ir import BARRIER, PURE, RANDOM, Effect, Meaning, Node, Value
+from isoarch.readers.aten.table import operators
+from isoarch.readers.mlir.syntax import SYNTAX
+from isoarch.readers.mlir.tables import COMMUTES, COMPUTES, LOADS, MEANINGS, PRODUCT, SUM
+from isoarch.readers.scan import nested
+
+_TOSA_COMMUTING = "bitwise_and bitwise_or bitwise_xor equal logical_and logical_or logical_xor"
+_TOSA = {"add": SUM, "mul": PRODUCT, **dict.fromkeys(_TOSA_COMMUTING.split(), COMMUTES)}
+_LINALG = re.compile(
+    r"linalg\.(?:abs|add|broadcast|ceil|contract|copy|div(?:_unsigned)?|dot|elementwise|elemwise_\w+"
+    r"|erf|exp|fill|floor|generic|log|map|max|min|mul|negf|pack|powf|reciprocal|reduce|round|rsqrt"
+    r"|select|softmax|sqrt|square|sub|tanh|transpose|unpack|\w*(?:matmul|matvec|vecmat|mmt4d)\w*"
+    r"|(?:depthwise_)?conv_\w+|pooling_\w+)"
+)
+_ON_TENSORS = replace(COMPUTES, passes_operands=False)
+_OUTS = re.compile(r"outs\(([%,]++)|operandSegmentSizes=array<i32:\d++,(\d{1,6})>")
+_STORING = frozenset({"memref.store", "tt.store"})
+_KNOWN_DIALECTS = frozenset(name.partition(".")[0] for name in MEANINGS)
+_SYMMETRIC = {
+    "arith.cmpi": re.compile(r"syntax=(?:eq|ne),|predicate=[01]\b"),
+    "arith.cmpf": re.compile(r"syntax=(?:[ou]eq|[ou]ne|ord|uno),|predicate=(?:1|6|7|8|13|14)\b"),
+}
+_POINTERS = re.compile(r"(?:memref|tt\.ptr)<[^<>]*(?:memref<|!tt\.ptr<)")
+_INEXACT = re.compile(r"complex|quant|f16|f8|unk\b|!torch\.tensor|!torch\.list")
+_FLOATS = re.compile(r"[<x]b?f\d")
+
+
+def is_known(name: str) -> bool:
+    return name.partition(".")[0] in _KNOWN_DIALECTS
+
+
+@lru_cache(maxsize=4096)
+def is_mutable(type: str) -> bool:
+    """The custom form doesn't show which printed type is a result's, so "" may be any."""
+    return not type or any(kind in type for kind in ("memref<", "!tt.", "!ttg."))
+
+
+def dialect_meaning(node: Node) -> Meaning:
+    name = node.op.name
+    found = MEANINGS.get(name)
+    if found is None:
+        return _by_content(name, node)
+    if found.terms and len(node.operands) < len(found.terms):
+        return BARRIER
+    if name in _STORING and _POINTERS.search(_text(node)):
+        return BARRIER
+    return found
+
+
+def _text(node: Node) -> str:
+    """Its attributes and all the types that are printed with it."""
+    op = node.op
+    if op.attrs and op.attrs[-1][0] == SYNTAX:
+        return "=".join(op.attrs[-1])
+    types = [*op.types, *(value.type for value in node.operands)]
+    return " ".join([*map("=".join, op.attrs), *types])
+
+
+def _by_content(name: str, node: Node) -> Meaning:
+    binary = len(node.operands) >= 2 and len(node.results) == 1
+    if name in LOADS:
+        text = _text(node)
+        return BARRIER if "isVolatile=true" in text or _POINTERS.search(text) else PURE
+    if name in _SYMMETRIC:
+        return COMMUTES if binary and _SYMMETRIC[name].search(_text(node)) else COMPUTES
+    if name == "vector.transfer_write":
+        return COMPUTES if node.results else MEANINGS["vector.store"]
+    if _LINALG.fullmatch(name):
+        return _linalg(node)
+    if name in ("tt.extern_elementwise", "tt.elementwise_inline_asm"):
+        return COMPUTES if "pure=true" in _text(node) else BARRIER
+    dialect, _, short = name.partition(".")
+    if dialect == "tosa" and short in ("maximum", "minimum"):
+        return COMMUTES if binary and not _FLOATS.search(_text(node)) else PURE
+    if dialect == "tosa" and short in _TOSA:
+        return _TOSA[short] if binary and "quant" not in _text(node) else PURE
+    return _aten(short[5:], node, binary) if name.startswith("torch.aten.") else BARRIER
+
+
+def _linalg(node: Node) -> Meaning:
+    """On tensors it has results. On buffers it writes its last operands, the `outs`."""
+    text, count = _text(node), len(node.operands)
+    if node.results:
+        return BARRIER if "memref<" in text else _ON_TENSORS
+    if found := _OUTS.search(text):
+        outs = found[1].count("%") if found[1] else int(found[2])
+    else:
+        outs = count // 2 if node.op.name == "linalg.reduce" else 1
+    return Meaning(writes=tuple(range(max(count - outs, 0), count)), passes_operands=False)
+
+
+def _aten(name: str, node: Node, binary: bool) -> Meaning:
+    base, _, overload = name.partition(".")
+    operator = operators().get(base)
+    if operator is None or Effect.BARRIER in operator.effects or "out" in overload:
+        return BARRIER
+    text = _text(node)
+    # With value semantics, only a list can be written.
+    updates = operator.updates and "!torch.tensor" in text
+    container = operator.container_writes and re.search(r"!torch\.(?:list|dict)", text)
+    if operator.writes or updates or container or not node.results:
+        return BARRIER
+    if operator.effects:
+        return RANDOM if operator.effects == Effect.RANDOM else BARRIER
+    if not binary or overload not in ("Tensor", "int", "float") or _INEXACT.search(text):
+        return PURE
+    if base == "add" and all(map(_is_one, node.operands[2:])):
+        return SUM
+    return PRODUCT if base == "mul" else COMMUTES if base in ("eq", "ne") else PURE
+
+
+def _is_one(alpha: Value) -> bool:
+    op = alpha.node.op if alpha.node else None
+    return bool(op and op.name == "torch.constant.int" and [v for _, v in op.attrs] == ["1"])
+
+
+def sorted_operand_types(name: str, text: str) -> str:
+    """A custom form with its first two operand types in order, if the operands may be swapped."""
+    dialect, _, short = name.partition(".")
+    swappable = dialect == "tosa" and short in (*_TOSA, "maximum", "minimum")
+    if not (swappable or _SWAPPABLE_ATEN.fullmatch(name)):
+        return text
+    found = _OPERAND_TYPES.search(text)
+    if found is None:
+        return text
+    first, second = sorted(found.groups())
+    return f"{text[: found.start(1)]}{first},{second}{text[found.end() :]}"
+
+
+_SWAPPABLE_ATEN = re.compile(r"torch\.aten\.(?:add|mul|eq|ne)\.Tensor")
+_TYPE = rf"[!\w.]++{nested('<', '>')}"
+_OPERAND_TYPES = re.compile(rf"[%}}]:\(?({_TYPE}),({_TYPE})")
