@@ -110,7 +110,7 @@ def test_an_insertion_in_the_transformer_changes_a_few_lines(shared):
         ("\nend\n", "\n", "truncated"),
         ("\nend\n", "\nend\nmore\n", "after .end."),
         ("graph 2", "graph 3", "golden:5: a newer isoarch"),
-        ("golden 1", "golden 2", "golden:1: a newer isoarch"),
+        ("golden 1", "golden 3", "golden:1: a newer isoarch"),
         ("kind: graph", "kind: array", "holds no graph"),
         ("torchscript", "mystery", "golden:5: unknown format"),
         ("  input %in1", "stray\n  input %in1", "golden:9: expected an operation"),

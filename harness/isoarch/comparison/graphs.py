@@ -68,8 +68,7 @@ def _compare(a: Document, b: Document) -> Comparison:
     lines += explanation.explain(edits, canonical=(a.canonical, b.canonical), regrouping=regrouping)
     lines += explanation.unknown_note(edits) if verdict is Verdict.DIFFERENT else []
     warnings = explanation.address_warnings(edits)
-    # One line may hold several operations.
-    changes = (*dict.fromkeys(map(explanation.change, edits)), *extra)
+    changes = (*map(explanation.change, edits), *extra)
     return Comparison(verdict, changes, tuple(warnings), tuple(lines))
 
 

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
 from typing import NamedTuple
 
+from isoarch.comparison.diff.definitions import changed_parts
 from isoarch.comparison.diff.matching import NONE, Matched, match
 from isoarch.comparison.diff.neighbours import pairs_by_surroundings
 from isoarch.comparison.proof.algebra import fingerprints
@@ -37,7 +38,9 @@ class MatchedFunction(Matched):
         super().__init__(flat, hashes)
         self.block = block
         self.meanings: dict[Node, Meaning] = forms.effects.meanings
-        self.waits = forms.flats[block].waits
+        self.whole = block if block in forms.flats else forms.graph.body
+        """The function of which `block` may be only the part that changed."""
+        self.waits = forms.flats[self.whole].waits
 
     @cached_property
     def vertex(self) -> dict[Node, int]:
@@ -92,8 +95,18 @@ def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
 
 def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = False) -> list[Edit]:
     """The nodes that changed, in graphs that differ in more than order."""
+    whole = ours.graph.body, theirs.graph.body
+    parts = changed_parts(ours, theirs)
+    found = _edits(ours, theirs, parts, verdict, guess)
+    # Fingerprints don't show which of two like globals a function uses.
+    return found if found or parts == whole else _edits(ours, theirs, whole, verdict, guess)
+
+
+def _edits(
+    ours: Forms, theirs: Forms, bodies: tuple[Block, Block], verdict: Verdict, guess: bool
+) -> list[Edit]:
     edits: list[Edit] = []
-    pairs = [(ours.graph.body, theirs.graph.body)]
+    pairs = [bodies]
     seen = set(pairs)
     known = [{forms.fingerprint(_EXACT, f) for f in forms.functions} for forms in (ours, theirs)]
     for first, second in pairs:
@@ -109,7 +122,7 @@ def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = Fa
                 match(*again, start(a, b), blind=True)
                 if len(fewer := _differences(*again)) < len(found):
                     (a, b), found = again, fewer
-        if found and first is not ours.graph.body and _isomorphic(ours, first, theirs, second):
+        if found and first is not bodies[0] and _isomorphic(ours, first, theirs, second):
             continue
         changed = {edit.u for edit in found}
         for u, pair in _callee_pairs(a, b):
@@ -118,7 +131,7 @@ def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = Fa
                 # Both functions are still there, so it is the call that changed.
                 found += [] if u in changed else [Edit(a, b, u, a.partner[u])]
                 changed.add(u)
-            elif pair not in seen:
+            elif left != right and pair not in seen:
                 seen.add(pair)
                 pairs.append(pair)
         edits += sorted(found, key=lambda edit: edit.v if edit.v != NONE else edit.u)
@@ -154,23 +167,24 @@ def _known_pairs(
     """The nodes that the verdict's own proof pairs."""
     if verdict is Verdict.DIFFERENT:
         return []
-    left, right = ours.at(verdict, guess=guess)[a.block], theirs.at(verdict, guess=guess)[b.block]
+    left, right = ours.at(verdict, guess=guess)[a.whole], theirs.at(verdict, guess=guess)[b.whole]
     if left.certificate != right.certificate:
         return []
     pairs: Iterable[tuple[int, int]] = zip(left.order, right.order, strict=True)
     if verdict is Verdict.REASSOCIATED:
         # The proof pairs the like operands of a long sum, such as its alphas, in any order.
-        hashes = ours.outline(verdict)[a.block][1]
+        hashes = ours.outline(verdict)[a.whole][1]
         counts = Counter(hashes)
         pairs = [(u, v) for u, v in pairs if counts[hashes[u]] == 1]
     places = [(left.flat.places[u], right.flat.places[v]) for u, v in pairs]
-    return [(a.vertex[x], b.vertex[y]) for x, y in places if type(x) is Node and type(y) is Node]
+    nodes = [(x, y) for x, y in places if type(x) is Node and type(y) is Node]
+    return [(a.vertex[x], b.vertex[y]) for x, y in nodes if x in a.vertex and y in b.vertex]
 
 
 def _function(forms: Forms, block: Block) -> MatchedFunction:
     """Effects are left out, or one new write would change every read after it."""
-    flat = forms.flats[block]
-    if not flat.waits and not any(inner.branches for inner in block.walk()):
+    flat = forms.flats.get(block)
+    if flat and not flat.waits and not any(inner.branches for inner in block.walk()):
         return MatchedFunction(forms, block, flat, forms.outline(_EXACT)[block][1])
     flat = flatten(block, None)
     labels = flat.labels.copy()
@@ -216,7 +230,25 @@ def _differences(a: MatchedFunction, b: MatchedFunction) -> list[Edit]:
     if a.waits or b.waits:
         crossed = _crossed(a, b).difference(changed)
         edits += [Edit(a, b, u, a.partner[u], EditKind.CROSSED) for u in sorted(crossed)]
-    return edits
+    return _one_for_each_line(edits) if len(edits) > 1 else edits
+
+
+def _one_for_each_line(edits: list[Edit]) -> list[Edit]:
+    """A line of TIR holds several operations, and shows all their changes at once."""
+
+    def line(side: MatchedFunction, vertex: int) -> Hashable:
+        place = side.flat.places[vertex] if vertex != NONE else None
+        return (place.line, place.text) if isinstance(place, Node) and place.line else vertex
+
+    shown: tuple[set[Hashable], set[Hashable]] = {NONE}, {NONE}
+    kept = []
+    for edit in edits:
+        old, new = line(edit.a, edit.u), line(edit.b, edit.v)
+        if old not in shown[0] or new not in shown[1]:
+            kept.append(edit)
+            shown[0].add(old)
+            shown[1].add(new)
+    return kept
 
 
 def _lone(side: MatchedFunction) -> list[int]:
@@ -290,8 +322,8 @@ def changed_places(a: MatchedFunction, b: MatchedFunction) -> set[int]:
     flipped: set[int] = set()
     for side in (a, b):
         for node, earlier in side.waits.items():
-            late = side.vertex[node]
-            for other in earlier:
+            late = side.vertex.get(node, NONE)
+            for other in earlier if late != NONE else ():
                 early = side.vertex[other]
                 if side.partner[early] > side.partner[late] >= 0:
                     pair = (early, late)

@@ -42,6 +42,8 @@ def regroup(flat: Flat, meanings: dict[Node, Meaning]) -> Flat:
             result.loose[new[vertex]] = [new[member] for member in loose]
     for vertex, later in flat.ahead.items():
         result.ahead[new[vertex]] = [new[each] for each in later if each not in inner]
+    for vertex, members in flat.statements.items():
+        result.statements[new[vertex]] = [new[member] for member in members]
     return result
 
 
@@ -102,6 +104,17 @@ def fingerprints(flat: Flat) -> list[int]:
         else:
             hashes.append(hash((label, *map(known, args))))
     return hashes
+
+
+def reach_statements(flat: Flat, hashes: list[int]) -> Flat:
+    """Let the walk reach each store or loop that fingerprints tell from the others of its block."""
+    ahead, known = flat.ahead.copy(), hashes.__getitem__
+    for vertex, members in flat.statements.items():
+        if len(set(map(known, members))) < len(members):
+            counts = Counter(map(known, members))
+            members = [member for member in members if counts[hashes[member]] == 1]
+        ahead[vertex] = [*ahead.get(vertex, ()), *sorted(members, key=known)]
+    return replace(flat, ahead=ahead)
 
 
 def settle(flat: Flat, hashes: list[int], *, guess: bool) -> Flat:

@@ -48,6 +48,8 @@ class Flat:
     ahead: dict[int, list[int]] = field(default_factory=dict)
     """Vertices that nothing points to, but that follow from another: a phi from its value, and a
     module's named definitions from its exit. This is no content. It only spares a search."""
+    statements: dict[int, list[int]] = field(default_factory=dict)
+    """For an exit or a terminator: the nodes of its block that have no results."""
 
     def add(self, label: str, args: list[int], place: Node | Block | Value | None = None) -> int:
         self.labels.append(label)
@@ -128,23 +130,29 @@ class _Flattener:
         label = f"entry {(block.ordered, block.attrs)!a}" + (" branches" if block.branches else "")
         entry = flat.add(label, list(map(vertex, block.inputs)), block)
         timeline = self._timeline()
-        ends = []
+        ends: list[int] = []
+        statements: list[int] = []
         if block.branches:
             ends = self._branches(block, entry, timeline)
         else:
             nodes = schedule(block)
-            self._nodes(nodes, entry if nested else None, timeline, block.ordered)
+            statements = self._nodes(nodes, entry if nested else None, timeline, block.ordered)
             if nodes is not block.nodes:
                 position = {node: index for index, node in enumerate(nodes)}
                 flat.emitted += [entry, *(position[node] for node in block.nodes)]
-        return flat.add(EXIT, [entry, *map(vertex, block.outputs), *ends], block), timeline
+        exit = flat.add(EXIT, [entry, *map(vertex, block.outputs), *ends], block)
+        if statements:
+            flat.statements[exit] = statements
+        return exit, timeline
 
     def _timeline(self) -> Timeline | None:
         return None if self._storage is None else Timeline(self._storage)
 
     def _nodes(
         self, nodes: Sequence[Node], home: int | None, timeline: Timeline | None, ordered: bool
-    ) -> None:
+    ) -> list[int]:
+        """Add a run of nodes, and return those without results."""
+        statements = []
         flat, vertices, vertex, op_labels = self.flat, self._vertices, self._vertex, self._op_labels
         labels, all_args, places = flat.labels, flat.args, flat.places
         meanings, barriers = self._meanings, self._barriers
@@ -162,9 +170,12 @@ class _Flattener:
                 args.append(home)
             if node.results:
                 vertices[node.results[0]] = len(labels)
+            else:
+                statements.append(len(labels))
             labels.append(label)
             all_args.append(args)
             places.append(node)
+        return statements
 
     def _branches(self, block: Block, entry: int, timeline: Timeline | None) -> list[int]:
         """Add the basic blocks, and return the terminators of those that can run."""
@@ -198,13 +209,15 @@ class _Flattener:
         """Effects order the nodes of one basic block. Between blocks, the branches do."""
         home, timeline = self._vertices[nodes[0].results[0]], self._timeline()
         body = [node for node in nodes[1:] if node.op.name != PHI or not is_phi(node)]
-        self._nodes(body, home, timeline, True)
+        statements = self._nodes(body, home, timeline, True)
         if outer and timeline:
             outer.read |= timeline.read
             outer.last.update(timeline.last)
         if not body:
             return home
         self.flat.labels[-1] += " ends"
+        if len(statements) > 1:
+            self.flat.statements[len(self.flat.labels) - 1] = statements
         return len(self.flat.labels) - 1
 
     def _dead_blocks(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections import Counter, defaultdict
+from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from isoarch.comparison.proof import algebra
@@ -55,10 +55,12 @@ class Forms:
                 names += [value.name for node in block.nodes for value in node.results]
         return names
 
-    def census(self) -> int:
-        """A quick hash of the body's operations, which is equal for graphs alike at any level."""
-        ops = Counter([node.op for block in self.graph.body.walk() for node in block.nodes])
-        return sum(hash(op[:2]) * count for op, count in ops.items())
+    def census(self) -> set[int]:
+        """A quick hash of each function's operations. Graphs alike at any level have the same."""
+        return {
+            sum([hash(node.op[:2]) for block in function.walk() for node in block.nodes])
+            for function in self.functions
+        }
 
     def outline(self, level: Verdict) -> dict[Block, tuple[Flat, list[int]]]:
         """Each function at a level, with its fingerprints. This needs no search."""
@@ -78,7 +80,7 @@ class Forms:
         return sum(self.outline(level)[function or self.graph.body][1])
 
     def at(self, level: Verdict, *, guess: bool = False) -> dict[Block, Form]:
-        """Each function's form. Only those of `reordered` are the same in every process."""
+        """Each function's form. Only those of `reordered`, unguessed, hold in every process."""
         if (level, guess) not in self._forms:
             forms = {}
             digests: dict[Block, str] = {}
@@ -92,6 +94,8 @@ class Forms:
                     flat = algebra.settle(flat, algebra.fingerprints(flat), guess=guess)
                 else:
                     flat = algebra.settle(*self.outline(level)[function], guess=guess)
+                if guess and flat.statements:
+                    flat = algebra.reach_statements(flat, self.outline(level)[function][1])
                 order = canonical_order(flat, budget, guess=guess)
                 form = forms[function] = Form(flat, order, certificate(flat, order))
                 if function is not self.graph.body:

@@ -39,7 +39,7 @@ def content(tokens: Tokens, op: ParsedOp, text: str) -> Dictionary:
 def _function(tokens: Tokens, op: ParsedOp, attrs: Dictionary, text: str) -> Dictionary:
     """Move a function's attributes to its body, where its callers see them too."""
     for key in ("arg_attrs", "res_attrs"):
-        for index, braced in enumerate(tokens.items(attrs.pop(key, "[]"))):
+        for index, braced in enumerate(tokens.items(attrs.pop(key)) if key in attrs else ()):
             if entries := tokens.entries(braced):
                 attrs[f"{key} {index}"] = clauses.braced(entries)
     if len(op.blocks) != 1:

@@ -22,7 +22,7 @@ from isoarch.readers.mlir.clauses import (
     signature,
     term,
 )
-from isoarch.readers.mlir.tokens import Tokens
+from isoarch.readers.mlir.tokens import Dictionary, Tokens
 
 
 class RegionReader(Protocol):
@@ -52,6 +52,7 @@ CustomForm = Callable[[RegionReader, ParsedOp], None]
 
 _RANGE = re.compile(r"(-?\d++)\s*+:\s*+(-?\d++)(?:\s*+:\s*+(-?\d++))?")
 _ATTRIBUTES = syntax.keyword("attributes")
+_SIGNATURE = re.compile(r"\([^\n]*(?=\{\n)")
 _VISIBILITY = syntax.keyword("public|private|nested")
 
 
@@ -313,8 +314,24 @@ def _function(context: RegionReader, op: ParsedOp) -> None:
     tokens = context.tokens
     if visibility := tokens.match(_VISIBILITY):
         op.attrs["sym_visibility"] = f'"{visibility[0]}"'
-    op.attrs["sym_name"] = tokens.symbol()
+    name = tokens.symbol()
+    # Functions repeat a few signatures.
+    line = _SIGNATURE.match(tokens.text, tokens.position)
+    parts = syntax.VALUE.split(line[0]) if line else []
+    if line and (known := tokens.signatures.get(tuple(parts[::2]))):
+        tokens.position = line.end()
+        attrs, inputs = known[0], list(zip(parts[1::2], known[1], strict=True))
+    else:
+        attrs, inputs = _signature(tokens)
+        if line and tokens.skip() == line.end() and parts[1::2] == [each for each, _ in inputs]:
+            tokens.signatures[tuple(parts[::2])] = attrs, [type for _, type in inputs]
+    tokens.merge(op.attrs, {"sym_name": name})
+    tokens.merge(op.attrs, attrs)
+    if tokens.peek("{") and not tokens.peek("{-#"):
+        context.region(op, inputs)
 
+
+def _signature(tokens: Tokens) -> tuple[Dictionary, list[Argument]]:
     def item() -> tuple[str, str, str]:
         name = tokens.value() if tokens.peek("%") else ""
         if name:
@@ -326,13 +343,13 @@ def _function(context: RegionReader, op: ParsedOp) -> None:
     inputs, results = tokens.enclosed(item), []
     if tokens.take("->"):
         results = tokens.enclosed(item) if tokens.peek("(") else [("", tokens.type(), "{}")]
-    _trailing_attributes(tokens, op)
+    attrs = tokens.dictionary() if tokens.match(_ATTRIBUTES) else {}
     type = function_type([each[1] for each in inputs], [each[1] for each in results])
-    tokens.merge(op.attrs, {"function_type": type})
+    tokens.merge(attrs, {"function_type": type})
     for key, items in (("arg_attrs", inputs), ("res_attrs", results)):
-        op.attrs.setdefault(key, f"[{','.join(each[2] for each in items)}]")
-    if tokens.peek("{") and not tokens.peek("{-#"):
-        context.region(op, [(name, type) for name, type, _ in inputs if name])
+        if any(each[2] != "{}" for each in items):
+            attrs.setdefault(key, f"[{','.join(each[2] for each in items)}]")
+    return attrs, [(name, type) for name, type, _ in inputs if name]
 
 
 _CORE: dict[str, CustomForm] = {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,6 +28,7 @@ _FULL_NAMES = {
     "return": "func.return",
 }
 _RETURNS = frozenset({"func.return", "stablehlo.return", "mhlo.return", "sdy.return"}) | YIELDS
+_END = re.compile(r"([^\n]*?)(?: loc\(#\w++\))?(?=\n\s*+\})")
 _MAX_TEXT = 2000
 _MAX_RESULTS = 100_000
 
@@ -57,6 +59,7 @@ class Parser:
         self._source = source
         self._builder = Builder(source.origin)
         self._forms: dict[tuple[str, ...], _Form] = {}
+        self._ends: dict[tuple[str, ...], ParsedOp] = {}
         self._located: list[tuple[Node, str]] = []
         self._tables: list[symbols.SymbolTable] = []
         self._open_tables: list[symbols.SymbolTable] = []
@@ -167,7 +170,9 @@ class Parser:
             if tokens.peek("^"):
                 self._start_branching(block, entry)
                 self._basic_block()
-            elif not self._quick() and (end := self._operation(may_return=not block.branches)):
+            elif self._quick():
+                continue
+            elif end := self._quick_end(block) or self._operation(may_return=not block.branches):
                 tokens.expect("}")
         # In a graph region, such as a circuit's, a value may be used above its definition.
         if (
@@ -268,6 +273,17 @@ class Parser:
         tokens.position = position
         return position > first
 
+    def _quick_end(self, block: Block) -> tuple[ParsedOp, str] | None:
+        """Read the terminator that ends a region, if its form was seen before."""
+        tokens = self.tokens
+        match = None if block.branches else _END.match(tokens.text, tokens.position)
+        parts = syntax.VALUE.split(match[1]) if match else []
+        if not match or (known := self._ends.get(tuple(parts[::2]))) is None:
+            return None
+        op = ParsedOp(known.name, tokens.line(), parts[1::2], known.attrs, known.operand_types)
+        tokens.position = match.end()
+        return op, match[1]
+
     def _operation(self, *, may_return: bool) -> tuple[ParsedOp, str] | None:
         """Read an operation. If it is the return that ends its region, give it and its text."""
         tokens = self.tokens
@@ -297,6 +313,9 @@ class Parser:
             and not (left or op.result_types or op.blocks or op.successors)
         )
         if ends and tokens.peek("}"):
+            parts = syntax.VALUE.split(tokens.text[start:end])
+            if parts[1::2] == op.operands:
+                self._ends[tuple(parts[::2])] = op
             return op, text
         node = self._add(op, self._result_names(left[0] if left else "", op), text)
         if location:

@@ -47,6 +47,8 @@ class Tokens(Scanner):
         super().__init__(source, position)
         self.aliases = aliases
         self._spellings: dict[str, str] = {}
+        self.signatures: dict[tuple[str, ...], tuple[Dictionary, list[str]]] = {}
+        """For a function's first line without its names: its attributes and its inputs' types."""
 
     def separated(self, item: Callable[[], _T]) -> list[_T]:
         """One or more items with commas between them."""
@@ -193,6 +195,7 @@ class Tokens(Scanner):
         # Aliases of aliases could otherwise double in size at each step.
         self.aliases.texts[name] = text if len(text) <= _MAX_ALIAS else _shortened(text)
         self._spellings.clear()
+        self.signatures.clear()
 
     def problem(self, cause: str) -> Exception:
         """An error to raise, on the line of what was just read."""

@@ -15,7 +15,7 @@ from isoarch.readers.tvm.syntax import BUFFER, DATAFLOW, DECORATOR
 
 # Mostly the variables. A statement's form is reused only if its parse agrees.
 _VARIABLE = re.compile(
-    r"(?<![\w.\"])(?!(?:[TRI]|cls|Module|Tx|Axis)\.|(?:None|True|False|for|in|with|as|if|and|or|not"
+    r"(?=[A-Za-z_])(?<![\w.\"])(?!(?:[TRI]|cls|Module|Tx|Axis)\.|(?:None|True|False|for|in|with|as|if|and|or|not"
     r"|range|metadata|return|assert)\b)([A-Za-z_]\w*+)(?!=[^=])"
 )
 _BLOCK_NAME = re.compile(r'with T\w?\.s?block\("([^"\\]*+)"')
@@ -78,6 +78,7 @@ class FunctionReader:
         self._forms: dict[tuple[str, ...], Statement] = {}
         self._scope: dict[str, Value] = {}
         self._outer: list[dict[str, Value]] = []
+        """The names of the blocks around this one. Each scope starts as a copy of the last."""
         self._body = Block()
         self._is_relax = False
         self._line = 0
@@ -99,10 +100,10 @@ class FunctionReader:
         if kind is None or kind[1] or not lines.peek()[1].startswith("def "):
             raise self._error(f"expected a function and its decorator, found {excerpt(decorator)}")
         self._line = lines.index + 1
-        text = lines.take()
-        statement = self._compile(text)
+        statement, names, text = self._statement(lines.peek()[1])
         ((op, operands),) = statement.steps
-        block = Block(op.name, line=self._line, text=text, hidden=op.hidden)
+        name = text[4:].partition("(")[0].strip()
+        block = Block(name, line=self._line, text=text, hidden=op.hidden)
         if outermost:
             self._body, self._is_relax = block, bool(kind[3])
         block.attrs = (("kind", _PRIVATE.sub("", decorator).replace("()", "").replace(", )", ")")),)
@@ -110,8 +111,8 @@ class FunctionReader:
         self._open()
         for target in statement.targets:
             type = op.attr(str(len(block.inputs))) or ""
-            self._input(block, statement.names[target], BUFFER if "Buffer" in type else "")
-        sizes = [self._size(statement.names[o]) if isinstance(o, int) else o for o in operands]
+            self._input(block, names[target], BUFFER if "Buffer" in type else "")
+        sizes = [self._size(names[o]) if isinstance(o, int) else o for o in operands]
         if sizes:
             block.nodes.append(Node(Op("expression"), sizes, [], (), (), self._line, text, None))
         self._suite(block, indent, None)
@@ -123,15 +124,15 @@ class FunctionReader:
             block.outputs, block.end_text = last.operands, last.text
             block.attrs += last.op.attrs
         elif kind[3]:
-            raise self._error(f'the function {op.name} has no "return". Is it cut short?')
+            raise self._error(f'the function {name} has no "return". Is it cut short?')
         block.line, block.end_line = first, self._line
-        return op.name, "private=True" in decorator, block
+        return name, "private=True" in decorator, block
 
     def _open(self) -> None:
         if len(self._outer) >= MAX_NESTING:
             raise self._error(f"blocks are nested more than {MAX_NESTING} deep")
         self._outer.append(self._scope)
-        self._scope = {}
+        self._scope = self._scope.copy()
 
     def _close(self) -> None:
         self._scope = self._outer.pop()
@@ -141,25 +142,18 @@ class FunctionReader:
         block.inputs.append(value)
         block.input_lines.append(self._line)
 
-    def _find(self, name: str) -> Value | None:
-        for scope in (self._scope, *reversed(self._outer)):
-            if name in scope:
-                return scope[name]
-        return None
-
     def _size(self, name: str) -> Value:
         """A symbolic size belongs to the whole function, wherever it is first named."""
-        if (value := self._find(name)) is None:
+        if (value := self._scope.get(name)) is None:
             node = Node(Op("size", (), ("",)), [], [], (), (), self._line, name, None)
             value = Value(name, "", node)
             node.results.append(value)
             self._body.nodes.insert(0, node)
-            [*self._outer, self._scope][1][name] = value
+            for scope in (*self._outer[1:], self._scope):
+                scope[name] = value
         return value
 
     def _value(self, name: str) -> Value:
-        if value := self._find(name):
-            return value
         if name not in self._sizes:
             raise self._error(f'the value "{name}" is not defined')
         return self._size(name)
@@ -178,6 +172,8 @@ class FunctionReader:
         if named := text[0] == "w" and _BLOCK_NAME.match(text):
             self.names.append(named[1])
             plain = text[: named.start(1)] + text[named.end(1) :]
+        elif text.startswith("def "):
+            plain = "@" + text.partition("(")[2]
         parts = _VARIABLE.split(plain)
         key = tuple(parts[::2])
         if statement := self._forms.get(key):
@@ -221,19 +217,19 @@ class FunctionReader:
         dataflow: Value | None,
     ) -> None:
         line, nodes, scope = self._line, block.nodes, self._scope
-        if statement.callee and not self._find(statement.callee):
+        if statement.callee and not self._scope.get(statement.callee):
             scope[statement.callee] = literal("")
         made: list[Value] = []
         node = None
         for op, template in statement.steps:
-            operands = [
-                each
-                if isinstance(each, Value)
-                else made[-each - 1]
-                if each < 0
-                else scope.get(names[each]) or self._value(names[each])
-                for each in template
-            ]
+            operands = []
+            for each in template:
+                if not isinstance(each, int):
+                    operands.append(each)
+                elif each < 0:
+                    operands.append(made[~each])
+                else:
+                    operands.append(scope.get(names[each]) or self._value(names[each]))
             if dataflow:
                 operands.append(dataflow)
             node = Node(op, operands, [], (), (), line, text, None)
@@ -265,7 +261,7 @@ class FunctionReader:
                 node.results.append(Value("", node.op.types[index], node, index))
             value = node.results[index]
             value.name = name
-            earlier = None if self._is_relax and node.operands else self._find(name)
+            earlier = None if self._is_relax and node.operands else self._scope.get(name)
             if earlier is None or earlier.literal is not None:
                 self._scope[name] = value
             else:

@@ -232,8 +232,8 @@ class Compiler:
             if not index and isinstance(arg, ast.Name) and _TAKES_FUNCTION.fullmatch(name):
                 # A function that is printed alone names the others of its module without `cls.`.
                 arg = ast.Constant(f"@{arg.id}")
-            if whole:
-                args.append(self._text(arg, operands, whole=True))
+            if whole or (isinstance(arg, ast.Tuple | ast.List) and not self._is_constant(arg)):
+                args.append(self._text(arg, operands, whole=whole))
             else:
                 operands.append(self._operand(arg))
                 args.append(_HOLE)
