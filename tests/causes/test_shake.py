@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from isoarch.causes import schedule
-from isoarch.causes.isolate import LUCK, by_luck
+from isoarch.causes.bench import LUCK, by_luck
 from isoarch.causes.replay import Replay
 from isoarch.errors import IsoarchError
 from isoarch.targets.arches import host_machine

@@ -15,18 +15,25 @@ def shortfalls(lab: Laboratory, tests: Sequence[str], alone: int | None) -> tupl
         return [facts[name] for facts in lab.observed if name in facts]
 
     def lacking(shim: str) -> str:
-        return lab.preloader.obstacles.get(shim, "the library that varies it had no effect")
+        return lab.preloader.obstacles.get(shim, unreached)
 
     no_effect = "the setting had no effect"
+    unreached = "the library that varies it had no effect"
+    if lab.request.mode.command:
+        unreached = "the command is linked statically, or replaces what we would preload"
     checks = [
         ("hash-seed", seen("hash-seed"), no_effect),
         ("address-order", seen("allocator"), f"only in the test process, as {lacking('scatter')}"),
         ("address-order", seen("address-order"), lacking("scatter")),
+        ("alignment", seen("allocator"), lacking("scatter")),
+        ("uninitialised", seen("uninitialised"), lacking("fill")),
+        ("race", seen("race"), lacking("turns")),
         ("directory-order", seen("directory-order"), lacking("listing")),
         ("threads", seen("threads"), "the project sets OMP_NUM_THREADS itself"),
         ("random", len(set(seen("random"))) == len(seen("random")) > 0, "the entropy repeats"),
         ("clock", seen("clock"), lacking("clock")),
         ("path", seen("path"), "the tests did not run in a copy of the project"),
+        ("locale", seen("collation"), "all but the collation, which needs glibc's localedef here"),
         ("locale", seen("decimal comma"), "only the time zone, as no other locale was loaded"),
         ("locale", seen("time zone"), no_effect),
     ]

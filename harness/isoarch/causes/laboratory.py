@@ -16,13 +16,15 @@ from isoarch.matrix.sessions import Request, run_tests
 from isoarch.record.ids import is_test
 from isoarch.record.recording import Run
 from isoarch.runners.local import LocalTarget
-from isoarch.targets.target import Conditions, Unavailable, Unfit
+from isoarch.runners.remote import RemoteTarget
+from isoarch.targets.target import Conditions, Target, Unavailable, Unfit
 from isoarch.variation import combine
 from isoarch.variation.personality import fixed_addresses
 from isoarch.variation.preload import Preloader
 from isoarch.variation.settings import SETTINGS, Context, Setting
 
 Runs = Mapping[str, Run]
+INITIALISING = "-ftrivial-auto-var-init=pattern"
 
 
 @dataclass(frozen=True)
@@ -38,12 +40,17 @@ class Trial:
     """Seconds to spend on running each test with none before it."""
     light: bool = False
     """Leave Python its own allocator, and scatter its objects from inside the session."""
+    initialising: bool = False
+    """Have the compiler set every local variable, in what the session builds."""
 
 
 class Laboratory:
     def __init__(self, recorder: Recorder, request: Request, scratch: Path) -> None:
         self.recorder, self.request, self._scratch = recorder, request, scratch
-        self.target = recorder.target()
+        self.target = copy.copy(recorder.target())
+        if isinstance(self.target, RemoteTarget):
+            self.target.keep_order()
+        self._initialising = _with_flag(self.target, INITIALISING)
         self.preloader = Preloader(self.target)
         self.observed: list[dict[str, str]] = []
         """What each session saw of its conditions."""
@@ -59,20 +66,27 @@ class Laboratory:
         context = self._context(trial.held)
         settings = [make(trial.levels.get(name, 0), context) for name, make in SETTINGS.items()]
         conditions = self._with_session_part(combine(settings, self.preloader), trial)
-        target, request = copy.copy(self.target), self.request
-        if request.mode.command and isinstance(target, LocalTarget):
+        target, request = (
+            copy.copy(self._initialising if trial.initialising else self.target),
+            self.request,
+        )
+        moved = bool(trial.levels.get("path"))
+        still = trial.held and not trial.levels.get("address-order")
+        scratch = self._scratch
+        if isinstance(target, RemoteTarget):
+            target.moved, target.fixed_addresses = moved, still
+            scratch = Path(target.staging.folder)
+        if request.mode.command:
             # A command makes its own copy, whose place is then all that there is to move or hold.
-            moved = trial.levels.get("path", 0)
-            place = str(self._scratch / ("moved/elsewhere" if moved else "isoarch-run-00000000"))
+            place = str(scratch / ("moved/elsewhere" if moved else "isoarch-run-00000000"))
             conditions = dataclasses.replace(conditions, place=place if moved or trial.held else "")
         elif root := next((setting.root for setting in settings if setting.root), None):
             target.project = dataclasses.replace(target.project, root=root)
-        if trial.held and isinstance(target, LocalTarget):
+        if trial.held:
             # pytest would number its temporary folder anew in each session.
-            folder = Path(conditions.env.get("TMPDIR", self._scratch), "pytest")
+            folder = Path(conditions.env.get("TMPDIR", scratch), "pytest")
             arguments = (*request.pytest_args, f"--basetemp={folder}")
             request = dataclasses.replace(request, pytest_args=arguments)
-        still = trial.held and not trial.levels.get("address-order")
 
         def progress(message: str, fraction: float | None, /, *, slow: bool = False) -> None:
             self.recorder.progress(f"{doing}: {message}", fraction)
@@ -101,10 +115,17 @@ class Laboratory:
                 "threads": "2" if self.target.facts.emulated else "1",
             }
         env = dict(conditions.env)
-        if trial.light and "PYTHONMALLOC" in env:
+        if trial.light and "PYTHONMALLOC" in env and not self.request.mode.command:
             del env["PYTHONMALLOC"]
             inside["heap"] = env["ISOARCH_HEAP"]
         return Conditions(conditions.description, env, inside)
+
+
+def _with_flag(target: Target, flag: str) -> Target:
+    facts = dataclasses.replace(target.facts, cflags=(*target.facts.cflags, flag))
+    if isinstance(target, LocalTarget):
+        return dataclasses.replace(target, facts=facts, _builds=[])
+    return dataclasses.replace(target, facts=facts)
 
 
 @contextlib.contextmanager

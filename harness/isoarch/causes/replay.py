@@ -14,12 +14,12 @@ from isoarch.judge.results import Report, Result
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.ids import is_test
 from isoarch.record.recording import Status
-from isoarch.variation.settings import SETTINGS
+from isoarch.variation.settings import SETTINGS, backdrop
 from isoarch.wording import did_you_mean
 
 ANY, HISTORY = "any", "history"
 SPARE_LEVELS = 11
-"""Addresses and entropy also follow the machine, so a replay may have to try further levels."""
+"""Addresses, entropy and threads also follow the machine, so a replay may try further levels."""
 
 
 @dataclass(frozen=True)
@@ -45,17 +45,17 @@ class Replay:
         return cls(factor, int(level))
 
     def base(self, tests: tuple[str, ...]) -> Trial:
-        return Trial(tests, held=self.factor != ANY)
+        return Trial(tests, backdrop(self.factor), held=self.factor != ANY)
 
     def obstacle(self, lab: Laboratory) -> str:
         """Why this target can't vary the factor, if it can't."""
         if self.factor not in SETTINGS:
             return ""
-        setting = lab.setting(self.factor, self.level)
-        if setting.shim and not lab.preloader.has(setting.shim):
-            return lab.preloader.obstacles[setting.shim]
-        if setting == lab.setting(self.factor, 0):
-            return "its runner keeps it fixed"
+        shim = lab.setting(self.factor, 0).shim or lab.setting(self.factor, self.level).shim
+        if shim and not lab.preloader.has(shim):
+            return lab.preloader.obstacles[shim]
+        if shim and lab.request.mode.command and not any("clock" in seen for seen in lab.observed):
+            return "the command is linked statically, so nothing can be preloaded into it"
         return ""
 
     def trials(self, lab: Laboratory, tests: tuple[str, ...]) -> Iterator[tuple[str, Trial]]:
@@ -63,13 +63,13 @@ class Replay:
         if self.factor == HISTORY:
             yield f"alone, and after {self.after[-1]}", Trial((*self.after, *tests), held=True)
             return
-        spare = SPARE_LEVELS if self.factor in (ANY, "address-order", "random") else 0
+        spare = SPARE_LEVELS if self.factor in (ANY, "address-order", "random", "race") else 0
         for level in range(self.level, self.level + 1 + spare):
             if self.factor == ANY:
                 yield "unvaried, and varied", Trial(tests, dict.fromkeys(SETTINGS, level))
             else:
                 words = f"{lab.words(self.factor, 0)}, and {lab.words(self.factor, level)}"
-                yield words, Trial(tests, {self.factor: level}, held=True)
+                yield words, Trial(tests, backdrop(self.factor) | {self.factor: level}, held=True)
 
 
 def replay(matrix: Matrix, wanted: Replay, level: str) -> Report:

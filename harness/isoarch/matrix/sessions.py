@@ -14,6 +14,7 @@ from isoarch.matrix.watch import run_session
 from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import as_argument, file_of
 from isoarch.record.wire import DEFAULT_TIMEOUT, Mode, SessionSpec
+from isoarch.session.observation import FOR_COMMAND
 from isoarch.targets.target import Conditions, Progress, Target, Unavailable
 
 _ALWAYS = shlex.split(
@@ -53,6 +54,12 @@ def run_tests(
     Raises Unavailable, or BadUsage.
     """
     ledger = Ledger(collected=dict.fromkeys(only or ()))
+    if request.mode.command:
+        # Only the command is varied, and not its build or the session that starts it.
+        passed_on = {FOR_COMMAND + name: value for name, value in conditions.env.items()}
+        conditions = dataclasses.replace(
+            conditions, env={}, inside={**conditions.inside, **passed_on}
+        )
     spec = SessionSpec(
         target.facts,
         _arguments(target, request, only),

@@ -16,11 +16,11 @@ from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.project import Project
-from isoarch.record.recording import NotVaried, Recording, Status
+from isoarch.record.recording import Recording, Status
 from isoarch.store.goldens import Store
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, no_progress
-from isoarch.variation import stability_conditions
+from isoarch.variation import stability_conditions, unvaried_in_repeats
 from isoarch.variation.preload import Preloader
 from isoarch.wording import counted
 
@@ -124,10 +124,7 @@ class Matrix:
             repeats.append(recorder.repeat(request, ordered, conditions, doing))
             each = (each * done + time.monotonic() - started) / (done + 1)
         recorder.progress(recording.status, 1.0)
-        not_varied = [
-            NotVaried("address-order", f"only in the test process, as {obstacle}")
-            for obstacle in list(preloader.obstacles.values())[:1]
-        ]
+        not_varied = unvaried_in_repeats(preloader)
         return dataclasses.replace(
             recording,
             repeats=(*recording.repeats, *repeats),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import pickle
+import tarfile
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
@@ -18,14 +19,15 @@ import docker.types
 from isoarch.record.wire import SessionSpec
 from isoarch.runners import bundle
 from isoarch.runners.outgoing import Outgoing
-from isoarch.targets.process import check_stop, tail
-from isoarch.targets.target import SESSION, Session, Target, Unavailable
+from isoarch.runners.remote import RemoteTarget
+from isoarch.targets.process import CommandFailed, check_stop, tail
+from isoarch.targets.target import SESSION, Session, Unavailable
 
 LABEL = "isoarch"
 CACHE_VOLUME = "isoarch-cache"
 """Keeps bytecode and compiled kernels from one container to the next."""
 ERRORS = (docker.errors.DockerException, OSError)
-_CACHE, _SPEC = "/isoarch/cache", "/isoarch/spec"
+_CACHE, _SPEC, _MOVED = "/isoarch/cache", "/isoarch/spec", "/isoarch/moved"
 
 
 def connect() -> Any:
@@ -61,13 +63,42 @@ def created(client: Any, image: str, command: list[str], **options: Any) -> Iter
 
 
 @dataclass
-class DockerTarget(Target):
+class DockerTarget(RemoteTarget):
     client: Any = None
     image: str = ""
+    base: str = ""
+    """Names the image without the project's dependencies."""
     python: str = ""
-    inherited: dict[str, str] = field(default_factory=dict)
     outgoing: Outgoing = field(default_factory=Outgoing)
     """Copied in for each session."""
+
+    def system(self) -> str:
+        return self.base
+
+    def run_python(self, code: str, env: Mapping[str, str]) -> str:
+        options = {
+            "environment": self.inherited | self.variables(env),
+            "platform": self.profile.platform or None,
+            "user": "0",
+        }
+        try:
+            with created(
+                self.client, self.image, [self.python, "-S", _SPEC], **options
+            ) as container:
+                with bundle.archive() as tar:
+                    bundle.add_entry(tar, _SPEC, code.encode())
+                    self.staging.pack(tar, self.staging.folder)
+                    container.put_archive("/", bundle.finished(tar))
+                frames = container.attach(stream=True, demux=True)
+                container.start()
+                pairs = list(frames)
+                status = container.wait()["StatusCode"]
+        except docker.errors.DockerException as error:
+            raise CommandFailed(str(unavailable(error))) from None
+        out, err = (b"".join(pair[i] or b"" for pair in pairs) for i in (0, 1))
+        if status:
+            raise CommandFailed(err.decode(errors="replace") or f"exit status {status}")
+        return out.decode(errors="replace")
 
     @contextlib.contextmanager
     def start(self, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[Session]:
@@ -75,7 +106,7 @@ class DockerTarget(Target):
         gpu = docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])
         options = {
             "environment": self.inherited | caches | self.variables(env),
-            "working_dir": str(self.project.root),
+            "working_dir": f"{_MOVED if self.moved else ''}{self.project.root}",
             "volumes": [f"{CACHE_VOLUME}:{_CACHE}"],
             "device_requests": [gpu] if self.profile.device == "cuda" else [],
             "platform": self.profile.platform or None,
@@ -93,7 +124,14 @@ class DockerTarget(Target):
                 with bundle.archive() as tar:
                     bundle.add_project(tar, self.outgoing)
                     bundle.add_entry(tar, _SPEC, pickle.dumps(spec))
+                    bundle.add_entry(tar, _MOVED, type=tarfile.DIRTYPE)
+                    self.staging.pack(tar, self.staging.folder)
                     container.put_archive("/", bundle.finished(tar))
+                if self.moved:
+                    # The first copy stays, for what an editable install imports from it.
+                    with bundle.archive() as tar:
+                        bundle.add_project(tar, self.outgoing)
+                        container.put_archive(_MOVED, bundle.finished(tar))
                 session = _Attached(container, stack)
                 container.start()
             except docker.errors.DockerException as error:

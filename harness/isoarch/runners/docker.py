@@ -89,6 +89,7 @@ def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Pro
         identity=identity,
         client=client,
         image=image,
+        base=f"{base} {profile.compiler}",
         python=plain.python,
         inherited=env,
         outgoing=chosen,
@@ -124,8 +125,9 @@ def _from_image(
         environment=Environment(image=f"{profile.image} {own.short_id}", emulator=emulator),
         client=client,
         image=image,
+        base=own.id,
         python=profile.python,
-        inherited=env,
+        inherited=variables | env,
         outgoing=chosen,
         sent=bundle.summary(project, chosen, sent[0]),
     )

@@ -26,6 +26,7 @@ from isoarch.provision import dependencies
 from isoarch.record.recording import Environment, LostHost
 from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.runners import bundle, local, outgoing
+from isoarch.runners.remote import RemoteTarget
 from isoarch.targets import process
 from isoarch.targets.arches import machine_named
 from isoarch.targets.process import OWNER, CommandFailed
@@ -40,7 +41,12 @@ _UNPACK_WHOLE = (
 )
 _CLEAN_UP = (
     'for file in $(grep -lsF "$2" /proc/[0-9]*/environ); do pid=${file#/proc/}; '
-    'kill -9 "${pid%/environ}"; done; rm -rf "$1"'
+    'kill -9 "${pid%/environ}"; done; rm -rf "$1" "$3"'
+)
+# Others can write to /tmp, so a folder there that is not ours is refused.
+_STAGE = 'mkdir -p -m 700 "$3" && test -O "$3" && test ! -L "$3" && cp -Rf "$1/staged/." "$3"'
+_WITHOUT_RANDOMISATION = (
+    'if setarch "$(uname -m)" -R true 2>/dev/null; then set -- setarch "$(uname -m)" -R "$@"; fi\n'
 )
 
 
@@ -49,6 +55,7 @@ class Host:
     name: str
     config: str
     cache: str = ""
+    system: str = ""
     libraries: str = ""
     """Its folder with the project's dependencies."""
     path: tuple[str, ...] = ()
@@ -120,6 +127,7 @@ def _set_up(host: Host, target: SshTarget, progress: Progress) -> dict[str, str]
     if profile.device == "cuda" and "no gpu" in facts:
         raise Unavailable(facts["no gpu"])
     host.cache = (profile.env.get("ISOARCH_CACHE") or f"{facts['cache']}/isoarch") + "/remote"
+    host.system = " ".join([host.name, *(facts.get(key, "") for key in ("libc", "compiler"))])
     sent, path = bundle.libraries(project, profile, facts, target.chosen.imports, progress)
     target.sent = bundle.summary(project, target.chosen, sent[0])
     host.libraries = f"{host.cache}/{'+'.join(folder.name for folder in sent)}"
@@ -133,10 +141,25 @@ def _set_up(host: Host, target: SshTarget, progress: Progress) -> dict[str, str]
 
 
 @dataclass
-class SshTarget(Target):
+class SshTarget(RemoteTarget):
     hosts: list[Host] = field(default_factory=list)
     chosen: outgoing.Outgoing = field(default_factory=outgoing.Outgoing)
     _workers: dict[str, Host] = field(default_factory=dict)
+    _place: str = ""
+    """The name of the project's folder on the host, once that must stay the same."""
+
+    def system(self) -> str:
+        return "; ".join(host.system for host in self.hosts)
+
+    def run_python(self, code: str, env: Mapping[str, str]) -> str:
+        printed = ""
+        for host in self.hosts:
+            with self._sent_to(host, code.encode(), env, project=False) as python:
+                printed = host.run('exec "$1" -S "$1.spec"', python)
+        return printed
+
+    def keep_order(self) -> None:
+        self._place = uuid.uuid4().hex
 
     def drop(self, host: Host, error: Exception) -> None:
         self.hosts = [other for other in self.hosts if other is not host]
@@ -157,14 +180,17 @@ class SshTarget(Target):
     def start(self, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[Session]:
         with contextlib.ExitStack() as stack:
             specs, self._workers = [], {}
+            direct = bool(spec.command or self._place)
+            # The workers' own arguments go by the environment, where xdist does not rewrite paths.
+            passed = {**env, "PYTEST_ADDOPTS": "" if direct else shlex.join(spec.arguments)}
             for number, host in enumerate(list(self.hosts)):
                 try:
-                    python = stack.enter_context(self._sent_to(host, spec, env))
+                    python = stack.enter_context(self._sent_to(host, pickle.dumps(spec), passed))
                 except CommandFailed as error:
                     self.drop(host, error)
                     continue
-                if spec.command:
-                    # One command is one test, so it takes one host, and no xdist.
+                if direct:
+                    # A command, or tests whose order counts, take one host and no xdist.
                     remote = host.command('exec "$@"', python, *SESSION, f"{python}.spec")
                     yield stack.enter_context(process.Process(remote))
                     return
@@ -184,26 +210,33 @@ class SshTarget(Target):
             )
 
     @contextlib.contextmanager
-    def _sent_to(self, host: Host, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[str]:
+    def _sent_to(
+        self, host: Host, spec: bytes, env: Mapping[str, str], project: bool = True
+    ) -> Iterator[str]:
         """Send the project. Gives the path of a script that starts Python in it."""
         owner = uuid.uuid4().hex
-        folder = os.path.normpath(f"{host.cache}/run-{owner}")
+        name = f"run-{self._place or owner}{'-moved' if self.moved else ''}"
+        folder = os.path.normpath(f"{host.cache}/{name}")
         sources = dependencies.source_folders()
         path = [*host.path, *(f"{folder}{source}" for source in sources)]
-        # The workers' own arguments go by the environment, where xdist does not rewrite paths.
         variables = {"PYTHONPATH": ":".join(path), **bundle.compiler_variables(self.profile)}
         variables |= {**self.variables(env), OWNER: owner}
-        variables["PYTEST_ADDOPTS"] = shlex.join(spec.arguments)
         command = ["env", *(f"{name}={value}" for name, value in variables.items())]
         launcher = f"#!/bin/sh\ncd {shlex.quote(f'{folder}{self.project.root}')} || exit\n"
-        launcher += f'exec {shlex.join([*command, self.profile.python])} "$@"\n'
+        launcher += f'set -- {shlex.join([*command, self.profile.python])} "$@"\n'
+        launcher += f'{_WITHOUT_RANDOMISATION if self.fixed_addresses else ""}exec "$@"\n'
+        arguments = (folder, f"{OWNER}={owner}", self.staging.folder)
+        staged = self.staging.files or self._place
         try:
             with bundle.archive() as tar:
                 bundle.add_entry(tar, self.project.root, type=tarfile.DIRTYPE)
-                bundle.add_project(tar, self.chosen)
+                if project:
+                    bundle.add_project(tar, self.chosen)
+                self.staging.pack(tar, "/staged")
                 bundle.add_entry(tar, "/python", os.fsencode(launcher))
-                bundle.add_entry(tar, "/python.spec", pickle.dumps(spec))
-                host.run(_UNPACK, folder, stdin=bundle.finished(tar))
+                bundle.add_entry(tar, "/python.spec", spec)
+                script = f"{_UNPACK} && {_STAGE}" if staged else _UNPACK
+                host.run(script, *arguments, stdin=bundle.finished(tar))
             yield f"{folder}/python"
         finally:
-            process.run_briefly(host.command(_CLEAN_UP, folder, f"{OWNER}={owner}"))
+            process.run_briefly(host.command(_CLEAN_UP, *arguments))

@@ -17,6 +17,7 @@ from isoarch.record.recording import Outcome, Run
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import MAX_VALUE_BYTES, Value
 from isoarch.session import build_tools
+from isoarch.session.observation import varied_command
 from isoarch.session.private_copy import STALE, TooLarge, make_copy
 from isoarch.session.programs import PASS_LOG, Fault, run_program
 from isoarch.session.target import program_for
@@ -36,8 +37,9 @@ def run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> None:
     wire.send(stream, "collected", tests=[test])
     wire.send(stream, "start", test=test)
     scratch = Path(spec.place or tempfile.mkdtemp(prefix=_PREFIX))
+    job = _Job(spec, spec.command, scratch, stream)
     try:
-        run = _Job(spec, spec.command, scratch, stream).run()
+        run = job.run()
     except Fault as fault:
         run = Run(test, fault.outcome, fault.message, fault.detail)
     except (TooLarge, OSError) as error:
@@ -50,7 +52,8 @@ def run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> None:
         secrets.masked(run.message),
         secrets.masked(run.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:],
     )
-    wire.send(stream, "run", blobs, run=Run(test, run.outcome, message, detail, run.values))
+    run = Run(test, run.outcome, message, detail, run.values)
+    wire.send(stream, "run", blobs, run=run, observed=job.observed)
 
 
 class _Job:
@@ -59,6 +62,8 @@ class _Job:
     ) -> None:
         self._spec, self._command, self._scratch, self._stream = spec, command, scratch, stream
         self._original = Path.cwd()
+        self.observed: dict[str, str] = {}
+        """What a varied run saw of its own conditions."""
 
     def run(self) -> Run:
         command, ran = self._command, self._scratch / "ran"
@@ -67,10 +72,12 @@ class _Job:
             self._build(self._scratch)
         else:
             make_copy(self._built() if command.builds else self._original, work)
-        env = self._variables(self._scratch) | {build_tools.RAN: str(ran)}
-        words = self._started(command.words, work, env)
         before = {path: _stamp(path) for name in command.outputs for path in _files(work / name)}
-        done = run_program(words, env, work, self._spec.timeout)
+        witness = self._scratch / "witness"
+        with varied_command(self._spec.conditions, command.test, witness, self.observed):
+            env = self._variables(self._scratch) | {build_tools.RAN: str(ran)}
+            words = self._started(command.words, work, env)
+            done = run_program(words, env, work, self._spec.timeout)
         values = [
             Value(STDOUT, "output", data=done.output),
             Value(STATUS, "text", data=b"%d\n" % done.status),

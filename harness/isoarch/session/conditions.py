@@ -2,31 +2,44 @@
 
 from __future__ import annotations
 
-import contextlib
 import gc
-import locale
 import os
 import random
+import shutil
 import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
+from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 import pytest
 
-_RESTARTS = ("isoarch_restart_heap", "isoarch_restart_clock", "isoarch_restart_entropy")
+from isoarch.session.after_import import AfterImport
+from isoarch.session.observation import WITNESS, noted, surroundings
+
+_RESTARTS = tuple(f"isoarch_restart_{name}" for name in ("heap", "clock", "entropy"))
+_SET_HANDLER = 304
+"""The place of PyDataMem_SetHandler in numpy's table of C functions, since numpy 1.22."""
 
 
 def apply(config: pytest.Config, conditions: Mapping[str, str], observed: dict[str, str]) -> None:
-    plugins = config.pluginmanager
+    plugins, process = config.pluginmanager, _process()
+    plugins.register(_Quick())
+    if hasattr(process, "isoarch_numpy_handler"):
+        AfterImport({"numpy": _fill_small_arrays})
+        plugins.register(_Sweep(process))
+    if hasattr(process, "isoarch_restart_turns"):
+        plugins.register(_Turns(process))
     if "heap" in conditions:
         plugins.register(_Scatter(int(conditions["heap"])))
     if "held" in conditions:
         plugins.register(_Restart())
+        plugins.register(_Witness(config, observed))
     if "observe" in conditions:
-        plugins.register(_Observe(observed))
+        plugins.register(_Observe(observed, "moved" in conditions))
     if "alone" in conditions and not hasattr(config, "workerinput"):
         plugins.register(_Alone(float(conditions["alone"]), int(conditions["threads"]), observed))
 
@@ -41,6 +54,106 @@ def _process() -> Any:
     library.malloc.restype, library.malloc.argtypes = ctypes.c_void_p, [ctypes.c_size_t]
     library.free.restype, library.free.argtypes = None, [ctypes.c_void_p]
     return library
+
+
+def _key(text: str) -> int:
+    return zlib.crc32(ascii(text).encode()) >> 1
+
+
+def _fill_small_arrays(numpy: ModuleType) -> None:
+    """numpy reuses small blocks by itself, so `np.empty` would hold an earlier array's data."""
+    import ctypes
+    from ctypes import PYFUNCTYPE, c_void_p, py_object
+
+    version = tuple(int(part) for part in numpy.__version__.split(".")[:2])
+    if version < (1, 22):
+        return
+    core = sys.modules[f"numpy.{'core' if version < (2,) else '_core'}._multiarray_umath"]
+    api, process = ctypes.pythonapi, _process()
+    pointer = PYFUNCTYPE(c_void_p, py_object, c_void_p)(("PyCapsule_GetPointer", api))
+    capsule = PYFUNCTYPE(py_object, c_void_p, c_void_p, c_void_p)(("PyCapsule_New", api))
+    table = ctypes.cast(pointer(core._ARRAY_API, None), ctypes.POINTER(c_void_p))
+    handler = capsule(process.isoarch_numpy_handler, process.isoarch_numpy_capsule, None)
+    PYFUNCTYPE(py_object, py_object)(table[_SET_HANDLER])(handler)
+
+
+class _Quick:
+    """Spare the collector its walks over all that was imported, which a scattered heap slows."""
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collection(self) -> Generator[None, Any, Any]:
+        usual = gc.get_threshold()
+        gc.set_threshold(*(rare := (200_000, *usual[1:])))
+        try:
+            return (yield)
+        finally:
+            if gc.get_threshold() == rare:
+                gc.set_threshold(*usual)
+            if not gc.get_freeze_count():
+                # That makes them all old, without a look at any.
+                gc.freeze()
+                gc.unfreeze()
+
+    @pytest.hookimpl(trylast=True)
+    def pytest_sessionfinish(self) -> None:
+        # Every value has been sent. pytest and Python would now collect several times more.
+        gc.freeze()
+
+
+class _Sweep:
+    def __init__(self, process: Any) -> None:
+        self._process = process
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_call(self) -> None:
+        self._process.isoarch_restart_stack(0)
+
+
+class _Turns:
+    """Give each test its own allowance of turns, and leave out the watchdog's thread."""
+
+    def __init__(self, process: Any) -> None:
+        self._process = process
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._process.isoarch_restart_turns(_key(item.nodeid))
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_exception_interact(self, node: pytest.Item | pytest.Collector) -> None:
+        if isinstance(node, pytest.Item):
+            self._process.isoarch_pause_turns()
+
+    def pytest_collection_finish(self) -> None:
+        self._process.isoarch_pause_turns()
+
+    def pytest_runtest_logfinish(self) -> None:
+        self._process.isoarch_pause_turns()
+
+
+class _Witness:
+    """Note which tests start threads, here or in a program, and which may compile one."""
+
+    def __init__(self, config: pytest.Config, observed: dict[str, str]) -> None:
+        self._observed = observed
+        os.environ[WITNESS] = folder = tempfile.mkdtemp(prefix="isoarch-")
+        config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
+        self._threaded = Path(folder, "threaded")
+        self._from_the_start = False
+
+    def pytest_collection_finish(self) -> None:
+        self._from_the_start = self._threaded.exists()
+        self._threaded.unlink(missing_ok=True)
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_runtest_teardown(self, item: pytest.Item) -> None:
+        seen = {
+            f"threads in {item.nodeid}": self._threaded.exists(),
+            f"compiles in {item.nodeid}": "target" in getattr(item, "fixturenames", ()),
+            "threads from the start": self._from_the_start,
+        }
+        self._observed |= noted(seen)
+        self._threaded.unlink(missing_ok=True)
 
 
 class _Scatter:
@@ -86,7 +199,7 @@ class _Restart:
             # That makes the next one quick.
             gc.freeze()
         for restart in self._restarts:
-            restart(zlib.crc32(ascii(key).encode()) >> 1)
+            restart(_key(key))
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         if isinstance(collector, pytest.File):
@@ -104,8 +217,8 @@ class _Restart:
 class _Observe:
     """Whether each variation took effect, once the project's own code has had its say."""
 
-    def __init__(self, observed: dict[str, str]) -> None:
-        self._observed = observed
+    def __init__(self, observed: dict[str, str], moved: bool) -> None:
+        self._observed, self._moved = observed, moved
 
     def pytest_collection_finish(self) -> None:
         process = _process()
@@ -116,25 +229,23 @@ class _Observe:
             "hash-seed": sys.flags.hash_randomization,
             "address-order": addresses not in (sorted(addresses), sorted(addresses, reverse=True)),
             "directory-order": hasattr(process, "isoarch_listed") and process.isoarch_listed(),
-            "threads": os.environ.get("OMP_NUM_THREADS", "1") != "1",
             "clock": true_time - time.time() > 365 * 86400,
-            "path": os.getcwd() == os.path.realpath(os.environ.get("ISOARCH_MOVED_TO", "/")),
-            "time zone": time.localtime().tm_gmtoff,
-            "decimal comma": _decimal_point() == ",",
+            "path": self._moved and "moved" in os.getcwd(),
             "allocator": hasattr(process, "isoarch_scatters") and process.isoarch_scatters(),
+            "uninitialised": hasattr(process, "isoarch_numpy_handler") and _fills(process),
+            "race": hasattr(process, "isoarch_restart_turns"),
         }
-        self._observed |= {name: "yes" for name, found in seen.items() if found}
-        self._observed["random"] = os.urandom(8).hex()
+        self._observed |= noted(seen) | surroundings()
 
 
-def _decimal_point() -> object:
-    before = locale.setlocale(locale.LC_NUMERIC)
+def _fills(process: Any) -> bool:
+    import ctypes
+
+    block = process.malloc(size := 1 << 18)
     try:
-        with contextlib.suppress(locale.Error):
-            locale.setlocale(locale.LC_NUMERIC, "")
-        return locale.localeconv()["decimal_point"]
+        return bool(block) and 0 not in ctypes.string_at(block, size)
     finally:
-        locale.setlocale(locale.LC_NUMERIC, before)
+        process.free(block)
 
 
 class _Alone:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from isoarch.record.recording import NotVaried
 from isoarch.targets.target import Conditions
 from isoarch.variation.preload import Preloader
 from isoarch.variation.settings import SETTINGS, Context, Setting
 
-STABILITY_FACTORS = ("hash-seed", "address-order")
+STABILITY_FACTORS = ("hash-seed", "address-order", "alignment", "uninitialised")
 
 
 def combine(settings: Sequence[Setting], preloader: Preloader) -> Conditions:
@@ -21,7 +22,20 @@ def combine(settings: Sequence[Setting], preloader: Preloader) -> Conditions:
 def stability_conditions(preloader: Preloader, count: int) -> list[Conditions]:
     """The conditions of the repeats that come before an accept."""
     context = Context(preloader.target, can_preload=preloader.has)
-    return [
-        combine([SETTINGS[factor](level, context) for factor in STABILITY_FACTORS], preloader)
-        for level in range(1, count + 1)
-    ]
+    conditions = []
+    for level in range(1, count + 1):
+        settings = [SETTINGS[factor](level, context) for factor in STABILITY_FACTORS]
+        made = combine(settings, preloader)
+        words = f"{settings[0].words}, heap {level}"
+        conditions.append(Conditions(words, made.env, {**made.inside, "repeat": "yes"}))
+    return conditions
+
+
+def unvaried_in_repeats(preloader: Preloader) -> list[NotVaried]:
+    found = []
+    if obstacle := preloader.obstacles.get("scatter"):
+        found.append(NotVaried("address-order", f"only in the test process, as {obstacle}"))
+        found.append(NotVaried("alignment", obstacle))
+    if obstacle := preloader.obstacles.get("fill"):
+        found.append(NotVaried("uninitialised", obstacle))
+    return found

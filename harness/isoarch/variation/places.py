@@ -1,16 +1,14 @@
-"""Other surroundings for a run: a copy of the project, a locale, a time zone."""
+"""Other surroundings for a run: a copy of the project, and a time zone."""
 
 from __future__ import annotations
 
 import os
 import shutil
-import struct
 from collections import deque
 from pathlib import Path
 
 MAX_COPIED_FILES = 3000
 MAX_COPIED_BYTES = 1 << 20
-COMMA_LOCALE = "xx_XX"
 _ZONES = {
     "Pacific/Kiritimati": "LINT-14",
     "Pacific/Pago_Pago": "SST11",
@@ -56,14 +54,3 @@ def time_zone(number: int, *, on_this_machine: bool) -> str:
     """A zone far from most others, by name where the names are known to be installed."""
     name, rule = list(_ZONES.items())[number % len(_ZONES)]
     return name if on_this_machine and Path("/usr/share/zoneinfo", name).exists() else rule
-
-
-def write_comma_locale(folder: Path) -> None:
-    """A locale for `LOCPATH` that writes 1.234,5. Many machines have none installed but C."""
-    # glibc's compiled LC_NUMERIC: a magic number, a count, offsets, then the items.
-    separators = [struct.pack("=I", ord(mark)) for mark in ",."]
-    items = [b",\0", b".\0", b"\3\3\0\0", *separators, b"UTF-8\0"]
-    offsets = [8 + 4 * len(items) + sum(map(len, items[:i])) for i in range(len(items))]
-    head = struct.pack(f"={2 + len(items)}I", 0x20031114, len(items), *offsets)
-    (folder / COMMA_LOCALE).mkdir(parents=True, exist_ok=True)
-    (folder / COMMA_LOCALE / "LC_NUMERIC").write_bytes(head + b"".join(items))

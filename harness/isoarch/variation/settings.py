@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch.runners.local import LocalTarget
-from isoarch.targets.arches import host_machine
+from isoarch.runners.remote import RemoteTarget
 from isoarch.targets.target import PINNED, Target
-from isoarch.variation import places
+from isoarch.variation import locales, places
 
 _THREAD_VARIABLES = (
     *(name for name in PINNED if name.endswith("_THREADS")),
@@ -21,6 +21,9 @@ _THREAD_VARIABLES = (
 _THREAD_COUNTS = (2, 3, 4, 8, 5, 2)
 _HELD_TIME = 1_750_000_000
 _YEAR = 365 * 86400
+_OTHER_CATEGORIES = (
+    "ALL CTYPE TIME MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT IDENTIFICATION"
+)
 
 
 @dataclass(frozen=True)
@@ -46,6 +49,11 @@ class Setting:
     """Where the project is to be run, if not in its own place."""
 
 
+def _padded(level: int) -> str:
+    """A variable of another length would move a program's stack, and a Python's objects."""
+    return f"{level:015d}"
+
+
 def _hash_seed(level: int, context: Context) -> Setting:
     seed = str(level % 2**32) if level else context.target.variables({})["PYTHONHASHSEED"]
     return Setting(f"PYTHONHASHSEED={seed}", {"PYTHONHASHSEED": seed})
@@ -58,7 +66,41 @@ def _addresses(level: int, context: Context) -> Setting:
     if not context.can_preload(shim):
         return Setting(words, inside={"heap": str(level)} if level else {}, shim=shim)
     # Python's own allocator would keep its objects in the order of their making.
-    return Setting(words, {"ISOARCH_HEAP": str(level), "PYTHONMALLOC": "malloc"}, shim=shim)
+    return Setting(words, {"ISOARCH_HEAP": _padded(level), "PYTHONMALLOC": "malloc"}, shim=shim)
+
+
+def _reuse(level: int, context: Context) -> Setting:
+    """For experiments. Outside them, scattering the heap delays each reuse too."""
+    words = "freed blocks kept waiting" if level else "freed blocks reused at once"
+    if not context.held:
+        return Setting(words)
+    return Setting(words, {"ISOARCH_DELAY": str(min(level, 1))}, shim="arena")
+
+
+def _alignment(level: int, context: Context) -> Setting:
+    env = {"ISOARCH_ALIGNMENT": _padded(level)}
+    if context.held:
+        place = f"{16 * (1 + level % 3)} bytes past" if level else "on"
+        return Setting(f"buffers {place} a 64-byte boundary", env, shim="arena")
+    return Setting(f"alignment {level}", env, shim="scatter") if level else Setting("as aligned")
+
+
+def _fill(level: int, context: Context) -> Setting:
+    if not level and not context.held:
+        return Setting("new memory as it comes")
+    words = f"new memory filled with pattern {level}" if level else "new memory filled with zeros"
+    return Setting(words, {"ISOARCH_FILL": _padded(level)}, shim="fill")
+
+
+def _schedule(level: int, context: Context) -> Setting:
+    # Taking turns hides an update that is lost only when two threads truly run at once.
+    if (level or not context.held) and level % 4 == 0:
+        return Setting("threads running freely")
+    order = f"in order {level}" if level else "as they were started"
+    # A thread that spins while it waits would never be seen to rest.
+    env = {"ISOARCH_SCHEDULE": _padded(level), "OMP_WAIT_POLICY": "passive"}
+    env["ISOARCH_HELD"] = str(int(context.held))
+    return Setting(f"threads taking turns {order}", env, shim="turns")
 
 
 def _listing(level: int, context: Context) -> Setting:
@@ -97,17 +139,24 @@ def _clock(level: int, context: Context) -> Setting:
 
 
 def _path(level: int, context: Context) -> Setting:
-    if not level or not isinstance(context.target, LocalTarget):
+    if not level:
         return Setting("the project's own folder")
+    if isinstance(context.target, RemoteTarget):
+        # Its runner puts the project there.
+        env = {"TMPDIR": context.target.staging.temporary}
+        return Setting("another folder, and another TMPDIR", env, {"moved": "yes"})
+    assert isinstance(context.target, LocalTarget)
     root, temporary = context.scratch / "elsewhere/moved-project", context.scratch / "t"
     if not temporary.exists():
         if not context.is_command:
             places.copy_project(context.target.project.root, root)
         temporary.mkdir()
     if context.is_command:
-        return Setting("another folder, and another TMPDIR", {"TMPDIR": str(temporary)})
-    env = {"PWD": str(root), "ISOARCH_MOVED_TO": str(root), "TMPDIR": str(temporary)}
-    return Setting("a copy in another folder, with another TMPDIR", env, root=root)
+        env = {"TMPDIR": str(temporary)}
+        return Setting("another folder, and another TMPDIR", env, {"moved": "yes"})
+    env = {"PWD": str(root), "TMPDIR": str(temporary)}
+    words = "a copy in another folder, with another TMPDIR"
+    return Setting(words, env, {"moved": "yes"}, root=root)
 
 
 def _locale(level: int, context: Context) -> Setting:
@@ -115,18 +164,26 @@ def _locale(level: int, context: Context) -> Setting:
         return Setting("your locale and time zone")
     target = context.target
     zone = places.time_zone(level, on_this_machine=isinstance(target, LocalTarget))
-    # The host's programs read the locale too, so it can't be of the other byte order.
-    swapped = (target.profile.arch == "s390x") != (host_machine() == "s390x")
-    if level % 2 == 0 or swapped or not isinstance(target, LocalTarget):
+    if level % 2 == 0:
         return Setting(f"TZ={zone} and LC_ALL=C", {"TZ": zone, "LC_ALL": "C"})
-    places.write_comma_locale(context.scratch / "locales")
-    env = {"TZ": zone, "LOCPATH": str(context.scratch / "locales"), "LANG": "C.UTF-8"}
-    env |= {"LC_ALL": "", "LC_NUMERIC": places.COMMA_LOCALE}
-    return Setting(f"TZ={zone} and a locale with a decimal comma", env)
+    made = locales.provide()
+    folder = target.staging.add(made, "locales") if isinstance(target, RemoteTarget) else made
+    # Python moves on from LANG=C to C.UTF-8 where there is one, for its children too.
+    env = {"TZ": zone, "LANG": "C", "LC_NUMERIC": locales.NAME, "LC_COLLATE": ""}
+    env |= {f"LC_{name}": "" for name in _OTHER_CATEGORIES.split()}
+    env["LOCPATH"] = ":".join(f"{folder}/{order}" for order in locales.BYTE_ORDERS)
+    if not locales.collates(made):
+        return Setting(f"TZ={zone} and a locale with a decimal comma", env)
+    words = f"TZ={zone} and a locale with a decimal comma and a dictionary's order"
+    return Setting(words, env | {"LC_COLLATE": locales.NAME})
 
 
 SETTINGS: dict[str, Callable[[int, Context], Setting]] = {
     "address-order": _addresses,
+    "address-reuse": _reuse,
+    "alignment": _alignment,
+    "uninitialised": _fill,
+    "race": _schedule,
     "random": _entropy,
     "hash-seed": _hash_seed,
     "clock": _clock,
@@ -135,4 +192,12 @@ SETTINGS: dict[str, Callable[[int, Context], Setting]] = {
     "path": _path,
     "locale": _locale,
 }
-"""`history` is not here: it is the choice and the order of the tests."""
+"""`history` is not here: it is the choice and the order of the tests.
+
+`address-reuse` is reported as `address-order`, with a remedy of its own.
+"""
+
+
+def backdrop(factor: str) -> dict[str, int]:
+    """The levels that both sides of an experiment on `factor` have. A race needs threads."""
+    return {"threads": 2 + _THREAD_COUNTS.index(4)} if factor == "race" else {}

@@ -10,3 +10,8 @@ def built(target, source, flags=(), shared=False):
     if not path.exists():
         shutil.copy(target.compile([source], flags, shared=shared), path)
     return path
+
+
+def native(target, source, case):
+    flags = ["-O1", "-pthread", *(["-fopenmp"] if source.endswith(".c") else [])]
+    return target.run([built(target, source, flags), case]).stdout

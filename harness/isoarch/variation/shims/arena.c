@@ -1,15 +1,19 @@
 /* An allocator whose addresses follow from a seed and from what the current test has allocated,
-   and not from what the process did before. That lets an experiment hold addresses still.
+   and not from what the process did before. That lets an experiment hold addresses still, or move
+   one thing about them:
 
-   Each size has slabs of its own, at seeded places in a range that nothing else uses. */
+   ISOARCH_HEAP       the order of the blocks. Each size has slabs of its own, at seeded places.
+   ISOARCH_ALIGNMENT  how far past a vector's boundary the stack lies, and each block longer than one.
+   ISOARCH_DELAY      if set, a freed block waits a while before it is used again. */
 #include "shim.h"
 
+#include <alloca.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
 
 enum { STEP = 16, SMALL = 64, CLASSES = SMALL + 6, SLAB = 1 << 18, PLACES = 1 << 18 };
-enum { BATCH = 64, MAX_SLABS = 1 << 14 };
+enum { BATCH = 64, MAX_SLABS = 1 << 14, VECTOR = 64, WAITING = 256 };
 #define FLOOR ((uintptr_t)1 << 37)
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
@@ -17,14 +21,17 @@ extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
 static struct class {
     uint64_t state;
     char *next, *end;
-    void *freed, *batch[BATCH];
-    int left;
+    void *freed, *batch[BATCH], *waiting[WAITING];
+    unsigned left, waited;
 } classes[CLASSES];
 static struct place { uint16_t class_plus_one, era; } places[PLACES];
+/* It stands before a block that is too large for a slab, and lies in one of the C library's. */
+struct header { void *real; size_t room; uint64_t seal; };
 static enum { UNREADY, STARTING, PASSING, SERVING } mode;
 static uint64_t seed;
+static size_t offset;
 static uint16_t era;
-static int slabs;
+static int slabs, delay;
 static char busy;
 static void (*real_free)(void *);
 
@@ -45,6 +52,14 @@ static struct place *place_of(void *block) {
     return index < PLACES && places[index].class_plus_one ? &places[index] : NULL;
 }
 
+/* Before a block of the C library's stands its size, which never has the top bit. */
+static uint64_t seal_of(void *block) { return mix((uintptr_t)block) | (uint64_t)1 << 63; }
+
+static struct header *header_of(void *block) {
+    struct header *header = (struct header *)block - 1;
+    return mode == SERVING && block && header->seal == seal_of(block) ? header : NULL;
+}
+
 static void hold(void) { lock(&busy); }
 static void release(void) { unlock(&busy); }
 
@@ -53,7 +68,8 @@ void isoarch_restart_heap(int key) {
     hold();
     if (slabs < MAX_SLABS / 2) {
         era++;
-        for (int i = 0; i < CLASSES; i++) classes[i] = (struct class){mix(mix(seed + key) + i)};
+        memset(classes, 0, sizeof classes);
+        for (int i = 0; i < CLASSES; i++) classes[i].state = mix(mix(seed + key) + i);
     }
     release();
 }
@@ -62,12 +78,17 @@ static int serving(void) {
     if (mode == UNREADY) {
         mode = STARTING;
         seed = mix(setting("ISOARCH_HEAP") + 1);
+        int64_t level = setting("ISOARCH_ALIGNMENT");
+        offset = level ? (1 + level % 3) * STEP : 0;
+        delay = setting("ISOARCH_DELAY") != 0;
         isoarch_restart_heap(0);
         real_free = NEXT(free);
         mode = NEXT(malloc) == __libc_malloc ? SERVING : PASSING;
     }
     return mode == SERVING;
 }
+
+int isoarch_plain_heap(void) { return serving(); }
 
 __attribute__((constructor)) static void start(void) {
     if (serving()) pthread_atfork(hold, release, release);
@@ -89,71 +110,125 @@ static int add_slab(struct class *class) {
     return 0;
 }
 
+/* A slot for more than a vector starts on a boundary, and has room for any offset. So the order
+   moves no block's alignment, and the alignment moves no block past another. */
 static void *take(struct class *class, size_t size) {
-    void *block = class->freed;
-    if (block) return class->freed = *(void **)block, block;
+    void *slot = class->freed;
+    if (slot) return class->freed = *(void **)slot, slot;
+    size_t step = size > VECTOR ? VECTOR : STEP;
+    if (size > VECTOR) size = (size + 2 * VECTOR - STEP - 1) / VECTOR * VECTOR;
     if (!class->left) {
-        if ((size_t)(class->end - class->next) < size + STEP && !add_slab(class)) return NULL;
-        while (class->left < BATCH && (size_t)(class->end - class->next) >= size + STEP) {
+        if ((size_t)(class->end - class->next) < size + step && !add_slab(class)) return NULL;
+        while (class->left < BATCH && (size_t)(class->end - class->next) >= size + step) {
             class->batch[class->left++] = class->next;
-            class->next += size + draw(&class->state) % 2 * STEP;
+            class->next += size + draw(&class->state) % 2 * step;
         }
     }
     void **chosen = &class->batch[draw(&class->state) % class->left];
-    block = *chosen;
+    slot = *chosen;
     *chosen = class->batch[--class->left];
+    return slot;
+}
+
+static void *allocate_large(size_t size, size_t shift, int zeroed) {
+    size_t whole = size + 3 * VECTOR;
+    if (whole < size) return errno = ENOMEM, NULL;
+    char *real = zeroed ? __libc_calloc(whole, 1) : __libc_malloc(whole);
+    if (!real) return NULL;
+    char *block = real + VECTOR + -(uintptr_t)real % VECTOR + shift;
+    ((struct header *)block)[-1] = (struct header){real, size, seal_of(block)};
     return block;
 }
 
-static void *allocate(size_t size) {
-    int class = class_of(size);
-    if (!serving() || class == CLASSES) return NULL;
-    hold();
-    void *block = take(&classes[class], size_of(class));
-    release();
-    return block;
+/* `alignment` is a power of two, up to a vector. */
+static void *allocate(size_t size, size_t alignment, int zeroed) {
+    int class = class_of(alignment > STEP && size <= VECTOR ? VECTOR + 1 : size);
+    size_t shift = offset & -alignment;
+    char *slot = NULL;
+    if (class < CLASSES) {
+        hold();
+        slot = take(&classes[class], size_of(class));
+        release();
+    }
+    if (!slot) return allocate_large(size, shift, zeroed);
+    char *block = size_of(class) > VECTOR ? slot + shift : slot;
+    return zeroed ? memset(block, 0, size) : block;
 }
 
 void *malloc(size_t size) {
-    return allocate(size) ?: (mode == STARTING ? __libc_malloc : NEXT(malloc))(size);
+    if (serving()) return allocate(size, STEP, 0);
+    return (mode == STARTING ? __libc_malloc : NEXT(malloc))(size);
 }
 
 void *calloc(size_t count, size_t each) {
     size_t size;
-    void *block = __builtin_mul_overflow(count, each, &size) ? NULL : allocate(size);
-    if (block) return memset(block, 0, size);
+    if (serving() && !__builtin_mul_overflow(count, each, &size)) return allocate(size, STEP, 1);
     return (mode == STARTING ? __libc_calloc : NEXT(calloc))(count, each);
+}
+
+static int serves(size_t alignment) {
+    return serving() && alignment >= 8 && alignment <= VECTOR && !(alignment & (alignment - 1));
+}
+
+void *memalign(size_t alignment, size_t size) {
+    return serves(alignment) ? allocate(size, alignment, 0) : NEXT(memalign)(alignment, size);
+}
+
+void *aligned_alloc(size_t alignment, size_t size) {
+    return serves(alignment) ? allocate(size, alignment, 0) : NEXT(aligned_alloc)(alignment, size);
+}
+
+int posix_memalign(void **out, size_t alignment, size_t size) {
+    if (!serves(alignment)) return NEXT(posix_memalign)(out, alignment, size);
+    void *block = allocate(size, alignment, 0);
+    return block ? (*out = block, 0) : ENOMEM;
+}
+
+static void recycle(int index, void *slot) {
+    struct class *class = &classes[index];
+    if (size_of(index) > VECTOR) slot = (void *)((uintptr_t)slot & -(uintptr_t)VECTOR);
+    if (delay) slot = __atomic_exchange_n(&class->waiting[class->waited++ % WAITING], slot, 0);
+    if (slot) *(void **)slot = class->freed, class->freed = slot;
 }
 
 void free(void *block) {
     struct place *place = place_of(block);
-    if (!place) {
-        /* dlsym itself frees, so it can't be asked from here. */
-        if (real_free) real_free(block);
-        return;
+    if (place) {
+        hold();
+        /* Reusing a block of an earlier era would let that era shape this one. */
+        if (place->era == era) recycle(place->class_plus_one - 1, block);
+        return release();
     }
-    hold();
-    /* Reusing a block of an earlier era would let that era shape this one. */
-    if (place->era == era) {
-        struct class *class = &classes[place->class_plus_one - 1];
-        *(void **)block = class->freed;
-        class->freed = block;
-    }
-    release();
+    struct header *header = header_of(block);
+    if (header) header->seal = 0, block = header->real;
+    /* dlsym itself frees, so it can't be asked from here. */
+    if (real_free) real_free(block);
 }
 
 size_t malloc_usable_size(void *block) {
     struct place *place = place_of(block);
-    return place ? size_of(place->class_plus_one - 1) : NEXT(malloc_usable_size)(block);
+    if (place) return size_of(place->class_plus_one - 1);
+    return header_of(block) ? header_of(block)->room : NEXT(malloc_usable_size)(block);
 }
 
 void *realloc(void *block, size_t size) {
     if (!block) return malloc(size);
-    if (!place_of(block)) return NEXT(realloc)(block, size);
+    if (!place_of(block) && !header_of(block)) return NEXT(realloc)(block, size);
     size_t room = malloc_usable_size(block);
     if (size && size <= room) return block;
-    void *moved = size ? malloc(size) : NULL;
+    /* With room to spare, a large block that grows by little is not copied each time. */
+    size_t spared = room + room / 4;
+    void *moved = size ? allocate(room > SLAB && spared > size ? spared : size, STEP, 0) : NULL;
     if (moved) memcpy(moved, block, room);
     if (moved || !size) free(block);
     return moved;
 }
+
+/* The stack would otherwise move with the length of the environment. */
+static int on_an_aligned_stack(int count, char **words, char **environment) {
+    void *gap = alloca((uintptr_t)__builtin_frame_address(0) % 4096 + VECTOR - offset);
+    int status = real_main(count, words, environment);
+    __asm__ volatile("" : : "r"(gap) : "memory");
+    return status;
+}
+AROUND_MAIN(on_an_aligned_stack)

@@ -12,6 +12,7 @@ static int64_t shift, origin, readings;
 __attribute__((constructor)) static void start(void) {
     shift = setting("ISOARCH_CLOCK_SHIFT");
     origin = setting("ISOARCH_CLOCK_START");
+    witness("clock");
 }
 
 void isoarch_restart_clock(int key) { readings = 0; }
@@ -60,11 +61,8 @@ static struct timespec truly(const struct timespec *deadline) {
 }
 
 int pthread_cond_timedwait(pthread_cond_t *cond, pthread_mutex_t *mutex, const struct timespec *t) {
-    /* Before glibc 2.36, dlsym finds this function's obsolete version. */
-    static __typeof__(pthread_cond_timedwait) *next;
-    if (!next) next = dlvsym(RTLD_NEXT, "pthread_cond_timedwait", "GLIBC_2.3.2");
     struct timespec moved = truly(t);
-    return (next ?: NEXT(pthread_cond_timedwait))(cond, mutex, &moved);
+    return NEXT_CURRENT(pthread_cond_timedwait)(cond, mutex, &moved);
 }
 
 int pthread_mutex_timedlock(pthread_mutex_t *mutex, const struct timespec *deadline) {

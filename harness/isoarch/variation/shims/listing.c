@@ -22,6 +22,7 @@ static void release(void) { unlock(&busy); }
 
 __attribute__((constructor)) static void start(void) {
     seed = setting("ISOARCH_LISTING");
+    witness("directory-order");
     pthread_atfork(hold, release, release);
 }
 

@@ -1,18 +1,21 @@
-/* Hands out the allocator's own blocks in a seeded random order.
+/* Hands out the allocator's own blocks in a seeded random order, and at seeded alignments.
 
    Every pointer is a real one, so free, realloc and the rest need no help from us. */
 #include "shim.h"
 
-enum { STEP = 16, CLASSES = 64, POOL = 32, LARGEST = 1 << 17, DECOYS = 4 };
+enum { STEP = 16, CLASSES = 64, POOL = 32, LARGEST = 1 << 17, DECOYS = 4, TRIES = 6 };
+enum { VECTOR = 64, LARGEST_ZEROED = 1 << 24 };
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
+extern void *__libc_memalign(size_t, size_t);
 
 static enum { UNREADY, STARTING, PASSING, SCATTERING } mode;
 static void *(*real_malloc)(size_t) = __libc_malloc;
 static void *(*real_calloc)(size_t, size_t) = __libc_calloc;
 static void *pools[CLASSES][POOL];
 static uint64_t seed;
-static __thread uint64_t state __attribute__((tls_model("initial-exec")));
+static int64_t alignment_level;
+static THREAD_LOCAL uint64_t state;
 
 static inline uint64_t chance(void) { return mix(seed + (state += 0x9e3779b97f4a7c15u)); }
 
@@ -28,6 +31,7 @@ __attribute__((constructor)) static void start(void) {
     real_malloc = NEXT(malloc);
     real_calloc = next_calloc;
     seed = mix(setting("ISOARCH_HEAP"));
+    alignment_level = setting("ISOARCH_ALIGNMENT");
     /* A sanitizer must see the sizes that the program asked for. */
     if (!seed || real_malloc != __libc_malloc) {
         mode = PASSING;
@@ -64,16 +68,32 @@ static inline void *from_pool(size_t size) {
         result;                                                                   \
     })
 
+/* Small blocks lie anywhere by chance, but the allocator puts every large one 16 bytes into a
+   page. So one level in two has them on a vector's boundary, and the others off it. */
+static void *shifted(size_t size) {
+    if (alignment_level % 2 == 0) return __libc_memalign(VECTOR >> alignment_level / 2 % 2, size);
+    void *block = real_malloc(size), *rejected[TRIES];
+    int count = 0;
+    while (block && (uintptr_t)block % (2 * STEP) == 0 && size <= LARGEST && count < TRIES) {
+        rejected[count++] = block;
+        block = real_malloc(size + count * STEP);
+    }
+    while (count) free(rejected[--count]);
+    return block;
+}
+
 void *malloc(size_t size) {
-    if (scattering() && pooled(size)) return from_pool(size);
-    return AFTER_DECOYS(size, real_malloc(size));
+    if (!scattering()) return real_malloc(size);
+    return pooled(size) ? from_pool(size) : AFTER_DECOYS(size, shifted(size));
 }
 
 void *calloc(size_t count, size_t each) {
     size_t size;
-    if (!scattering() || __builtin_mul_overflow(count, each, &size)) return real_calloc(count, each);
-    if (!pooled(size)) return AFTER_DECOYS(size, real_calloc(count, each));
-    void *block = from_pool(size);
+    /* Writing the zeros would commit a vast block that is meant to stay untouched. */
+    if (!scattering() || __builtin_mul_overflow(count, each, &size) || size > LARGEST_ZEROED ||
+        (size > LARGEST && alignment_level % 2))
+        return real_calloc(count, each);
+    void *block = pooled(size) ? from_pool(size) : AFTER_DECOYS(size, shifted(size));
     return block ? memset(block, 0, size) : NULL;
 }
 
@@ -85,4 +105,11 @@ int posix_memalign(void **block, size_t alignment, size_t size) {
     return AFTER_DECOYS(size, NEXT(posix_memalign)(block, alignment, size));
 }
 
-int isoarch_scatters(void) { return mode == SCATTERING; }
+int isoarch_scatters(void) { return scattering(); }
+
+/* The heap under us is the C library's own. */
+int isoarch_plain_heap(void) { return scattering() || real_malloc == __libc_malloc; }
+
+__attribute__((constructor)) static void report(void) {
+    if (scattering() && malloc_is_ours()) witness("allocator");
+}

@@ -4,9 +4,16 @@
 #undef _FORTIFY_SOURCE
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <link.h>
+#include <sched.h>
 #include <stdint.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
 /* The definition that ours hides. */
 #define NEXT(name)                                                        \
@@ -15,6 +22,53 @@
         if (!next_) next_ = (__typeof__(name) *)dlsym(RTLD_NEXT, #name);  \
         next_;                                                            \
     })
+
+/* The same for a condition variable. Before glibc 2.36, dlsym finds an obsolete version. */
+#define NEXT_CURRENT(name)                                                          \
+    ({                                                                              \
+        static __typeof__(name) *current_;                                          \
+        Dl_info in_;                                                                \
+        if (!current_) {                                                            \
+            int ours_ = dladdr(NEXT(name), &in_) && strstr(in_.dli_fname, "/isoarch-"); \
+            current_ = (ours_ ? NULL : dlvsym(RTLD_NEXT, #name, "GLIBC_2.3.2")) ?: NEXT(name); \
+        }                                                                           \
+        current_;                                                                   \
+    })
+
+/* Has the program start in `wrapper`, which is to call `real_main`. POWER starts otherwise. */
+typedef int Main(int, char **, char **);
+static Main *real_main;
+#ifdef __powerpc__
+#define AROUND_MAIN(wrapper)
+#else
+#define AROUND_MAIN(wrapper)                                                                  \
+    int __libc_start_main(Main *main, int count, char **words, void *init, void *fini,        \
+                          void *loader_fini, void *stack) {                                   \
+        real_main = main;                                                                     \
+        return NEXT(__libc_start_main)(wrapper, count, words, init, fini, loader_fini, stack); \
+    }
+#endif
+
+/* Tells the session that something happened in a program, by a file in a folder that it named. */
+static inline void witness(const char *event) {
+    const char *folder = getenv("ISOARCH_WITNESS");
+    if (!folder) return;
+    int before = errno;
+    char path[strlen(folder) + strlen(event) + 2];
+    strcat(strcat(strcpy(path, folder), "/"), event);
+    int file = syscall(SYS_openat, AT_FDCWD, path, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+    if (file >= 0) syscall(SYS_close, file);
+    errno = before;
+}
+
+/* False in a program that has an allocator of its own built in, and so never calls ours. */
+static inline int malloc_is_ours(void) {
+    Dl_info in;
+    ElfW(Sym) *symbol;
+    if (!dladdr1(dlsym(RTLD_DEFAULT, "malloc"), &in, (void **)&symbol, RTLD_DL_SYMENT)) return 0;
+    /* A program that takes the address of malloc has a stub for it, which defines nothing. */
+    return strstr(in.dli_fname, "/isoarch-") || !symbol || symbol->st_shndx == SHN_UNDEF;
+}
 
 /* A variable's value as a whole number, or 0. */
 static inline int64_t setting(const char *name) {
@@ -36,7 +90,7 @@ static inline uint64_t mix(uint64_t x) {
 static inline uint64_t draw(uint64_t *state) { return mix(*state += 0x9e3779b97f4a7c15u); }
 
 static inline void lock(char *flag) {
-    while (__atomic_test_and_set(flag, __ATOMIC_ACQUIRE)) {}
+    while (__atomic_test_and_set(flag, __ATOMIC_ACQUIRE)) sched_yield();
 }
 
 static inline void unlock(char *flag) { __atomic_clear(flag, __ATOMIC_RELEASE); }
