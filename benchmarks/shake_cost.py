@@ -1,6 +1,8 @@
 """What shaking a clean suite costs, against one `run-matrix` of it on this machine.
 
 python benchmarks/shake_cost.py [--rounds 2] [SUITE...]
+
+For `command`, one run is the command by itself.
 """
 
 import argparse
@@ -24,6 +26,7 @@ SUITES = {
     "many": ("200 small tests in 10 files that import numpy", 10, 20, "import numpy\n", SMALL),
     "busy": ("40 tests that only allocate Python objects", 4, 10, "", BUSY),
     "engine": ("The engine's suite",),
+    "command": ("`shake --run 'sleep 0.01'`",),
 }
 
 
@@ -43,6 +46,15 @@ def measure(root, *arguments):
     return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - used
 
 
+def command_row(rounds):
+    with tempfile.TemporaryDirectory() as folder:
+        root = Path(folder, "work")
+        root.mkdir()
+        alone = min(Command(("sleep", "0.01"), root).seconds() for _ in range(rounds))
+        wall, cpu = min(measure(root, "shake", "--run=sleep 0.01") for _ in range(rounds))
+    return f"{alone:.2f} s | {wall:.1f} s, and {cpu:.1f} s of CPU | | "
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("suites", nargs="*", metavar="SUITE", help=", ".join(SUITES))
@@ -51,6 +63,9 @@ def main():
     print("| Clean suite | One run | Shake | Ratio | Ratio of CPU time |\n|---|--:|--:|--:|--:|")
     for name in options.suites or SUITES:
         words, *shape = SUITES[name]
+        if name == "command":
+            print(f"| {words} | {command_row(options.rounds)}|", flush=True)
+            continue
         with tempfile.TemporaryDirectory() as folder:
             root = Path(folder, "project") if shape else REPOSITORY
             if shape:

@@ -1,17 +1,29 @@
-"""How often `isoarch shake` finds an unstable order, beside two ways of repeating a test.
+"""How well `isoarch shake` does on the programs in tests/causes/between_runs.
 
-python benchmarks/shake_detection.py [--seeds 100] [--whole 10] [--replayed 2]
+python benchmarks/shake_detection.py [detection] [alarms] [causes] [peers] [--seeds N]
+
+detection  For each seed, the shake's own sessions, until every case has been found.
+alarms     For each seed, one of its sessions, on steady numpy, PyTorch and engine programs.
+causes     For each seed, a whole shake of one case of each kind, and then each replay.
+peers      What plain repetition finds of the orders that follow addresses.
+
+A part that is interrupted gives the figures of the seeds that it finished.
 """
 
 import argparse
+import contextlib
 import json
 import os
+import runpy
 import shlex
+import shutil
 import subprocess
 import sys
 import tempfile
 from collections import Counter
 from pathlib import Path
+
+from harness_timing import ISOARCH, REPOSITORY
 
 from isoarch.causes import schedule
 from isoarch.causes.changes import Comparer, subjects_of
@@ -23,161 +35,155 @@ from isoarch.project import Project
 from isoarch.targets.arches import host_machine
 from isoarch.targets.profile import load_profile
 
-UNSTABLE = {
-    "set": "`std::set` of 4 pointers",
-    "map": "`std::map` of 4 pointers",
-    "unordered": "`std::unordered_set` of 8 pointers",
-    "objects": "Python set of 4 objects",
-    "strings": "Python set of 3 strings",
-}
-STEADY = ("by_id", "sorted_strings", "dict_of_objects")
-PROGRAM = r"""
-#include <cstdio>
-#include <map>
-#include <set>
-#include <string>
-#include <unordered_set>
-struct Node { int id; };
-template <class Set> void show(int count) {
-    Set nodes;
-    for (int i = 0; i < count; i++) nodes.insert(new Node{i});
-    for (Node *node : nodes) printf("%d", node->id);
-}
-template <class Key> void show_map(Key key) {
-    std::map<decltype(key(nullptr)), int> nodes;
-    for (int i = 0; i < 4; i++) nodes[key(new Node{i})] = i;
-    for (auto &entry : nodes) printf("%d", entry.second);
-}
-int main(int, char **argv) {
-    std::string what = argv[1];
-    if (what == "set") show<std::set<Node *>>(4);
-    if (what == "unordered") show<std::unordered_set<Node *>>(8);
-    if (what == "map") show_map([](Node *node) { return node; });
-    if (what == "by_id") show_map([](Node *node) { return node->id; });
-}
-"""
-CASES = """
-class Node:
-    def __init__(self, number):
-        self.number = number
+CASES = REPOSITORY / "tests/causes/between_runs"
+TABLES = runpy.run_path(str(CASES / "expected.py"))
+COMMON, DEEPER = TABLES["COMMON"], TABLES["DEEPER"]
+ORDERS = ["test_cpp[ordered]", "test_cpp[unordered]", "test_objects", "test_strings"]
+ONE_OF_EACH = [
+    *("test_cpp[ordered]", "test_id_as_a_key", "test_c[small-buffer]", "test_c[stack]"),
+    *("test_c[arrival]", "test_strings", "test_glob", "test_chunks", "test_digits", "test_random"),
+    *("test_year", "test_file", "test_time_zone", "test_strxfrm"),
+]
+FRAMEWORKS = """
+import numpy as np, torch
+import isoarch_kernels as ik
 
-IN_PYTHON = {
-    "objects": lambda: [node.number for node in {Node(number) for number in range(4)}],
-    "strings": lambda: list({"x_ptr", "y_ptr", "n_elements"}),
-    "sorted_strings": lambda: sorted({"x_ptr", "y_ptr", "n_elements"}),
-    "dict_of_objects": lambda: [n.number for n in dict.fromkeys(map(Node, range(4)))],
-}
-"""
-TESTS = """
-import pytest
-from cases import IN_PYTHON
+X = np.random.default_rng(0).standard_normal((24, 40)).astype(np.float32)
 
-@pytest.mark.parametrize("case", {names})
-def test_order(golden, target, case):
-    golden.text(str(IN_PYTHON[case]()) if case in IN_PYTHON else target.run([{exe!r}, case]).stdout)
+def test_numpy(golden):
+    golden.array(X @ X.T)
+    golden.array(np.linalg.solve(X[:, :24].astype(float), X[:, 24]))
+    golden.array(np.fft.rfft(np.tanh(X)).real.var(axis=0))
+
+def test_pytorch(golden):
+    torch.set_num_threads(1)
+    torch.manual_seed(0)
+    net = torch.nn.Sequential(torch.nn.Linear(40, 32), torch.nn.LayerNorm(32), torch.nn.GELU())
+    out = net(torch.tensor(X)).softmax(-1)
+    out.square().sum().backward()
+    golden.array(out.detach())
+    golden.array(net[0].weight.grad)
+
+def test_engine(golden):
+    golden.array(ik.jit(ik.grad(lambda x: ik.sum(ik.tanh(x) * ik.exp(x))))(X))
 """
 
 
-def write_project(root):
-    (root / "pyproject.toml").write_text("[tool.isoarch]\n")
-    (root / "program.cpp").write_text(PROGRAM)
-    (root / "cases.py").write_text(CASES)
-    tests = TESTS.format(names=[*UNSTABLE, *STEADY], exe=str(root / "program"))
-    (root / "test_order.py").write_text(tests)
-    subprocess.run(["c++", "-O1", "program.cpp", "-o", "program"], cwd=root, check=True)
+def node(case):
+    file = "deeper_unstable.py" if case in DEEPER else "cases_unstable.py"
+    return f"{'cases_history.py' if COMMON.get(case) == 'history' else file}::{case}"
 
 
-def case_of(test):
-    return test.partition("[")[2].rstrip("]")
+def seeds_while_allowed(count, work):
+    """How many seeds were finished."""
+    done = 0
+    with contextlib.suppress(KeyboardInterrupt):
+        while done < count:
+            work(done)
+            done += 1
+            print(f"{done} of {count}", end="\r", file=sys.stderr)
+    return done
 
 
-def shaken(root, seeds, whole):
-    """The shake's own sessions, up to where it starts to isolate a cause."""
+@contextlib.contextmanager
+def sessions_of(root, tests):
+    """Gives each seed's sessions, and a function that runs one and names the cases that changed."""
     project = Project(root)
-    matrix = Matrix(project, [load_profile(project, host_machine())], Request())
-    found, sessions = Counter(), 0
+    matrix = Matrix(project, [load_profile(project, host_machine())], Request(tuple(tests)))
+    control = {run.test: run for run in matrix.record()[0].runs}
+    if failed := [run for run in control.values() if not run.values]:
+        sys.exit(f"{failed[0].test}: {failed[0].message}")
+    subjects = [subject for run in control.values() for subject in subjects_of(run)]
     with laboratory(matrix.recorders[host_machine()], matrix.request) as lab:
-        for seed in range(seeds):
-            if seed % 10 == 0:
-                control = {run.test: run for run in matrix.record()[0].runs}
-            subjects = [subject for run in control.values() for subject in subjects_of(run)]
+
+        def changed(trial):
+            seen = survey(lab, Comparer(matrix.judge, "identical"), control, subjects, [trial]).seen
+            return {subject.test.partition("::")[2] for subject in seen}
+
+        yield (lambda seed: schedule.plan(list(control), None, seed, alone=10)), changed, control
+
+
+def detection(root, seeds):
+    cases, found, sessions = [*ORDERS, *DEEPER], Counter(), []
+    with sessions_of(root, [*map(node, cases), "deeper_steady.py"]) as (plan, changed, control):
+
+        def work(seed):
             seen = set()
-            for trial in schedule.plan(list(control), None, seed, alone=10):
-                # Once all are found, further sessions could only raise a false alarm.
-                if seed < whole or not seen >= UNSTABLE.keys():
-                    comparer = Comparer(matrix.judge, "identical")
-                    showing = survey(lab, comparer, control, subjects, [trial]).seen
-                    seen |= {case_of(subject.test) for subject in showing}
-                    sessions += 1
+            for trial in plan(seed):
+                if not seen >= {*cases}:
+                    seen |= changed(trial)
+                    sessions.append(trial)
             found.update(seen)
-    return found, sessions
+
+        done = seeds_while_allowed(seeds or 100, work)
+    print(f"| Case | Cause | Found, of {done} |\n|---|---|--:|")
+    for case in cases:
+        print(f"| {case} | {(COMMON | DEEPER)[case]} | {found.pop(case, 0)} |")
+    steady = len(control) - len(cases)
+    print(f"\nFalse alarms of {steady} steady tests in {len(sessions)} sessions: {dict(found)}")
 
 
-def repeated(root, trials, processes, repeats):
-    """How many trials see two orders. A C++ case is a program, so each repeat is a process."""
-    env = {name: value for name, value in os.environ.items() if name != "PYTHONHASHSEED"}
-    code = (
-        "from cases import IN_PYTHON as c\n"
-        f"for _ in range({repeats}): print('objects', c['objects'](), '\\nstrings', c['strings']())"
-    )
-    python = shlex.join([sys.executable, "-S", "-c", code])
-    programs = "; ".join(f"echo {c} $(./program {c})" for c in ("set", "map", "unordered"))
-    script = (
-        f"for i in $(seq {processes}); do {python}; "
-        f"for j in $(seq {repeats}); do {programs}; done; done"
-    )
+def alarms(root, seeds):
+    (root / "frameworks.py").write_text(FRAMEWORKS)
     found = Counter()
-    for _ in range(trials):
-        lines = subprocess.check_output(script, shell=True, cwd=root, env=env, text=True)
-        orders = Counter(line.split()[0] for line in set(lines.splitlines()))
-        found.update(case for case, count in orders.items() if count > 1)
-    return found
+    with sessions_of(root, ["frameworks.py"]) as (plan, changed, _):
+        work = lambda seed: found.update(changed(plan(seed)[seed % schedule.SESSIONS]))  # noqa: E731
+        done = seeds_while_allowed(seeds or 100, work)
+    print(f"False alarms of numpy, PyTorch and the engine in {done} sessions: {dict(found)}")
 
 
-def isoarch(root, arguments):
-    command = [sys.executable, "-m", "isoarch", *arguments, "--json=-"]
-    return json.loads(subprocess.run(command, cwd=root, capture_output=True).stdout)["results"]
+def results(root, *arguments):
+    done = subprocess.run([*ISOARCH, *arguments, "--json=-"], cwd=root, capture_output=True)
+    return json.loads(done.stdout)["results"]
 
 
-def replayed(root, seeds):
-    """Whole shakes: the causes that they name, and whether their replays show the change."""
-    right, reproduced = Counter(), Counter()
-    for seed in range(seeds):
-        for result in isoarch(root, ["shake", f"--seed={seed}"]):
-            case = case_of(result["test"])
-            factor = "hash-seed" if case == "strings" else "address-order"
-            causes = [(cause["factor"], cause["confidence"]) for cause in result["causes"]]
-            right[case] += causes == [(factor, "confirmed")]
+def causes(root, seeds):
+    counts = Counter()
+
+    def work(seed):
+        found = []
+        tests = [*map(node, ONE_OF_EACH), "cases_import.py"]
+        for result in results(root, "shake", f"--seed={seed}", *tests):
+            case = result["test"].partition("::")[2]
+            named = [(cause["factor"], cause["confidence"]) for cause in result["causes"]]
+            right = ((COMMON | DEEPER).get(case), "confirmed")
+            found += [(case, "right")] * (named == [right])
+            found += [(case, "wrong") for each in named if each[1] == "confirmed" and each != right]
             for cause in result["causes"][:1]:
-                (again,) = isoarch(root, shlex.split(cause["replay"])[1:])
-                reproduced[case] += again["outcome"] == "unstable"
-    return right, reproduced
+                again = results(root, *shlex.split(cause["replay"])[1:])
+                found += [(case, "replay")] * any(r["outcome"] == "unstable" for r in again)
+        counts.update(found)
+
+    done = seeds_while_allowed(seeds or 20, work)
+    print(f"| Of {done} seeds | Cause | Right | Wrongly confirmed | Replay reproduces |")
+    print("|---|---|--:|--:|--:|")
+    for case in ONE_OF_EACH:
+        figures = " | ".join(str(counts[case, what]) for what in ("right", "wrong", "replay"))
+        print(f"| {case} | {(COMMON | DEEPER)[case]} | {figures} |")
+
+
+def peers(root, seeds):
+    subprocess.run(["c++", "programs.cpp", "-o", "program"], cwd=root, check=True)
+    trials = seeds or 100
+    for case in ("ordered", "unordered"):
+        script = f"for i in $(seq 100); do ./program {case}; echo; done"
+        runs = (subprocess.check_output(script, shell=True, cwd=root) for _ in range(trials))
+        found = sum(len(set(lines.splitlines())) > 1 for lines in runs)
+        print(f"100 fresh processes find test_cpp[{case}] in {found} of {trials} trials")
 
 
 def main():
+    parts = {part.__name__: part for part in (detection, alarms, causes, peers)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seeds", type=int, default=100)
-    parser.add_argument("--whole", type=int, default=10, help="seeds that run every session")
-    parser.add_argument("--replayed", type=int, default=2, help="seeds that isolate and replay")
+    parser.add_argument("parts", nargs="*", help=", ".join(parts))
+    parser.add_argument("--seeds", type=int, help="by default 100, or 20 for the causes")
     options = parser.parse_args()
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory() as folder:
-        root = Path(folder, "project")
-        root.mkdir()
-        write_project(root)
-        found, sessions = shaken(root, options.seeds, options.whole)
-        again, fresh = repeated(root, options.seeds, 1, 100), repeated(root, options.seeds, 20, 1)
-        right, reproduced = replayed(root, options.replayed)
-    print(
-        f"| Found, of {options.seeds} | `isoarch shake` | Repeat 100 times | 20 fresh processes "
-        "| Right cause | Replay reproduces |\n|---|--:|--:|--:|--:|--:|"
-    )
-    for case, words in UNSTABLE.items():
-        shares = (f"{counts[case]} of {options.replayed}" for counts in (right, reproduced))
-        print(f"| {words} | {found[case]} | {again[case]} | {fresh[case]} | {' | '.join(shares)} |")
-    alarms = sum(found[case] for case in STEADY)
-    print(f"\nFalse alarms: {alarms}, from {len(STEADY)} steady tests in {sessions} sessions.")
+        os.environ["CASES_BUILD"] = folder
+        root = Path(shutil.copytree(CASES, Path(folder, "project")))
+        for name in options.parts or parts:
+            parts[name](root, options.seeds)
 
 
 if __name__ == "__main__":

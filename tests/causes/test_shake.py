@@ -8,35 +8,10 @@ from isoarch.causes.replay import Replay
 from isoarch.errors import IsoarchError
 from isoarch.targets.arches import host_machine
 
+from .between_runs.expected import COMMON as FACTORS
 from .support import copy_of, isoarch, needs_compilers
 
 HOST = f"--arch={host_machine()}"
-FACTORS = {
-    "test_cpp[unordered]": "address-order",  # tvm#7321
-    "test_cpp[ordered]": "address-order",
-    "test_cpp[sizes]": "address-order",
-    "test_library": "address-order",
-    "test_objects": "address-order",  # pytorch#189839
-    "test_objects_in_a_child": "address-order",
-    "test_strings": "hash-seed",  # triton#4692
-    "test_names": "hash-seed",
-    "test_outcome": "hash-seed",
-    "test_glob": "directory-order",  # sybil#35
-    "test_readdir": "directory-order",
-    "test_chunks": "threads",  # pytorch#59863
-    "test_core_count": "threads",
-    "test_subnormal": "history",  # qiskit-aer#1469
-    "test_digits": "history",
-    "test_random": "random",
-    "test_cpp[device]": "random",
-    "test_year": "clock",
-    "test_nanoseconds": "clock",
-    "test_cpp[year]": "clock",
-    "test_file": "path",
-    "test_temporary_folder": "path",
-    "test_time_zone": "locale",
-    "test_decimal_point": "locale",
-}
 
 
 @pytest.fixture(scope="module")
@@ -127,7 +102,14 @@ def test_without_a_compiler_it_does_what_it_can_and_says_so(project):
     assert ran.result("test_objects")["outcome"] == "unstable"
     assert "hash-seed" not in dict(ran.causes("test_objects"))
     environment = ran.report["targets"][0]["environment"]
-    for factor in ("address-order", "directory-order", "clock"):
+    for factor in (
+        "address-order",
+        "alignment",
+        "uninitialised",
+        "race",
+        "directory-order",
+        "clock",
+    ):
         assert "no C compiler" in environment[f"not varied {factor}"]
 
 

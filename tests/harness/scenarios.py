@@ -77,3 +77,30 @@ def assert_runs_on_power(workspace, target, *arguments):
     assert (ran.code, list(ran.outcomes.values())) == (0, ["passed"] * 3), ran.out
     assert "qemu" in ran.report["targets"][0]["environment"]["emulator"]
     return ran
+
+
+def assert_every_factor_is_varied(workspace, target):
+    workspace.write("test_a.py", "def test_x(golden): golden.text('a')")
+    ran = workspace.matrix(f"--arch={target}", "--runs=2", command="shake")
+    assert ran.out.endswith("OK: 1 passed\n"), ran.out
+
+
+def assert_causes_are_isolated(workspace, target):
+    workspace.write(
+        "test_a.py",
+        """
+        import ctypes, os
+        def test_path(golden): golden.text(os.getcwd())
+        def test_unset(golden):
+            malloc = ctypes.CDLL(None).malloc
+            malloc.restype = ctypes.c_void_p
+            golden.text(ctypes.string_at(malloc(1 << 20), 8).hex())
+        """,
+    )
+    ran = workspace.matrix(f"--arch={target}", command="shake")
+    causes = [[(c["factor"], c["confidence"]) for c in r["causes"]] for r in ran.report["results"]]
+    assert causes == [[("path", "confirmed")], [("uninitialised", "confirmed")]], ran.out
+    ran = workspace.matrix(f"--arch={target}", "--accept", "-k", "unset")
+    assert list(ran.outcomes.values()) == ["unstable"], ran.out
+    ran = workspace.matrix(f"--arch={target}", "--run=cat test_a.py", "--runs=2", command="shake")
+    assert ran.out.endswith("OK: 2 passed\n"), ran.out

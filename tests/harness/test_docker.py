@@ -13,7 +13,13 @@ import pytest
 from isoarch.provision import sysroot, toolchain
 from isoarch.runners import bundle
 
-from .scenarios import STUCK, assert_disasters_are_survived, assert_runs_on_power
+from .scenarios import (
+    STUCK,
+    assert_causes_are_isolated,
+    assert_disasters_are_survived,
+    assert_every_factor_is_varied,
+    assert_runs_on_power,
+)
 from .support import ISOARCH, REPOSITORY, TEST, needs_x86_64, wait_for
 
 pytestmark = [
@@ -131,3 +137,15 @@ def test_the_container_is_removed_on_a_signal(workspace, client, own_image, numb
     controller.send_signal(number)
     controller.communicate(timeout=60)
     assert controller.returncode == 128 + number
+
+
+@pytest.mark.slow
+def test_a_shake_varies_every_factor_in_an_image_with_no_compiler(workspace, client, own_image):
+    workspace.profile("mine", own_image)
+    assert_every_factor_is_varied(workspace, "mine")
+    assert_causes_are_isolated(workspace, "mine")
+
+
+@pytest.mark.slow
+def test_a_shake_varies_every_factor_in_an_emulated_container(workspace, client):
+    assert_every_factor_is_varied(workspace, "ppc64le-docker")

@@ -9,7 +9,12 @@ import sys
 
 import pytest
 
-from .scenarios import STUCK, assert_disasters_are_survived
+from .scenarios import (
+    STUCK,
+    assert_causes_are_isolated,
+    assert_disasters_are_survived,
+    assert_every_factor_is_varied,
+)
 from .support import TEST, processes_in, wait_for
 
 SSHD = "/usr/sbin/sshd"
@@ -168,3 +173,15 @@ def test_a_host_that_is_not_what_it_should_be_runs_nothing(
     ran = workspace.matrix("--arch", "far")
     assert (ran.code, ran.report["targets"][0]["status"], ran.report["results"]) == (3, status, [])
     assert reason in ran.report["targets"][0]["reason"]
+
+
+def test_a_shake_varies_every_factor_on_a_host(workspace, hosts):
+    hosts("a", "b")
+    assert_every_factor_is_varied(workspace, "far")
+
+
+@pytest.mark.slow
+def test_a_shake_names_causes_on_a_host(workspace, hosts, remote_cache):
+    hosts("a")
+    assert_causes_are_isolated(workspace, "far")
+    assert not list(remote_cache.glob("remote/run-*"))

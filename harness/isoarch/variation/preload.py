@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import base64
+import dataclasses
 import os
 import platform
 import shlex
@@ -13,7 +14,7 @@ from pathlib import Path
 
 from isoarch.provision import cache
 from isoarch.runners.local import LocalTarget
-from isoarch.runners.remote import RemoteTarget
+from isoarch.runners.remote import RemoteTarget, Staging
 from isoarch.targets.arches import host_machine
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.target import Target, no_progress
@@ -35,10 +36,12 @@ with tempfile.TemporaryDirectory() as folder:
     for name, text in {texts!r}.items():
         with open(os.path.join(folder, name), "w") as file:
             file.write(text)
-    if subprocess.call([*compiler, "-o", "built", *{arguments!r}], cwd=folder):
-        sys.exit("its C compiler can't build a library of ours")
-    with open(os.path.join(folder, "built"), "rb") as file:
-        print("\\n" + base64.b64encode(file.read()).decode())
+    for name in {names!r}:
+        words = [*compiler, *{flags!r}, "-o", name, name + ".c", *{libraries!r}]
+        if subprocess.call(words, cwd=folder):
+            sys.exit("its C compiler can't build a library of ours")
+        with open(os.path.join(folder, name), "rb") as file:
+            print("\\n" + base64.b64encode(file.read()).decode())
 """
 
 
@@ -53,6 +56,10 @@ class Preloader:
 
     def has(self, name: str) -> bool:
         if name not in self._built and name not in self.obstacles:
+            if self.obstacles and isinstance(self.target, RemoteTarget):
+                # They are all built at once there.
+                self.obstacles[name] = min(self.obstacles.values())
+                return False
             try:
                 self._built[name] = _provide(self.target, name)
             except (CommandFailed, OSError) as error:
@@ -88,15 +95,18 @@ def _preloading(target: Target, libraries: list[str]) -> dict[str, str]:
 
 def _provide(target: Target, name: str) -> str:
     """The library's path, as the target sees it."""
-    paths = [_SOURCES / f"{name}.c", *sorted(_SOURCES.glob("*.h"))]
-    texts = {path.name: path.read_text() for path in paths}
     if isinstance(target, RemoteTarget):
-        return _send(target, name, texts)
-    assert isinstance(target, LocalTarget)
-    return str(_build_here(target, name, texts, environment_of(target)))
+        library = f"isoarch-{name}.so"
+        return target.staging.add(_build_all_for(target) / library, library)
+    return str(_build_here(target, name, environment_of(target)))
 
 
-def _build_here(target: Target, name: str, texts: dict[str, str], env: Mapping[str, str]) -> Path:
+def _texts(*names: str) -> dict[str, str]:
+    paths = [*(_SOURCES / f"{name}.c" for name in names), *sorted(_SOURCES.glob("*.h"))]
+    return {path.name: path.read_text() for path in paths}
+
+
+def _build_here(target: Target, name: str, env: Mapping[str, str]) -> Path:
     compiler = shlex.split(env.get("CC", "")) or ["cc"]
     if shutil.which(compiler[0], path=env.get("PATH", os.defpath)) is None:
         raise CommandFailed(f'there is no C compiler ("{compiler[0]}")')
@@ -114,31 +124,33 @@ def _build_here(target: Target, name: str, texts: dict[str, str], env: Mapping[s
 
     system = target.facts.sysroot or platform.libc_ver()
     tried = isinstance(target, LocalTarget)
-    entry = cache.entry(f"shim-{name}-{target.profile.arch}", texts, _FLAGS, system, tried)
+    entry = cache.entry(f"shim-{name}-{target.profile.arch}", _texts(name), _FLAGS, system, tried)
     return cache.provide(entry, build, no_progress) / library
 
 
-def _send(target: RemoteTarget, name: str, texts: dict[str, str]) -> str:
-    """Built by the target's own compiler. If it has none, this machine's may serve."""
-    library = f"isoarch-{name}.so"
+def _build_all_for(target: RemoteTarget) -> Path:
+    """In one visit, with the target's own compiler. If it has none, this machine's may serve."""
+    names = sorted((path.stem for path in _SOURCES.glob("*.c")), key=lambda n: (n != "fill", n))
+    texts = _texts(*names)
 
     def build(folder: Path) -> None:
-        script = _BUILDS.format(texts=texts, arguments=[*_FLAGS, f"{name}.c", *_LIBRARIES])
+        libraries = [folder / f"isoarch-{name}.so" for name in names]
+        script = _BUILDS.format(texts=texts, names=names, flags=_FLAGS, libraries=_LIBRARIES)
         try:
-            printed = target.run_python(script, {})
-            (folder / library).write_bytes(base64.b64decode(printed.split()[-1]))
+            printed = target.run_python(script, {}).split()[-len(names) :]
+            for library, encoded in zip(libraries, printed, strict=True):
+                library.write_bytes(base64.b64decode(encoded))
         except CommandFailed as error:
             if target.profile.arch != host_machine() or not shutil.which("cc"):
                 raise CommandFailed(str(error).rpartition("\n")[2]) from None
-            here = {"PATH": os.environ.get("PATH", os.defpath)}
-            shutil.copy(_build_here(target, name, texts, here), folder)
-        place = target.staging.add(folder / library, library)
+            for name in names:
+                shutil.copy(_build_here(target, name, {"PATH": os.environ["PATH"]}), folder)
+        trial = dataclasses.replace(target, staging=Staging())
+        places = [trial.staging.add(library, library.name) for library in libraries]
         try:
-            target.run_python(_LOADS.format(library), _preloading(target, [place]))
+            trial.run_python(_LOADS.format(libraries[-1].name), _preloading(target, places))
         except CommandFailed:
-            raise CommandFailed("its Python can't preload a library of ours") from None
-        finally:
-            del target.staging.files[library]
+            raise CommandFailed("its Python can't preload our libraries") from None
 
-    entry = cache.entry(f"shim-{name}-{target.profile.arch}", texts, _FLAGS, target.system())
-    return target.staging.add(cache.provide(entry, build, no_progress) / library, library)
+    entry = cache.entry(f"shims-{target.profile.arch}", texts, _FLAGS, target.system())
+    return cache.provide(entry, build, no_progress)

@@ -3,7 +3,6 @@ import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from built import native
 
@@ -22,6 +21,7 @@ def test_cxx(golden, target, case):
 
 @pytest.mark.parametrize("size", [5, 300_000])
 def test_empty(golden, size):
+    np = pytest.importorskip("numpy")
     np.ones(size)
     counts = np.empty(size)
     counts[::2] = 0
@@ -29,6 +29,7 @@ def test_empty(golden, size):
 
 
 def test_array_boundary(golden):
+    np = pytest.importorskip("numpy")
     golden.array(np.zeros(5000, np.float32).ctypes.data % 32 == 0)
 
 
