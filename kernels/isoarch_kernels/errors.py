@@ -31,8 +31,8 @@ class DeviceError(KernelError, RuntimeError):
     """The device is unknown or unavailable, or its driver reported a fault."""
 
 
-class BoundsError(KernelError, IndexError):
-    """An array holds an index that is out of range."""
+class BoundsError(KernelError, IndexError, RuntimeError):
+    """An array holds an index, or another value, that is out of range."""
 
 
 class UnsupportedError(KernelError, NotImplementedError):

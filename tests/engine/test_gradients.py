@@ -60,6 +60,7 @@ TORCH_OPS = {
         ..., ::dilation
     ],
     "pad": pad,
+    "blocked_matmul": torch.matmul,
     "arange": lambda start, step, length: start + step * torch.arange(length),
     "size": lambda value: torch.tensor(value),
     "check_index": lambda index, size, negative: torch.arange(size)[index],

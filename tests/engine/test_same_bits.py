@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
+from isoarch_kernels.api.functional import apply
 from isoarch_kernels.core.shapes import row_major
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime import cpu, devices, toolchain
@@ -84,7 +85,15 @@ def test_a_chain_longer_than_one_kernel_matches_the_reference():
 
 
 def contractions(a, b, x):
-    return a @ b, ik.sum(x, 0), ik.sum(x, 1), ik.sum(x), ik.max(x, 0), ik.max(x, 1)
+    return (
+        a @ b,
+        apply("blocked_matmul", a, b),
+        ik.sum(x, 0),
+        ik.sum(x, 1),
+        ik.sum(x),
+        ik.max(x, 0),
+        ik.max(x, 1),
+    )
 
 
 def layouts(x):
@@ -107,6 +116,9 @@ def assert_contractions_match(dtype, m, k, n, rows, columns):
         ("float32", 107, 530, 83, 2100, 37),
         ("float32", 5, 1100, 300, 37, 2100),
         ("float32", 59, 3, 1, 1, 1),
+        ("float32", 1, 523, 4200, 1, 1),
+        ("float32", 3, 300, 1500, 1, 1),
+        ("float64", 1, 259, 70, 1, 1),
         ("float64", 50, 13, 35, 1025, 19),
         ("float64", 2, 530, 67, 33, 1100),
     ],
@@ -168,6 +180,7 @@ def test_a_row_has_the_same_bits_in_any_batch_on_any_threads(threads):
 def assert_kernels_match(dtype):
     assert_program_matches(f"edges-{dtype}")
     assert_contractions_match(dtype, 13, 37, 70, 1030, 70)
+    assert_contractions_match(dtype, 1, 267, 70, 2, 2)
 
 
 @on_x86
@@ -191,6 +204,7 @@ def test_the_tiling_for_avx512_matches_the_reference_on_any_x86(monkeypatch):
     monkeypatch.setattr(cpu, "current_cpu", lambda: wide)
     assert_matches_reference(lambda x: ik.tanh(x) * x, edges("float32"))
     assert_contractions_match("float32", 13, 37, 70, 1030, 70)
+    assert_contractions_match("float32", 1, 267, 70, 2, 2)
 
 
 @on_x86

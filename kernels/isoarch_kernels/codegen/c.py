@@ -82,7 +82,8 @@ def prelude(vector_bytes: int, widest: int) -> str:
 
 def fixed_source(name: str, vector_bytes: int, itemsize: int) -> str:
     """The function ik_<name>, for floats of this size."""
-    return prelude(vector_bytes, itemsize) + native(f"{name}.c")
+    files = [f"{name}.c", *(["few_rows.c"] if name == "matmul" else [])]
+    return prelude(vector_bytes, itemsize) + native(*files)
 
 
 def lines_source(step: Lines) -> str:

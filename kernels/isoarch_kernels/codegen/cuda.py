@@ -225,6 +225,7 @@ def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
         "BATCHES": operands.size(batches),
         "M": operands.size(m),
         "N": operands.size(n),
+        "BLOCK": step.block,
         "K": operands.size(a.shape[-1]),
         "A_ALONG_K": int(a.strides[-1] == 1),
         "B_ALONG_K": int(b.strides[-1] != 1),

@@ -36,9 +36,13 @@ def find_source(also: tuple[str, ...] = (), skipped: tuple[str, ...] = ()) -> So
     return Source(os.path.basename(frame.f_code.co_filename), frame.f_lineno)
 
 
-def located(error: KernelError, operation: str) -> KernelError:
-    """The error, with the user's line before it. Its `cause` is the error without."""
+def prefixed(error: KernelError, place: object) -> KernelError:
+    """The error, with a place before it. Its `cause` is the error without."""
     cause = getattr(error, "cause", error)
-    result = type(error)(f"{find_source()}: {_PUBLIC_NAMES.get(operation, operation)}: {cause}")
+    result = type(error)(f"{place}: {cause}")
     result.cause = cause  # type: ignore[attr-defined]
     return result
+
+
+def located(error: KernelError, operation: str) -> KernelError:
+    return prefixed(error, f"{find_source()}: {_PUBLIC_NAMES.get(operation, operation)}")

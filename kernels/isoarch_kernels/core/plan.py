@@ -18,6 +18,8 @@ from isoarch_kernels.core.views import COUNTING, Buffer, View, coalesce
 # A sum takes blocks of SUM_BLOCK terms. In a block, term i is added to lane i % SUM_LANES.
 SUM_LANES = 32
 SUM_BLOCK = 1024
+# A blocked product starts again from zero after this many terms, and adds up the blocks in order.
+PRODUCT_BLOCK = 256
 
 
 class Combine(enum.Enum):
@@ -59,6 +61,7 @@ class Matmul:
 
     reads: tuple[View, View]
     writes: tuple[View]
+    block: int = 0  # PRODUCT_BLOCK, for a blocked product
 
 
 @dataclass(frozen=True, eq=False)
@@ -79,6 +82,7 @@ class Check(NamedTuple):
 
     source: Source | None
     size: int
+    problem: str  # what to say in place of the index
 
 
 @dataclass(frozen=True)
@@ -114,10 +118,10 @@ class Planner:
         self.source: Source | None = None
         self.faults: View | None = None
 
-    def add_check(self, size: int) -> View:
+    def add_check(self, size: int, problem: str) -> View:
         """The word in which to report an index that does not fit this size."""
         assert self.faults is not None
-        self.checks.append(Check(self.source, size))
+        self.checks.append(Check(self.source, size, problem))
         return View(self.faults.buffer, (), (), len(self.checks) - 1)
 
     def count(self, shape: Shape = (), start: int = 0, step: int = 1) -> View:
@@ -197,7 +201,7 @@ class Planner:
             given, filled = tuple(views[: len(reads)]), tuple(views[len(reads) :])
             self.steps.append(Lines(routine, combine, given, filled))
 
-    def matmul(self, a: View, b: View) -> View:
+    def matmul(self, a: View, b: View, block: int = 0) -> View:
         batch = broadcast(a.shape[:-2], b.shape[:-2])
         kind = Type(a.dtype, (*batch, a.shape[-2], b.shape[-1]))
         if kind.size == 0 or a.shape[-1] == 0:
@@ -210,7 +214,7 @@ class Planner:
         if target.shape[-1] == 1:
             # Kernels are wide across columns, and a column's transpose lies the same in memory.
             a, b, target = (view.swap(-2, -1) for view in (b, a, target))
-        self.steps.append(Matmul((a, b), (target,)))
+        self.steps.append(Matmul((a, b), (target,), block))
         return result
 
 

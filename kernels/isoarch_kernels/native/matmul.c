@@ -1,7 +1,8 @@
 /* Matrix products in which every element is fma(a[i][k], b[k][j], total) for k = 0, 1, 2 ...
  *
  * Vectors and threads run across i and j, never along k. When k is cut into blocks, the next
- * block starts from the totals that the last one stored. So blocking changes no bit.
+ * block starts from the totals that the last one stored. So blocking changes no bit. Only with the
+ * setting `block` does each one start from zero, and is then added to the totals.
  *
  * A block of b is packed to stay in the L2 cache. A few rows of a, in L1, sweep across it.
  */
@@ -10,6 +11,7 @@
 #define TILE_ROWS 6
 #define TILE_VECTORS (VECTOR_BYTES == 64 ? 4 : 2)
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
+#define FEW_ROWS 4
 #define DEPTH 256
 #define BLOCK_BYTES (512 << 10)
 #define PACKED_ROWS (16 * TILE_ROWS)
@@ -17,25 +19,31 @@
 #define PACKED_DEPTH (DEPTH + 8)
 
 typedef struct { const real *at; word row, column; } matrix;
-typedef struct { word cost, m, n, k, a_row, a_column, b_row, b_column, rank, rest[]; } settings;
+typedef struct { word cost, block, m, n, k, a_row, a_column, b_row, b_column, rank, rest[]; } settings;
 typedef struct {
     matrix a, b;
     real *c;
-    word m, n, k, depth, row_parts, column_parts, rank;
+    word block, m, n, k, depth, row_parts, column_parts, rank;
     const word *batch, *a_steps, *b_steps;
     const team *team;
 } job;
-typedef struct { word depth; int is_first, is_last; } pass;
+/* `next` is memory that will be needed soon. */
+typedef struct { word depth; int is_first, is_last, adds; const real *next; } pass;
 
 INLINE matrix from(matrix x, word i, word j) {
     return (matrix){x.at + i * x.row + j * x.column, x.row, x.column};
+}
+
+INLINE reals finished(pass p, reals total, const real *c) {
+    if (p.adds) total = load(c) + total;
+    return p.is_last ? OF_REALS(canonical)(total) : total;
 }
 
 INLINE void tile(const int rows, pass p, matrix a, const real *b, real *c, word c_row) {
     reals totals[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < TILE_VECTORS; j++)
-            totals[i][j] = p.is_first ? (reals){0} : load(c + i * c_row + j * LANES);
+            totals[i][j] = p.is_first || p.adds ? (reals){0} : load(c + i * c_row + j * LANES);
         __builtin_prefetch(c + i * c_row + 2 * TILE_COLUMNS - 1, 1);
     }
     const real *x = a.at;
@@ -50,8 +58,7 @@ INLINE void tile(const int rows, pass p, matrix a, const real *b, real *c, word 
     }
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < TILE_VECTORS; j++)
-            store(c + i * c_row + j * LANES,
-                  p.is_last ? OF_REALS(canonical)(totals[i][j]) : totals[i][j]);
+            store(c + i * c_row + j * LANES, finished(p, totals[i][j], c + i * c_row + j * LANES));
     }
 }
 
@@ -164,10 +171,22 @@ static void pack_a(real *to, matrix a, word rows, word depth) {
     }
 }
 
+static int has_few_rows(const job *j) {
+    return j->m <= FEW_ROWS && (j->b.column == 1 || j->b.row == 1) && j->k >= 32;
+}
+
+static void multiply_few_rows(const job *j, matrix a, matrix b, real *c, word m, word n);
+
 static void multiply(const job *j, matrix a, matrix b, real *c, word m, word n) {
+    if (has_few_rows(j)) {
+        word whole = n - n % TILE_COLUMNS;
+        multiply_few_rows(j, a, b, c, m, whole);
+        if (whole == n) return;
+        b = from(b, 0, whole), c += whole, n -= whole;
+    }
     real *packed_b = j->team->scratch(), *packed_a = packed_b + SCRATCH_BYTES / 2 / WIDE;
     for (word k = 0; k < j->k; k += j->depth) {
-        pass p = {MIN(j->k - k, j->depth), k == 0, k + j->depth >= j->k};
+        pass p = {MIN(j->k - k, j->depth), k == 0, k + j->depth >= j->k, j->block && k};
         pack_b(packed_b, from(b, k, 0), p.depth, n);
         for (word i = 0; i < m; i += TILE_ROWS) {
             matrix rows = from(a, i, k);
@@ -204,9 +223,9 @@ static void multiply_parts(const void *given, word first, word end) {
 /* Cut the result so that a block of b fits the cache, and the threads get equal shares. */
 static void choose_parts(job *j, word batches, word threads) {
     word passes = CEIL_DIV(j->k, DEPTH), panels = CEIL_DIV(j->n, TILE_COLUMNS);
-    j->depth = CEIL_DIV(CEIL_DIV(j->k, passes), 16) * 16;
+    j->depth = CEIL_DIV(j->block ? MIN(j->block, j->k) : CEIL_DIV(j->k, passes), 16) * 16;
     word fitting = BLOCK_BYTES / WIDE / j->depth / TILE_COLUMNS;
-    j->column_parts = CEIL_DIV(panels, fitting);
+    j->column_parts = has_few_rows(j) ? 1 : CEIL_DIV(panels, fitting);
     j->row_parts = 1;
     for (;;) {
         word parts = batches * j->row_parts * j->column_parts;
@@ -225,7 +244,8 @@ void ik_matmul(char *const *operands, const word *words, const team *team) {
     job j = {
         .a = {(const real *)operands[0], s->a_row, s->a_column},
         .b = {(const real *)operands[1], s->b_row, s->b_column},
-        .c = (real *)operands[2], .m = s->m, .n = s->n, .k = s->k, .rank = s->rank,
+        .c = (real *)operands[2], .block = s->block,
+        .m = s->m, .n = s->n, .k = s->k, .rank = s->rank,
         .batch = s->rest, .a_steps = s->rest + s->rank, .b_steps = s->rest + 2 * s->rank,
         .team = team,
     };

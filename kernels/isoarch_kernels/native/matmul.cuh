@@ -11,6 +11,16 @@
   /* Which element of a slab a thread fetches: neighbours in memory go to neighbouring threads. */
 #define DEEP(along_k, n) ((along_k) ? thread % DEPTH : (thread + (n) * THREADS) / TILE)
 #define WIDE(along_k, n) ((along_k) ? (thread + (n) * THREADS) / DEPTH : thread % TILE)
+#define WRITE(adds) \
+  UNROLL for (int i = 0; i < EACH; i++) { \
+    UNROLL for (int j = 0; j < EACH; j++) { \
+      const place row = top + OWN(y, i), column = left + OWN(x, j); \
+      if (row < M && column < N) \
+        C(z, row, column) = OF_REAL(canonical)( \
+            (adds) ? OF_REAL(add)(C(z, row, column), totals[i][j]) : totals[i][j]); \
+      totals[i][j] = 0; \
+    } \
+  }
   for (place tile = blockIdx.x; tile < BATCHES * DOWN * ACROSS; tile += gridDim.x) {
     const place z = tile / ACROSS / DOWN, top = tile / ACROSS % DOWN * TILE;
     const place left = tile % ACROSS * TILE;
@@ -42,6 +52,10 @@
           }
         }
       }
+#if BLOCK
+      /* At the end of a block of k, the totals are added to the result, and start again. */
+      if (start > 0 && start < K && start % BLOCK == 0) WRITE(start > BLOCK)
+#endif
       if (start < K) {
         UNROLL for (int n = 0; n < LOADS; n++) {
           slab_a[side][DEEP(A_ALONG_K, n)][WIDE(A_ALONG_K, n)] = next_a[n];
@@ -50,13 +64,9 @@
       }
       __syncthreads();
     }
-    UNROLL for (int i = 0; i < EACH; i++) {
-      UNROLL for (int j = 0; j < EACH; j++) {
-        const place row = top + OWN(y, i), column = left + OWN(x, j);
-        if (row < M && column < N) C(z, row, column) = OF_REAL(canonical)(totals[i][j]);
-      }
-    }
+    WRITE(BLOCK && K > BLOCK)
   }
+#undef WRITE
 #undef OWN
 #undef DEEP
 #undef WIDE

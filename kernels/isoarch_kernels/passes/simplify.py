@@ -13,7 +13,7 @@ from isoarch_kernels.core.graph import Graph, leaves, prune
 from isoarch_kernels.core.nodes import Kind, Node, Type, Value
 from isoarch_kernels.core.shapes import broadcast
 from isoarch_kernels.primitives import dispatch
-from isoarch_kernels.primitives.contraction import MATMUL
+from isoarch_kernels.primitives.contraction import PRODUCTS
 from isoarch_kernels.primitives.layout import TRANSPOSE
 
 # Larger constants are the same only if they are one array, which may change between calls.
@@ -137,7 +137,7 @@ def _transpose_products(graph: Graph) -> Graph:
         product = made_by.get(node.inputs[0]) if _swaps_last_axes(node) else None
         if (
             product is not None
-            and product.primitive is MATMUL
+            and product.primitive in PRODUCTS
             and uses[node.inputs[0]] == 1
             and all(len(value.type.shape) > 1 for value in product.inputs)
         ):

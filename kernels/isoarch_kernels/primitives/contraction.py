@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import INT64
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Type
-from isoarch_kernels.core.plan import Combine, Planner
+from isoarch_kernels.core.plan import PRODUCT_BLOCK, Combine, Planner
 from isoarch_kernels.core.shapes import Shape, broadcast, count
 from isoarch_kernels.core.views import View
 from isoarch_kernels.errors import ShapeError
@@ -109,20 +110,20 @@ def _check_matmul(a: Type, b: Type) -> Checked:
     return [Type(dtype, _product_shape(a.shape, b.shape))], {}
 
 
-def _matmul_kernel(planner: Planner, a: View, b: View) -> View:
+def _matmul_kernel(block: int, planner: Planner, a: View, b: View) -> View:
     left, right = as_matrices(a.shape, b.shape)
-    product = planner.matmul(planner.reshape(a, left), planner.reshape(b, right))
+    product = planner.matmul(planner.reshape(a, left), planner.reshape(b, right), block)
     return planner.reshape(product, _product_shape(a.shape, b.shape))
 
 
-def _matmul_vjp(grad: Term, out: Term, a: Term, b: Term) -> list[Term]:
+def _matmul_vjp(name: str, grad: Term, out: Term, a: Term, b: Term) -> list[Term]:
     left, right = as_matrices(a.shape, b.shape)
     if len(right) == 2:
         # One product over all the rows, rather than a product for each batch and then a sum.
         left = (math.prod(left[:-1]), left[-1])
     grad = grad.reshape(_product_shape(left, right))
-    da = grad @ b.reshape(right).mT
-    db = a.reshape(left).mT @ grad
+    da = grad.apply(name, b.reshape(right).mT)
+    db = a.reshape(left).mT.apply(name, grad)
     return [da.sum_to_size(left).reshape(a.shape), db.sum_to_size(right).reshape(b.shape)]
 
 
@@ -138,10 +139,19 @@ MATMUL = Primitive(
         sample((2, 3, 4), (4, 2)),
         sample((2, 1, 3, 4), (3, 4, 2)),
     ),
-    kernel=_matmul_kernel,
-    vjp=_matmul_vjp,
+    kernel=partial(_matmul_kernel, 0),
+    vjp=partial(_matmul_vjp, "matmul"),
     widens=carried,
 )
+BLOCKED_MATMUL = replace(
+    MATMUL,
+    name="blocked_matmul",
+    samples=(sample((5,), (2, 5, 3)), sample((2, 256), (256,)), sample((2, 530), (530, 3))),
+    kernel=partial(_matmul_kernel, PRODUCT_BLOCK),
+    vjp=partial(_matmul_vjp, "blocked_matmul"),
+    namespace="isoarch",
+)
+PRODUCTS = (MATMUL, BLOCKED_MATMUL)
 PRIMITIVES = (
     Primitive(
         "sum",
@@ -180,5 +190,5 @@ PRIMITIVES = (
         composite=_argmax,
         arguments=lambda dim: [dim, False],
     ),
-    MATMUL,
+    *PRODUCTS,
 )

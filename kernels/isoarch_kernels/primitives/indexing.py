@@ -49,19 +49,22 @@ def _check_positions(index: Type, size: int) -> None:
         raise BoundsError("every index is out of range for an axis of size 0")
 
 
-def _check_check_index(index: Type, *, size: int, negative: bool) -> Checked:
+def _check_check_index(index: Type, *, size: int, negative: bool, problem: str = "") -> Checked:
     size = natural(size, "a size")
     _check_positions(index, size)
-    return [index], {"size": size, "negative": bool(negative)}
+    worded = {"problem": "".join(filter(str.isprintable, str(problem)))} if problem else {}
+    return [index], {"size": size, "negative": bool(negative), **worded}
 
 
-def _check_index_kernel(planner: Planner, index: View, size: int, negative: bool) -> View:
+def _check_index_kernel(
+    planner: Planner, index: View, size: int, negative: bool, problem: str = ""
+) -> View:
     assembler, result = Assembler(), planner.empty(Type(INT64, index.shape))
     given, limit = assembler.load(0, INT64), assembler.load(1, INT64)
     place = select(given < 0, given + limit, given) if negative else given
     fits = (place >= 0) & (place < limit)
     assembler.emit("report", INT64, select(fits, 0, given), literal=2)
-    others = planner.count(start=size), planner.add_check(size)
+    others = planner.count(start=size), planner.add_check(size, problem)
     reads = [index, *(view.broadcast(index.shape) for view in others)]
     planner.map(assembler.finish(select(fits, place, given.like(0))), reads, [result])
     return result

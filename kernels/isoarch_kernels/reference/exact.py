@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.core.dtypes import UINT8, UNSIGNED, Array
-from isoarch_kernels.core.plan import SUM_BLOCK, SUM_LANES
+from isoarch_kernels.core.plan import PRODUCT_BLOCK, SUM_BLOCK, SUM_LANES
 from isoarch_kernels.core.scalar import Program
 from isoarch_kernels.core.shapes import ceil_div
 
@@ -114,4 +114,11 @@ def matmul(a: Array, b: Array) -> Array:
     total = np.zeros((*batch, a.shape[-2], b.shape[-1]), a.dtype)
     for k in range(a.shape[-1]):
         total = fma(a[..., :, k, None], b[..., None, k, :], total)
+    return total
+
+
+def blocked(multiply: Callable[[Array, Array], Array], a: Array, b: Array) -> Array:
+    total = multiply(a[..., :PRODUCT_BLOCK], b[..., :PRODUCT_BLOCK, :])
+    for k in range(PRODUCT_BLOCK, a.shape[-1], PRODUCT_BLOCK):
+        total = total + multiply(a[..., k : k + PRODUCT_BLOCK], b[..., k : k + PRODUCT_BLOCK, :])
     return total

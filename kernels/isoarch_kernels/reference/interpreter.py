@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +11,12 @@ import numpy as np
 from isoarch_kernels.core import storage
 from isoarch_kernels.core.dtypes import Array, canonical, to_compute
 from isoarch_kernels.core.graph import Graph, leaves, prune
+from isoarch_kernels.core.locations import prefixed
 from isoarch_kernels.core.modes import ieee_modes
 from isoarch_kernels.core.nodes import Kind, Node, Value
 from isoarch_kernels.core.scalar import Assembler
 from isoarch_kernels.errors import BoundsError
-from isoarch_kernels.primitives.contraction import MATMUL, as_matrices
+from isoarch_kernels.primitives.contraction import MATMUL, PRODUCTS, as_matrices
 from isoarch_kernels.reference import exact
 from isoarch_kernels.reference.meanings import MEANINGS
 
@@ -41,7 +43,7 @@ def steps(
             try:
                 result = _evaluate(node, [known[value] for value in node.inputs], arithmetic)
             except BoundsError as error:
-                raise BoundsError(f"{node.source}: {error}") from None
+                raise prefixed(error, node.source) from None
             found = zip(result if isinstance(result, list) else [result], node.outputs, strict=True)
             arrays = [canonical(x, value.type.dtype) for x, value in found]
         for x, value in zip(arrays, node.outputs, strict=True):
@@ -57,9 +59,10 @@ def _evaluate(node: Node, operands: list[Array], arithmetic: Arithmetic) -> Arra
     op, kind = node.primitive, node.outputs[0].type
     if node.is_constant:
         return np.asarray(node.attrs["value"]).view(kind.dtype.host)
-    if op is MATMUL:
+    if op in PRODUCTS:
         (a, b), (left, right) = operands, as_matrices(*(x.shape for x in operands))
-        return arithmetic.matmul(a.reshape(left), b.reshape(right)).reshape(kind.shape)
+        multiply = arithmetic.matmul if op is MATMUL else partial(exact.blocked, arithmetic.matmul)
+        return multiply(a.reshape(left), b.reshape(right)).reshape(kind.shape)
     if op.kind is not Kind.ELEMENTWISE:
         if op.kind is Kind.CONTRACTION:
             operands = [to_compute(operands[0], node.inputs[0].type.dtype)]

@@ -16,8 +16,8 @@ from isoarch_kernels.primitives.layout import chunk_spans
 from isoarch_kernels.reference import exact
 
 
-def out_of_range(index: int, size: int) -> BoundsError:
-    return BoundsError(f"index {index} is out of range for an axis of size {size}")
+def out_of_range(index: int, size: int, problem: str) -> str:
+    return problem or f"index {index} is out of range for an axis of size {size}"
 
 
 def _maximum(a: Array, b: Array) -> Array:
@@ -59,10 +59,10 @@ def _pad(x: Array, fill: Array, before: Shape, after: Shape, steps: Shape) -> Ar
     return result
 
 
-def _check_index(index: Array, size: int, negative: bool) -> Array:
+def _check_index(index: Array, size: int, negative: bool, problem: str = "") -> Array:
     wrong = index[(index < (-size if negative else 0)) | (index >= size)]
     if wrong.size:
-        raise out_of_range(int(wrong[0]), size)
+        raise BoundsError(out_of_range(int(wrong[0]), size, problem))
     return np.where(index < 0, index + np.int64(size), index)
 
 

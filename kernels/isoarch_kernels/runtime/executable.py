@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 from isoarch_kernels.core.dtypes import Array
+from isoarch_kernels.core.locations import prefixed
 from isoarch_kernels.core.nodes import Type
 from isoarch_kernels.core.plan import Check
 from isoarch_kernels.core.sizes import Binding
@@ -33,10 +34,12 @@ class Executable(NamedTuple):
     results: tuple[Type, ...]
     reuse: Mapping[int, int]  # for an output, the donated input whose memory it may take
     constants: Sequence[Any]  # the arrays that it reads besides its inputs
+    binding: Binding
     details: Any  # whatever the front end gave with the graph
 
 
 def raise_faults(faults: Array, checks: Sequence[Check], binding: Binding) -> None:
     for index, check in zip(faults.tolist(), checks, strict=True):
         if index:
-            raise BoundsError(f"{check.source}: {out_of_range(index, binding(check.size))}")
+            cause = out_of_range(index, binding(check.size), check.problem)
+            raise prefixed(BoundsError(cause), check.source)

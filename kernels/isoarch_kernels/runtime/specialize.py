@@ -53,7 +53,9 @@ class _Variant(NamedTuple):
     def bound(self, binding: Binding) -> Executable:
         results = tuple(Type(t.dtype, tuple(map(binding, t.shape))) for t in self.results)
         entries = self.kernels.bind(binding, results)
-        return Executable(self.device, *entries, results, self.reuse, self.constants, self.details)
+        return Executable(
+            self.device, *entries, results, self.reuse, self.constants, binding, self.details
+        )
 
 
 def _is_fixed(n: int) -> bool:

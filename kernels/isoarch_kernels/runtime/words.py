@@ -73,6 +73,7 @@ class _MatmulHead(NamedTuple):
     """`settings` in matmul.c."""
 
     cost: int
+    block: int
     m: int
     n: int
     k: int
@@ -177,7 +178,7 @@ def matmul_settings(step: Matmul) -> list[int]:
     *b_steps, b_row, b_column = b.strides
     n = b.shape[-1]
     cost = step.writes[0].size * k // 40 + b.size // 8
-    head = _MatmulHead(cost, m, n, k, a_row, a_column, b_row, b_column, rank=len(batch))
+    head = _MatmulHead(cost, step.block, m, n, k, a_row, a_column, b_row, b_column, rank=len(batch))
     return [*head, *batch, *a_steps, *b_steps]
 
 

@@ -1,0 +1,152 @@
+"""The `isoarch` back end of torch.compile."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn
+
+import torch
+from torch._dynamo.backends.common import aot_autograd
+from torch.fx import Node
+from torch.fx.node import map_aggregate, map_arg
+from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
+
+from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.nodes import Type
+from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
+from isoarch_kernels.runtime.executable import Executable
+from isoarch_kernels.runtime.specialize import Built, Specializer
+from isoarch_kernels.torch import eager, graphs, routes, tensors
+from isoarch_kernels.torch.mode import SameBits
+from isoarch_kernels.torch.rules import table
+
+MAX_SIGNATURES = 2048
+_OUTSIDE = (
+    "the isoarch back end works only inside `with isoarch_kernels.torch.same_bits():`, "
+    "since PyTorch's own kernels would run at each graph break"
+)
+
+
+def backend(module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
+    if routes.state.device is None:
+        raise tensors.located(UnsupportedError(_OUTSIDE), "torch.compile")
+    for node in module.graph.nodes:
+        if "/torch/optim/" in (node.meta.get("stack_trace") or ""):
+            return _refuse_optimiser
+    compiled: Callable[..., Any] = aot_autograd(fw_compiler=_Compiled)(module, example_inputs)
+    return compiled
+
+
+def _refuse_optimiser(*args: Any) -> NoReturn:
+    cause = "PyTorch's compiled optimisers have other arithmetic. Call step() uncompiled."
+    raise tensors.located(UnsupportedError(cause), "torch.compile")
+
+
+def _is_view(node: Node) -> bool:
+    return graphs.is_operator(node) and node.target.is_view and torch.is_tensor(node.meta["val"])
+
+
+class _Bound(NamedTuple):
+    executable: Executable
+    layouts: list[tuple[Any, ...]]
+    numbers: dict[Node, Any]
+
+
+class _Compiled:
+    """A forward or backward graph.
+
+    A result that is a view is left to PyTorch, so that a transposed weight which is kept for the
+    backward pass is not copied.
+    """
+
+    def __init__(self, module: Any, example_inputs: Sequence[Any]) -> None:
+        self._boxed_call = True  # AOTAutograd then passes one list
+        self.module = module
+        nodes = list(module.graph.nodes)
+        self.placeholders = [node for node in nodes if node.op == "placeholder"]
+        self.outputs = nodes[-1].args[0]
+        self.draws = sum(map(graphs.is_random, nodes))
+        needed = {x for x in self.outputs if isinstance(x, Node)}
+        for node in reversed(nodes):
+            needed.update(node.all_input_nodes if node in needed and _is_view(node) else ())
+        made = [node for node in nodes if node in needed and node.op != "placeholder"]
+        self.views = list(filter(_is_view, made))
+        self.numbers = [node for node in made if not torch.is_tensor(self._value(node))]
+        # Each result that the engine computes, with the order in memory that PyTorch expects.
+        self.computed = {
+            node: tensors.order_of(*graphs.example_layout(value))
+            for node in made
+            if torch.is_tensor(value := self._value(node)) and not _is_view(node)
+        }
+        values = [self._value(node) for node in nodes[:-1]]
+        places = [x.device for x in values if torch.is_tensor(x) and x.device.type != "cpu"]
+        self.place = places[0] if places else tensors.CPU
+        self.specializers: dict[Any, Specializer] = {}
+        self.known: dict[Any, _Bound] = {}
+
+    def _value(self, node: Node) -> Any:
+        return getattr(self.module, node.target) if node.op == "get_attr" else node.meta.get("val")
+
+    def _build(
+        self, args: Sequence[Any], device: str, kinds: list[Type], sizes: list[int]
+    ) -> Built:
+        builder = dispatch.builder()
+        inputs = [builder.input(kind) for kind in kinds]
+        terms, integers = iter(inputs), iter(sizes)
+        given = [next(terms) if x is Term else next(integers) if x is int else x for x in args]
+        known = graphs.lower(builder, self.module, given, list(terms))
+        outputs = [
+            known[n].permute(order) if order else known[n] for n, order in self.computed.items()
+        ]
+        strided = self.place.type == "cuda" or device not in GPUS
+        numbers = [known[node] for node in self.numbers]
+        return Built(builder.finish(inputs, outputs), device, False, strided, (), numbers)
+
+    def _bind(self, args: Sequence[Any], device: str) -> _Bound:
+        roles = tuple([Term if torch.is_tensor(x) else int if type(x) is int else x for x in args])
+        specializer = self.specializers.get((roles, device))
+        if specializer is None:
+            specializer = self.specializers[roles, device] = Specializer(
+                lambda *given: self._build(roles, device, *given),
+                symbolic=device not in INTERPRETERS,
+            )
+        specs = [tensors.spec(x) for x in args if torch.is_tensor(x)]
+        specs += [tensors.NUMBER_SPECS[int]] * self.draws
+        executable = specializer.get(specs, [x for x in args if type(x) is int])
+        layouts = []
+        for kind, order in zip(executable.results, self.computed.values(), strict=True):
+            shape = [kind.shape[order.index(i)] for i in range(len(order))] if order else kind.shape
+            layouts.append((shape, tensors.strides_in(order, shape), table.TO_TORCH[kind.dtype]))
+        numbers = map_aggregate(executable.details, executable.binding)
+        return _Bound(executable, layouts, dict(zip(self.numbers, numbers, strict=True)))
+
+    def __call__(self, args: list[Any]) -> list[Any]:
+        modes = [x for x in _get_current_dispatch_mode_stack() if isinstance(x, SameBits)]
+        if not modes:
+            raise tensors.located(UnsupportedError(_OUTSIDE), "torch.compile")
+        with _disable_current_modes():
+            return self._run(args, tensors.engine_device(self.place, modes[-1].device))
+
+    def _run(self, args: list[Any], device: str) -> list[Any]:
+        place = self.place
+        inputs = [x for x in args if isinstance(x, torch.Tensor)]
+        key = device, *[(x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in args]
+        bound = self.known.get(key)
+        if bound is None:
+            if len(self.known) >= MAX_SIGNATURES:
+                self.known.clear()
+            bound = self.known[key] = self._bind(args, device)
+        results = [torch.empty_strided(*x[:2], dtype=x[2], device=place) for x in bound.layouts]
+        keys = [eager.draw_key(None) for _ in range(self.draws)]
+        tensors.run(bound.executable, place, inputs, keys, results)
+        known = dict(zip([*self.placeholders, *self.computed], [*args, *results], strict=True))
+        known |= bound.numbers
+        args.clear()
+        for node in self.computed if place.type != "cpu" else ():
+            known[node] = known[node].to(self._value(node).device)
+        for node in self.views:
+            given, options = map_arg((node.args, node.kwargs), known.__getitem__)
+            known[node] = node.target(*given, **options)
+        return [known[x] if isinstance(x, Node) else x for x in self.outputs]

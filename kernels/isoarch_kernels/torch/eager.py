@@ -1,0 +1,238 @@
+"""Running one operator in the engine.
+
+PyTorch itself checks the call and says what the results are like, by running it on meta tensors.
+That is done once for each signature, and the graph is built once for any sizes.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Hashable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.nodes import Source, Type
+from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
+from isoarch_kernels.runtime.executable import Executable
+from isoarch_kernels.runtime.specialize import Built, Specializer
+from isoarch_kernels.torch import metas, tensors
+from isoarch_kernels.torch.rules import table
+from isoarch_kernels.torch.rules.table import Expected, Operator
+
+MAX_SIGNATURES = 1 << 14
+Tensor = torch.Tensor
+
+
+class _Slot(NamedTuple):
+    """Stands for a tensor, or for a number that is an input of the graph."""
+
+    position: int
+    is_number: bool = False
+
+
+class _Prepared(NamedTuple):
+    executable: Executable
+    # For each result: None if PyTorch gives none, or else its shape, strides and dtype.
+    layouts: list[tuple[Any, ...] | None]
+    is_single: bool
+    updated: list[tuple[int, tuple[Any, ...]]]  # the arguments written besides the results
+
+
+_prepared: dict[Hashable, _Prepared] = {}
+
+
+def draw_key(generator: Any) -> int:
+    """PyTorch's CPU generator gives the same integers everywhere. No mode may be active."""
+    if generator is not None and generator.device.type != "cpu":
+        raise UnsupportedError("random numbers follow a CPU generator, even for tensors on a GPU")
+    return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
+
+
+def _described(x: Any, found: list[Any]) -> Any:
+    if isinstance(x, Tensor):
+        found.append(x)
+        return _Slot(len(found) - 1)
+    if isinstance(x, list | tuple):
+        return tuple([_described(item, found) for item in x])
+    # Equal numbers of other types, and the two zeros, are other arguments.
+    return _Number(repr(x), x) if type(x) in (float, bool) else x
+
+
+class _Number(NamedTuple):
+    text: str
+    value: Any
+
+
+def _restored(x: Any, found: Sequence[Any], numbers: Sequence[Any]) -> Any:
+    if type(x) is _Slot:
+        return (numbers if x.is_number else found)[x.position]
+    if type(x) is _Number:
+        return x.value
+    return [_restored(item, found, numbers) for item in x] if type(x) is tuple else x
+
+
+@functools.cache
+def _varying(op: Any) -> tuple[bool, ...]:
+    """For each parameter, whether a number there is an input, so that no value is compiled in."""
+    found = table.operator(op)
+    rule = found.rule
+    assert rule is not None
+    return tuple(
+        bool(rule.promote) and p.is_operand and p.name not in rule.fixed for p in found.parameters
+    )
+
+
+def run(found: Operator, args: Sequence[Any], kwargs: dict[str, Any], device: str) -> Any:
+    inputs: list[Any] = []
+    numbers: list[Any] = []
+    pattern: list[Any] = []
+    values = found.arguments(args, kwargs)
+    for x, parameter, varies in zip(values, found.parameters, _varying(found.op), strict=True):
+        kind = type(x)
+        if varies and (kind is float or (kind is int and x != 1)):
+            pattern.append(_Slot(len(numbers), True))
+            numbers.append(x)
+        else:
+            pattern.append(None if parameter.name == "generator" else _described(x, inputs))
+    targets = [kwargs[name] if name in kwargs else args[0] for name in found.written]
+    place = _place([*inputs, *targets], kwargs)
+    device = tensors.engine_device(place, device)
+    key = (
+        found.op,
+        device,
+        place.type,
+        torch.get_default_dtype(),
+        tuple(pattern),
+        tuple(map(type, numbers)),
+        *[
+            (x.dtype, x.shape, x.stride() if x.layout is torch.strided else None)
+            for x in (*inputs, *targets)
+        ],
+    )
+    prepared = _prepared.get(key)
+    if prepared is None:
+        if len(_prepared) >= MAX_SIGNATURES:
+            _prepared.clear()
+        prepared = _prepared[key] = _prepare(
+            found, tuple(pattern), inputs, numbers, targets, place, device
+        )
+    if found.rule and found.rule.random:
+        numbers.append(draw_key(kwargs.get("generator")))
+    return _execute(prepared, place, inputs, numbers, targets, values)
+
+
+def _place(given: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Beside a tensor on a GPU, one of no axes may lie on the CPU."""
+    if kwargs.get("device") is not None:
+        return kwargs["device"]
+    place = next((x.device for x in given if not x.is_cpu), tensors.CPU)
+    if place is not tensors.CPU and any(
+        x.device != place and x.ndim and x.is_floating_point() for x in given
+    ):
+        raise RuntimeError(
+            f"Expected all tensors to be on the same device, but found {place} and another"
+        )
+    return place
+
+
+def _execute(
+    prepared: _Prepared,
+    place: Any,
+    inputs: list[Any],
+    numbers: list[Any],
+    targets: list[Any],
+    values: list[Any],
+) -> Any:
+    executable = prepared.executable
+    if executable.reuse and _is_alone(targets[0], inputs):
+        tensors.run(executable, place, inputs, numbers, targets)
+        return targets[0]
+    results: list[Any] = [
+        x and torch.empty_strided(x[0], x[1], dtype=x[2], device=place) for x in prepared.layouts
+    ]
+    updates = [torch.empty(x[0], dtype=x[1], device=place) for _, x in prepared.updated]
+    tensors.run(executable, place, inputs, numbers, [x for x in results if x is not None] + updates)
+    # Nothing is written until all has been computed, so an error leaves the tensors as they were.
+    for (position, _), new in zip(prepared.updated, updates, strict=True):
+        values[position].copy_(new)
+    for i, target in enumerate(targets):
+        if target.shape != results[i].shape:
+            target.resize_(results[i].shape)
+        results[i] = target.copy_(results[i])
+    return results[0] if prepared.is_single else tuple(results)
+
+
+def _is_alone(target: Any, inputs: Sequence[Any]) -> bool:
+    """Whether the first input is the target, and no other lies in its storage."""
+    start = target.untyped_storage().data_ptr()
+    return inputs[0] is target and all(x.untyped_storage().data_ptr() != start for x in inputs[1:])
+
+
+def _prepare(
+    found: Operator,
+    pattern: tuple[Any, ...],
+    inputs: list[Any],
+    numbers: list[Any],
+    targets: list[Any],
+    place: Any,
+    device: str,
+) -> _Prepared:
+    specs = [*map(tensors.spec, inputs), *(tensors.NUMBER_SPECS[type(x)] for x in numbers)]
+    made = metas.results(found, _restored(pattern, inputs, numbers), targets)
+    results = list(made) if isinstance(made, list | tuple) else [made]
+    expected = tuple(
+        None
+        if x is None
+        else Expected(table.dtype_of(x.dtype), x.ndim, tensors.order_of(x.shape, x.stride()))
+        for x in results
+    )
+    if found.rule and found.rule.random:
+        specs.append(tensors.NUMBER_SPECS[int])
+    is_direct = (place.type == "cpu") == (device == "cpu")
+    how = len(inputs), len(targets) == 1 and is_direct, is_direct, torch.get_default_dtype()
+    executable = _specializer(found.op, pattern, expected, device, *how).get(specs)
+    layouts: list[Any] = []
+    kinds = iter(executable.results)
+    for x, wanted in zip(results, expected, strict=True):
+        if wanted is None:
+            layouts.append(None)
+            continue
+        if next(kinds).shape != tuple(x.shape[i] for i in wanted.order or range(x.ndim)):
+            raise UnsupportedError(f"the engine's rule does not give the shape {tuple(x.shape)}")
+        layouts.append((x.shape, tensors.strides_in(wanted.order, x.shape), x.dtype))
+    written = [(kind.shape, table.TO_TORCH[kind.dtype]) for kind in kinds]
+    updated = list(zip(executable.details, written, strict=True))
+    return _Prepared(executable, layouts, not isinstance(made, list | tuple), updated)
+
+
+@functools.lru_cache(MAX_SIGNATURES)
+def _specializer(
+    op: Any,
+    pattern: tuple[Any, ...],
+    expected: tuple[Expected | None, ...],
+    device: str,
+    count: int,
+    may_overwrite: bool,
+    is_direct: bool,
+    default_dtype: Any,
+) -> Specializer:
+    found = table.operator(op)
+
+    def build(kinds: list[Type], _: list[int]) -> Built:
+        builder = dispatch.builder(Source(str(op), 0))
+        inputs = [builder.input(kind, weak=i >= count) for i, kind in enumerate(kinds)]
+        values = _restored(pattern, inputs, inputs[count:])
+        key = Term(builder, inputs[-1].value) if found.rule and found.rule.random else None
+        results, updates = table.apply(builder, found, values, expected, key)
+        outputs = [x for x in results if x is not None] + [x for _, x in updates]
+        is_plain = len(outputs) == 1 and not any(x and x.order for x in expected)
+        donated = [0] if may_overwrite and is_plain and count else []
+        strided = is_direct or device not in GPUS
+        graph = builder.finish(inputs, outputs)
+        return Built(graph, device, False, strided, donated, [i for i, _ in updates])
+
+    return Specializer(build, symbolic=device not in INTERPRETERS)

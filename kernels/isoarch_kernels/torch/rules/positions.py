@@ -1,0 +1,163 @@
+"""Reading and writing by index. Updates are made one at a time, in the order of the index."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.dtypes import BOOL, UINT8
+from isoarch_kernels.core.shapes import resized
+from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.primitives import formulas
+from isoarch_kernels.primitives.formulas import Selection, checked
+from isoarch_kernels.torch.rules.base import Rules, cast, flat, like, require, unsqueeze
+
+RULES = Rules()
+
+
+def _selection(x: Term, indices: Sequence[Term | None]) -> Selection:
+    if any(index is not None and index.dtype in (BOOL, UINT8) for index in indices):
+        raise UnsupportedError("a graph can't index by a mask. Use torch.where or masked_fill.")
+    return Selection(x.shape, {i: index for i, index in enumerate(indices) if index is not None})
+
+
+@RULES("index _unsafe_index")
+def _index(x: Term, indices: Sequence[Term | None]) -> Term:
+    return _selection(x, indices).read(x)
+
+
+@RULES("index_put _index_put_impl _unsafe_index_put")
+def _index_put(x: Term, indices: Sequence[Any], values: Term, accumulate: bool, *_: Any) -> Term:
+    mask: Term = indices[0]
+    values = cast(values, x.dtype)
+    if len(indices) == 1 and mask.dtype is BOOL and values.size == 1 and not accumulate:
+        return mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)).where(values.reshape(()), x)
+    selection = _selection(x, indices)
+    values = values.reshape(values.shape[max(values.ndim - len(selection.shape), 0) :])
+    return selection.write(x, values, accumulate)
+
+
+@RULES("index_select", needs_axis=True)
+def _index_select(x: Term, dim: int, index: Term) -> Term:
+    return formulas.take(x, checked(index, x.shape[dim], negative=False), dim % x.ndim)
+
+
+def _slices(x: Term, dim: int, index: Term, negative: bool = False) -> Selection:
+    return Selection(x.shape, {dim % x.ndim: index}, negative)
+
+
+def _corner(x: Term, shape: Sequence[int], but: int | None = None) -> Term:
+    for dim, size in enumerate(shape):
+        x = x if dim == but else x.narrow(dim, 0, size)
+    return x
+
+
+@RULES("gather", needs_axis=True)
+def _gather(x: Term, dim: int, index: Term, sparse_grad: bool) -> Term:
+    if not index.size:
+        return x.zeros(index.shape)
+    places = checked(index, x.shape[dim], negative=False)
+    return _corner(x, index.shape, dim % x.ndim).apply("gather", places, dim=dim)
+
+
+def _scatter(name: str, x: Term, dim: int, index: Term, source: Any) -> Term:
+    if not index.size:
+        return x
+    dim, shape = dim % x.ndim, index.shape
+    updates = _corner(source, shape) if isinstance(source, Term) else like(x, source).expand(shape)
+    places = checked(index, x.shape[dim], negative=False)
+    result = _corner(x, shape, dim).apply(name, places, updates, dim=dim)
+    # Put back what lies beyond the index on the other axes.
+    for axis in range(x.ndim):
+        if axis != dim and shape[axis] != x.shape[axis]:
+            whole = _corner(x, resized(result.shape, axis, x.shape[axis]))
+            rest = whole.narrow(axis, shape[axis], x.shape[axis] - shape[axis])
+            result = x.builder.cat([result, rest], axis)
+    return result
+
+
+@RULES("scatter", needs_axis=True)
+def _scatter_values(x: Term, dim: int, index: Term, source: Any, reduce: str | None = None) -> Term:
+    if reduce not in (None, "add"):
+        raise UnsupportedError(f"it has no rule for reduce={reduce!r}")
+    return _scatter("scatter_add" if reduce else "scatter", x, dim, index, source)
+
+
+@RULES("scatter_reduce", needs_axis=True)
+def _scatter_reduce(
+    x: Term, dim: int, index: Term, source: Term, how: str, include_self: bool
+) -> Term:
+    if how not in ("sum", "mean") or (how == "mean" and not x.dtype.is_float):
+        raise UnsupportedError(f"it has no rule for reduce={how!r} on {x.dtype}")
+    start = x if include_self else _scatter("scatter", x, dim, index, 0)
+    total = _scatter("scatter_add", start, dim, index, source)
+    counts = _scatter("scatter_add", like(x, int(include_self)).expand(x.shape), dim, index, 1)
+    return total if how == "sum" else total / counts.maximum(1)
+
+
+@RULES("embedding")
+def _embedding(weight: Term, index: Term, *_: Any) -> Term:
+    return formulas.take(weight, checked(index, weight.shape[0], negative=False), 0)
+
+
+@RULES("embedding_dense_backward")
+def _embedding_backward(
+    grad: Term, index: Term, rows: int, padding: int, by_frequency: bool
+) -> Term:
+    if by_frequency:
+        counts = _slices(grad.zeros((rows,)), 0, index)
+        grad = grad / unsqueeze(
+            counts.read(counts.write(grad.zeros((rows,)), like(grad, 1), True)), -1
+        )
+    blank = grad.zeros((rows, grad.shape[-1]))
+    return _slices(blank, 0, index).write(
+        blank, unsqueeze(index.eq(padding), -1).where(0, grad), True
+    )
+
+
+@RULES("masked_scatter")
+def _masked_scatter(x: Term, mask: Term, source: Term) -> Term:
+    chosen = flat(mask.expand(mask.where(x, x).shape))
+    places = chosen.apply("cumsum", dim=0) - 1
+    values = flat(source).apply("gather", places, dim=0) if source.size else x.zeros(chosen.shape)
+    values = require(values, places >= source.size, "the mask selects more than the source has")
+    return mask.where(values.reshape(mask.where(x, x).shape), x)
+
+
+@RULES("masked_scatter_backward")
+def _masked_scatter_backward(grad: Term, mask: Term, shape: Sequence[int]) -> Term:
+    chosen, blank = flat(mask.expand(grad.shape)), flat(grad.zeros(tuple(shape)))
+    places = chosen.apply("cumsum", dim=0) - 1
+    terms = chosen.where(flat(grad), 0)
+    return (blank.apply("scatter_add", places, terms, dim=0) if blank.size else blank).reshape(
+        shape
+    )
+
+
+@RULES("put")
+def _put(x: Term, index: Term, source: Term, accumulate: bool) -> Term:
+    return (
+        _slices(flat(x), 0, flat(index), True)
+        .write(flat(x), flat(source), accumulate)
+        .reshape(x.shape)
+    )
+
+
+RULES.add("take", lambda x, index: formulas.take(flat(x), checked(index, x.size), 0))
+RULES.add("scatter_add", lambda *given: _scatter("scatter_add", *given), needs_axis=True)
+RULES.add(
+    "index_add",
+    lambda x, dim, index, source, alpha: _slices(x, dim, index).write(x, source * alpha, True),
+    needs_axis=True,
+)
+RULES.add(
+    "index_copy",
+    lambda x, dim, index, source: _slices(x, dim, index).write(x, source, False),
+    needs_axis=True,
+)
+RULES.add(
+    "index_fill",
+    lambda x, dim, index, value: _slices(x, dim, index, True).write(x, like(x, value), False),
+    needs_axis=True,
+)

@@ -1,0 +1,246 @@
+"""Sums, extremes, running totals and sorting."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.dtypes import BOOL, FLOAT64, INT64
+from isoarch_kernels.core.shapes import count, resized
+from isoarch_kernels.core.sizes import greater
+from isoarch_kernels.primitives import formulas
+from isoarch_kernels.torch.rules import functions as f
+from isoarch_kernels.torch.rules.base import (
+    Call,
+    Rules,
+    axes,
+    cast,
+    flat,
+    like,
+    squeeze,
+    unsqueeze,
+)
+
+RULES = Rules()
+
+
+def mean(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
+    return x.apply("mean", axis=axes(x, dim), keepdims=keepdim)
+
+
+def _flipped(x: Term) -> Term:
+    """In the opposite order."""
+    return -x if x.dtype.is_float else ~x
+
+
+def _amax(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
+    return x.max(axes(x, dim), keepdim)
+
+
+def _amin(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
+    return _flipped(_amax(_flipped(x), dim, keepdim))
+
+
+def _argmax(x: Term, dim: int | None = None, keepdim: bool = False) -> Term:
+    if dim is None:
+        return flat(x).apply("argmax", dim=0)
+    index = x.apply("argmax", dim=dim)
+    return unsqueeze(index, dim) if keepdim else index
+
+
+def _chosen(x: Term, index: Term, dim: int, keepdim: bool) -> tuple[Term, Term]:
+    values = x.apply("gather", index, dim=dim)
+    return (values, index) if keepdim else (squeeze(values, dim), squeeze(index, dim))
+
+
+def _extreme(order: Callable[[Term], Term], x: Term, dim: Any = None, keepdim: bool = False) -> Any:
+    if dim is None:
+        return order(_amax(order(x)))
+    return _chosen(x, _argmax(order(x), dim, True), dim, keepdim)
+
+
+def _count(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
+    """Of the elements that are not zero. An empty list names no axis."""
+    return cast(x, BOOL).sum(() if dim in ([], ()) else axes(x, dim), keepdim)
+
+
+def _scan(name: str, call: Call, x: Term, dim: int) -> Term:
+    # PyTorch's running totals are float64 too.
+    x = cast(x, call.dtype)
+    return (cast(x, FLOAT64) if x.dtype.is_float else x).apply(name, dim=dim)
+
+
+@RULES("prod", takes_call=True, needs_axis=True)
+def _prod(call: Call, x: Term, dim: int | None = None, keepdim: bool = False) -> Term:
+    x, dim = (flat(x), 0) if dim is None else (x, dim % x.ndim)
+    size = x.shape[dim]
+    empty = x.builder.full(resized(x.shape, dim, 1), 1, call.dtype) if size == 0 else None
+    result = _scan("cumprod", call, x, dim).narrow(dim, size - 1, 1) if empty is None else empty
+    return result if keepdim else squeeze(result, dim)
+
+
+def _moments(x: Term, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+    over, centre = axes(x, dim), mean(x, dim, True)
+    terms = count(x.shape, over) - (1 if correction is None else correction)
+    variance = ((x - centre) * (x - centre)).sum(over, keepdim) / greater(terms, 0)
+    return variance, centre.reshape(variance.shape)
+
+
+@RULES("std_mean")
+def _std_mean(x: Term, dim: Any = None, **options: Any) -> tuple[Term, Term]:
+    variance, centre = _moments(x, dim, **options)
+    return variance.sqrt(), centre
+
+
+def norm(x: Term, order: Any = 2, dim: Any = None, keepdim: bool = False) -> Term:
+    over, a = axes(x, dim), abs(x)
+    if order is None or order == 2:
+        return (x * x).sum(over, keepdim).sqrt()
+    if order in (0, 1):
+        return (a if order else cast(x.ne(0), x.dtype)).sum(over, keepdim)
+    if abs(order) == math.inf:
+        return (_amax if order > 0 else _amin)(a, dim, keepdim)
+    return a.apply("pow", order).sum(over, keepdim).apply("pow", 1 / order)
+
+
+@RULES("logsumexp", takes_call=True)
+def _logsumexp(call: Call, x: Term, dim: Any, keepdim: bool = False) -> Term:
+    x, over = cast(x, call.dtype), axes(x, dim)
+    top = x.max(over, True) if x.size else like(x, 0)
+    top = f.is_infinite(top).where(0, top)
+    result = (x - top).exp().sum(over, True).log() + top
+    return result.reshape([n for i, n in enumerate(result.shape) if keepdim or i not in over])
+
+
+@RULES("renorm")
+def _renorm(x: Term, order: float, dim: int, limit: float) -> Term:
+    size = norm(x, order, [i for i in range(x.ndim) if i != dim % x.ndim], True)
+    return x * (size > limit).where(limit / (size + 1e-7), 1)
+
+
+@RULES("sort", needs_axis=True)
+def _sort(x: Term, dim: int = -1, descending: bool = False, stable: Any = None) -> Any:
+    return _chosen(x, formulas.argsort(x, dim, descending), dim, True)
+
+
+@RULES("topk", needs_axis=True)
+def _topk(x: Term, k: int, dim: int = -1, largest: bool = True, in_order: bool = True) -> Any:
+    return _chosen(x, formulas.argsort(x, dim, largest).narrow(dim, 0, k), dim, True)
+
+
+@RULES("kthvalue", needs_axis=True)
+def _kthvalue(x: Term, k: int, dim: int = -1, keepdim: bool = False) -> Any:
+    return _chosen(x, formulas.argsort(x, dim).narrow(dim, k - 1, 1), dim, keepdim)
+
+
+def _median(skips_nan: bool, x: Term, dim: int | None = None, keepdim: bool = False) -> Any:
+    if dim is None:
+        return _median(skips_nan, flat(x), 0)[0] if x.size else like(x, math.nan)
+    numbers = x.eq(x).sum(dim, True)
+    rank = (numbers - 1).maximum(0) >> 1
+    rank = rank if skips_nan else (numbers < x.shape[dim]).where(numbers, rank)
+    return _chosen(x, formulas.argsort(x, dim).apply("gather", rank, dim=dim), dim, keepdim)
+
+
+def _running_extreme(order: Callable[[Term], Term], x: Term, dim: int) -> tuple[Term, Term]:
+    """By doubling. Of equal values the last counts, as in PyTorch."""
+    size, reach = x.shape[dim], 1
+    keys, index = formulas.sort_keys(order(x)), x.positions(dim).expand(x.shape)
+    while reach < size:
+        earlier = (x.positions(dim) - reach).maximum(0).expand(x.shape)
+        other_keys, other = (y.apply("gather", earlier, dim=dim) for y in (keys, index))
+        keys, index, reach = (
+            keys.maximum(other_keys),
+            (other_keys > keys).where(other, index),
+            2 * reach,
+        )
+    return _chosen(x, index, dim, True)
+
+
+def search(ordered: Term, values: Any, right: bool) -> Term:
+    """A binary search along the last axis, with a step for each bit of its length."""
+    values = values if isinstance(values, Term) else ordered.builder.number(values)
+    common = ordered.dtype if ordered.dtype is values.dtype else FLOAT64
+    size, shape = ordered.shape[-1], values.shape
+    keys, wanted = (formulas.sort_keys(cast(x, common)) for x in (ordered, values))
+    wanted = flat(wanted) if ordered.ndim == 1 else wanted
+    found = wanted.builder.full(wanted.shape, 0, INT64)
+    for bit in reversed(range(int(size).bit_length())):
+        further = found + (1 << bit)
+        key = keys.apply("gather", further - 1, dim=-1)
+        found = ((further <= size) & (key <= wanted if right else key < wanted)).where(
+            further, found
+        )
+    return found.reshape(shape)
+
+
+@RULES("searchsorted")
+def _searchsorted(
+    ordered: Term, values: Any, right: bool, side: Any, sorter: Any, **_: Any
+) -> Term:
+    if sorter is not None:
+        ordered = ordered.apply(
+            "gather", formulas.checked(sorter, ordered.shape[-1], False), dim=-1
+        )
+    return search(ordered, values, right or side == "right")
+
+
+@RULES("isin")
+def _isin(x: Any, choices: Any, invert: bool, **_: Any) -> Term:
+    builder = (x if isinstance(x, Term) else choices).builder
+    x, choices = (
+        y if isinstance(y, Term) else builder.number(y, FLOAT64 if isinstance(y, float) else INT64)
+        for y in (x, choices)
+    )
+    floats = [y.dtype for y in (x, choices) if y.dtype.is_float and not y.weak]
+    common = max(
+        floats, key=lambda t: t.itemsize, default=FLOAT64 if x.weak or choices.weak else INT64
+    )
+    matches = unsqueeze(cast(x, common), -1).eq(flat(cast(choices, common))).sum(-1)
+    return matches.eq(0) if invert else matches > 0
+
+
+def _in_result_dtype(function: Callable[..., Term]) -> Callable[..., Term]:
+    return lambda call, x, *rest: function(cast(x, call.dtype), *rest)
+
+
+def _sum(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
+    return x.sum(axes(x, dim), keepdim)
+
+
+_CONVERTING: dict[str, Callable[..., Term]] = {
+    "sum": _sum,
+    "nansum": lambda x, *rest: _sum(x.ne(x).where(x.zeros(()), x), *rest),
+    "mean": mean,
+    "linalg_vector_norm norm": norm,
+    "trace": lambda x: x.positions(0).eq(x.positions(1)).where(x, x.zeros(())).sum(),
+}
+_ALONG_AXES: dict[str, Callable[..., Any]] = {
+    "amax": _amax,
+    "amin": _amin,
+    "aminmax": lambda x, dim, keepdim: (_amin(x, dim, keepdim), _amax(x, dim, keepdim)),
+    "max": partial(_extreme, lambda x: x),
+    "min": partial(_extreme, _flipped),
+    "argmax": _argmax,
+    "argmin": lambda x, *rest: _argmax(_flipped(x), *rest),
+    "cummax": partial(_running_extreme, lambda x: x),
+    "cummin": partial(_running_extreme, _flipped),
+    "median": partial(_median, False),
+    "nanmedian": partial(_median, True),
+    "any": lambda *given: _count(*given) > 0,
+    "all": lambda x, *rest: _count(~cast(x, BOOL), *rest).eq(0),
+    "count_nonzero": lambda x, dim: _count(x, axes(x, dim)),
+    "var_mean": _moments,
+    "var": lambda *given, **options: _moments(*given, **options)[0],
+    "std": lambda *given, **options: _std_mean(*given, **options)[0],
+}
+for _names, _function in _CONVERTING.items():
+    RULES.add(_names, _in_result_dtype(_function), takes_call=True)
+for _names, _function in _ALONG_AXES.items():
+    RULES.add(_names, _function, needs_axis=True)
+for _names in ("cumsum", "cumprod"):
+    RULES.add(_names, partial(_scan, _names), takes_call=True, needs_axis=True)
+RULES.add("bucketize", lambda x, edges, right, **_: search(edges, x, right))

@@ -1,0 +1,198 @@
+"""Finding an operator's rule, and applying it with PyTorch's type promotion."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from isoarch_kernels.core.builder import Builder, Term
+from isoarch_kernels.core.dtypes import BOOL, DTYPES, FLOAT64, INT32, INT64, DType
+from isoarch_kernels.core.shapes import Shape, broadcast
+from isoarch_kernels.core.sizes import hint
+from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.torch.rules import (
+    layers,
+    movement,
+    pointwise,
+    positions,
+    reductions,
+    sampling,
+    windows,
+)
+from isoarch_kernels.torch.rules.base import Call, Promote, Rule, cast
+
+RULES = {
+    name: rule
+    for module in (pointwise, reductions, layers, windows, movement, positions, sampling)
+    for name, rule in module.RULES.items()
+}
+TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
+FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
+# The result's dtype and layout come from PyTorch, so rules don't see these arguments.
+_DROPPED = {"dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking"}
+# These numbers take the dtype of the other operands, and have no say in it.
+_COEFFICIENTS = {"alpha", "value", "scale"}
+
+
+def dtype_of(dtype: Any) -> DType:
+    if dtype not in FROM_TORCH:
+        raise UnsupportedError(f"the engine has no {dtype}")
+    return FROM_TORCH[dtype]
+
+
+class Parameter(NamedTuple):
+    name: str
+    is_keyword: bool
+    is_operand: bool  # a tensor or a number
+    default: Any
+
+
+class Operator(NamedTuple):
+    """An overload, as the rules see it."""
+
+    op: Any
+    name: str  # that of its functional form
+    rule: Rule | None
+    parameters: tuple[Parameter, ...]  # all but `out`
+    written: tuple[str, ...]  # the arguments that take its results
+
+    def arguments(self, args: Sequence[Any], kwargs: dict[str, Any]) -> list[Any]:
+        rest = self.parameters[len(args) :]
+        return [*args, *[kwargs.get(p.name, p.default) for p in rest]]
+
+
+@functools.cache
+def operator(op: Any) -> Operator:
+    schema = op._schema
+    name = op.overloadpacket.__name__ if op.namespace == "aten" else str(op)
+    if name in ("__ilshift__", "__irshift__"):
+        name = name.replace("__i", "__")
+    name = name if name.endswith("__") else name.removesuffix("_")
+    name = name if name in RULES else name.removesuffix("_copy")
+    parameters = tuple(
+        Parameter(
+            a.name,
+            a.kwarg_only,
+            str(a.type).removeprefix("Optional[").rstrip("]") in ("Tensor", "number"),
+            a.default_value,
+        )
+        for a in schema.arguments
+        if not a.is_out
+    )
+    written = [r.alias_info for r in schema.returns if r.alias_info and r.alias_info.is_write]
+    names = [
+        a.name
+        for alias in written
+        for a in schema.arguments
+        if a.alias_info and a.alias_info.before_set == alias.before_set
+    ]
+    return Operator(op, name, RULES.get(name), parameters, tuple(names))
+
+
+class Expected(NamedTuple):
+    """What PyTorch says of one result. `order` lists its axes from the outermost in memory."""
+
+    dtype: DType
+    rank: int
+    order: Shape | None = None
+
+
+def _category(dtype: DType) -> int:
+    return 2 if dtype.is_float else int(dtype is not BOOL)
+
+
+def _promoted(operands: Iterable[Any]) -> DType:
+    """Tensors with axes count first, then those without, then numbers, unless of a higher kind."""
+    groups: list[list[DType]] = [[], [], []]
+    for x in operands:
+        if isinstance(x, Term) and not x.weak:
+            groups[0 if x.ndim else 1].append(x.dtype)
+        elif x is not None:
+            is_float = x.dtype.is_float if isinstance(x, Term) else isinstance(x, float)
+            whole = BOOL if isinstance(x, bool) else INT64
+            groups[2].append(dtype_of(torch.get_default_dtype()) if is_float else whole)
+    found = [functools.reduce(torch.promote_types, map(TO_TORCH.get, g)) for g in groups if g]
+    return max(map(dtype_of, found), key=_category)
+
+
+def _as_operand(builder: Builder, x: Any, common: DType, compute: DType) -> Term:
+    if isinstance(x, Term):
+        x = cast(x, common) if x.ndim else x
+    elif compute.is_float:
+        x = builder.number(x, compute)
+    else:
+        x = builder.number(x, FLOAT64 if isinstance(x, float) else INT64)
+    return Term(builder, cast(x, compute).value)
+
+
+def _pointwise(call: Call, found: Operator, rule: Rule, values: list[Any]) -> list[Any]:
+    named = list(zip(found.parameters, values, strict=True))
+    deciding = [
+        x for p, x in named if p.is_operand and p.name not in {*_COEFFICIENTS, "mask", "condition"}
+    ]
+    common = _promoted(deciding)
+    if rule.promote is Promote.FLOATS and not common.is_float:
+        common = dtype_of(torch.get_default_dtype())
+    is_counted = common is BOOL and rule.promote is not Promote.BITS
+    compute = INT32 if is_counted else common.compute if common.is_float else common
+    return [
+        _as_operand(call.builder, x, common, compute)
+        if (p.is_operand or isinstance(x, Term)) and x is not None and p.name not in rule.fixed
+        else x
+        for p, x in named
+    ]
+
+
+def _widened(x: Any, rule: Rule) -> Any:
+    if isinstance(x, list | tuple):
+        return [_widened(item, rule) for item in x]
+    if not isinstance(x, Term):
+        return x
+    x = x.reshape((1,)) if rule.needs_axis and not x.ndim else x
+    return cast(x, x.dtype.compute) if x.dtype.is_float and not rule.moves else x
+
+
+def apply(
+    builder: Builder,
+    found: Operator,
+    values: list[Any],
+    expected: Sequence[Expected | None],
+    key: Term | None = None,
+) -> tuple[list[Term | None], list[tuple[int, Term]]]:
+    """The results, with their axes in their `order`; and arguments' new values, by position."""
+    rule = found.rule
+    if rule is None:
+        raise UnsupportedError("the engine has no rule for it")
+    first = next((x for x in expected if x), Expected(INT64, 0))
+    call = Call(builder, found.op, first.dtype, key)
+    order = first.order if rule.promote and len(expected) == 1 else None
+    if order:
+        # Turning the operands spares a copy of the result.
+        shape = broadcast(*(x.shape for x in values if isinstance(x, Term)))
+        turn = [isinstance(x, Term) and x.ndim > 0 for x in values]
+        values = [
+            x.expand(shape).permute(order) if t else x for x, t in zip(values, turn, strict=True)
+        ]
+    given = _pointwise(call, found, rule, values) if rule.promote else _widened(values, rule)
+    named = [(p, x) for p, x in zip(found.parameters, given, strict=True) if p.name not in _DROPPED]
+    args = [call] * rule.takes_call + [x for p, x in named if not p.is_keyword]
+    made = rule.function(*args, **{p.name: x for p, x in named if p.is_keyword})
+    results = [made] if isinstance(made, Term) else list(made)
+    turned = [e._replace(order=None) if e and order else e for e in expected]
+    updates = [
+        (i, cast(new, values[i].dtype))
+        for old, new in call.updates
+        for i, x in enumerate(given)
+        if x is old
+    ]
+    return [_conformed(x, e) if e else None for x, e in zip(results, turned, strict=True)], updates
+
+
+def _conformed(x: Term, expected: Expected) -> Term:
+    if x.ndim != expected.rank and hint(x.size) == 1:
+        x = x.reshape((1,) * expected.rank)
+    x = cast(Term(x.builder, x.value), expected.dtype)
+    return x.permute(expected.order) if expected.order else x

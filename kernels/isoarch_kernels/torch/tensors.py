@@ -1,0 +1,100 @@
+"""Running an executable on PyTorch's tensors."""
+
+from __future__ import annotations
+
+import array
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from isoarch_kernels.core.dtypes import FLOAT64, INT64, Array
+from isoarch_kernels.core.locations import find_source, prefixed
+from isoarch_kernels.core.shapes import Shape
+from isoarch_kernels.errors import KernelError, UnsupportedError
+from isoarch_kernels.runtime import cuda
+from isoarch_kernels.runtime.executable import Executable
+from isoarch_kernels.runtime.specialize import Spec
+from isoarch_kernels.torch.rules.table import dtype_of
+
+LIBRARY_FOLDERS = (os.path.dirname(torch.__file__) + os.sep, "<")
+CPU = torch.device("cpu")
+NUMBER_SPECS = {float: Spec(FLOAT64, ()), int: Spec(INT64, ())}
+
+
+def located(error: KernelError, operator: object, where: object = None) -> KernelError:
+    """The error, with the user's line and PyTorch's name for the operator."""
+    source = where or find_source(skipped=LIBRARY_FOLDERS)
+    if isinstance(error, TypeError):
+        # PyTorch's `+` and `@` would hide a TypeError behind "unsupported operand types".
+        error = UnsupportedError(str(getattr(error, "cause", error)).partition(". Convert")[0])
+    return prefixed(error, f"{source}: {operator}")
+
+
+def spec(x: Any) -> Spec:
+    if x.layout is not torch.strided or x.is_nested:
+        raise UnsupportedError(f"the engine has no {'nested' if x.is_nested else x.layout} tensors")
+    shape = tuple(x.shape)
+    if x.is_contiguous():
+        return Spec(dtype_of(x.dtype), shape)
+    strides = tuple([0 if n == 1 else step for n, step in zip(shape, x.stride(), strict=True)])
+    return Spec(dtype_of(x.dtype), shape, strides)
+
+
+def order_of(shape: Sequence[int], strides: Sequence[int]) -> Shape | None:
+    """The axes from the outermost in memory, or None if that is their own order."""
+    moving = [i for i, size in enumerate(shape) if size > 1]
+    ranked = iter(sorted(moving, key=lambda i: -strides[i]))
+    order = tuple(next(ranked) if i in moving else i for i in range(len(shape)))
+    return None if order == tuple(range(len(shape))) or 0 in shape else order
+
+
+def strides_in(order: Shape | None, shape: Sequence[int]) -> list[int]:
+    strides, step = [0] * len(shape), 1
+    for axis in reversed(order or range(len(shape))):
+        strides[axis], step = step, step * max(shape[axis], 1)
+    return strides
+
+
+def engine_device(place: Any, chosen: str) -> str:
+    """Where the engine computes for tensors that lie at `place`."""
+    if place.type == "cpu":
+        return chosen
+    if place.type != "cuda" or place.index not in (0, None):
+        raise UnsupportedError(f"the engine runs on the CPU and on cuda:0, and not on {place}")
+    return "cuda"
+
+
+def as_array(x: Any) -> Array:
+    """A view of a CPU tensor, as the engine holds its dtype."""
+    x = x.detach()
+    result: Array = (x.view(torch.uint16) if x.dtype is torch.bfloat16 else x).numpy()
+    return result
+
+
+def run(
+    executable: Executable,
+    place: Any,
+    inputs: Sequence[Any],
+    numbers: Sequence[float],
+    outputs: Sequence[Any],
+) -> None:
+    """Fill dense tensors at `place`. The graph's inputs are the tensors, and then the numbers."""
+    launch = executable.launch
+    if launch is None or (place.type == "cpu") != (executable.device == "cpu"):
+        arrays = [*map(as_array, inputs), *map(np.array, numbers)]
+        for x, result in zip(outputs, executable.call(tuple(arrays)), strict=True):
+            np.copyto(as_array(x.as_strided((x.numel(),), (1,))), result.reshape(-1))
+        return
+    words = [array.array("d" if type(x) is float else "q", [x]) for x in numbers]
+    addresses = [word.buffer_info()[0] for word in words]
+    if place.type == "cuda":
+        if torch.cuda.current_stream(0).cuda_stream:
+            raise UnsupportedError("the engine runs on CUDA's default stream alone")
+        inputs = [x if x.is_cuda else x.to(place) for x in inputs]
+        if words:
+            held = cuda.gpu("cuda").upload(np.frombuffer(b"".join(words), np.int64), INT64)
+            addresses = [held.memory.address + 8 * i for i in range(len(words))]
+    launch((*[x.data_ptr() for x in inputs], *addresses, *[x.data_ptr() for x in outputs]))

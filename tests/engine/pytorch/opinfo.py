@@ -1,0 +1,179 @@
+"""PyTorch's own OpInfo table as a conformance test, gradients included.
+
+    python -m tests.engine.pytorch.opinfo [--device DEVICE] [--samples N] [--compiled] [NAME]...
+
+An entry matches if all its float32 samples do. Exits with 1 if any entry is wrong.
+"""
+
+import argparse
+import collections
+import sys
+import warnings
+
+import torch
+from torch.testing._internal.common_methods_invocations import op_db
+from torch.utils import _pytree as pytree
+from torch.utils._python_dispatch import TorchDispatchMode
+
+import isoarch_kernels as ik
+import isoarch_kernels.torch as ikt
+
+# The absolute tolerance is a fraction of the result's largest finite magnitude, or of 1.
+RTOL, ATOL = 1e-4, 3e-5
+ENTRIES = {op.full_name: op for op in op_db if torch.float32 in op.supported_dtypes("cpu")}
+# These run on CUDA alone, so PyTorch itself has no answer here.
+CUDA_ONLY = [name for name in ENTRIES if name.startswith("jiterator")]
+# Their values are whatever the memory held.
+UNINITIALISED = ("empty", "new_empty", "resize_")
+
+
+class NoticeRandom(TorchDispatchMode):
+    is_random = False
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        before = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in op.tags else None
+        result = op(*args, **(kwargs or {}))
+        self.is_random |= before is not None and not torch.equal(before, torch.get_rng_state())
+        return result
+
+
+def copied(x):
+    """With its own storage, of which it is the same view."""
+    if not torch.is_tensor(x) or x.layout != torch.strided:
+        return x
+    copy = (
+        x.detach()
+        .new_empty(0)
+        .set_(x.untyped_storage().clone(), x.storage_offset(), x.shape, x.stride())
+    )
+    return copy.requires_grad_(x.requires_grad)
+
+
+def evaluate(op, given, wrap=lambda function: function):
+    """The results, the arguments as they are afterwards, and their gradients."""
+    first, args, kwargs = given
+    results = pytree.tree_leaves(wrap(op)(first, *args, **kwargs))
+    inputs = [x for x in pytree.tree_leaves(given) if torch.is_tensor(x)]
+    outputs = [x for x in results if torch.is_tensor(x) and x.requires_grad]
+    variables = [x for x in inputs if x.requires_grad]
+    if not (outputs and variables):
+        return results + inputs
+    seeds = [
+        torch.tensor([(i * 7 % 11 - 4) / 4 for i in range(x.numel())]).to(x.dtype).view(x.shape)
+        for x in outputs
+    ]
+    return [*results, *inputs, *torch.autograd.grad(outputs, variables, seeds, allow_unused=True)]
+
+
+def assert_close(got, expected, values):
+    for i, (a, b) in enumerate(zip(got, expected, strict=True)):
+        if not torch.is_tensor(b) or not torch.is_tensor(a):
+            assert (a is b is None) or not values or a == b, f"result {i}: {a} is not {b}"
+            continue
+        assert (a.shape, a.dtype) == (b.shape, b.dtype), (
+            f"result {i}: {a.shape} {a.dtype}, {b.shape}"
+        )
+        if values:
+            limits = {"rtol": 0, "atol": 0}
+            if b.is_floating_point() and b.numel():
+                scale = float(b.detach().abs().nan_to_num(0, 0).max())
+                unit = 1 if b.itemsize > 2 else 100
+                limits = {"rtol": RTOL * unit, "atol": ATOL * unit * max(scale, 1)}
+            torch.testing.assert_close(
+                a, b, equal_nan=True, **limits, msg=lambda m, i=i: f"result {i}: {m}"
+            )
+
+
+def check_sample(name, sample, device):
+    op, given = ENTRIES[name], (sample.input, sample.args, sample.kwargs)
+    ours, theirs = (pytree.tree_map(copied, given) for _ in range(2))
+    with ikt.same_bits(device):
+        got = evaluate(op, ours)
+    with NoticeRandom() as notice:
+        expected = evaluate(op, theirs)
+    # The random numbers are our own. test_sampling.py checks how they are distributed.
+    assert_close(got, expected, values=not notice.is_random and not name.startswith(UNINITIALISED))
+
+
+def check_routes(name, sample, device):
+    """Compiled, a sample has the bits that it has when run at once."""
+    op, given = ENTRIES[name], (sample.input, sample.args, sample.kwargs)
+
+    def through_the_back_end(function):
+        def call(*args, **kwargs):
+            leaves, structure = pytree.tree_flatten((args, kwargs))
+            places = [i for i, x in enumerate(leaves) if torch.is_tensor(x)]
+
+            def of_tensors(*inputs):
+                filled = dict(enumerate(leaves)) | dict(zip(places, inputs, strict=True))
+                args, kwargs = pytree.tree_unflatten(list(filled.values()), structure)
+                return function(*args, **kwargs)
+
+            torch.compiler.reset()
+            return torch.compile(of_tensors, backend="isoarch")(*(leaves[i] for i in places))
+
+        return call
+
+    def bits(x):
+        if not torch.is_tensor(x):
+            return x
+        x = x.detach().contiguous()
+        return x.dtype, x.shape, torch.where(x != x, 7, x).to(x.dtype).numpy().tobytes()
+
+    results = []
+    for wrap in (lambda function: function, through_the_back_end):
+        copy = pytree.tree_map(copied, given)
+        with ikt.same_bits(device):
+            torch.manual_seed(0)
+            results.append(evaluate(op, copy, wrap))
+    for i, (a, b) in enumerate(zip(*results, strict=True)):
+        assert name.startswith(UNINITIALISED) or bits(a) == bits(b), f"result {i}: {a} is not {b}"
+
+
+def samples_of(name, count=None, dtype=torch.float32):
+    op = ENTRIES[name]
+    torch.manual_seed(0)
+    needs_grad = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
+    found = list(
+        op.sample_inputs("cpu", dtype, requires_grad=needs_grad and dtype.is_floating_point)
+    )
+    return found[:: max(len(found) // (count or len(found) or 1), 1)]
+
+
+def check(name, device, count=None, dtype=torch.float32, how=check_sample):
+    """ "matches", "unsupported" or "wrong", and why. Every sample is tried."""
+    if name in CUDA_ONLY:
+        return "not run", ""
+    outcome = "matches", ""
+    for number, sample in enumerate(samples_of(name, count, dtype)):
+        try:
+            how(name, sample, device)
+        except ik.UnsupportedError as error:
+            outcome = "unsupported", str(error).partition(": ")[2]
+        except Exception as error:
+            return "wrong", f"sample {number}: {error!r}"[:400] + f" {sample.summary()}"[:300]
+    return outcome
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help="by default, every entry")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--dtype", default="float32")
+    parser.add_argument("--samples", type=int, help="take about this many of each entry's samples")
+    parser.add_argument("--compiled", action="store_true", help="compare eager with compiled bits")
+    options = parser.parse_args()
+    warnings.simplefilter("ignore")
+    counts, dtype = collections.Counter(), getattr(torch, options.dtype)
+    how = check_routes if options.compiled else check_sample
+    for name in options.names or ENTRIES:
+        if dtype in ENTRIES[name].supported_dtypes("cpu"):
+            outcome, reason = check(name, options.device, options.samples, dtype, how)
+            counts[outcome] += 1
+            print(outcome, name, reason, sep="\t", flush=True)
+    print(dict(counts))
+    return int(counts["wrong"] > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

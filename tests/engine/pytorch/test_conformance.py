@@ -1,0 +1,35 @@
+"""opinfo.py, in a process of its own, since importing PyTorch's table changes its settings."""
+
+import ast
+import re
+
+import pytest
+
+from isoarch_kernels.torch.rules.table import RULES
+
+from ..support import ROOT, run_python
+
+MAIN = "import sys; from tests.engine.pytorch.opinfo import main; sys.exit(main())"
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+
+def counts(*arguments):
+    return ast.literal_eval(run_python(MAIN, "--device", "reference", *arguments).splitlines()[-1])
+
+
+def test_a_few_entries_match_or_are_refused():
+    names = ["nn.functional.conv2d", "nn.functional.max_pool2d", "native_layer_norm", "topk", "svd"]
+    assert counts("--samples", "3", *names) == {"matches": 4, "unsupported": 1}
+
+
+@pytest.mark.slow
+def test_most_entries_match_and_none_is_wrong():
+    assert counts("--samples", "8")["matches"] >= 500
+
+
+def test_the_manual_lists_just_the_operators_that_have_rules():
+    page = (
+        (ROOT / "docs/same-bits-operators.md").read_text().partition("## Operators with rules")[2]
+    )
+    rows = [line for line in page.splitlines() if line.startswith("|")]
+    assert set(re.findall(r"`(\w+)`", "".join(rows))) == {n for n in RULES if "backward" not in n}
