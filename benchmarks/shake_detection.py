@@ -17,6 +17,7 @@ import os
 import runpy
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -77,6 +78,7 @@ def node(case):
 def seeds_while_allowed(count, work):
     """How many seeds were finished."""
     done = 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
         while done < count:
             work(done)
@@ -114,6 +116,8 @@ def detection(root, seeds):
                     seen |= changed(trial)
                     sessions.append(trial)
             found.update(seen)
+            if seen != {*cases}:
+                print(f"seed {seed}: {seen ^ {*cases}}", file=sys.stderr)
 
         done = seeds_while_allowed(seeds or 100, work)
     print(f"| Case | Cause | Found, of {done} |\n|---|---|--:|")
@@ -153,6 +157,10 @@ def causes(root, seeds):
                 again = results(root, *shlex.split(cause["replay"])[1:])
                 found += [(case, "replay")] * any(r["outcome"] == "unstable" for r in again)
         counts.update(found)
+        if missed := {(case, what) for case in ONE_OF_EACH for what in ("right", "replay")} ^ {
+            *found
+        }:
+            print(f"seed {seed}: {missed}", file=sys.stderr)
 
     done = seeds_while_allowed(seeds or 20, work)
     print(f"| Of {done} seeds | Cause | Right | Wrongly confirmed | Replay reproduces |")

@@ -74,7 +74,7 @@ __attribute__((constructor)) static void start(void) {
 
 static int takes_turns(void) {
     if (!alive || !number || paused || parking || left.turns <= 0 || left.overdue <= 0) return 0;
-    return held || idled < 300 * MILLISECOND + (now(CLOCK_MONOTONIC) - began) / 8;
+    return held || idled < 500 * MILLISECOND + (now(CLOCK_MONOTONIC) - began) / 8;
 }
 
 static int is_parked(int thread) {
