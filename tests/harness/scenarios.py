@@ -102,5 +102,5 @@ def assert_causes_are_isolated(workspace, target):
     assert causes == [[("path", "confirmed")], [("uninitialised", "confirmed")]], ran.out
     ran = workspace.matrix(f"--arch={target}", "--accept", "-k", "unset")
     assert list(ran.outcomes.values()) == ["unstable"], ran.out
-    ran = workspace.matrix(f"--arch={target}", "--run=cat test_a.py", "--runs=2", command="shake")
+    ran = workspace.matrix(f"--arch={target}", "--run=python3 -c pass", "--runs=2", command="shake")
     assert ran.out.endswith("OK: 2 passed\n"), ran.out

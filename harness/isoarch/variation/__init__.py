@@ -27,6 +27,7 @@ def stability_conditions(preloader: Preloader, count: int) -> list[Conditions]:
         settings = [SETTINGS[factor](level, context) for factor in STABILITY_FACTORS]
         made = combine(settings, preloader)
         words = f"{settings[0].words}, heap {level}"
+        # With any condition at all, the session does its own part of them.
         conditions.append(Conditions(words, made.env, {**made.inside, "repeat": "yes"}))
     return conditions
 
