@@ -354,6 +354,25 @@ def test_a_trace_sees_all_of_a_result(torch, name):
     assert_traces_differ(lambda fn: steps(fn, torch.ones(2)), *RESULTS[name])
 
 
+def test_a_trace_of_an_fx_module_sees_its_hooks(torch):
+    def make(k):
+        module = torch.fx.symbolic_trace(torch.nn.ReLU())
+        module.register_forward_hook(lambda module, inputs, result: result * k)
+        return steps(module, torch.ones(2))
+
+    assert_traces_differ(make, 2, 3)
+
+
+def test_fx_code_hides_the_keys_of_its_result(torch):
+    class Keyed(torch.nn.Module):
+        def forward(self, x):
+            return {"a": x + 1}
+
+    module = torch.export.export(Keyed(), (torch.ones(2),)).module(check_guards=False)
+    assert_undecided(module.code)
+    assert verdict(module, module) == "identical"
+
+
 def test_a_trace_of_jax_sees_keys_and_what_is_left_in_a_ref(jax):
     x = jax.numpy.ones(2)
     assert_traces_differ(lambda key: steps(lambda x: {key: x}, x), "a", "b")

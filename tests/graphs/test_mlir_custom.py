@@ -103,6 +103,12 @@ def test_blocks_may_stand_in_any_order():
     )
 
 
+def test_a_warning_in_a_log_and_a_located_argument_are_no_content():
+    warning = "in.mlir:3:5: warning: slow\n    %z = arith.mulf %a, %b : f32\n    ^\n"
+    located = edited(TRITON, "scf.for %k =", 'scf.for %k loc("a"("b.py":1:1)) =')
+    assert verdict(TRITON, warning + located + warning) == "identical"
+
+
 def test_a_location_gives_the_source():
     assert {node.source for node in nodes(TRITON)} == {None, "kernel.py:9"}
 

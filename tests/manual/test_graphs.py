@@ -53,6 +53,19 @@ def test_the_diff_shown_is_real(reader, session):
     assert reader.replay(session.text) == [1]
 
 
+@claims("docs/diff.md", session="$ isoarch diff")
+def test_the_first_pass_shown_is_real(reader, session):
+    def log(*orders):
+        dump = "; *** IR Dump After {} on f ***\ndefine i32 @f(i32 %a, i32 %b, i32 %c) {{\n"
+        dump += "  %s = add i32 %{}, %b\n  %t = add i32 %s, %{}\n  ret i32 %t\n}}\n"
+        names = ("SROAPass", "ReassociatePass", "InstCombinePass")
+        return "".join(dump.format(name, *order) for name, order in zip(names, orders, strict=True))
+
+    reader.write("run1.log", log("ac", "ac", "ac"))
+    reader.write("run2.log", log("ac", "ca", "ca"))
+    assert reader.replay(session.text) == [1]
+
+
 @claims("docs/python-api.md", code="isoarch.compare")
 def test_the_api_example_prints_only_a_difference_that_matters(code, capsys):
     exec(code.text, {"before": BEFORE, "after": BEFORE.replace("%part", "%other")})

@@ -25,10 +25,16 @@ def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     fx = import_module("torch.fx")
     if type(fn).__name__ == "ExportedProgram":
         fn = fn.module()
-    if isinstance(fn, fx.GraphModule):
+    if isinstance(fn, fx.GraphModule) and not _has_hooks(fn):
         _record_nodes(tape, fx, fn, args)
     else:
         _record_operators(tape, fn, args)
+
+
+def _has_hooks(module: Any) -> bool:
+    """An interpreter would skip them. Those that export adds only check the inputs."""
+    hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
+    return any(getattr(hook, "__module__", "") != "torch.export._unlift" for hook in hooks)
 
 
 def _tensors(nest: Any) -> list[Any]:

@@ -12,6 +12,7 @@ from isoarch.ir import Document, Hidden
 from isoarch.verdict import Verdict
 
 _IGNORE = "compare what is visible with ignore_hidden (--ignore-hidden)."
+_OLDER = "an earlier release stored this graph. If only more is now recorded, accept it again."
 _WORDS = {
     Hidden.DATA: ("the text hides data", f"Pass the live object, or {_IGNORE}"),
     Hidden.CODE: (
@@ -61,6 +62,8 @@ def first_hidden(document: Document) -> HiddenPlace | None:
 
 def minding_hidden(result: Comparison, a: Document, b: Document, ignore: bool) -> Comparison:
     found = [hidden for document in (b, a) if (hidden := first_hidden(document))]
+    if result.verdict is Verdict.DIFFERENT and (a.older or b.older) and not found:
+        return replace(result, warnings=(*result.warnings, _OLDER))
     if not found:
         return result
     # What an old golden lacks may be all of a visible difference, and no option excuses it.

@@ -18,6 +18,8 @@ class Document:
     graphs: tuple[Graph, ...]
     canonical: bool = False
     """Whether it was read from a golden or canonical text, which has no names of the user's."""
+    older: bool = False
+    """Whether an earlier release wrote that text."""
 
     def blocks(self) -> Iterator[Block]:
         """Every block. A function that many nodes call comes once."""

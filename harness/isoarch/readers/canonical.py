@@ -66,8 +66,9 @@ class _Reader:
             graphs.append(self._graph())
         for self.number, line in self._lines:  # noqa: B020
             raise ValueError(f'found {excerpt(line)} after "end"')
-        document = Document(self._origin, dialect, tuple(graphs), canonical=True)
-        if self._version == 1:
+        older = self._version < VERSION
+        document = Document(self._origin, dialect, tuple(graphs), canonical=True, older=older)
+        if older:
             mark_outdated(document)
         return document
 

@@ -23,7 +23,7 @@ _PREFIXES = (
     rf"\[{_TIME}\](?>(?: {_TAG})*)(?: [\w.]++:)?(?: \[{_LEVEL}\]| {_LEVEL}:?)?",
     rf"{_TIME}(?: - [\w.]++ - {_LEVEL} -| (?:- )?\[?{_LEVEL}\]?(?: -|:| [\w.]++:(?= |$))?)?",
     rf"{_LEVEL}:(?:{_TIME}:)?[\w.]++:(?:\d++:)?",  # Python's logging
-    rf"\[{_LEVEL}\]|{_LEVEL}:",
+    rf"\[{_LEVEL}\]|{_LEVEL}:(?! ++; preds)",  # but not a label of LLVM's
     r"\[rank\d++\]:|\[gw\d++\]",
     r">(?= |$)",  # a quotation
     r"E(?=   |$)",  # pytest

@@ -262,6 +262,8 @@ class _Body:
                 result = container("(", [result, *cursor.arguments("")])
         cursor.finish()
         function.close(result)
+        # The keys and nesting that callers see are in the specs, which no text shows.
+        function.block.hidden = function.block.hidden or "self._out_spec" in cursor.text
         for key, value in sorted((self._captured or {}).items()):
             function.set(key, value)
             function.block.hidden = function.block.hidden or (key == "hidden")

@@ -156,6 +156,8 @@ class FunctionReader:
         key = (*pieces, text[position:])
         if key not in self._forms:
             try:
+                if any("%" in syntax.LOCAL_OR_STRING.sub("", piece) for piece in key):
+                    raise ValueError('expected a name after "%"')
                 self._forms[key] = form_of("%".join(key), self._spelling)
             except ValueError as error:
                 raise self._source.error(str(error), line) from None
@@ -186,7 +188,7 @@ class FunctionReader:
             return
         for value in self._values.early:
             if value.node is None:
-                user = next(node for node in block.nodes if value in node.operands)
+                user = next((n for n in block.nodes if value in n.operands), block.nodes[0])
                 if not loop:
                     raise self._source.error(f'the value "{value.name}" is not defined', user.line)
                 value.index = len(block.inputs)

@@ -12,6 +12,8 @@ from isoarch.readers.passes import HEADER
 from isoarch.readers.source import Format, Source
 from isoarch.readers.xla.prose import first_graph, read_each, without_comments
 
+# A warning in a log quotes a line of the input, with a caret below it.
+_DIAGNOSTIC = re.compile(r"^\S++ (?:error|warning|note|remark): .*+\n.*+\n[ \t]*+\^$", re.M)
 _COMMENT = re.compile(r'"(?>(?:[^"\\\n]++|\\.)*)"?|(//.*+)')
 
 
@@ -25,6 +27,9 @@ def _read(source: Source) -> list[Graph]:
 
     # A pass that runs on one function prints it alone, without the others that it calls.
     partial = "IR Dump" in source.text and HEADER.search(source.text) is not None
+    if "^\n" in source.text:
+        text = _DIAGNOSTIC.sub("\n\n", source.text)
+        source = Source(text, source.origin, source.unread)
     source = without_comments(source, _COMMENT)
     aliases = Aliases()
 

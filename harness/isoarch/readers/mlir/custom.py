@@ -14,7 +14,7 @@ from isoarch.readers.mlir.dialects import is_known, sorted_operand_types
 from isoarch.readers.mlir.forms import RegionReader
 from isoarch.readers.mlir.syntax import SYNTAX
 from isoarch.readers.mlir.tokens import Tokens, symbol_name
-from isoarch.readers.scan import CLOSER, STRING
+from isoarch.readers.scan import CLOSER, STRING, nested
 from isoarch.readers.xla import constants
 
 _TOKEN = re.compile(
@@ -32,7 +32,8 @@ _STARTS = re.compile(
     rf"|{STRING}\s*+\(|[A-Za-z_]\w*+\.\w|return\b"
 )
 _CONTINUES = re.compile(r"[^A-Za-z_]|(?:case|default|else|do|ins|outs|attributes|into|to)\b")
-_BOUND = re.compile(r"\s*+=(?!=)|(?>(?:\s*+,\s*+%[\w$.-]++)*)\s*+\)\s*+(?:=|in\b)")
+_LOCATED = rf"(?:\s*+loc{nested('(', ')', 6)})?\s*+"
+_BOUND = re.compile(rf"{_LOCATED}(?:=(?!=)|(?>(?:,\s*+%[\w$.-]++{_LOCATED})*)\)\s*+(?:=|in\b))")
 _DEFINITION = re.compile(r"(?:func|function|global|module|comdat|alias|mlir\.global)$")
 _DENSE = re.compile(r"dense\s*+<(?>(?:[^<>\"]++|\"[^\"]*+\")*)>")
 _LONG = 200

@@ -38,7 +38,7 @@ STRAY = re.compile(
     re.M,
 )
 MODULE = re.compile(_MODULE)
-OPERATION = re.compile(rf"{_OPERATION}|{_DOTTED}[ (][%{{]")
+OPERATION = re.compile(rf"{_OPERATION}|{_DOTTED}[ (](?:[%{{<\"]|attributes)")
 """What may go on a run of operations outside any module."""
 ALIAS = re.compile(_ALIAS)
 

@@ -252,8 +252,9 @@ class _Reader:
         attrs = syntax.parse_attrs(call.attrs, types)
         values = [value for key, value in attrs if key != "arguments"]
         hidden: Hidden | bool = any(map(syntax.is_elided, values))
-        if not self._exact:
-            hidden = hidden or (any(syntax.is_rounded(value, types) for value in values))
+        # Capture spells a scalar exactly, and gives any other tensor as a token.
+        printed = [value for value in values if not (self._exact and value.startswith("{"))]
+        hidden = hidden or any(syntax.is_rounded(value, types) for value in printed)
         # A fallback is the graph's own code again, unoptimised; other callees aren't printed.
         callee = types == ("Function",) and "fallback" not in dict(attrs) and not call.operands
         if callee or call.kind.startswith(("^", "prim::CallMethod", "prim::PythonOp")):

@@ -67,9 +67,9 @@ class FunctionReader:
     """Reads the functions of one module, which share their forms of statements."""
 
     def __init__(
-        self, lines: Lines, module: str, function: Callable[[str], Value], sizes: set[str]
+        self, lines: Lines, module: str, function: Callable[[str], Value], sizes: dict[str, str]
     ) -> None:
-        """`sizes` are the names that the file declares with `TypeVar`."""
+        """`sizes` are the names that the file declares with `TypeVar`, with their bounds."""
         self.names: list[str] = []
         self._lines = lines
         self._module = module
@@ -145,7 +145,8 @@ class FunctionReader:
     def _size(self, name: str) -> Value:
         """A symbolic size belongs to the whole function, wherever it is first named."""
         if (value := self._scope.get(name)) is None:
-            node = Node(Op("size", (), ("",)), [], [], (), (), self._line, name, None)
+            attrs = (("bound", self._sizes[name]),) if self._sizes.get(name) else ()
+            node = Node(Op("size", attrs, ("",)), [], [], (), (), self._line, name, None)
             value = Value(name, "", node)
             node.results.append(value)
             self._body.nodes.insert(0, node)

@@ -24,19 +24,20 @@ _STRAY = re.compile(
 
 def read_modules(source: Source) -> list[Graph]:
     lines, graphs = Lines(source), []
-    sizes: set[str] = set()
+    sizes: dict[str, str] = {}
     metadata = ""
     while text := lines.peek()[1]:
         if DECORATOR.match(text):
             graphs.append(_Module(lines, sizes).read(metadata))
-            sizes, metadata = set(sizes), ""
+            metadata = ""
         elif text.startswith("metadata = tvm.ir.load_json("):
             metadata = _metadata(lines)
         elif _STRAY.match(text) and not _SIZE.fullmatch(text):
             cause = f"{excerpt(text)} belongs to no function. Is a header missing or damaged?"
             raise source.error(cause, lines.index + 1)
         else:
-            sizes.update([size[1]] if (size := _SIZE.fullmatch(text)) else ())
+            if size := _SIZE.fullmatch(text):
+                sizes[size[1]] = size[2].partition(",")[2].strip()
             lines.index += 1
     return graphs
 
@@ -52,7 +53,7 @@ def _metadata(lines: Lines) -> str:
 
 
 class _Module:
-    def __init__(self, lines: Lines, sizes: set[str]) -> None:
+    def __init__(self, lines: Lines, sizes: dict[str, str]) -> None:
         self._lines = lines
         self._sizes = sizes
         self._definitions = Definitions(lines.index + 1, lines.peek()[1])
