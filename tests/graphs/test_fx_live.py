@@ -12,7 +12,7 @@ import pytest
 import isoarch
 from isoarch.capture.graphs import capture_graph
 from isoarch.capture.live_fx_objects import qualified_name
-from isoarch.ir import Value
+from isoarch.ir import SSAValue
 from isoarch.readers import read
 from isoarch.readers.fx.meaning import meaning
 from tests.graphs.support import verdict
@@ -332,10 +332,12 @@ def test_no_python_function_does_more_than_its_meaning_says():
     for function, name, target in python_calls():
         for extra in ((), ("y",), (0,), (1,), (0, 1), (0.5, True), ("y", "y")):
             operands = [
-                isoarch.literal(str(arg)) if arg != "y" else Value("y", "") for arg in extra
+                isoarch.literal(str(arg)) if arg != "y" else SSAValue("y", "") for arg in extra
             ]
             op = isoarch.Op(target, types=("",))
-            said = meaning(isoarch.Node(op, [Value("x", ""), *operands], [], (), (), 0, "", None))
+            said = meaning(
+                isoarch.Node(op, [SSAValue("x", ""), *operands], [], (), (), 0, "", None)
+            )
             if name.startswith("_") or isoarch.Effect.BARRIER in said.effects:
                 break
             try:

@@ -200,9 +200,8 @@ def test_address_is_a_difference_with_a_warning():
     ids=["boxed", "pytree", "expanded", "metadata", "2021"],
 )
 def test_calling_conventions_read_as_the_same_graph(text):
-    assert isoarch.graph_hash(text, ignore_hidden="_out_spec" in text) == isoarch.graph_hash(
-        fx_code("a = x - y", "return [a]")
-    )
+    plain = fx_code("a = x - y", "return [a]")
+    assert verdict(text, plain, ignore_hidden="_out_spec" in text).within("renamed")
 
 
 def test_unquoted_types_of_older_releases_read_like_quoted_ones():

@@ -4,6 +4,7 @@ import pytest
 
 import isoarch
 from isoarch.readers import limits, read
+from tests.graphs.samples import LLVM, TRITON, TVM
 
 CLEAN = """graph(%x : Float(4),
       %y : Float(4)):
@@ -45,6 +46,20 @@ def test_a_pasted_dump_reads_like_a_clean_one_with_the_same_lines(name):
     assert isoarch.compare(CLEAN, PASTED[name]).verdict == "identical"
     (change,) = isoarch.compare(CLEAN.replace("mul", "div"), PASTED[name]).changes
     assert (change.b.line, change.b.source) == (4, "net.py:3")
+
+
+@pytest.mark.parametrize("text", [LLVM, TRITON, TVM], ids=["llvm", "mlir", "tvm"])
+def test_a_compilers_dump_reads_however_it_was_saved_or_pasted(text):
+    lines = text.splitlines(keepends=True)
+    for pasted in (
+        text.replace("\n", "  \r\n").encode("utf-8-sig"),
+        text.encode("utf-16"),
+        f"It prints:\n\n```\n{text}```\nIs that right?\n",
+        "".join(f"2025-01-02T03:04:05.1234567Z {line}" for line in lines),
+        "".join(f"    {line}" for line in lines),
+        "".join(f"job-7 step {n} | {line}" for n, line in enumerate(lines)),
+    ):
+        assert isoarch.compare(text, pasted).verdict == "identical", pasted
 
 
 def test_prose_and_a_code_fence_keep_the_users_line_numbers():

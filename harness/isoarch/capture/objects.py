@@ -257,6 +257,16 @@ def _plain(obj: Any) -> Parts | None:
 def _class(kind: type) -> Parts:
     if _is_native(kind):
         raise _Unknowable
+    if issubclass(kind, enum.Enum):
+        # The rest of an enum's class differs between versions of Python.
+        functions = {name: getattr(item, "fget", item) for name, item in vars(kind).items()}
+        methods = {
+            name: function
+            for name, function in sorted(functions.items())
+            if isinstance(getattr(function, "__func__", function), types.FunctionType)
+            and not goes_by_name(getattr(function, "__func__", function))
+        }
+        return "enum", kind.__name__, kind.__bases__, dict(kind.__members__), methods
     members = {
         name: member
         for name, member in sorted(vars(kind).items())

@@ -12,7 +12,7 @@ from isoarch.ir.meaning import (
     Effect,
     Meaning,
 )
-from isoarch.ir.model import Attrs, Block, Graph, Hidden, Node, Op, Value, literal
+from isoarch.ir.model import Attrs, Block, Graph, Hidden, Node, Op, SSAValue, literal
 
 __all__ = [
     "ALL",
@@ -31,6 +31,6 @@ __all__ = [
     "Meaning",
     "Node",
     "Op",
-    "Value",
+    "SSAValue",
     "literal",
 ]

@@ -10,7 +10,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from isoarch.ir.model import Block, Node, Op, Value
+from isoarch.ir.model import Block, Node, Op, SSAValue
 from isoarch.ir.traversal import postorder
 
 BASIC_BLOCK = "^block"
@@ -20,7 +20,7 @@ LABEL = "label"
 BasicBlock = list[Node]
 
 
-def start_of(label: Value, line: int, text: str, arguments: Sequence[Value] = ()) -> Node:
+def start_of(label: SSAValue, line: int, text: str, arguments: Sequence[SSAValue] = ()) -> Node:
     """The node that starts a basic block. Branches may hold its label already."""
     results = [label, *arguments]
     label.type = LABEL
@@ -56,7 +56,7 @@ def is_phi(node: Node) -> bool:
     return node.op.name == PHI and len(node.results) == 1 and not len(node.operands) % 2
 
 
-def incoming(phi: Node, rank: dict[Value, int]) -> list[tuple[int, Value, Value]]:
+def incoming(phi: Node, rank: dict[SSAValue, int]) -> list[tuple[int, SSAValue, SSAValue]]:
     """A phi's pairs as (position written, value, label), sorted by their labels' ranks."""
     pairs = zip(range(len(phi.operands)), phi.operands[::2], phi.operands[1::2], strict=False)
     return sorted(pairs, key=lambda pair: rank.get(pair[2], len(rank)))

@@ -17,7 +17,7 @@ from heapq import heappop, heappush
 from itertools import count
 from zlib import crc32
 
-from isoarch.ir.model import Block, Node, Value
+from isoarch.ir.model import Block, Node, SSAValue
 from isoarch.ir.schedule import looks_ahead
 
 NodeOrder = Callable[[Block], Sequence[Node]]
@@ -26,7 +26,7 @@ NodeOrder = Callable[[Block], Sequence[Node]]
 _FAR = (1 << 30, "")
 
 
-def value_labels(function: Block, order: NodeOrder) -> dict[Value, str]:
+def value_labels(function: Block, order: NodeOrder) -> dict[SSAValue, str]:
     """A label for each value of a function and its regions."""
     printed = (replace(block, nodes=list(order(block))) for block in function.walk())
     reuse = not any(block.branches or looks_ahead(block) for block in printed)
@@ -46,11 +46,11 @@ def _stem(name: str) -> str:
 
 class _Labeller:
     def __init__(self, order: NodeOrder, *, reuse: bool) -> None:
-        self.labels: dict[Value, str] = {}
+        self.labels: dict[SSAValue, str] = {}
         self._order = order
         self._reuse = reuse
-        self._uses: defaultdict[Value, int] = defaultdict(int)
-        self._nearest: dict[Value, tuple[int, str]] = {}
+        self._uses: defaultdict[SSAValue, int] = defaultdict(int)
+        self._nearest: dict[SSAValue, tuple[int, str]] = {}
         self._slots: dict[Node, tuple[str, int]] = {}
         self._free: defaultdict[str, list[int]] = defaultdict(list)
         self._made: defaultdict[str, count[int]] = defaultdict(count)
@@ -86,7 +86,7 @@ class _Labeller:
         for node in alive:
             self._release(node)
 
-    def _spend(self, values: Sequence[Value], alive: dict[Node, int]) -> None:
+    def _spend(self, values: Sequence[SSAValue], alive: dict[Node, int]) -> None:
         for value in values:
             if value.node is not None and value.node in alive:
                 alive[value.node] -= 1

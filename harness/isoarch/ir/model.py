@@ -6,7 +6,7 @@ Each field is one of three kinds:
   blocks, `after`, `ordered` and every `attrs`. It is made of strings, compared exactly, so a
   reader normalises white space and gives each constant one spelling that keeps all its bits.
   No name that a renaming may change belongs in it.
-- **Names** only tell `identical` from `renamed`: `Value.name`, `Block.name`, `Graph.names`.
+- **Names** only tell `identical` from `renamed`: `SSAValue.name`, `Block.name`, `Graph.names`.
 - **Places** are only for reports: `line`, `text` and `source`.
 
 What an operation means is not stored. A `Dialect` derives it from content, whenever a graph is
@@ -65,7 +65,7 @@ class Op(NamedTuple):
 
 
 @dataclass(slots=True, eq=False, repr=False)
-class Value:
+class SSAValue:
     """A node's result, a block's input (`node` is None), or an inline literal."""
 
     name: str
@@ -78,9 +78,9 @@ class Value:
     """An inline literal's text. Literals with equal text and type are the same value."""
 
 
-def literal(text: str, type: str = "") -> Value:
+def literal(text: str, type: str = "") -> SSAValue:
     """An operand written in place, such as the `2.0` of `mul a 2.0`. It is never written to."""
-    return Value(text, type, None, 0, text)
+    return SSAValue(text, type, None, 0, text)
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -92,11 +92,11 @@ class Node:
     """
 
     op: Op
-    operands: list[Value]
-    results: list[Value]
+    operands: list[SSAValue]
+    results: list[SSAValue]
     blocks: Sequence[Block]
     """Its regions and its callees, by position."""
-    after: Sequence[Value]
+    after: Sequence[SSAValue]
     """Control dependencies: a result of each node that must run first. Their order is ignored."""
     line: int
     """Counted from 1 in the user's file; 0 in a binary file."""
@@ -105,7 +105,7 @@ class Node:
     source: str | None
     """The `file:line` that the dump gives."""
 
-    def uses(self) -> list[Value]:
+    def uses(self) -> list[SSAValue]:
         """Every value that it or its regions name, with repeats."""
         used = [*self.operands, *self.after]
         for region in self.blocks:
@@ -136,10 +136,10 @@ class Block:
     """Whether its nodes are basic blocks that branch to one another: see `isoarch.ir.flow`."""
     hidden: Hidden | bool = Hidden.NOTHING
     """Of its inputs or settings, such as a jaxpr's constants."""
-    inputs: list[Value] = field(default_factory=list)
+    inputs: list[SSAValue] = field(default_factory=list)
     nodes: list[Node] = field(default_factory=list)
     """In the order written."""
-    outputs: list[Value] = field(default_factory=list)
+    outputs: list[SSAValue] = field(default_factory=list)
     line: int = 0
     text: str = ""
     """The header, in the user's notation."""

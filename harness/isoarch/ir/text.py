@@ -12,7 +12,7 @@ from zlib import crc32
 from isoarch.ir.document import Document
 from isoarch.ir.flow import BASIC_BLOCK
 from isoarch.ir.labels import NodeOrder, value_labels
-from isoarch.ir.model import Attrs, Block, Graph, Node, Value
+from isoarch.ir.model import Attrs, Block, Graph, Node, SSAValue
 
 MAGIC = "isoarch graph"
 VERSION = 2
@@ -133,11 +133,11 @@ class _Printer:
             line += f"; after ({', '.join(sorted(map(self._use, firsts)))})"
         return line + ("; hidden" if op.hidden else "") + _attrs(op.attrs)
 
-    def _definition(self, value: Value) -> str:
+    def _definition(self, value: SSAValue) -> str:
         label = self._labels[value]
         return f"%{label} : {_escape(_TYPE, value.type)}" if value.type else f"%{label}"
 
-    def _use(self, value: Value) -> str:
+    def _use(self, value: SSAValue) -> str:
         if value.literal is None:
             return f"%{self._labels[value]}"
         text = f"'{_escape(_LITERAL, value.literal)}'"

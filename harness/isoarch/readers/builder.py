@@ -8,22 +8,22 @@ from graphlib import CycleError, TopologicalSorter
 from typing import TypeVar
 
 from isoarch.errors import InputError
-from isoarch.ir import Attrs, Block, Graph, Node, Op, Value
+from isoarch.ir import Attrs, Block, Graph, Node, Op, SSAValue
 from isoarch.ir.schedule import dependencies
 from isoarch.readers.limits import MAX_NESTING, MAX_NODES
 
-Operand = str | Value
+Operand = str | SSAValue
 """The name of a value, or the value itself: a `literal`, or an item of some `node.results`."""
 
-_UNRESOLVED = Value("", "")
+_UNRESOLVED = SSAValue("", "")
 _T = TypeVar("_T", Block, Node)
 
 
 @dataclass(slots=True)
 class _Scope:
     block: Block
-    names: dict[str, Value] = field(default_factory=dict)
-    pending: list[tuple[list[Value], int, str, int]] = field(default_factory=list)
+    names: dict[str, SSAValue] = field(default_factory=dict)
+    pending: list[tuple[list[SSAValue], int, str, int]] = field(default_factory=list)
     """Uses to resolve when the block closes: the list to mend, where, the name and its line."""
 
 
@@ -93,10 +93,10 @@ class Builder:
         block.ordered, block.attrs, block.line, block.text = ordered, attrs, line, text
         return self._enter(block)
 
-    def input(self, name: str, type: str = "", *, line: int = 0) -> Value:
+    def input(self, name: str, type: str = "", *, line: int = 0) -> SSAValue:
         """Give the open block its next input. The name "" binds nothing."""
         block = self._scopes[-1].block
-        value = Value(name, type, None, len(block.inputs))
+        value = SSAValue(name, type, None, len(block.inputs))
         block.inputs.append(value)
         block.input_lines.append(line)
         self.bind(name, value, line=line)
@@ -134,16 +134,16 @@ class Builder:
         node = Node(op, values, [], blocks, waits, line, text, source)
         if len(results) == 1 and (name := results[0]) and name not in names:
             # The usual node, without the cost of a loop and a call.
-            value = names[name] = Value(name, types[0], node)
+            value = names[name] = SSAValue(name, types[0], node)
             node.results = [value]
         else:
             for index, name in enumerate(results):
-                node.results.append(value := Value(name, types[index], node, index))
+                node.results.append(value := SSAValue(name, types[index], node, index))
                 self.bind(name, value, line=line)
         scope.block.nodes.append(node)
         return node
 
-    def bind(self, name: str, value: Value, *, line: int = 0) -> None:
+    def bind(self, name: str, value: SSAValue, *, line: int = 0) -> None:
         """Give a value a further name in the open block."""
         names = self._scopes[-1].names
         if name in names and not self._rebind:
@@ -151,7 +151,7 @@ class Builder:
         if name:
             names[name] = value
 
-    def lookup(self, name: str) -> Value | None:
+    def lookup(self, name: str) -> SSAValue | None:
         """The value that a name has so far."""
         for scope in reversed(self._scopes):
             value = scope.names.get(name)
@@ -205,11 +205,11 @@ class Builder:
         self._scopes.append(_Scope(block))
         return block
 
-    def _resolve(self, operands: Sequence[Operand], line: int) -> list[Value]:
+    def _resolve(self, operands: Sequence[Operand], line: int) -> list[SSAValue]:
         scope = self._scopes[-1]
-        values: list[Value] = []
+        values: list[SSAValue] = []
         for operand in operands:
-            if isinstance(operand, Value):
+            if isinstance(operand, SSAValue):
                 values.append(operand)
                 continue
             value = scope.names.get(operand) or self._known(operand)
@@ -218,7 +218,7 @@ class Builder:
             values.append(value or _UNRESOLVED)
         return values
 
-    def _known(self, name: str) -> Value | None:
+    def _known(self, name: str) -> SSAValue | None:
         """Like `lookup`, but stops at an unordered block, which may yet define the name."""
         for scope in reversed(self._scopes):
             value = scope.names.get(name)
@@ -226,7 +226,7 @@ class Builder:
                 return value
         return None
 
-    def _outer(self, use: tuple[list[Value], int, str, int], block: Block) -> Value:
+    def _outer(self, use: tuple[list[SSAValue], int, str, int], block: Block) -> SSAValue:
         _, _, name, line = use
         if block.closed or not self._scopes:
             raise self._error(f'the value "{name}" is not defined', line)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import TypeVar
 
-from isoarch.ir import Block, Node, Op, Value
+from isoarch.ir import Block, Node, Op, SSAValue
 from isoarch.ir.traversal import postorder
 
 SYMBOL = "symbol"
@@ -18,25 +18,25 @@ SYMBOL = "symbol"
 _T = TypeVar("_T", bound=Hashable)
 
 
-class Definitions:
+class ModuleBuilder:
     def __init__(self, line: int, text: str) -> None:
         self.body = Block(ordered=False, line=line, text=text)
-        self._values: dict[Hashable, Value] = {}
+        self._values: dict[Hashable, SSAValue] = {}
 
-    def value(self, key: Hashable, name: str = "") -> Value:
+    def value(self, key: Hashable, name: str = "") -> SSAValue:
         """A private definition's value. It may be asked for before `add`."""
         if key not in self._values:
-            self._values[key] = Value(name, "")
+            self._values[key] = SSAValue(name, "")
         return self._values[key]
 
     def add(
         self,
         op: Op,
-        operands: Sequence[Value],
+        operands: Sequence[SSAValue],
         line: int,
         text: str,
         *,
-        value: Value | None = None,
+        value: SSAValue | None = None,
         blocks: Sequence[Block] = (),
     ) -> Node:
         """With `value`, a private definition."""

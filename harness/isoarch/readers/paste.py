@@ -35,6 +35,8 @@ _HEADER = re.compile(
     r"graph\((?:%|\))|(?:let \S{1,200} = )?\{ lambda |HloModule |ENTRY |#loc\d* = loc\("
     r"|module (?:@|\{|attributes)|func\.func "
     r'|"builtin\.module"|def forward\(|class \w+\(torch|ExportedProgram:|ir_version:'
+    r"|; ModuleID = |source_filename = |target (?:datalayout|triple) = |define .*@|#\w+ = #"
+    r"|# from (?:tvm|typing)|@I\.ir_module|@T\.prim_func|@R\.function|// -----// IR Dump"
 )
 
 

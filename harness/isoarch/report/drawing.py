@@ -9,7 +9,7 @@ import networkx as nx
 
 from isoarch.comparison.diff.explanation import operation
 from isoarch.comparison.result import Operation
-from isoarch.ir import Document, Node, Value
+from isoarch.ir import Document, Node, SSAValue
 
 MAX_CHANGED = 6
 MAX_NEIGHBOURS = 4
@@ -46,7 +46,7 @@ def draw(document: Document, changed: Collection[Operation]) -> Drawing | None:
     focus = dict.fromkeys(nodes[:MAX_CHANGED])
     if not focus:
         return None
-    graph: nx.MultiDiGraph[Node | Value] = nx.MultiDiGraph()
+    graph: nx.MultiDiGraph[Node | SSAValue] = nx.MultiDiGraph()
     users = dict.fromkeys(focus, 0)
     for node in document.nodes():
         if node in focus:
@@ -74,8 +74,8 @@ def draw(document: Document, changed: Collection[Operation]) -> Drawing | None:
     return Drawing(width, height, list(boxes.values()), arrows)
 
 
-def _box(item: Node | Value, x: int, y: int, changed: bool) -> Box:
-    if isinstance(item, Value):
+def _box(item: Node | SSAValue, x: int, y: int, changed: bool) -> Box:
+    if isinstance(item, SSAValue):
         return Box(
             x, y, "literal" if item.literal else "input", _short(item.name), item.type, False
         )

@@ -11,7 +11,7 @@ from isoarch.comparison.diff.expressions import Trees, associates, expression, r
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.flat import EXIT
 from isoarch.comparison.result import Change, Operation
-from isoarch.ir import Block, Effect, Node, Value
+from isoarch.ir import Block, Effect, Node, SSAValue
 from isoarch.wording import counted
 
 MAX_PLACES = 10
@@ -39,7 +39,7 @@ def _operation_at(side: MatchedFunction, vertex: int) -> Operation | None:
     place = side.flat.places[vertex] if vertex != NONE else None
     if isinstance(place, Node):
         return operation(place)
-    if isinstance(place, Value):
+    if isinstance(place, SSAValue):
         text = f"input {place.name} : {place.type}" if place.type else f"input {place.name}"
         return Operation(side.home(vertex).input_lines[place.index] or None, text, None)
     if place is None:

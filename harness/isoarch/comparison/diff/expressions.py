@@ -7,7 +7,7 @@ from collections import Counter
 from isoarch.comparison.diff.changes import Edit, MatchedFunction
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.algebra import inner_terms
-from isoarch.ir import Node, Value
+from isoarch.ir import Node, SSAValue
 
 _MAX_OPERATIONS = 16
 """Past this, an expression is harder to read than the lines that changed."""
@@ -98,7 +98,7 @@ class _Writer:
         symbol = meaning.symbol or node.op.name
         return f" {symbol} ".join(terms) if len(terms) > 1 else symbol + terms[0]
 
-    def _term(self, value: Value, vertex: int, depth: int) -> str:
+    def _term(self, value: SSAValue, vertex: int, depth: int) -> str:
         if vertex in self._shown:
             return f"({self.operation(vertex, depth)})"
         if value.literal is not None:
@@ -117,10 +117,10 @@ class _Writer:
         name = self._name(value, vertex)
         return name if name[:1].isidentifier() else f"%{name}"
 
-    def _is_number(self, value: Value) -> bool:
+    def _is_number(self, value: SSAValue) -> bool:
         return value.literal is not None or bool(value.node and not value.node.operands)
 
-    def _name(self, value: Value, vertex: int) -> str:
+    def _name(self, value: SSAValue, vertex: int) -> str:
         other = self._side.partner[vertex]
         if self._names is None or other == NONE:
             return value.name
@@ -130,4 +130,4 @@ class _Writer:
             place = flat.places[flat.args[other][0]]
         if isinstance(place, Node) and value.index < len(place.results):
             return place.results[value.index].name
-        return place.name if isinstance(place, Value) else value.name
+        return place.name if isinstance(place, SSAValue) else value.name

@@ -10,9 +10,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
-from isoarch.ir import ALL, Block, Dialect, Effect, Meaning, Node, Value
+from isoarch.ir import ALL, Block, Dialect, Effect, Meaning, Node, SSAValue
 
-Thing = Value | str
+Thing = SSAValue | str
 """A class of storage is named by one of its values."""
 
 _WRITTEN = {
@@ -25,7 +25,7 @@ CHAINS = tuple(_WRITTEN)
 _ALL_EFFECTS = range(2 * max(Effect))
 _WRITES = [[name for name, flag in _WRITTEN.items() if flag & bits] for bits in _ALL_EFFECTS]
 _READS = [[*_WRITES[bits], *["memory"] * bool(Effect.READS & bits)] for bits in _ALL_EFFECTS]
-_OUTSIDE = Value("outside", "")
+_OUTSIDE = SSAValue("outside", "")
 """The storage of a function's inputs, which may all be one tensor, and of its module."""
 
 
@@ -38,7 +38,7 @@ class Effects:
             node for function in functions for block in function.walk() for node in block.nodes
         ]
         self.meanings = dict(zip(nodes, map(dialect.meaning, nodes), strict=True))
-        self.storage: dict[Block, dict[Value, Value]] = {}
+        self.storage: dict[Block, dict[SSAValue, SSAValue]] = {}
         """For each function with any effect: the class of each value that something writes."""
         self.with_barriers: set[Block] = set()
         self._mutable = dialect.mutable
@@ -62,7 +62,7 @@ class Effects:
         if Effect.BARRIER in effects:
             self.with_barriers.add(function)
         call = Meaning(effects)
-        storage: dict[Value, Value] = {}
+        storage: dict[SSAValue, SSAValue] = {}
         if any_writes:
             classes = self._classes(function, nodes)
             written = {
@@ -93,13 +93,13 @@ class Effects:
         return classes
 
 
-def chosen(operands: list[Value], positions: tuple[int, ...]) -> list[Value]:
+def chosen(operands: list[SSAValue], positions: tuple[int, ...]) -> list[SSAValue]:
     """The operands that `Meaning.writes` or `Meaning.aliases` names."""
     return operands if positions == ALL else [operands[i] for i in positions if i < len(operands)]
 
 
 def _call(
-    function: Block, classes: _Classes, written: set[Value], effects: Effect, external: bool
+    function: Block, classes: _Classes, written: set[SSAValue], effects: Effect, external: bool
 ) -> Meaning:
     """What calling a function does to the caller's values."""
     outside = classes.find(_OUTSIDE)
@@ -131,31 +131,31 @@ class _Classes:
 
     def __init__(self, mutable: Callable[[str], bool]) -> None:
         self._mutable = mutable
-        self._parent: dict[Value, Value] = {_OUTSIDE: _OUTSIDE}
+        self._parent: dict[SSAValue, SSAValue] = {_OUTSIDE: _OUTSIDE}
 
-    def holds(self, value: Value) -> bool:
+    def holds(self, value: SSAValue) -> bool:
         return value in self._parent or (value.literal is None and self._mutable(value.type))
 
-    def find(self, value: Value) -> Value:
+    def find(self, value: SSAValue) -> SSAValue:
         parent = self._parent
         while (above := parent.setdefault(value, value)) is not value:
             parent[value] = parent[above]
             value = parent[above]
         return value
 
-    def join(self, values: Iterable[Value]) -> None:
+    def join(self, values: Iterable[SSAValue]) -> None:
         roots = [self.find(value) for value in values if self.holds(value)]
         for root in roots:
             self._parent[root] = roots[0]
 
-    def members(self, roots: set[Value]) -> dict[Value, Value]:
+    def members(self, roots: set[SSAValue]) -> dict[SSAValue, SSAValue]:
         return {v: root for v in list(self._parent) if (root := self.find(v)) in roots}
 
 
 class Timeline:
     """Follows one block from the top, and knows the last write to each thing."""
 
-    def __init__(self, storage: dict[Value, Value]) -> None:
+    def __init__(self, storage: dict[SSAValue, SSAValue]) -> None:
         self.storage = storage
         self.last: dict[Thing, Node] = {}
         self.read: set[Thing] = set()

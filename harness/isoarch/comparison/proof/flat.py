@@ -20,7 +20,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from isoarch.comparison.proof.effects import CHAINS, Effects, Thing, Timeline, chosen
-from isoarch.ir import Block, Node, Op, Value
+from isoarch.ir import Block, Node, Op, SSAValue
 from isoarch.ir.flow import PHI, BasicBlock, basic_blocks, flow_order, incoming, is_phi
 from isoarch.ir.schedule import schedule
 
@@ -37,7 +37,7 @@ class Flat:
     """What each vertex points to, in order."""
     loose: dict[int, list[int]] = field(default_factory=dict)
     """What some vertices also point to, in no order."""
-    places: list[Node | Block | Value | None] = field(default_factory=list)
+    places: list[Node | Block | SSAValue | None] = field(default_factory=list)
     """The node, the block (at its entry and exit) or the input that a vertex stands for."""
     calls: dict[int, list[Block]] = field(default_factory=dict)
     """The callees of some vertices. Labels don't include them yet."""
@@ -51,7 +51,7 @@ class Flat:
     statements: dict[int, list[int]] = field(default_factory=dict)
     """For an exit or a terminator: the nodes of its block that have no results."""
 
-    def add(self, label: str, args: list[int], place: Node | Block | Value | None = None) -> int:
+    def add(self, label: str, args: list[int], place: Node | Block | SSAValue | None = None) -> int:
         self.labels.append(label)
         self.args.append(args)
         self.places.append(place)
@@ -81,16 +81,16 @@ def flatten(function: Block, effects: Effects | None) -> Flat:
     return flat
 
 
-class _Vertices(dict[Value, int]):
+class _Vertices(dict[SSAValue, int]):
     """Each value's vertex. Literals and later results get theirs when first used."""
 
     def __init__(self, flat: Flat) -> None:
         self._flat = flat
         self._literals: dict[tuple[str, str], int] = {}
-        self.early: dict[Value, int] = {}
+        self.early: dict[SSAValue, int] = {}
         """The values that were used before their nodes came, each with the vertex that stood in."""
 
-    def __missing__(self, value: Value) -> int:
+    def __missing__(self, value: SSAValue) -> int:
         if value.node is not None:
             if value.index:
                 first = self[value.node.results[0]]
@@ -117,7 +117,7 @@ class _Flattener:
         self._storage = effects.storage.get(function) if effects else None
         self._for_diff = effects is None
         self._barriers = effects is not None and function in effects.with_barriers
-        self._vertex: Callable[[Value], int] = (vertices := _Vertices(self.flat)).__getitem__
+        self._vertex: Callable[[SSAValue], int] = (vertices := _Vertices(self.flat)).__getitem__
         self._vertices = vertices
         self._op_labels = _OpLabels()
         self._writers: dict[Node, int] = {}
@@ -245,7 +245,7 @@ class _Flattener:
                 outer.read |= timeline.read
                 outer.last.update(timeline.last)
 
-    def _phi(self, phi: Node, rank: dict[Value, int]) -> None:
+    def _phi(self, phi: Node, rank: dict[SSAValue, int]) -> None:
         flat, vertex = self.flat, self._vertex
         args, unranked = [], []
         for written, value, label in incoming(phi, rank):
@@ -321,7 +321,7 @@ class _Flattener:
             if chain in last and chain in things:
                 args.append(self._writers[last[chain]])
                 suffix += f" {chain}"
-        stores = {self._writers[last[t]] for t in things if t in last and isinstance(t, Value)}
+        stores = {self._writers[last[t]] for t in things if t in last and isinstance(t, SSAValue)}
         if stores:
             args.append(self.flat.add_set("after writes", list(stores)))
         return suffix

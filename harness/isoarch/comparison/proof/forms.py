@@ -10,7 +10,7 @@ from isoarch.comparison.proof import algebra
 from isoarch.comparison.proof.effects import Effects
 from isoarch.comparison.proof.flat import Flat, flatten
 from isoarch.comparison.proof.ordering import Budget, Certificate, canonical_order, certificate
-from isoarch.ir import Block, Dialect, Graph, Node, Value
+from isoarch.ir import Block, Dialect, Graph, Node, SSAValue
 from isoarch.ir.flow import basic_blocks, flow_order, incoming, is_phi
 from isoarch.ir.traversal import postorder
 from isoarch.verdict import Verdict
@@ -160,7 +160,7 @@ def _in_flow_order(
 
 
 def _runnable(
-    nodes: list[Node], outputs: list[Value], rank: dict[Node, int], waits: dict[Node, list[Node]]
+    nodes: list[Node], outputs: list[SSAValue], rank: dict[Node, int], waits: dict[Node, list[Node]]
 ) -> list[Node]:
     own = set(nodes)
 

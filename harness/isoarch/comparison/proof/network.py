@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from isoarch.comparison.proof.flat import EXIT, Flat
 from isoarch.comparison.proof.forms import Form, Forms, digest
-from isoarch.ir import Block, Document, Node, Value
+from isoarch.ir import Block, Document, Node, SSAValue
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -80,12 +80,12 @@ def document_network(document: Document) -> nx.MultiDiGraph[int]:
     return network
 
 
-def _details(label: str, place: Node | Block | Value | None) -> dict[str, Any]:
+def _details(label: str, place: Node | Block | SSAValue | None) -> dict[str, Any]:
     if isinstance(place, Node):
         op = place.op
         details = {"kind": "operation", "op": op.name, "attrs": dict(op.attrs), "types": op.types}
         return {**details, "line": place.line, "text": place.text, "source": place.source}
-    if isinstance(place, Value):
+    if isinstance(place, SSAValue):
         return {"kind": "input", "name": place.name, "types": (place.type,)}
     if isinstance(place, Block):
         return {"kind": "exit" if label == EXIT else "entry", "name": place.name}

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-from isoarch.capture.trace import STRUCTURE, UNSEEN_MARK, WRITTEN
+from isoarch.capture.trace import RESULT, STRUCTURE, UNSEEN_MARK, WRITTEN
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.verdict import Verdict
 
@@ -52,7 +52,9 @@ class Divergence:
 def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     found = _compare(expected, actual)
     if not found.passed:
-        older = _records_more(actual) and not _records_more(expected)
+        # The first release also left the keys out of a result's digest.
+        at_result = getattr(found.evidence, "operation", "") == RESULT
+        older = (at_result or _records_more(actual)) and not _records_more(expected)
         return replace(found, detail=(*found.detail, _OLDER)) if older else found
     for number, step in enumerate(actual):
         if UNSEEN_MARK in step.type:

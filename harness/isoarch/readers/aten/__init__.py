@@ -6,7 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 
-from isoarch.ir import BARRIER, PURE, Effect, Meaning, Node, Value
+from isoarch.ir import BARRIER, PURE, Effect, Meaning, Node, SSAValue
 from isoarch.readers.aten.arithmetic import ARITHMETIC, arithmetic, is_container, literal_type
 from isoarch.readers.aten.table import Operator, operators
 
@@ -51,7 +51,7 @@ def is_mutable(type: str) -> bool:
     return _IMMUTABLE.fullmatch(type) is None
 
 
-def constant_text(value: Value) -> str | None:
+def constant_text(value: SSAValue) -> str | None:
     """The text of a literal, or of a `prim::Constant` that nothing can change."""
     if value.node is not None and value.node.op.name == "prim::Constant":
         return None if is_mutable(value.type) else value.node.op.attr("value")
@@ -94,7 +94,7 @@ def _singles(count: int) -> Sequence[Sequence[int]]:
     return [(index,) for index in range(count)]
 
 
-def _written_out(operator: Operator, operands: list[Value]) -> range | None:
+def _written_out(operator: Operator, operands: list[SSAValue]) -> range | None:
     """TorchScript prints no overload's name, so `out=` shows only as tensors at the end."""
     for count, names in operator.outs:
         if count == len(operands):
@@ -147,7 +147,7 @@ def _call_arithmetic(name: str, call: _Call) -> Meaning:
     return _arithmetic(name, call.node, call.node.operands[:count], plain)
 
 
-def _arithmetic(name: str, node: Node, terms: list[Value], plain: bool) -> Meaning:
+def _arithmetic(name: str, node: Node, terms: list[SSAValue], plain: bool) -> Meaning:
     types = tuple([v.type if v.literal is None else literal_type(v.literal) for v in terms])
     results = node.op.types
     return arithmetic(name, types, results[0], plain) if len(results) == 1 else PURE

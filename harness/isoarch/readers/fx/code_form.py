@@ -7,7 +7,7 @@ import re
 
 from isoarch.capture.live_fx_notation import CAPTURED
 from isoarch.errors import InputError
-from isoarch.ir import Hidden, Node, Value, literal
+from isoarch.ir import Hidden, Node, SSAValue, literal
 from isoarch.readers.fx.expressions import (
     NAME,
     Cursor,
@@ -156,7 +156,7 @@ class _Body:
                     return end + 1
         raise self._function.error('expected a line with only """ at each end of the metadata')
 
-    def _plain(self, match: re.Match[str]) -> Value | None:
+    def _plain(self, match: re.Match[str]) -> SSAValue | None:
         """The commonest statements, without a cursor. None leaves it to the full grammar."""
         function = self._function
         function.text, name, type, root, members, args, item, symbol, right = match.groups("")

@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from isoarch.errors import InputError
-from isoarch.ir import Block, Hidden, Node, Op, Value, literal
+from isoarch.ir import Block, Hidden, Node, Op, SSAValue, literal
 from isoarch.readers.fx.unseen import runs_unseen_code
 from isoarch.readers.limits import MAX_NODES
 from isoarch.readers.source import Source
@@ -37,12 +37,12 @@ class Argument(NamedTuple):
     """One argument, flattened."""
 
     shape: str
-    operands: tuple[Value, ...]
+    operands: tuple[SSAValue, ...]
     key: str = ""
     hidden: bool = False
 
 
-def leaf(value: Value) -> Argument:
+def leaf(value: SSAValue) -> Argument:
     return Argument(HOLE, (value,))
 
 
@@ -97,14 +97,14 @@ class Function:
         self.text = reading.lines[index].strip()
         self.source: str | None = None
         self.block = Block(name, closed=bool(path), line=self.line, text=self.text)
-        self.values: dict[str, Value] = {}
+        self.values: dict[str, SSAValue] = {}
         self.names: list[str] = []
         """Names that no value carries."""
         self.references: list[tuple[str, Node]] = []
         """Each node that names an attribute or a submodule, with that name."""
         self.targets: set[str] = set()
         self._attrs: list[tuple[str, str]] = []
-        self._calls: dict[tuple[str, str, int, str, str], tuple[Op, list[Value]]] = {}
+        self._calls: dict[tuple[str, str, int, str, str], tuple[Op, list[SSAValue]]] = {}
 
     def error(self, cause: str) -> InputError:
         return self.reading.source.error(cause, self.line)
@@ -128,13 +128,13 @@ class Function:
         if self.block.end_line:
             self.block.attrs = tuple(self._attrs)
 
-    def input(self, name: str, type: str = "") -> Value:
-        value = Value(name, normal_type(type), None, len(self.block.inputs))
+    def input(self, name: str, type: str = "") -> SSAValue:
+        value = SSAValue(name, normal_type(type), None, len(self.block.inputs))
         self.block.inputs.append(value)
         self.block.input_lines.append(self.line)
         return value
 
-    def default(self, value: Value, default: Argument) -> None:
+    def default(self, value: SSAValue, default: Argument) -> None:
         if default.shape != HOLE or default.operands[0].literal is None:
             raise self.error(f'the default of "{value.name}" is not a constant')
         self.set(f"default {value.index}", default.operands[0].name)
@@ -148,14 +148,14 @@ class Function:
         args: str,
         kwargs: str,
         parse: Callable[[Function, str, str], list[Argument]],
-    ) -> Value:
+    ) -> SSAValue:
         """Add a call from the text of its arguments.
 
         Most calls list values and then constants, so `parse` sees only what follows the leading
         values, and only once.
         """
         values = self.values
-        operands: list[Value] = []
+        operands: list[SSAValue] = []
         rest = args
         while rest:
             piece, comma, after = rest.partition(", ")
@@ -175,14 +175,14 @@ class Function:
         op = known[0]
         operands += known[1]
         node = Node(op, operands, [], (), (), self.line, self.text, self.source)
-        result = Value(name, op.types[0], node)
+        result = SSAValue(name, op.types[0], node)
         node.results.append(result)
         self.block.nodes.append(node)
         return result
 
     def operation(
         self, target: str, types: Sequence[str], arguments: Sequence[Argument]
-    ) -> tuple[Op, list[Value]]:
+    ) -> tuple[Op, list[SSAValue]]:
         self.targets.add(target)
         if named := [argument for argument in arguments if argument.key]:
             if len({argument.key for argument in named}) < len(named):
@@ -204,7 +204,7 @@ class Function:
     ) -> Node:
         op, operands = self.operation(target, [type] * len(names), arguments)
         node = Node(op, operands, [], (), (), self.line, self.text, self.source)
-        node.results += [Value(name, op.types[i], node, i) for i, name in enumerate(names)]
+        node.results += [SSAValue(name, op.types[i], node, i) for i, name in enumerate(names)]
         self.block.nodes.append(node)
         return node
 

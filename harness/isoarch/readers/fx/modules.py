@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from isoarch.ir import Block, Node, Op, Value
+from isoarch.ir import Block, Node, Op, SSAValue
 from isoarch.readers.fx import code_form
 from isoarch.readers.fx.function import CALL_MODULE, Function, Reading
 from isoarch.readers.limits import MAX_NESTING
@@ -101,7 +101,7 @@ def _link(module: Module) -> None:
     graph goes to each node that takes it, where its effects then count.
     """
     function = module.function
-    fetched: dict[Value, Block] = {}
+    fetched: dict[SSAValue, Block] = {}
     for target, node in function.references:
         child = module.find(target)
         if child is None:
@@ -116,7 +116,7 @@ def _link(module: Module) -> None:
         else:
             node.op = Op(SUBGRAPH, attrs, node.op.types, hidden)
             fetched[node.results[0]] = child.function.block
-    taken: set[Value] = set()
+    taken: set[SSAValue] = set()
     for node in function.block.nodes if fetched else ():
         if graphs := [value for value in node.operands if value in fetched]:
             node.blocks = [*node.blocks, *(fetched[value] for value in graphs)]

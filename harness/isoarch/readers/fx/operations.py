@@ -6,7 +6,7 @@ import re
 from functools import lru_cache
 
 from isoarch.capture.live_fx_notation import BINARY, IN_PLACE, UNARY
-from isoarch.ir import Value
+from isoarch.ir import SSAValue
 from isoarch.readers.fx.expressions import (
     DOTTED,
     NAME,
@@ -78,7 +78,7 @@ def read_update(cursor: Cursor) -> None:
     cursor.function.values[name] = cursor.function.add([name], type, target, arguments).results[0]
 
 
-def read_assignment(cursor: Cursor, name: str, type: str) -> Value:
+def read_assignment(cursor: Cursor, name: str, type: str) -> SSAValue:
     function = cursor.function
     start = cursor.skip()
     if (path := _path(cursor, 0)) and path[0] == "self" and len(path) > 1:
@@ -95,7 +95,7 @@ def read_assignment(cursor: Cursor, name: str, type: str) -> Value:
     return function.add([name], type, target, arguments).results[0]
 
 
-def _alias(function: Function, parameter: str, name: str, type: str) -> Value:
+def _alias(function: Function, parameter: str, name: str, type: str) -> SSAValue:
     """`x_1 = x` gives an input the name of its node."""
     value = function.values.get(parameter)
     if value is None:

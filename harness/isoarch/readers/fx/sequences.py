@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from isoarch.ir import Node, Value
+from isoarch.ir import Node, SSAValue
 from isoarch.readers.fx.function import HOLE, METHOD, Function
 from isoarch.readers.fx.targets import words
 
@@ -32,7 +32,7 @@ def mark_sequences(function: Function) -> None:
                 node.results[0].type = SEQUENCE
 
 
-def is_sequence(value: Value) -> bool:
+def is_sequence(value: SSAValue) -> bool:
     if value.literal is not None:
         return value.literal[:1] in "(['\"" and not value.literal.endswith("j)")
     return value.type.startswith(_ANNOTATED)

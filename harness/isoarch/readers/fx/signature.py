@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 
 from isoarch.capture.live_fx_notation import LIFTED
-from isoarch.ir import Value
+from isoarch.ir import SSAValue
 from isoarch.readers.fx.expressions import statement_at
 from isoarch.readers.fx.function import Function
 from isoarch.readers.fx.modules import next_line
@@ -66,12 +66,12 @@ def _specs(function: Function, index: int) -> int:
     return index
 
 
-def _count(outputs: Sequence[Value]) -> int:
+def _count(outputs: Sequence[SSAValue]) -> int:
     return sum(value.literal is None for value in outputs)
 
 
 def _record(
-    function: Function, side: str, specs: list[re.Match[str]], values: Sequence[Value]
+    function: Function, side: str, specs: list[re.Match[str]], values: Sequence[SSAValue]
 ) -> None:
     """Keep each entry but the ordinary ones, with positions in place of names."""
     inputs = {value.name: value.index for value in function.block.inputs}

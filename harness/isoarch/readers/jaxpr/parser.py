@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from isoarch.capture.bits import EXACT_MARK
-from isoarch.ir import Block, Graph, Op, Value, literal
+from isoarch.ir import Block, Graph, Op, SSAValue, literal
 from isoarch.readers.builder import Builder, Operand
 from isoarch.readers.jaxpr import syntax
 from isoarch.readers.jaxpr.params import ParamReader, Params
@@ -62,7 +62,7 @@ class Parser:
         self._names: list[str] = []
         self._forms: dict[str, _Form] = {}
         self._called: set[Block] = set()
-        self._dropped: list[Value] = []
+        self._dropped: list[SSAValue] = []
         self._depth = 0
         self._last_annotated = (0, 0)
         before = source.text[source.text.rfind("\n", 0, position) + 1 : position]
@@ -284,7 +284,7 @@ class Parser:
     ) -> None:
         operands = [self._operand(word) for word in words]
         op = form.op
-        if any(isinstance(value, Value) and value.literal == _UNKNOWN for value in operands):
+        if any(isinstance(value, SSAValue) and value.literal == _UNKNOWN for value in operands):
             op = op._replace(hidden=True)
         names = [_bound(name) for name in results]
         node = self._builder.add(op, names, operands, line, text, source, form.callees)
@@ -346,7 +346,7 @@ def _is_atom(word: str) -> bool:
     return syntax.ATOM.fullmatch(word) is not None
 
 
-def _literal(word: str) -> Value | None:
+def _literal(word: str) -> SSAValue | None:
     parts = _literal_parts(word)
     return literal(*parts) if parts else None
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import re
 
 from isoarch.errors import InputError
-from isoarch.ir import Block, Node, Value
+from isoarch.ir import Block, Node, SSAValue
 from isoarch.ir.flow import BASIC_BLOCK, PHI, basic_blocks, flow_order, start_of
 from isoarch.readers.llvm import syntax
 from isoarch.readers.llvm.instructions import InstructionForm, form_of
-from isoarch.readers.llvm.spelling import Spelling
+from isoarch.readers.llvm.spelling import References
 from isoarch.readers.scan import excerpt
 from isoarch.readers.source import Source
 
@@ -22,14 +22,14 @@ _AFTER_TYPE = re.compile(r"\*| (?:[%@{<]|zeroinitializer|undef|poison|addrspace|
 _BLOCK_ADDRESS = re.compile(rf"blockaddress\(@{syntax.NAME}, $")
 
 
-class _Locals(dict[str, Value]):
+class _Locals(dict[str, SSAValue]):
     """A value exists from its first mention, which may be above its definition."""
 
     def __init__(self) -> None:
-        self.early: list[Value] = []
+        self.early: list[SSAValue] = []
 
-    def __missing__(self, name: str) -> Value:
-        value = self[name] = Value(name, "")
+    def __missing__(self, name: str) -> SSAValue:
+        value = self[name] = SSAValue(name, "")
         self.early.append(value)
         return value
 
@@ -37,7 +37,7 @@ class _Locals(dict[str, Value]):
 class FunctionReader:
     """Reads the functions of one module, which share their forms of instructions."""
 
-    def __init__(self, source: Source, lines: list[str], spelling: Spelling) -> None:
+    def __init__(self, source: Source, lines: list[str], spelling: References) -> None:
         self._source = source
         self._lines = lines
         self._spelling = spelling
@@ -112,21 +112,21 @@ class FunctionReader:
                     value = self._new(names[0], line)
                     value.node = node
                 else:
-                    value = values[names[0]] = Value(names[0], "", node)
+                    value = values[names[0]] = SSAValue(names[0], "", node)
                 node.results = [value]
             nodes.append(node)
         if is_open:
             raise self._source.error("the last block has no terminator. Is it cut short?", end)
 
-    def _unlabelled(self, block: Block) -> Value:
+    def _unlabelled(self, block: Block) -> SSAValue:
         """An entry block without a label has the number after those of the arguments."""
         number = str(sum(value.name.isdigit() for value in block.inputs))
-        return Value("", "") if block.nodes or number in self._values else self._values[number]
+        return SSAValue("", "") if block.nodes or number in self._values else self._values[number]
 
-    def _new(self, name: str, line: int) -> Value:
+    def _new(self, name: str, line: int) -> SSAValue:
         values = self._values
         if name not in values:
-            return values.setdefault(name, Value(name, ""))
+            return values.setdefault(name, SSAValue(name, ""))
         if values[name].node is not None or values[name].type:
             raise self._twice(name, line)
         return values[name]

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from isoarch.ir import Op, Value
+from isoarch.ir import Op, SSAValue
 from isoarch.ir.flow import PHI
 from isoarch.readers.llvm import syntax
-from isoarch.readers.llvm.spelling import Spelling
+from isoarch.readers.llvm.spelling import References
 from isoarch.readers.scan import CLOSER, excerpt
 
 _OPCODE = re.compile(r"(% ?= ?)?((?:tail|musttail|notail) )?([a-z_]++)(?![\w.])\s*+(.*+)", re.S)
@@ -25,7 +25,7 @@ class InstructionForm(NamedTuple):
     """All of an instruction but its local values."""
 
     op: Op
-    operands: list[Value | None] | None
+    operands: list[SSAValue | None] | None
     """With None for each local value in turn; or None, if they are all local."""
     terminates: bool
 
@@ -48,7 +48,7 @@ def parts_of(text: str) -> list[str]:
     return [*parts, text[start:].strip()]
 
 
-def form_of(skeleton: str, spelling: Spelling) -> InstructionForm:
+def form_of(skeleton: str, spelling: References) -> InstructionForm:
     """`skeleton` has a bare `%` for each local value."""
     match = _OPCODE.fullmatch(skeleton)
     if match is None or match[3] not in syntax.OPCODES:
@@ -57,7 +57,7 @@ def form_of(skeleton: str, spelling: Spelling) -> InstructionForm:
     parts = parts_of(rest)
     if not all(parts) and opcode != "unreachable":
         raise ValueError(f"{opcode} lacks an operand. Is the line cut short?")
-    operands: list[Value | None]
+    operands: list[SSAValue | None]
     if opcode in syntax.BINARY or opcode in syntax.COMPARISONS or opcode == PHI:
         head, first = _after_type(parts[0])
         given = [first, *(part for part in parts[1:] if part[0] != "!")]

@@ -6,13 +6,13 @@ import re
 from itertools import pairwise
 
 from isoarch.errors import InputError
-from isoarch.ir import Block, Graph, Op, Value
-from isoarch.readers.definitions import Definitions
+from isoarch.ir import Block, Graph, Op, SSAValue
+from isoarch.readers.definitions import ModuleBuilder
 from isoarch.readers.limits import MAX_NODES
 from isoarch.readers.llvm import syntax
 from isoarch.readers.llvm.function import FunctionReader
 from isoarch.readers.llvm.instructions import parts_of
-from isoarch.readers.llvm.spelling import Spelling
+from isoarch.readers.llvm.spelling import References
 from isoarch.readers.llvm.syntax import NAME, SYNTAX
 from isoarch.readers.passes import HEADER
 from isoarch.readers.scan import excerpt
@@ -40,7 +40,8 @@ _MAX_SPELLED = 2000
 
 
 def read_modules(source: Source) -> list[Graph]:
-    lines = [line.strip() for line in source.text.split("\n")]
+    # Web pages put no-break spaces between words. LLVM would escape one in a string.
+    lines = [line.strip() for line in source.text.replace("\xa0", " ").split("\n")]
     starts, partial = [0], False
     for index in [i for i, line in enumerate(lines) if ";" in line or "IR Dump" in line]:
         line = lines[index]
@@ -74,8 +75,8 @@ class _Module:
         self._source = source
         self._lines = lines
         self._span = (start, end)
-        self._definitions = Definitions(0, "the module")
-        self._spelling = Spelling(self._definitions, partial)
+        self._definitions = ModuleBuilder(0, "the module")
+        self._spelling = References(self._definitions, partial)
         self._reader = FunctionReader(source, lines, self._spelling)
         self._settings: dict[str, str] = {}
         self._names: list[str] = []
@@ -260,7 +261,7 @@ class _Module:
             if parameter != "...":
                 label = named[2] if named else str(unnamed)
                 unnamed += label.isdigit()
-                block.inputs.append(Value(label, "argument", None, len(block.inputs)))
+                block.inputs.append(SSAValue(label, "argument", None, len(block.inputs)))
                 block.input_lines.append(line)
         if kind == "define":
             self._reader.read(block, name, *self._bodies[line])

@@ -9,8 +9,8 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from isoarch.ir import Op, Value, literal
-from isoarch.readers.definitions import Definitions, on_cycles
+from isoarch.ir import Op, SSAValue, literal
+from isoarch.readers.definitions import ModuleBuilder, on_cycles
 from isoarch.readers.llvm.syntax import LOCAL, LOCATION, NAME, STRING, SYNTAX
 from isoarch.readers.xla.constants import digest
 
@@ -28,10 +28,10 @@ _FILENAME = re.compile(r'filename: "([^"]*+)"')
 
 
 @dataclass
-class Spelling:
+class References:
     """Its methods raise `ValueError` about the text that they are given."""
 
-    definitions: Definitions
+    definitions: ModuleBuilder
     partial: bool
     """Whether this is a part of a module, whose other definitions are known only by name."""
     public: set[str] = field(default_factory=set)
@@ -40,10 +40,10 @@ class Spelling:
     attributes: dict[str, str] = field(default_factory=dict)
     metadata: dict[str, tuple[int, str]] = field(default_factory=dict)
     """Each node's line and text, by its number."""
-    addresses: dict[tuple[str, str], Value] = field(default_factory=dict)
+    addresses: dict[tuple[str, str], SSAValue] = field(default_factory=dict)
     """The blocks whose addresses are taken, by function and label."""
     _types: dict[str, str] = field(default_factory=dict)
-    _nodes: dict[str, str | Value] = field(default_factory=dict)
+    _nodes: dict[str, str | SSAValue] = field(default_factory=dict)
     _distinct: list[str] = field(default_factory=list)
     _files: dict[str, str] = field(default_factory=dict)
 
@@ -57,13 +57,13 @@ class Spelling:
             op = Op("constant", (("type", name), (SYNTAX, self.spell(types[name])[0])))
             self.definitions.add(op, [], 0, f"%{name} = type {types[name]}")
 
-    def spell(self, text: str) -> tuple[str, list[Value]]:
+    def spell(self, text: str) -> tuple[str, list[SSAValue]]:
         """The text with `@_` for each private thing, and their values."""
-        values: list[Value] = []
+        values: list[SSAValue] = []
 
         def replace(match: re.Match[str]) -> str:
             function, label, name, type, group, before, node, space = match.groups()
-            found: str | Value = " " if space else match[0]
+            found: str | SSAValue = " " if space else match[0]
             if function:
                 found = self._address(function, label)
             elif name:
@@ -74,7 +74,7 @@ class Spelling:
                 found = self._defined(self.attributes.get(group), match[0], "attribute group")
             elif node and not (found := self._node(node)):
                 return ""
-            if isinstance(found, Value):
+            if isinstance(found, SSAValue):
                 values.append(found)
                 found = HOLE
             return (before or "") + found
@@ -83,7 +83,7 @@ class Spelling:
             replace, LOCATION.sub("", text) if "!" in text else text
         ).strip(), values
 
-    def constant(self, text: str) -> Value:
+    def constant(self, text: str) -> SSAValue:
         """An operand that is no local value."""
         spelled, values = self.spell(text)
         if not values or spelled == HOLE:
@@ -98,12 +98,12 @@ class Spelling:
             raise ValueError(f"the {what} {reference} is not defined. Is the file cut short?")
         return reference if found is None else found
 
-    def _global(self, name: str) -> str | Value:
+    def _global(self, name: str) -> str | SSAValue:
         if name in self.private:
             return self.definitions.value(name, name)
         return self._defined(f"@{name}" if name in self.public else None, f"@{name}", "global")
 
-    def _address(self, function: str, label: str) -> Value:
+    def _address(self, function: str, label: str) -> SSAValue:
         if (function, label) not in self.addresses:
             value = self.addresses[function, label] = self.definitions.value((function, label))
             op = Op("constant", ((SYNTAX, "blockaddress"),))
@@ -117,7 +117,7 @@ class Spelling:
             self._types[name] = _short(self.spell(self.types[name])[0])
         return self._types[name]
 
-    def _node(self, number: str) -> str | Value:
+    def _node(self, number: str) -> str | SSAValue:
         """A metadata node's text or value; "" for one that only says where things came from."""
         if number not in self._nodes:
             if number not in self.metadata:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from isoarch.ir import Block, Value
+from isoarch.ir import Block, SSAValue
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.tokens import Dictionary, Tokens
 from isoarch.readers.scan import excerpt
@@ -24,7 +24,7 @@ class ParsedOp:
     operand_types: list[str] = field(default_factory=list)
     result_types: list[str] = field(default_factory=list)
     blocks: list[Block] = field(default_factory=list)
-    successors: list[Value] = field(default_factory=list)
+    successors: list[SSAValue] = field(default_factory=list)
     location: str = ""
     is_custom: bool = False
     """Whether it was read without knowing its syntax, and so has no types."""

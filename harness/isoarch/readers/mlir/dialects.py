@@ -10,7 +10,7 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from isoarch.ir import BARRIER, PURE, RANDOM, Effect, Meaning, Node, Value
+from isoarch.ir import BARRIER, PURE, RANDOM, Effect, Meaning, Node, SSAValue
 from isoarch.readers.aten.table import operators
 from isoarch.readers.mlir.syntax import SYNTAX
 from isoarch.readers.mlir.tables import COMMUTES, COMPUTES, LOADS, MEANINGS, PRODUCT, SUM
@@ -121,7 +121,7 @@ def _aten(name: str, node: Node, binary: bool) -> Meaning:
     return PRODUCT if base == "mul" else COMMUTES if base in ("eq", "ne") else PURE
 
 
-def _is_one(alpha: Value) -> bool:
+def _is_one(alpha: SSAValue) -> bool:
     op = alpha.node.op if alpha.node else None
     return bool(op and op.name == "torch.constant.int" and [v for _, v in op.attrs] == ["1"])
 

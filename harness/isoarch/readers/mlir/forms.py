@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from isoarch.ir import Value
+from isoarch.ir import SSAValue
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.clauses import (
     SDY_AXES,
@@ -36,7 +36,7 @@ class RegionReader(Protocol):
     def reducer(self, op: ParsedOp, name: str, type: str) -> None:
         """Give `op` a region that applies one operation to its two arguments."""
 
-    def successor(self) -> Value:
+    def successor(self) -> SSAValue:
         """Read a basic block's label."""
 
     def is_defined(self, name: str) -> bool: ...

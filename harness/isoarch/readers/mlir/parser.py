@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from isoarch.capture.bits import CALLBACKS, UNKNOWN_OBJECT
-from isoarch.ir import Block, Graph, Hidden, Node, Op, Value
+from isoarch.ir import Block, Graph, Hidden, Node, Op, SSAValue
 from isoarch.ir.flow import start_of
 from isoarch.readers.builder import Builder, Operand
 from isoarch.readers.mlir import clauses, forms, symbols, syntax
@@ -46,7 +46,7 @@ class _Region:
     """A region while it is read."""
 
     block: Block
-    labels: dict[str, tuple[Value, int]] = field(default_factory=dict)
+    labels: dict[str, tuple[SSAValue, int]] = field(default_factory=dict)
     """Each basic block's label, with the line that first names it."""
     assumed: dict[str, int] = field(default_factory=dict)
     """Names taken for the arguments of regions inside it, with their lines."""
@@ -153,7 +153,7 @@ class Parser:
             block = builder.open(line=line)
         self._enter(block, is_module=op.name == "builtin.module")
         if label := tokens.match(syntax.LABEL):
-            self._regions[-1].labels[label[1]] = Value(label[1], ""), line
+            self._regions[-1].labels[label[1]] = SSAValue(label[1], ""), line
             line, arguments = tokens.line(), [*arguments, *self._label_arguments()]
         for name, type in arguments:
             builder.input(name, type, line=line)
@@ -164,7 +164,7 @@ class Parser:
     def _region_body(self, block: Block, owner: ParsedOp) -> None:
         """Read up to the closing brace, and close the block."""
         tokens, region = self.tokens, self._regions[-1]
-        entry = region.labels.popitem()[1][0] if region.labels else Value("", "")
+        entry = region.labels.popitem()[1][0] if region.labels else SSAValue("", "")
         end = None
         while not end and not tokens.take("}"):
             if tokens.peek("^"):
@@ -205,7 +205,7 @@ class Parser:
         self.tokens.expect(":")
         return arguments
 
-    def _start_branching(self, block: Block, entry: Value) -> None:
+    def _start_branching(self, block: Block, entry: SSAValue) -> None:
         if not block.branches:
             block.branches = True
             block.nodes.insert(0, start_of(entry, block.line, "the entry block"))
@@ -216,17 +216,17 @@ class Parser:
         label = self.successor()
         if label.node is not None:
             raise tokens.problem(f"the block ^{label.name} is defined twice")
-        arguments = [Value(name, type) for name, type in self._label_arguments()]
+        arguments = [SSAValue(name, type) for name, type in self._label_arguments()]
         for value in arguments:
             self._builder.bind(value.name, value, line=line)
         shown = self._text(start, tokens.position)
         self._regions[-1].block.nodes.append(start_of(label, line, shown, arguments))
 
-    def successor(self) -> Value:
+    def successor(self) -> SSAValue:
         tokens, labels = self.tokens, self._regions[-1].labels
         name = tokens.require(syntax.LABEL, "a block's label")[1]
         if name not in labels:
-            labels[name] = Value(name, ""), self._source.line_at(tokens.position)
+            labels[name] = SSAValue(name, ""), self._source.line_at(tokens.position)
         return labels[name][0]
 
     def is_defined(self, name: str) -> bool:
@@ -382,7 +382,7 @@ class Parser:
             linked = symbols.needs_linking(node.op.attrs)
             self._forms[tuple(parts[::2])] = _Form(node.op, op.operand_types, linked)
 
-    def _check_types(self, values: Sequence[Value], types: list[str], line: int) -> None:
+    def _check_types(self, values: Sequence[SSAValue], types: list[str], line: int) -> None:
         for value, type in zip(values, types, strict=False):
             if value.type and value.type != type:
                 raise self._source.error(f"%{value.name} is {value.type}, not {type}", line)

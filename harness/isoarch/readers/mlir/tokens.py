@@ -22,6 +22,7 @@ _FLOAT_TYPE = re.compile(r"[<x](b?f\d\w*+)>")
 _SCALAR = re.compile(r"[^\[\],]++")
 _NUMBER = re.compile(r"(-?\d[\w.+-]*+):(\w++)")
 _OF_ALIAS = re.compile(rf"(?>(?:{STRING}|->|[^\n\"(\[{{<])*)")
+_LINE_END = re.compile(r"[ \t]*+$", re.M)
 _MAX_ALIAS = 2000
 
 
@@ -189,7 +190,7 @@ class Tokens(Scanner):
             self.require(_OF_ALIAS, "") and self.text[self.position : self.position + 1] in "([{<"
         ):
             self.bracketed(angles=True)
-            if not self.text[self.position : self.position + 1].strip("\n"):
+            if _LINE_END.match(self.text, self.position):
                 break
         text = self.attribute(self.text[start : self.position].strip())
         # Aliases of aliases could otherwise double in size at each step.

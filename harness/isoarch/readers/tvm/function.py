@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable
 
 from isoarch.errors import InputError
-from isoarch.ir import Block, Node, Op, Value, literal
+from isoarch.ir import Block, Node, Op, SSAValue, literal
 from isoarch.readers.limits import MAX_NESTING, MAX_NODES
 from isoarch.readers.scan import QUOTED, excerpt
 from isoarch.readers.source import Source
@@ -67,7 +67,7 @@ class FunctionReader:
     """Reads the functions of one module, which share their forms of statements."""
 
     def __init__(
-        self, lines: Lines, module: str, function: Callable[[str], Value], sizes: dict[str, str]
+        self, lines: Lines, module: str, function: Callable[[str], SSAValue], sizes: dict[str, str]
     ) -> None:
         """`sizes` are the names that the file declares with `TypeVar`, with their bounds."""
         self.names: list[str] = []
@@ -76,8 +76,8 @@ class FunctionReader:
         self._function = function
         self._sizes = sizes
         self._forms: dict[tuple[str, ...], Statement] = {}
-        self._scope: dict[str, Value] = {}
-        self._outer: list[dict[str, Value]] = []
+        self._scope: dict[str, SSAValue] = {}
+        self._outer: list[dict[str, SSAValue]] = []
         """The names of the blocks around this one. Each scope starts as a copy of the last."""
         self._body = Block()
         self._is_relax = False
@@ -138,23 +138,23 @@ class FunctionReader:
         self._scope = self._outer.pop()
 
     def _input(self, block: Block, name: str, type: str = "") -> None:
-        value = self._scope[name] = Value(name, type, None, len(block.inputs))
+        value = self._scope[name] = SSAValue(name, type, None, len(block.inputs))
         block.inputs.append(value)
         block.input_lines.append(self._line)
 
-    def _size(self, name: str) -> Value:
+    def _size(self, name: str) -> SSAValue:
         """A symbolic size belongs to the whole function, wherever it is first named."""
         if (value := self._scope.get(name)) is None:
             attrs = (("bound", self._sizes[name]),) if self._sizes.get(name) else ()
             node = Node(Op("size", attrs, ("",)), [], [], (), (), self._line, name, None)
-            value = Value(name, "", node)
+            value = SSAValue(name, "", node)
             node.results.append(value)
             self._body.nodes.insert(0, node)
             for scope in (*self._outer[1:], self._scope):
                 scope[name] = value
         return value
 
-    def _value(self, name: str) -> Value:
+    def _value(self, name: str) -> SSAValue:
         if name not in self._sizes:
             raise self._error(f'the value "{name}" is not defined')
         return self._size(name)
@@ -186,7 +186,7 @@ class FunctionReader:
             self._forms[key] = statement
         return statement, statement.names, whole
 
-    def _suite(self, block: Block, above: int, dataflow: Value | None) -> None:
+    def _suite(self, block: Block, above: int, dataflow: SSAValue | None) -> None:
         """Read the statements that are indented further than `above`."""
         lines = self._lines
         indent, text = lines.peek()
@@ -215,12 +215,12 @@ class FunctionReader:
         names: list[str],
         text: str,
         indent: int,
-        dataflow: Value | None,
+        dataflow: SSAValue | None,
     ) -> None:
         line, nodes, scope = self._line, block.nodes, self._scope
         if statement.callee and not self._scope.get(statement.callee):
             scope[statement.callee] = literal("")
-        made: list[Value] = []
+        made: list[SSAValue] = []
         node = None
         for op, template in statement.steps:
             operands = []
@@ -236,7 +236,7 @@ class FunctionReader:
             node = Node(op, operands, [], (), (), line, text, None)
             nodes.append(node)
             if op.types:
-                made.append(Value("", op.types[0], node))
+                made.append(SSAValue("", op.types[0], node))
                 node.results.append(made[-1])
         self._lines.operations += len(statement.steps)
         if node is None:
@@ -259,7 +259,7 @@ class FunctionReader:
                 )
         for index, name in enumerate(targets):
             if index:
-                node.results.append(Value("", node.op.types[index], node, index))
+                node.results.append(SSAValue("", node.op.types[index], node, index))
             value = node.results[index]
             value.name = name
             earlier = None if self._is_relax and node.operands else self._scope.get(name)
@@ -273,10 +273,10 @@ class FunctionReader:
                 )
 
     def _compound(
-        self, block: Block, node: Node, targets: list[str], indent: int, dataflow: Value | None
+        self, block: Block, node: Node, targets: list[str], indent: int, dataflow: SSAValue | None
     ) -> None:
         if node.op.name == f"with {DATAFLOW}":
-            node.op, node.results = Op(DATAFLOW, (), ("",)), [Value("", "", node)]
+            node.op, node.results = Op(DATAFLOW, (), ("",)), [SSAValue("", "", node)]
             self._suite(block, indent, node.results[0])
             return
         regions = [self._region(node.text, targets, indent)]
@@ -293,7 +293,7 @@ class FunctionReader:
                 region.outputs = end[:1]
             node.op, node.results = (
                 node.op._replace(types=("",)),
-                [Value(ends[0][0].name, "", node)],
+                [SSAValue(ends[0][0].name, "", node)],
             )
             self._scope[node.results[0].name] = node.results[0]
 
@@ -311,7 +311,7 @@ class FunctionReader:
         lines = self._lines
         found = re.search(r"def (\w++)", " ".join(lines.raw[lines.index : lines.index + 2]))
         node = Node(Op("function", (), ("",)), [], [], (), (), self._line, "def", None)
-        node.results.append(Value(found[1] if found else "", "", node))
+        node.results.append(SSAValue(found[1] if found else "", "", node))
         self._scope[node.results[0].name] = node.results[0]
         block.nodes.append(node)
         _, _, body = self._definition(outermost=False)

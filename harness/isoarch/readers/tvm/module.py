@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 
-from isoarch.ir import Graph, Hidden, Op, Value, literal
-from isoarch.readers.definitions import Definitions
+from isoarch.ir import Graph, Hidden, Op, SSAValue, literal
+from isoarch.readers.definitions import ModuleBuilder
 from isoarch.readers.scan import excerpt
 from isoarch.readers.source import Source
 from isoarch.readers.tvm.function import FunctionReader, Lines
@@ -56,7 +56,7 @@ class _Module:
     def __init__(self, lines: Lines, sizes: dict[str, str]) -> None:
         self._lines = lines
         self._sizes = sizes
-        self._definitions = Definitions(lines.index + 1, lines.peek()[1])
+        self._definitions = ModuleBuilder(lines.index + 1, lines.peek()[1])
         self._private: dict[str, bool] = {}
         self._is_whole = False
 
@@ -101,7 +101,7 @@ class _Module:
                 self._private[name] = private
             private = text[0] == "@" and "private=True" in text
 
-    def _function(self, name: str) -> Value:
+    def _function(self, name: str) -> SSAValue:
         if name not in self._private and self._is_whole:
             raise ValueError(f"the function {name} is not defined. Is the file cut short?")
         if self._private.get(name):
@@ -129,10 +129,10 @@ class _Module:
                 raise ValueError(f'the value "{statement.names[-1]}" is not defined')
         except ValueError as error:
             raise lines.source.error(str(error), line) from None
-        made: list[Value] = []
+        made: list[SSAValue] = []
         for op, template in statement.steps:
             operands = [made[-each - 1] if isinstance(each, int) else each for each in template]
-            made.append(Value("", ""))
+            made.append(SSAValue("", ""))
             op = op._replace(attrs=(*op.attrs, *(("name", name) for name in statement.names)))
             definitions.add(op, operands, line, text, value=made[-1])
 

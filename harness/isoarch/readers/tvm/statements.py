@@ -9,11 +9,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from isoarch.ir import Op, Value, literal
+from isoarch.ir import Op, SSAValue, literal
 from isoarch.readers.scan import excerpt
 from isoarch.readers.tvm.syntax import ARGS, BUFFER, MAKES_BUFFER, SPELLS_CONSTANT
 
-Operand = int | Value
+Operand = int | SSAValue
 """From 0 up, one of the statement's names; from -1 down, one of its steps; or a fixed value."""
 Step = tuple[Op, list[Operand]]
 
@@ -66,7 +66,7 @@ class Compiler:
     `function` gives the value for `cls.NAME`.
     """
 
-    def __init__(self, module: str, function: Callable[[str], Value]) -> None:
+    def __init__(self, module: str, function: Callable[[str], SSAValue]) -> None:
         self._alone = not module
         self._modules = {module, "cls"} if module else {"Module", "cls"}
         self._function = function
@@ -141,7 +141,7 @@ class Compiler:
         self._targets(target)
         op, operands = self._statement.steps.pop()
         type = BUFFER if MAKES_BUFFER.fullmatch(op.name) else ""
-        if types and not type and isinstance(types[0], Value) and types[0].literal:
+        if types and not type and isinstance(types[0], SSAValue) and types[0].literal:
             type, types = types[0].literal, []
         op = op._replace(types=(type,) * len(self._statement.targets))
         self._statement.steps.append((op, operands + types))
@@ -253,7 +253,7 @@ class Compiler:
             sizes.append(size)
         return [ast.Tuple(sizes, ast.Load()), *args[1:]]
 
-    def _function_named(self, node: ast.expr) -> Value | None:
+    def _function_named(self, node: ast.expr) -> SSAValue | None:
         owner = node.value if isinstance(node, ast.Attribute) else None
         if isinstance(node, ast.Attribute) and getattr(owner, "id", "") in self._modules:
             return self._function(node.attr)
