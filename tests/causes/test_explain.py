@@ -45,7 +45,12 @@ def ran(project):
         ("test_text[char]", None, "char-sign", CONFIRMED),  # tinygrad#7796
         ("test_text[char-hash]", None, "char-sign", CONFIRMED),
         ("test_infinity_to_int", None, "float-to-int", SUSPECTED),  # numpy#9040
-        ("test_text[cast]", None, "float-to-int", SUSPECTED),
+        ("test_text[cast]", None, "float-to-int", CONFIRMED),
+        ("test_text[shift]", None, "undefined-behaviour", CONFIRMED),  # pytorch#109777
+        ("test_zero", None, "signed-zero", SUSPECTED),  # symfpu#5
+        ("test_long_double_narrowed", None, "long-double", SUSPECTED),
+        ("test_fails_by_char", None, "char-sign", CONFIRMED),
+        ("test_fails_by_fma", None, "fma", CONFIRMED),
         ("test_nan", "bits", "nan-bits", SUSPECTED),  # gambit#490
         ("test_text[nan]", None, "nan-bits", SUSPECTED),
         ("test_float[long-double]", None, "long-double", CONFIRMED),
@@ -57,6 +62,34 @@ def ran(project):
 )
 def test_difference_on_power_gets_its_cause_and_no_other(ran, test, name, factor, confidence):
     assert ran.causes(test, name, "ppc64le") == [(factor, confidence)]
+
+
+def test_undefined_behaviour_gets_its_line_and_no_reason_for_an_override(ran):
+    found = ran.result("test_text[shift]", target="ppc64le")
+    assert "programs.cpp:47: shift exponent 40" in found["causes"][0]["evidence"]
+    assert "--reason" not in found["message"]
+
+
+def test_undefined_behaviour_that_is_not_the_cause_is_not_confirmed(ran):
+    causes = ran.causes("test_text[harmless-overflow]", target="ppc64le")
+    assert causes == [("undefined-behaviour", SUSPECTED)]
+
+
+def test_a_wrapped_cast_is_seen_through_a_later_dtype(ran):  # numpy#23481
+    causes = ran.causes("test_bytes_of_negative_floats", target="s390x")
+    assert causes == [("float-to-int", SUSPECTED)]
+
+
+def test_ties_are_told_to_sort_stably_and_integers_get_no_tolerance(ran):  # numpy#24064
+    found = ran.result("test_ties", target="x86_64-baseline")
+    if found["outcome"] == "passed":
+        pytest.skip("this CPU has no other kernel for it")
+    (cause,) = found["causes"]
+    assert (cause["factor"], "stable" in cause["remedy"], "ulp" in cause["remedy"]) == (
+        "simd",
+        True,
+        False,
+    )
 
 
 def test_other_numpy_is_confirmed_by_running_that_version_natively(ran):

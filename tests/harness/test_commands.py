@@ -156,3 +156,19 @@ def test_cmake_builds_for_the_target(workspace, emulation):
         *builds, "--run", "sh -c 'b/tool | cat'", "--arch", "x86_64", "--arch", "ppc64le"
     )
     assert "+ 255" in ran.out, ran.out
+
+
+@pytest.mark.skipif(not shutil.which("clang"), reason="needs clang")
+def test_a_log_of_dumps_on_standard_error_names_the_first_pass_that_differs(pair):
+    pair.write(
+        "a.c",
+        "int f(int x) { int s = 0; for (int i = 0; i < 4; i++) s += x * x + i / x; return s; }",
+    )
+    pair.write(
+        "cc.sh",
+        "exec clang -O2 -c a.c -mllvm -print-after-all $([ $WHO = one ] || echo -fno-unroll-loops)",
+    )
+    ran = pair.matrix("--run", "sh cc.sh", "--no-repeat")
+    (failed,) = (r for r in ran.report["results"] if r["outcome"] == "failed")
+    assert failed["name"] == "standard error"
+    assert f"the first pass whose output differs is {failed['first_pass']}" in ran.out

@@ -190,3 +190,18 @@ def test_the_headline_of_a_failed_import_is_its_real_cause(workspace):
     assert "error: ImportError: libfoo.so.1: cannot open" in workspace.matrix().out
     workspace.write("conftest.py", "import mine")
     assert "libfoo.so.1" in workspace.matrix().report["targets"][0]["reason"].splitlines()[0]
+
+
+def test_a_call_of_another_dtype_does_not_hide_the_numbers_of_the_others(pair):
+    pair.write(
+        "test_a.py",
+        """
+        import os, numpy as np
+        TWO = os.environ["WHO"] == "two"
+        def test_x():
+            for x in (np.float32(1) if TWO else 1.0, 1 + TWO * 2.0**-52): assert np.allclose(x, 1)
+        """,
+    )
+    message = pair.matrix("--asserts", "--no-repeat").result("test_x", "two")["message"]
+    assert "by at most 1 ULP" in message
+    assert "also, the dtype differs in 1 call, from call 1" in message

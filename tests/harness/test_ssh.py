@@ -185,3 +185,14 @@ def test_a_shake_names_causes_on_a_host(workspace, hosts, remote_cache):
     hosts("a")
     assert_causes_are_isolated(workspace, "far")
     assert not list(remote_cache.glob("remote/run-*"))
+
+
+def test_a_command_runs_on_the_host_and_private_files_stay_here(workspace, hosts):
+    hosts("a")
+    workspace.write(".env", "private")
+    workspace.write("data.txt", "sent along")
+    ran = workspace.matrix(
+        "--run", "sh -c 'ls -A; cat data.txt'", "--arch", "one", "--arch", "far", "--no-repeat"
+    )
+    assert "- .env" in ran.result("data.txt'", "far")["message"]
+    assert "held back .env" in ran.out

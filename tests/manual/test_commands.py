@@ -32,6 +32,7 @@ for command in sys.argv[1:]:
 BENCHMARKS = [
     Example("docs/benchmarks.md", "harness_targets.py"),
     Example("docs/benchmarks.md", "harness_goldens.py"),
+    Example("docs/benchmarks.md", "harness_asserts.py"),
     Example("docs/engine-benchmarks.md", "engine_accuracy.py"),
     Example("docs/engine-benchmarks.md", "engine_binding.py"),
     Example("docs/engine-benchmarks.md", "engine_cpu.py"),
@@ -44,7 +45,7 @@ def options(tmp_path_factory):
     """What `--help` lists for each command, for isoarch itself, and for pytest."""
     workspace = Workspace(tmp_path_factory.mktemp("help"))
     root = workspace.isoarch("--help").out
-    commands = re.findall(r"^  (\S+)", root.partition("Commands:")[2], re.M)
+    commands = re.findall(r"^  (\S+)", root.partition("Commands:")[2].split("\n\n")[0], re.M)
     *texts, _ = workspace.run(sys.executable, "-c", HELP_OF_EACH, *commands).out.split("\f")
     helps = dict(zip(commands, texts, strict=True))
     listing = workspace.pytest(

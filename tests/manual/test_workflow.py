@@ -96,8 +96,9 @@ def test_the_example_tests_are_accepted_as_the_goldens_shown_and_then_pass(
     assert "OK: 10 passed" in passed
     assert "Ran 1 test" in reader.follow("python -m unittest test_case 2>&1")
     stored = reader.goldens()
-    assert stored["shared/test_a/test_x.text.golden"].decode() == text.text
-    assert stored["shared/test_a/test_x.array.golden"].decode() == array.text
+    for name, shown in (("text", text), ("array", array)):
+        golden = stored[f"shared/test_a/test_x.{name}.golden"].decode()
+        assert_shown(shown.text, golden, [r"(?<=# versions: numpy ).*"])
 
 
 @claims("docs/first-steps.md", settings="[tool.isoarch]")

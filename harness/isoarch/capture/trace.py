@@ -14,6 +14,7 @@ from typing import Any
 
 from isoarch.capture.arrays import capture_array
 from isoarch.capture.objects import Parts, digest_of
+from isoarch.capture.prober import Prober
 
 MAX_STEPS = 1_000_000
 ARGUMENT, CONSTANT, RESULT, COMPILED = "argument", "constant", "result", "compiled"
@@ -26,7 +27,8 @@ UNSEEN_MARK = "<unseen>"
 
 
 class Tape:
-    def __init__(self) -> None:
+    def __init__(self, prober: Prober | None = None) -> None:
+        self.prober = prober
         self.lines: list[str] = []
         self.on_device = False
 

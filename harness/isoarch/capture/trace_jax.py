@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import re
 import sys
 from collections.abc import Sequence
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from isoarch.capture import probe_jax
 from isoarch.capture.jax_objects import has_names
+from isoarch.capture.prober import Operation
 from isoarch.capture.trace import (
     ARGUMENT,
     COMPILED,
@@ -79,11 +82,19 @@ class _Walk:
         self._summarize = import_module("jax.extend.source_info_util").summarize
 
     def add(
-        self, name: str, inputs: Sequence[_Known], values: Sequence[Any], source: str = ""
+        self,
+        name: str,
+        inputs: Sequence[_Known],
+        values: Sequence[Any],
+        source: str = "",
+        about: Operation | None = None,
     ) -> list[_Known]:
         plain = tuple(map(self._plain, values))
         steps = [known.step for known in inputs if known.step is not None]
         step = self._tape.add(name, steps, plain[0] if len(plain) == 1 else plain, source)
+        prober = self._tape.prober
+        if prober and (imposed := prober.step(step, plain, about or Operation())):
+            values = probe_jax.replaced(values, imposed)
         return [_Known(value, step) for value in values]
 
     def run(self, closed: Any, arguments: Sequence[_Known]) -> list[_Known]:
@@ -125,9 +136,13 @@ class _Walk:
             result = eqn.primitive.bind(*functions, *(known.value for known in inputs), **options)
         found = re.match(r"(.+?):(\d+)", self._summarize(eqn.source_info))
         source = place(found[1], found[2]) if found else ""
-        return self.add(
-            name, inputs, result if eqn.primitive.multiple_results else [result], source
+        values, bind = (
+            [known.value for known in inputs],
+            functools.partial(eqn.primitive.bind, *functions),
         )
+        about = probe_jax.operation(eqn, values, bind, options) if self._tape.prober else None
+        results = result if eqn.primitive.multiple_results else [result]
+        return self.add(name, inputs, results, source, about)
 
     def _while(self, params: Any, inputs: list[_Known]) -> list[_Known]:
         first, second = params["cond_nconsts"], params["cond_nconsts"] + params["body_nconsts"]

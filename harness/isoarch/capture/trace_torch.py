@@ -9,6 +9,8 @@ from importlib import import_module
 from types import FrameType
 from typing import Any
 
+from isoarch.capture.probe_torch import module_paths, operation, probe, tensors
+from isoarch.capture.prober import Operation
 from isoarch.capture.torch_objects import tensors_in
 from isoarch.capture.trace import ARGUMENT, CONSTANT, RESULT, STRUCTURE, WRITTEN, Tape, place
 
@@ -18,7 +20,7 @@ _UNINITIALISED = re.compile(r"(aten\.)?(new_)?empty(_like|_strided|_permuted)?")
 
 def owns(fn: Any, args: tuple[Any, ...]) -> bool:
     ours = any(kind.__module__.startswith("torch.") for kind in type(fn).__mro__)
-    return ours or bool(_tensors(args))
+    return ours or bool(tensors(args))
 
 
 def record(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
@@ -35,11 +37,6 @@ def _has_hooks(module: Any) -> bool:
     """An interpreter would skip them. Those that export adds only check the inputs."""
     hooks = [*module._forward_pre_hooks.values(), *module._forward_hooks.values()]
     return any(getattr(hook, "__module__", "") != "torch.export._unlift" for hook in hooks)
-
-
-def _tensors(nest: Any) -> list[Any]:
-    leaves, _ = import_module("torch.utils._pytree").tree_flatten(nest)
-    return [leaf for leaf in leaves if isinstance(leaf, sys.modules["torch"].Tensor)]
 
 
 def _is_users(file: str) -> bool:
@@ -74,16 +71,27 @@ class _State:
 def _record_nodes(tape: Tape, fx: Any, module: Any, args: tuple[Any, ...]) -> None:
     numbers: dict[Any, int] = {}
     state = _State(tape)
-    for tensor in [*_tensors(args), *(tensor for _, tensor in tensors_in(module, ""))]:
+    for tensor in [*tensors(args), *(tensor for _, tensor in tensors_in(module, ""))]:
         state.watch(tensor, [])
 
     class Recording(fx.Interpreter):  # type: ignore[misc]
         def run_node(self, node: Any) -> Any:
             name = _node_name(module, node)
+            about = self._operation(node) if tape.prober and node.op.startswith("call") else None
             result = _settled(name, super().run_node(node))
             inputs = [numbers[each] for each in node.all_input_nodes]
             numbers[node] = tape.add(name, inputs, result, _node_source(node))
+            probe(tape.prober, numbers[node], result, about)
             return result
+
+        def _operation(self, node: Any) -> Operation:
+            function, paths = node.target, [*node.meta.get("nn_module_stack", {}).values()]
+            if node.op == "call_module":
+                function, paths = module.get_submodule(node.target), [[node.target]]
+            elif node.op == "call_method":
+                function = getattr(sys.modules["torch"].Tensor, node.target, None)
+            args, kwargs = self.fetch_args_kwargs_from_env(node)
+            return operation(function, args, kwargs, str(paths[-1][0]) if paths else "")
 
     result = Recording(module).run(*args)
     # An exported program's last node gives a flat tuple, from which its keys are then restored.
@@ -114,6 +122,7 @@ def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
     def number_of(tensor: Any, role: str) -> int:
         if id(tensor) not in known:
             known[id(tensor)] = tensor, tape.add(role, (), tensor)
+            probe(tape.prober, known[id(tensor)][1], tensor)
             state.watch(tensor, [known[id(tensor)][1]])
         return known[id(tensor)][1]
 
@@ -122,26 +131,29 @@ def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
             self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
         ) -> Any:
             name = str(operator.overloadpacket)
-            inputs = [number_of(tensor, CONSTANT) for tensor in _tensors((args, kwargs))]
+            inputs = [number_of(tensor, CONSTANT) for tensor in tensors((args, kwargs))]
+            about = operation(operator, args, kwargs or {}, paths[-1]) if tape.prober else None
             result = _settled(name, operator(*args, **kwargs or {}))
             line = _calling_line()
             # The profiler's handles, which every optimiser makes, hold nothing of the result.
             number = tape.add(name, inputs, None if name.startswith("profiler.") else result, line)
-            steps = {id(tensor): (tensor, number) for tensor in _tensors(result)}
+            probe(tape.prober, number, result, about)
+            steps = {id(tensor): (tensor, number) for tensor in tensors(result)}
             for tensor in _written(operator, args, kwargs or {}):
                 if id(tensor) not in steps:
                     before = known[id(tensor)][1]
                     steps[id(tensor)] = tensor, tape.add(WRITTEN, [number, before], tensor, line)
+                    probe(tape.prober, steps[id(tensor)][1], tensor, Operation(module=paths[-1]))
                 if state.is_watched(tensor):
                     state.watch(tensor, [steps[id(tensor)][1]])
             known.update(steps)
             return result
 
-    for tensor in _tensors(args):
+    for tensor in tensors(args):
         number_of(tensor, ARGUMENT)
-    with Recording():
+    with module_paths(bool(tape.prober)) as paths, Recording():
         result = fn(*args)
-    tape.add(RESULT, [number_of(tensor, CONSTANT) for tensor in _tensors(result)], result)
+    tape.add(RESULT, [number_of(tensor, CONSTANT) for tensor in tensors(result)], result)
     state.finish()
 
 
@@ -156,7 +168,7 @@ def _written(operator: Any, args: Any, kwargs: Any) -> list[Any]:
         if (each.alias_info and each.alias_info.is_write)
         or (training and each.name.startswith("running_"))
     ]
-    return _tensors([given.get(name) for name in names])
+    return tensors([given.get(name) for name in names])
 
 
 def _calling_line() -> str:

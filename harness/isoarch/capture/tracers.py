@@ -6,12 +6,14 @@ import sys
 from importlib import import_module
 from typing import Any
 
+from isoarch.capture.prober import Prober
 from isoarch.capture.trace import Tape
+from isoarch.record.probes import TraceProbe
 
 _FRAMEWORKS = {"isoarch_kernels": "trace_engine", "jax": "trace_jax", "torch": "trace_torch"}
 
 
-def capture_trace(fn: Any, args: tuple[Any, ...]) -> Tape:
+def capture_trace(fn: Any, args: tuple[Any, ...], probe: TraceProbe | None = None) -> Tape:
     """Run `fn(*args)` one operation at a time, in the framework that it belongs to."""
     __tracebackhide__ = True
     loaded = {
@@ -32,7 +34,7 @@ def capture_trace(fn: Any, args: tuple[Any, ...]) -> Tape:
         )
     errors = []
     for name in candidates:
-        tape = Tape()
+        tape = Tape(Prober(probe) if probe else None)
         try:
             loaded[name].record(tape, fn, args)
         except Exception as error:

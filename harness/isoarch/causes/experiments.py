@@ -27,7 +27,7 @@ def _flags(*flags: str) -> Alteration:
     return Alteration(f"built with {' '.join(flags)}", flags)
 
 
-def _built_apart(side: Side, other: Side) -> bool:
+def built_apart(side: Side, other: Side) -> bool:
     builds = [(s.arch, s.profile.compiler, s.profile.cflags) for s in (side, other)]
     return builds[0] != builds[1]
 
@@ -41,7 +41,7 @@ def _with_fma(side: Side, other: Side) -> Alteration | None:
 
 
 def _without_fma(side: Side, other: Side) -> Alteration | None:
-    return _flags("-ffp-contract=off") if _built_apart(side, other) else None
+    return _flags("-ffp-contract=off") if built_apart(side, other) else None
 
 
 def char_flag(side: Side) -> str:
@@ -73,7 +73,7 @@ def _wider_long_double(side: Side, other: Side) -> Alteration | None:
 
 
 def _in_source_order(side: Side, other: Side) -> Alteration | None:
-    return _flags("-fno-associative-math") if _built_apart(side, other) else None
+    return _flags("-fno-associative-math") if built_apart(side, other) else None
 
 
 def _without_dispatch(whose: str, *prefixes: str) -> Alter:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.diagnose import diagnose
-from isoarch.causes.factors import CONFIRMED, FACTORS, UNKNOWN
 from isoarch.causes.isolate import isolate
 from isoarch.causes.laboratory import Trial, laboratory
+from isoarch.causes.operations import examine
+from isoarch.causes.remedies import reason_for
+from isoarch.causes.reproducer import with_reproducer
 from isoarch.causes.sides import Difference, Side
 from isoarch.causes.survey import survey
 from isoarch.comparison.values.finding import Finding
-from isoarch.judge.results import Report, Result
+from isoarch.comparison.values.trace import Divergence
+from isoarch.judge.results import Report, Result, TraceFindings
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
 from isoarch.matrix.workflow import Matrix
@@ -30,6 +33,7 @@ from isoarch.verdict import Verdict
 FEW_REPEATS = 2
 """On an emulator, and for values that were steady on another target."""
 _STRICT = Check(level=Verdict.IDENTICAL)
+_ACTUAL = Check(actual_only=True)
 _MOVED_ALIKE = (
     "It is steady, and no target gives this golden's value any more, so the code itself has "
     "changed, or its libraries. If that is meant, run again with --accept."
@@ -39,15 +43,22 @@ _MOVED_ALIKE = (
 _OVERRIDE_OUTGROWN = "It matches the shared golden again, so --accept would remove this override."
 
 
-def explain(matrix: Matrix, report: Report) -> Report:
-    """The report, with causes for each value that differs from its golden or between targets."""
+def explain(
+    matrix: Matrix, report: Report, *, drift: bool = False, reproducers: Path | None = None
+) -> Report:
+    """The report, with causes for each value that differs from its golden or between targets.
+
+    `drift` also measures how a trace's differences add up. `reproducers` is a folder for them.
+    """
     request = dataclasses.replace(matrix.request, workers=0)
     sides = {
         recording.target: Side(matrix.recorders[recording.target], recording, request)
         for recording in report.targets
         if recording.status is Status.RAN
     }
-    asked = {i: r for i, r in enumerate(report.results) if r.target in sides and _is_notable(r)}
+    asked = {
+        i: r for i, r in enumerate(report.results) if r.target in sides and _is_notable(r, report)
+    }
     if not asked:
         return report
     everywhere = sorted(sides.values(), key=lambda side: side.name != report.reference)
@@ -62,7 +73,9 @@ def explain(matrix: Matrix, report: Report) -> Report:
         if (difference := _difference(result, sides[result.target], everywhere, comparer))
     }
     failing = (Outcome.FAILED, Outcome.UNSTABLE)
-    asked = {i: r for i, r in asked.items() if i in differences or r.outcome in failing}
+    asked = {
+        i: r for i, r in asked.items() if i in differences or (r.name and r.outcome in failing)
+    }
     unsteady = _between_runs(asked, differences, everywhere, judge)
     steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
     between_targets = diagnose(steady, everywhere)
@@ -76,19 +89,34 @@ def explain(matrix: Matrix, report: Report) -> Report:
         elif index in differences:
             found = between_targets[differences[index]]
             results[index] = dataclasses.replace(result, causes=tuple(found))
-            if report.reference is None:
+            if report.reference is None and result.name:
                 results[index] = _with_causes(result, differences[index], found, judge)
+            if (
+                isinstance(differences[index].finding.evidence, Divergence)
+                and not result.outcome.ok
+            ):
+                findings = _operations(differences[index], drift, reproducers)
+                results[index] = dataclasses.replace(results[index], operations=findings)
         elif result.outcome is Outcome.FAILED and report.reference is None:
             outgrown = _matches_shared(result, sides[result.target], judge)
             results[index] = _advised(result, _OVERRIDE_OUTGROWN if outgrown else _MOVED_ALIKE)
     return dataclasses.replace(report, results=tuple(results))
 
 
+def _operations(difference: Difference, drift: bool, folder: Path | None) -> TraceFindings | None:
+    examined = examine(difference, drift=drift)
+    if examined is None:
+        return None
+    return with_reproducer(difference, examined, folder) if folder else examined.findings
+
+
 def _subject(result: Result) -> Subject:
     return Subject(result.test, result.name)
 
 
-def _is_notable(result: Result) -> bool:
+def _is_notable(result: Result, report: Report) -> bool:
+    if result.name is None and is_test(result.test) and not (result.causes or report.mode.command):
+        return result.outcome in (Outcome.FAILED, Outcome.CRASHED)
     if result.name is None or result.kind is None or result.causes:
         return False
     if result.outcome is Outcome.PASSED:
@@ -123,10 +151,16 @@ def _difference(
 
     def passes(each: Side) -> bool:
         run, value = each.runs[subject.test], each.value(subject)
+        if subject.name is None:
+            return run.outcome is Outcome.PASSED
         if result.against:
             return each is having[0]
         return value is not None and comparer.judge.value(each.name, run, value).outcome.ok
 
+    if subject.name is None:
+        having = sorted(having, key=lambda each: not passes(each))
+        if side not in having or not passes(having[0]):
+            return None
     if not having or (result.against and side is having[0]):
         return None
     home = having[0]
@@ -136,7 +170,8 @@ def _difference(
         return None
     # Where both have left the golden, what their own check allows is not the news.
     both_left = result.outcome is Outcome.FAILED and not (passes(home) or passes(away))
-    for check in (b.check,) if both_left else (b.check, _STRICT):
+    checks = (b.check,) if both_left else (b.check, _STRICT)
+    for check in (_ACTUAL, *checks) if away.request.mode.asserts and b.check == Check() else checks:
         difference = Difference(subject, home, away, (a, b), check, comparer)
         if not difference.same(a, b):
             return difference
@@ -151,7 +186,9 @@ def _between_runs(
 ) -> dict[Subject, list[Cause]]:
     """The causes of the values that change from run to run, each found on the quickest target."""
     # What differs only within its test's check could also vary within it.
-    strict = {d.subject: d.check for d in differences.values() if d.check != d.values[1].check}
+    strict = {
+        d.subject: d.check for d in differences.values() if d.check == _STRICT != d.values[1].check
+    }
     comparer = Comparer(judge, None, strict)
     found: dict[Subject, list[Cause]] = {}
     surveyed: set[Subject] = set()
@@ -213,11 +250,8 @@ def _with_causes(
     result = dataclasses.replace(result, causes=tuple(causes))
     marks = difference.away.runs[result.test].marks
     may_override = result.target == difference.away.name and SAME_EVERYWHERE not in marks
-    factor = causes[0].factor
-    if result.outcome.ok or not may_override or factor == UNKNOWN:
+    if result.outcome.ok or not may_override or not (reason := reason_for(causes)):
         return result
-    doubt = "" if causes[0].confidence == CONFIRMED else " (suspected)"
-    reason = shlex.quote(f"{factor}{doubt}: {FACTORS[factor].meaning}".replace("'", "’"))
     return _advised(
         result, f"To give {result.target} a golden of its own: --accept --reason {reason}"
     )

@@ -15,6 +15,8 @@ class Factor(NamedTuple):
     meaning: str
     """A phrase that can stand as a golden's reason."""
     remedy: str
+    tolerance: str = ""
+    """Added where the value is floats in a golden.array, which alone can be given one."""
 
 
 FACTORS = {
@@ -82,16 +84,18 @@ FACTORS = {
     ),
     "simd": Factor(
         "a library chooses its kernel by the CPU's vector instructions",
-        "Fix the dispatch in the profile's [env], keep a golden for this target, or allow an array "
-        "a few ULP with ulp= or atol=.",
+        "Fix the dispatch in the profile's [env], or use an algorithm whose result is specified.",
+        "Or allow a few ULP with ulp= or atol=.",
     ),
     "libm": Factor(
         "the C library's mathematical functions round differently",
-        "Allow a few ULP with ulp=, or ship your own exp, log and sin.",
+        "Ship your own exp, log and sin.",
+        "Or allow a few ULP with ulp=.",
     ),
     "reduction-order": Factor(
         "a sum is added up in another order",
-        "Add in a fixed order that doesn't follow the vector width, or allow for it with atol=.",
+        "Add in a fixed order that doesn't follow the vector width.",
+        "Or allow for it with atol=.",
     ),
     "subnormals": Factor(
         "subnormal numbers are flushed to zero on one side",
@@ -112,6 +116,16 @@ FACTORS = {
     "float-to-int": Factor(
         "casting a float that is out of range gives another integer",
         "Clamp the value, and deal with NaN, before the cast.",
+    ),
+    "undefined-behaviour": Factor(
+        "the program does what C and C++ leave undefined",
+        "Mend that line: check the shift count or the index, or use unsigned arithmetic. "
+        "Keep -fsanitize=undefined in a build of your CI.",
+    ),
+    "signed-zero": Factor(
+        "only the signs of zeros differ",
+        "fmax, fmin and vector code may give either zero. Add 0.0 to the result, which makes "
+        "-0.0 into 0.0, or compare and select explicitly.",
     ),
     "nan-bits": Factor(
         "a NaN's sign and payload follow the CPU",

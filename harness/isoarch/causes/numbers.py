@@ -33,7 +33,7 @@ def differing(a: Value, b: Value, nan_bits: bool) -> list[Pair]:
     """The first few thousand. Empty if the values differ in anything but numbers."""
     kind = kind_named(a.kind, a.name)
     if a.kind != b.kind or kind.arrays is None:
-        return _in_texts(a.read(), b.read()) if a.kind == b.kind and kind.textual else []
+        return in_texts(a.read(), b.read()) if a.kind == b.kind and kind.textual else []
     ours, theirs = kind.arrays(a), kind.arrays(b)
     if ours.leaves != theirs.leaves:
         return []
@@ -60,7 +60,7 @@ def _in_arrays(leaf: Leaf, a: memoryview, b: memoryview) -> Iterator[Pair]:
             yield Pair(*bits, dtype)
 
 
-def _in_texts(a: bytes, b: bytes) -> list[Pair]:
+def in_texts(a: bytes, b: bytes) -> list[Pair]:
     if max(len(a), len(b)) > MAX_TEXT_BYTES:
         return []
     ours, theirs = (_NUMBER.split(text.decode(errors="replace")) for text in (a, b))

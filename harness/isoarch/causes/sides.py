@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from dataclasses import dataclass, field
 
+from isoarch.causes import failures, numbers
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
+from isoarch.judge.definitions import Definitions
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.record.recording import Recording, Run
@@ -55,7 +58,7 @@ class Side:
 
     def value(self, subject: Subject) -> Value | None:
         run = self.runs.get(subject.test)
-        return run.value(subject.name) if run else None
+        return _value(run, subject) if run else None
 
     def altered(self, alteration: Alteration, subject: Subject) -> Value | None:
         """None if the test gave no such value, as when it doesn't build that way."""
@@ -65,7 +68,11 @@ class Side:
             conditions = Conditions(alteration.words, dict(alteration.env))
             tests = self.tests if subject.test in self.tests else (subject.test,)
             runs |= {r.test: r for r in recorder.repeat(self.request, tests, conditions).runs}
-        return runs[subject.test].value(subject.name)
+        return _value(runs[subject.test], subject)
+
+
+def _value(run: Run, subject: Subject) -> Value | None:
+    return run.value(subject.name) if subject.name else failures.outcome_value(run)
 
 
 @dataclass(eq=False)
@@ -88,6 +95,18 @@ class Difference:
     @property
     def finding(self) -> Finding:
         return self.compare(*self.values)
+
+    @functools.cached_property
+    def pairs(self) -> list[numbers.Pair]:
+        """The numbers that differ, home's first. For a failure, those in its assertion."""
+        if self.subject.name is None:
+            return numbers.in_texts(*failures.operands(self.away.runs[self.subject.test]))
+        return numbers.differing(*self.values, self.check.nan_bits)
+
+    @functools.cached_property
+    def source(self) -> str:
+        """The test's own function, whose words may hint at a cause."""
+        return Definitions(self.home.recorder.project.root).source_of(self.subject.test)
 
     def other(self, side: Side) -> Side:
         return self.away if side is self.home else self.home

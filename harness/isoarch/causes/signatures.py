@@ -7,8 +7,8 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from isoarch.causes.experiments import char_flag
-from isoarch.causes.numbers import Pair, differing
+from isoarch.causes.experiments import X86, char_flag
+from isoarch.causes.numbers import Pair
 from isoarch.causes.sides import Difference
 from isoarch.comparison.values.distance import ArrayDifference
 from isoarch.comparison.values.floats import FORMATS, LONG_FORMATS, real_type
@@ -24,6 +24,7 @@ BIG_ENDIAN = ("s390x", "ppc64")
 ROUNDING_EPSILONS = 256
 _LIMITS = {n for bits in (32, 64) for n in (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)}
 _LIMITS |= {2**31, 2**32 - 1, 2**63, 2**64 - 1}
+_RAW_BYTES = r"tobytes|from(buffer|file)|tofile|\.view\b|\bstruct\b|memoryview|byteorder|ctypes"
 _REDUCTION = re.compile(r"mm|matmul|dot|linear|conv(?!ert)|sum|mean|norm|einsum|softmax|lstm|gru")
 _TRANSCENDENTAL = re.compile(r"exp(?!and)|log|sin|cos|tan|erf|pow|sigmoid|silu|gelu")
 
@@ -32,8 +33,7 @@ def specific(difference: Difference) -> list[Suspicion]:
     """Signatures that few other causes would leave."""
     a, b = difference.values
     home, away = difference.home, difference.away
-    pairs = differing(a, b, difference.check.nan_bits)
-    found = []
+    pairs, found = difference.pairs, []
     if (home.arch in BIG_ENDIAN) != (away.arch in BIG_ENDIAN) and _swapped(a, b, pairs):
         found.append(("byte-order", "The same bytes come in another order, as they do in memory."))
     formats = [{real_type(leaf.dtype) for leaf in value.leaves} for value in (a, b)]
@@ -43,6 +43,7 @@ def specific(difference: Difference) -> list[Suspicion]:
         found.append(("long-double", evidence))
     tests = {
         "nan-bits": (_both_nan, "Only the bits of NaNs differ."),
+        "signed-zero": (_both_zero, "Only the signs of zeros differ."),
         "subnormals": (_flushed, "Only subnormal numbers differ, and one side has zero for each."),
         "float-to-int": (_saturated, "The integers that differ are at the limits of their type."),
     }
@@ -51,7 +52,41 @@ def specific(difference: Difference) -> list[Suspicion]:
     fitting = [
         (name, why) for name, (fits, why) in tests.items() if pairs and all(map(fits, pairs))
     ]
+    if (home.arch == X86) != (away.arch == X86) and pairs and not found + fitting:
+        on_x86 = pairs if home.arch == X86 else [Pair(p.b, p.a, p.dtype) for p in pairs]
+        if all(map(_wrapped_on_x86, on_x86)):
+            why = "x86 wraps each of these integers around, where the other CPU stops at a limit."
+            fitting.append(("float-to-int", why))
+    if pairs and not found + fitting and all(map(_opposite_poles, pairs)):
+        fitting.append(("signed-zero", "Each is an infinity or π of the other sign, as 1/-0.0 is."))
     return found + fitting
+
+
+def hinted(difference: Difference) -> Iterator[Suspicion]:
+    """What the test's own words suggest, where its result's dtype and range don't show it."""
+    home, away = difference.home, difference.away
+    if home.arch == away.arch:
+        return
+    swaps = (home.arch in BIG_ENDIAN) != (away.arch in BIG_ENDIAN)
+    rounded = is_rounding(difference)
+    for factor, applies, words in (
+        ("long-double", True, r"c?longdouble|float128|longfloat"),
+        ("byte-order", swaps and not rounded, _RAW_BYTES),
+        (
+            "nan-bits",
+            not rounded,
+            rf"(?s)(?=.*(\bnan|\binf|errstate)).*({_RAW_BYTES}|signbit|copysign)",
+        ),
+        ("float-to-int", not rounded, r"astype\((np\.|')?u?int\d*|\.to\(torch\.u?int\d*"),
+        ("signed-zero", not rounded, r"signbit|copysign|arctan2"),
+    ):
+        if applies and (found := re.search(words, difference.source)):
+            word = re.findall(r"\w+", found[0])[-1]
+            yield factor, f"The test uses {word}, and no experiment can rebuild a library."
+
+
+def is_rounding(difference: Difference) -> bool:
+    return _epsilons(difference) <= ROUNDING_EPSILONS
 
 
 def rounding(difference: Difference) -> Iterator[Suspicion]:
@@ -76,6 +111,9 @@ def rounding(difference: Difference) -> Iterator[Suspicion]:
 def is_rearranged(difference: Difference) -> bool:
     """Whether both sides hold the same things, in another order or under other numbers."""
     a, b = difference.values
+    if difference.subject.name is None:
+        numbers = [sorted(pair[side] for pair in difference.pairs) for side in (0, 1)]
+        return bool(difference.pairs) and numbers[0] == numbers[1]
     if shown_kind(a) == "graph":
         return difference.finding.verdict.within(Verdict.REASSOCIATED)
     ours, theirs = (value.read() for value in (a, b))
@@ -89,7 +127,7 @@ def _epsilons(difference: Difference) -> float:
     evidence = difference.finding.evidence
     if isinstance(evidence, tuple):
         return max(map(_array_epsilons, evidence))
-    pairs = differing(*difference.values, nan_bits=False)
+    pairs = [pair for pair in difference.pairs if not _both_nan(pair)]
     if not pairs or not all(type(p.a) is type(p.b) is float for p in pairs):
         return math.inf
     errors = [abs(p.a - p.b) / (max(abs(p.a), abs(p.b)) or 1) for p in pairs]
@@ -116,7 +154,9 @@ def _swapped(a: Value, b: Value, pairs: list[Pair]) -> bool:
 
     # numpy's own files and type strings mark the order with < or >.
     ours, theirs = (Counter(value.read().replace(b">", b"<")) for value in (a, b))
-    return (a.kind != "graph" and ours == theirs) or (bool(pairs) and all(map(reverses, pairs)))
+    return (shown_kind(a) != "graph" and ours == theirs) or (
+        bool(pairs) and all(map(reverses, pairs))
+    )
 
 
 def _integers(pair: Pair) -> tuple[int, int] | None:
@@ -133,6 +173,26 @@ def _both_nan(pair: Pair) -> bool:
         all(-form.sign <= n < 2 * form.sign for n in numbers)
         and all(n & (form.sign - 1) >= form.first_nan and abs(n) > form.sign >> 12 for n in numbers)
         for form in (FORMATS["float32"], FORMATS["float64"])
+    )
+
+
+def _both_zero(pair: Pair) -> bool:
+    return pair.a == 0 == pair.b
+
+
+def _opposite_poles(pair: Pair) -> bool:
+    is_pole = math.isinf(pair.a) or math.isclose(abs(pair.a), math.pi, rel_tol=1e-5)
+    return _both_zero(pair) or (pair.a == -pair.b and is_pole)
+
+
+def _wrapped_on_x86(pair: Pair) -> bool:
+    """Whatever dtype the integers were put into afterwards."""
+    x86, other = _integers(pair) or (0, 1)
+    if other == 0:
+        return any(2 ** (bits - 1) <= x86 < 2**bits for bits in (8, 16, 32, 64)) or x86 == -1
+    limits = {8: (-128, 127, 255), 16: (-32768, 32767, 65535)}
+    return any(
+        other in ends and -(2 ** (bits - 1)) <= x86 < 2**bits for bits, ends in limits.items()
     )
 
 

@@ -48,6 +48,12 @@ def command(
     explain: Annotated[
         bool, typer.Option("--explain", help="Name the cause of each difference.")
     ] = False,
+    reproducer: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="DIR", help="Explain, and write a script for each trace that differs."
+        ),
+    ] = None,
     accept: options.Accept = False,
     reason: options.Reason = None,
     prune: options.Prune = False,
@@ -113,10 +119,10 @@ def command(
             else:
                 report = verdicts.judge_recordings(matrix.judge, recordings, required)
             keep_differences(project, report, matrix.started, request)
-        if explain:
+        if explain or reproducer:
             from isoarch.causes.explain import explain as with_causes
 
-            report = with_causes(matrix, report)
+            report = with_causes(matrix, report, drift=bool(html), reproducers=reproducer)
     outputs.finish(project, report)
 
 

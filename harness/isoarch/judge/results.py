@@ -28,6 +28,41 @@ class Skew(NamedTuple):
 
 
 @dataclass(frozen=True)
+class Departure:
+    """An operation of a trace that gives other bits from the reference's own inputs."""
+
+    step: int
+    op: str
+    source: str
+    module: str
+    ulp: int
+    """Between the targets, at most."""
+    gap: float
+    """The largest difference between the targets, as a share of the largest element."""
+    error: Mapping[str, float | None]
+    """Each target's, likewise, against the reference's run in float64. None if there is none."""
+    epsilon: float
+    """Of its result's dtype. 0 for integers."""
+    rounding: bool
+    """Whether rounding can account for it."""
+    wrong: str | None = None
+    """The target that is far from float64 while the other is near."""
+
+
+@dataclass(frozen=True)
+class TraceFindings:
+    departures: tuple[Departure, ...]
+    whole: bool = True
+    """False if the values were too large for all steps to be examined."""
+    drift: tuple[tuple[int, float], ...] = ()
+    """Each step's gap in an ordinary run, where differences add up."""
+    steps: int = 0
+    reproducer: str = ""
+    no_reproducer: str = ""
+    """Why there is none, if one was asked for."""
+
+
+@dataclass(frozen=True)
 class Result:
     """One value on one target. A test that failed or recorded nothing has one with no name."""
 
@@ -57,6 +92,7 @@ class Result:
     made_with: Mapping[str, str] = field(default_factory=dict)
     """Its golden's versions of libraries."""
     skew: tuple[Skew, ...] = ()
+    operations: TraceFindings | None = None
     needs_reason: bool = False
     """It was not accepted only because no reason was given."""
 

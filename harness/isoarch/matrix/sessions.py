@@ -71,6 +71,7 @@ def run_tests(
         command=request.mode.command,
         built=target.build_folder() if request.mode.command else "",
         place=conditions.place,
+        probes=dict(conditions.probes),
     )
 
     def on_progress(transcript: Transcript) -> None:

@@ -18,6 +18,8 @@ class Check:
     ulp: int = 0
     atol: float = 0.0
     nan_bits: bool = False
+    actual_only: bool = False
+    """For an assertion: leave out what it was expected to be, which may have a cause of its own."""
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
 
+from isoarch.record.probes import TraceProbe
 from isoarch.record.schema import to_json
 
 DEFAULT_TIMEOUT = 300.0
@@ -88,6 +89,8 @@ class SessionSpec:
     """Where the command's build is kept for later sessions, if they share a file system."""
     place: str = ""
     """Where to put the command's copy of the working folder, if not in a new temporary one."""
+    probes: dict[str, dict[str, TraceProbe]] = field(default_factory=dict)
+    """By test, and then by the trace's name."""
 
 
 def send(stream: IO[bytes], event: str, blobs: Sequence[bytes] = (), **fields: Any) -> None:

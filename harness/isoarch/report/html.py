@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
@@ -16,7 +17,7 @@ from isoarch.errors import InputError
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome
 from isoarch.record.values import Value
-from isoarch.report import drawing, surroundings, words
+from isoarch.report import drawing, operations, surroundings, words
 from isoarch.report.lines import by_line
 from isoarch.store.goldens import Store
 from isoarch.store.kinds import KINDS
@@ -24,6 +25,7 @@ from isoarch.verdict import Verdict
 from isoarch.wording import plain
 
 MAX_CHANGES = 50
+SHADES = 6
 MAX_DRAWN = 100
 """Drawing reads both graphs again, so only the first differences get one."""
 
@@ -82,6 +84,8 @@ def html_page(report: Report, store: Store) -> str:
         facts=sorted({name for target in report.targets for name in surroundings.facts(target)}),
         box=(drawing.BOX_WIDTH, drawing.BOX_HEIGHT),
         bars=_bars,
+        operations=operations,
+        heat_map=_heat_map,
     )
 
 
@@ -144,3 +148,26 @@ def _bars(difference: ArrayDifference) -> list[tuple[str, int]]:
 
 def _bin_label(k: int) -> str:
     return "1" if k == 1 else f"{2 ** (k - 1)}–{2**k - 1}" if k <= 10 else f"≥ 2^{k - 1}"
+
+
+def _heat_map(found: ArrayDifference) -> tuple[dict[tuple[int, int], int], list[str], str]:
+    """Each cell's shade, each shade's least value, and what the values are.
+
+    Counts say nothing once most elements differ, so floats are shaded by their largest error.
+    """
+    sizes: dict[tuple[int, int], float] = {**dict.fromkeys(found.cells, math.inf), **found.errors}
+    if not found.errors:
+        sizes = dict(found.cells)
+    finite = [size for size in sizes.values() if 0 < size < math.inf] or [1.0]
+    low, span = min(finite), math.log(max(finite) / min(finite))
+    shades = {
+        cell: min(int(SHADES * math.log(min(max(size, low), max(finite)) / low) / span), SHADES - 1)
+        if span
+        else SHADES - 1
+        for cell, size in sizes.items()
+    }
+    steps = range(SHADES) if span else [SHADES - 1]
+    bounds = [
+        f"{low * math.exp(span * k / SHADES):.2g}" if k in steps else "" for k in range(SHADES)
+    ]
+    return shades, bounds, "largest error" if found.errors else "elements that differ"

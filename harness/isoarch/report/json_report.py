@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import sys
 from typing import Any
 
-from isoarch.judge.results import Report, Result
+from isoarch.judge.results import Departure, Report, Result
 from isoarch.record.recording import Recording
-from isoarch.report import surroundings, words
+from isoarch.report import operations, surroundings, words
 
 SCHEMA = 1
 
@@ -41,6 +42,10 @@ def _target(target: Recording) -> dict[str, Any]:
 
 
 def _result(result: Result) -> dict[str, Any]:
+    told = [
+        *(operations.lines(result.operations) if result.operations else ()),
+        *words.advice(result),
+    ]
     return {
         "test": result.test,
         "name": result.name,
@@ -50,16 +55,29 @@ def _result(result: Result) -> dict[str, Any]:
         "verdict": result.verdict,
         "golden": result.golden,
         "causes": [dataclasses.asdict(cause) for cause in result.causes],
-        "message": "\n".join(
-            filter(None, [words.summary(result), *result.detail, *words.advice(result)])
-        ),
+        "message": "\n".join(filter(None, [words.summary(result), *result.detail, *told])),
         "warnings": list(result.warnings),
-    } | {name: found for name, found in _particulars(result).items() if found}
+    } | {name: found for name, found in _particulars(result).items() if found is not None}
 
 
 def _particulars(result: Result) -> dict[str, Any]:
     """Fields that only some results have."""
-    from isoarch.comparison.passes import FirstPass
+    fields: dict[str, Any] = {"against": result.against}
+    fields["first_pass"] = getattr(result.evidence, "name", None)
+    if found := result.operations:
+        fields |= {"operations": list(map(_operation, found.departures))}
+        fields["reproducer"] = found.reproducer or None
+    return fields
 
-    first = result.evidence.name if isinstance(result.evidence, FirstPass) else None
-    return {"against": result.against, "first_pass": first}
+
+def _operation(found: Departure) -> dict[str, Any]:
+    # JSON has no infinity.
+    errors = {
+        name: e if e is None else min(e, sys.float_info.max) for name, e in found.error.items()
+    }
+    return {
+        **{name: getattr(found, name) for name in ("step", "op", "source", "module", "ulp")},
+        "error": errors,
+        "rounding": found.rounding,
+        "wrong": found.wrong,
+    }

@@ -81,6 +81,10 @@ def _print_lines(report: Report, console: Console, prefix: str) -> None:
             f" and {tests - 1:,} more" if tests > 1 else ""
         )
         _print_group(report, console, prefix, f"{group[0].name} {where}", group)
+        others = [
+            f"{r.target}, {r.test.partition('::')[2]}: {words.headline(r)}" for r in _varied(group)
+        ]
+        print_indented(console, (plain(f"also on {line}") for line in others))
     if len(groups) > _FEW:
         console.print()
     rest = [
@@ -89,6 +93,12 @@ def _print_lines(report: Report, console: Console, prefix: str) -> None:
         for group in groups[_FEW:]
     ]
     _print_list(console, "Other lines; --html shows each in full:", rest, 12)
+
+
+def _varied(group: list[Result]) -> list[Result]:
+    """After the first, the largest of each other target."""
+    largest = {result.target: result for result in reversed(group)}
+    return [result for result in largest.values() if words.body(result) != words.body(group[0])]
 
 
 def _print_failures(report: Report, console: Console, prefix: str) -> None:

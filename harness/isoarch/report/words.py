@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.ids import is_test, selecting, without_parameters
 from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.report import operations
 from isoarch.verdict import Verdict
 from isoarch.wording import counted, plain
 
@@ -74,6 +75,7 @@ def body(result: Result, reason_option: str = "--reason") -> list[str]:
     """All that there is to say under the headline."""
     lines = [*result.summary.splitlines()[1:], *result.detail]
     lines += [f"warning: {warning}" for warning in result.warnings]
+    lines += operations.lines(result.operations) if result.operations else []
     for cause in result.causes:
         lines.append(f"cause: {cause.factor} ({cause.confidence}). {cause.evidence}")
         if cause.remedy:

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from isoarch.capture.arrays import capture_array
+from isoarch.record.probes import TraceProbe, answer_name
 from isoarch.record.values import MAX_VALUE_BYTES, Check, Leaf, Value
 from isoarch.verdict import LEVELS
 
@@ -19,7 +21,8 @@ _STRICT = Check()
 class Golden:
     """A value with no name is called after its kind: `array`, then `array-2`, and so on."""
 
-    def __init__(self) -> None:
+    def __init__(self, probes: Mapping[str, TraceProbe] = {}) -> None:
+        self._probes = probes
         self._values: dict[str, Value] = {}
         self._on_device = False
         self._closed = False
@@ -82,9 +85,23 @@ class Golden:
         from isoarch.capture.tracers import capture_trace
 
         __tracebackhide__ = True
-        tape = capture_trace(fn, args)
+        name = self._name("trace", name)
+        tape = capture_trace(fn, args, self._probes.get(name))
         self._on_device |= tape.on_device
         self._add("trace", name, "".join(tape.lines).encode("utf-8", "backslashreplace"))
+        if tape.prober:
+            self._add("bytes", answer_name(name), bytes(tape.prober.answer))
+
+    def _name(self, kind: str, given: str | None) -> str:
+        __tracebackhide__ = True
+        if given is None:
+            names = itertools.chain([kind], (f"{kind}-{n}" for n in itertools.count(2)))
+            return next(name for name in names if name not in self._values)
+        if not isinstance(given, str) or not given:
+            raise TypeError(f"a value's name must be a non-empty str, not {given!r}")
+        if given in self._values:
+            raise ValueError(f"this test has already recorded a value named {given!r}")
+        return given
 
     def _add(
         self,
@@ -98,15 +115,7 @@ class Golden:
         __tracebackhide__ = True
         if self._closed:
             raise RuntimeError("the test has ended; record values while it runs, not in a teardown")
-        if name is None:
-            name, number = kind, 1
-            while name in self._values:
-                number += 1
-                name = f"{kind}-{number}"
-        elif not isinstance(name, str) or not name:
-            raise TypeError(f"a value's name must be a non-empty str, not {name!r}")
-        elif name in self._values:
-            raise ValueError(f"this test has already recorded a value named {name!r}")
+        name = self._name(kind, name)
         if len(data) > MAX_VALUE_BYTES:
             raise ValueError(f"{name!r} is larger than the limit of {MAX_VALUE_BYTES >> 30} GiB")
         self._values[name] = Value(name, kind, check, origin, leaves, data=data)

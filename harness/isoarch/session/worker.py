@@ -14,12 +14,13 @@ import platform
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Mapping
 from typing import Any
 
 import pytest
 
 from isoarch.record import environment
+from isoarch.record.probes import TraceProbe
 from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment
 from isoarch.record.schema import to_json
 from isoarch.record.secrets import Secrets
@@ -39,9 +40,10 @@ class GoldenOwner:
     """Holds the running test's `golden` fixture, until its values are taken."""
 
     _golden: Golden | None = None
+    _probes: Mapping[str, TraceProbe] = {}
 
     def open_golden(self) -> Golden:
-        self._golden = Golden()
+        self._golden = Golden(self._probes)
         return self._golden
 
     def called(self, item: pytest.Item, returned: bool) -> str:
@@ -128,7 +130,8 @@ class Worker(GoldenOwner):
             self._fixtures_setting_up.pop()
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_runtest_protocol(self) -> Generator[None, Any, Any]:
+    def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
+        self._probes = self.spec.probes.get(item.nodeid, {})
         self._values, self._used_device = (), False
         self._missing_tool = self._no_device = ""
         self._deadline = time.monotonic() + self.spec.timeout

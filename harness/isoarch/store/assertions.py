@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from isoarch.comparison.values.arrays import Arrays, compare_arrays, describe
 from isoarch.comparison.values.finding import IDENTICAL, Finding
@@ -16,55 +16,77 @@ from isoarch.errors import InputError
 from isoarch.record.assertions import END_OF_CALL, leaf_of
 from isoarch.record.values import Check, Leaf
 from isoarch.verdict import Verdict
+from isoarch.wording import counted
 
 _Call = list[tuple[Leaf, bytes]]
 
 
 def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
+    """Calls with the same dtypes and shapes on both sides are compared, and any others counted."""
     if expected == actual:
         return IDENTICAL
-    pairs = itertools.zip_longest(_calls(expected), _calls(actual))
-    for number, (a, b) in enumerate(pairs, 1):
-        if a is None or b is None:
-            more = number + sum(1 for _ in pairs)
-            counts = (number - 1, more) if a is None else (more, number - 1)
-            summary = "it was reached {1:,} times here, against {0:,}".format(*counts)
-            return Finding(Verdict.DIFFERENT, False, summary)
-        if [leaf for leaf, _ in a] != [leaf for leaf, _ in b]:
-            ours, theirs = (Arrays(tuple(leaf for leaf, _ in call), b"") for call in (a, b))
-            found = compare_arrays(ours, theirs, check)
-            return dataclasses.replace(found, summary=f"{found.summary}, in call {number:,}")
-    found = compare_arrays(joined(expected), joined(actual), check)
-    if found.passed or number == 1 or not isinstance(found.evidence, tuple):
-        return found
-    worst = found.evidence[0]
-    call, leaf = _holder(expected, worst.leaf, worst.first)
-    note = f"{number:,} calls are joined; the first to differ is call {call:,}, {describe(leaf)}"
-    return dataclasses.replace(found, detail=(*found.detail, note))
+    counts = [sum(1 for _ in calls_in(data)) for data in (expected, actual)]
+    if counts[0] != counts[1]:
+        summary = f"it was reached {counts[1]:,} times here, against {counts[0]:,}"
+        return Finding(Verdict.DIFFERENT, False, summary)
+    unlike: dict[int, Finding] = {}
+    for number, (a, b) in enumerate(
+        zip(_kept(expected, check), _kept(actual, check), strict=True), 1
+    ):
+        ours, theirs = (Arrays(tuple(leaf for leaf, _ in call), b"") for call in (a, b))
+        if ours.leaves != theirs.leaves:
+            unlike[number] = next(iter(unlike.values()), None) or compare_arrays(
+                ours, theirs, check
+            )
+
+    def alike(data: bytes) -> Iterator[_Call]:
+        return ([] if n in unlike else call for n, call in enumerate(_kept(data, check), 1))
+
+    found = compare_arrays(_joined(alike(expected)), _joined(alike(actual)), check)
+    if not found.passed and counts[0] > 1 and isinstance(found.evidence, tuple):
+        call, leaf = _holder(alike(expected), found.evidence[0].leaf, found.evidence[0].first)
+        note = f"{counts[0]:,} calls are joined; the first to differ is call {call:,}, {describe(leaf)}"
+        found = dataclasses.replace(found, detail=(*found.detail, note))
+    for number, first in itertools.islice(unlike.items(), 1):
+        summary = f"{first.summary} in {counted(len(unlike), 'call')}, from call {number:,}"
+        if found.passed:
+            return dataclasses.replace(first, summary=summary)
+        return dataclasses.replace(found, detail=(*found.detail, f"also, {summary}", *first.detail))
+    return found
 
 
 def joined(data: bytes) -> Arrays:
+    return _joined(calls_in(data))
+
+
+def _kept(data: bytes, check: Check) -> Iterator[_Call]:
+    for call in calls_in(data):
+        yield [each for each in call if not (check.actual_only and "desired" in each[0].path)]
+
+
+def _joined(calls: Iterable[_Call]) -> Arrays:
     """The arrays of one name and dtype, end to end. One that is alone keeps its shape."""
     parts: dict[tuple[str, str, int], tuple[Leaf, bytearray]] = {}
-    for call in _calls(data):
+    for call in calls:
         for leaf, content in call:
             parts.setdefault(_group(leaf), (leaf, bytearray()))[1].extend(content)
+    ordered = sorted(parts.values(), key=lambda part: "desired" in part[0].path)
     leaves = [
         leaf
         if leaf.size == len(content)
         else dataclasses.replace(leaf, shape=(len(content) // leaf.itemsize,))
-        for leaf, content in parts.values()
+        for leaf, content in ordered
     ]
-    return Arrays(tuple(leaves), b"".join(content for _, content in parts.values()))
+    return Arrays(tuple(leaves), b"".join(content for _, content in ordered))
 
 
 def _group(leaf: Leaf) -> tuple[str, str, int]:
     return leaf.path, leaf.dtype, leaf.itemsize
 
 
-def _holder(data: bytes, whole: Leaf, index: int) -> tuple[int, Leaf]:
+def _holder(calls: Iterable[_Call], whole: Leaf, index: int) -> tuple[int, Leaf]:
     """The call, and its array, that an element of a joined array came from."""
-    for number, call in enumerate(_calls(data), 1):
+    for number, call in enumerate(calls, 1):
         for leaf, _ in call:
             index -= leaf.count if _group(leaf) == _group(whole) else 0
             if index < 0:
@@ -72,7 +94,7 @@ def _holder(data: bytes, whole: Leaf, index: int) -> tuple[int, Leaf]:
     raise IndexError(index)
 
 
-def _calls(data: bytes) -> Iterator[_Call]:
+def calls_in(data: bytes) -> Iterator[_Call]:
     call: _Call = []
     at = 0
     while at < len(data):

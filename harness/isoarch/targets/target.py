@@ -10,6 +10,7 @@ from typing import IO, Protocol
 
 from isoarch.errors import IsoarchError
 from isoarch.project import Project
+from isoarch.record.probes import TraceProbe
 from isoarch.record.recording import Environment, LostHost, Sent
 from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.targets.profile import Profile
@@ -48,6 +49,7 @@ class Conditions:
     """Becomes `SessionSpec.conditions`."""
     place: str = ""
     """Becomes `SessionSpec.place`."""
+    probes: Mapping[str, dict[str, TraceProbe]] = field(default_factory=dict)
 
 
 class Unfit(IsoarchError):

@@ -9,7 +9,7 @@ import pytest
 @pytest.fixture(autouse=True)
 def only_where_it_tells(request, target):
     """One run serves every case, and emulated time is dear."""
-    topics = {"bytes": "s390x", "dispatch": "x86_64-baseline"}
+    topics = {"bytes": "s390x", "dispatch": "x86_64-baseline", "ties": "x86_64-baseline"}
     place = next((topics[word] for word in topics if word in request.node.name), "ppc64le")
     if target.name not in ("x86_64", "x86_64-clang", place):
         pytest.skip(f"it is for {place}")
@@ -30,7 +30,9 @@ def test_float(golden, output, name):
     golden.array(float.fromhex(output(name)))
 
 
-@pytest.mark.parametrize("name", ["difference", "char", "char-hash", "cast", "nan"])
+@pytest.mark.parametrize(
+    "name", ["difference", "char", "char-hash", "cast", "nan", "shift", "harmless-overflow"]
+)
 def test_text(golden, output, name):
     golden.text(output(name))
 
@@ -52,6 +54,31 @@ def test_long_double(golden):
 
 def test_flushed(golden, target):
     golden.array(np.array([1.0, 1e-40 if target.machine == "x86_64" else 0.0], np.float32))
+
+
+def test_zero(golden, target):
+    golden.array([1.5, 0.0 if target.machine == "x86_64" else -0.0])
+
+
+def test_bytes_of_negative_floats(golden):
+    with np.errstate(all="ignore"):
+        golden.array(np.float32([3.5, -2.0, -90.0]).astype(np.uint8).astype(np.float64))
+
+
+def test_long_double_narrowed(golden):
+    golden.array(float((np.longdouble(1) + 2.0**-70) - 1))
+
+
+def test_fails_by_char(output):
+    assert int(output("char")) == -1
+
+
+def test_fails_by_fma(output):
+    assert float.fromhex(output("fma")) == 0
+
+
+def test_ties(golden, target):
+    golden.array(np.argsort(np.arange(200) * 7 % 3))
 
 
 def test_version(golden):

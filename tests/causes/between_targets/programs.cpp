@@ -2,6 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
+#ifdef __x86_64__
+#define ARCH "x86"
+#else
+#define ARCH "other"
+#endif
+
 static int count;
 
 static int emit(const char *operation) {
@@ -37,5 +43,8 @@ int main(int, char **argv) {
     }
     if (is("long-double")) printf("%a", (double)((long double)a + 0x1p-80L - a));
     if (is("cast")) printf("%d", (int)huge);
+    volatile int wide = 40, most = 2147483647;
+    if (is("shift")) printf("%d", 123456 >> wide);
+    if (is("harmless-overflow")) printf("%d %d", most + 1, (int)strlen(ARCH));
     if (is("nan")) printf("%f", zero / zero);
 }

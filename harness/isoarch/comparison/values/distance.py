@@ -47,6 +47,8 @@ class ArrayDifference:
     """Entry k counts the finite differences of at least 2^(k-1) and under 2^k ULP."""
     cells: dict[tuple[int, int], int] = field(default_factory=dict)
     """Differences in each cell of `grid`, with the last axis across and all the others down."""
+    errors: dict[tuple[int, int], float] = field(default_factory=dict)
+    """The largest error in each of those cells, for floats."""
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -177,6 +179,7 @@ def _tally(found: ArrayDifference, elements: NDArray[Any], gaps: _Gaps, check: C
         found.worst_error = max(found.worst_error, float(gaps.error[gaps.finite].max(initial=0)))
         for k, count in enumerate(np.bincount(np.minimum(np.frexp(ulp.astype(float))[1], 64))):
             found.histogram[k] += int(count)
+        _map_errors(found, elements[gaps.finite], gaps.error[gaps.finite])
     elements, beyond = _distinct(elements), _distinct(beyond)
     if beyond.size and not found.beyond:
         found.first = int(beyond[0])
@@ -192,11 +195,24 @@ def _distinct(ascending: NDArray[Any]) -> NDArray[Any]:
     return kept
 
 
-def _map(found: ArrayDifference, elements: NDArray[Any]) -> None:
+def _cells(found: ArrayDifference, elements: NDArray[Any]) -> NDArray[Any]:
     columns = found.leaf.shape[-1] if found.leaf.shape else 1
     (height, width), rows = found.grid, found.leaf.count // columns
     row, column = np.divmod(elements, columns)
-    counts = np.bincount(row * height // rows * width + column * width // columns)
+    cells: NDArray[Any] = row * height // rows * width + column * width // columns
+    return cells
+
+
+def _map(found: ArrayDifference, elements: NDArray[Any]) -> None:
+    counts = np.bincount(_cells(found, elements))
     for index in np.flatnonzero(counts).tolist():
-        cell = divmod(index, width)
+        cell = divmod(index, found.grid[1])
         found.cells[cell] = found.cells.get(cell, 0) + int(counts[index])
+
+
+def _map_errors(found: ArrayDifference, elements: NDArray[Any], errors: NDArray[Any]) -> None:
+    largest = np.zeros(math.prod(found.grid))
+    np.maximum.at(largest, _cells(found, elements), errors.astype(float))
+    for index in np.flatnonzero(largest).tolist():
+        cell = divmod(index, found.grid[1])
+        found.errors[cell] = max(found.errors.get(cell, 0), float(largest[index]))

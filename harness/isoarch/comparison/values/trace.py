@@ -67,7 +67,7 @@ def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
 def _compare(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     if tuple(expected) == tuple(actual):
         return IDENTICAL
-    partners = _match(expected, actual)
+    partners = counterparts(expected, actual)
     added = [number for number in range(len(actual)) if number not in partners]
     missing = sorted({*range(len(expected))} - {*partners.values()})
     differing = [n for n, m in partners.items() if actual[n].bits != expected[m].bits]
@@ -87,7 +87,7 @@ def _records_more(steps: Sequence[Step]) -> bool:
     return any(step.operation in (WRITTEN, STRUCTURE) or "<" in step.type for step in steps)
 
 
-def _match(expected: Sequence[Step], actual: Sequence[Step]) -> dict[int, int]:
+def counterparts(expected: Sequence[Step], actual: Sequence[Step]) -> dict[int, int]:
     """Each actual step's counterpart: the same operation on the counterparts of its inputs.
 
     Their places may differ, since a library's own C++ evaluates operands in any order.

@@ -1,0 +1,67 @@
+"""What `--asserts` costs: against the bare suite, and in the controller's memory.
+
+python benchmarks/harness_asserts.py [cost] [memory] [--rounds 3]
+"""
+
+import sys
+
+from harness_timing import (
+    ISOARCH,
+    Command,
+    controller_use,
+    new_project,
+    part_parser,
+    race,
+    run_parts,
+)
+
+SUITE = """
+import os
+import numpy as np, pytest
+from numpy.testing import assert_allclose
+
+SHIFT = 1 + 2.0**-50 * bool(os.environ.get("SHIFTED"))
+
+@pytest.mark.parametrize("n", range({tests}))
+def test_it(n):
+    x = np.random.rand({size})
+    for k in range({calls}):
+        assert_allclose(np.sqrt(x + k) ** 2 * SHIFT, x + k)
+"""
+SHAPES = {
+    "2,000 tests of one assertion": {"tests": 2000, "calls": 1, "size": 16},
+    "2,000 tests of 100 assertions": {"tests": 2000, "calls": 100, "size": 16},
+    "200 tests of 10, on 80 kB arrays": {"tests": 200, "calls": 10, "size": 10_000},
+}
+
+
+def project(folder, shape):
+    root = new_project(folder, SUITE.format(**shape))
+    (root / "arch_profiles").mkdir()
+    (root / "arch_profiles/shifted.toml").write_text('[env]\nSHIFTED = "1"\n')
+    (root / "arch_profiles/alone.toml").write_text('runner = "native"\n')
+    return root
+
+
+def cost(scratch, rounds):
+    """One target is recorded, since two would compete for the cores that the bare suite has."""
+    print("| Suite | Bare pytest | `--asserts` | Ratio |\n|---|--:|--:|--:|")
+    for number, (name, shape) in enumerate(SHAPES.items()):
+        root = project(scratch / str(number), shape)
+        bare = Command((sys.executable, "-m", "pytest", "-q"), root)
+        ours = Command((*ISOARCH, "run-matrix", "--asserts", "--arch=alone", "--record=made"), root)
+        plain, recorded = race([bare, ours], rounds)
+        print(f"| {name} | {plain:.1f} s | {recorded:.1f} s | {recorded / plain:.2f}× |")
+
+
+def memory(scratch, rounds):
+    root = project(scratch / "many", SHAPES["2,000 tests of 100 assertions"])
+    arguments = ("run-matrix", "--asserts", "--arch=alone", "--arch=shifted", "--no-repeat")
+    seconds, megabytes = controller_use(root, *arguments, status=1)
+    lines = len(Command((*ISOARCH, *arguments), root, status=1).run().stdout.splitlines())
+    print(f"200,000 assertions that all differ: {megabytes:.0f} MB, {seconds:.1f} s, {lines} lines")
+
+
+if __name__ == "__main__":
+    parts = (cost, memory)
+    run_parts(parts, part_parser(__doc__, parts, 3).parse_args())
