@@ -181,6 +181,7 @@ def target(request: pytest.FixtureRequest) -> Target:
     surroundings = Surroundings(scratch, lambda: running.item.path)
     if worker := config.pluginmanager.get_plugin("isoarch-worker"):
         surroundings.on_device_read = worker.note_device_read
+        surroundings.on_compile = worker.note_compile
         return Target(worker.spec.target, surroundings)
     from isoarch.plain.host import host_facts
     from isoarch.plain.locating import project_of

@@ -2,10 +2,64 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 
+from isoarch.causes.changes import Subject
+from isoarch.causes.operations import examine
+from isoarch.record.recording import Outcome, Repeat, Run
+from isoarch.session.golden import Golden, close
+
 from ..harness.support import Workspace, needs_x86_64
+
+
+def examined_here(model, x, faults):
+    """Each target is this process, with its own fault in `model`."""
+
+    def values(name, probes):
+        model.fault, golden = faults[name], Golden(probes)
+        golden.trace(model, x)
+        return close(golden)[0]
+
+    def side(name):
+        def repeat(request, tests, conditions, doing):
+            return Repeat(
+                "", (Run("t", Outcome.PASSED, values=values(name, conditions.probes["t"])),)
+            )
+
+        return SimpleNamespace(name=name, request=None, recorder=SimpleNamespace(repeat=repeat))
+
+    traces = tuple(values(name, {})[0] for name in faults)
+    home, away = map(side, faults)
+    difference = SimpleNamespace(subject=Subject("t", "trace"), home=home, away=away, values=traces)
+    return examine(difference, drift=True).findings
+
+
+@pytest.mark.parametrize(
+    "faults, wrong",
+    [({"a": 0, "b": 2**-22}, None), ({"a": 0, "b": 0.01}, "b"), ({"a": 0.01, "b": 0}, "a")],
+)
+def test_an_operation_is_listed_only_if_it_differs_from_the_same_inputs(faults, wrong):
+    torch = pytest.importorskip("torch")
+
+    def kernel(x):
+        return x * (1 + model.fault * (x.dtype == torch.float32))
+
+    library = torch.library.Library(f"planted_{wrong}", "DEF")
+    library.define("copy(Tensor x) -> Tensor")
+    library.impl("copy", kernel, "CPU")
+
+    class Block(torch.nn.Module):
+        def forward(self, x):
+            return getattr(torch.ops, f"planted_{wrong}").copy(x).add_(1).t()
+
+    model = torch.nn.Sequential(Block(), torch.nn.Tanh(), Block())
+    found = examined_here(model, torch.arange(12.0).reshape(3, 4) / 7, faults)
+    listed = [(each.op, each.module, each.rounding, each.wrong) for each in found.departures]
+    assert listed == [(f"planted_{wrong}.copy", module, not wrong, wrong) for module in "02"]
+    assert sum(gap > 0 for _, gap in found.drift) > 2
+
 
 PLANTED = """
     import os, torch
@@ -76,7 +130,8 @@ REAL = {
 
 
 @needs_x86_64
-@pytest.mark.parametrize("framework", ["torch", pytest.param("jax", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("framework", REAL)
 def test_a_reproducer_is_small_and_shows_the_difference_without_isoarch(workspace, framework):
     pytest.importorskip(framework)
     workspace.set_targets("x86_64", "x86_64-baseline")

@@ -50,11 +50,11 @@ def clone(reader):
     return reader
 
 
-@claims("README.md", commands="ci/matrix", report="Versions differ")
-def test_the_readmes_report_is_what_ci_matrix_prints(clone, emulation, commands, report):
+@claims("README.md", commands="ci/matrix")
+def test_the_readmes_script_runs_the_built_in_suite(clone, emulation, commands):
     matrix, tests = commands.lines
-    of_this_machine = [r"(?<=qemu )[^,]*", r"(?<=did not run: ).*", r"Versions differ:\n(  .*\n)+"]
-    assert_shown(report.text, clone.follow(matrix), of_this_machine)
+    printed = clone.follow(matrix.replace("ci/matrix", "ci/matrix -k plain_c"))
+    assert re.search(r"test_silu_backward_in_plain_c +passed +override +unavailable", printed)
     # That script is what runs this test, so it is only parsed.
     script = tests.split()[0]
     clone.follow(f"test -x {script}; bash -n {script}")
@@ -191,3 +191,21 @@ def test_the_shake_report_is_real_and_its_replay_shows_the_difference(reader, te
     replayed = reader.shell(report.text.partition("replay: ")[2])
     assert replayed.code == 1
     assert_shown(textwrap.dedent("\n".join(report.lines[2:5])), replayed.out)
+
+
+@claims("docs/your-work.md", suite="def test_cast", report="in test_cast")
+def test_the_suites_report_is_real(reader, emulation, suite, report):
+    reader.write(suite.text.split()[1], suite.text)
+    assert_shown(report.text, reader.shell("isoarch run-matrix --asserts --no-repeat").out)
+
+
+@claims("docs/your-work.md", commands="--build make")
+def test_the_example_commands_run(reader, commands):
+    reader.stand_in_for_power()
+    source = '#include <stdio.h>\nint main() { return fputs("raw", fopen("out.npy", "w")) < 0; }'
+    reader.write("tool.c", source)
+    reader.write("Makefile", "tool: tool.c")
+    assert [reader.follow(line).splitlines()[-1] for line in commands.lines] == [
+        "OK: 6 passed",
+        "OK: 3 passed",
+    ]

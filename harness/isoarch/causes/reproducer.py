@@ -85,7 +85,11 @@ def _comment(difference: Difference, script: scripts.Script, outputs: list[str])
         found = side.recording.environment
         facts = [side.arch, found.emulator or found.gpu or found.cpu]
         facts += [f"{name} {found.versions[name]}" for name in LIBRARIES if name in found.versions]
-        facts += [f"{name}={value}" for name, value in found.variables.items()]
+        facts += [
+            f"{name}={value}"
+            for name, value in found.variables.items()
+            if not name.startswith("ISOARCH_")
+        ]
         lines += [
             "",
             f"On {', '.join(facts)}, it prints:",

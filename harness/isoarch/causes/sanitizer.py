@@ -43,7 +43,7 @@ class Sanitizer:
     @staticmethod
     def can_serve(side: Side) -> bool:
         """Its log must land on this machine."""
-        return side.recording.runner in ("native", "qemu")
+        return side.recorder.takes_flags and side.recording.runner in ("native", "qemu")
 
     def reports(self, test: str) -> list[Undefined]:
         # A line is reported once in a process, so only a run by itself shows a test's own.

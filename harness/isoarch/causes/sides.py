@@ -62,6 +62,13 @@ class Side:
 
     def altered(self, alteration: Alteration, subject: Subject) -> Value | None:
         """None if the test gave no such value, as when it doesn't build that way."""
+        if not (
+            self.recorder.takes_flags
+            or alteration.env
+            or alteration.compiler
+            or alteration.libraries
+        ):
+            return self.value(subject)
         runs = self._altered.setdefault(alteration, {})
         if subject.test not in runs:
             recorder = self.recorder.altered(alteration.applied_to(self.profile))

@@ -31,6 +31,7 @@ class Ledger:
     machine: str | None = None
     observed: dict[str, str] = field(default_factory=dict)
     no_device: str = ""
+    compiles: bool = False
     coverage: Coverage | None = None
     failure: str = ""
     """Why the target, rather than any test, failed."""
@@ -57,6 +58,7 @@ class Ledger:
         _raise_if_refused(ended)
         self.environment |= said.environment
         self.observed |= said.observed
+        self.compiles |= said.compiles
         self.machine = min(said.machines, default=self.machine)
         self.no_device = said.no_device or self.no_device
         if mismatch := machine_mismatch(target, said):

@@ -13,7 +13,7 @@ from isoarch.matrix.ledger import Ledger, machine_mismatch
 from isoarch.matrix.sessions import Request, run_tests
 from isoarch.matrix.watch import run_session
 from isoarch.project import Project
-from isoarch.provision import cache, dependencies
+from isoarch.provision import cache, dependencies, extensions
 from isoarch.record.blobs import BlobFile
 from isoarch.record.recording import Coverage, Environment, Outcome, Recording, Repeat, Run, Status
 from isoarch.record.secrets import Secrets
@@ -34,6 +34,8 @@ class Recorder:
         self.choice = runners.choose(profile)
         self.overhead = 0.0
         """The seconds that its last run spent outside any test, as in importing PyTorch."""
+        self.takes_flags = True
+        """Whether its last run built anything that a profile's `cflags` would reach."""
         self._target: Target | None = None
         self._blobs: BlobFile | None = None
 
@@ -70,6 +72,8 @@ class Recorder:
         if ledger.no_device and not any(told):
             return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=ledger.no_device)
         own = Environment(variables=_public(self.profile.env), cflags=self.profile.cflags)
+        builds = request.mode.command or extensions.are_declared(self.project)
+        self.takes_flags = ledger.compiles or bool(builds)
         in_tests = sum(run.seconds for run in ledger.runs.values())
         self.overhead = max(time.monotonic() - started - in_tests, 0.0)
         return dataclasses.replace(

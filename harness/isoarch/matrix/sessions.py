@@ -77,9 +77,12 @@ def run_tests(
     def on_progress(transcript: Transcript) -> None:
         total = len(ledger.collected) or len(transcript.collected)
         done = len(ledger.runs) + len(transcript.runs)
-        progress(
-            f"{done} of {total} tests" if total else "collecting", done / total if total else None
-        )
+        if command := request.mode.command:
+            progress("building and running" if command.builds else "running", None)
+        elif total:
+            progress(f"{done} of {total} tests", done / total)
+        else:
+            progress("collecting", None)
 
     while True:
         spec = dataclasses.replace(spec, done=tuple(ledger.runs))

@@ -42,6 +42,7 @@ class Transcript:
     wrong_answers: list[str] = field(default_factory=list)
     internal_error: str = ""
     """pytest's first. When a worker can't boot that is its own, and xdist's confusion follows."""
+    compiles: bool = False
     failed_import: str = ""
     unavailable: str = ""
     missing_tool: str = ""
@@ -106,5 +107,6 @@ class Transcript:
         self.runs[run.test] = dataclasses.replace(run, values=tuple(values), seconds=seconds)
         self.missing_tool = event.get("missing_tool") or self.missing_tool
         self.no_device = event.get("no_device") or self.no_device
+        self.compiles |= event.get("compiles", False)
         if "coverage" in event:
             self.coverage = msgspec.convert(event["coverage"], Coverage)

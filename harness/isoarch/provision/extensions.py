@@ -47,15 +47,17 @@ class Builder:
     sysroot: Sysroot | None = None
 
 
+def are_declared(project: Project) -> bool:
+    scripts = (project.root / name for name in ("setup.py", "pyproject.toml"))
+    texts = (path.read_text(errors="replace") for path in scripts if path.is_file())
+    return project.runs_python and any(map(_DECLARED.search, texts))
+
+
 def provide(
     project: Project, builder: Builder, progress: Progress, *, unless_built: bool = False
 ) -> Path | None:
     """The project's build for this target, or None if it needs none of ours."""
-    scripts = (project.root / name for name in ("setup.py", "pyproject.toml"))
-    texts = [path.read_text(errors="replace") for path in scripts if path.is_file()]
-    if not project.runs_python or not any(map(_DECLARED.search, texts)):
-        return None
-    if unless_built and _has_own_build(project.root):
+    if not are_declared(project) or (unless_built and _has_own_build(project.root)):
         return None
     files = _sources(project)
     inputs = _inputs(project.root, files)

@@ -56,11 +56,12 @@ def skew(targets: Sequence[Recording]) -> list[str]:
 def libraries(targets: Sequence[Recording]) -> str:
     """Those that the tests imported, and that have one version on all targets."""
     imported = {name for target in targets for name in target.environment.versions}
+    ran = sum(target.status is Status.RAN for target in targets)
     alike = [
-        f"{name} {version}"
+        f"{name} {version}" + (f" ({' and '.join(having)} only)" if len(having) < ran else "")
         for name, found in _by_version(targets).items()
         if len(found) == 1 and name in imported - {"python", "libc", "compiler"}
-        for version in found
+        for version, having in found.items()
     ]
     return plain(listed(sorted(alike, key=lambda text: text.split()[0] not in LIBRARIES), 10))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterable
 
 from rich.console import Console
@@ -136,8 +137,10 @@ def _print_group(
     console.print(f"{plain(title)}   {', '.join(_targets(group))}", style="bold")
     console.print(f"  {words.headline(first)}", style=STYLES.get(first.outcome, "bold red"))
     body = words.body(first)
-    if report.mode.asserts and not first.name and len(body) > 2 * _FEW:
-        body = ["…", *body[-2 * _FEW :]]
+    if report.mode.asserts and len(first.detail) > 2 * _FEW:
+        # An array's largest difference comes first, and a traceback's cause last.
+        kept = (*first.detail[:5], "…") if first.name else ("…", *first.detail[-2 * _FEW :])
+        body = words.body(dataclasses.replace(first, detail=kept))
     print_indented(console, body)
     command = words.reproduce(report, first.test, _targets(group), prefix)
     if first.outcome is Outcome.NEW and not words.differs(first):

@@ -32,6 +32,7 @@ class Surroundings:
     scratch: Path
     test_file: Callable[[], Path]
     on_device_read: Callable[[], None] = lambda: None
+    on_compile: Callable[[], None] = lambda: None
 
 
 class Target:
@@ -63,6 +64,7 @@ class Target:
         names = [os.fspath(source) for source in listed]
         if not names:
             raise ValueError("target.compile needs at least one source")
+        self._surroundings.on_compile()
         cxx = any(name.endswith(_CXX) for name in names)
         stem = Path(names[0]).stem
         output = Path(tempfile.mkdtemp(dir=self._surroundings.scratch))

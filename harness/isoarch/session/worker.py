@@ -80,6 +80,7 @@ class Worker(GoldenOwner):
         self._secrets = Secrets(os.environ)
         self._plugins = set(sys.modules)
         self._modules_seen = 0
+        self._compiles = False
         # Taken now, since pytest redirects standard error while a test runs.
         self._log = os.dup(2)
         self._deadline = 0.0
@@ -92,6 +93,9 @@ class Worker(GoldenOwner):
         self._used_device = False
         self._fixtures_setting_up: list[pytest.FixtureDef[Any]] = []
         self._device_fixtures: set[pytest.FixtureDef[Any]] = set()
+
+    def note_compile(self) -> None:
+        self._compiles = True
 
     def note_device_read(self) -> None:
         self._used_device = True
@@ -196,6 +200,7 @@ class Worker(GoldenOwner):
             "ambiguous": self._collected[item.nodeid] > 1,
             "missing_tool": self._missing_tool,
             "no_device": self._no_device,
+            "compiles": self._compiles,
         }
         if not self._modules_seen:
             config = item.config

@@ -45,8 +45,8 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
     found = compare_arrays(_joined(alike(expected)), _joined(alike(actual)), check)
     if not found.passed and counts[0] > 1 and isinstance(found.evidence, tuple):
         call, leaf = _holder(alike(expected), found.evidence[0].leaf, found.evidence[0].first)
-        note = f"{counts[0]:,} calls are joined; the first to differ is call {call:,}, {describe(leaf)}"
-        found = dataclasses.replace(found, detail=(*found.detail, note))
+        note = f"{counts[0]:,} calls are joined; the first to differ is call {call:,}"
+        found = dataclasses.replace(found, detail=(*found.detail, f"{note}, {describe(leaf)}"))
     for number, first in itertools.islice(unlike.items(), 1):
         summary = f"{first.summary} in {counted(len(unlike), 'call')}, from call {number:,}"
         if found.passed:
@@ -72,9 +72,10 @@ def _joined(calls: Iterable[_Call]) -> Arrays:
             parts.setdefault(_group(leaf), (leaf, bytearray()))[1].extend(content)
     ordered = sorted(parts.values(), key=lambda part: "desired" in part[0].path)
     leaves = [
-        leaf
-        if leaf.size == len(content)
-        else dataclasses.replace(leaf, shape=(len(content) // leaf.itemsize,))
+        dataclasses.replace(
+            leaf,
+            shape=leaf.shape if leaf.size == len(content) else (len(content) // leaf.itemsize,),
+        )
         for leaf, content in ordered
     ]
     return Arrays(tuple(leaves), b"".join(content for _, content in ordered))
