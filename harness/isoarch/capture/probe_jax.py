@@ -8,12 +8,14 @@ from collections.abc import Callable, Sequence
 from importlib import import_module
 from typing import Any
 
-from isoarch.capture.prober import Call, Operation
+from isoarch.capture.prober import FrameworkCall, StepContext
 from isoarch.capture.raw import swapped
 from isoarch.record.probes import Arrays
 
 
-def operation(eqn: Any, values: Sequence[Any], bind: Callable[..., Any], options: Any) -> Operation:
+def operation(
+    eqn: Any, values: Sequence[Any], bind: Callable[..., Any], options: Any
+) -> StepContext:
     jax, numpy = sys.modules["jax"], sys.modules["numpy"]
 
     def is_narrow(item: Any) -> bool:
@@ -47,13 +49,13 @@ def operation(eqn: Any, values: Sequence[Any], bind: Callable[..., Any], options
             return list(map(written, item))
         return item if type(item) is int else {"code": repr(item)}
 
-    def calls() -> list[Call]:
+    def calls() -> list[FrameworkCall]:
         inputs = [
             jax.numpy.asarray(v, atom.aval.dtype)
             for v, atom in zip(values, eqn.invars, strict=True)
         ]
         return [
-            Call(
+            FrameworkCall(
                 f"primitives.{eqn.primitive.name}_p.bind",
                 [{"input": index} for index in range(len(inputs))],
                 {name: written(item) for name, item in options.items()},
@@ -62,7 +64,7 @@ def operation(eqn: Any, values: Sequence[Any], bind: Callable[..., Any], options
             )
         ]
 
-    return Operation("jax", str(eqn.source_info.name_stack), precise, calls)
+    return StepContext("jax", str(eqn.source_info.name_stack), precise, calls)
 
 
 def replaced(values: Sequence[Any], imposed: Arrays) -> list[Any]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from typing import Any
 
-from isoarch.capture.prober import Call, Operation, Prober
+from isoarch.capture.prober import FrameworkCall, Prober, StepContext
 from isoarch.capture.raw import swapped
 
 _PYTREE = "torch.utils._pytree"
@@ -40,7 +40,7 @@ def module_paths(wanted: bool) -> Iterator[list[str]]:
         yield stack
 
 
-def operation(function: Any, args: Any, kwargs: Any, module: str) -> Operation:
+def operation(function: Any, args: Any, kwargs: Any, module: str) -> StepContext:
     """Made before the call, which may write to its arguments."""
     torch = sys.modules["torch"]
     schema = getattr(function, "_schema", None)
@@ -62,7 +62,7 @@ def operation(function: Any, args: Any, kwargs: Any, module: str) -> Operation:
                 (copy.deepcopy(function).double() if is_module else function)(*wide, **options)
             )
 
-    def calls() -> list[Call]:
+    def calls() -> list[FrameworkCall]:
         if schema is not None:
             return [_call(function, args, kwargs)]
         made = []
@@ -79,13 +79,15 @@ def operation(function: Any, args: Any, kwargs: Any, module: str) -> Operation:
             function(*args, **kwargs)
         return made
 
-    return Operation("torch", module, precise, calls)
+    return StepContext("torch", module, precise, calls)
 
 
-def probe(prober: Prober | None, number: int, result: Any, about: Operation | None = None) -> None:
+def probe(
+    prober: Prober | None, number: int, result: Any, about: StepContext | None = None
+) -> None:
     """Results are overwritten in place, so that every view and holder of them follows."""
     torch, results = sys.modules["torch"], tensors(result)
-    imposed = prober.step(number, results, about or Operation()) if prober else None
+    imposed = prober.step(number, results, about or StepContext()) if prober else None
     for tensor, (_, data) in zip(results, imposed or (), strict=False):
         if data:
             unit = tensor.element_size() // (2 if tensor.is_complex() else 1)
@@ -110,7 +112,7 @@ def _widened(item: Any) -> Any:
     return item.detach().to(wide) if item.is_floating_point() or item.is_complex() else item.clone()
 
 
-def _call(operator: Any, args: Any, kwargs: Any) -> Call:
+def _call(operator: Any, args: Any, kwargs: Any) -> FrameworkCall:
     torch, inputs = sys.modules["torch"], []
 
     def written(item: Any) -> Any:
@@ -127,4 +129,4 @@ def _call(operator: Any, args: Any, kwargs: Any) -> Call:
 
     arguments, options = written(args), {name: written(item) for name, item in kwargs.items()}
     layouts = [sorted(range(t.dim()), key=lambda axis: -t.stride(axis)) for t in inputs]
-    return Call(f"torch.ops.{operator}", arguments, options, inputs, layouts)
+    return FrameworkCall(f"torch.ops.{operator}", arguments, options, inputs, layouts)

@@ -19,7 +19,7 @@ MAX_BYTES = 768 << 20
 
 
 @dataclass(frozen=True)
-class Call:
+class FrameworkCall:
     """One call into the framework, which a script could make again."""
 
     function: str
@@ -32,13 +32,13 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Operation:
+class StepContext:
     """What a tracer can tell of a step, beside its result."""
 
     framework: str = ""
     module: str = ""
     precise: Callable[[], Sequence[Any]] = tuple
-    calls: Callable[[], Sequence[Call]] = tuple
+    calls: Callable[[], Sequence[FrameworkCall]] = tuple
 
 
 class Prober:
@@ -50,7 +50,7 @@ class Prober:
     def concerns(self, number: int) -> bool:
         return number in self._probe.wanted or number in self._probe.imposed
 
-    def step(self, number: int, results: Sequence[Any], operation: Operation) -> Arrays | None:
+    def step(self, number: int, results: Sequence[Any], operation: StepContext) -> Arrays | None:
         """Gives the results that the step must have from here on, if not its own."""
         if not self.concerns(number):
             return None
@@ -79,7 +79,7 @@ class Prober:
         alike = imposed is not None and [a for a, _ in own] == [b for b, _ in imposed]
         return imposed if alike else None
 
-    def _call(self, number: int, index: int, call: Call) -> dict[str, Any]:
+    def _call(self, number: int, index: int, call: FrameworkCall) -> dict[str, Any]:
         self._send(number, f"{INPUT}{index}", _arrays(call.inputs))
         return {name: each for name, each in vars(call).items() if name != "inputs"}
 

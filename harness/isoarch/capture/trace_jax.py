@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from isoarch.capture import probe_jax
 from isoarch.capture.jax_objects import has_names
-from isoarch.capture.prober import Operation
+from isoarch.capture.prober import StepContext
 from isoarch.capture.trace import (
     ARGUMENT,
     COMPILED,
@@ -87,13 +87,13 @@ class _Walk:
         inputs: Sequence[_Known],
         values: Sequence[Any],
         source: str = "",
-        about: Operation | None = None,
+        about: StepContext | None = None,
     ) -> list[_Known]:
         plain = tuple(map(self._plain, values))
         steps = [known.step for known in inputs if known.step is not None]
         step = self._tape.add(name, steps, plain[0] if len(plain) == 1 else plain, source)
         prober = self._tape.prober
-        if prober and (imposed := prober.step(step, plain, about or Operation())):
+        if prober and (imposed := prober.step(step, plain, about or StepContext())):
             values = probe_jax.replaced(values, imposed)
         return [_Known(value, step) for value in values]
 

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any
 
 from isoarch.capture.probe_torch import module_paths, operation, probe, tensors
-from isoarch.capture.prober import Operation
+from isoarch.capture.prober import StepContext
 from isoarch.capture.torch_objects import tensors_in
 from isoarch.capture.trace import ARGUMENT, CONSTANT, RESULT, STRUCTURE, WRITTEN, Tape, place
 
@@ -84,7 +84,7 @@ def _record_nodes(tape: Tape, fx: Any, module: Any, args: tuple[Any, ...]) -> No
             probe(tape.prober, numbers[node], result, about)
             return result
 
-        def _operation(self, node: Any) -> Operation:
+        def _operation(self, node: Any) -> StepContext:
             function, paths = node.target, [*node.meta.get("nn_module_stack", {}).values()]
             if node.op == "call_module":
                 function, paths = module.get_submodule(node.target), [[node.target]]
@@ -143,7 +143,7 @@ def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
                 if id(tensor) not in steps:
                     before = known[id(tensor)][1]
                     steps[id(tensor)] = tensor, tape.add(WRITTEN, [number, before], tensor, line)
-                    probe(tape.prober, steps[id(tensor)][1], tensor, Operation(module=paths[-1]))
+                    probe(tape.prober, steps[id(tensor)][1], tensor, StepContext(module=paths[-1]))
                 if state.is_watched(tensor):
                     state.watch(tensor, [steps[id(tensor)][1]])
             known.update(steps)

@@ -10,7 +10,7 @@ from isoarch.causes import failures, numbers
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
-from isoarch.judge.definitions import Definitions
+from isoarch.judge.definitions import TestSource
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.record.recording import Recording, Run
@@ -113,7 +113,7 @@ class Difference:
     @functools.cached_property
     def source(self) -> str:
         """The test's own function, whose words may hint at a cause."""
-        return Definitions(self.home.recorder.project.root).source_of(self.subject.test)
+        return TestSource(self.home.recorder.project.root).source_of(self.subject.test)
 
     def other(self, side: Side) -> Side:
         return self.away if side is self.home else self.home

@@ -20,7 +20,7 @@ from isoarch.errors import InputError, IsoarchError, NoGraph
 from isoarch.readers import is_pass_log, read
 from isoarch.record.values import Check
 from isoarch.store import envelope
-from isoarch.store.goldens import Golden, parse_golden
+from isoarch.store.goldens import StoredGolden, parse_golden
 from isoarch.store.graph_format import graph_finding
 from isoarch.store.kinds import KINDS
 from isoarch.verdict import Verdict
@@ -82,29 +82,29 @@ def _diff_plain(first: _Plain, second: _Plain, names: tuple[str, str], check: Ch
     return Diff(graph_finding(found, check.level), name)
 
 
-def _load(file: str, format: str | None) -> Golden | _Plain:
+def _load(file: str, format: str | None) -> StoredGolden | _Plain:
     data = read_input(file, envelope.MAX_FILE_BYTES)
     if format == TEXT:
         return _Plain(data)
     if data.startswith(b"\x93NUMPY"):
-        return Golden("array", _read_npy(data, file))
+        return StoredGolden("array", _read_npy(data, file))
     if envelope.is_golden(data) or file.endswith(".golden"):
         return parse_golden(data, file)
     if is_pass_log(data):
         return _Plain(data, is_log=True)
     try:
-        return Golden("graph", read(data, file, format))
+        return StoredGolden("graph", read(data, file, format))
     except NoGraph as error:
         return _Plain(_OWN_PATH.sub(b"", data) if file.endswith(".debug_options") else data, error)
 
 
-def _as_graph(loaded: Golden | _Plain, file: str, format: str | None) -> Golden:
+def _as_graph(loaded: StoredGolden | _Plain, file: str, format: str | None) -> StoredGolden:
     """Beside a graph, a file that holds none is most likely what is left of one."""
-    if isinstance(loaded, Golden):
+    if isinstance(loaded, StoredGolden):
         return loaded
     if loaded.no_graph:
         raise loaded.no_graph
-    return Golden("graph", read(loaded.data, file, format))
+    return StoredGolden("graph", read(loaded.data, file, format))
 
 
 def _read_npy(data: bytes, file: str) -> Any:

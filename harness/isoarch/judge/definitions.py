@@ -17,7 +17,7 @@ _FIXED_NODES = (
 )
 
 
-class Definitions:
+class TestSource:
     def __init__(self, root: Path) -> None:
         self._root = root
         self._trees: dict[str, list[ast.AST] | None] = {}

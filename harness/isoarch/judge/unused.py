@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from isoarch.judge.definitions import Definitions
+from isoarch.judge.definitions import TestSource
 from isoarch.judge.results import Report
 from isoarch.record.ids import file_of, without_parameters
 from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Recording, Run, Status
@@ -26,7 +26,7 @@ def find_unused(store: Store, recordings: Sequence[Recording]) -> Unused:
     if not ran:
         return Unused()
     groups = [(SHARED, ran), *((recording.target, [recording]) for recording in ran)]
-    definitions = Definitions(store.project.root)
+    definitions = TestSource(store.project.root)
     found = sorted(
         pair
         for owner, group in groups
@@ -45,7 +45,7 @@ def why_not_prune(report: Report) -> str:
 
 
 def _unused(
-    store: Store, owner: str, recordings: Sequence[Recording], definitions: Definitions
+    store: Store, owner: str, recordings: Sequence[Recording], definitions: TestSource
 ) -> Iterator[tuple[str, bool]]:
     """Each golden that was not used, and whether its test or its value is surely gone."""
     runs: dict[str, list[Run]] = {}

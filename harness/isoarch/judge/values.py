@@ -12,7 +12,7 @@ from isoarch.judge.results import Result, Skew
 from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
 from isoarch.record.values import Value
 from isoarch.store.envelope import Damaged
-from isoarch.store.goldens import SHARED, Golden, Store
+from isoarch.store.goldens import SHARED, Store, StoredGolden
 from isoarch.store.kinds import kind_named, shown_kind
 from isoarch.store.names import Key
 from isoarch.verdict import Verdict
@@ -37,16 +37,16 @@ class Judged:
         return self.error is None or isinstance(self.error, Damaged)
 
 
-def compare(golden: Golden, value: Value) -> Finding:
+def compare(golden: StoredGolden, value: Value) -> Finding:
     kind = kind_named(value.kind, value.name)
     if golden.kind != value.kind:
         return Finding(Verdict.DIFFERENT, False, f"expected {golden.kind}, found {value.kind}")
     return kind.compare(golden.content, kind.open(value), value.check)
 
 
-def as_golden(value: Value) -> Golden:
+def as_golden(value: Value) -> StoredGolden:
     kind = kind_named(value.kind, value.name)
-    return Golden(value.kind, kind.as_stored(kind.open(value)))
+    return StoredGolden(value.kind, kind.as_stored(kind.open(value)))
 
 
 class Judge:

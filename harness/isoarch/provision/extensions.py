@@ -37,7 +37,7 @@ _NO_INPUT = (".md", ".rst", ".log", ".json", ".xml", ".html", ".bin")
 
 
 @dataclass(frozen=True)
-class Builder:
+class BuildTarget:
     """A target, as far as building for it goes."""
 
     profile: Profile
@@ -54,7 +54,7 @@ def are_declared(project: Project) -> bool:
 
 
 def provide(
-    project: Project, builder: Builder, progress: Progress, *, unless_built: bool = False
+    project: Project, builder: BuildTarget, progress: Progress, *, unless_built: bool = False
 ) -> Path | None:
     """The project's build for this target, or None if it needs none of ours."""
     if not are_declared(project) or (unless_built and _has_own_build(project.root)):
@@ -154,7 +154,7 @@ def _names_in(folder: Path) -> set[str]:
 
 
 def _build(
-    project: Project, builder: Builder, files: list[Path], at: Path, progress: Progress
+    project: Project, builder: BuildTarget, files: list[Path], at: Path, progress: Progress
 ) -> None:
     work = at / "work"
     source = work / "source"

@@ -130,7 +130,7 @@ def in_sysroot(
     env["PYTHONPATH"] = os.pathsep.join(map(str, paths))
     outside = [*(site for site in sites if not site.is_relative_to(root.path)), *compilers.folders]
     if built := extensions.provide(
-        project, extensions.Builder(profile, facts, python, env, root), progress
+        project, extensions.BuildTarget(profile, facts, python, env, root), progress
     ):
         env["PYTHONPATH"] = os.pathsep.join(
             map(str, extensions.search_path(project.root, built, paths))

@@ -61,7 +61,7 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
         and not profile.cflags
         and not profile.env.keys() & _BUILD_VARIABLES
     )
-    builder = extensions.Builder(profile, facts, sys.executable, env)
+    builder = extensions.BuildTarget(profile, facts, sys.executable, env)
     if (built := extensions.provide(project, builder, progress, unless_built=usual)) is not None:
         given = [Path(entry) for entry in env.get("PYTHONPATH", "").split(os.pathsep) if entry]
         env["PYTHONPATH"] = os.pathsep.join(

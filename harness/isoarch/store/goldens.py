@@ -17,7 +17,7 @@ SHARED = "shared"
 
 
 @dataclass(frozen=True)
-class Golden:
+class StoredGolden:
     kind: str
     content: Any
     reason: str | None = None
@@ -29,9 +29,9 @@ def way_to_root(project: Project) -> str:
     return os.path.relpath(project.root.resolve(), (project.root / project.golden).resolve())
 
 
-def parse_golden(data: bytes, origin: str) -> Golden:
+def parse_golden(data: bytes, origin: str) -> StoredGolden:
     found = envelope.parse(data, origin)
-    return Golden(
+    return StoredGolden(
         found.kind, kind_named(found.kind, origin).read(found), found.reason, found.versions
     )
 
@@ -70,7 +70,7 @@ class Store:
             for files in self._listing(f"{self._folder}/{owner}/{folder}").values():
                 yield from files
 
-    def load(self, path: str) -> Golden:
+    def load(self, path: str) -> StoredGolden:
         """Raises InputError."""
         return parse_golden(self._read(path, envelope.MAX_FILE_BYTES), path)
 
