@@ -158,12 +158,11 @@ class _Case:
         )
         test = self.difference.subject.test
         replay = command_line("run-matrix", home.recorder.project, home.request, test, *options)
-        used = home.recording.environment.versions
         if self.confirmed:
             factor, why = self.confirmed
             # What the experiment on libm switches off is its dispatch, so that is both at once.
             factors = [factor, "simd"] if factor == "libm" else [factor]
-            return [cause(each, CONFIRMED, why, replay, used) for each in factors]
+            return [cause(each, CONFIRMED, why, replay) for each in factors]
         order = (
             [(self._order[0], f"{self._order[1]} Compilers differ in more, too.")]
             if self._order
@@ -180,7 +179,7 @@ class _Case:
         evidence: dict[str, str] = {}
         for factor, why in suspects or [(UNKNOWN, self._nothing_fits())]:
             evidence.setdefault(factor, why)
-        return [cause(factor, SUSPECTED, why, replay, used) for factor, why in evidence.items()]
+        return [cause(factor, SUSPECTED, why, replay) for factor, why in evidence.items()]
 
     def _circumstances(self, everywhere: Sequence[Side], suspected: bool) -> Iterator[Suspicion]:
         """What the choice of targets suggests."""

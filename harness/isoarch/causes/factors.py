@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import NamedTuple
 
 from isoarch.record.recording import Cause
@@ -143,10 +142,5 @@ FACTORS = {
 }
 
 
-def cause(
-    factor: str, confidence: str, evidence: str, replay: str = "", libraries: Container[str] = ()
-) -> Cause:
-    remedy = FACTORS[factor].remedy
-    if "torch" in libraries and factor in ("simd", "libm", "reduction-order"):
-        remedy += " Or run PyTorch inside `with isoarch_kernels.torch.same_bits():`."
-    return Cause(factor, confidence, evidence, replay, remedy)
+def cause(factor: str, confidence: str, evidence: str, replay: str = "") -> Cause:
+    return Cause(factor, confidence, evidence, replay, FACTORS[factor].remedy)

@@ -10,7 +10,6 @@ import torch.nn.functional as F
 
 import isoarch_kernels as ik
 import isoarch_kernels.torch as ikt
-from isoarch.causes.factors import cause
 from suite.inputs import arrays
 
 from ..support import run_python
@@ -186,12 +185,3 @@ def test_the_runner_puts_a_whole_script_in_the_block(tmp_path):
 
 def test_the_rest_of_the_engine_does_not_import_pytorch():
     assert run_python("import sys, isoarch_kernels; print('torch' in sys.modules)") == "False"
-
-
-def test_explain_offers_the_block_for_what_it_cures_in_a_pytorch_test():
-    def offers(factor, *libraries):
-        return "same_bits()" in cause(factor, "confirmed", "", "", libraries).remedy
-
-    assert all(offers(factor, "torch") for factor in ("simd", "libm", "reduction-order"))
-    assert not offers("simd", "numpy")
-    assert not offers("byte-order", "torch")
