@@ -106,6 +106,13 @@ def test_the_first_pass_is_the_one_whose_output_differs(when, dumps, level, expe
     assert (found and found.name) == expected
 
 
+def test_one_dump_pasted_with_its_header_is_just_a_graph(workspace):
+    workspace.write("a", f"// -----// IR Dump After CSE (cse) //----- //\n{SAME}")
+    workspace.write("b", f"// -----// IR Dump After Inliner (inline) //----- //\n{MOVED}")
+    workspace.write("c", MOVED)
+    assert [diff(workspace, "a", other)[1]["verdict"] for other in "bc"] == ["reordered"] * 2
+
+
 def test_two_logs_give_the_pass_with_the_logs_own_lines(workspace):
     workspace.write("a", log("After", SAME, SAME, SAME).decode())
     workspace.write("b", log("After", SAME, OTHER, OTHER).decode().replace("\n", "\r\n"))

@@ -31,12 +31,14 @@ class Tape:
         self.prober = prober
         self.lines: list[str] = []
         self.on_device = False
+        self.last = ("", "")
+        """The type and digest of the last step."""
 
     def add(self, operation: str, inputs: Iterable[int], result: Any, source: str = "") -> int:
         """Record one step, and give its number."""
         if len(self.lines) >= MAX_STEPS:
             raise ValueError(f"golden.trace records at most {MAX_STEPS:,} operations")
-        kind, digest = self.describe(result)
+        kind, digest = self.last = self.describe(result)
         name = re.sub(r"[^\w.:-]+", "_", operation, flags=re.ASCII)
         operands = ", ".join(f"%{number}" for number in inputs)
         comment = f"  # {' '.join(source.split())}" if source else ""

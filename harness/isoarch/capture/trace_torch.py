@@ -56,8 +56,8 @@ class _State:
         self._tape = tape
         self._seen: dict[int, tuple[Any, tuple[str, str], list[int]]] = {}
 
-    def watch(self, tensor: Any, inputs: list[int]) -> None:
-        self._seen[id(tensor)] = tensor, self._tape.describe(tensor), inputs
+    def watch(self, tensor: Any, inputs: list[int], bits: tuple[str, str] | None = None) -> None:
+        self._seen[id(tensor)] = tensor, bits or self._tape.describe(tensor), inputs
 
     def is_watched(self, tensor: Any) -> bool:
         return id(tensor) in self._seen
@@ -123,7 +123,7 @@ def _record_operators(tape: Tape, fn: Any, args: tuple[Any, ...]) -> None:
         if id(tensor) not in known:
             known[id(tensor)] = tensor, tape.add(role, (), tensor)
             probe(tape.prober, known[id(tensor)][1], tensor)
-            state.watch(tensor, [known[id(tensor)][1]])
+            state.watch(tensor, [known[id(tensor)][1]], tape.last)
         return known[id(tensor)][1]
 
     class Recording(import_module("torch.utils._python_dispatch").TorchDispatchMode):  # type: ignore[misc]

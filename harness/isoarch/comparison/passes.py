@@ -48,7 +48,9 @@ def compare_passes(
     ours, theirs = _dumps(a, origins[0]), _dumps(b, origins[1])
     milder: list[tuple[PassDump, Comparison]] = []
     for index, (old, new) in enumerate(zip_longest(ours, theirs)):
-        if old is None or new is None or old.name != new.name:
+        # Two lone dumps are compared whichever passes they came after.
+        lone = len(ours) == len(theirs) == 1
+        if old is None or new is None or (old.name != new.name and not lone):
             return _other_passes(ours[index:], theirs[index:])
         # Only the last dump can be cut short.
         if old.text == new.text and index + 1 < len(ours) and not _MAY_HIDE.search(old.text):
