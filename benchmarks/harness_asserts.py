@@ -8,7 +8,7 @@ import sys
 from harness_timing import (
     ISOARCH,
     Command,
-    controller_use,
+    controller_report,
     new_project,
     part_parser,
     race,
@@ -30,7 +30,7 @@ def test_it(n):
 """
 SHAPES = {
     "2,000 tests of one assertion": {"tests": 2000, "calls": 1, "size": 16},
-    "2,000 tests of 100 assertions": {"tests": 2000, "calls": 100, "size": 16},
+    "500 tests of 100 assertions": {"tests": 500, "calls": 100, "size": 16},
     "200 tests of 10, on 80 kB arrays": {"tests": 200, "calls": 10, "size": 10_000},
 }
 
@@ -55,10 +55,9 @@ def cost(scratch, rounds):
 
 
 def memory(scratch, rounds):
-    root = project(scratch / "many", SHAPES["2,000 tests of 100 assertions"])
+    root = project(scratch / "many", {"tests": 2000, "calls": 100, "size": 16})
     arguments = ("run-matrix", "--asserts", "--arch=alone", "--arch=shifted", "--no-repeat")
-    seconds, megabytes = controller_use(root, *arguments, status=1)
-    lines = len(Command((*ISOARCH, *arguments), root, status=1).run().stdout.splitlines())
+    seconds, megabytes, lines = controller_report(root, *arguments, status=1)
     print(f"200,000 assertions that all differ: {megabytes:.0f} MB, {seconds:.1f} s, {lines} lines")
 
 

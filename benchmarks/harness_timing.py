@@ -59,9 +59,14 @@ def race(commands, rounds):
 
 def controller_use(folder, *arguments, status=0):
     """The CPU seconds and peak megabytes of the `isoarch` process alone."""
+    return controller_report(folder, *arguments, status=status)[:2]
+
+
+def controller_report(folder, *arguments, status=0):
+    """Those, and how many lines it printed."""
     done = Command((sys.executable, "-c", _MEASURED, *arguments), folder, status=status).run()
     seconds, kibibytes = done.stderr.split()[-2:]
-    return float(seconds), int(kibibytes) * 1024 / 1e6
+    return float(seconds), int(kibibytes) * 1024 / 1e6, len(done.stdout.splitlines())
 
 
 def new_project(folder, tests):

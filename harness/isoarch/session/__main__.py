@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import os
 import pickle
 import platform
@@ -17,6 +19,9 @@ def main(path: str) -> None:
     # Keep standard output for the events. All that is printed goes to the log.
     stream = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)
+    # With more room in the pipe, a test seldom waits for the controller to read its values.
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, 1 << 20)
     stream.write(wire.GREETING)
     spec: wire.SessionSpec = pickle.loads(Path(path).read_bytes())
     if spec.relay or _greet(spec, stream):

@@ -34,6 +34,7 @@ PAYLOAD = "isoarch_payload"
 """The last report's attribute: a JSON object, then each value's bytes. execnet takes no more."""
 ENDING = "isoarch_ending"
 """The attribute of a report that did not pass: its description, under its outcome."""
+_SHARED_SECONDS = 0.2
 
 
 class GoldenOwner:
@@ -138,11 +139,21 @@ class Worker(GoldenOwner):
         self._probes = self.spec.probes.get(item.nodeid, {})
         self._values, self._used_device = (), False
         self._missing_tool = self._no_device = ""
-        self._deadline = time.monotonic() + self.spec.timeout
-        self._arm()
+        # Setting the watchdog starts a thread, so quick tests share one that allows a little more.
+        if self._deadline < time.monotonic() + self.spec.timeout:
+            self._deadline = time.monotonic() + self.spec.timeout + _SHARED_SECONDS
+            self._arm()
         try:
             return (yield)
         finally:
+            # An xdist worker may wait long for its next test.
+            if hasattr(item.config, "workerinput"):
+                self.pytest_sessionfinish()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._deadline = 0.0
+        if self.spec.timeout:
             faulthandler.cancel_dump_traceback_later()
 
     @pytest.hookimpl(trylast=True)
