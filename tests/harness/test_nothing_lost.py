@@ -184,9 +184,17 @@ def test_a_token_from_the_environment_reaches_no_recording_and_no_report(workspa
     assert [piece for piece in (*pieces, "hunter22", "s3same") if piece in told] == []
 
 
+def test_a_token_in_a_commands_words_is_masked_too(workspace):
+    arguments = ["--run", f"echo {TOKEN}", "--arch", "one", "--arch", "two", "--record", "out"]
+    ran = workspace.matrix(*arguments, DEPLOY=TOKEN)
+    files = [path for path in (workspace.root / "out").rglob("*") if path.is_file()]
+    assert ran.code == 0
+    assert TOKEN not in "".join([ran.out, str(ran.report), *(path.read_text() for path in files)])
+
+
 def test_masking_spares_ordinary_settings_and_keeps_texts_that_differ_apart():
     plain = {
-        "SSH_AUTH_SOCK": "/run/agent.sock",
+        "SSH_AUTH_SOCK": "/tmp/agent.sock",
         "TOKENIZERS_PARALLELISM": "false",
         "BRANCH": "Fix-2-Failing-Tests-On-Power9",
     }

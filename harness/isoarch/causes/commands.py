@@ -15,7 +15,7 @@ from isoarch.record.ids import as_argument, selecting
 def command_line(verb: str, project: Project, request: Request, test: str, *options: str) -> str:
     """The command that runs one test again, from the working folder."""
     passed_on = ["--", *request.pytest_args] if request.pytest_args else []
-    selection = selecting(request.mode, project.from_here() + test)
+    selection = selecting(request.shown_mode, project.from_here() + test)
     return shlex.join(["isoarch", verb, *selection, *options, *passed_on])
 
 

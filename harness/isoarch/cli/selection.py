@@ -11,6 +11,7 @@ from pathlib import Path
 
 from isoarch.errors import InputError, IsoarchError
 from isoarch.project import Project, find_project
+from isoarch.record.secrets import Secrets
 from isoarch.record.wire import Command, Mode
 from isoarch.targets.profile import Profile, load_profile
 
@@ -80,6 +81,7 @@ def select_work(
         _words("--run", run),
         tuple(map(_inside, outputs or ())),
         tuple(_words("--build", build) for build in builds or ()),
+        f"run::{Secrets(os.environ).masked(shlex.join(_words('--run', run)))}",
     )
     # The command runs in the working folder, with the profiles of the project around it.
     found, here = find_project(Path.cwd()), Path.cwd()

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import msgspec
 
+from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report
 from isoarch.matrix import archive
 from isoarch.matrix.recordings import with_source
@@ -48,7 +49,7 @@ def keep_differences(
 
     folder = last_run_folder(project)
     shutil.rmtree(folder, ignore_errors=True)
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(OSError, IsoarchError):
         for whole in (
             with_source(project, report.targets, started) if started and tests else report.targets
         ):

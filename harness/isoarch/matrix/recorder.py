@@ -58,7 +58,9 @@ class Recorder:
         return self if profile == self.profile else Recorder(self.project, profile, self.progress)
 
     def record(self, request: Request) -> Recording:
-        blank = Recording(self.profile.name, self.choice.runner, Status.FAILED, mode=request.mode)
+        blank = Recording(
+            self.profile.name, self.choice.runner, Status.FAILED, mode=request.shown_mode
+        )
         try:
             target = self.target()
             started = time.monotonic()

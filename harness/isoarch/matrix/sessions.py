@@ -13,6 +13,7 @@ from isoarch.matrix.transcript import Transcript
 from isoarch.matrix.watch import run_session
 from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import as_argument, file_of
+from isoarch.record.secrets import Secrets
 from isoarch.record.wire import DEFAULT_TIMEOUT, Mode, SessionSpec
 from isoarch.session.observation import FOR_COMMAND
 from isoarch.targets.target import Conditions, Progress, Target, Unavailable
@@ -35,6 +36,15 @@ class Request:
     """Set when `pytest_args` is a whole command line, tests included, that was given there."""
     mode: Mode = dataclasses.field(default_factory=Mode)
     no_goldens: bool = False
+
+    @property
+    def shown_mode(self) -> Mode:
+        """Without any token that the user's shell put into the command."""
+        if not (command := self.mode.command):
+            return self.mode
+        masked = Secrets(os.environ).masked
+        words, *builds = (tuple(map(masked, each)) for each in (command.words, *command.builds))
+        return Mode(command=dataclasses.replace(command, words=words, builds=tuple(builds)))
 
     @property
     def unfiltered(self) -> bool:

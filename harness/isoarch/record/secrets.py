@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Mapping
 
@@ -17,9 +18,7 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+=.-][\w+/=.-]{19,}", re.ASCII)
-_HARMLESS = re.compile(
-    r"(/|~/|\./)[\w./@ -]*[/.][\w.-]*|true|false|enabled|disabled", re.IGNORECASE
-)
+_SWITCHES = ("enabled", "disabled", "default")
 
 
 class Secrets:
@@ -55,7 +54,9 @@ class Secrets:
 def _secrets(name: str, value: str) -> Iterator[str]:
     if passwords := _URL_PASSWORD.findall(value):
         yield from passwords
-    elif _HARMLESS.fullmatch(value) or name.startswith(("PYTEST_", "ISOARCH_")):
+    elif (
+        _is_a_path(value) or value.lower() in _SWITCHES or name.startswith(("PYTEST_", "ISOARCH_"))
+    ):
         return
     elif _SECRET_NAME.search(name) or (_RANDOM.fullmatch(value) and _is_jumbled(value)):
         yield value.strip()
@@ -69,3 +70,9 @@ def _is_jumbled(value: str) -> bool:
         len(word) >= _SHORTEST_TOKEN and re.search(r"\d[a-zA-Z]", word)
         for word in re.split(r"[-./_]", value)
     )
+
+
+def _is_a_path(value: str) -> bool:
+    """As in SSH_AUTH_SOCK. A token may start with a slash too, and leads nowhere."""
+    folder = os.path.dirname(os.path.expanduser(value))
+    return len(folder) > 1 and os.path.isdir(folder)

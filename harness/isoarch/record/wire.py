@@ -7,7 +7,6 @@ container and a remote host. Each is a line of JSON; a test's is followed by its
 from __future__ import annotations
 
 import json
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO, Any
@@ -42,11 +41,8 @@ class Command:
     words: tuple[str, ...]
     outputs: tuple[str, ...] = ()
     builds: tuple[tuple[str, ...], ...] = ()
-
-    @property
-    def test(self) -> str:
-        """The id under which its values are reported."""
-        return f"run::{shlex.join(self.words)}"
+    test: str = "run::"
+    """The id under which its values are reported."""
 
 
 @dataclass(frozen=True)
