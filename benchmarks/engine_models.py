@@ -23,7 +23,7 @@ import warnings
 import numpy as np
 import torch
 import transformers as hf
-from engine_workloads import print_header
+from engine_workloads import clock, print_header
 from torch.utils.flop_counter import FlopCounterMode
 
 import isoarch_kernels as ik
@@ -131,20 +131,20 @@ def contender(name, model, backend):
 
     def timed():
         with block():
-            start = time.perf_counter()
+            start = clock()
             result = call()
             if result.is_cuda:
                 torch.cuda.synchronize()
-            return time.perf_counter() - start, result
+            return clock() - start, result
 
     return timed
 
 
 def best(call, count=5):
     def seconds():
-        start = time.perf_counter()
+        start = clock()
         call()
-        return time.perf_counter() - start
+        return clock() - start
 
     return min(seconds() for _ in range(count))
 

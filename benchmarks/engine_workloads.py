@@ -1,6 +1,7 @@
 """The work that the engine's benchmarks time, written once for every framework, and the timer."""
 
 import math
+import os
 import time
 from types import SimpleNamespace
 
@@ -15,6 +16,8 @@ SECONDS_A_ROUND = 0.03
 SECONDS_A_BATCH = 0.001
 # Long enough for the last contender's threads to stop spinning.
 REST_SECONDS = 0.02
+# On a busy machine, and with one thread, CPU time leaves out the turns of other programs.
+clock = time.thread_time if os.environ.get("CPU_TIME") else time.perf_counter
 
 
 def jax_namespace():
@@ -113,11 +116,11 @@ def best_seconds(calls, wait=lambda: None, rest=REST_SECONDS, agreeing=None):
 
     def seconds(call, count):
         wait()
-        start = time.perf_counter()
+        start = clock()
         for _ in range(count):
             call()
         wait()
-        return (time.perf_counter() - start) / count
+        return (clock() - start) / count
 
     best = [seconds(call, 1) for call in calls]
     for _ in range(ROUNDS if sum(best) < 0.1 else ROUNDS // 2):

@@ -1,4 +1,5 @@
 import ctypes
+import os
 import re
 import shutil
 import subprocess
@@ -88,3 +89,17 @@ def test_baseline_code_has_no_avx_and_no_fma_from_the_c_library(itemsize):
     listing = subprocess.run(["objdump", "-d", path], capture_output=True, text=True).stdout
     assert "ik_matmul" in listing
     assert not re.search(r"\tv[a-z]+|<fmaf?@", listing)
+
+
+def test_past_its_limit_the_cache_drops_what_was_used_longest_ago(folder, monkeypatch):
+    monkeypatch.setenv("ISOARCH_KERNELS_CACHE_MB", "1")
+
+    def fetch(key):
+        return cache.fetch([key], ".so", lambda: bytes(400_000))
+
+    used_again, forgotten = fetch("a"), fetch("b")
+    (folder / "notes.txt").write_text("not an entry")
+    for age, path in enumerate([folder / "notes.txt", used_again, forgotten]):
+        os.utime(path, (age, age))
+    kept = {fetch("a"), fetch("c"), folder / "notes.txt"}
+    assert set(folder.iterdir()) == kept

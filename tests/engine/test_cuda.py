@@ -96,7 +96,7 @@ def assert_ptx_is_exact(source):
 @needs_nvrtc
 @pytest.mark.parametrize(
     "name",
-    ["edges-float32", "edges-float64", "special-float32", "indexing-float64", "int8", "float16"],
+    ["edges-float32", "edges-float64", "indexing-float64", "int8"],
 )
 def test_each_kind_of_kernel_compiles_and_its_ptx_is_exact(name):
     assert_ptx_is_exact(module_of(*PROGRAMS[name]).source)

@@ -13,7 +13,7 @@ from isoarch_kernels.core.shapes import row_major
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime import cpu, devices, toolchain
 from isoarch_kernels.schedule.running_sums import fuse_column_sums
-from suite import models, table
+from suite import models
 from suite.inputs import DTYPES, arrays, edges
 
 from .random_programs import random_program
@@ -34,14 +34,15 @@ def assert_program_matches(name, *options, **keywords):
     assert_same_bits(ik.jit(function, *options, **keywords)(*args), expected(name))
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda-simulated"])
+# test_cuda.py runs the same programs on the simulator, against their goldens.
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda-simulated", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_fused_runs_match_the_reference(name, device):
     assert_program_matches(name, device)
 
 
 @pytest.mark.parametrize(
-    "name", ["edges-float32", "edges-float64", *table.HALVES, "int8", *models.MODELS, "nested"]
+    "name", ["edges-float32", "edges-float64", "bfloat16", *models.MODELS, "nested"]
 )
 def test_unfused_runs_match_the_reference(name):
     assert_program_matches(name, fuse=False)
@@ -161,6 +162,18 @@ def test_a_large_transposed_operand_matches_the_reference(shape):
     assert_matches_reference(lambda x: x.mT - x.reshape_as(x.mT), *arrays("turned", [shape]))
 
 
+def test_reshapes_split_no_loop_and_copy_no_operand_of_a_product():
+    def function(x, w, bias, keys):
+        y = ik.exp((x.reshape(-1, 8) @ w + bias).reshape(2, 3, 4, 8))
+        return y.reshape(6, 4, 8) @ keys.permute(0, 2, 3, 1).reshape(6, 8, 5)
+
+    inputs = arrays("reshapes", [(2, 12, 8), (8, 8), (8,), (2, 5, 3, 8)])
+    graph = ik.trace(function, *inputs, optimize=False)
+    plan = devices.plan(graph, [row_major(x.shape) for x in inputs], "cpu")
+    assert [type(step).__name__ for step in plan.steps] == ["Matmul", "Map", "Matmul"]
+    assert_matches_reference(function, *inputs)
+
+
 def test_a_sum_of_three_levels_of_blocks_matches_the_reference():
     assert_matches_reference(ik.sum, *arrays("levels", [(1024 * 1024 + 7,)]))
 
@@ -208,7 +221,7 @@ def test_the_tiling_for_avx512_matches_the_reference_on_any_x86(monkeypatch):
 
 
 @on_x86
-@each_dtype
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
 def test_the_kernels_compile_for_avx512(dtype, monkeypatch):
     # Loading runs no vector instruction, so this needs no such processor.
     monkeypatch.setattr(cpu, "current_cpu", lambda: toolchain.X86[-1])

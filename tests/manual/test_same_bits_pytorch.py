@@ -47,7 +47,7 @@ def is_source(path):
 
 @claims("docs/same-bits-operators.md", command="opinfo")
 def test_the_conformance_command_is_the_one_that_the_tests_run(command):
-    *_, module = shlex.split(command.text)
+    _, _, module, *_ = shlex.split(command.text)
     assert (
         f"from {module} import main"
         in (REPOSITORY / "tests/engine/pytorch/test_conformance.py").read_text()

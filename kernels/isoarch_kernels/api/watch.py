@@ -31,6 +31,10 @@ def _is_library(module: object) -> bool:
     return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
 
 
+def _is_library_module(x: object) -> bool:
+    return isinstance(x, types.ModuleType) and _is_library(x.__name__)
+
+
 def _owner(array: Any) -> int:
     while isinstance(array.base, np.ndarray):
         array = array.base
@@ -71,20 +75,28 @@ class Watch:
                 self._visit_attributes(holder, done)
         self._watch_arrays(list(lifted))
         self.is_empty = not (self._entries or self._cells or self._checks)
+        self.changed = self._compiled()
         del self._seen, self._holders, self._arrays
 
-    def changed(self) -> bool:
-        for namespace, name, value in self._entries:
-            if namespace.get(name, _MISSING) is not value:
-                return True
-        for cell, value in self._cells:
-            if cell.cell_contents is not value:
-                return True
-        return bool(self._checks) and not all(check() for check in self._checks)
+    def _compiled(self) -> Callable[[], bool]:
+        """One expression, since a loop would take a fifth of a short call's time.
+
+        Its text has only numbered names. All that came from the user is in their values.
+        """
+        names: dict[str, Any] = {"missing": _MISSING, "checks": self._checks}
+        tests = ["not all(check() for check in checks)"] if self._checks else []
+        for i, (namespace, name, value) in enumerate(self._entries):
+            names |= {f"space{i}": namespace, f"name{i}": name, f"entry{i}": value}
+            tests.append(f"space{i}.get(name{i}, missing) is not entry{i}")
+        for i, (cell, value) in enumerate(self._cells):
+            names |= {f"cell{i}": cell, f"content{i}": value}
+            tests.append(f"cell{i}.cell_contents is not content{i}")
+        changed: Callable[[], bool] = eval(f"lambda: {' or '.join(tests) or False}", names)
+        return changed
 
     def _entry(self, namespace: Mapping[str, Any], name: str) -> None:
         value = namespace.get(name, _MISSING)
-        if not (isinstance(value, types.ModuleType) and _is_library(value.__name__)):
+        if not _is_library_module(value):
             self._entries.append((namespace, name, value))
             self._pending.append(value)
 
@@ -128,7 +140,7 @@ class Watch:
             self._entry(fn.__globals__, name)
         for cell in fn.__closure__ or ():
             value = _attribute(cell, "cell_contents")
-            if value is not _MISSING:
+            if value is not _MISSING and not _is_library_module(value):
                 self._cells.append((cell, value))
                 self._pending.append(value)
         self._pending += [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]

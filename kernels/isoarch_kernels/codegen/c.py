@@ -70,6 +70,15 @@ class Loop(NamedTuple):
         writes = [view.strides[-1] or 1 for view in step.writes]
         return cls(step.program, tuple(map(Access.of, reads + writes)))
 
+    def uniform(self) -> set[int]:
+        """The instructions whose value is the same all along a row."""
+        found: set[int] = set()
+        for number, (opcode, _, args, operand) in enumerate(self.program.instructions):
+            varies = opcode in ON_OPERANDS and self.access[operand] is not Access.SAME
+            if not varies and found.issuperset(args):
+                found.add(number)
+        return found
+
     @property
     def widest(self) -> int:
         return 8 if any(i.dtype.itemsize == 8 for i in self.program.instructions) else 4
@@ -146,6 +155,8 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
     instructions, results = loop.program
     first_result = len(loop.access) - len(results)
 
+    uniform = loop.uniform()
+
     def name(number: int, copy: int) -> str:
         return f"v{number}" if instructions[number].opcode == "const" else f"v{number}_{copy}"
 
@@ -159,7 +170,10 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
             return f"counting((word)p{n} + (i + {copy} * LANES) * {step}, {step})"
         if opcode == "fetch":
             _, address = _address(n, Access.STRIDED, copy, count)
-            fetched = f"fetch_{'u8' if dtype is BOOL else _vector(dtype)}({address}, {names[0]})"
+            stored = "u8" if dtype is BOOL else _vector(dtype)
+            fetched = f"fetch_{stored}({address}, {names[0]})"
+            if args[0] in uniform:
+                fetched = f"gather_{stored}({names[0]}[0] + {address})"
             return f"from_bytes({fetched})" if dtype is BOOL else fetched
         if opcode == "report":
             return f"(report(p{n}, {count}, {names[0]}), {names[0]})"

@@ -44,9 +44,6 @@ static void along_columns(pass p, word m, matrix a, matrix b, real *totals) {
                     sums[v] = OF_REALS(accumulate)(
                         factor, load(panel + s * TILE_COLUMNS + v * LANES), sums[v]);
             }
-            /* The next panel, in the order in which it lies in memory. */
-            UNROLLED for (int line = 0; line < SQUARE * TILE_COLUMNS; line += 64 / WIDE)
-                __builtin_prefetch(p.next + k * TILE_COLUMNS + line);
         }
         UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(totals + v * LANES, sums[v]);
     }
@@ -67,7 +64,6 @@ static void multiply_few_rows(const job *j, matrix a, matrix b, real *c, word m,
         for (word k = 0; k < j->k; k += depth) {
             const word columns = MIN(n - left, width);
             pass p = {MIN(j->k - k, depth), .adds = k > 0, .is_last = k + depth >= j->k};
-            p.next = from(b, 0, left + width).at + k * TILE_COLUMNS;
             for (word i = 0; i < m * columns; i += LANES) store(totals + i, (reals){0});
             if (b.column == 1) along_rows(p, m, columns, from(a, 0, k), from(b, k, left), totals);
             else along_columns(p, m, from(a, 0, k), from(b, k, left), totals);

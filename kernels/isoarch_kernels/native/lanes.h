@@ -54,7 +54,8 @@ typedef i64 mask;
     OUTLINE T gather_##T(const scalar *p, word step, word count) { \
         if (step == 1 && count >= LANES) return load_##T(p); \
         T v = {0}; \
-        for (word i = 0; i < MIN(count, LANES); i++) v[i] = p[i * step]; \
+        if (count >= LANES) { UNROLLED EACH(i) v[i] = p[i * step]; return v; } \
+        for (word i = 0; i < count; i++) v[i] = p[i * step]; \
         return v; \
     } \
     INLINE T fetch_##T(const scalar *p, word step, word count, i64 offsets) { \
@@ -86,6 +87,13 @@ typedef i64 mask;
     __asm__("xvmadda" s "p %x0,%x1,%x2" : "+wa"(z) : "wa"(x), "wa"(y)); \
     memcpy(&c, &z, sizeof c); return c;
 typedef double VECTOR_OF_16 __attribute__((vector_size(16)));
+#elif defined(__aarch64__)
+/* NEON. A vector of float is half a register beside one of double. */
+#define FMA(T, s, f) \
+    if (sizeof(T) == 8) __asm__("fmla %0.2s,%1.2s,%2.2s" : "+w"(c) : "w"(a), "w"(b)); \
+    else if (sizeof a[0] == 4) __asm__("fmla %0.4s,%1.4s,%2.4s" : "+w"(c) : "w"(a), "w"(b)); \
+    else __asm__("fmla %0.2d,%1.2d,%2.2d" : "+w"(c) : "w"(a), "w"(b)); \
+    return c;
 #elif defined(__x86_64__) && !defined(__FMA__)
 #define FMA(T, s, f) return soft_fma_##T(a, b, c);
 #define SOFT_FMA(T, f) \

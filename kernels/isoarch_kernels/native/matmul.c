@@ -7,11 +7,18 @@
  * A block of b is packed to stay in the L2 cache. A few rows of a, in L1, sweep across it.
  */
 
+#ifdef __aarch64__
+#define HAS_32_REGISTERS 1
+#else
+#define HAS_32_REGISTERS (VECTOR_BYTES == 64)
+#endif
+
 /* A tile of totals fills most of the registers. */
 #define TILE_ROWS 6
-#define TILE_VECTORS (VECTOR_BYTES == 64 ? 4 : 2)
+#define TILE_VECTORS (HAS_32_REGISTERS ? 4 : 2)
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 #define FEW_ROWS 4
+#define SMALL_NANOSECONDS 1000
 #define DEPTH 256
 #define BLOCK_BYTES (512 << 10)
 #define PACKED_ROWS (16 * TILE_ROWS)
@@ -27,8 +34,7 @@ typedef struct {
     const word *batch, *a_steps, *b_steps;
     const team *team;
 } job;
-/* `next` is memory that will be needed soon. */
-typedef struct { word depth; int is_first, is_last, adds; const real *next; } pass;
+typedef struct { word depth; int is_first, is_last, adds; } pass;
 
 INLINE matrix from(matrix x, word i, word j) {
     return (matrix){x.at + i * x.row + j * x.column, x.row, x.column};
@@ -39,35 +45,41 @@ INLINE reals finished(pass p, reals total, const real *c) {
     return p.is_last ? OF_REALS(canonical)(total) : total;
 }
 
-INLINE void tile(const int rows, pass p, matrix a, const real *b, real *c, word c_row) {
+INLINE void tile(const int rows, const int vectors, pass p, matrix a, const real *b,
+                 real *c, word c_row) {
     reals totals[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int j = 0; j < TILE_VECTORS; j++)
+        UNROLLED for (int j = 0; j < vectors; j++)
             totals[i][j] = p.is_first || p.adds ? (reals){0} : load(c + i * c_row + j * LANES);
         __builtin_prefetch(c + i * c_row + 2 * TILE_COLUMNS - 1, 1);
     }
     const real *x = a.at;
     _Pragma("GCC unroll 4") for (word k = 0; k < p.depth; k++, x += a.column, b += TILE_COLUMNS) {
         reals row[TILE_VECTORS];
-        UNROLLED for (int j = 0; j < TILE_VECTORS; j++) row[j] = load(b + j * LANES);
+        UNROLLED for (int j = 0; j < vectors; j++) row[j] = load(b + j * LANES);
         UNROLLED for (int i = 0; i < rows; i++) {
             reals factor = splat(x[i * a.row]);
-            UNROLLED for (int j = 0; j < TILE_VECTORS; j++)
+            UNROLLED for (int j = 0; j < vectors; j++)
                 totals[i][j] = OF_REALS(accumulate)(factor, row[j], totals[i][j]);
         }
     }
     UNROLLED for (int i = 0; i < rows; i++) {
-        UNROLLED for (int j = 0; j < TILE_VECTORS; j++)
+        UNROLLED for (int j = 0; j < vectors; j++)
             store(c + i * c_row + j * LANES, finished(p, totals[i][j], c + i * c_row + j * LANES));
     }
 }
 
 #define TILE_OF(rows) \
     OUTLINE void tile_##rows(const pass *p, const matrix *a, const real *b, real *c, word c_row) { \
-        tile(rows, *p, *a, b, c, c_row); \
+        tile(rows, TILE_VECTORS, *p, *a, b, c, c_row); \
     }
 TILE_OF(1) TILE_OF(2) TILE_OF(3) TILE_OF(4) TILE_OF(5) TILE_OF(6)
 static __typeof__(tile_1) *const tiles[] = {0, tile_1, tile_2, tile_3, tile_4, tile_5, tile_6};
+
+/* For a last panel that is at most half full. */
+OUTLINE void half_tile(const pass *p, const matrix *a, const real *b, real *c, word c_row) {
+    tile(TILE_ROWS, TILE_VECTORS / 2, *p, *a, b, c, c_row);
+}
 
 /* A few rows of a, times a packed block of b. */
 static void sweep(pass p, word rows, word columns, matrix a, const real *b, real *c, word c_row) {
@@ -78,7 +90,8 @@ static void sweep(pass p, word rows, word columns, matrix a, const real *b, real
     real edge[TILE_ROWS][TILE_COLUMNS] = {{0}};
     size_t bytes = (columns - j) * sizeof(real);
     for (word i = 0; i < rows && !p.is_first; i++) memcpy(edge[i], c + i * c_row + j, bytes);
-    tiles[rows](&p, &a, b + j * p.depth, edge[0], TILE_COLUMNS);
+    const int is_half = rows == TILE_ROWS && columns - j <= TILE_COLUMNS / 2;
+    (is_half ? half_tile : tiles[rows])(&p, &a, b + j * p.depth, edge[0], TILE_COLUMNS);
     for (word i = 0; i < rows; i++) memcpy(c + i * c_row + j, edge[i], bytes);
 }
 
@@ -250,6 +263,12 @@ void ik_matmul(char *const *operands, const word *words, const team *team) {
         .team = team,
     };
     word batches = product(s->rank, s->rest);
+    if (batches == 1 && s->cost < SMALL_NANOSECONDS && s->k <= 16 && s->n <= 1024) {
+        /* Sharing out so little would take as long as the product. */
+        j.depth = 16;
+        multiply(&j, j.a, j.b, j.c, j.m, j.n);
+        return;
+    }
     choose_parts(&j, batches, team->threads(s->cost));
     team->split(multiply_parts, &j, batches * j.row_parts * j.column_parts, s->cost);
 }

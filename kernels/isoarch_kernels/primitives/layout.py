@@ -251,7 +251,7 @@ def _identity(name: str, vjp: Callable[..., Any]) -> Primitive:
     )
 
 
-_VIEW, _RESHAPE = _reshape("view"), _reshape("reshape")
+RESHAPES = _VIEW, RESHAPE = _reshape("view"), _reshape("reshape")
 _EXPAND = _view(
     "expand",
     _check_expand,
@@ -298,8 +298,8 @@ PRIMITIVES = (
     CAT,
     _VIEW,
     _like(_VIEW, sample((), (1,)), sample((6,), (2, 3))),
-    _RESHAPE,
-    _like(_RESHAPE, sample((1,), ()), sample((2, 3), (3, 2))),
+    RESHAPE,
+    _like(RESHAPE, sample((1,), ()), sample((2, 3), (3, 2))),
     _EXPAND,
     _like(_EXPAND, sample((), (3,)), sample((3,), (2, 3))),
     TRANSPOSE,

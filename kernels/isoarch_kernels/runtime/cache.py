@@ -7,14 +7,23 @@ need no lock, and a damaged entry is rebuilt before anything loads it.
 from __future__ import annotations
 
 import atexit
+import contextlib
 import functools
 import hashlib
 import os
+import re
+import time
 import warnings
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
+from isoarch_kernels.errors import CompileError
+
 DIGEST_BYTES = 32
+DEFAULT_MEGABYTES = 1024
+# An entry that was used this recently may be about to be loaded, so it stays.
+RECENT_SECONDS = 60
+_ENTRY = re.compile(r"[0-9a-f]{40}\..+")
 
 
 def folder() -> Path:
@@ -28,14 +37,41 @@ def fetch(key: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
     """The path of a sound entry for this key. Loaders ignore the digest at its end."""
     name = hashlib.sha256("\0".join(key).encode()).hexdigest()[:40] + suffix
     path = folder() / name
-    if not _is_sound(path):
-        contents = build()
+    if _is_sound(path):
+        with contextlib.suppress(OSError):
+            os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
+    else:
+        limit, contents = _limit(), build()
         try:
             _write(path, contents)
         except OSError as error:
             path = _spare_folder(f"{path.parent}: {error.strerror}") / name
             _write(path, contents)
+        _evict(path.parent, limit)
     return path
+
+
+def _limit() -> int:
+    setting = os.environ.get("ISOARCH_KERNELS_CACHE_MB") or str(DEFAULT_MEGABYTES)
+    if not setting.isdecimal():
+        raise CompileError(f"ISOARCH_KERNELS_CACHE_MB is {setting!r}. Use a whole number.")
+    return int(setting) << 20
+
+
+def _evict(place: Path, limit: int) -> None:
+    """Remove the entries that were used longest ago, until the rest fit."""
+    entries = []
+    for entry in os.scandir(place):
+        with contextlib.suppress(OSError):
+            if _ENTRY.fullmatch(entry.name):
+                entries.append((entry.stat().st_atime, entry.stat().st_size, entry.path))
+    excess = sum(size for _, size, _ in entries) - limit
+    for used, size, path in sorted(entries):
+        if excess <= 0 or used > time.time() - RECENT_SECONDS:
+            break
+        with contextlib.suppress(OSError):
+            os.unlink(path)
+        excess -= size
 
 
 def _digest(path: Path, contents: bytes) -> bytes:

@@ -17,7 +17,7 @@ from isoarch_kernels.reference.interpreter import NUMPY, interpret
 from isoarch_kernels.runtime import cpu, cuda, oracle
 from isoarch_kernels.runtime.device_array import DeviceArray
 from isoarch_kernels.runtime.executable import Entries
-from isoarch_kernels.schedule.lowering import lower, optimize
+from isoarch_kernels.schedule.lowering import lower, optimize, optimize_further
 
 GPUS = ("cuda", "cuda-simulated")
 INTERPRETERS = ("reference", "oracle")
@@ -32,7 +32,8 @@ def check_device(name: str) -> str:
 
 def plan(graph: Graph, strides: Sequence[Shape], device: str, fuse: bool = True) -> Plan:
     table, key = dispatch.default_table(), "cuda" if device in GPUS else "cpu"
-    return lower(optimize(graph, table, key, fuse), strides, table, key)
+    graph = optimize_further(graph, table, key) if fuse else optimize(graph, table, key, fuse=False)
+    return lower(graph, strides, table, key)
 
 
 def load(made: Plan, device: str, single: bool) -> cpu.Kernels | cuda.Kernels:

@@ -16,6 +16,7 @@ from isoarch_kernels.core.plan import Map, Plan, Planner
 from isoarch_kernels.core.scalar import ON_OPERANDS
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.core.views import Buffer, View
+from isoarch_kernels.passes.reshapes import move_reshapes
 from isoarch_kernels.passes.simplify import legalize, simplify
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.indexing import CHECK_INDEX
@@ -26,6 +27,12 @@ from isoarch_kernels.schedule.pointwise import lower_group
 def optimize(graph: Graph, table: dispatch.Table, device: str, fuse: bool = True) -> Graph:
     graph = verify(simplify(legalize(graph, table, device)))
     return verify(fusion.fuse(graph)) if fuse else graph
+
+
+def optimize_further(graph: Graph, table: dispatch.Table, device: str) -> Graph:
+    """What is run. `ik.trace` shows the result of `optimize`, which users keep as goldens."""
+    graph = verify(move_reshapes(optimize(graph, table, device, fuse=False)))
+    return verify(fusion.fuse(simplify(graph)))
 
 
 def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device: str) -> Plan:

@@ -9,7 +9,7 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
-from torch.utils._python_dispatch import _disable_current_modes, _get_current_dispatch_mode_stack
+from torch.utils._python_dispatch import _disable_current_modes
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Type
@@ -19,7 +19,6 @@ from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
 from isoarch_kernels.torch import eager, graphs, routes, tensors
-from isoarch_kernels.torch.mode import SameBits
 from isoarch_kernels.torch.rules import table
 
 MAX_SIGNATURES = 2048
@@ -123,11 +122,11 @@ class _Compiled:
         return _Bound(executable, layouts, dict(zip(self.numbers, numbers, strict=True)))
 
     def __call__(self, args: list[Any]) -> list[Any]:
-        modes = [x for x in _get_current_dispatch_mode_stack() if isinstance(x, SameBits)]
-        if not modes:
+        device = routes.running_on()
+        if device is None:
             raise tensors.located(UnsupportedError(_OUTSIDE), "torch.compile")
         with _disable_current_modes():
-            return self._run(args, tensors.engine_device(self.place, modes[-1].device))
+            return self._run(args, tensors.engine_device(self.place, device))
 
     def _run(self, args: list[Any], device: str) -> list[Any]:
         place = self.place

@@ -23,7 +23,7 @@ from isoarch_kernels.torch import metas, tensors
 from isoarch_kernels.torch.rules import table
 from isoarch_kernels.torch.rules.table import Expected, Operator
 
-MAX_SIGNATURES = 1 << 14
+MAX_SIGNATURES = 1 << 12
 Tensor = torch.Tensor
 
 
@@ -36,13 +36,11 @@ class _Slot(NamedTuple):
 
 class _Prepared(NamedTuple):
     executable: Executable
+    place: Any
     # For each result: None if PyTorch gives none, or else its shape, strides and dtype.
     layouts: list[tuple[Any, ...] | None]
     is_single: bool
     updated: list[tuple[int, tuple[Any, ...]]]  # the arguments written besides the results
-
-
-_prepared: dict[Hashable, _Prepared] = {}
 
 
 def draw_key(generator: Any) -> int:
@@ -75,54 +73,59 @@ def _restored(x: Any, found: Sequence[Any], numbers: Sequence[Any]) -> Any:
     return [_restored(item, found, numbers) for item in x] if type(x) is tuple else x
 
 
-@functools.cache
-def _varying(op: Any) -> tuple[bool, ...]:
-    """For each parameter, whether a number there is an input, so that no value is compiled in."""
-    found = table.operator(op)
-    rule = found.rule
-    assert rule is not None
-    return tuple(
-        bool(rule.promote) and p.is_operand and p.name not in rule.fixed for p in found.parameters
-    )
+class Runner:
+    """One overload. Its calls are many and short, so they do as little as they can."""
 
+    def __init__(self, found: Operator) -> None:
+        rule = found.rule
+        assert rule is not None
+        self.found, self.is_random = found, rule.random
+        # Numbers in these places are inputs of the graph, so that no value is compiled in.
+        self.varying = {
+            place
+            for i, p in enumerate(found.parameters)
+            if rule.promote and p.is_operand and p.name not in rule.fixed
+            for place in (i, p.name)
+        }
+        self.outs = set(found.written) - {p.name for p in found.parameters}
+        self.prepared: dict[Hashable, _Prepared] = {}
 
-def run(found: Operator, args: Sequence[Any], kwargs: dict[str, Any], device: str) -> Any:
-    inputs: list[Any] = []
-    numbers: list[Any] = []
-    pattern: list[Any] = []
-    values = found.arguments(args, kwargs)
-    for x, parameter, varies in zip(values, found.parameters, _varying(found.op), strict=True):
-        kind = type(x)
-        if varies and (kind is float or (kind is int and x != 1)):
-            pattern.append(_Slot(len(numbers), True))
-            numbers.append(x)
-        else:
-            pattern.append(None if parameter.name == "generator" else _described(x, inputs))
-    targets = [kwargs[name] if name in kwargs else args[0] for name in found.written]
-    place = _place([*inputs, *targets], kwargs)
-    device = tensors.engine_device(place, device)
-    key = (
-        found.op,
-        device,
-        place.type,
-        torch.get_default_dtype(),
-        tuple(pattern),
-        tuple(map(type, numbers)),
-        *[
-            (x.dtype, x.shape, x.stride() if x.layout is torch.strided else None)
-            for x in (*inputs, *targets)
-        ],
-    )
-    prepared = _prepared.get(key)
-    if prepared is None:
-        if len(_prepared) >= MAX_SIGNATURES:
-            _prepared.clear()
-        prepared = _prepared[key] = _prepare(
-            found, tuple(pattern), inputs, numbers, targets, place, device
-        )
-    if found.rule and found.rule.random:
-        numbers.append(draw_key(kwargs.get("generator")))
-    return _execute(prepared, place, inputs, numbers, targets, values)
+    def __call__(self, args: Sequence[Any], kwargs: dict[str, Any], device: str) -> Any:
+        inputs: list[Any] = []
+        numbers: list[Any] = []
+        pattern: list[Any] = []
+        for place, x in (*enumerate(args), *kwargs.items()) if kwargs else enumerate(args):
+            kind = type(x)
+            if (kind is float or (kind is int and x != 1)) and place in self.varying:
+                pattern.append(kind)
+                numbers.append(x)
+            elif place == "generator" or place in self.outs:
+                pattern.append(None)
+            else:
+                pattern.append(_described(x, inputs))
+        targets = [kwargs.get(name, args and args[0]) for name in self.found.written]
+        given = [*inputs, *targets] if self.outs else inputs
+        try:
+            layouts = [(x.dtype, x.shape, x.stride(), x.device) for x in given]
+        except RuntimeError:
+            raise UnsupportedError("the engine has no sparse or nested tensors") from None
+        key = device, torch.get_default_dtype(), *kwargs, *pattern, *layouts
+        prepared = self.prepared.get(key)
+        if prepared is None:
+            if len(self.prepared) >= MAX_SIGNATURES:
+                self.prepared.clear()
+            slots = iter(range(len(numbers)))
+            filled = [_Slot(next(slots), True) if x is float or x is int else x for x in pattern]
+            named = dict(zip(kwargs, filled[len(args) :], strict=True))
+            defaults = {p.name: _described(p.default, []) for p in self.found.parameters}
+            whole = tuple(self.found.arguments(filled[: len(args)], defaults | named))
+            where = _place(given, kwargs)
+            device = tensors.engine_device(where, device)
+            prepared = _prepare(self.found, whole, inputs, numbers, targets, where, device)
+            self.prepared[key] = prepared
+        if self.is_random:
+            numbers.append(draw_key(kwargs.get("generator")))
+        return _execute(prepared, inputs, numbers, targets, args)
 
 
 def _place(given: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -141,13 +144,12 @@ def _place(given: Sequence[Any], kwargs: dict[str, Any]) -> Any:
 
 def _execute(
     prepared: _Prepared,
-    place: Any,
     inputs: list[Any],
     numbers: list[Any],
     targets: list[Any],
-    values: list[Any],
+    values: Sequence[Any],
 ) -> Any:
-    executable = prepared.executable
+    executable, place = prepared.executable, prepared.place
     if executable.reuse and _is_alone(targets[0], inputs):
         tensors.run(executable, place, inputs, numbers, targets)
         return targets[0]
@@ -187,8 +189,10 @@ def _prepare(
     expected = tuple(
         None
         if x is None
-        else Expected(table.dtype_of(x.dtype), x.ndim, tensors.order_of(x.shape, x.stride()))
-        for x in results
+        else Expected(
+            table.result_dtype(found, i, x.dtype), x.ndim, tensors.order_of(x.shape, x.stride())
+        )
+        for i, x in enumerate(results)
     )
     if found.rule and found.rule.random:
         specs.append(tensors.NUMBER_SPECS[int])
@@ -203,10 +207,12 @@ def _prepare(
             continue
         if next(kinds).shape != tuple(x.shape[i] for i in wanted.order or range(x.ndim)):
             raise UnsupportedError(f"the engine's rule does not give the shape {tuple(x.shape)}")
-        layouts.append((x.shape, tensors.strides_in(wanted.order, x.shape), x.dtype))
+        layouts.append(
+            (x.shape, tensors.strides_in(wanted.order, x.shape), table.TO_TORCH[wanted.dtype])
+        )
     written = [(kind.shape, table.TO_TORCH[kind.dtype]) for kind in kinds]
     updated = list(zip(executable.details, written, strict=True))
-    return _Prepared(executable, layouts, not isinstance(made, list | tuple), updated)
+    return _Prepared(executable, place, layouts, not isinstance(made, list | tuple), updated)
 
 
 @functools.lru_cache(MAX_SIGNATURES)

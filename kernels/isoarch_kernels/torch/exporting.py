@@ -76,12 +76,12 @@ def _traced(function: Callable[..., Any], examples: Sequence[Any]) -> Any:
     try:
         # The first trace has the writes in place, and the second turns them into new values.
         module = make_fx(function, **options)(*examples)
-        return make_fx(torch.func.functionalize(_lifted(module)), **options)(*examples)
+        return make_fx(torch.func.functionalize(_stateless(module)), **options)(*examples)
     except _DATA_DEPENDENT as error:
         raise _refusal("a shape or a branch in the model depends on a tensor's values") from error
 
 
-def _lifted(module: Any) -> Any:
+def _stateless(module: Any) -> Any:
     """Refuse a model that changes its own tensors, since a program has no state."""
     held = {node for node in module.graph.nodes if node.op == "get_attr"}
     for node in filter(graphs.is_operator, module.graph.nodes):

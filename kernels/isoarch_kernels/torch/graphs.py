@@ -25,8 +25,10 @@ from isoarch_kernels.torch.rules.base import cast, flat
 from isoarch_kernels.torch.rules.table import Expected
 
 aten = torch.ops.aten
-_ON_SIZES: dict[Any, Callable[..., Any]] = {
+# These make no node. So `detach` keeps a norm's statistics in float32, whatever PyTorch expects.
+_NO_WORK: dict[Any, Callable[..., Any]] = {
     aten.sym_size.int: lambda x, dim: x.shape[dim],
+    aten.detach.default: lambda x: x,
     aten.sym_numel.default: lambda x: x.size,
     aten._assert_tensor_metadata.default: lambda *args, **kwargs: None,
     torch.sym_max: greater,
@@ -109,7 +111,11 @@ def _expected(node: Node) -> list[Expected | None]:
     results = made if isinstance(made, list | tuple) else [made]
     if not all(x is None or isinstance(x, torch.Tensor) for x in results):
         raise UnsupportedError("a graph can't hand a tensor's value to Python")
-    return [None if x is None else Expected(table.dtype_of(x.dtype), x.ndim) for x in results]
+    found = table.operator(node.target)
+    return [
+        None if x is None else Expected(table.result_dtype(found, i, x.dtype), x.ndim)
+        for i, x in enumerate(results)
+    ]
 
 
 def lower(
@@ -147,8 +153,8 @@ def _constant(builder: Builder, x: Any) -> Term:
 
 def _call(builder: Builder, node: Node, known: dict[Node, Any], key: Term | None) -> Any:
     args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
-    if node.target in _ON_SIZES:
-        return _ON_SIZES[node.target](*args, **kwargs)
+    if node.target in _NO_WORK:
+        return _NO_WORK[node.target](*args, **kwargs)
     if node.target in _ON_STORAGE:
         return _in_storage(node, *args, *kwargs.values())
     if not is_operator(node):

@@ -8,7 +8,6 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from isoarch_kernels.errors import KernelError, UnsupportedError
 from isoarch_kernels.runtime.devices import check_device
@@ -18,6 +17,11 @@ from isoarch_kernels.torch.rules import table
 aten = torch.ops.aten
 Tensor = torch.Tensor
 _Handler = Callable[["SameBits", Any, Sequence[Any], dict[str, Any]], Any]
+
+_META = torch.device("meta")
+# By the overload's id, since its hash is computed in Python. `table.operator` keeps it alive.
+_handlers: dict[int, _Handler] = {}
+_runners: dict[int, eager.Runner] = {}
 
 # These allocate, copy, or report on a tensor, and a graph has no use for them.
 _NO_ARITHMETIC = {
@@ -76,13 +80,13 @@ def _engines(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any
     first = args[0] if args else None
     if first.is_meta if isinstance(first, Tensor) else kwargs.get("device") == _META:
         return op(*args, **kwargs)
-    found = table.operator(op)
-    if found.rule is None:
-        raise UnsupportedError("the engine has no rule for it")
-    return eager.run(found, args, kwargs, mode.device)
-
-
-_META = torch.device("meta")
+    runner = _runners.get(id(op))
+    if runner is None:
+        found = table.operator(op)
+        if found.rule is None:
+            raise UnsupportedError("the engine has no rule for it")
+        runner = _runners[id(op)] = eager.Runner(found)
+    return runner(args, kwargs, mode.device)
 
 
 def _moving(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -162,7 +166,6 @@ _IN_OTHER_OPERATORS: dict[Any, Callable[..., Any]] = {
 }
 
 
-@functools.cache
 def _handler(op: Any) -> _Handler:
     found = table.operator(op)
     if op in routes.OURS or op in _IN_OTHER_OPERATORS:
@@ -178,7 +181,7 @@ def _handler(op: Any) -> _Handler:
         or found.name in _NO_ARITHMETIC
     ):
         return _pytorchs
-    if found.name.startswith("_foreach_"):
+    if op.name().startswith("aten::_foreach_"):
         return _again(_each(op))
     if op is aten._to_copy.default:
         return _converting
@@ -187,11 +190,7 @@ def _handler(op: Any) -> _Handler:
     return _moving if found.rule and found.rule.moves else _engines
 
 
-class SameBits(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, device: str) -> None:
-        super().__init__()
-        self.device = device
-
+class SameBits(routes.Mode):
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         """torch.compile then traces without this mode, and runs what it made with it."""
@@ -203,7 +202,8 @@ class SameBits(TorchDispatchMode):  # type: ignore[misc]
         ):
             return NotImplemented
         try:
-            return _handler(op)(self, op, args, kwargs or {})
+            handler = _handlers.get(id(op)) or _handlers.setdefault(id(op), _handler(op))
+            return handler(self, op, args, kwargs or {})
         except KernelError as error:
             raise tensors.located(error, op) from None
 

@@ -16,6 +16,7 @@ import torch
 import torch.nn.functional as F
 from torch._subclasses import fake_tensor
 from torch.optim import optimizer
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
 from isoarch_kernels.torch import powers
 from isoarch_kernels.torch.rules.table import RULES
@@ -29,6 +30,20 @@ class _State(threading.local):
 
 
 state = _State()
+
+
+class Mode(TorchDispatchMode):  # type: ignore[misc]
+    """Unlike `state`, a mode follows the backward pass to autograd's own threads."""
+
+    def __init__(self, device: str) -> None:
+        super().__init__()
+        self.device = device
+
+
+def running_on() -> str | None:
+    """The device of the innermost mode, if one is active."""
+    modes = [x for x in _get_current_dispatch_mode_stack() if isinstance(x, Mode)]
+    return modes[-1].device if modes else None
 
 
 def _attention(
@@ -103,7 +118,8 @@ def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 def _in_blocks(op: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
     def kernel(*args: Any, **kwargs: Any) -> Any:
-        return ours(*args, **kwargs) if state.device else composite(op, *args, **kwargs)
+        is_inside = state.device or running_on()
+        return ours(*args, **kwargs) if is_inside else composite(op, *args, **kwargs)
 
     return kernel
 

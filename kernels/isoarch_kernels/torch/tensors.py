@@ -82,15 +82,15 @@ def run(
     outputs: Sequence[Any],
 ) -> None:
     """Fill dense tensors at `place`. The graph's inputs are the tensors, and then the numbers."""
-    launch = executable.launch
-    if launch is None or (place.type == "cpu") != (executable.device == "cpu"):
+    launch, is_host = executable.launch, place == CPU or place.type == "cpu"
+    if launch is None or is_host != (executable.device == "cpu"):
         arrays = [*map(as_array, inputs), *map(np.array, numbers)]
         for x, result in zip(outputs, executable.call(tuple(arrays)), strict=True):
             np.copyto(as_array(x.as_strided((x.numel(),), (1,))), result.reshape(-1))
         return
     words = [array.array("d" if type(x) is float else "q", [x]) for x in numbers]
     addresses = [word.buffer_info()[0] for word in words]
-    if place.type == "cuda":
+    if not is_host:
         if torch.cuda.current_stream(0).cuda_stream:
             raise UnsupportedError("the engine runs on CUDA's default stream alone")
         inputs = [x if x.is_cuda else x.to(place) for x in inputs]

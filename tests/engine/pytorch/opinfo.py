@@ -65,7 +65,12 @@ def evaluate(op, given, wrap=lambda function: function):
     return [*results, *inputs, *torch.autograd.grad(outputs, variables, seeds, allow_unused=True)]
 
 
-def assert_close(got, expected, values):
+def largest(x):
+    is_float = torch.is_tensor(x) and x.is_floating_point() and x.numel()
+    return float(x.detach().abs().nan_to_num(0, 0).max()) if is_float else 0
+
+
+def assert_close(got, expected, values, least_scale=1):
     for i, (a, b) in enumerate(zip(got, expected, strict=True)):
         if not torch.is_tensor(b) or not torch.is_tensor(a):
             assert (a is b is None) or not values or a == b, f"result {i}: {a} is not {b}"
@@ -76,9 +81,8 @@ def assert_close(got, expected, values):
         if values:
             limits = {"rtol": 0, "atol": 0}
             if b.is_floating_point() and b.numel():
-                scale = float(b.detach().abs().nan_to_num(0, 0).max())
                 unit = 1 if b.itemsize > 2 else 100
-                limits = {"rtol": RTOL * unit, "atol": ATOL * unit * max(scale, 1)}
+                limits = {"rtol": RTOL * unit, "atol": ATOL * unit * max(largest(b), least_scale)}
             torch.testing.assert_close(
                 a, b, equal_nan=True, **limits, msg=lambda m, i=i: f"result {i}: {m}"
             )
@@ -92,7 +96,22 @@ def check_sample(name, sample, device):
     with NoticeRandom() as notice:
         expected = evaluate(op, theirs)
     # The random numbers are our own. test_sampling.py checks how they are distributed.
-    assert_close(got, expected, values=not notice.is_random and not name.startswith(UNINITIALISED))
+    try:
+        assert_close(got, expected, not notice.is_random and not name.startswith(UNINITIALISED))
+    except AssertionError:
+        if not (torch.is_tensor(sample.input) and sample.input.is_floating_point()):
+            raise
+        # Where terms cancel, PyTorch's own result may be the one that is off.
+        exact = evaluate(op, pytree.tree_map(widened, given))
+        exact = [
+            x.to(y.dtype) if torch.is_tensor(x) else x for x, y in zip(exact, expected, strict=True)
+        ]
+        assert_close(got, exact, True, max(1, *map(largest, exact)))
+
+
+def widened(x):
+    is_float = torch.is_tensor(x) and x.is_floating_point()
+    return x.detach().double().requires_grad_(x.requires_grad) if is_float else x
 
 
 def check_routes(name, sample, device):
@@ -118,7 +137,11 @@ def check_routes(name, sample, device):
         if not torch.is_tensor(x):
             return x
         x = x.detach().contiguous()
-        return x.dtype, x.shape, torch.where(x != x, 7, x).to(x.dtype).numpy().tobytes()
+        return (
+            x.dtype,
+            x.shape,
+            torch.where(x != x, 7, x).to(x.dtype).flatten().view(torch.uint8).numpy().tobytes(),
+        )
 
     results = []
     for wrap in (lambda function: function, through_the_back_end):

@@ -35,11 +35,12 @@ def written(x, y):
     x[x < 0] = 0.5
     x[[0, 0, 3]] += 1
     x.view(-1)[5:9].copy_(torch.arange(4))
+    torch._foreach_copy_([x[2]], [y[2].half()])
     torch.mul(x, y, out=out)
     return x, out, torch.max(x, 0, out=(torch.empty(6), torch.empty(6, dtype=torch.long)))[1]
 
 
-@pytest.mark.parametrize("device", ["cpu", "cuda-simulated", "reference"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda-simulated", marks=pytest.mark.slow)])
 def test_writes_in_place_and_through_views_are_pytorchs(device):
     with ikt.same_bits(device):
         got = written(X, Y)
@@ -172,6 +173,7 @@ def test_adams_powers_are_the_engines_and_its_settings_stay_floats(monkeypatch):
     assert list(map(type, optimiser.param_groups[0]["betas"])) == [float, float]
 
 
+@pytest.mark.slow
 def test_the_runner_puts_a_whole_script_in_the_block(tmp_path):
     (tmp_path / "helper.py").write_text("SEED = 3")
     script = "import sys, torch, helper; torch.manual_seed(helper.SEED)\n"

@@ -17,9 +17,16 @@ def counts(*arguments):
     return ast.literal_eval(run_python(MAIN, "--device", "reference", *arguments).splitlines()[-1])
 
 
+@pytest.mark.slow
 def test_a_few_entries_match_or_are_refused():
     names = ["nn.functional.conv2d", "nn.functional.max_pool2d", "native_layer_norm", "topk", "svd"]
     assert counts("--samples", "3", *names) == {"matches": 4, "unsupported": 1}
+
+
+@pytest.mark.slow
+def test_entries_that_pytorch_traces_by_other_formulas_have_the_same_bits_compiled():
+    names = ["nn.functional.interpolate.bilinear", "nn.functional.dropout", "matmul", "as_strided"]
+    assert counts("--samples", "3", "--compiled", *names) == {"matches": 4}
 
 
 @pytest.mark.slow

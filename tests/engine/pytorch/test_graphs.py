@@ -124,3 +124,17 @@ def test_a_compiled_optimiser_is_refused():
     weight.grad = torch.ones(2)
     with ikt.same_bits(), pytest.raises(ik.UnsupportedError, match="uncompiled"):
         compiled(torch.optim.Adam([weight]).step)()
+
+
+@pytest.mark.parametrize(
+    "dtype", [torch.bfloat16, pytest.param(torch.float16, marks=pytest.mark.slow)]
+)
+def test_gradients_in_half_precision_have_the_same_bits_compiled(dtype):
+    layers = nn.LayerNorm(6), nn.GroupNorm(2, 4), nn.BatchNorm1d(4), nn.GELU(), nn.Linear(6, 5)
+    model, x = nn.Sequential(*layers, nn.Softmax(-1)).to(dtype), torch.randn(3, 4, 6).to(dtype)
+    with ikt.same_bits("reference"):
+        eager, fast = (
+            torch.autograd.grad(function(x).square().sum(), list(model.parameters()))
+            for function in (model, compiled(model))
+        )
+    assert digest(eager) == digest(fast)

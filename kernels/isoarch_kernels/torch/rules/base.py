@@ -56,7 +56,6 @@ class Rules(dict[str, Rule]):
 @dataclass
 class Call:
     builder: Builder
-    op: Any
     result_dtype: DType  # that of the first result
     key: Term | None = None  # of a random operator
     # The new values of operands that the operator writes besides its results.

@@ -210,7 +210,7 @@ def _linspace(call: Call, start: Any, end: Any, count: int) -> Term:
 
 @RULES("logspace", takes_call=True)
 def _logspace(call: Call, start: Any, end: Any, count: int, base: float) -> Term:
-    powers = _linspace(Call(call.builder, call.op, FLOAT64), start, end, count)
+    powers = _linspace(call, start, end, count)
     return like(powers, base).apply("pow", powers)
 
 
@@ -248,7 +248,9 @@ _WITH_CALL: dict[str, Callable[..., Any]] = {
     "copy": lambda call, x, source: convert(call, source).expand(x.shape),
     "cat": _cat,
     "stack": lambda call, parts, dim: _cat(call, [unsqueeze(x, dim) for x in parts], dim),
-    "zeros empty empty_strided": lambda call, shape, *_: _filled(call, shape, 0),
+    "zeros empty empty_strided _efficientzerotensor": lambda call, shape, *_: _filled(
+        call, shape, 0
+    ),
     "ones": lambda call, shape: _filled(call, shape, 1),
     "full": _filled,
     "scalar_tensor": lambda call, value: _filled(call, (), value),

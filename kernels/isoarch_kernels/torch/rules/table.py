@@ -35,6 +35,7 @@ FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _DROPPED = {"dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking"}
 # These numbers take the dtype of the other operands, and have no say in it.
 _COEFFICIENTS = {"alpha", "value", "scale"}
+_NORMS = {name for name in layers.RULES if "native_" in name and "backward" not in name}
 
 
 def dtype_of(dtype: Any) -> DType:
@@ -98,6 +99,12 @@ class Expected(NamedTuple):
     dtype: DType
     rank: int
     order: Shape | None = None
+
+
+def result_dtype(found: Operator, position: int, dtype: Any) -> DType:
+    """A norm's saved statistics stay in float32. PyTorch rounds them on some devices."""
+    is_statistic = position in (1, 2) and found.name in _NORMS
+    return dtype_of(dtype).compute if is_statistic else dtype_of(dtype)
 
 
 def _category(dtype: DType) -> int:
@@ -167,7 +174,7 @@ def apply(
     if rule is None:
         raise UnsupportedError("the engine has no rule for it")
     first = next((x for x in expected if x), Expected(INT64, 0))
-    call = Call(builder, found.op, first.dtype, key)
+    call = Call(builder, first.dtype, key)
     order = first.order if rule.promote and len(expected) == 1 else None
     if order:
         # Turning the operands spares a copy of the result.
