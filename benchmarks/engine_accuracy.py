@@ -3,7 +3,7 @@
 float32 is measured on all 2³² inputs, against numpy's float64. float64 is sampled, against mpmath.
 Exits with 1 if a function is outside its bound.
 
-    nice python benchmarks/engine_accuracy.py [--every N]
+    nice python benchmarks/engine_accuracy.py [--every N] [FUNCTION]...
 """
 
 import argparse
@@ -94,7 +94,11 @@ def sample_pow(dtype):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--every", type=int, default=1, help="take one block of float32 in N")
-    every = parser.parse_args().every
+    parser.add_argument("names", nargs="*", metavar="FUNCTION", help="by default, all")
+    options = parser.parse_args()
+    every, names = options.every, options.names or [*FUNCTIONS, "pow"]
+    if unknown := set(names) - {*FUNCTIONS, "pow"}:
+        parser.error(f"unknown function {min(unknown)}")
     mpmath.mp.prec = 120
     ik.set_num_threads(1)
     np.seterr(all="ignore")
@@ -102,10 +106,12 @@ def main():
     print(f"| Function | Bound | float32, {inputs} | at | float64, {2 * SAMPLES:,} samples |")
     print("|---|---|---|---|---|")
     failed = False
-    for name, (bound, _, _) in FUNCTIONS.items():
+    for name, (bound, _, _) in ((name, FUNCTIONS[name]) for name in names if name != "pow"):
         (single, at), double = sweep32(name, every), sample64(name)
         print(f"| {name} | {bound} | {single:.3f} | {at:.9g} | {double:.3f} |", flush=True)
         failed |= not (single <= bound and double <= bound)
+    if "pow" not in names:
+        return int(failed)
     single, double = sample_pow(np.float32), sample_pow(np.float64)
     print(f"| pow | 2 | {single:.3f}, sampled | | {double:.3f} |")
     return int(failed or not (single <= 2 and double <= 2))

@@ -139,7 +139,8 @@ def _again(function: Callable[..., Any]) -> _Handler:
 def _each(op: Any) -> Callable[..., Any]:
     """A `_foreach_` operator, one tensor at a time."""
     name = op.overloadpacket.__name__.removeprefix("_foreach_")
-    single = {"norm": torch.linalg.vector_norm}.get(name) or getattr(aten, name, None)
+    name = name.replace("maximum", "clamp_min").replace("minimum", "clamp_max")
+    single = torch.linalg.vector_norm if name == "norm" else getattr(aten, name, None)
     if single is None or op._overloadname.endswith("out"):
         raise UnsupportedError("the engine has no rule for it")
 

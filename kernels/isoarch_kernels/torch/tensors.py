@@ -74,6 +74,12 @@ def as_array(x: Any) -> Array:
     return result
 
 
+def _span(x: Any) -> Any:
+    """The memory that a tensor reaches, so that a copy of it has the same strides."""
+    last = sum((n - 1) * stride for n, stride in zip(x.shape, x.stride(), strict=True))
+    return x.as_strided((last + 1 if x.numel() else 0,), (1,))
+
+
 def run(
     executable: Executable,
     place: Any,
@@ -93,7 +99,7 @@ def run(
     if not is_host:
         if torch.cuda.current_stream(0).cuda_stream:
             raise UnsupportedError("the engine runs on CUDA's default stream alone")
-        inputs = [x if x.is_cuda else x.to(place) for x in inputs]
+        inputs = [x if x.is_cuda else _span(x).to(place) for x in inputs]
         if words:
             held = cuda.gpu("cuda").upload(np.frombuffer(b"".join(words), np.int64), INT64)
             addresses = [held.memory.address + 8 * i for i in range(len(words))]

@@ -27,7 +27,7 @@ def trained(place, device="cpu", wrap=lambda model: model):
     with ikt.same_bits(device):
         torch.manual_seed(0)
         model = Net().to(place)
-        function, optimiser = wrap(model), torch.optim.AdamW(model.parameters(), foreach=False)
+        function, optimiser = wrap(model), torch.optim.AdamW(model.parameters())
         for _ in range(3):
             tokens = torch.randint(50, (2, 9), device=place)
             logits = function(torch.randn(2, 3, 8, 8, device=place), tokens)
