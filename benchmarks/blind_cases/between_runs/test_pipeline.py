@@ -2,7 +2,7 @@ import gzip
 import hashlib
 import os
 import zlib
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -32,13 +32,15 @@ def test_safe_ratio(golden):
 
 
 def test_compressed_sizes(golden):
+    sizes = []
+
     def compress(number):
         chunk = np.random.default_rng(number).integers(0, 9, 20_000, dtype=np.uint8)
-        return len(zlib.compress(chunk.tobytes()))
+        sizes.append(len(zlib.compress(chunk.tobytes())))
 
     with ThreadPoolExecutor(4) as pool:
-        jobs = [pool.submit(compress, number) for number in range(8)]
-        golden.array([job.result() for job in as_completed(jobs)])
+        list(pool.map(compress, range(8)))
+    golden.array(sizes)
 
 
 def test_bundle_digest(golden, tmp_path):
