@@ -266,8 +266,16 @@ def test_pruning_keeps_what_another_machine_may_collect(project, above, devices,
     assert len(report.kept) == 2 - len(pruned)
 
 
-def test_pruning_keeps_a_value_that_the_test_still_names(project):
+@pytest.mark.parametrize(
+    "body, kept",
+    [
+        ("if HAVE_CUPY: golden.text(f(), name='gpu')", True),
+        ("for backend in BACKENDS: golden.text(f(), name=backend)", True),
+        ("check_each_backend(golden)", True),
+        ("golden.text(f(), name='v')", False),
+    ],
+)
+def test_pruning_keeps_a_value_that_another_machine_may_record(project, body, kept):
     accept(project, [recording("one", run(TEST, text("a"), text("b", "gpu")))])
-    source = "def test_x(golden):\n    if HAVE_CUPY: golden.text(f(), name='gpu')"
-    (project.root / "test_a.py").write_text(source)
-    assert accept(project, [says("one", "a")], prune=True).removed == ()
+    (project.root / "test_a.py").write_text(f"def test_x(golden):\n    {body}")
+    assert bool(accept(project, [says("one", "a")], prune=True).removed) != kept

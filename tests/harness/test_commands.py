@@ -6,6 +6,9 @@ import sys
 
 import pytest
 
+from isoarch.record.values import Check
+from isoarch.store.outputs import compare_pass_dumps
+
 from .support import PRODUCT, REGROUPED, needs_x86_64, processes_in, wait_for
 
 PYTHON = shlex.quote(sys.executable)
@@ -38,6 +41,7 @@ def test_each_output_is_compared_as_what_it_is_and_the_users_files_stay(pair):
         open("out/log", "w").write(open("one.ts").read() + f"took {who} seconds\\n")
         numpy.save("out/a.npy", [1.0, float(who == "two")])
         numpy.savez("out/b.npz", x=[1.0])
+        with open("out/c.npy", "wb") as file: numpy.save(file, 0); numpy.save(file, who == "two")
         open("out/raw", "wb").write(b"\\0" + who.encode())
         os.remove("one.ts")
         """,
@@ -51,6 +55,7 @@ def test_each_output_is_compared_as_what_it_is_and_the_users_files_stay(pair):
         "out/": ("text", "identical"),
         "out/a.npy": ("array", "different"),
         "out/b.npz": ("array", "identical"),
+        "out/c.npy": ("array", "different"),
         "out/graph": ("graph", "reassociated"),
         "out/log": ("graph", "different"),
         "out/raw": ("bytes", "different"),
@@ -139,6 +144,7 @@ def test_make_builds_again_for_each_target_and_for_each_experiment(workspace, em
     for command, said in (
         ("./tool", "not a ppc64le program"),
         ("sh -c 'cat tool.c'", "started none of"),
+        ("sh -c 'cc --version; ./tool'", "built for the host"),
     ):
         assert said in workspace.matrix("--run", command, *targets).out
 
@@ -172,3 +178,28 @@ def test_a_log_of_dumps_on_standard_error_names_the_first_pass_that_differs(pair
     (failed,) = (r for r in ran.report["results"] if r["outcome"] == "failed")
     assert failed["name"] == "standard error"
     assert f"the first pass whose output differs is {failed['first_pass']}" in ran.out
+
+
+def test_a_build_from_a_subfolder_is_private_and_must_use_the_profiles_flags(pair):
+    pair.profile("two", 'cflags = ["-funsigned-char"]')
+    pair.profile("one", 'cflags = ["-fsigned-char"]')
+    pair.write("tool.c", SIGN)
+    pair.write("Makefile", "tool: tool.c")
+    top, pair.root = pair.root, pair.root / "run"
+    pair.root.mkdir()
+    ran = pair.matrix("--build", "make -C ..", "--run", "../tool", "--no-repeat")
+    assert ("+ 255" in ran.out, (top / "tool").exists()) == (True, False)
+    past = f"make -C .. CC={shutil.which('cc')}"
+    assert "never called cc" in pair.matrix("--build", past, "--run", "../tool").out
+    assert pair.run("make", "-C", "..").code == 0
+    assert "did not build ../tool" in pair.matrix("--run", "../tool").out
+
+
+def test_text_after_a_log_of_dumps_counts_though_their_names_differ():
+    def log(name, checksum):
+        dump = "; *** IR Dump After P on f ***\n"
+        dump += f"define i32 @f(i32 %{name}) {{\n  ret i32 %{name}\n}}\n"
+        return f"{dump}{dump}checksum {checksum}\n".encode()
+
+    assert compare_pass_dumps(log("a", 1), log("b", 1), Check()).verdict == "renamed"
+    assert not compare_pass_dumps(log("a", 1), log("b", 2), Check()).passed

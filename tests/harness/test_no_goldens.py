@@ -110,6 +110,8 @@ def test_seeded(wide): assert_allclose([*wide, *DATA, random.random(), np.random
 def test_still_raises():
     with pytest.raises(AssertionError): assert_allclose(1.0, 2.0)
 def test_no_numbers(): np.testing.assert_equal("a", "a")
+def test_exact(): assert __import__("fractions").Fraction(X) == pytest.approx(1)
+def test_math(): assert __import__("math").isclose(X, 1)
 """
 
 
@@ -123,10 +125,11 @@ def test_assertions_are_compared_by_line_with_no_test_edited(pair, workers):
     pair.write("test_a.py", ASSERTIONS)
     ran = pair.matrix("--asserts", "-n", workers, *(["--no-repeat"] if workers == "2" else []))
     found = {r["name"]: r["outcome"] for r in ran.report["results"] if r["target"] == "two"}
-    differing = ["helpers.py:2", *(f"test_a.py:{line}" for line in (9, 10, 11, 14, 16))]
+    differing = ["helpers.py:2", *(f"test_a.py:{line}" for line in (9, 10, 11, 14, 16, 24, 25))]
     agreeing = [None, "test_a.py:20", "test_a.py:22"]
     assert found == dict.fromkeys(differing, "failed") | dict.fromkeys(agreeing, "passed"), ran.out
-    assert ran.out.split("\n\n")[1].startswith("test_a.py:16 in test_loop")
+    assert ran.out.index("test_a.py:16 in") < ran.out.index("test_a.py:9 ")
+    assert "1 test gave no value to compare" in ran.out
     assert "the first to differ is call 21, float64 [20]" in ran.out
 
 

@@ -17,6 +17,7 @@ from isoarch.project import Project, find_project
 from isoarch.provision import dependencies
 from isoarch.record.secrets import Secrets
 from isoarch.runners import bundle, outgoing
+from isoarch.session.operands import Operands
 from isoarch.targets.files import GitFailed
 from isoarch.targets.target import no_progress
 
@@ -120,7 +121,7 @@ def test_only_the_project_and_what_it_imports_leave_the_machine(
     }.items():
         (outside / name).write_text(content)
     monkeypatch.setenv("PYTHONPATH", str(outside))
-    workspace.write("run.sh", "").chmod(0o700)
+    workspace.write("run.sh", "").chmod(0o750)
     workspace.write("data.txt", "")
     (root / "inner").symlink_to(root / "data.txt")
     (root / "outer.py").symlink_to(outside / "x.txt")
@@ -133,7 +134,9 @@ def test_only_the_project_and_what_it_imports_leave_the_machine(
         git(root / "nested", "init")
     workspace.write("test_new.py", "import used")
     workspace.write("big/a.npy", "").chmod(0o600)
-    for name in (".env", "deploy.pem", ".aws/config"):
+    workspace.write("settings_local.py", "").chmod(0o600)
+    workspace.write("sub/.gitignore", "*.csv")
+    for name in (".env", "deploy.pem", ".aws/config", "secrets.py", "secrets/a.py", "sub/a.csv"):
         workspace.write(name, "private")
     sent = members(Project(root, include=("big/*.npy",)))
     own = {str(path.relative_to(root)) for path in sent if path.is_relative_to(root)}
@@ -141,7 +144,7 @@ def test_only_the_project_and_what_it_imports_leave_the_machine(
     assert own - settings == {"run.sh", "data.txt", "inner", "test_new.py", "big/a.npy"}
     assert {path.name for path in sent if path.parent == outside} == {"used.py", "deeper.py"}
     assert [stat.S_IMODE(sent[root / name].mode) for name in ("run.sh", "big/a.npy")] == [
-        0o700,
+        0o750,
         0o600,
     ]
     assert sent[root / "inner"].linkname == "data.txt"
@@ -171,6 +174,8 @@ def test_a_token_from_the_environment_reaches_no_recording_and_no_report(workspa
         def test_printed(): print(os.environ["DATABASE"], file=sys.stderr); assert False
         def test_skipped(): pytest.skip(os.environ["MY_PASSWORD"])
         def test_recorded(golden): golden.text(TOKEN)
+        @pytest.mark.parametrize("given", [TOKEN, os.environ["DATABASE"]])
+        def test_id(given): pass
         def test_dies(): os.write(2, TOKEN.encode()); os._exit(3)
         """,
     )
@@ -190,6 +195,13 @@ def test_a_token_in_a_commands_words_is_masked_too(workspace):
     files = [path for path in (workspace.root / "out").rglob("*") if path.is_file()]
     assert ran.code == 0
     assert TOKEN not in "".join([ran.out, str(ran.report), *(path.read_text() for path in files)])
+
+
+def test_an_assertions_strings_are_kept_only_as_digests():
+    operands = Operands()
+    operands.add("a.py:1", {"n": 1, "key": TOKEN}, {"n": 1, "key": TOKEN})
+    ((value,), _) = operands.take()
+    assert TOKEN.encode() not in value.read()
 
 
 def test_masking_spares_ordinary_settings_and_keeps_texts_that_differ_apart():

@@ -42,10 +42,12 @@ class TestSource:
             name in defined and (in_live_class or not classes)
         )
 
-    def names_value(self, test: str, name: str) -> bool:
-        """Whether the test's function still has the value's name in it, as under an `if`."""
-        inside = (node for function in self._functions(test) for node in ast.walk(function))
-        return any(isinstance(node, ast.Constant) and node.value == name for node in inside)
+    def may_record(self, test: str) -> bool:
+        """Whether the test may record other values on another machine, as under an `if`."""
+        functions = self._functions(test)
+        if not functions:
+            return (self._root / file_of(test)).exists()
+        return not all(map(_records_plainly, functions))
 
     def source_of(self, test: str) -> str:
         """The test's function, and those of its file's that it names, without their comments."""
@@ -111,3 +113,19 @@ def _subjects(node: ast.Assign | ast.AugAssign | ast.Attribute) -> list[ast.expr
     if isinstance(node, ast.Assign):
         return node.targets
     return [node.target if isinstance(node, ast.AugAssign) else node.value]
+
+
+def _records_plainly(function: _Function) -> bool:
+    """Whether each use of `golden` is a statement of its own, with any name spelled out."""
+    uses = sum(_is_golden(node) for node in ast.walk(function))
+    for statement in function.body:
+        call = statement.value if isinstance(statement, ast.Expr) else None
+        if isinstance(call, ast.Call) and _is_golden(getattr(call.func, "value", None)):
+            names = [k.value for k in call.keywords if k.arg in ("name", None)]
+            names += [] if ast.unparse(call.func).endswith("trace") else call.args[1:2]
+            uses -= all(isinstance(name, ast.Constant) for name in names)
+    return not uses and not any(isinstance(node, ast.Return) for node in ast.walk(function))
+
+
+def _is_golden(node: object) -> bool:
+    return "golden" in (getattr(node, "id", None), getattr(node, "attr", None))

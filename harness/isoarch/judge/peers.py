@@ -87,7 +87,8 @@ def compare_targets(
                 if run.missing_module and run.test in holders:
                     found.insert(0, unchosen_skip(recording.target, run))
                 elif run.outcome is not Outcome.PASSED or not found:
-                    found.insert(0, own_result(recording.target, run))
+                    own = own_result(recording.target, run)
+                    found.insert(0, dataclasses.replace(own, idle=own.outcome is Outcome.PASSED))
                 results += found
     ordered = in_order(results, tests)
     return Report(tuple(recordings), ordered, frozenset(required), reference=peers.reference)

@@ -93,6 +93,8 @@ class Result:
     """Its golden's versions of libraries."""
     skew: tuple[Skew, ...] = ()
     operations: TraceFindings | None = None
+    idle: bool = False
+    """The test passed, and gave no value to compare with the other targets'."""
     needs_reason: bool = False
     """It was not accepted only because no reason was given."""
 

@@ -60,7 +60,7 @@ def _unused(
         if found := runs.get(names.stem_of(path)):
             if _no_longer_recorded(store, owner, path, found) and (key := store.key(path)):
                 ignored = any(run.value(key.name) for run in found)
-                yield path, ignored or not definitions.names_value(key.test, key.name)
+                yield path, ignored or not definitions.may_record(key.test)
         elif whole and (key := store.key(path)) and not f"{key.test}::".startswith(unseen):
             # A file that exists but was not collected may be ignored only here, or only today.
             if not (store.project.root / file_of(key.test)).exists():

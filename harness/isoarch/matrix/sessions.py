@@ -79,6 +79,7 @@ def run_tests(
         folder=request.folder,
         conditions=dict(conditions.inside),
         command=request.mode.command,
+        own_compiler=target.profile.compiler != "gcc" or bool(target.profile.cflags),
         built=target.build_folder() if request.mode.command else "",
         place=conditions.place,
         probes=dict(conditions.probes),

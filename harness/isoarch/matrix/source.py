@@ -10,15 +10,13 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from isoarch.errors import IsoarchError
-from isoarch.matrix.archive import MANIFEST
 from isoarch.project import Project
 from isoarch.record.recording import Recording
-from isoarch.targets.files import is_code, present_files
+from isoarch.targets.files import is_code, is_our_output, present_files
 from isoarch.wording import listed
 
 _EDITED = "edited during the run"
 _NO_INPUT = {".md", ".rst", ".log", ".so", ".o", ".a", ".pyc", ".whl", ".golden"}
-_OWN_REPORT = re.compile(rb'\{\n "schema": \d|<testsuites name="isoarch"|<title>isoarch: ')
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
 
 
@@ -34,8 +32,10 @@ def fingerprint(project: Project, started: float, tests: Iterable[str]) -> dict[
             if started < status.st_ctime <= now:
                 if name in own or (tracked and is_code(path)):
                     digests[name] = _EDITED
+                elif tracked or path.suffix == ".py":
+                    digests[name] = _digest(path)
             # An empty one may be about to get this run's own output.
-            elif is_code(path) or (status.st_size and not _is_report(path)):
+            elif is_code(path) or (status.st_size and not is_our_output(path)):
                 digests[name] = _digest(path)
     return digests
 
@@ -66,18 +66,12 @@ def _inputs(project: Project) -> dict[str, tuple[Path, bool]]:
     """Each file by its name in the project, with whether git tracks it."""
     files = present_files(project.root)
     apart = {project.root / project.golden, project.root / "build"}
-    apart |= {path.parent for path in files if path.name == MANIFEST} - {project.root}
     return {
         path.relative_to(project.root).as_posix(): (path, tracked)
         for path, tracked in sorted(files.items())
         if path.suffix not in _NO_INPUT and path.parent.suffix != ".egg-info"
         if apart.isdisjoint(path.parents) and path.is_file()
     }
-
-
-def _is_report(path: Path) -> bool:
-    with open(path, "rb") as file:
-        return _OWN_REPORT.search(file.read(512)) is not None
 
 
 def _digest(path: Path) -> str:

@@ -22,7 +22,7 @@ from isoarch.provision import build_requirements, cache, requirements
 from isoarch.provision.sysroot import Sysroot
 from isoarch.record.wire import TargetFacts
 from isoarch.session.build_wheel import WheelJob
-from isoarch.targets.files import is_code, present_files
+from isoarch.targets.files import is_code, is_our_output, present_files
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, Unavailable
@@ -32,8 +32,7 @@ _DECLARED = re.compile(r"ext[_-]modules|\bmesonpy\b|scikit_build_core")
 _LAYOUTS = ("", "src", "python", "lib")
 _FINDER = Path(__file__).with_name("finder.py")
 _BUILT = (".so", ".o", ".pyc")
-_NO_INPUT = (".md", ".rst", ".log", ".json", ".xml", ".html", ".bin")
-"""Among them are reports and recordings, which change with every run."""
+_NO_INPUT = (".md", ".rst", ".log")
 
 
 @dataclass(frozen=True)
@@ -119,7 +118,7 @@ def _inputs(root: Path, files: list[Path]) -> list[Path]:
 
     def is_input(path: Path) -> bool:
         if path.suffix != ".py":
-            return path.suffix not in _NO_INPUT or path.parent in with_sources - {root}
+            return path.suffix not in _NO_INPUT and not is_our_output(path)
         if path.name.startswith("test_") or path.name == "conftest.py":
             return False
         # One that stands beside C may well generate some.

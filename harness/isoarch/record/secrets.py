@@ -42,6 +42,26 @@ class Secrets:
                 end = at + PIECE
         return "".join(parts) + text[end:]
 
+    def in_id(self, test: str) -> str:
+        """A test's id without the tokens among its parameters, and still its own."""
+        function, bracket, given = test.partition("[")
+        hidden = _URL_PASSWORD.sub("://***@", self.hashed(given.encode(errors="replace")).decode())
+        if hidden == given.encode(errors="replace").decode():
+            return test
+        digest = hashlib.sha256(ascii(given).encode()).hexdigest()[:4]
+        return f"{function}{bracket}{hidden[:-1]}-{digest}]"
+
+    def in_output(self, data: bytes) -> bytes:
+        """As `hashed`, and without short passwords either, whose digests would give them away."""
+        data = self.hashed(data)
+        for secret in self._whole:
+            data = (
+                data.replace(secret.encode(errors="surrogateescape"), MASK.encode())
+                if len(secret) >= PIECE
+                else data
+            )
+        return data
+
     def hashed(self, data: bytes) -> bytes:
         """A recorded text with a digest for each token, so that texts that differ still do."""
         for token in self._tokens:

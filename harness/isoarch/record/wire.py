@@ -81,6 +81,8 @@ class SessionSpec:
     """How this run is varied, for the part of that which must be done inside the session."""
     command: Command | None = None
     """Run this in place of pytest."""
+    own_compiler: bool = False
+    """The profile has another compiler or flags, so what they did not build tells nothing."""
     built: str = ""
     """Where the command's build is kept for later sessions, if they share a file system."""
     place: str = ""

@@ -29,6 +29,8 @@ _WORST_FIRST = (
 
 def label(result: Result) -> str:
     """A word for a table: the verdict where there is one to tell, or else the outcome."""
+    if result.idle:
+        return "no value"
     if result.outcome is Outcome.PASSED and result.override:
         return "override"
     if result.outcome is Outcome.NEW and result.against not in (None, result.target):
@@ -177,6 +179,8 @@ def conclusion(report: Report) -> str:
         text += f"; {', '.join(unlike)} and {compared[0].against} differ"
     elif compared:
         text += "; the targets agree on every new value"
+    if idle := {result.test for result in report.results if result.idle}:
+        text += f"; {counted(len(idle), 'test')} gave no value to compare"
     short = report.shortfalls()
     for target in report.targets:
         if target.status is not Status.RAN:

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import glob
 import os
 import re
+import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch.project import Project
 from isoarch.provision import dependencies
-from isoarch.targets.files import is_code, listed_by_git, walked
+from isoarch.targets.files import is_code, listed_by_git, unignored
 from isoarch.targets.target import Unavailable
 
 MAX_BYTES = 1 << 30
 _PRIVATE = re.compile(
-    r"\..*|.*\.(env|pem|key|p12|pfx|kdbx|tfvars|tfstate)|id_[a-z0-9]+|.*(secret|credential|password).*",
+    r"\..*|.*\.(env|pem|key|p12|pfx|kdbx|tfvars|tfstate)|id_[a-z0-9]+|.*(secret|credential|password).*|token(\.txt)?",
     re.IGNORECASE,
 )
 _IMPORTS = re.compile(
@@ -63,20 +65,28 @@ def choose(project: Project) -> Outgoing:
 def _add_folder(found: Outgoing, root: Path, without: Path | None = None) -> None:
     """In a checkout, a file that was never added goes only if it is code."""
     in_git = listed_by_git(root)
-    for path, tracked in sorted((walked(root) if in_git is None else in_git).items()):
+    for path, tracked in sorted((unignored(root) if in_git is None else in_git).items()):
         if without in path.parents or "__pycache__" in path.parts:
             continue
-        hidden = any(part.startswith(".") for part in path.relative_to(root).parts)
-        wanted = tracked or (
-            not hidden and (is_code(path) or (in_git is None and _is_public(path)))
-        )
+        wanted = tracked or (not _is_private(path, root) and (is_code(path) or in_git is None))
         inside = path.resolve().is_relative_to(root.resolve())
         plain = path.is_symlink() or path.is_file()
         (found.files if wanted and inside and plain else found.held_back).append(path)
 
 
-def _is_public(path: Path) -> bool:
-    return not _PRIVATE.fullmatch(path.name) and bool(path.lstat().st_mode & 0o044)
+def _is_private(path: Path, root: Path) -> bool:
+    """By its name or its mode, or those of a folder that it is in."""
+    places = [place for place in (path, *path.parents) if root in place.parents]
+    named = (_PRIVATE.fullmatch(p.name) and not p.name.startswith("test_") for p in places)
+    return any(named) or any(_readable_by_others() & ~p.lstat().st_mode == 0o044 for p in places)
+
+
+@functools.cache
+def _readable_by_others() -> int:
+    """The bits that a new file gets. Under a strict umask, a file's mode says nothing."""
+    with tempfile.TemporaryDirectory() as folder:
+        (probe := Path(folder, "new")).touch()
+        return probe.stat().st_mode & 0o044
 
 
 def _included(project: Project) -> Iterator[Path]:

@@ -33,6 +33,7 @@ _ASSERTIONS = {
         "assert_equal",
     ),
     "numpy.ma.testutils": ("assert_almost_equal", "assert_array_almost_equal", "assert_equal"),
+    "pandas.testing": ("assert_frame_equal", "assert_series_equal", "assert_extension_array_equal"),
     "torch.testing": ("assert_close", "assert_allclose"),
 }
 _PREDICATES = {
@@ -40,11 +41,12 @@ _PREDICATES = {
     "torch": ("allclose", "isclose", "equal"),
     "jax.numpy": ("allclose",),
     "cupy": ("allclose",),
+    "math": ("isclose",),
 }
 """Libraries use these for their own ends, so only a call in a test's own code counts."""
 _OPERAND_NAMES = (
-    ("actual", "x", "a", "first", "input"),
-    ("desired", "expected", "y", "b", "second", "other"),
+    ("actual", "x", "a", "first", "input", "left"),
+    ("desired", "expected", "y", "b", "second", "other", "right"),
 )
 
 

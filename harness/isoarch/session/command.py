@@ -16,14 +16,14 @@ from isoarch.record import wire
 from isoarch.record.recording import Outcome, Run
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import MAX_VALUE_BYTES, Value
-from isoarch.session import build_tools
 from isoarch.session.observation import varied_command
-from isoarch.session.private_copy import STALE, TooLarge, make_copy
-from isoarch.session.programs import PASS_LOG, Fault, run_program
+from isoarch.session.private_copy import STALE, TooLarge, is_compiled
+from isoarch.session.programs import MAX_DETAIL, PASS_LOG, Fault, run_program
 from isoarch.session.target import program_for
+from isoarch.session.workplace import Workplace
+from isoarch.wording import listed
 
 MAX_OUTPUT_FILES = 10_000
-MAX_DETAIL = 4000
 STDOUT, STDERR, STATUS = "standard output", "standard error", "exit status"
 _STARTERS = ("sh", "bash", "env", "make", "ninja", "ctest")
 """This machine's own serve on an emulated target, as long as they start a program of its."""
@@ -47,7 +47,7 @@ def run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> None:
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
     # The copy's own name is no difference, and one of the same length leaves a binary whole.
-    blobs = [secrets.hashed(_RANDOM_PART.sub(b"00000000", value.read())) for value in run.values]
+    blobs = [secrets.in_output(_RANDOM_PART.sub(b"00000000", value.read())) for value in run.values]
     message, detail = (
         secrets.masked(run.message),
         secrets.masked(run.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:],
@@ -60,24 +60,25 @@ class _Job:
     def __init__(
         self, spec: wire.SessionSpec, command: wire.Command, scratch: Path, stream: IO[bytes]
     ) -> None:
-        self._spec, self._command, self._scratch, self._stream = spec, command, scratch, stream
-        self._original = Path.cwd()
+        self._spec, self._command, self._stream = spec, command, stream
+        self._place = Workplace(spec, command, scratch)
         self.observed: dict[str, str] = {}
         """What a varied run saw of its own conditions."""
 
     def run(self) -> Run:
-        command, ran = self._command, self._scratch / "ran"
-        work = self._place(self._scratch)
-        if command.builds and not self._spec.built:
-            self._build(self._scratch)
-        else:
-            make_copy(self._built() if command.builds else self._original, work)
-        before = {path: _stamp(path) for name in command.outputs for path in _files(work / name)}
-        witness = self._scratch / "witness"
+        command, place, facts = self._command, self._place, self._spec.target
+        # Each step gets the whole of the time.
+        place.prepare(lambda: wire.send(self._stream, "start", test=command.test))
+        witness, loaded = place.scratch / "witness", place.scratch / "loaded"
         with varied_command(self._spec.conditions, command.test, witness, self.observed):
-            env = self._variables(self._scratch) | {build_tools.RAN: str(ran)}
-            words = self._started(command.words, work, env)
-            done = run_program(words, env, work, self._spec.timeout)
+            env = place.variables()
+            if facts.device == "cuda":
+                env |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(loaded)}
+            words = self._started(env)
+            disabled = place.disable_the_hosts_programs() if facts.emulated and facts.loader else []
+            outputs = (place.folder / name for name in command.outputs)
+            before = {path: _stamp(path) for output in outputs for path in _files(output)}
+            done = run_program(words, env, place.folder, self._spec.timeout)
         values = [
             Value(STDOUT, "output", data=done.output),
             Value(STATUS, "text", data=b"%d\n" % done.status),
@@ -86,80 +87,53 @@ class _Job:
         if PASS_LOG.search(errors := done.errors.encode()):
             values.append(Value(STDERR, "output", data=errors))
         if done.status:
-            return Run(
-                command.test, Outcome.FAILED, done.how(command.words), done.errors, tuple(values)
-            )
-        facts = self._spec.target
-        if facts.emulated and facts.loader and words[0] != facts.loader[0] and not ran.exists():
-            raise Fault(
-                f"{command.words[0]} started none of {facts.name}'s programs, so it would say "
-                "nothing about that target. Build them with --build."
-            )
+            note = f"\n{listed(disabled)}: built for the host, so not allowed to run. Use --build."
+            detail = done.errors + (note if disabled else "")
+            return Run(command.test, Outcome.FAILED, done.how(command.words), detail, tuple(values))
+        self._check_that_it_tells(words)
+        logs = (log.read_bytes() for log in place.scratch.glob(f"{loaded.name}.*"))
+        if facts.device == "cuda" and not any(b"libcuda.so" in log for log in logs):
+            return Run(command.test, Outcome.SKIPPED, "it never loaded the GPU's driver")
         for name in command.outputs:
-            values += self._outputs(work, name, before)
+            values += self._outputs(place.folder, name, before)
         return Run(command.test, Outcome.PASSED, values=tuple({v.name: v for v in values}.values()))
 
-    def _place(self, scratch: Path) -> Path:
-        return scratch / "copy" / (self._original.name or "root")
+    def _check_that_it_tells(self, words: Sequence[str]) -> None:
+        """A run that owes nothing to the target must not pass in its name."""
+        facts, program = self._spec.target, self._command.words[0]
+        if self._place.mark.exists():
+            return
+        if facts.emulated and facts.loader and words[0] != facts.loader[0]:
+            raise Fault(
+                f"{program} started none of {facts.name}'s programs, so it would say nothing about "
+                "that target. Build them with --build."
+            )
+        path = self._place.folder / program
+        ready_made = (
+            "/" in program and not self._command.builds and path.is_file() and is_compiled(path)
+        )
+        if self._spec.own_compiler and ready_made:
+            raise Fault(f"{facts.name}'s compiler and flags did not build {program}. Add --build.")
 
-    def _variables(self, scratch: Path) -> dict[str, str]:
-        env = build_tools.variables(self._spec.target, scratch / "tools")
-        return env | {"PWD": str(self._place(scratch))}
-
-    def _built(self) -> Path:
-        """Built by the first session that needs it."""
-        kept = Path(self._spec.built)
-        if not (kept / "whole").exists():
-            shutil.rmtree(kept / "copy", ignore_errors=True)
-            self._build(kept)
-            (kept / "whole").touch()
-        return self._place(kept)
-
-    def _build(self, scratch: Path) -> None:
-        work = self._place(scratch)
-        make_copy(self._original, work, to_build=True)
-        env = self._variables(scratch)
-        for words in self._command.builds:
-            try:
-                done = run_program(self._in(work, words), env, work, self._spec.timeout)
-            except Fault as fault:
-                raise Fault(
-                    f"the build failed: {fault.message}", fault.detail, fault.outcome
-                ) from None
-            if done.status:
-                printed = done.output[-MAX_DETAIL:].decode(errors="replace") + done.errors
-                raise Fault(f"the build failed: {done.how(words)}", printed)
-            # Each step gets the whole of the time.
-            wire.send(self._stream, "start", test=self._command.test)
-
-    def _in(self, work: Path, words: Sequence[str]) -> list[str]:
-        """A path into the working folder leads into the copy."""
-        inside = re.compile(rf"(?<![\w./]){re.escape(str(self._original))}(?=/|$)")
-        return [inside.sub(lambda _: str(work), word) for word in words]
-
-    def _started(self, given: Sequence[str], work: Path, env: dict[str, str]) -> list[str]:
-        program, *rest = self._in(work, given)
-        facts = self._spec.target
+    def _started(self, env: dict[str, str]) -> list[str]:
+        facts, given, work = self._spec.target, self._command.words[0], self._place.folder
+        program, *rest = self._place.translated(self._command.words)
         if re.fullmatch(r"python3?", program):
             program = sys.executable
         found = str(work / program) if "/" in program else shutil.which(program, path=env["PATH"])
-        if (
-            found
-            and self._command.builds
-            and os.path.isfile(found)
-            and _mtime(Path(found)) == STALE * 10**9
-        ):
-            raise Fault(f"the build did not make {given[0]}, so it would be the one you had before")
+        is_file = bool(found) and os.path.isfile(found or "")
+        if found and is_file and self._command.builds and _mtime(Path(found)) == STALE * 10**9:
+            raise Fault(f"the build did not make {given}, so it would be the one you had before")
         if found and facts.exec_library and program in _STARTERS:
             return [found, *rest]
-        if found and os.path.isfile(found) and facts.loader and _is_python_script(found):
+        if found and is_file and facts.loader and _is_python_script(found):
             return [sys.executable, found, *rest]
         try:
             started = program_for(facts, program, work, env["PATH"], "--build")
         except RuntimeError as error:
             raise Fault(str(error)) from None
         if not (found and os.path.exists(found)) and started == [program]:
-            raise Fault(f"can't run {shlex.quote(given[0])}: there is no such program")
+            raise Fault(f"can't run {shlex.quote(given)}: there is no such program")
         return [*started, *rest]
 
     def _outputs(self, work: Path, name: str, before: dict[Path, tuple[int, ...]]) -> list[Value]:
@@ -168,7 +142,7 @@ class _Job:
         def is_fresh(path: Path) -> bool:
             if before.get(path) != _stamp(path):
                 return True
-            original = self._original / path.relative_to(work)
+            original = self._place.original / path.relative_to(work)
             return not original.is_file() or _mtime(path) not in (_mtime(original), STALE * 10**9)
 
         if not (work / name).exists():
@@ -182,6 +156,8 @@ class _Job:
         names = [str(path.relative_to(work)) for path in files]
         values = [Value(n, "output", origin=n, data=(work / n).read_bytes()) for n in names]
         if (work / name).is_dir():
+            links = sorted(path for path in (work / name).rglob("*") if path.is_symlink())
+            names += [f"{link.relative_to(work)} -> {link.readlink()}" for link in links]
             listing = "".join(f"{each}\n" for each in names).encode(errors="backslashreplace")
             values.insert(0, Value(f"{name}/", "text", data=listing))
         return values

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
+import numbers
+import re
 import struct
 import sys
+from collections import deque
+from decimal import Decimal
 from typing import Any
 
 from isoarch.capture.arrays import capture_array
@@ -16,6 +20,7 @@ MAX_LINE_BYTES = 64 << 20
 """Past this much from one line of one test, an array is kept as its SHA-256."""
 _PLAIN_DTYPES = {"?", "e", "f", "d", "F", "D", *"bhilqBHILQ"}
 _DOUBLE = struct.Struct("<d")
+_NUMERIC = re.compile(r"bool|u?int|b?float|complex|datetime|timedelta")
 _NOT_NUMBERS = (str, bytes, type(None), type)
 
 
@@ -30,8 +35,14 @@ class Operands:
             return
         kept = self._lines.get(place) or bytearray()
         before = len(kept)
-        self._append(kept, "actual", actual)
-        self._append(kept, "desired", desired)
+        try:
+            self._append(kept, "actual", actual)
+            if not isinstance(desired, _NOT_NUMBERS):
+                self._append(kept, "desired", desired)
+        # An operand may be any object at all, and the assertion must still have its own outcome.
+        # Half a call would pass for the whole, so none of it is kept.
+        except Exception:
+            del kept[before:]
         if len(kept) > before:
             kept += END_OF_CALL
             self._lines[place] = kept
@@ -65,15 +76,15 @@ class Operands:
         return head
 
     def _append_any(self, kept: bytearray, role: str, operand: object) -> None:
-        try:
-            parts = capture_array(operand)
-        # It may be any object at all, and the assertion must still have its own outcome.
-        except Exception:
-            return
-        for part in parts:
+        if isinstance(operand, Decimal | numbers.Real) and not hasattr(operand, "dtype"):
+            # A decimal or a fraction may hold more than a float does.
+            exact = not isinstance(operand, int | float)
+            operand = {"near": float(operand), "exact": str(operand)} if exact else operand
+        for part in capture_array(list(operand) if isinstance(operand, deque) else operand):
             leaf = dataclasses.replace(part.leaf, path=role + part.leaf.path)
             self._on_device |= part.on_device
-            if len(kept) + len(part.data) <= MAX_LINE_BYTES:
+            # Strings may be anything, such as a token, and nobody chose to record them.
+            if _NUMERIC.match(leaf.dtype) and len(kept) + len(part.data) <= MAX_LINE_BYTES:
                 kept += line_of(leaf) + part.data
             else:
                 kept += line_of(Leaf(f"the SHA-256 of {leaf.path}", "uint8", (32,), 1))

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 MAX_BYTES = 2 << 30
@@ -17,13 +19,20 @@ class TooLarge(Exception):
     pass
 
 
+def reached(folder: Path, words: Iterable[str]) -> list[Path]:
+    """The working folder, and all that the words reach from it by `..`, with nothing nested."""
+    names = (
+        name for word in words for name in re.findall(r"(?<![\w./])\.\.(?:/[^\s'\";]*)?", word)
+    )
+    paths = {folder, *(Path(os.path.normpath(folder / name)) for name in names)}
+    present = {path for path in paths if path.exists()}
+    return sorted(path for path in present if present.isdisjoint(path.parents))
+
+
 def make_copy(source: Path, copy: Path, *, to_build: bool = False) -> None:
-    """Environments, our cache and git's objects are linked. What lies beside `source` is too."""
+    """Environments, our cache and git's objects are linked."""
     plan = _plan(source, copy, to_build)
     copy.parent.mkdir(parents=True, exist_ok=True)
-    beside = os.listdir(source.parent) if os.access(source.parent, os.R_OK) else []
-    for name in sorted({*beside} - {copy.name})[:1000]:
-        (copy.parent / name).symlink_to(source.parent / name)
     for path, place, link in plan:
         if link:
             place.symlink_to(link)
@@ -31,7 +40,7 @@ def make_copy(source: Path, copy: Path, *, to_build: bool = False) -> None:
             place.mkdir()
         else:
             shutil.copy2(path, place)
-            if to_build and _is_compiled(place):
+            if to_build and is_compiled(place):
                 os.utime(place, (STALE, STALE))
 
 
@@ -49,7 +58,7 @@ def _plan(source: Path, copy: Path, to_build: bool) -> list[tuple[Path, Path, Pa
             if not (to_build and path.name == "CMakeCache.txt"):
                 size += path.stat().st_size
                 plan.append((path, place, None))
-        elif path != source and (_is_shared(path) or (leads_to and _holds(leads_to, path, copy))):
+        elif path != source and (is_shared(path) or (leads_to and _holds(leads_to, path, copy))):
             plan.append((path, place, leads_to or path))
         elif path == source or (path.is_dir() and not (to_build and _is_cmake_build(path))):
             plan.append((path, place, None))
@@ -63,7 +72,7 @@ def _plan(source: Path, copy: Path, to_build: bool) -> list[tuple[Path, Path, Pa
     return plan
 
 
-def _is_shared(folder: Path) -> bool:
+def is_shared(folder: Path) -> bool:
     if not folder.is_dir():
         return False
     if not os.access(folder, os.R_OK | os.X_OK) or folder.name == "node_modules":
@@ -77,7 +86,7 @@ def _holds(folder: Path, *paths: Path) -> bool:
     return any(path.parent.resolve().is_relative_to(folder) for path in paths)
 
 
-def _is_compiled(path: Path) -> bool:
+def is_compiled(path: Path) -> bool:
     with open(path, "rb") as file:
         return file.read(7).startswith((b"\x7fELF", b"!<arch>", b"BC\xc0\xde"))
 

@@ -16,6 +16,7 @@ from pathlib import Path
 from isoarch.record.recording import Outcome
 
 MAX_OUTPUT_BYTES = 256 << 20
+MAX_DETAIL = 4000
 MAX_ERROR_BYTES = 1 << 16
 PASS_LOG = re.compile(rb"IR Dump (After|Before)|(After|Before) Running Pass:")
 _SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
@@ -43,6 +44,8 @@ class Finished:
         hint = ""
         if special := next((word for word in words if word in _SHELL_WORDS), None):
             hint = f". No shell reads it, so {special} was an argument; use sh -c '…'"
+        elif "../" in self.errors:
+            hint = ". What lies above the working folder is not copied, so try running from there"
         return f"`{shlex.join(words)}` {ended}{hint}"
 
 

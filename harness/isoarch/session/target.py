@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import os
 import platform
 import shlex
@@ -16,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from isoarch.record.wire import TargetFacts
+from isoarch.session.private_copy import is_shared
 
 Arguments = Sequence[str | os.PathLike[str]]
 _CXX = (".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP")
@@ -118,10 +121,7 @@ def program_for(facts: TargetFacts, program: str, cwd: Any, path: str, builder: 
         return [found or program]
     if machine == _elf_machine(f"{facts.sysroot}/usr/bin/python3"):
         return [*facts.loader, found]
-    raise RuntimeError(
-        f"{program} is not a {platform.machine()} program, so it would say nothing about this "
-        f"target. Build it with {builder}, or add its package to the profile."
-    )
+    raise _foreign(program, builder)
 
 
 def _compiler(cxx: bool) -> list[str]:
@@ -140,3 +140,35 @@ def _elf_machine(path: str) -> bytes | None:
     with open(path, "rb") as file:
         head = file.read(20)
     return head[4:6] + head[18:20] if head.startswith(b"\x7fELF") else None
+
+
+def is_of_the_host(facts: TargetFacts, path: str) -> bool:
+    """Whether it is a program that an emulated target would run natively, without a word."""
+    machine = _elf_machine(path) if os.path.isfile(path) and os.access(path, os.X_OK) else None
+    return machine not in (None, _elf_machine(f"{facts.sysroot}/usr/bin/python3"))
+
+
+def refuse_the_hosts_programs(facts: TargetFacts, root: Path) -> None:
+    """Have `subprocess` refuse a program of the project's that was built for the host."""
+    start = subprocess.Popen.__init__
+
+    @functools.wraps(start)
+    def checked(self: Any, args: Any, *rest: Any, **options: Any) -> None:
+        __tracebackhide__ = True
+        first = next(iter(args), "") if isinstance(args, list | tuple) else args
+        name = os.fsdecode(first).split(" ")[0] if options.get("shell") else os.fsdecode(first)
+        path = Path(os.path.abspath(os.path.join(os.fsdecode(options.get("cwd") or ""), name)))
+        inside = list(itertools.takewhile(lambda folder: folder != root, path.parents))
+        own = root in path.parents and not any(map(is_shared, inside))
+        if "/" in name and own and is_of_the_host(facts, str(path)):
+            raise _foreign(name, "target.compile")
+        start(self, args, *rest, **options)
+
+    subprocess.Popen.__init__ = checked  # type: ignore[method-assign]
+
+
+def _foreign(program: str, builder: str) -> RuntimeError:
+    return RuntimeError(
+        f"{program} is not a {platform.machine()} program, so it would say nothing about this "
+        f"target. Build it with {builder}, or add its package to the profile."
+    )

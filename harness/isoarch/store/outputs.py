@@ -60,7 +60,21 @@ def compare_pass_dumps(expected: bytes, actual: bytes, check: Check) -> Finding:
     if found.verdict is Verdict.IDENTICAL:
         return compare_text(expected, actual)
     finding = graph_finding(found, check.level)
+    if finding.passed:
+        pieces = zip(_pieces(a), _pieces(b), strict=False)
+        unread = (compare_dumps(old, new, check) for old, new in pieces)
+        return next((each for each in unread if not each.passed), finding)
     return dataclasses.replace(finding, evidence=FirstPass(name, found)) if name else finding
+
+
+def _pieces(dumps: bytes | dict[str, bytes]) -> list[bytes]:
+    """Each dump with the text around it, and what a log has before the first."""
+    from isoarch.readers.passes import dumps_in_log
+
+    if isinstance(dumps, dict):
+        return list(dumps.values())
+    found = dumps_in_log(dumps, "")
+    return [b"\n".join(dumps.split(b"\n")[: found[0].lines_above]), *(dump.text for dump in found)]
 
 
 def _of_its_kind(value: Value, blobs: BlobFile) -> Value:
@@ -144,8 +158,14 @@ def _as_array(value: Value, data: bytes, blobs: BlobFile) -> Value | None:
     from isoarch.capture.arrays import capture_array
 
     try:
-        loaded = np.load(io.BytesIO(data), allow_pickle=False)
-        if not isinstance(loaded, np.ndarray):
+        loaded = np.load(stream := io.BytesIO(data), allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            # Several may have been saved into one file.
+            following = []
+            while stream.tell() < len(data):
+                following.append(np.load(stream, allow_pickle=False))
+            loaded = (loaded, *following) if following else loaded
+        else:
             if sum(member.file_size for member in loaded.zip.infolist()) > MAX_VALUE_BYTES:
                 return None
             loaded = dict(loaded)

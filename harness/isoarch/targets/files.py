@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 import subprocess
+import tempfile
 from pathlib import Path
 
 from isoarch.errors import IsoarchError
@@ -17,6 +18,7 @@ _CODE = re.compile(
     r"|(pyproject|pytest)\.toml|(pytest|tox)\.ini|setup\.cfg",
     re.IGNORECASE,
 )
+_OWN_REPORT = re.compile(rb'\{\n "schema": \d|<testsuites name="isoarch"|<title>isoarch: ')
 Files = dict[Path, bool]
 """Each file or link, with whether git tracks it."""
 
@@ -60,6 +62,26 @@ def walked(root: Path) -> Files:
         if len(files) > MAX_FILES:
             raise IsoarchError(f"{root} holds more than {MAX_FILES:,} files; is it the project?")
     return files
+
+
+def unignored(root: Path) -> Files:
+    """Outside a checkout, as in an unpacked archive: all that its own .gitignore files allow."""
+    files = walked(root)
+    if not any(path.name == ".gitignore" for path in files):
+        return files
+    with tempfile.TemporaryDirectory() as empty:
+        _git(Path(empty), "init", "--bare", "--quiet")
+        options = [f"--git-dir={empty}", "--work-tree=.", "ls-files", "-z", "--others", "--ignored"]
+        ignored = set(_git(root, *options, "--exclude-standard").split(b"\0"))
+    return {path: False for path in files if os.fsencode(path.relative_to(root)) not in ignored}
+
+
+def is_our_output(path: Path) -> bool:
+    """Whether it is a report or a recording, which changes with every run."""
+    if (path.parent / "recording.json").exists() and path.name in ("recording.json", "values.bin"):
+        return True
+    with open(path, "rb") as file:
+        return _OWN_REPORT.search(file.read(512)) is not None
 
 
 def present_files(root: Path) -> Files:
