@@ -1,6 +1,6 @@
 """How well `isoarch shake` does on the programs in tests/causes/between_runs.
 
-python benchmarks/shake_detection.py [detection] [alarms] [causes] [peers] [--seeds N]
+python benchmarks/shake_detection.py [detection] [alarms] [causes] [peers] [--seeds N] [--first S]
 
 detection  For each seed, the shake's own sessions, until every case has been found.
 alarms     For each seed, one of its sessions, on steady numpy, PyTorch and engine programs.
@@ -75,15 +75,15 @@ def node(case):
     return f"{'cases_history.py' if COMMON.get(case) == 'history' else file}::{case}"
 
 
-def seeds_while_allowed(count, work):
+def seeds_while_allowed(seeds, work):
     """How many seeds were finished."""
     done = 0
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with contextlib.suppress(KeyboardInterrupt):
-        while done < count:
-            work(done)
+        for seed in seeds:
+            work(seed)
             done += 1
-            print(f"{done} of {count}", end="\r", file=sys.stderr)
+            print(f"{done} of {len(seeds)}", end="\r", file=sys.stderr)
     return done
 
 
@@ -119,7 +119,7 @@ def detection(root, seeds):
             if seen != {*cases}:
                 print(f"seed {seed}: {seen ^ {*cases}}", file=sys.stderr)
 
-        done = seeds_while_allowed(seeds or 100, work)
+        done = seeds_while_allowed(seeds, work)
     print(f"| Case | Cause | Found, of {done} |\n|---|---|--:|")
     for case in cases:
         print(f"| {case} | {(COMMON | DEEPER)[case]} | {found.pop(case, 0)} |")
@@ -132,7 +132,7 @@ def alarms(root, seeds):
     found = Counter()
     with sessions_of(root, ["frameworks.py"]) as (plan, changed, _):
         work = lambda seed: found.update(changed(plan(seed)[seed % schedule.SESSIONS]))  # noqa: E731
-        done = seeds_while_allowed(seeds or 100, work)
+        done = seeds_while_allowed(seeds, work)
     print(f"False alarms of numpy, PyTorch and the engine in {done} sessions: {dict(found)}")
 
 
@@ -162,7 +162,7 @@ def causes(root, seeds):
         }:
             print(f"seed {seed}: {missed}", file=sys.stderr)
 
-    done = seeds_while_allowed(seeds or 20, work)
+    done = seeds_while_allowed(seeds, work)
     print(f"| Of {done} seeds | Cause | Right | Wrongly confirmed | Replay reproduces |")
     print("|---|---|--:|--:|--:|")
     for case in ONE_OF_EACH:
@@ -172,7 +172,7 @@ def causes(root, seeds):
 
 def peers(root, seeds):
     subprocess.run(["c++", "programs.cpp", "-o", "program"], cwd=root, check=True)
-    trials = seeds or 100
+    trials = len(seeds)
     for case in ("ordered", "unordered"):
         script = f"for i in $(seq 100); do ./program {case}; echo; done"
         runs = (subprocess.check_output(script, shell=True, cwd=root) for _ in range(trials))
@@ -185,13 +185,15 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--seeds", type=int, help="by default 100, or 20 for the causes")
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
     options = parser.parse_args()
     os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
     with tempfile.TemporaryDirectory() as folder:
         os.environ["CASES_BUILD"] = folder
         root = Path(shutil.copytree(CASES, Path(folder, "project")))
         for name in options.parts or parts:
-            parts[name](root, options.seeds)
+            count = options.seeds or (20 if name == "causes" else 100)
+            parts[name](root, range(options.first, options.first + count))
 
 
 if __name__ == "__main__":
