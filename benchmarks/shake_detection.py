@@ -1,8 +1,9 @@
 """How well `isoarch shake` does on the programs in tests/causes/between_runs.
 
-python benchmarks/shake_detection.py [detection] [alarms] [causes] [peers] [--seeds N] [--first S]
+python benchmarks/shake_detection.py [PART...] [--seeds N] [--first S]
 
 detection  For each seed, the shake's own sessions, until every case has been found.
+alignment  The same for the C and C++ cases of alignment alone, which is quick.
 alarms     For each seed, one of its sessions, on steady numpy, PyTorch and engine programs.
 causes     For each seed, a whole shake of one case of each kind, and then each replay.
 peers      What plain repetition finds of the orders that follow addresses.
@@ -105,9 +106,9 @@ def sessions_of(root, tests):
         yield (lambda seed: schedule.plan(list(control), None, seed, alone=10)), changed, control
 
 
-def detection(root, seeds):
-    cases, found, sessions = [*ORDERS, *DEEPER], Counter(), []
-    with sessions_of(root, [*map(node, cases), "deeper_steady.py"]) as (plan, changed, control):
+def detection(root, seeds, cases=(*ORDERS, *DEEPER), steady=("deeper_steady.py",)):
+    found, sessions = Counter(), []
+    with sessions_of(root, [*map(node, cases), *steady]) as (plan, changed, control):
 
         def work(seed):
             seen = set()
@@ -125,6 +126,11 @@ def detection(root, seeds):
         print(f"| {case} | {(COMMON | DEEPER)[case]} | {found.pop(case, 0)} |")
     steady = len(control) - len(cases)
     print(f"\nFalse alarms of {steady} steady tests in {len(sessions)} sessions: {dict(found)}")
+
+
+def alignment(root, seeds):
+    cases = [case for case in DEEPER if DEEPER[case] == "alignment" and "[" in case]
+    detection(root, seeds, cases, ())
 
 
 def alarms(root, seeds):
@@ -181,7 +187,7 @@ def peers(root, seeds):
 
 
 def main():
-    parts = {part.__name__: part for part in (detection, alarms, causes, peers)}
+    parts = {part.__name__: part for part in (detection, alignment, alarms, causes, peers)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--seeds", type=int, help="by default 100, or 20 for the causes")

@@ -3,11 +3,10 @@
    one thing about them:
 
    ISOARCH_HEAP       the order of the blocks. Each size has slabs of its own, at seeded places.
-   ISOARCH_ALIGNMENT  how far past a vector's boundary the stack lies, and each block longer than one.
+   ISOARCH_ALIGNMENT  how far past a vector's boundary the stack lies, and each longer block.
    ISOARCH_DELAY      if set, a freed block waits a while before it is used again. */
 #include "shim.h"
 
-#include <alloca.h>
 #include <malloc.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -226,9 +225,6 @@ void *realloc(void *block, size_t size) {
 
 /* The stack would otherwise move with the length of the environment. */
 static int on_an_aligned_stack(int count, char **words, char **environment) {
-    void *gap = alloca((uintptr_t)__builtin_frame_address(0) % 4096 + VECTOR - offset);
-    int status = real_main(count, words, environment);
-    __asm__ volatile("" : : "r"(gap) : "memory");
-    return status;
+    return main_at(offset, count, words, environment);
 }
 AROUND_MAIN(on_an_aligned_stack)

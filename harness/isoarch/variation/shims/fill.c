@@ -184,7 +184,8 @@ PRINTS(printf, format, vfprintf(stdout, format, rest), const char *format)
 PRINTS(fprintf, format, vfprintf(file, format, rest), FILE *file, const char *format)
 PRINTS(sprintf, format, vsprintf(out, format, rest), char *out, const char *format)
 PRINTS(snprintf, format, vsnprintf(out, n, format, rest), char *out, size_t n, const char *format)
-PRINTS(__printf_chk, format, __vfprintf_chk(stdout, flag, format, rest), int flag, const char *format)
+PRINTS(__printf_chk, format, __vfprintf_chk(stdout, flag, format, rest), int flag,
+       const char *format)
 PRINTS(__fprintf_chk, format, __vfprintf_chk(file, flag, format, rest), FILE *file, int flag,
        const char *format)
 #endif

@@ -6,7 +6,8 @@ static void in_a_team(void);
 #define LOOPS(each) each(dynamic) each(guided) each(nonmonotonic_dynamic) each(nonmonotonic_guided)
 #define NAME_OF(kind) "GOMP_parallel_loop_" #kind,
 #define INDEX_OF(kind) LOOP_##kind,
-static const char *const ENTRIES[] = {"GOMP_parallel", "GOMP_barrier", "GOMP_loop_end", LOOPS(NAME_OF)};
+static const char *const ENTRIES[] = {
+    "GOMP_parallel", "GOMP_barrier", "GOMP_loop_end", LOOPS(NAME_OF)};
 enum { PARALLEL, BARRIER, LOOP_END, LOOPS(INDEX_OF) ENTRY_COUNT };
 
 /* The loaded file that holds an address, and its place in the order of loading. */
@@ -19,7 +20,8 @@ static THREAD_LOCAL struct runtime last_found, *of_this_team;
 static int holds(struct dl_phdr_info *info, size_t size, void *given) {
     struct object *object = given;
     object->place++;
-    for (const ElfW(Phdr) *part = info->dlpi_phdr; part < info->dlpi_phdr + info->dlpi_phnum; part++) {
+    for (int i = 0; i < info->dlpi_phnum; i++) {
+        const ElfW(Phdr) *part = &info->dlpi_phdr[i];
         uintptr_t low = info->dlpi_addr + part->p_vaddr;
         if (part->p_type == PT_LOAD && object->address - low < part->p_memsz) {
             object->low = low, object->high = low + part->p_memsz, object->path = info->dlpi_name;

@@ -53,8 +53,11 @@ static inline int pooled(size_t size) { return size <= (CLASSES - 1) * STEP + 8;
 static inline void *from_pool(size_t size) {
     size_t class = (size + 7) / STEP;
     uint64_t bits = chance();
-    void *block = fresh(class, bits);
-    return block ? __atomic_exchange_n(&pools[class][bits % POOL], block, __ATOMIC_ACQ_REL) : NULL;
+    void *block = fresh(class, bits), **pool = pools[class];
+    /* For a block that may hold a vector, prefer this level's alignment to leaving it to chance. */
+    for (int i = 0; size > VECTOR && i < TRIES; i++, bits++)
+        if ((uintptr_t)pool[bits % POOL] / STEP % 2 == alignment_level % 2) break;
+    return block ? __atomic_exchange_n(&pool[bits % POOL], block, __ATOMIC_ACQ_REL) : NULL;
 }
 
 /* Other blocks leave a few holes before them, which later ones may fill. */
@@ -68,8 +71,8 @@ static inline void *from_pool(size_t size) {
         result;                                                                   \
     })
 
-/* Small blocks lie anywhere by chance, but the allocator puts every large one 16 bytes into a
-   page. So one level in two has them on a vector's boundary, and the others off it. */
+/* The allocator would put every large block 16 bytes into a page. One level in two has them on a
+   vector's boundary, and the others off it. */
 static void *shifted(size_t size) {
     if (alignment_level % 2 == 0) return __libc_memalign(VECTOR >> alignment_level / 2 % 2, size);
     void *block = real_malloc(size), *rejected[TRIES];
@@ -104,6 +107,11 @@ void *aligned_alloc(size_t alignment, size_t size) {
 int posix_memalign(void **block, size_t alignment, size_t size) {
     return AFTER_DECOYS(size, NEXT(posix_memalign)(block, alignment, size));
 }
+
+static int on_a_shifted_stack(int count, char **words, char **environment) {
+    return main_at(alignment_level % 4 * STEP, count, words, environment);
+}
+AROUND_MAIN(on_a_shifted_stack)
 
 int isoarch_scatters(void) { return scattering(); }
 

@@ -49,6 +49,14 @@ static Main *real_main;
     }
 #endif
 
+/* Calls main with the stack `offset` bytes past a fixed place in 64. */
+static inline int main_at(size_t offset, int count, char **words, char **environment) {
+    void *gap = __builtin_alloca((uintptr_t)__builtin_frame_address(0) % 4096 + 64 - offset);
+    int status = real_main(count, words, environment);
+    __asm__ volatile("" : : "r"(gap) : "memory");
+    return status;
+}
+
 /* Tells the session that something happened in a program, by a file in a folder that it named. */
 static inline void witness(const char *event) {
     const char *folder = getenv("ISOARCH_WITNESS");

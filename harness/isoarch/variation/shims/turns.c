@@ -21,7 +21,7 @@ enum { FIRST, SECOND, THIRD, LATER };
 /* Python hands its lock over only once another thread has waited 5 ms for it. */
 enum { HANDOVER = 6 * MILLISECOND };
 
-/* What one test may spend. An experiment must keep order throughout; a survey need only upset it. */
+/* What one test may spend. An experiment must keep order; a survey need only upset it. */
 static const struct limits { int turns, yields, overdue; int64_t patience; }
     EXPERIMENT = {20000, 64, 8, 400 * MILLISECOND}, SURVEY = {512, 12, 2, 10 * MILLISECOND};
 
@@ -44,7 +44,8 @@ static int64_t now(clockid_t clock) {
 }
 
 static void doze(int *unless_changed, int from, int64_t nanoseconds) {
-    syscall(SYS_futex, unless_changed, FUTEX_WAIT_PRIVATE, from, &(struct timespec){0, nanoseconds});
+    struct timespec limit = {0, nanoseconds};
+    syscall(SYS_futex, unless_changed, FUTEX_WAIT_PRIVATE, from, &limit);
 }
 
 static int64_t work_of_others(void) {
@@ -85,7 +86,8 @@ static int is_parked(int thread) {
 
 static int is_running(int tasks, const char *name) {
     char path[32], text[64] = "";
-    int file = syscall(SYS_openat, tasks, strcat(strcpy(path, name), "/stat"), O_RDONLY | O_CLOEXEC);
+    strcat(strcpy(path, name), "/stat");
+    int file = syscall(SYS_openat, tasks, path, O_RDONLY | O_CLOEXEC);
     if (file < 0) return 0;
     syscall(SYS_read, file, text, sizeof text - 1);
     syscall(SYS_close, file);
@@ -101,7 +103,7 @@ static int others_rest(void) {
         for (long at = 0; rest && at < size; at += ((struct dirent64 *)(entries + at))->d_reclen) {
             const char *name = ((struct dirent64 *)(entries + at))->d_name;
             int thread = 0;
-            for (const char *digit = name; *digit >= '0'; digit++) thread = thread * 10 + *digit - '0';
+            for (const char *c = name; *c >= '0'; c++) thread = thread * 10 + *c - '0';
             rest = !thread || is_parked(thread) || !is_running(tasks, name);
         }
     syscall(SYS_close, tasks);
