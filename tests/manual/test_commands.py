@@ -36,6 +36,11 @@ BENCHMARKS = [
     Example("docs/engine-benchmarks.md", "engine_accuracy.py"),
     Example("docs/engine-benchmarks.md", "engine_binding.py"),
     Example("docs/engine-benchmarks.md", "engine_cpu.py"),
+    Example("docs/engine-benchmarks.md", "engine_regression.py"),
+    *(
+        Example("docs/engine-models.md", words)
+        for words in ("--threads", "--first-call", "--errors")
+    ),
     Example("docs/graph-benchmarks.md", "graph_compare.py"),
 ]
 
@@ -96,11 +101,12 @@ class Parsed(Exception):
 )
 def test_a_benchmark_starts_and_takes_the_arguments_shown(example, monkeypatch):
     """Each takes minutes, so it is stopped once its own parser has taken them."""
-    python, *arguments = shlex.split(getattr(example, "text", example).removeprefix("nice "))
+    text = getattr(example, "text", example).removeprefix("nice ").removeprefix("CPU_TIME=1 ")
+    python, *arguments = shlex.split(text)
     assert python == "python"
     script = REPOSITORY / arguments[0]
     if "import torch" in script.read_text():
-        pytest.importorskip("torch")
+        pytest.importorskip("transformers" if "transformers" in script.read_text() else "torch")
     parse = argparse.ArgumentParser.parse_args
 
     def parse_and_stop(parser):
