@@ -85,10 +85,13 @@ def _stateless(module: Any) -> Any:
     """Refuse a model that changes its own tensors, since a program has no state."""
     held = {node for node in module.graph.nodes if node.op == "get_attr"}
     for node in filter(graphs.is_operator, module.graph.nodes):
-        if node.args and isinstance(node.args[0], torch.fx.Node) and node.args[0] in held:
-            if node.target._schema.is_mutable:
-                raise _refusal(
-                    f"the model changes its own state ({node.target}). Call model.eval()."
-                )
-            held.update([node] if node.target.is_view else [])
+        pairs = zip(node.target._schema.arguments, node.args, strict=False)
+        written = [x for a, x in pairs if a.alias_info and a.alias_info.is_write]
+        # This one's schema does not say that it writes.
+        if node.target is torch.ops.aten.native_batch_norm.default and node.args[5]:
+            written += node.args[3:5]
+        if not held.isdisjoint(pytree.tree_leaves(written)):
+            raise _refusal(f"the model writes to its own state ({node.target}). Call model.eval().")
+        if node.target.is_view and node.args[0] in held:
+            held.add(node)
     return module

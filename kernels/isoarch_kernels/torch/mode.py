@@ -208,6 +208,10 @@ class SameBits(routes.Mode):
         except KernelError as error:
             raise tensors.located(error, op) from None
 
+    # Dynamo must not trace this method at a graph break. Later releases see to that themselves.
+    if not hasattr(routes.Mode, "_should_skip_dynamo"):
+        __torch_dispatch__ = torch._disable_dynamo(__torch_dispatch__)
+
 
 @contextlib.contextmanager
 def same_bits(device: str = "cpu") -> Iterator[None]:

@@ -72,7 +72,7 @@ STATE = torch.zeros(2)
         (lambda x: nn.functional.dropout(x), "random numbers"),
         (lambda x: x if x.sum() > 0 else -x, "depends on a tensor's values"),
         (lambda x: x[x > 0], "depends on a tensor's values|by a mask"),
-        (lambda x: x + STATE[:].add_(x), "changes its own state"),
+        (lambda x: x + STATE[:].add_(x), "writes to its own state"),
         (
             lambda x: nn.functional.batch_norm(x[:, None], STATE[:1], STATE[1:], training=True),
             "writes",
