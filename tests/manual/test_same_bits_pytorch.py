@@ -31,7 +31,8 @@ def test_the_compressor_decodes_where_stock_pytorch_does_not(reader, ours, stock
     reader.copy(
         *(f"{folder}/{path.name}" for path in (REPOSITORY / folder).glob("*") if is_source(path))
     )
-    reader.env["HF_HOME"] = str(pytest.importorskip("huggingface_hub").constants.HF_HOME)
+    reader.copy(f"{folder}/golden")
+    reader.env["HF_HOME"] = str(pytest.importorskip("huggingface_hub.constants").HF_HOME)
     # This machine decodes, since an emulated one takes many minutes.
     reader.follow(ours.text.replace("ppc64le", "x86_64"))
     assert (reader.root / folder / "message.bin").read_bytes() == (
