@@ -92,6 +92,7 @@ def test_llvm_one_changed_token_is_seen_whenever_llvm_diff_or_the_printer_sees_i
     assert valid
 
 
+@pytest.mark.slow
 def test_llvms_log_names_the_first_pass_that_differs():
     def log(*flags):
         return compiled(0, "-mllvm", "-print-after-all", *flags).stderr.encode()

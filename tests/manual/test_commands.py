@@ -19,7 +19,16 @@ from .pages import PAGES, Example, claims, spans
 
 INLINE = [(page, span.content) for page in PAGES for span in spans(page, "code_inline")]
 OPTION = re.compile(r"(?<![\w-])(?:--[a-z][\w-]*|-[a-zA-Z]\b)")
-OF_OTHER_PROGRAMS = {"--fmad", "--ftz", "--mlir-print-op-generic", "-E"}
+OF_OTHER_PROGRAMS = {
+    "--fmad",
+    "--ftz",
+    "--mlir-disable-threading",
+    "--mlir-print-ir-after-all",
+    "--mlir-print-ir-module-scope",
+    "--mlir-print-op-generic",
+    "-E",
+    "-g",
+}
 # One process serves, since ten would spend seconds on the same imports.
 HELP_OF_EACH = """
 import contextlib, runpy, sys
