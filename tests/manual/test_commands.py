@@ -20,6 +20,9 @@ from .pages import PAGES, Example, claims, spans
 INLINE = [(page, span.content) for page in PAGES for span in spans(page, "code_inline")]
 OPTION = re.compile(r"(?<![\w-])(?:--[a-z][\w-]*|-[a-zA-Z]\b)")
 OF_OTHER_PROGRAMS = {
+    "-S",
+    "--quiet",
+    "--device",
     "--fmad",
     "--ftz",
     "--mlir-disable-threading",
