@@ -40,7 +40,7 @@ class _PlainImports:
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    # It must stand before this session's rewriting hook.
+    # It must stand before pytest's rewriting hook.
     sys.meta_path[:] = [_PlainImports, *(f for f in sys.meta_path if f is not _PlainImports)]
     group = parser.getgroup("isoarch", "golden graphs, arrays and text")
     group.addoption(

@@ -175,3 +175,13 @@ def test_builds_at_the_same_time_make_the_entry_once(tmp_path):
     for thread in threads:
         thread.join()
     assert (len(built), seen) == (1, [True] * 3)
+
+
+def test_the_cache_is_shown_and_only_our_parts_of_it_are_cleared(workspace):
+    for name in ("kernels/a.so", "targets/b/c", "mine.txt"):
+        workspace.write(f"cache/{name}", "x" * 300_000)
+    where = {"ISOARCH_CACHE": str(workspace.root / "cache")}
+    assert workspace.isoarch("cache", **where).out.count("0.3 MB") == 2
+    for arguments, left in ((["kernels"], {"targets", "mine.txt"}), ([], {"mine.txt"})):
+        assert workspace.isoarch("cache", "--clear", *arguments, **where).code == 0
+        assert {path.name for path in (workspace.root / "cache").iterdir()} == left

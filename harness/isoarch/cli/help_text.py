@@ -30,6 +30,7 @@ COMMANDS = {
     "canon": ("Print a graph's canonical text or its hash.", ("canon model.onnx --hash",)),
     "targets": ("List the targets, and whether each can run here.", ("targets",)),
     "prepare": ("Provision targets ahead of a run.", ("prepare ppc64le s390x",)),
+    "cache": ("Show or clear what is kept on disk.", ("cache", "cache kernels --clear")),
     "init": ("Add settings, a first test and a CI job.", ("init",)),
     "import-expect": ("Turn .expect files into goldens.", ("import-expect test/expect",)),
 }
