@@ -29,3 +29,20 @@ def edited(text, old, new):
     """An edit that finds nothing to change would make any "identical" true."""
     assert old in text
     return text.replace(old, new)
+
+
+def assert_undecided(graph):
+    assert verdict(graph, graph) == "undecided"
+    with pytest.raises(isoarch.InputError):
+        isoarch.graph_hash(graph)
+
+
+def captured(torch, form, module, x):
+    if form == "export":
+        return torch.export.export(module, (x,))
+    if form == "fx":
+        tracer = torch.fx.Tracer()
+        tracer.proxy_buffer_attributes = True
+        return torch.fx.GraphModule(module, tracer.trace(module))
+    traced = torch.jit.trace(module, x, check_trace=False)
+    return torch.jit.freeze(traced.eval()) if form == "frozen" else traced

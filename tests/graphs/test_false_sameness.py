@@ -11,19 +11,13 @@ import pytest
 
 import isoarch
 from isoarch.capture.objects import digest_of
-from tests.graphs.support import verdict
+from tests.graphs.support import assert_undecided, captured, verdict
 
 
 def assert_told_apart(make, a, b):
     assert verdict(make(a), make(a)) == "identical"
     assert verdict(make(a), make(b)) == "different"
     assert isoarch.graph_hash(make(a)) != isoarch.graph_hash(make(b))
-
-
-def assert_undecided(graph):
-    assert verdict(graph, graph) == "undecided"
-    with pytest.raises(isoarch.InputError):
-        isoarch.graph_hash(graph)
 
 
 def defined(source, **names):
@@ -124,17 +118,6 @@ def test_a_custom_operator_written_in_python_is_known_by_its_code(torch, form):
         return isoarch.graph_hash(live)
 
     assert capture(2) == capture(2) != capture(3)
-
-
-def captured(torch, form, module, x):
-    if form == "export":
-        return torch.export.export(module, (x,))
-    if form == "fx":
-        tracer = torch.fx.Tracer()
-        tracer.proxy_buffer_attributes = True
-        return torch.fx.GraphModule(module, tracer.trace(module))
-    traced = torch.jit.trace(module, x, check_trace=False)
-    return torch.jit.freeze(traced.eval()) if form == "frozen" else traced
 
 
 @pytest.mark.parametrize("form", ["fx", "export", "torchscript", "frozen"])

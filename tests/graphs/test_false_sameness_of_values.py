@@ -14,7 +14,7 @@ from isoarch.comparison.values.arrays import Arrays, compare_arrays
 from isoarch.comparison.values.trace import compare_traces
 from isoarch.record.values import Check
 from isoarch.store import trace_format
-from tests.graphs.support import verdict
+from tests.graphs.support import assert_undecided, captured, verdict
 
 
 def steps(fn, *args):
