@@ -41,14 +41,14 @@ cuda_extra() {
 # need_offline_environment FOLDER WHEELS: a virtual environment that sees this Python's packages,
 # with isoarch, and whatever else it lacks from WHEELS.
 need_offline_environment() {
-  local folder=$1 wheels=$2
+  local folder=$1 wheels=$2 pip=("$2"/pip-*.whl)
   python3 -m venv --clear --without-pip "$folder"
   # --system-site-packages would miss them where python3 is itself in a virtual environment.
   python3 -c 'import site, sys
 for path in sys.path:
     if path.endswith("-packages"): print(f"import site; site.addsitedir({path!r})")' \
     > "$("$folder/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/machine.pth"
-  "$folder/bin/python" "$wheels"/pip-*.whl/pip --isolated install --quiet --no-index \
+  "$folder/bin/python" "${pip[0]}/pip" --isolated install --quiet --no-index \
     --find-links "$wheels" --editable . >&2
 }
 
