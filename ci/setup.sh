@@ -41,13 +41,16 @@ cuda_extra() {
 # need_offline_environment FOLDER WHEELS: a virtual environment that sees this Python's packages,
 # with isoarch, and whatever else it lacks from WHEELS.
 need_offline_environment() {
-  local folder=$1 wheels=$2 pip=("$2"/pip-*.whl)
+  local folder=$1 wheels=$2 pip=("$2"/pip-*.whl) own theirs
   python3 -m venv --clear --without-pip "$folder"
+  own=$("$folder/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
   # --system-site-packages would miss them where python3 is itself in a virtual environment.
-  python3 -c 'import site, sys
-for path in sys.path:
-    if path.endswith("-packages"): print(f"import site; site.addsitedir({path!r})")' \
-    > "$("$folder/bin/python" -c 'import sysconfig; print(sysconfig.get_path("purelib"))')/machine.pth"
+  python3 -c 'import sys; print(*(path for path in sys.path if path.endswith("-packages")), sep="\n")' |
+    while read -r theirs; do
+      echo "import site; site.addsitedir(r'$theirs')" >> "$own/machine.pth"
+      # NVIDIA's bindings look for its libraries in the environment's own folder alone.
+      [ ! -d "$theirs/nvidia" ] || [ -e "$own/nvidia" ] || ln -s "$theirs/nvidia" "$own"
+    done
   "$folder/bin/python" "${pip[0]}/pip" --isolated install --quiet --no-index \
     --find-links "$wheels" --editable . >&2
 }
