@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import tracemalloc
 import types
 
@@ -88,6 +89,34 @@ def test_a_captured_array_is_read_as_it_is_at_the_call(use, size, dtype, device)
     assert function(ONE[:1])[0] == 1
     w[:] = 5
     assert function(ONE[:1])[0] == 5
+
+
+DERIVED = {
+    "a number": lambda x, w: x * float(w.max()),
+    "a branch": lambda x, w: x * 5 if w[7] > 1 else x,
+    "a number, beside itself": lambda x, w: ik.max(x * w) * w.max().item() / 5,
+    "math, beside itself": lambda x, w: ik.max(x * w) * math.fsum(w[7:8]) / 5,
+    "a scalar, beside itself": lambda x, w: ik.max(x * w) * w.max() / 5,
+    "an array, beside itself": lambda x, w: ik.max(x * w * np.abs(w)) / 5,
+}
+
+
+@pytest.mark.parametrize(("size", "changed"), [(20_000, 7), (1 << 20, slice(None))])
+@pytest.mark.parametrize("use", DERIVED.values(), ids=DERIVED)
+def test_what_was_computed_from_a_large_captured_array_follows_it(use, size, changed):
+    w = np.ones(size)
+    function = ik.jit(lambda x: use(x, w))
+    assert function(1.0) <= 1
+    w[changed] = 5
+    assert function(1.0) == 5
+
+
+def test_a_weight_that_only_the_kernels_read_may_change_with_no_new_trace():
+    w, scale, traces = np.ones(20_000), np.float64(2), []
+    function = ik.jit(lambda x: traces.append(1) or ik.max(x * w) * scale)
+    function(1.0)
+    w[:] = 5
+    assert (function(1.0), len(traces)) == (10, 1)
 
 
 def test_no_answer_depends_on_how_many_signatures_came_between():

@@ -74,7 +74,7 @@ class Trace:
                 self.foreign.append(array)
             return self.builder.constant(array, dtype)
         if id(array) not in self._bound:
-            self._bound[id(array)] = array, _checksum(array)
+            self._bound[id(array)] = array, checksum(array)
         return self.builder.bound(array, dtype)
 
     def term(self, x: Any, operation: str) -> Term:
@@ -85,10 +85,10 @@ class Trace:
 
     def wrote_bound_array(self) -> bool:
         """Whether the function changed an array after it used it, so that it needs a copy."""
-        return any(_checksum(array) != before for array, before in self._bound.values())
+        return any(checksum(array) != before for array, before in self._bound.values())
 
 
-def _checksum(array: Array) -> int:
+def checksum(array: Array) -> int:
     total = 0
     flags: Any = ["external_loop", "buffered", "zerosize_ok"]
     access: Any = [["readonly", "contig"]]

@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from isoarch_kernels.api.tracing import checksum
 from isoarch_kernels.core.dtypes import Array
 from isoarch_kernels.passes.simplify import MAX_COMPARED_BYTES
 
@@ -24,6 +25,10 @@ _LIBRARIES |= sys.stdlib_module_names
 _ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range)
 # Code that names one of these can read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "__getattr__", "asdict", "astuple", "attrgetter"}
+# Code that names one of these can make a Python number of an array's elements.
+_TO_NUMBERS = {"float", "int", "bool", "item", "tolist", "any", "all", "math"}
+_WHOLE_BYTES = 4 << 20
+_GRID_ELEMENTS = 512
 _MISSING = object()
 
 
@@ -63,6 +68,7 @@ class Watch:
         self._cells: list[tuple[types.CellType, object]] = []
         self._checks: list[Callable[[], bool]] = []
         self._arrays: list[Array] = []
+        self._scalars: set[int] = set()
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
         # Each object whose attributes matter, with the names that have been looked up in it.
@@ -106,6 +112,8 @@ class Watch:
         self._pending.append(value)
 
     def _visit(self, x: Any) -> None:
+        if isinstance(x, np.generic):
+            self._scalars.add(id(x))
         if isinstance(x, _ATOMS) or x is _MISSING or id(x) in self._seen:
             return
         self._seen[id(x)] = x
@@ -187,25 +195,37 @@ class Watch:
                 self._entry(own, name)
 
     def _watch_arrays(self, lifted: list[Any]) -> None:
-        """A large array is compared only if numpy may have computed a constant from it."""
+        """The kernels read a bound array afresh, but not what Python or numpy made of it."""
         arrays = [x for x in lifted if isinstance(x, np.ndarray)]
         bound = {_owner(x) for x in arrays if x.nbytes > MAX_COMPARED_BYTES}
-        reached = set(map(_owner, self._arrays))
-        is_derived = len(arrays) < len(lifted) or any(_owner(x) not in reached for x in arrays)
-        used = set(map(_owner, arrays))
-        for array in self._arrays:
-            is_small = array.nbytes <= MAX_COMPARED_BYTES
-            if is_small or (_owner(array) not in bound and is_derived):
+        reached = {*map(_owner, self._arrays), *self._scalars}
+        may_derive = not _TO_NUMBERS.isdisjoint(self._names) or any(
+            _owner(x) not in reached for x in lifted
+        )
+        left = _WHOLE_BYTES
+        for array in sorted(self._arrays, key=lambda array: array.nbytes):
+            is_bound = _owner(array) in bound
+            if array.nbytes <= MAX_COMPARED_BYTES or (may_derive and not is_bound):
                 self._watch_array(array)
-            elif _owner(array) in used:
-                # Small parts of it were copied.
-                for part in arrays:
-                    if part.nbytes <= MAX_COMPARED_BYTES and _owner(part) == _owner(array):
-                        self._watch_array(part)
+            elif may_derive or not is_bound:
+                left -= array.nbytes
+                self._watch_array(array if left >= 0 else _grid(array))
+        for part in arrays:
+            if part.nbytes <= MAX_COMPARED_BYTES and part.base is not None:
+                self._watch_array(part)
 
     def _watch_array(self, array: Array) -> None:
-        shape, data = array.shape, array.tobytes()
-        self._checks.append(lambda: array.shape == shape and array.tobytes() == data)
+        is_long = array.nbytes > _WHOLE_BYTES and not array.dtype.hasobject
+        read = functools.partial(checksum, array) if is_long else array.tobytes
+        shape, data = array.shape, read()
+        self._checks.append(lambda: array.shape == shape and read() == data)
+
+
+def _grid(array: Array) -> Array:
+    """Elements from all over a weight, which would take longer to compare whole than to use."""
+    while array.size > _GRID_ELEMENTS:
+        array = array.swapaxes(0, int(np.argmax(array.shape)))[::3]
+    return array
 
 
 def _holds(container: Any, items: list[Any]) -> bool:
