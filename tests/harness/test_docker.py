@@ -80,7 +80,7 @@ def test_ppc64le_runs_in_a_container_made_from_the_sysroot(workspace, client):
     assert ran.report["targets"][0]["runner"] == "docker"
     workspace.root = REPOSITORY
     ran = workspace.run(
-        ISOARCH, "run-matrix", "--arch", "ppc64le-docker", "--no-repeat", "-k", "lstm or plain_c"
+        ISOARCH, "run-matrix", "--arch", "ppc64le-docker", "--no-repeat", "-k", "silu_backward"
     )
     assert ran.code == 0, ran.out
 

@@ -44,11 +44,15 @@ def test_the_original_bug_is_reordered_and_its_fix_is_reassociated(workspace):
     assert "+ ((1 - out) * out) * grad" in ran.out
 
 
-def test_the_built_in_suite_passes_on_every_other_cpu_target(workspace):
+SAMPLE = "plain_c or byte_order or many_blocks and float32 or exported_model and gpt2"
+
+
+@pytest.mark.parametrize("chosen", [SAMPLE, pytest.param("", marks=pytest.mark.slow)])
+def test_the_built_in_suite_passes_on_every_other_cpu_target(workspace, chosen):
     targets = ("x86_64-clang", "x86_64-baseline", "x86_64-debian", "aarch64", "s390x")
     workspace.root = REPOSITORY
     ran = workspace.run(
-        ISOARCH, "run-matrix", "--no-repeat", *(f"--arch={name}" for name in targets)
+        ISOARCH, "run-matrix", "--no-repeat", "-k", chosen, *(f"--arch={name}" for name in targets)
     )
     assert ran.code == 0, ran.out
     overrides = {p.parent.name for p in REPOSITORY.glob("golden/*/*/*") if p.parts[-3] != "shared"}

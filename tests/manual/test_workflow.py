@@ -206,6 +206,6 @@ def test_the_example_commands_run(reader, commands):
     reader.write("tool.c", source)
     reader.write("Makefile", "tool: tool.c")
     assert [reader.follow(line).splitlines()[-1] for line in commands.lines] == [
-        "OK: 6 passed",
+        "OK: 6 passed; cuda did not run",
         "OK: 3 passed",
     ]
