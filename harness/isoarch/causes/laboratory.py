@@ -17,7 +17,7 @@ from isoarch.record.ids import is_test
 from isoarch.record.recording import Run
 from isoarch.runners.local import LocalTarget
 from isoarch.runners.remote import RemoteTarget
-from isoarch.targets.target import Conditions, Target, Unavailable, Unfit
+from isoarch.targets.target import Conditions, PreparedTarget, Unavailable, Unfit
 from isoarch.variation import combine
 from isoarch.variation.personality import fixed_addresses
 from isoarch.variation.preload import Preloader
@@ -121,7 +121,7 @@ class Laboratory:
         return Conditions(conditions.description, env, inside)
 
 
-def _with_flag(target: Target, flag: str) -> Target:
+def _with_flag(target: PreparedTarget, flag: str) -> PreparedTarget:
     facts = dataclasses.replace(target.facts, cflags=(*target.facts.cflags, flag))
     if isinstance(target, LocalTarget):
         return dataclasses.replace(target, facts=facts, _builds=[])

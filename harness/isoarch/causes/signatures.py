@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from isoarch.causes.experiments import X86, char_flag
 from isoarch.causes.numbers import Pair
 from isoarch.causes.sides import Difference
+from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.comparison.values.distance import ArrayDifference
 from isoarch.comparison.values.floats import FORMATS, LONG_FORMATS, real_type
 from isoarch.comparison.values.trace import Divergence
@@ -100,8 +101,11 @@ def rounding(difference: Difference) -> Iterator[Suspicion]:
                 return
     elif (epsilons := _epsilons(difference)) <= ROUNDING_EPSILONS:
         size = f"The error is that of rounding, {epsilons:.2g} epsilon of the largest number"
-        last_bits = isinstance(evidence, tuple) and all(each.worst_ulp <= 2 for each in evidence)
-        if last_bits or (evidence and not isinstance(evidence, tuple) and epsilons <= 2):
+        if isinstance(evidence, ArrayDifferences):
+            in_last_bits = all(each.worst_ulp <= 2 for each in evidence.arrays)
+        else:
+            in_last_bits = evidence is not None and epsilons <= 2
+        if in_last_bits:
             yield "libm", f"{size}, and is in the last bit or two."
         yield "reduction-order", f"{size}."
         if len({(s.arch, s.profile.device) for s in (difference.home, difference.away)}) > 1:
@@ -125,8 +129,8 @@ def is_rearranged(difference: Difference) -> bool:
 
 def _epsilons(difference: Difference) -> float:
     evidence = difference.finding.evidence
-    if isinstance(evidence, tuple):
-        return max(map(_array_epsilons, evidence))
+    if isinstance(evidence, ArrayDifferences):
+        return max(map(_array_epsilons, evidence.arrays))
     pairs = [pair for pair in difference.pairs if not _both_nan(pair)]
     if not pairs or not all(type(p.a) is type(p.b) is float for p in pairs):
         return math.inf

@@ -10,6 +10,7 @@ from itertools import zip_longest
 from isoarch.comparison.graphs import compare_documents, gravest
 from isoarch.comparison.lines import compare_lines
 from isoarch.comparison.result import Change, Comparison, Operation
+from isoarch.comparison.values.finding import Evidence
 from isoarch.errors import NoGraph
 from isoarch.readers import read
 from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, dumps_in_log
@@ -23,7 +24,7 @@ _MAY_HIDE = re.compile(rb"\.\.\.[}>]|dense_resource|elided|metadata\[|callback")
 
 
 @dataclass(frozen=True)
-class FirstPass:
+class FirstPass(Evidence):
     name: str
     """The pass whose output differs, or "(input)" if the first pass was given other input."""
     comparison: Comparison

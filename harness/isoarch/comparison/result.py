@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from isoarch.comparison.values.finding import Evidence
 from isoarch.verdict import Verdict
 
 
@@ -27,7 +28,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Evidence):
     """How two graphs differ."""
 
     verdict: Verdict

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
 
+from isoarch.comparison.values.finding import Evidence
 from isoarch.record.recording import Cause, Outcome, Recording, Status
 from isoarch.record.wire import Mode
 from isoarch.verdict import Verdict
@@ -84,7 +85,7 @@ class Result:
     unreadable: bool = False
     """Its dump or its golden can't be read."""
     causes: tuple[Cause, ...] = ()
-    evidence: object = None
+    evidence: Evidence | None = None
     against: str | None = None
     """The target whose value it was compared with, for want of a golden."""
     agrees: bool = False

@@ -10,7 +10,7 @@ from isoarch.matrix.transcript import Transcript
 from isoarch.matrix.watch import Ended
 from isoarch.record.recording import Coverage, Environment, Outcome, Run
 from isoarch.targets.arches import machine_named
-from isoarch.targets.target import Target, Unavailable
+from isoarch.targets.target import PreparedTarget, Unavailable
 from isoarch.wording import error_lines
 
 # pytest's exit codes. Importing it for them would slow every start.
@@ -52,7 +52,7 @@ class Ledger:
         why = self.failure or "it was not collected again"
         return self.runs.get(test) or Run(test, Outcome.NOT_RUN, why)
 
-    def enter(self, ended: Ended, target: Target, timeout: float) -> bool:
+    def enter(self, ended: Ended, target: PreparedTarget, timeout: float) -> bool:
         """Add a session. True if it was cut short, and another would get further."""
         said = ended.transcript
         _raise_if_refused(ended)
@@ -83,7 +83,7 @@ class Ledger:
         return advanced and (broke or bool(deaths)) and not said.fault
 
 
-def machine_mismatch(target: Target, said: Transcript) -> str:
+def machine_mismatch(target: PreparedTarget, said: Transcript) -> str:
     wrong = sorted(name for name in said.machines if machine_named(name) != target.profile.arch)
     return f"it reports the machine type {wrong[0]}, not {target.profile.arch}" if wrong else ""
 

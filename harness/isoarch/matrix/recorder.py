@@ -21,7 +21,7 @@ from isoarch.record.wire import SessionSpec
 from isoarch.runners import table as runners
 from isoarch.runners.bundle import held_back_hint
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Conditions, Progress, Target, Unavailable, Unfit
+from isoarch.targets.target import Conditions, PreparedTarget, Progress, Unavailable, Unfit
 
 # Where Debian's name is not python3- and the distribution's.
 _DEBIAN_NAMES = {"pyyaml": "yaml", "pillow": "pil", "scikit-learn": "sklearn", "pyzmq": "zmq"}
@@ -36,7 +36,7 @@ class Recorder:
         """The seconds that its last run spent outside any test, as in importing PyTorch."""
         self.takes_flags = True
         """Whether its last run built anything that a profile's `cflags` would reach."""
-        self._target: Target | None = None
+        self._target: PreparedTarget | None = None
         self._blobs: BlobFile | None = None
 
     @property
@@ -44,7 +44,7 @@ class Recorder:
         self._blobs = self._blobs or BlobFile.temporary()
         return self._blobs
 
-    def target(self) -> Target:
+    def target(self) -> PreparedTarget:
         """Provisioned and proven on first use. Raises Unavailable or Unfit."""
         if self._target is None:
             target = runners.prepare(self.project, self.profile, self.choice, self.progress)
@@ -105,7 +105,7 @@ class Recorder:
             ledger = Ledger(failure=self._masked(error))
         return Repeat(conditions.description, tuple(map(ledger.repeated, tests)))
 
-    def _prove(self, target: Target) -> None:
+    def _prove(self, target: PreparedTarget) -> None:
         proof = cache.entry("probe", target.identity)
         if target.identity and proof.exists():
             return

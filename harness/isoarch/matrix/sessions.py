@@ -16,7 +16,7 @@ from isoarch.record.ids import as_argument, file_of
 from isoarch.record.secrets import Secrets
 from isoarch.record.wire import DEFAULT_TIMEOUT, Mode, SessionSpec
 from isoarch.session.observation import FOR_COMMAND
-from isoarch.targets.target import Conditions, Progress, Target, Unavailable
+from isoarch.targets.target import Conditions, PreparedTarget, Progress, Unavailable
 
 _ALWAYS = shlex.split(
     "-p isoarch -p xdist --continue-on-collection-errors --quiet --no-summary --tb=short --color=no"
@@ -52,7 +52,7 @@ class Request:
 
 
 def run_tests(
-    target: Target,
+    target: PreparedTarget,
     request: Request,
     blobs: BlobFile,
     progress: Progress,
@@ -108,7 +108,9 @@ def run_tests(
             return ledger
 
 
-def _arguments(target: Target, request: Request, only: Sequence[str] | None) -> tuple[str, ...]:
+def _arguments(
+    target: PreparedTarget, request: Request, only: Sequence[str] | None
+) -> tuple[str, ...]:
     tests = request.tests or target.project.tests
     if only is not None:
         tests = tuple(dict.fromkeys(file_of(test) for test in only))

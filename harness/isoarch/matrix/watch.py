@@ -17,7 +17,7 @@ from isoarch.record.recording import Outcome, Run
 from isoarch.record.secrets import Secrets
 from isoarch.record.wire import SessionSpec
 from isoarch.targets.process import check_stop
-from isoarch.targets.target import Session, Target
+from isoarch.targets.target import PreparedTarget, Session
 from isoarch.wording import error_lines
 
 QUIET_SECONDS = 300.0
@@ -69,7 +69,7 @@ def _own_frames(trace: str, function: str) -> str:
 
 
 def run_session(
-    target: Target,
+    target: PreparedTarget,
     spec: SessionSpec,
     env: Mapping[str, str],
     blobs: BlobFile,

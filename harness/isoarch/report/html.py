@@ -11,6 +11,7 @@ from dataclasses import dataclass, field
 import jinja2
 
 from isoarch.comparison.result import Comparison, Operation
+from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.comparison.values.distance import ArrayDifference
 from isoarch.comparison.values.text import TextDifference
 from isoarch.errors import InputError
@@ -105,8 +106,8 @@ def _fill(section: Section, store: Store, value: Value | None, golden: str | Val
             section.drawings = _drawings(store, golden, value, evidence)
     elif isinstance(evidence, TextDifference):
         section.pairs = list(itertools.islice(_text_pairs(evidence), 4 * MAX_CHANGES))
-    elif isinstance(evidence, tuple):
-        section.arrays = [item for item in evidence[:6] if isinstance(item, ArrayDifference)]
+    elif isinstance(evidence, ArrayDifferences):
+        section.arrays = list(evidence.arrays[:6])
 
 
 def _side(operation: Operation | None) -> Cell | None:

@@ -6,6 +6,7 @@ import dataclasses
 import sys
 from typing import Any
 
+from isoarch.comparison.passes import FirstPass
 from isoarch.judge.results import Departure, Report, Result
 from isoarch.record.recording import Recording
 from isoarch.report import operations, surroundings, words
@@ -63,7 +64,7 @@ def _result(result: Result) -> dict[str, Any]:
 def _particulars(result: Result) -> dict[str, Any]:
     """Fields that only some results have."""
     fields: dict[str, Any] = {"against": result.against}
-    fields["first_pass"] = getattr(result.evidence, "name", None)
+    fields["first_pass"] = result.evidence.name if isinstance(result.evidence, FirstPass) else None
     if found := result.operations:
         fields |= {"operations": list(map(_operation, found.departures))}
         fields["reproducer"] = found.reproducer or None

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.judge.results import Result
 from isoarch.record.recording import Outcome
 
@@ -21,7 +22,7 @@ def by_line(results: Iterable[Result]) -> list[list[Result]]:
 
 def _rank(result: Result) -> tuple[bool, float]:
     """By the error against the array's scale. One that is no rounding error is the largest."""
-    arrays = result.evidence if isinstance(result.evidence, tuple) else ()
+    arrays = result.evidence.arrays if isinstance(result.evidence, ArrayDifferences) else ()
     errors = [
         each.worst_error / each.scale
         if each.worst_ulp and each.scale and not each.not_finite

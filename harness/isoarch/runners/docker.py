@@ -18,7 +18,7 @@ from isoarch.runners import bundle, containers, local, outgoing, qemu
 from isoarch.runners.containers import DockerTarget
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Progress, Target, Unavailable
+from isoarch.targets.target import PreparedTarget, Progress, Unavailable
 
 REPOSITORY = "isoarch-target"
 _PATH = "/usr/bin:/bin"
@@ -35,7 +35,7 @@ def missing(profile: Profile) -> list[Path]:
     return qemu.unprovisioned(profile, emulated=_is_emulated(profile))
 
 
-def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
+def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedTarget:
     client = containers.connect()
     try:
         daemon = machine_named(client.version()["Arch"])
@@ -52,7 +52,9 @@ def _is_emulated(profile: Profile) -> bool:
     return profile.arch != host_machine() or bool(profile.cpu)
 
 
-def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Progress) -> Target:
+def _from_sysroot(
+    client: Any, project: Project, profile: Profile, progress: Progress
+) -> PreparedTarget:
     """The image holds the cache's entries at their own paths, so the same launchers serve."""
     arch = ARCHES[profile.arch]
     root = sysroot.provide(arch, profile.packages, progress)
@@ -99,7 +101,7 @@ def _from_sysroot(client: Any, project: Project, profile: Profile, progress: Pro
 
 def _from_image(
     client: Any, daemon: str, project: Project, profile: Profile, progress: Progress
-) -> Target:
+) -> PreparedTarget:
     platform = profile.platform or None
     try:
         own = client.images.get(profile.image)

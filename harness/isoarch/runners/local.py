@@ -20,7 +20,7 @@ from isoarch.record.recording import Environment
 from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.targets.process import Process
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import SESSION, Progress, Session, Target
+from isoarch.targets.target import SESSION, PreparedTarget, Progress, Session
 
 # These describe the host's Python or tune the host's CPU, and would mislead a sysroot's.
 _HOST_ONLY = (
@@ -39,7 +39,7 @@ _HOST_ONLY = (
 
 
 @dataclass
-class LocalTarget(Target):
+class LocalTarget(PreparedTarget):
     python: str = ""
     inherited: dict[str, str] = field(default_factory=dict)
     """The environment under the pinned variables and the profile's."""

@@ -15,7 +15,7 @@ from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
 from isoarch.runners import local
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Progress, Target, Unavailable
+from isoarch.targets.target import PreparedTarget, Progress, Unavailable
 
 _BUILD_VARIABLES = {"CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS"}
 
@@ -37,7 +37,7 @@ def missing(profile: Profile) -> list[Path]:
     return [path for path in needed if not cache.is_built(path)]
 
 
-def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
+def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedTarget:
     if profile.packages:
         root = sysroot.provide(toolchain.host_arch(), profile.packages, progress)
         compilers = _compilers(profile, root.path, progress)

@@ -10,7 +10,7 @@ from isoarch.provision import cache, debian, launchers, sysroot, toolchain
 from isoarch.runners import local
 from isoarch.targets.arches import ARCHES
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Progress, Target, Unavailable
+from isoarch.targets.target import PreparedTarget, Progress, Unavailable
 
 
 def missing(profile: Profile) -> list[Path]:
@@ -32,7 +32,7 @@ def unprovisioned(profile: Profile, *, emulated: bool) -> list[Path]:
     return [path for path in needed if not cache.is_built(path)]
 
 
-def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
+def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedTarget:
     arch = ARCHES[profile.arch]
     root = sysroot.provide(arch, profile.packages, progress)
     loader, emulator = emulation(profile, root, progress)

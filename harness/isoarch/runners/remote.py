@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch.runners import bundle
-from isoarch.targets.target import Target
+from isoarch.targets.target import PreparedTarget
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Staging:
 
 
 @dataclass
-class RemoteTarget(Target):
+class RemoteTarget(PreparedTarget):
     inherited: dict[str, str] = field(default_factory=dict)
     """What is known of the environment under the pinned variables and the profile's."""
     staging: Staging = field(default_factory=Staging)

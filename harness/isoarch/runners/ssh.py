@@ -31,7 +31,7 @@ from isoarch.targets import process
 from isoarch.targets.arches import machine_named
 from isoarch.targets.process import OWNER, CommandFailed
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import SESSION, Progress, Session, Target, Unavailable, Unfit
+from isoarch.targets.target import SESSION, PreparedTarget, Progress, Session, Unavailable, Unfit
 
 # Nobody is there to answer a prompt, and a host that has gone must be noticed.
 _OPTIONS = ("-oBatchMode=yes", "-oConnectTimeout=15", "-oServerAliveInterval=10")
@@ -90,7 +90,7 @@ def missing(profile: Profile) -> list[Path]:
     return []
 
 
-def prepare(project: Project, profile: Profile, progress: Progress) -> Target:
+def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedTarget:
     config = str(project.root / Path(profile.ssh_config).expanduser()) if profile.ssh_config else ""
     facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags)
     target = SshTarget(project, profile, facts, chosen=outgoing.choose(project))

@@ -12,7 +12,7 @@ from isoarch.provision import debian
 from isoarch.targets.arches import host_machine
 from isoarch.targets.process import CommandFailed
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import Progress, Target, Unavailable
+from isoarch.targets.target import PreparedTarget, Progress, Unavailable
 
 
 class Runner(Protocol):
@@ -21,7 +21,7 @@ class Runner(Protocol):
     def missing(self, profile: Profile) -> list[Path]:
         """What is yet to be provisioned. Raises Unavailable if the target can't run here."""
 
-    def prepare(self, project: Project, profile: Profile, progress: Progress) -> Target: ...
+    def prepare(self, project: Project, profile: Profile, progress: Progress) -> PreparedTarget: ...
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,9 @@ def choose(profile: Profile) -> Choice:
     return choices[0]
 
 
-def prepare(project: Project, profile: Profile, choice: Choice, progress: Progress) -> Target:
+def prepare(
+    project: Project, profile: Profile, choice: Choice, progress: Progress
+) -> PreparedTarget:
     """Provision what the target needs. Raises Unavailable."""
     if choice.obstacle:
         raise Unavailable(choice.obstacle)

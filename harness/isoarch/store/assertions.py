@@ -10,7 +10,7 @@ import dataclasses
 import itertools
 from collections.abc import Iterable, Iterator
 
-from isoarch.comparison.values.arrays import Arrays, compare_arrays, describe
+from isoarch.comparison.values.arrays import ArrayDifferences, Arrays, compare_arrays, describe
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.errors import InputError
 from isoarch.record.assertions import END_OF_CALL, leaf_of
@@ -43,8 +43,9 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
         return ([] if n in unlike else call for n, call in enumerate(_kept(data, check), 1))
 
     found = compare_arrays(_joined(alike(expected)), _joined(alike(actual)), check)
-    if not found.passed and counts[0] > 1 and isinstance(found.evidence, tuple):
-        call, leaf = _holder(alike(expected), found.evidence[0].leaf, found.evidence[0].first)
+    if not found.passed and counts[0] > 1 and isinstance(found.evidence, ArrayDifferences):
+        array = found.evidence.arrays[0]
+        call, leaf = _holder(alike(expected), array.leaf, array.first)
         note = f"{counts[0]:,} calls are joined; the first to differ is call {call:,}"
         found = dataclasses.replace(found, detail=(*found.detail, f"{note}, {describe(leaf)}"))
     for number, first in itertools.islice(unlike.items(), 1):

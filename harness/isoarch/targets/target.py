@@ -72,7 +72,7 @@ class Session(Protocol):
 
 
 @dataclass
-class Target(ABC):
+class PreparedTarget(ABC):
     project: Project
     profile: Profile
     facts: TargetFacts

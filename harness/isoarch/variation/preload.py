@@ -17,7 +17,7 @@ from isoarch.runners.local import LocalTarget
 from isoarch.runners.remote import RemoteTarget, Staging
 from isoarch.targets.arches import host_machine
 from isoarch.targets.process import CommandFailed, run
-from isoarch.targets.target import Target, no_progress
+from isoarch.targets.target import PreparedTarget, no_progress
 
 _SOURCES = Path(__file__).parent / "shims"
 # Without -fno-builtin, the compiler turns a malloc and a memset into a call of calloc itself.
@@ -49,7 +49,7 @@ with tempfile.TemporaryDirectory() as folder:
 class Preloader:
     """Builds each library on first use."""
 
-    target: Target
+    target: PreparedTarget
     obstacles: dict[str, str] = field(default_factory=dict)
     """Why each library that was asked for in vain can't be had."""
     _built: dict[str, str] = field(default_factory=dict)
@@ -74,12 +74,12 @@ class Preloader:
         return _preloading(self.target, libraries) if libraries else {}
 
 
-def environment_of(target: Target) -> Mapping[str, str]:
+def environment_of(target: PreparedTarget) -> Mapping[str, str]:
     inherited = target.inherited if isinstance(target, LocalTarget | RemoteTarget) else {}
     return inherited | target.variables({})
 
 
-def _preloading(target: Target, libraries: list[str]) -> dict[str, str]:
+def _preloading(target: PreparedTarget, libraries: list[str]) -> dict[str, str]:
     before = environment_of(target)
 
     def extended(name: str, separator: str, addition: str) -> dict[str, str]:
@@ -93,7 +93,7 @@ def _preloading(target: Target, libraries: list[str]) -> dict[str, str]:
     return env | extended("LD_PRELOAD", ":", listed)
 
 
-def _provide(target: Target, name: str) -> str:
+def _provide(target: PreparedTarget, name: str) -> str:
     """The library's path, as the target sees it."""
     if isinstance(target, RemoteTarget):
         library = f"isoarch-{name}.so"
@@ -106,7 +106,7 @@ def _texts(*names: str) -> dict[str, str]:
     return {path.name: path.read_text() for path in paths}
 
 
-def _build_here(target: Target, name: str, env: Mapping[str, str]) -> Path:
+def _build_here(target: PreparedTarget, name: str, env: Mapping[str, str]) -> Path:
     compiler = shlex.split(env.get("CC", "")) or ["cc"]
     if shutil.which(compiler[0], path=env.get("PATH", os.defpath)) is None:
         raise CommandFailed(f'there is no C compiler ("{compiler[0]}")')

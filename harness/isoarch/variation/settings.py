@@ -9,7 +9,7 @@ from pathlib import Path
 
 from isoarch.runners.local import LocalTarget
 from isoarch.runners.remote import RemoteTarget
-from isoarch.targets.target import PINNED, Target
+from isoarch.targets.target import PINNED, PreparedTarget
 from isoarch.variation import locales, places
 
 _THREAD_VARIABLES = (
@@ -28,7 +28,7 @@ _OTHER_CATEGORIES = (
 
 @dataclass(frozen=True)
 class Context:
-    target: Target
+    target: PreparedTarget
     held: bool = False
     """Whether what changes by itself (addresses, entropy, the clock) is to be held still."""
     scratch: Path = Path()

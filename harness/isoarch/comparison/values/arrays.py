@@ -4,12 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from isoarch.comparison.values.finding import IDENTICAL, Finding
+from isoarch.comparison.values.finding import IDENTICAL, Evidence, Finding
 from isoarch.record.values import Check, Leaf
 from isoarch.verdict import Verdict
 
+if TYPE_CHECKING:
+    from isoarch.comparison.values.distance import ArrayDifference
+
 MAX_SHOWN = 6
+
+
+@dataclass(frozen=True)
+class ArrayDifferences(Evidence):
+    arrays: tuple[ArrayDifference, ...]
+    """Those beyond the tolerance come first."""
 
 
 @dataclass(frozen=True)
@@ -59,7 +69,8 @@ def compare_arrays(expected: Arrays, actual: Arrays, check: Check) -> Finding:
     if len(differences) > MAX_SHOWN:
         lines.append(f"and {len(differences) - MAX_SHOWN} more arrays")
     verdict = Verdict.CLOSE if passed else Verdict.DIFFERENT
-    return Finding(verdict, passed, lines[0], tuple(lines[1:]), evidence=tuple(differences))
+    evidence = ArrayDifferences(tuple(differences))
+    return Finding(verdict, passed, lines[0], tuple(lines[1:]), evidence=evidence)
 
 
 def _unlike(expected: tuple[Leaf, ...], actual: tuple[Leaf, ...]) -> Finding:

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 from isoarch.verdict import Verdict
 
 
+class Evidence:
+    """A kind's own account of a difference, for the reports and causes that can use it."""
+
+
 @dataclass(frozen=True)
 class Finding:
     verdict: Verdict
@@ -15,9 +19,7 @@ class Finding:
     """What the verdict means here, in a line."""
     detail: tuple[str, ...] = ()
     warnings: tuple[str, ...] = ()
-    evidence: object = None
-    """The kind's own account, for reports that draw it: a graph's `Comparison`, a tuple of
-    `ArrayDifference`, or a `TextDifference`."""
+    evidence: Evidence | None = None
 
 
 IDENTICAL = Finding(Verdict.IDENTICAL, passed=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from isoarch.comparison.values.finding import IDENTICAL, Finding
+from isoarch.comparison.values.finding import IDENTICAL, Evidence, Finding
 from isoarch.verdict import Verdict
 
 CONTEXT = 2
@@ -15,7 +15,7 @@ _STEP = 1 << 16
 
 
 @dataclass(frozen=True)
-class TextDifference:
+class TextDifference(Evidence):
     line: int
     """The number of the window's first line."""
     expected: tuple[str, ...]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from isoarch.capture.trace import RESULT, STRUCTURE, UNSEEN_MARK, WRITTEN
-from isoarch.comparison.values.finding import IDENTICAL, Finding
+from isoarch.comparison.values.finding import IDENTICAL, Evidence, Finding
 from isoarch.verdict import Verdict
 
 MAX_SHOWN = 4
@@ -41,7 +41,7 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Divergence:
+class Divergence(Evidence):
     """The first step whose inputs agree and whose output differs."""
 
     number: int
@@ -53,7 +53,7 @@ def compare_traces(expected: Sequence[Step], actual: Sequence[Step]) -> Finding:
     found = _compare(expected, actual)
     if not found.passed:
         # The first release also left the keys out of a result's digest.
-        at_result = getattr(found.evidence, "operation", "") == RESULT
+        at_result = isinstance(found.evidence, Divergence) and found.evidence.operation == RESULT
         older = (at_result or _records_more(actual)) and not _records_more(expected)
         return replace(found, detail=(*found.detail, _OLDER)) if older else found
     for number, step in enumerate(actual):
