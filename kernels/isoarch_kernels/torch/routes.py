@@ -18,7 +18,7 @@ from torch._subclasses import fake_tensor
 from torch.optim import optimizer
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
-from isoarch_kernels.torch import powers
+from isoarch_kernels.torch import adam, powers
 from isoarch_kernels.torch.rules.table import RULES
 
 aten = torch.ops.aten
@@ -154,6 +154,10 @@ def _install(stack: contextlib.ExitStack) -> None:
     # Otherwise the compiler works out `torch.exp(torch.tensor(0.3)).item()` with its own kernels.
     stack.callback(setattr, fake_tensor, "CONSTANT_NUMEL_LIMIT", fake_tensor.CONSTANT_NUMEL_LIMIT)
     fake_tensor.CONSTANT_NUMEL_LIMIT = -1
+    for name in adam.LOOPS:
+        loop = getattr(adam.MODULE, name)
+        stack.callback(setattr, adam.MODULE, name, loop)
+        setattr(adam.MODULE, name, adam.fusing(loop, running_on))
     stack.enter_context(optimizer.register_optimizer_step_pre_hook(_before_step))
     stack.enter_context(optimizer.register_optimizer_step_post_hook(_after_step))
 

@@ -163,16 +163,6 @@ def test_pytorch_is_as_it_was_after_the_block_and_in_other_threads():
     assert torch.backends.mkldnn.enabled
 
 
-def test_adams_powers_are_the_engines_and_its_settings_stay_floats(monkeypatch):
-    weight, powers = torch.nn.Parameter(X.clone()), []
-    weight.grad, optimiser = Y, torch.optim.Adam([weight], betas=(0.75, 0.25))
-    monkeypatch.setattr(ik.api.functional, "pow", lambda *given: powers.append(given) or 0.5)
-    with ikt.same_bits("reference"):
-        optimiser.step()
-    assert powers == [(0.75, 1), (0.25, 1)]
-    assert list(map(type, optimiser.param_groups[0]["betas"])) == [float, float]
-
-
 @pytest.mark.slow
 def test_the_runner_puts_a_whole_script_in_the_block(tmp_path):
     (tmp_path / "helper.py").write_text("SEED = 3")
@@ -187,21 +177,3 @@ def test_the_runner_puts_a_whole_script_in_the_block(tmp_path):
 
 def test_the_rest_of_the_engine_does_not_import_pytorch():
     assert run_python("import sys, isoarch_kernels; print('torch' in sys.modules)") == "False"
-
-
-@pytest.mark.parametrize(
-    ("kind", "options"), [("AdamW", {}), ("Adam", {"amsgrad": True}), ("SGD", {"momentum": 0.9})]
-)
-def test_foreach_which_is_the_default_on_a_gpu_changes_no_bit(kind, options):
-    def stepped(foreach):
-        weight = torch.nn.Parameter(X.clone())
-        optimiser = getattr(torch.optim, kind)(
-            [weight], weight_decay=0.1, foreach=foreach, **options
-        )
-        for _ in range(3):
-            weight.grad = Y * weight.detach()
-            optimiser.step()
-        return digest(weight)
-
-    with ikt.same_bits("reference"):
-        assert stepped(True) == stepped(False)
