@@ -164,7 +164,8 @@ def test_a_large_transposed_operand_matches_the_reference(shape):
 
 def test_reshapes_split_no_loop_and_copy_no_operand_of_a_product():
     def function(x, w, bias, keys):
-        y = ik.exp((x.reshape(-1, 8) @ w + bias).reshape(2, 3, 4, 8))
+        y = (x.reshape(-1, 8) @ w + bias).reshape(2, 3, 4, 8)
+        y = y * ik.exp(y)
         return y.reshape(6, 4, 8) @ keys.permute(0, 2, 3, 1).reshape(6, 8, 5)
 
     inputs = arrays("reshapes", [(2, 12, 8), (8, 8), (8,), (2, 5, 3, 8)])

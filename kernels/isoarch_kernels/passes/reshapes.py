@@ -25,9 +25,23 @@ def move_reshapes(graph: Graph) -> Graph:
     return graph.with_nodes(prune(mover.nodes, graph.outputs))
 
 
+def _funnelled(graph: Graph) -> set[Value]:
+    """Values whose uses all lead to one reshape, with only elementwise operations on the way."""
+    ends: dict[Value, Node | None] = dict.fromkeys(graph.outputs)
+    for node in reversed(graph.nodes):
+        end = node if node.primitive in RESHAPES else None
+        if node.primitive.kind is Kind.ELEMENTWISE:
+            end = ends.get(node.outputs[0])
+        for value in node.inputs:
+            ends[value] = end if ends.get(value, end) is end else None
+    return {value for value, end in ends.items() if end}
+
+
 class _Mover:
     def __init__(self, graph: Graph) -> None:
         self.uses = Counter([*graph.outputs, *(v for node in graph.nodes for v in node.inputs)])
+        self.funnelled = _funnelled(graph)
+        self.moved: dict[tuple[Value, Node], Value] = {}
         self.nodes: list[Node] = []
         self.made_by: dict[Value, Node] = {}
 
@@ -38,16 +52,16 @@ class _Mover:
     def reshape(self, x: Value, result: Value, like: Node, depth: int) -> None:
         """`(a + bias).reshape(s)` is `a.reshape(s) + bias`, which fuses with what follows."""
         maker, shape = self.made_by.get(x), result.type.shape
-        if maker and maker.primitive in RESHAPES and self.uses[x] <= 1:
+        has_no_other_use = self.uses[x] == 1 or x in self.funnelled
+        if maker and maker.primitive in RESHAPES and (has_no_other_use or not self.uses[x]):
             self.reshape(maker.inputs[0], result, like, depth)
-        elif depth and maker and self.uses[x] == 1 and self._can_follow(maker, shape):
+        elif depth and maker and has_no_other_use and self._can_follow(maker, shape):
             inputs = []
             for value in maker.inputs:
-                if value.type.shape == x.type.shape:
-                    moved = Value(Type(value.type.dtype, shape))
-                    self.reshape(value, moved, like, depth - 1)
-                    value = moved
-                inputs.append(value)
+                if value.type.shape == x.type.shape and (value, like) not in self.moved:
+                    self.moved[value, like] = Value(Type(value.type.dtype, shape))
+                    self.reshape(value, self.moved[value, like], like, depth - 1)
+                inputs.append(self.moved[value, like] if value.type.shape == x.type.shape else value)
             self.add(replace(maker, inputs=tuple(inputs), outputs=(result,)))
         else:
             self.add(Node(RESHAPE, (x,), (result,), {"shape": shape}, like.source))
