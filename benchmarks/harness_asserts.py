@@ -3,8 +3,11 @@
 python benchmarks/harness_asserts.py [cost] [memory] [--rounds 3]
 """
 
+import shutil
 import sys
+from pathlib import Path
 
+import numpy
 from harness_timing import (
     ISOARCH,
     Command,
@@ -43,11 +46,23 @@ def project(folder, shape):
     return root
 
 
+def numpys_own(folder):
+    """A real suite, as numpy's wheel ships it."""
+    root = project(folder, {"tests": 0, "calls": 0, "size": 0})
+    (root / "test_it.py").unlink()
+    for part in ("fft", "linalg", "polynomial"):
+        for file in (Path(numpy.__file__).parent / part).glob("tests/test_*.py"):
+            shutil.copy(file, root / f"{file.stem}_{part}.py")
+    (root / "pytest.ini").write_text("[pytest]\naddopts = -m 'not slow'\n")
+    return root
+
+
 def cost(scratch, rounds):
     """One target is recorded, since two would compete for the cores that the bare suite has."""
     print("| Suite | Bare pytest | `--asserts` | Ratio |\n|---|--:|--:|--:|")
-    for number, (name, shape) in enumerate(SHAPES.items()):
-        root = project(scratch / str(number), shape)
+    roots = {"numpy's tests of fft, linalg and polynomial": numpys_own(scratch / "numpy")}
+    roots |= {name: project(scratch / str(n), SHAPES[name]) for n, name in enumerate(SHAPES)}
+    for name, root in roots.items():
         bare = Command((sys.executable, "-m", "pytest", "-q"), root)
         ours = Command((*ISOARCH, "run-matrix", "--asserts", "--arch=alone", "--record=made"), root)
         plain, recorded = race([bare, ours], rounds)

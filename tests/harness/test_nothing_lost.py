@@ -10,6 +10,7 @@ import tempfile
 import threading
 from pathlib import Path
 
+import numpy as np
 import pytest
 import yaml
 
@@ -261,3 +262,16 @@ def test_ctrl_c_during_start_up_ends_quietly(workspace):
         128 + signal.SIGINT,
         "isoarch: interrupted. Every golden is whole.\n",
     )
+
+
+def test_operands_past_the_limit_are_told_apart_by_their_digests(monkeypatch):
+    def kept(array):
+        operands = Operands()
+        operands.add("t.py:1", array, None)
+        return operands.take()[0][0].read()
+
+    monkeypatch.setattr("isoarch.session.operands.MAX_LINE_BYTES", 1000)
+    x = np.arange(4096.0).reshape(64, 64)
+    assert len(kept(x)) < 100
+    assert kept(x) == kept(x.astype(">f8")) == kept(np.asfortranarray(x))
+    assert len({*map(kept, [x, x.T, x.ravel(), x.view("i8"), np.where(x == 4095, 0, x)])}) == 5

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import zip_longest
 
 from isoarch.comparison.graphs import compare_documents, gravest
 from isoarch.comparison.lines import compare_lines
-from isoarch.comparison.result import Change, Comparison, Operation
-from isoarch.comparison.values.finding import Evidence
+from isoarch.comparison.result import Change, Comparison, FirstPass, Operation
 from isoarch.errors import NoGraph
 from isoarch.readers import read
 from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, dumps_in_log
@@ -21,13 +20,6 @@ Dumps = bytes | Mapping[str, bytes]
 
 # Equal dumps are read only if they might hide something.
 _MAY_HIDE = re.compile(rb"\.\.\.[}>]|dense_resource|elided|metadata\[|callback")
-
-
-@dataclass(frozen=True)
-class FirstPass(Evidence):
-    name: str
-    """The pass whose output differs, or "(input)" if the first pass was given other input."""
-    comparison: Comparison
 
 
 def first_pass(

@@ -40,3 +40,10 @@ class Comparison(Evidence):
     def explain(self) -> list[str]:
         """Plain lines that show the first changes. The verdict and warnings are not among them."""
         return list(self.explanation)
+
+
+@dataclass(frozen=True)
+class FirstPass(Evidence):
+    name: str
+    """The pass whose output differs, or "(input)" if the first pass was given other input."""
+    comparison: Comparison

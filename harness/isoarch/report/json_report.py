@@ -6,7 +6,7 @@ import dataclasses
 import sys
 from typing import Any
 
-from isoarch.comparison.passes import FirstPass
+from isoarch.comparison.result import FirstPass
 from isoarch.judge.results import Departure, Report, Result
 from isoarch.record.recording import Recording
 from isoarch.report import operations, surroundings, words

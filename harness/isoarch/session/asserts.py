@@ -56,13 +56,14 @@ class _Recorder:
         self.root = os.getcwd()
         self.test_file = ""
         self.seed = 0
-        self.inside = threading.local()
-        """Set during an assertion, which may be made of others."""
+        self.inside: set[int] = set()
+        """The threads that are in an assertion, which may be made of others."""
+        self.main_thread = threading.main_thread().ident
         self._places: dict[tuple[str, str], tuple[str, bool] | None] = {}
 
     def note(self, frame: FrameType | None, actual: object, desired: object, direct: bool) -> None:
         """Keep the operands under the nearest line of the project's own."""
-        if not self.test_file or threading.current_thread() is not threading.main_thread():
+        if not self.test_file or threading.get_ident() != self.main_thread:
             return
         while frame:
             if own := self.own(frame.f_code.co_filename):
@@ -116,9 +117,9 @@ def _wrapped(original: Any, *, direct: bool = False, skip: int = 0) -> Any:
     @functools.wraps(original, updated=())
     def wrapper(*args: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        if vars(_RECORDER.inside) or _is_compiling():
+        if _is_compiling() or (thread := threading.get_ident()) in _RECORDER.inside:
             return original(*args, **options)
-        _RECORDER.inside.now = True
+        _RECORDER.inside.add(thread)
         try:
             operands = args[skip : skip + 2]
             for names in _OPERAND_NAMES[len(operands) :]:
@@ -126,7 +127,7 @@ def _wrapped(original: Any, *, direct: bool = False, skip: int = 0) -> Any:
             _RECORDER.note(sys._getframe(1), operands[0], operands[1], direct)
             return original(*args, **options)
         finally:
-            del _RECORDER.inside.now
+            _RECORDER.inside.remove(thread)
 
     return wrapper
 
@@ -177,9 +178,9 @@ def _wrap_approx() -> None:
 
             def equals(self: Any, actual: object) -> Any:
                 __tracebackhide__ = True
-                if vars(_RECORDER.inside):
+                if (thread := threading.get_ident()) in _RECORDER.inside:
                     return original(self, actual)
-                _RECORDER.inside.now = True
+                _RECORDER.inside.add(thread)
                 try:
                     # pytest compares again to explain a failure, and that must not count.
                     caller = sys._getframe(1)
@@ -187,7 +188,7 @@ def _wrap_approx() -> None:
                         _RECORDER.note(caller, actual, self.expected, direct=False)
                     return original(self, actual)
                 finally:
-                    del _RECORDER.inside.now
+                    _RECORDER.inside.remove(thread)
 
             kind.__eq__ = equals
         for child in kind.__subclasses__():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import numbers
 import re
@@ -19,6 +20,7 @@ from isoarch.record.values import Leaf, Value
 MAX_LINE_BYTES = 64 << 20
 """Past this much from one line of one test, an array is kept as its SHA-256."""
 _PLAIN_DTYPES = {"?", "e", "f", "d", "F", "D", *"bhilqBHILQ"}
+_BIG = ">=" if sys.byteorder == "big" else ">"
 _DOUBLE = struct.Struct("<d")
 _NUMERIC = re.compile(r"bool|u?int|b?float|complex|datetime|timedelta")
 _NOT_NUMBERS = (str, bytes, type(None), type)
@@ -27,7 +29,6 @@ _NOT_NUMBERS = (str, bytes, type(None), type)
 class Operands:
     def __init__(self) -> None:
         self._lines: dict[str, bytearray] = {}
-        self._heads: dict[tuple[object, ...], bytes] = {}
         self._on_device = False
 
     def add(self, place: str, actual: object, desired: object) -> None:
@@ -56,24 +57,20 @@ class Operands:
 
     def _append(self, kept: bytearray, role: str, operand: Any) -> None:
         # A suite may make millions of calls, so the commonest operands take a short way.
-        numpy = sys.modules.get("numpy")
-        if type(operand) is float:
-            kept += self._head(role, "float64", (), 8) + _DOUBLE.pack(operand)
-        elif numpy and _is_plain(numpy, operand) and len(kept) + operand.nbytes <= MAX_LINE_BYTES:
-            dtype = operand.dtype
-            kept += self._head(role, dtype, operand.shape, dtype.itemsize)
-            if sys.byteorder == "big" or not dtype.isnative:
-                operand = numpy.asarray(operand).astype(dtype.newbyteorder("<"))
-            kept += operand.tobytes()
+        kind: Any = type(operand)
+        if kind is float:
+            kept += _head(role, "float64", (), 8) + _DOUBLE.pack(operand)
+        elif _is_numpys(kind) and (head := _plain_head(role, operand.dtype, operand.shape)):
+            numpy = sys.modules["numpy"]
+            if operand.dtype.byteorder in _BIG:
+                operand = numpy.asarray(operand, operand.dtype.newbyteorder("<"))
+            if len(kept) + operand.nbytes <= MAX_LINE_BYTES:
+                kept += head
+                kept += operand.tobytes()
+            else:
+                kept += _digest(role, head, numpy.ascontiguousarray(operand))
         else:
             self._append_any(kept, role, operand)
-
-    def _head(self, role: str, dtype: Any, shape: tuple[int, ...], itemsize: int) -> bytes:
-        key = (role, type(dtype), dtype, shape)
-        if (head := self._heads.get(key)) is None:
-            name = dtype if isinstance(dtype, str) else dtype.name
-            head = self._heads[key] = line_of(Leaf(role, name, shape, itemsize))
-        return head
 
     def _append_any(self, kept: bytearray, role: str, operand: object) -> None:
         if isinstance(operand, Decimal | numbers.Real) and not hasattr(operand, "dtype"):
@@ -87,10 +84,26 @@ class Operands:
             if _NUMERIC.match(leaf.dtype) and len(kept) + len(part.data) <= MAX_LINE_BYTES:
                 kept += line_of(leaf) + part.data
             else:
-                kept += line_of(Leaf(f"the SHA-256 of {leaf.path}", "uint8", (32,), 1))
-                kept += hashlib.sha256(line_of(leaf) + part.data).digest()
+                kept += _digest(leaf.path, line_of(leaf), part.data)
 
 
-def _is_plain(numpy: Any, operand: Any) -> bool:
-    ours = type(operand) is numpy.ndarray or isinstance(operand, numpy.generic)
-    return ours and operand.dtype.char in _PLAIN_DTYPES
+def _digest(path: str, head: bytes, data: Any) -> bytes:
+    digest = hashlib.sha256(head)
+    digest.update(data)
+    return line_of(Leaf(f"the SHA-256 of {path}", "uint8", (32,), 1)) + digest.digest()
+
+
+@functools.lru_cache(1 << 8)
+def _is_numpys(kind: Any) -> bool:
+    numpy = sys.modules.get("numpy")
+    return numpy is not None and (kind is numpy.ndarray or issubclass(kind, numpy.generic))
+
+
+@functools.lru_cache(1 << 12)
+def _head(role: str, dtype: str, shape: tuple[int, ...], itemsize: int) -> bytes:
+    return line_of(Leaf(role, dtype, shape, itemsize))
+
+
+@functools.lru_cache(1 << 12, typed=True)
+def _plain_head(role: str, dtype: Any, shape: tuple[int, ...]) -> bytes:
+    return _head(role, dtype.name, shape, dtype.itemsize) if dtype.char in _PLAIN_DTYPES else b""

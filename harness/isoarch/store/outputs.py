@@ -47,7 +47,8 @@ def compare_pass_dumps(expected: bytes, actual: bytes, check: Check) -> Finding:
         return IDENTICAL
     import msgspec
 
-    from isoarch.comparison.passes import FirstPass, compare_passes
+    from isoarch.comparison.passes import compare_passes
+    from isoarch.comparison.result import FirstPass
 
     a, b = (
         msgspec.msgpack.decode(data[len(_FOLDER) :], type=dict[str, bytes])
