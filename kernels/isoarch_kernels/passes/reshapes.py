@@ -61,7 +61,9 @@ class _Mover:
                 if value.type.shape == x.type.shape and (value, like) not in self.moved:
                     self.moved[value, like] = Value(Type(value.type.dtype, shape))
                     self.reshape(value, self.moved[value, like], like, depth - 1)
-                inputs.append(self.moved[value, like] if value.type.shape == x.type.shape else value)
+                inputs.append(
+                    self.moved[value, like] if value.type.shape == x.type.shape else value
+                )
             self.add(replace(maker, inputs=tuple(inputs), outputs=(result,)))
         else:
             self.add(Node(RESHAPE, (x,), (result,), {"shape": shape}, like.source))
