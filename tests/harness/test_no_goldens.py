@@ -208,3 +208,15 @@ def test_a_call_of_another_dtype_does_not_hide_the_numbers_of_the_others(pair):
     message = pair.matrix("--asserts", "--no-repeat").result("test_x", "two")["message"]
     assert "by at most 1 ULP" in message
     assert "also, the dtype differs in 1 call, from call 1" in message
+
+
+def test_a_long_report_leads_with_the_targets_differences_and_gives_each_its_size(pair):
+    lines = ["import os, numpy as np", "SHIFT = 2.0**-52 * (os.environ['WHO'] == 'two')"]
+    for n in range(1, 6):
+        lines += [f"def test_luck_{n}(): np.isclose(np.random.default_rng().random(), 1)"]
+        lines += [f"def test_shift_{n}(): np.isclose([1.0, {n} * SHIFT], [1, 0])"]
+    pair.write("test_a.py", "\n".join(lines))
+    out = pair.matrix("--asserts").out
+    in_full = [line.split()[2][:-2] for line in out.splitlines() if line.startswith("test_a.py:")]
+    assert in_full == ["test_shift"] * 3 + ["test_luck"]
+    assert "on two: different: 1 of 2 elements differ in actual, by 2 epsilon of the largest" in out

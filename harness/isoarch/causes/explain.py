@@ -18,7 +18,7 @@ from isoarch.causes.survey import survey
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
 from isoarch.judge.results import Report, Result, TraceFindings
-from isoarch.judge.stability import RUNS, Stability
+from isoarch.judge.stability import FIND_THE_CAUSE, RUNS, Stability
 from isoarch.judge.values import Judge
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.ids import file_of, is_test, without_parameters
@@ -85,7 +85,8 @@ def explain(
             if result.verdict is Verdict.CLOSE:
                 # A shake allows what the test allows, so it would not show this change.
                 causes = [dataclasses.replace(each, replay="") for each in causes]
-            results[index] = dataclasses.replace(result, causes=tuple(causes))
+            advice = result.advice.removeprefix(FIND_THE_CAUSE)
+            results[index] = dataclasses.replace(result, causes=tuple(causes), advice=advice)
         elif index in differences:
             found = between_targets[differences[index]]
             results[index] = dataclasses.replace(result, causes=tuple(found))

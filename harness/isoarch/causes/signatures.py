@@ -141,10 +141,8 @@ def _epsilons(difference: Difference) -> float:
 
 
 def _array_epsilons(found: ArrayDifference) -> float:
-    form = FORMATS.get(real_type(found.leaf.dtype))
-    if form is None or found.not_finite or not found.scale or not found.worst_error:
-        return math.inf
-    return float(found.worst_error / found.scale * 2.0**form.fraction_bits)
+    is_rounded = real_type(found.leaf.dtype) in FORMATS and not found.not_finite
+    return found.epsilons if is_rounded else math.inf
 
 
 def _swapped(a: Value, b: Value, pairs: list[Pair]) -> bool:

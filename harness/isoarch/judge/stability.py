@@ -12,6 +12,7 @@ from isoarch.store.kinds import shown_kind
 
 RUNS = 8
 """Two runs of an unstable value agree by luck half the time."""
+FIND_THE_CAUSE = "An unstable value never passes. `isoarch shake` finds the cause."
 
 
 def shaken_result(target: str, shaken: Shaken) -> Result:
@@ -51,7 +52,7 @@ class Stability:
                     outcome=Outcome.UNSTABLE,
                     summary=f"it changes between runs ({conditions}): {found.summary}".rstrip(": "),
                     unreadable=False,
-                    advice="An unstable value never passes. `isoarch shake` finds the cause.",
+                    advice=FIND_THE_CAUSE,
                 )
         return None
 

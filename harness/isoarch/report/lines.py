@@ -4,31 +4,55 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.judge.results import Result
 from isoarch.record.recording import Outcome
+from isoarch.report import words
+from isoarch.wording import plain
+
+if TYPE_CHECKING:
+    from isoarch.comparison.values.distance import ArrayDifference
+
+IN_FULL = 4
+"""How many lines the terminal shows in full."""
 
 
 def by_line(results: Iterable[Result]) -> list[list[Result]]:
-    """Each group leads with its own largest."""
+    """Each group leads with its own largest. Unstable lines come last, but one is shown in full."""
     groups: dict[tuple[str, bool], list[Result]] = {}
     for result in results:
         if result.name and not result.outcome.ok:
             groups.setdefault((result.name, result.outcome is Outcome.UNSTABLE), []).append(result)
-    ordered = (sorted(group, key=_rank, reverse=True) for group in groups.values())
-    return sorted(ordered, key=lambda group: _rank(group[0]), reverse=True)
+    ordered = [sorted(group, key=_rank, reverse=True) for group in groups.values()]
+    ordered.sort(key=lambda group: _rank(group[0]), reverse=True)
+    steady = [group for group in ordered if group[0].outcome is not Outcome.UNSTABLE]
+    unstable = [group for group in ordered if group[0].outcome is Outcome.UNSTABLE]
+    return [*steady[: IN_FULL - 1], *unstable[:1], *steady[IN_FULL - 1 :], *unstable[1:]]
+
+
+def brief(result: Result) -> str:
+    """All that one line can say. It has no room to explain a large count of ULP near zero."""
+    arrays = _arrays(result)
+    if result.outcome is Outcome.UNSTABLE or not math.isfinite(_rank(result)[1]):
+        return words.headline(result)
+    worst = max(arrays, key=lambda each: each.epsilons)
+    size = f"by {worst.epsilons:.3g} epsilon of the largest"
+    return plain(f"{words.label(result)}: {worst.extent()}, {size}")
+
+
+def _arrays(result: Result) -> tuple[ArrayDifference, ...]:
+    return result.evidence.arrays if isinstance(result.evidence, ArrayDifferences) else ()
 
 
 def _rank(result: Result) -> tuple[bool, float]:
     """By the error against the array's scale. One that is no rounding error is the largest."""
-    arrays = result.evidence.arrays if isinstance(result.evidence, ArrayDifferences) else ()
     errors = [
         each.worst_error / each.scale
-        if each.worst_ulp and each.scale and not each.not_finite
+        if each.worst_error and each.scale and not each.not_finite
         else math.inf
-        for each in arrays
+        for each in _arrays(result)
     ]
-    return result.outcome is not Outcome.UNSTABLE or bool(result.causes), max(
-        errors, default=math.inf
-    )
+    is_telling = result.outcome is not Outcome.UNSTABLE or bool(result.causes)
+    return is_telling, max(errors, default=math.inf)

@@ -10,7 +10,7 @@ from rich.console import Console
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome, Status
 from isoarch.report import surroundings, words
-from isoarch.report.lines import by_line
+from isoarch.report.lines import IN_FULL, brief, by_line
 from isoarch.report.table import STYLES, print_table
 from isoarch.wording import line_colour, plain
 
@@ -76,7 +76,7 @@ def _print_list(console: Console, title: str, items: list[str], most: int = MAX_
 
 def _print_lines(report: Report, console: Console, prefix: str) -> None:
     groups = by_line(report.results)
-    for group in groups[:_FEW]:
+    for group in groups[:IN_FULL]:
         tests = len({result.test for result in group})
         where = f"in {group[0].test.partition('::')[2]}" + (
             f" and {tests - 1:,} more" if tests > 1 else ""
@@ -86,12 +86,12 @@ def _print_lines(report: Report, console: Console, prefix: str) -> None:
             f"{r.target}, {r.test.partition('::')[2]}: {words.headline(r)}" for r in _varied(group)
         ]
         print_indented(console, (plain(f"also on {line}") for line in others))
-    if len(groups) > _FEW:
+    if len(groups) > IN_FULL:
         console.print()
     rest = [
-        f"{group[0].name} on {', '.join(_targets(group))}: {words.headline(group[0])}"
+        f"{group[0].name} on {', '.join(_targets(group))}: {brief(group[0])}"
         + "".join(f" ({cause.factor}, {cause.confidence})" for cause in group[0].causes[:1])
-        for group in groups[_FEW:]
+        for group in groups[IN_FULL:]
     ]
     _print_list(console, "Other lines; --html shows each in full:", rest, 12)
 

@@ -55,11 +55,20 @@ class ArrayDifference:
         columns = self.leaf.shape[-1] if self.leaf.shape else 1
         return min(self.leaf.count // columns, MAP_SIDE), min(columns, MAP_SIDE)
 
+    @property
+    def epsilons(self) -> float:
+        """The largest error against the scale. ULP alone misleads near zero."""
+        if not (self.worst_error and self.scale):
+            return math.inf
+        form = (FORMATS | LONG_FORMATS)[real_type(self.leaf.dtype)]
+        return self.worst_error / self.scale * 2.0**form.fraction_bits
+
+    def extent(self) -> str:
+        where = f" in {self.leaf.path}" if self.leaf.path else ""
+        return f"{self.differing:,} of {self.leaf.count:,} elements differ{where}"
+
     def lines(self) -> list[str]:
-        head = f"{self.differing:,} of {self.leaf.count:,} elements differ"
-        head += f" in {self.leaf.path}" if self.leaf.path else ""
-        head += f", by at most {self.worst_ulp:,} ULP" if self.worst_ulp else ""
-        lines = [head]
+        lines = [self.extent() + (f", by at most {self.worst_ulp:,} ULP" if self.worst_ulp else "")]
         if 0 < self.beyond < self.differing:
             lines.append(f"{self.beyond:,} beyond the tolerance")
         if self.not_finite:
@@ -73,12 +82,9 @@ class ArrayDifference:
         return [*lines, f"first at [{index}]: expected {expected}, found {found}"]
 
     def _against_scale(self) -> str:
-        # ULP alone misleads near zero, where a harmless error is thousands of them.
         if not self.scale:
             return ""
-        form = (FORMATS | LONG_FORMATS)[real_type(self.leaf.dtype)]
-        epsilons = self.worst_error / self.scale * 2.0**form.fraction_bits
-        return f": {epsilons:.3g} epsilon of the largest element, {self.scale:.3g}"
+        return f": {self.epsilons:.3g} epsilon of the largest element, {self.scale:.3g}"
 
 
 @dataclass(frozen=True)
