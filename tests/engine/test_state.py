@@ -94,6 +94,14 @@ def test_a_captured_array_is_read_as_it_is_at_the_call(use, size, dtype, device)
 DERIVED = {
     "a number": lambda x, w: x * float(w.max()),
     "a branch": lambda x, w: x * 5 if w[7] > 1 else x,
+    "a branch, beside itself": lambda x, w: ik.max(x * w) if w[7] > 1 else ik.max(w * x) - 9,
+    "a flag, beside itself": lambda x, w: (lambda high: ik.max(x * w) - (0 if high else 9))(
+        w[7] > 1
+    ),
+    "a builtin, beside itself": lambda x, w: ik.max(x * w) * max(1.0, w[7]) / 5,
+    "a position, beside itself": lambda x, w: (x * w)[w.argmax()],
+    "a count, beside itself": lambda x, w: ik.max((x * w)[: 7 + (w > 1).sum()]),
+    "numpy's count, beside itself": lambda x, w: ik.max((x * w)[: 7 + np.greater(w, 1).sum()]),
     "a number, beside itself": lambda x, w: ik.max(x * w) * w.max().item() / 5,
     "math, beside itself": lambda x, w: ik.max(x * w) * math.fsum(w[7:8]) / 5,
     "a scalar, beside itself": lambda x, w: ik.max(x * w) * w.max() / 5,
@@ -101,19 +109,27 @@ DERIVED = {
 }
 
 
-@pytest.mark.parametrize(("size", "changed"), [(20_000, 7), (1 << 20, slice(None))])
+@pytest.mark.parametrize("size", [20_000, 1 << 20])
 @pytest.mark.parametrize("use", DERIVED.values(), ids=DERIVED)
-def test_what_was_computed_from_a_large_captured_array_follows_it(use, size, changed):
+def test_what_was_computed_from_a_large_captured_array_follows_it(use, size):
     w = np.ones(size)
     function = ik.jit(lambda x: use(x, w))
     assert function(1.0) <= 1
-    w[changed] = 5
+    w[7] = 5
     assert function(1.0) == 5
+
+
+def test_an_integer_that_the_kernels_also_read_is_followed_as_a_position():
+    w = np.arange(20_000)
+    function = ik.jit(lambda x: (x + w)[: w[3]])
+    assert len(function(np.int64(0))) == 3
+    w[3] = 5
+    assert len(function(np.int64(0))) == 5
 
 
 def test_a_weight_that_only_the_kernels_read_may_change_with_no_new_trace():
     w, scale, traces = np.ones(20_000), np.float64(2), []
-    function = ik.jit(lambda x: traces.append(1) or ik.max(x * w) * scale)
+    function = ik.jit(lambda x: (traces.append(1), ik.max(x * w) * scale)[1])
     function(1.0)
     w[:] = 5
     assert (function(1.0), len(traces)) == (10, 1)

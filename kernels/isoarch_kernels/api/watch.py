@@ -16,6 +16,7 @@ from typing import Any
 
 import numpy as np
 
+from isoarch_kernels.api import bytecode
 from isoarch_kernels.api.tracing import checksum
 from isoarch_kernels.core.dtypes import Array
 from isoarch_kernels.passes.simplify import MAX_COMPARED_BYTES
@@ -25,10 +26,8 @@ _LIBRARIES |= sys.stdlib_module_names
 _ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range)
 # Code that names one of these can read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "__getattr__", "asdict", "astuple", "attrgetter"}
-# Code that names one of these can make a Python number of an array's elements.
-_TO_NUMBERS = {"float", "int", "bool", "item", "tolist", "any", "all", "math"}
-_WHOLE_BYTES = 4 << 20
-_GRID_ELEMENTS = 512
+_COPIED_BYTES = 64 << 10
+_SLOW_BYTES = 64 << 20
 _MISSING = object()
 
 
@@ -40,15 +39,21 @@ def _is_library_module(x: object) -> bool:
     return isinstance(x, types.ModuleType) and _is_library(x.__name__)
 
 
+def _is_other_librarys_code(x: object) -> bool:
+    """numpy's or `math`'s, for example, which can turn an array into anything."""
+    if isinstance(x, types.ModuleType):
+        home = x.__name__
+    elif callable(x) and not isinstance(x, functools.partial):
+        home = getattr(x, "__module__", None) or type(x).__module__
+    else:
+        return False
+    return _is_library(home) and not home.startswith("isoarch_kernels")
+
+
 def _owner(array: Any) -> int:
     while isinstance(array.base, np.ndarray):
         array = array.base
     return id(array)
-
-
-def _names(code: types.CodeType) -> set[str]:
-    inner = [_names(x) for x in code.co_consts if isinstance(x, types.CodeType)]
-    return set(code.co_names).union(*inner)
 
 
 def _attribute(holder: object, name: str) -> object:
@@ -71,6 +76,7 @@ class Watch:
         self._scalars: set[int] = set()
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
+        self._may_read = False
         # Each object whose attributes matter, with the names that have been looked up in it.
         self._holders: list[tuple[Any, set[str]]] = []
         self._pending = [*roots, *foreign]
@@ -102,6 +108,7 @@ class Watch:
 
     def _entry(self, namespace: Mapping[str, Any], name: str) -> None:
         value = namespace.get(name, _MISSING)
+        self._may_read |= _is_other_librarys_code(value)
         if not _is_library_module(value):
             self._entries.append((namespace, name, value))
             self._pending.append(value)
@@ -142,12 +149,14 @@ class Watch:
         if _is_library(fn.__globals__.get("__name__")):
             self._pending.append(getattr(fn, "__wrapped__", None))
             return
-        names = _names(fn.__code__)
+        names = bytecode.names(fn.__code__)
+        self._may_read |= bytecode.may_read_elements(fn.__code__)
         self._names |= names
         for name in sorted(names & fn.__globals__.keys()):
             self._entry(fn.__globals__, name)
         for cell in fn.__closure__ or ():
             value = _attribute(cell, "cell_contents")
+            self._may_read |= _is_other_librarys_code(value)
             if value is not _MISSING and not _is_library_module(value):
                 self._cells.append((cell, value))
                 self._pending.append(value)
@@ -199,33 +208,39 @@ class Watch:
         arrays = [x for x in lifted if isinstance(x, np.ndarray)]
         bound = {_owner(x) for x in arrays if x.nbytes > MAX_COMPARED_BYTES}
         reached = {*map(_owner, self._arrays), *self._scalars}
-        may_derive = not _TO_NUMBERS.isdisjoint(self._names) or any(
-            _owner(x) not in reached for x in lifted
-        )
-        left = _WHOLE_BYTES
-        for array in sorted(self._arrays, key=lambda array: array.nbytes):
-            is_bound = _owner(array) in bound
-            if array.nbytes <= MAX_COMPARED_BYTES or (may_derive and not is_bound):
-                self._watch_array(array)
-            elif may_derive or not is_bound:
-                left -= array.nbytes
-                self._watch_array(array if left >= 0 else _grid(array))
+        may_derive = self._may_read or any(_owner(x) not in reached for x in lifted)
+        # An integer's elements can be sizes and positions, with no sign of it in the code.
+        watched = [
+            array
+            for array in self._arrays
+            if may_derive
+            or _owner(array) not in bound
+            or array.nbytes <= MAX_COMPARED_BYTES
+            or array.dtype.kind in "iu"
+        ]
+        for array in watched:
+            self._watch_array(array)
+        if sum(array.nbytes for array in watched) > _SLOW_BYTES:
+            _say_it_is_slow()
         for part in arrays:
             if part.nbytes <= MAX_COMPARED_BYTES and part.base is not None:
                 self._watch_array(part)
 
     def _watch_array(self, array: Array) -> None:
-        is_long = array.nbytes > _WHOLE_BYTES and not array.dtype.hasobject
+        is_long = array.nbytes > _COPIED_BYTES and not array.dtype.hasobject
         read = functools.partial(checksum, array) if is_long else array.tobytes
         shape, data = array.shape, read()
         self._checks.append(lambda: array.shape == shape and read() == data)
 
 
-def _grid(array: Array) -> Array:
-    """Elements from all over a weight, which would take longer to compare whole than to use."""
-    while array.size > _GRID_ELEMENTS:
-        array = array.swapaxes(0, int(np.argmax(array.shape)))[::3]
-    return array
+@functools.cache
+def _say_it_is_slow() -> None:
+    import logging
+
+    logging.getLogger("isoarch_kernels").warning(
+        "a jitted function captures large arrays that its Python code may read, so each call "
+        "checks them for changes. Pass them as arguments to save that time."
+    )
 
 
 def _holds(container: Any, items: list[Any]) -> bool:
