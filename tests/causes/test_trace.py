@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from isoarch.capture.trace import place
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.causes.sides import Difference
 from isoarch.errors import InputError
@@ -79,6 +80,10 @@ def test_compiled_engine_function_is_checked_as_a_whole_too():
     steps = trace_format.open_value(traced(ik.jit(ik.grad(engine_function(0.1)), "reference"), X))
     assert steps[-1].operation == "compiled"
     assert steps[-1].type == "float32[3, 4]"
+
+
+def test_a_line_of_an_installed_package_is_named_from_the_package():
+    assert place("/env/lib/python3.11/site-packages/models/gpt.py", 7) == "models/gpt.py:7"
 
 
 def test_other_argument_is_not_blamed_on_an_operation():

@@ -29,6 +29,7 @@ def test_the_reference_stands_in_for_the_goldens_and_is_blamed_for_its_own_chang
     assert (ran.code, ran.report["reference"], pair.goldens()) == (1, "one", before)
     assert "expected 2.0, found 3.0" in ran.result("test_differs", "two")["message"]
     assert "test_differs --no-goldens --arch=one --arch=two" in ran.out
+    assert "<div>with WHO=two</div>" in (pair.root / "page.html").read_text()
     assert pair.matrix("--no-goldens", "-k", "same").code == 0
 
 

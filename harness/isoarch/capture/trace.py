@@ -81,4 +81,6 @@ def _digest(pieces: Iterable[bytes]) -> str:
 
 
 def place(file: str, line: object) -> str:
-    return f"{file.removeprefix(os.getcwd() + os.sep)}:{line}"
+    """Relative to the project, or to the folder of installed packages."""
+    file = re.sub(r".*/(site|dist)-packages/", "", file).removeprefix(os.getcwd() + os.sep)
+    return f"{file}:{line}"

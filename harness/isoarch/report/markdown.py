@@ -19,9 +19,9 @@ MAX_ANNOTATIONS = 10
 
 def markdown_summary(report: Report) -> str:
     lines = [f"## isoarch: {_text(words.conclusion(report))}", ""]
-    lines += [
-        f"- **{_text(t.target)}** {_text(surroundings.target_state(t))}" for t in report.targets
-    ]
+    for target in report.targets:
+        state = "; ".join(surroundings.target_state(target).splitlines())
+        lines.append(f"- **{_text(target.target)}** {_text(state)}")
     lines += [f"- Skipped: {_text(line)}" for line in words.skips(report)[:MAX_FAILURES]]
     lines += [f"- Versions differ: {_text(line)}" for line in surroundings.skew(report.targets)]
     lines += [f"- {_text(line)}" for line in words.changes(report)]
