@@ -7,6 +7,7 @@ chooses others again. While a block is open these are ours, or are turned off.
 from __future__ import annotations
 
 import contextlib
+import functools
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +19,8 @@ from torch._subclasses import fake_tensor
 from torch.optim import optimizer
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
+from isoarch_kernels.core.locations import located
+from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.torch import adam, powers
 from isoarch_kernels.torch.rules.table import RULES
 
@@ -111,15 +114,32 @@ OURS: dict[Any, Callable[..., Any]] = {
 }
 
 
+def _truncated_normal(
+    tensor: Any, mean: float, std: float, a: float, b: float, generator: Any = None
+) -> Any:
+    """By the inverse of the distribution function. PyTorch's method differs between releases."""
+    spread = std * math.sqrt(2)
+    ends = torch.tensor([a - mean, b - mean], dtype=torch.float64, device="cpu") / spread
+    low, high = ends.erf().tolist()
+    if high - low < 1e-9 < abs(low):
+        cause = f"[{a}, {b}] holds almost none of the distribution"
+        raise located(UnsupportedError(cause), "trunc_normal_")
+    with torch.no_grad():
+        drawn = torch.rand(
+            tensor.shape, dtype=torch.float64, device=tensor.device, generator=generator
+        )
+        return tensor.copy_(((drawn * (high - low) + low).erfinv() * spread + mean).clamp(a, b))
+
+
 def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's own formula, from C++."""
     return op._op_dk(_COMPOSITE, *args, **kwargs)
 
 
-def _in_blocks(op: Any, ours: Callable[..., Any]) -> Callable[..., Any]:
+def _in_blocks(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
     def kernel(*args: Any, **kwargs: Any) -> Any:
         is_inside = state.device or running_on()
-        return ours(*args, **kwargs) if is_inside else composite(op, *args, **kwargs)
+        return ours(*args, **kwargs) if is_inside else theirs(*args, **kwargs)
 
     return kernel
 
@@ -137,12 +157,17 @@ def _hide_tracing_formulas(stack: contextlib.ExitStack) -> None:
                 stack.callback(op.py_kernels.__setitem__, key, op.py_kernels.pop(key))
 
 
+def _replace(stack: contextlib.ExitStack, module: Any, name: str, value: object) -> None:
+    stack.callback(setattr, module, name, getattr(module, name))
+    setattr(module, name, value)
+
+
 def _install(stack: contextlib.ExitStack) -> None:
     library = torch.library.Library("aten", "IMPL")
     stack.callback(library._destroy)
     for op, ours in OURS.items():
         for key in ("AutogradCPU", "AutogradCUDA"):
-            library.impl(op, _in_blocks(op, ours), key)
+            library.impl(op, _in_blocks(ours, functools.partial(composite, op)), key)
     _hide_tracing_formulas(stack)
     for read, write in [
         (torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled),
@@ -152,12 +177,11 @@ def _install(stack: contextlib.ExitStack) -> None:
         stack.callback(write, read())
         write(False)
     # Otherwise the compiler works out `torch.exp(torch.tensor(0.3)).item()` with its own kernels.
-    stack.callback(setattr, fake_tensor, "CONSTANT_NUMEL_LIMIT", fake_tensor.CONSTANT_NUMEL_LIMIT)
-    fake_tensor.CONSTANT_NUMEL_LIMIT = -1
+    _replace(stack, fake_tensor, "CONSTANT_NUMEL_LIMIT", -1)
     for name in adam.LOOPS:
-        loop = getattr(adam.MODULE, name)
-        stack.callback(setattr, adam.MODULE, name, loop)
-        setattr(adam.MODULE, name, adam.fusing(loop, running_on))
+        _replace(stack, adam.MODULE, name, adam.fusing(getattr(adam.MODULE, name), running_on))
+    drawing = _in_blocks(_truncated_normal, torch.nn.init._no_grad_trunc_normal_)
+    _replace(stack, torch.nn.init, "_no_grad_trunc_normal_", drawing)
     stack.enter_context(optimizer.register_optimizer_step_pre_hook(_before_step))
     stack.enter_context(optimizer.register_optimizer_step_post_hook(_after_step))
 

@@ -5,6 +5,7 @@ import torch
 import torch.nn.functional as F
 from scipy import stats
 
+import isoarch_kernels as ik
 import isoarch_kernels.torch as ikt
 
 from .support import digest
@@ -30,6 +31,17 @@ def test_uniform_numbers_are_the_documented_ones():
         assert torch.rand(5).tolist() == wanted
 
 
+def test_a_truncated_normal_is_the_quantile_of_one_uniform_number_in_any_release():
+    with ikt.same_bits("oracle"):
+        torch.manual_seed(0)
+        drawn = torch.nn.init.trunc_normal_(torch.nn.Parameter(torch.empty(100)))
+        torch.manual_seed(0)
+        uniform = torch.rand(100, dtype=torch.float64)
+        with pytest.raises(ik.UnsupportedError, match="almost none"):
+            torch.nn.init.trunc_normal_(drawn, a=10, b=12)
+    assert drawn.tolist() == stats.truncnorm(-2, 2).ppf(uniform).astype("float32").tolist()
+
+
 def test_numbers_follow_the_seed_the_generator_and_its_saved_state():
     with ikt.same_bits("reference"):
         first, state, second = torch.randn(9), torch.get_rng_state(), torch.randn(9)
@@ -46,6 +58,10 @@ CONTINUOUS = {
     "exponential": (lambda x: x.exponential_(2), stats.expon(0, 0.5)),
     "log_normal": (lambda x: x.log_normal_(0, 0.5), stats.lognorm(0.5)),
     "trunc_normal": (lambda x: torch.nn.init.trunc_normal_(x), stats.truncnorm(-2, 2)),
+    "its tail": (
+        lambda x: torch.nn.init.trunc_normal_(x, 1, 2, 9, 13),
+        stats.truncnorm(4, 6, 1, 2),
+    ),
 }
 DISCRETE = {
     "randint": (lambda: torch.randint(-2, 2, (N,)) + 2, [0.25] * 4),
