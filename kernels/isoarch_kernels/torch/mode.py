@@ -11,7 +11,7 @@ import torch
 
 from isoarch_kernels.errors import KernelError, UnsupportedError
 from isoarch_kernels.runtime.devices import check_device
-from isoarch_kernels.torch import eager, routes, tensors
+from isoarch_kernels.torch import composites, eager, routes, tensors
 from isoarch_kernels.torch.rules import table
 
 aten = torch.ops.aten
@@ -169,8 +169,8 @@ _IN_OTHER_OPERATORS: dict[Any, Callable[..., Any]] = {
 
 def _handler(op: Any) -> _Handler:
     found = table.operator(op)
-    if op in routes.OURS or op in _IN_OTHER_OPERATORS:
-        return _again(routes.OURS.get(op) or _IN_OTHER_OPERATORS[op])
+    if op in composites.OURS or op in _IN_OTHER_OPERATORS:
+        return _again(composites.OURS.get(op) or _IN_OTHER_OPERATORS[op])
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
     if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
         # These arrive whole only in inference mode.

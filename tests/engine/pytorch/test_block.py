@@ -92,6 +92,14 @@ def test_every_route_to_a_result_gives_the_same_bits():
         assert digest(F.conv2d(last, k, padding=1)) == digest(F.conv2d(q, k, padding=1))
 
 
+def test_cumprods_gradient_is_the_exact_one_rounded_once_even_at_zeros():
+    x = torch.cat([X, Y], 1).index_fill(1, torch.tensor([3]), 0).requires_grad_()
+    (truth,) = torch.autograd.grad(x.double().cumprod(1).sum(), x)
+    with ikt.same_bits("reference"):
+        (found,) = torch.autograd.grad(x.cumprod(1).sum(), x)
+    assert found.tolist() == truth.tolist()
+
+
 def test_an_lstm_agrees_with_pytorchs():
     lstm = torch.nn.LSTM(6, 5, 2, bidirectional=True, proj_size=3)
     with ikt.same_bits("reference"):
@@ -150,7 +158,10 @@ def test_pytorchs_own_errors_stay():
 def test_pytorch_is_as_it_was_after_the_block_and_in_other_threads():
     def stock():
         torch.manual_seed(0)
-        return digest(F.dropout(X), F.scaled_dot_product_attention(X, Y, Y))
+        x = X.clone().requires_grad_()
+        gradient = torch.autograd.grad(x.cumprod(1).trace(), x)
+        drawn = torch.nn.init.trunc_normal_(Y.clone())
+        return digest(F.dropout(X), F.scaled_dot_product_attention(X, Y, Y), gradient, drawn)
 
     before, elsewhere = stock(), []
     with pytest.raises(KeyError), ikt.same_bits("reference"):

@@ -26,7 +26,8 @@ def test_a_few_entries_match_or_are_refused():
 @pytest.mark.slow
 def test_entries_that_pytorch_traces_by_other_formulas_have_the_same_bits_compiled():
     names = ["nn.functional.interpolate.bilinear", "nn.functional.dropout", "matmul", "as_strided"]
-    assert counts("--samples", "3", "--compiled", *names) == {"matches": 4}
+    names += ["cumprod", "ldexp", "trace"]
+    assert counts("--samples", "3", "--compiled", *names) == {"matches": 7}
 
 
 @pytest.mark.slow

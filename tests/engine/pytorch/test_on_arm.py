@@ -21,6 +21,13 @@ def test_a_training_step(golden, name):
         output.loss.backward()
         torch.optim.AdamW(model.parameters()).step()
     golden.array({"logits": output.logits, **model.state_dict()})
+
+def test_what_the_releases_compute_by_different_formulas(golden):
+    with ikt.same_bits():
+        torch.manual_seed(0)
+        x = torch.randn(9, 3, requires_grad=True)
+        results = [x.trace(), x.cumprod(0), x.ldexp(x)]
+        golden.array([results, [torch.autograd.grad(y.sum(), x) for y in results]])
 """
 
 
@@ -31,4 +38,4 @@ def test_training_gives_this_machines_bits(workspace, emulation):
     ran = workspace.matrix("--no-goldens", "--arch=x86_64", "--arch=arm", "--timeout=800")
     assert ran.code == 0, ran.out
     assert "torch 2.9.1" in ran.out
-    assert "OK: 14 passed" in ran.out
+    assert "OK: 16 passed" in ran.out

@@ -216,7 +216,6 @@ _CONVERTING: dict[str, Callable[..., Term]] = {
     "nansum": lambda x, *rest: _sum(x.ne(x).where(x.zeros(()), x), *rest),
     "mean": mean,
     "linalg_vector_norm norm": norm,
-    "trace": lambda x: x.positions(0).eq(x.positions(1)).where(x, x.zeros(())).sum(),
 }
 _ALONG_AXES: dict[str, Callable[..., Any]] = {
     "amax": _amax,
