@@ -70,6 +70,10 @@ def _hide_tracing_formulas(stack: contextlib.ExitStack) -> None:
         for key in (torch._C.DispatchKey.Autograd, _COMPOSITE):
             if key in op.py_kernels:
                 stack.callback(op.py_kernels.__setitem__, key, op.py_kernels.pop(key))
+    # PyTorch 2.9 takes these apart by a formula in C++, unless one in Python declines to.
+    for op in (aten.silu_backward.default, aten.mish_backward.default):
+        op.py_kernels[_COMPOSITE] = lambda *_: NotImplemented
+        stack.callback(op.py_kernels.pop, _COMPOSITE)
 
 
 def _replace(stack: contextlib.ExitStack, module: Any, name: str, value: object) -> None:
