@@ -82,6 +82,18 @@ def test_accept_refuses_unset_memory_and_alignment_and_takes_what_is_steady(tmp_
     assert sum(result["outcome"] == "unstable" for result in ran.report["results"]) == 8
 
 
+def test_two_shakes_do_not_draw_the_same_temporary_name(workspace):
+    log = workspace.root / "names"
+    body = f"with tempfile.TemporaryDirectory() as made: print(made, file=open({str(log)!r}, 'a'))"
+    workspace.write("test_a.py", f"import tempfile\ndef test_a():\n    {body}")
+    names = []
+    for _ in range(2):
+        workspace.isoarch("shake", "--replay=hash-seed=2")
+        names.append(set(log.read_text().split()))
+        log.unlink()
+    assert names[0].isdisjoint(names[1])
+
+
 def test_a_steady_command_has_every_factor_varied(tool):
     ran = isoarch(tool, "shake", "--run=./tool slots")
     assert (ran.code, unvaried(ran)) == (0, set())

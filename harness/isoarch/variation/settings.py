@@ -140,7 +140,12 @@ def _clock(level: int, context: Context) -> Setting:
 
 def _path(level: int, context: Context) -> Setting:
     if not level:
-        return Setting("the project's own folder")
+        env = {}
+        if context.held and isinstance(context.target, LocalTarget):
+            # Held entropy draws the same temporary names, which another shake may have taken.
+            (own := context.scratch / "tmp").mkdir(exist_ok=True)
+            env["TMPDIR"] = str(own)
+        return Setting("the project's own folder", env)
     if isinstance(context.target, RemoteTarget):
         # Its runner puts the project there.
         env = {"TMPDIR": context.target.staging.temporary}
