@@ -59,19 +59,25 @@ def _overriding(ours: Callable[..., Any], kernel: Any) -> Callable[..., Any]:
     return _in_blocks(lambda keys, *args, **kwargs: ours(*args, **kwargs), kernel.call_boxed)
 
 
+def _forget_kernels(stack: contextlib.ExitStack, op: Any) -> None:
+    """The tracer remembers which kernel it chose, and the choice must not cross a block's edge."""
+    op._dispatch_cache.clear()
+    stack.callback(op._dispatch_cache.clear)
+
+
 def _hide_tracing_formulas(stack: contextlib.ExitStack) -> None:
     """While it traces, PyTorch replaces some operators that we have rules for by other formulas."""
     names = [name for name in RULES if "upsample" in name and "backward" not in name]
     names += ["dropout", "lstm", "gru", "rnn_relu", "rnn_tanh", "hardshrink", "softshrink"]
     packets = [getattr(aten, name) for name in names]
     for op in (getattr(packet, form) for packet in packets for form in packet.overloads()):
-        stack.callback(op._dispatch_cache.clear)
-        op._dispatch_cache.clear()
+        _forget_kernels(stack, op)
         for key in (torch._C.DispatchKey.Autograd, _COMPOSITE):
             if key in op.py_kernels:
                 stack.callback(op.py_kernels.__setitem__, key, op.py_kernels.pop(key))
     # PyTorch 2.9 takes these apart by a formula in C++, unless one in Python declines to.
     for op in (aten.silu_backward.default, aten.mish_backward.default):
+        _forget_kernels(stack, op)
         op.py_kernels[_COMPOSITE] = lambda *_: NotImplemented
         stack.callback(op.py_kernels.pop, _COMPOSITE)
 
@@ -85,6 +91,7 @@ def _install(stack: contextlib.ExitStack) -> None:
     library = torch.library.Library("aten", "IMPL")
     stack.callback(library._destroy)
     for op, ours in (composites.OURS | composites.WITH_OUR_GRADIENT).items():
+        _forget_kernels(stack, op)
         for key in ("AutogradCPU", "AutogradCUDA"):
             library.impl(
                 op, _overriding(ours, torch.library.get_kernel(op, key)), key, with_keyset=True

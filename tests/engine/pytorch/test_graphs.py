@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+import torch.nn.functional as F
 from torch import nn
 
 import isoarch_kernels as ik
@@ -18,9 +19,9 @@ class Net(nn.Module):
 
     def forward(self, tokens):
         x = self.norm(self.table(tokens).mT).mT
-        x = nn.functional.dropout(x, 0.2, self.training).clone()
+        x = F.dropout(x, 0.2, self.training).clone()
         x[:, 1:] *= 0.3
-        return self.head(nn.functional.scaled_dot_product_attention(x, x, x, is_causal=True))
+        return self.head(F.scaled_dot_product_attention(x, x, x, is_causal=True))
 
 
 def trained(wrap):
@@ -32,6 +33,20 @@ def trained(wrap):
         function(torch.randint(9, (2, length))).square().mean().backward()
         optimiser.step()
     return model
+
+
+def test_other_back_ends_and_ours_do_not_see_each_others_attention():
+    def gradient(wrap):
+        x = torch.linspace(-2, 2, 120).reshape(2, 3, 5, 4).requires_grad_()
+        torch.compiler.reset()
+        wrap(lambda x: x + F.scaled_dot_product_attention(x, x, x))(x).square().sum().backward()
+        return digest(x.grad)
+
+    stock = gradient(lambda f: f)
+    for _ in range(2):
+        assert gradient(lambda f: torch.compile(f, backend="aot_eager")) == stock
+        with ikt.same_bits("reference"):
+            assert gradient(compiled) == gradient(lambda f: f)
 
 
 @pytest.mark.parametrize("device", ["reference", pytest.param("cpu", marks=pytest.mark.slow)])
@@ -69,12 +84,12 @@ STATE = torch.zeros(2)
 @pytest.mark.parametrize(
     ("model", "message"),
     [
-        (lambda x: nn.functional.dropout(x), "random numbers"),
+        (lambda x: F.dropout(x), "random numbers"),
         (lambda x: x if x.sum() > 0 else -x, "depends on a tensor's values"),
         (lambda x: x[x > 0], "depends on a tensor's values|by a mask"),
         (lambda x: x + STATE[:].add_(x), "writes to its own state"),
         (
-            lambda x: nn.functional.batch_norm(x[:, None], STATE[:1], STATE[1:], training=True),
+            lambda x: F.batch_norm(x[:, None], STATE[:1], STATE[1:], training=True),
             "writes",
         ),
         (lambda x: x.add_(1), "writes"),
