@@ -153,7 +153,8 @@ def _judge(item: pytest.Item, returned: bool) -> None:
 def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, pytest.TestReport]:
     # This has the last word, since an xfail would excuse a failure that was raised.
     report: pytest.TestReport = yield
-    if faults := item.stash.get(_FAULTS, ""):
+    if _FAULTS in item.stash:
+        faults = item.stash[_FAULTS]
         del item.stash[_FAULTS]
         if report.failed:
             report.sections.append(("goldens", faults))

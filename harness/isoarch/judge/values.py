@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import NamedTuple
 
 from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError
@@ -18,14 +19,13 @@ from isoarch.store.names import Key
 from isoarch.verdict import Verdict
 
 
-@dataclasses.dataclass(frozen=True)
-class Judged:
+class Judged(NamedTuple):
     """A value against one golden, or against another value."""
 
     finding: Finding | None = None
     error: InputError | None = None
     reason: str | None = None
-    made_with: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    made_with: Mapping[str, str] = {}
 
     @property
     def passed(self) -> bool:

@@ -94,8 +94,10 @@ class Golden:
 
     def _name(self, kind: str, given: str | None) -> str:
         __tracebackhide__ = True
+        if given is None and kind not in self._values:
+            return kind
         if given is None:
-            names = itertools.chain([kind], (f"{kind}-{n}" for n in itertools.count(2)))
+            names = (f"{kind}-{n}" for n in itertools.count(2))
             return next(name for name in names if name not in self._values)
         if not isinstance(given, str) or not given:
             raise TypeError(f"a value's name must be a non-empty str, not {given!r}")

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from isoarch.decoding import conflict_line
 from isoarch.errors import InputError, NewerFormat
@@ -30,8 +31,7 @@ class Damaged(InputError):
     """A golden that holds nothing worth keeping, so accepting may replace it."""
 
 
-@dataclass(frozen=True)
-class Envelope:
+class Envelope(NamedTuple):
     origin: str
     kind: str
     key: Key
@@ -43,7 +43,7 @@ class Envelope:
     packed: memoryview | None = None
     project: str | None = None
     """The way from the golden folder to its project's root. Format 1 does not say."""
-    versions: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, str] = {}
     """Of the numeric libraries that it was made with."""
 
     def damaged(self, cause: str, offset: int) -> Damaged:
@@ -91,17 +91,22 @@ def parse(data: bytes, origin: str) -> Envelope:
         cause = f"written in format {int(found[1])}, newer than this release's {FORMAT}"
         raise NewerFormat(f"{cause}. Upgrade isoarch.", origin, 1)
     try:
-        pairs = (line[2:].rstrip().split(": ", 1) for line in found[2].decode().split("\n")[:-1])
+        pairs = [line[2:].rstrip().split(": ", 1) for line in found[2].decode().split("\n")[:-1]]
         fields = {name: json.loads(text) if text[:1] == '"' else text for name, text in pairs}
         key = Key(fields["test"], fields["name"])
         project = fields.get("project", PARENT if int(found[1]) > 1 else None)
-        versions = dict(re.findall(r"([^ ,]+) ([^,]+)", fields.get("versions", "")))
+        versions = _versions(fields.get("versions", ""))
         kind, reason = fields["kind"], fields.get("reason")
         return Envelope(origin, kind, key, reason, text, found.end(), packed, project, versions)
     except (ValueError, KeyError):
         cause = "its header is truncated or garbled. Restore it, or accept it again."
         line = text.count(b"\n", 0, found.end()) + 1
         raise conflict(text, origin) or Damaged(cause, origin, line) from None
+
+
+@functools.lru_cache(maxsize=64)
+def _versions(text: str) -> Mapping[str, str]:
+    return dict(re.findall(r"([^ ,]+) ([^,]+)", text))
 
 
 def conflict(text: bytes, origin: str) -> Damaged | None:

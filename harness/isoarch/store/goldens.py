@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from isoarch.errors import InputError
 from isoarch.project import Project
@@ -16,12 +15,11 @@ from isoarch.store.kinds import kind_named
 SHARED = "shared"
 
 
-@dataclass(frozen=True)
-class StoredGolden:
+class StoredGolden(NamedTuple):
     kind: str
     content: Any
     reason: str | None = None
-    versions: Mapping[str, str] = field(default_factory=dict)
+    versions: Mapping[str, str] = {}
 
 
 def way_to_root(project: Project) -> str:
