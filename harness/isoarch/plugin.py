@@ -18,9 +18,8 @@ if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from pathlib import Path
 
-    from isoarch.session.golden import Golden
+    from isoarch.session.golden import Golden, GoldenOwner
     from isoarch.session.target import Target
-    from isoarch.session.worker import GoldenOwner
 
 # The sessions now running, innermost last. Asking for `request` would cost as much as a check.
 _CONFIGS: list[pytest.Config] = []

@@ -70,7 +70,7 @@ def _file_of(case: TestCase) -> Path:
 
 def _judge(case: TestCase, whole: bool) -> str:
     from isoarch.judge.values import Judge
-    from isoarch.plain.judging import failures
+    from isoarch.plain.failures import failures
     from isoarch.plain.locating import project_of, test_id
     from isoarch.store.goldens import Store
     from isoarch.targets.arches import host_machine

@@ -13,7 +13,8 @@ from isoarch.capture.trace import place
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.causes.sides import Difference
 from isoarch.errors import InputError
-from isoarch.judge.values import Judge, as_golden, compare
+from isoarch.judge.matching import compare
+from isoarch.judge.values import Judge, as_golden
 from isoarch.project import Project
 from isoarch.record.values import Check
 from isoarch.session.golden import Golden, close

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from isoarch.comparison.values.floats import FORMATS
-from isoarch.judge.values import compare
+from isoarch.judge.matching import compare
 from isoarch.store import envelope
 from isoarch.store.goldens import parse_golden
 from isoarch.store.kinds import KINDS

@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from isoarch.comparison.values.text import compare_text
-from isoarch.judge.values import compare
+from isoarch.judge.matching import compare
 from isoarch.store import envelope, text_format
 from isoarch.store.goldens import parse_golden
 from isoarch.store.names import Key

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError
+from isoarch.judge.matching import compare
 from isoarch.judge.results import Result, Skew
 from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
 from isoarch.record.values import Value
@@ -16,7 +17,6 @@ from isoarch.store.envelope import Damaged
 from isoarch.store.goldens import SHARED, Store, StoredGolden
 from isoarch.store.kinds import kind_named, shown_kind
 from isoarch.store.names import Key
-from isoarch.verdict import Verdict
 
 
 class Judged(NamedTuple):
@@ -35,13 +35,6 @@ class Judged(NamedTuple):
     def replaceable(self) -> bool:
         """False for a golden that may hold something which this release can't see."""
         return self.error is None or isinstance(self.error, Damaged)
-
-
-def compare(golden: StoredGolden, value: Value) -> Finding:
-    kind = kind_named(value.kind, value.name)
-    if golden.kind != value.kind:
-        return Finding(Verdict.DIFFERENT, False, f"expected {golden.kind}, found {value.kind}")
-    return kind.compare(golden.content, kind.open(value), value.check)
 
 
 def as_golden(value: Value) -> StoredGolden:
@@ -90,18 +83,6 @@ class Judge:
             return result_of(target, run, value, itself, None)
         summary = "there is no golden yet"
         return Result(run.test, target, Outcome.NEW, value.name, value.kind, summary=summary)
-
-    def matches_shared(self, target: str, run: Run) -> bool:
-        """The usual case, without the making of results. False says nothing: ask `test`."""
-        store = self.store
-        shared = store.files(store.stem(SHARED, run.test))
-        if len(shared) != len(run.values) or store.files(store.stem(target, run.test)):
-            return False
-        for value in run.values:
-            path = store.path(SHARED, Key(run.test, value.name))
-            if path not in shared or not self.against(path, value).passed:
-                return False
-        return True
 
     def test(self, target: str, run: Run) -> list[Result]:
         results = [self.value(target, run, value) for value in run.values]

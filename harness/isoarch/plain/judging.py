@@ -7,24 +7,19 @@ from pathlib import Path
 import pytest
 
 from isoarch.errors import IsoarchError
-from isoarch.judge.values import Judge, with_skew
+from isoarch.judge.matching import matches_shared
 from isoarch.plain.locating import project_of, test_id
-from isoarch.record.environment import library_versions
-from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
 from isoarch.record.values import Value
-from isoarch.report.words import describe
-from isoarch.session.worker import GoldenOwner
+from isoarch.session.golden import GoldenOwner
 from isoarch.store.goldens import Store
 from isoarch.targets.arches import host_machine
-
-_ACCEPT = "To make the new values the goldens, run pytest --golden-accept."
 
 
 class JudgeInProcess(GoldenOwner):
     def __init__(self, config: pytest.Config) -> None:
         self._rootdir = config.rootpath
         self._target = host_machine()
-        self._judges: dict[Path, Judge] = {}
+        self._stores: dict[Path, Store] = {}
         self._skipped_in_part: set[str] = set()
         config.pluginmanager.register(self)
 
@@ -42,26 +37,20 @@ class JudgeInProcess(GoldenOwner):
     def _failures(self, item: pytest.Item, values: tuple[Value, ...], returned: bool) -> str:
         if not (returned or values):
             return ""
-        judge = self._judges.get(item.path)
-        if judge is None:
-            judge = self._judges[item.path] = Judge(Store(project_of(item.path, self._rootdir)))
+        store = self._stores.get(item.path)
+        if store is None:
+            store = self._stores[item.path] = Store(project_of(item.path, self._rootdir))
+        test = test_id(store.project, item.path, item.nodeid)
+        if matches_shared(store, self._target, test, values):
+            return ""
+        from isoarch.judge.values import Judge
+        from isoarch.plain.failures import failures
+        from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
+
         marks = (SAME_EVERYWHERE,) if item.get_closest_marker(SAME_EVERYWHERE) else ()
-        test = test_id(judge.store.project, item.path, item.nodeid)
         # A unittest case returns whatever happened, and keeps its exceptions for pytest.
         whole = (
             returned and item.nodeid not in self._skipped_in_part and not vars(item).get("_excinfo")
         )
         run = Run(test, Outcome.PASSED, values=values, marks=marks, skipped_in_part=not whole)
-        return failures(judge, self._target, run)
-
-
-def failures(judge: Judge, target: str, run: Run) -> str:
-    """Empty when every value passes."""
-    if judge.matches_shared(target, run):
-        return ""
-    failed = [result for result in judge.test(target, run) if not result.outcome.ok]
-    versions = library_versions()
-    lines = [line for result in failed for line in describe(with_skew(result, versions))]
-    if any(result.acceptable for result in failed):
-        lines.append(_ACCEPT)
-    return "\n".join(lines)
+        return failures(Judge(store), self._target, run)

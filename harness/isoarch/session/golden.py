@@ -7,12 +7,15 @@ import math
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from isoarch.capture.arrays import capture_array
 from isoarch.record.probes import TraceProbe, answer_name
 from isoarch.record.values import MAX_VALUE_BYTES, Check, Leaf, Value
 from isoarch.verdict import LEVELS
+
+if TYPE_CHECKING:
+    import pytest
 
 Scrub = Iterable[tuple[str | re.Pattern[str], str | Callable[[re.Match[str]], str]]]
 _STRICT = Check()
@@ -127,3 +130,26 @@ def close(golden: Golden) -> tuple[tuple[Value, ...], bool]:
     """End the recording. Gives the values, and whether any of them was on a GPU."""
     values, golden._values, golden._closed = tuple(golden._values.values()), {}, True
     return values, golden._on_device
+
+
+class GoldenOwner:
+    """Holds the running test's `golden` fixture, until its values are taken."""
+
+    _golden: Golden | None = None
+    _probes: Mapping[str, TraceProbe] = {}
+
+    def open_golden(self) -> Golden:
+        self._golden = Golden(self._probes)
+        return self._golden
+
+    def called(self, item: pytest.Item, returned: bool) -> str:
+        """The test's own code has returned or raised. Gives what is wrong with its values."""
+        return ""
+
+    def ended(self) -> None:
+        """Its teardown is about to begin."""
+        self._take()
+
+    def _take(self) -> tuple[tuple[Value, ...], bool]:
+        golden, self._golden = self._golden, None
+        return close(golden) if golden else ((), False)

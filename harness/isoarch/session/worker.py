@@ -14,20 +14,19 @@ import platform
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator
 from typing import Any
 
 import pytest
 
 from isoarch.record import environment
-from isoarch.record.probes import TraceProbe
 from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment
 from isoarch.record.schema import to_json
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
 from isoarch.record.wire import SessionSpec
 from isoarch.session import endings
-from isoarch.session.golden import Golden, close
+from isoarch.session.golden import GoldenOwner
 from isoarch.session.target import MissingTool, refuse_the_hosts_programs
 
 PAYLOAD = "isoarch_payload"
@@ -35,29 +34,6 @@ PAYLOAD = "isoarch_payload"
 ENDING = "isoarch_ending"
 """The attribute of a report that did not pass: its description, under its outcome."""
 _SHARED_SECONDS = 0.2
-
-
-class GoldenOwner:
-    """Holds the running test's `golden` fixture, until its values are taken."""
-
-    _golden: Golden | None = None
-    _probes: Mapping[str, TraceProbe] = {}
-
-    def open_golden(self) -> Golden:
-        self._golden = Golden(self._probes)
-        return self._golden
-
-    def called(self, item: pytest.Item, returned: bool) -> str:
-        """The test's own code has returned or raised. Gives what is wrong with its values."""
-        return ""
-
-    def ended(self) -> None:
-        """Its teardown is about to begin."""
-        self._take()
-
-    def _take(self) -> tuple[tuple[Value, ...], bool]:
-        golden, self._golden = self._golden, None
-        return close(golden) if golden else ((), False)
 
 
 def enlist(config: pytest.Config, spec: SessionSpec | None) -> Worker:

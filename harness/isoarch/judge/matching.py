@@ -1,0 +1,35 @@
+"""Whether values match their goldens. A run in which all do need load no more of the judge."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from isoarch.comparison.values.finding import Finding
+from isoarch.errors import InputError
+from isoarch.record.values import Value
+from isoarch.store.goldens import SHARED, Store, StoredGolden
+from isoarch.store.kinds import kind_named
+from isoarch.store.names import Key
+from isoarch.verdict import Verdict
+
+
+def compare(golden: StoredGolden, value: Value) -> Finding:
+    kind = kind_named(value.kind, value.name)
+    if golden.kind != value.kind:
+        return Finding(Verdict.DIFFERENT, False, f"expected {golden.kind}, found {value.kind}")
+    return kind.compare(golden.content, kind.open(value), value.check)
+
+
+def matches_shared(store: Store, target: str, test: str, values: Sequence[Value]) -> bool:
+    """The usual case, without the making of results. False says nothing: ask a `Judge`."""
+    shared = store.files(store.stem(SHARED, test))
+    if len(shared) != len(values) or store.files(store.stem(target, test)):
+        return False
+    try:
+        for value in values:
+            path = store.path(SHARED, Key(test, value.name))
+            if path not in shared or not compare(store.load(path), value).passed:
+                return False
+    except InputError:
+        return False
+    return True
