@@ -1,5 +1,6 @@
 """Live PyTorch on emulated aarch64, and of the oldest release that we support."""
 
+import re
 import shutil
 from pathlib import Path
 
@@ -37,5 +38,5 @@ def test_training_gives_this_machines_bits(workspace, emulation):
     shutil.copy(Path(__file__).with_name("models.py"), workspace.root)
     ran = workspace.matrix("--no-goldens", "--arch=x86_64", "--arch=arm", "--timeout=800")
     assert ran.code == 0, ran.out
-    assert "torch 2.9.1" in ran.out
+    assert re.search(r"2\.9\.1\S* on arm", ran.out)
     assert "OK: 16 passed" in ran.out
