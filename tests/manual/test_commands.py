@@ -65,6 +65,7 @@ def options(tmp_path_factory):
     commands = re.findall(r"^  (\S+)", root.partition("Commands:")[2].split("\n\n")[0], re.M)
     *texts, _ = workspace.run(sys.executable, "-c", HELP_OF_EACH, *commands).out.split("\f")
     helps = dict(zip(commands, texts, strict=True))
+    assert not re.findall(r"<(?:list|str|int|float|Path).*|\[\[.*", "".join(texts))
     listing = workspace.pytest(
         "-p", "isoarch.plugin", "--help", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1"
     ).out

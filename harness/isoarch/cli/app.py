@@ -10,7 +10,7 @@ import typer
 
 from isoarch.cli import help_text
 from isoarch.cli.help_text import COMMANDS
-from isoarch.cli.options import PassesOn
+from isoarch.cli.options import Command, PassesOn
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Exit
 from isoarch.wording import plain
@@ -50,7 +50,7 @@ def run() -> None:
     asked = [name for name in sys.argv[1:2] if name in COMMANDS]
     for name in asked or COMMANDS:
         module = import_module(f"isoarch.cli.{name.replace('-', '_')}")
-        kind = PassesOn if getattr(module, "PASSES_ON", False) else None
+        kind = PassesOn if getattr(module, "PASSES_ON", False) else Command
         summary, examples = COMMANDS[name]
         epilog = help_text.epilog(examples, exit_codes=name in help_text.JUDGING)
         if name in help_text.READING:

@@ -29,8 +29,10 @@ def command(
     level: options.Level = "reordered",
     format: options.Format = None,
     ignore_hidden: options.IgnoreHidden = False,
-    ulp: Annotated[int, typer.Option(min=0, help="Tolerance for arrays.")] = 0,
-    atol: Annotated[float, typer.Option(min=0, max=1e308, help="Tolerance for arrays.")] = 0.0,
+    ulp: Annotated[int, typer.Option(metavar="N", min=0, help="Tolerance for arrays.")] = 0,
+    atol: Annotated[
+        float, typer.Option(metavar="X", min=0, max=1e308, help="Tolerance for arrays.")
+    ] = 0.0,
     nan_bits: Annotated[bool, typer.Option("--nan-bits", help="Tell NaNs apart.")] = False,
     json: options.Json = None,
 ) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperCommand
+from typer.core import TyperArgument, TyperCommand
 
 from isoarch.errors import IsoarchError
 from isoarch.verdict import LEVELS
@@ -17,7 +17,26 @@ from isoarch.wording import did_you_mean
 PYTEST_ARGS = "pytest_args"
 
 
-class PassesOn(TyperCommand):
+class Command(TyperCommand):
+    """Its help names each argument as the manual does, where typer would add the Python type."""
+
+    def _arguments(self) -> list[tuple[str, str]]:
+        given = [each for each in self.params if isinstance(each, TyperArgument)]
+        return [(each.metavar or str(each.name).upper(), each.help or "") for each in given]
+
+    def collect_usage_pieces(self, ctx: Any) -> list[str]:
+        return ["[OPTIONS]", *(name for name, _ in self._arguments())]
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        given = [each for each in self.get_params(ctx) if not isinstance(each, TyperArgument)]
+        options = [record for each in given if (record := each.get_help_record(ctx))]
+        for title, rows in (("Arguments", self._arguments()), ("Options", options)):
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
+
+
+class PassesOn(Command):
     """A command that keeps what follows `--` for pytest, in `context.meta[PYTEST_ARGS]`."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
@@ -55,7 +74,9 @@ Arches = Annotated[
         help="A target, which is then required. May be repeated.",
     ),
 ]
-TargetNames = Annotated[list[str], typer.Argument(metavar="NAME...", autocompletion=_target_names)]
+TargetNames = Annotated[
+    list[str], typer.Argument(metavar="NAME...", help="Targets.", autocompletion=_target_names)
+]
 Timeout = Annotated[
     float, typer.Option(metavar="S", min=0.01, max=1e6, help="Seconds for each test.")
 ]
