@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import math
+import random
+import time
 import tracemalloc
 import types
 
@@ -125,6 +127,36 @@ def test_an_integer_that_the_kernels_also_read_is_followed_as_a_position():
     assert len(function(np.int64(0))) == 3
     w[3] = 5
     assert len(function(np.int64(0))) == 5
+
+
+RNG = np.random.default_rng(0)
+RESTLESS = {
+    "a generator": lambda x: x + RNG.random(),
+    "numpy's own": lambda x: x + np.random.rand(),
+    "Python's": lambda x: x + random.random(),
+    "a clock": lambda x: x + float(time.perf_counter_ns()),
+}
+
+
+@pytest.mark.parametrize("use", RESTLESS.values(), ids=RESTLESS)
+def test_a_clock_or_a_generator_is_read_at_each_call(use):
+    function = ik.jit(use, "reference")
+    assert function(0.0) != function(0.0)
+
+
+def test_a_file_is_read_at_each_call(tmp_path):
+    path = tmp_path / "scale"
+    name = str(path)
+
+    def opened(x):
+        with open(name) as file:
+            return x * float(file.read())
+
+    uses = [opened, lambda x: x * np.loadtxt(name), lambda x: x * float(path.read_text())]
+    functions = [ik.jit(use, "reference") for use in uses]
+    for scale in (2, 3):
+        path.write_text(str(scale))
+        assert [function(1.0) for function in functions] == [scale] * 3
 
 
 def test_a_weight_that_only_the_kernels_read_may_change_with_no_new_trace():

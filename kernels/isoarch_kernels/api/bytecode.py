@@ -23,6 +23,16 @@ def _blocks(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _blocks(constant)
 
 
+def _steps(code: types.CodeType) -> Iterator[dis.Instruction]:
+    return (step for block in _blocks(code) for step in dis.get_instructions(block))
+
+
+def opens_files(code: types.CodeType) -> bool:
+    return "open" in names(code) and any(
+        (step.opname, step.argval) == ("LOAD_GLOBAL", "open") for step in _steps(code)
+    )
+
+
 def names(code: types.CodeType) -> set[str]:
     """The globals and attributes that it names."""
     return {name for block in _blocks(code) for name in block.co_names}
@@ -31,10 +41,9 @@ def names(code: types.CodeType) -> set[str]:
 @functools.lru_cache(1024)
 def may_read_elements(code: types.CodeType) -> bool:
     """Whether an array's elements could steer it, and leave no array in the trace."""
-    steps = (step for block in _blocks(code) for step in dis.get_instructions(block))
     return not _TO_NUMBERS.isdisjoint(names(code)) or any(
         step.opname == "COMPARE_OP"
         or (step.opname == "LOAD_GLOBAL" and step.argval in _CHOOSING_BUILTINS)
         or (_TRUTH_TEST.fullmatch(step.opname) and before.opname != "IS_OP")
-        for before, step in itertools.pairwise(steps)
+        for before, step in itertools.pairwise(_steps(code))
     )

@@ -1,7 +1,7 @@
 """What a traced function could have read besides its arguments, so that a change is noticed.
 
 It follows closures, defaults, containers, and the globals and attributes that the code names.
-The code of the standard library and of the array libraries is taken to hold no such state.
+The code of the standard library and of the array libraries is not followed.
 """
 
 from __future__ import annotations
@@ -26,6 +26,10 @@ _LIBRARIES |= sys.stdlib_module_names
 _ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range)
 # Code that names one of these can read any attribute.
 _REFLECTION = {"getattr", "vars", "__dict__", "__getattr__", "asdict", "astuple", "attrgetter"}
+# What these give can't be watched. Their classes' instances count too, such as an open file.
+_RESTLESS = {"random", "numpy.random", "secrets", "uuid", "time", "datetime"}
+_RESTLESS |= {"os", "posix", "io", "_io", "pathlib"}
+_RESTLESS_IN_NUMPY = {"random", "load", "loadtxt", "genfromtxt", "fromfile"}
 _COPIED_BYTES = 64 << 10
 _SLOW_BYTES = 64 << 20
 _MISSING = object()
@@ -48,6 +52,18 @@ def _is_other_librarys_code(x: object) -> bool:
     else:
         return False
     return _is_library(home) and not home.startswith("isoarch_kernels")
+
+
+def _is_restless(x: object, names: set[str]) -> bool:
+    """Whether code with these names reads a clock, a file or a random generator through `x`."""
+    if x is np:
+        return not _RESTLESS_IN_NUMPY.isdisjoint(names)
+    x = x.__self__ if isinstance(x, types.MethodType | types.BuiltinMethodType) else x
+    if isinstance(x, types.ModuleType):
+        home = x.__name__
+    else:
+        home = (x if isinstance(x, type | types.FunctionType) else type(x)).__module__
+    return f"{home}.".startswith(tuple(f"{name}." for name in _RESTLESS))
 
 
 def _owner(array: Any) -> int:
@@ -76,7 +92,8 @@ class Watch:
         self._scalars: set[int] = set()
         self._seen: dict[int, object] = {}
         self._names: set[str] = set()
-        self._may_read = False
+        self._may_read = self._opens = False
+        self._named: list[object] = []
         # Each object whose attributes matter, with the names that have been looked up in it.
         self._holders: list[tuple[Any, set[str]]] = []
         self._pending = [*roots, *foreign]
@@ -85,10 +102,13 @@ class Watch:
                 self._visit(self._pending.pop())
             for holder, done in self._holders:
                 self._visit_attributes(holder, done)
+        self._may_read |= any(map(_is_other_librarys_code, self._named))
+        if self._opens or any(_is_restless(x, self._names) for x in self._named):
+            self._checks.append(lambda: False)
         self._watch_arrays(list(lifted))
         self.is_empty = not (self._entries or self._cells or self._checks)
         self.changed = self._compiled()
-        del self._seen, self._holders, self._arrays
+        del self._seen, self._holders, self._arrays, self._named
 
     def _compiled(self) -> Callable[[], bool]:
         """One expression, since a loop would take a fifth of a short call's time.
@@ -108,7 +128,7 @@ class Watch:
 
     def _entry(self, namespace: Mapping[str, Any], name: str) -> None:
         value = namespace.get(name, _MISSING)
-        self._may_read |= _is_other_librarys_code(value)
+        self._named.append(value)
         if not _is_library_module(value):
             self._entries.append((namespace, name, value))
             self._pending.append(value)
@@ -152,11 +172,12 @@ class Watch:
         names = bytecode.names(fn.__code__)
         self._may_read |= bytecode.may_read_elements(fn.__code__)
         self._names |= names
+        self._opens |= bytecode.opens_files(fn.__code__)
         for name in sorted(names & fn.__globals__.keys()):
             self._entry(fn.__globals__, name)
         for cell in fn.__closure__ or ():
             value = _attribute(cell, "cell_contents")
-            self._may_read |= _is_other_librarys_code(value)
+            self._named.append(value)
             if value is not _MISSING and not _is_library_module(value):
                 self._cells.append((cell, value))
                 self._pending.append(value)
