@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from isoarch.causes.changes import Subject
 from isoarch.comparison.values.finding import Finding
 from isoarch.judge.results import Report, Result
+from isoarch.judge.unexamined import with_unexamined
 from isoarch.judge.values import Judge, own_result, result_of
 from isoarch.record.recording import Cause, Outcome, Recording, Run
 from isoarch.store.kinds import shown_kind
@@ -38,6 +39,7 @@ def unstable(
 
 def report_of(judge: Judge, recording: Recording, changed: Mapping[Subject, Result]) -> Report:
     results = [r for run in recording.runs for r in _results(judge, recording, run, changed)]
+    results = with_unexamined(results, [recording])
     return Report((recording,), tuple(results), frozenset([recording.target]))
 
 

@@ -94,6 +94,17 @@ Output = Annotated[
     list[str] | None,
     typer.Option(metavar="PATH", help="A file or folder that --run writes. May be repeated."),
 ]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="WHAT",
+        help="Leave out a path, stdout or stderr of --run; or a FILE:LINE or a test of --asserts.",
+    ),
+]
+Scrub = Annotated[
+    list[str] | None,
+    typer.Option(metavar="REGEX", help="Mask its matches in the text of --run. May be repeated."),
+]
 Build = Annotated[
     list[str] | None,
     typer.Option(metavar="CMD", help="Run first, with the target's cc and c++. May be repeated."),

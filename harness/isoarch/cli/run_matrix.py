@@ -41,6 +41,8 @@ def command(
     run: options.Run = None,
     output: options.Output = None,
     build: options.Build = None,
+    ignore: options.Ignore = None,
+    scrub: options.Scrub = None,
     workers: Annotated[
         int, typer.Option("-n", metavar="N", min=0, max=1024, help="xdist workers on each target.")
     ] = 0,
@@ -86,7 +88,7 @@ def command(
         )
     passed_on = context.meta[options.PYTEST_ARGS]
     project, selected, mode = select_work(
-        tests, asserts, run, output, build, bool(keyword or passed_on)
+        tests, asserts, run, output, build, ignore, scrub, bool(keyword or passed_on)
     )
     profiles, required = select_profiles(project, arch)
     no_goldens = no_goldens or not mode.has_goldens

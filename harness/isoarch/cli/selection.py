@@ -65,13 +65,20 @@ def select_work(
     run: str | None,
     outputs: Sequence[str] | None,
     builds: Sequence[str] | None,
+    ignored: Sequence[str] | None,
+    scrubs: Sequence[str] | None,
     for_pytest: bool,
 ) -> tuple[Project, tuple[str, ...], Mode]:
     """The project, its tests, and where the values come from."""
     if run is None:
-        if outputs or builds:
-            raise IsoarchError(f"{'--output' if outputs else '--build'} goes with --run")
-        return *select_tests(tests or ()), Mode(asserts)
+        for option, given in (("--output", outputs), ("--build", builds), ("--scrub", scrubs)):
+            if given:
+                raise IsoarchError(f"{option} goes with --run")
+        if ignored and not asserts:
+            raise IsoarchError(
+                "--ignore goes with --run or --asserts. For pytest's, put it after --"
+            )
+        return *select_tests(tests or ()), Mode(asserts, ignored=tuple(ignored or ()))
     if tests or asserts or for_pytest:
         raise IsoarchError(
             "--run takes the place of tests, -k and --asserts. "

@@ -55,6 +55,8 @@ def command(
     run: options.Run = None,
     output: options.Output = None,
     build: options.Build = None,
+    ignore: options.Ignore = None,
+    scrub: options.Scrub = None,
     arch: Arch = None,
     runs: Runs = None,
     seed: Seed = 0,
@@ -76,7 +78,7 @@ def command(
     outputs = Outputs(json, junit, html, markdown, annotations)
     passed_on = context.meta[options.PYTEST_ARGS]
     project, selected, mode = select_work(
-        tests, asserts, run, output, build, bool(keyword or passed_on)
+        tests, asserts, run, output, build, ignore, scrub, bool(keyword or passed_on)
     )
     profiles, _ = select_profiles(project, arch or [project.reference])
     if not arch and profiles[0].arch != host_machine():

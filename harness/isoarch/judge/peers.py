@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from isoarch.judge.results import Report, Result
 from isoarch.judge.roster import in_order, runs_of, tests_of
 from isoarch.judge.stability import Stability, shaken_result
+from isoarch.judge.unexamined import with_unexamined
 from isoarch.judge.values import Judge, own_result, result_of, unchosen_skip
 from isoarch.record.ids import enclosing
 from isoarch.record.recording import Outcome, Recording, Run, Status
@@ -90,7 +91,7 @@ def compare_targets(
                     own = own_result(recording.target, run)
                     found.insert(0, dataclasses.replace(own, idle=own.outcome is Outcome.PASSED))
                 results += found
-    ordered = in_order(results, tests)
+    ordered = in_order(with_unexamined(results, recordings), tests)
     return Report(tuple(recordings), ordered, frozenset(required), reference=peers.reference)
 
 
@@ -100,8 +101,9 @@ def unrepeated(judge: Judge, recordings: Sequence[Recording]) -> dict[str, set[s
     stabilities = {r.target: Stability(r, judge) for r in recordings}
     pending: dict[str, set[str]] = {}
     for result in compare_targets(judge, recordings, ()).results:
-        if result.name and result.outcome in (Outcome.FAILED, Outcome.NOT_RUN):
-            holder = peers.baselines[result.test][result.name].target
+        baseline = peers.baselines.get(result.test, {}).get(result.name or "")
+        if baseline and result.outcome in (Outcome.FAILED, Outcome.NOT_RUN):
+            holder = baseline.target
             # A value that the reference lacks may come and go there.
             home = peers.reference if holder == result.target else holder
             if not stabilities[home].checked(result.test):

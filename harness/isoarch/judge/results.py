@@ -148,4 +148,5 @@ class Report:
         if any(result.unreadable for result in self.results):
             return Exit.USAGE
         passed = not self.refusal and all(result.outcome.ok for result in self.results)
-        return Exit.OK if passed else Exit.FAILED
+        missed = any(each.fails for target in self.targets for each in target.unexamined())
+        return Exit.OK if passed and not missed else Exit.FAILED

@@ -22,7 +22,7 @@ from isoarch.record.schema import to_json
 from isoarch.record.values import MAX_VALUE_BYTES, Value
 from isoarch.targets.profile import TARGET_NAME
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "recording.json"
 VALUES = "values.bin"
 MAX_MANIFEST_BYTES = 256 << 20

@@ -44,7 +44,8 @@ class Request:
             return self.mode
         masked = Secrets(os.environ).masked
         words, *builds = (tuple(map(masked, each)) for each in (command.words, *command.builds))
-        return Mode(command=dataclasses.replace(command, words=words, builds=tuple(builds)))
+        shown = dataclasses.replace(command, words=words, builds=tuple(builds))
+        return dataclasses.replace(self.mode, command=shown)
 
     @property
     def unfiltered(self) -> bool:
@@ -79,6 +80,7 @@ def run_tests(
         folder=request.folder,
         conditions=dict(conditions.inside),
         command=request.mode.command,
+        ignored=request.mode.ignored,
         own_compiler=target.profile.compiler != "gcc" or bool(target.profile.cflags),
         built=target.build_folder() if request.mode.command else "",
         place=conditions.place,

@@ -41,8 +41,9 @@ def as_argument(test: str) -> str:
 
 def selecting(mode: Mode, test: str) -> list[str]:
     """The words of a command line that ask for this test's values."""
+    ignored = [f"--ignore={each}" for each in mode.ignored]
     if mode.command is None:
-        return [as_argument(test), *(["--asserts"] if mode.asserts else [])]
+        return [as_argument(test), *(["--asserts"] if mode.asserts else []), *ignored]
     words = [word for build in mode.command.builds for word in ("--build", shlex.join(build))]
-    words += ["--run", shlex.join(mode.command.words)]
+    words += ["--run", shlex.join(mode.command.words), *ignored]
     return words + [word for output in mode.command.outputs for word in ("--output", output)]

@@ -36,6 +36,28 @@ class Status(StrEnum):
     FAILED = "failed"
 
 
+class UnexaminedKind(StrEnum):
+    ASSERTION = "assertion"
+    PROGRAM = "program"
+    FILE = "file"
+    FACTOR = "factor"
+
+
+@dataclass(frozen=True)
+class Unexamined:
+    """Something that a target did, and that was not compared."""
+
+    kind: UnexaminedKind
+    what: str
+    where: str
+    left_out: bool = False
+    """The user chose that, or a rule of the manual's did."""
+
+    @property
+    def fails(self) -> bool:
+        return self.kind in (UnexaminedKind.ASSERTION, UnexaminedKind.PROGRAM) and not self.left_out
+
+
 @dataclass(frozen=True)
 class Run:
     """One test on one target. A file that was skipped or failed at collection is one too."""
@@ -51,6 +73,9 @@ class Run:
     """One of its subtests was skipped."""
     missing_module: str = ""
     """It was skipped for want of this module, which the profile does not list under `without`."""
+    unexamined: tuple[Unexamined, ...] = ()
+    counted: int = 0
+    """How many of its assertions held nothing to compare."""
 
     def value(self, name: str | None) -> Value | None:
         return next((value for value in self.values if value.name == name), None)
@@ -165,3 +190,9 @@ class Recording:
     sent: Sent | None = None
     source: dict[str, str] | None = None
     """A digest of each of the project's files, once it is saved. Format 1 has none."""
+
+    def unexamined(self) -> list[Unexamined]:
+        """Each thing once, with those that fail the run first."""
+        found = dict.fromkeys(each for run in self.runs for each in run.unexamined)
+        factors = [Unexamined(UnexaminedKind.FACTOR, n.factor, n.why) for n in self.not_varied]
+        return sorted([*found, *factors], key=lambda each: not each.fails)

@@ -51,6 +51,8 @@ class Mode:
 
     asserts: bool = False
     command: Command | None = None
+    ignored: tuple[str, ...] = ()
+    """What `--ignore` leaves out: a command's files and streams, or lines and tests."""
 
     @property
     def has_goldens(self) -> bool:
@@ -81,6 +83,8 @@ class SessionSpec:
     """How this run is varied, for the part of that which must be done inside the session."""
     command: Command | None = None
     """Run this in place of pytest."""
+    ignored: tuple[str, ...] = ()
+    """As `Mode.ignored`."""
     own_compiler: bool = False
     """The profile has another compiler or flags, so what they did not build tells nothing."""
     built: str = ""

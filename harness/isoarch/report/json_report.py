@@ -39,6 +39,10 @@ def _target(target: Recording) -> dict[str, Any]:
         "reason": target.reason,
         "environment": surroundings.facts(target),
         "sent": dataclasses.asdict(target.sent) if target.sent else None,
+        "unexamined": [
+            {"kind": each.kind, "what": each.what, "where": each.where}
+            for each in target.unexamined()
+        ],
     }
 
 

@@ -29,7 +29,8 @@ def junit_xml(report: Report) -> str:
     for target in report.targets:
         suite = ET.SubElement(root, "testsuite", name=target.target)
         properties = ET.SubElement(suite, "properties")
-        for name, value in surroundings.facts(target).items():
+        unexamined = {"unexamined": str(len(target.unexamined()))}
+        for name, value in (surroundings.facts(target) | unexamined).items():
             ET.SubElement(properties, "property", name=plain(name), value=plain(value))
         if target.status is not Status.RAN or target.target in shortfalls:
             _add_target(suite, target, shortfalls.get(target.target))

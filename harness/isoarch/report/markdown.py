@@ -23,6 +23,7 @@ def markdown_summary(report: Report) -> str:
         state = "; ".join(surroundings.target_state(target).splitlines())
         lines.append(f"- **{_text(target.target)}** {_text(state)}")
     lines += [f"- Skipped: {_text(line)}" for line in words.skips(report)[:MAX_FAILURES]]
+    lines += [f"- Unexamined {_text(line)}" for line in words.unexamined(report)[:MAX_FAILURES]]
     lines += [f"- Versions differ: {_text(line)}" for line in surroundings.skew(report.targets)]
     lines += [f"- {_text(line)}" for line in words.changes(report)]
     lines += [f"- {_text(line)}" for line in [words.next_step(report)] if line]

@@ -42,6 +42,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     _print_list(
         console, "Skipped:", words.skips(report), _FEW if report.mode.asserts else MAX_LISTED
     )
+    _print_list(console, "Unexamined:", words.unexamined(report))
     if libraries := surroundings.libraries(report.targets):
         console.print(f"Libraries: {libraries}")
     _print_list(console, "Versions differ:", surroundings.skew(report.targets))

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.ids import is_test, selecting, without_parameters
-from isoarch.record.recording import Outcome, Recording, Status
+from isoarch.record.recording import Outcome, Recording, Status, Unexamined, UnexaminedKind
 from isoarch.report import operations
 from isoarch.verdict import Verdict
 from isoarch.wording import counted, plain
@@ -150,6 +150,19 @@ def skips(report: Report) -> list[str]:
     return lines
 
 
+def unexamined(report: Report) -> list[str]:
+    """A line for each thing that was not compared. The factors stand under their targets."""
+    targets: dict[Unexamined, list[str]] = {}
+    for target in report.targets:
+        for each in target.unexamined():
+            if each.kind is not UnexaminedKind.FACTOR:
+                targets.setdefault(each, []).append(target.target)
+    return [
+        plain(f"{each.kind}: {each.what} ({each.where}) on {', '.join(targets[each])}")
+        for each in sorted(targets, key=lambda each: not each.fails)
+    ]
+
+
 def changes(report: Report) -> list[str]:
     """What an accept did, and what it leaves to be done."""
     lines = []
@@ -193,6 +206,7 @@ def conclusion(report: Report) -> str:
             text += f"; {target.target} could not vary every factor"
     if report.refusal:
         text += "; nothing was pruned"
+    text += f"; {sum(len(target.unexamined()) for target in report.targets):,} unexamined"
     word = {Exit.OK: "OK", Exit.INCOMPLETE: "INCOMPLETE"}.get(report.exit_code(), "FAILED")
     return f"{word}: {text}"
 

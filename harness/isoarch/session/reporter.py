@@ -103,6 +103,7 @@ class Reporter:
             ending = {"outcome": Outcome.ERROR, "message": _AMBIGUOUS}
         run = {"test": test, "outcome": Outcome.PASSED, "marks": notes.pop("marks"), **ending}
         run |= {"values": values, "skipped_in_part": test in self._skipped_in_part}
+        run["unexamined"] = notes.pop("unexamined")
         self._send("run", blobs=blobs, run=run, **notes)
 
 

@@ -20,7 +20,7 @@ from typing import Any
 import pytest
 
 from isoarch.record import environment
-from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment
+from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment, Unexamined
 from isoarch.record.schema import to_json
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
@@ -56,6 +56,8 @@ class Worker(GoldenOwner):
         """What a varied run saw of its own conditions."""
         self.more_values: Callable[[], tuple[tuple[Value, ...], bool]] = lambda: ((), False)
         """Gives the ended test's values from its assertions, and whether any was on a GPU."""
+        self.unexamined: list[Unexamined] = []
+        """It goes with the run of the test in progress."""
         self._secrets = Secrets(os.environ)
         self._plugins = set(sys.modules)
         self._modules_seen = 0
@@ -190,7 +192,9 @@ class Worker(GoldenOwner):
             "missing_tool": self._missing_tool,
             "no_device": self._no_device,
             "compiles": self._compiles,
+            "unexamined": list(dict.fromkeys(self.unexamined)),
         }
+        self.unexamined.clear()
         if not self._modules_seen:
             config = item.config
             narrowed = any("::" in a for a in config.args) or config.getoption("lf", False)
