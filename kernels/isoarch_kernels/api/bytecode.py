@@ -4,16 +4,35 @@ from __future__ import annotations
 
 import dis
 import functools
-import itertools
 import re
 import types
 from collections.abc import Iterator
+from typing import NamedTuple
 
-# Code that names one of these can make a Python number of an array's elements.
-_TO_NUMBERS = {"float", "int", "bool", "complex", "item", "tolist", "any", "all", "math"}
-_TO_NUMBERS |= {"argmax", "argmin", "argsort", "nonzero", "searchsorted", "astype", "tobytes"}
-_CHOOSING_BUILTINS = {"max", "min", "sorted", "round", "filter"}
-_TRUTH_TEST = re.compile(r".*JUMP.*_IF_(TRUE|FALSE).*|UNARY_NOT")
+# What may follow a name and tell the code nothing: `.append(…)`, `.debug(…)`, `+= 1`, `[0] += 1`.
+_ONE = r"LOAD_(CONST|SMALL_INT) [^\n]*\n"
+_ONLY_WRITES = re.compile(
+    r"LOAD_(METHOD|ATTR) (append|add|debug|info|warning)\n"
+    rf"|({_ONE}COPY 2\nCOPY 2\nBINARY_.*\n)?{_ONE}BINARY_OP \+=\n"
+)
+# These move values and do arithmetic. Any other, such as a comparison, may act on an element.
+_BLIND = re.compile(
+    r"(LOAD|STORE|DELETE|COPY|PUSH|MAKE|CALL|LIST|DICT|UNPACK|RETURN|YIELD|BINARY|END|IMPORT).*"
+    r"|BUILD_(TUPLE|LIST|SLICE|MAP|CONST_KEY_MAP)|UNARY_(NEGATIVE|POSITIVE|INVERT)|POP_(TOP|ITER)"
+    r"|JUMP_(FORWARD|BACKWARD.*)|POP_JUMP.*_NONE|(GET|FOR)_ITER|SET_FUNCTION_ATTRIBUTE|IS_OP"
+    r"|RESUME|PRECALL|KW_NAMES|SWAP|NOP|NOT_TAKEN|RERAISE|RAISE_VARARGS|MAP_ADD"
+)
+
+
+class Uses(NamedTuple):
+    """Each name maps to whether its value is read, and not only added to."""
+
+    globals: dict[str, bool]
+    cells: dict[str, bool]
+    attributes: dict[str, bool]
+    imports: set[str]  # a relative one starts with a dot
+    strings: set[str]
+    is_blind: bool  # no element of an array can steer it
 
 
 def _blocks(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -23,27 +42,32 @@ def _blocks(code: types.CodeType) -> Iterator[types.CodeType]:
             yield from _blocks(constant)
 
 
-def _steps(code: types.CodeType) -> Iterator[dis.Instruction]:
-    return (step for block in _blocks(code) for step in dis.get_instructions(block))
-
-
-def opens_files(code: types.CodeType) -> bool:
-    return "open" in names(code) and any(
-        (step.opname, step.argval) == ("LOAD_GLOBAL", "open") for step in _steps(code)
-    )
-
-
-def names(code: types.CodeType) -> set[str]:
-    """The globals and attributes that it names."""
-    return {name for block in _blocks(code) for name in block.co_names}
+def _text(step: dis.Instruction) -> str:
+    shown = step.argval if step.opcode in dis.hasname else step.argrepr or step.arg
+    return f"{step.opname} {shown}\n"
 
 
 @functools.lru_cache(1024)
-def may_read_elements(code: types.CodeType) -> bool:
-    """Whether an array's elements could steer it, and leave no array in the trace."""
-    return not _TO_NUMBERS.isdisjoint(names(code)) or any(
-        step.opname == "COMPARE_OP"
-        or (step.opname == "LOAD_GLOBAL" and step.argval in _CHOOSING_BUILTINS)
-        or (_TRUTH_TEST.fullmatch(step.opname) and before.opname != "IS_OP")
-        for before, step in itertools.pairwise(_steps(code))
-    )
+def uses(code: types.CodeType) -> Uses:
+    every = (step for block in _blocks(code) for step in dis.get_instructions(block))
+    steps = [step for step in every if step.opname != "EXTENDED_ARG"]
+    found, is_blind = Uses({}, {}, {}, set(), set(), False), True
+    for i, step in enumerate(steps):
+        kind, name = step.opname, step.argval
+        is_blind &= bool(_BLIND.fullmatch(kind)) or steps[i - 1].opname == "IS_OP"
+        if kind == "IMPORT_NAME":
+            found.imports.add("." * steps[i - 2].argval + name)
+        elif kind == "MATCH_CLASS":
+            found.attributes["__dict__"] = True
+        elif kind == "LOAD_GLOBAL" and name.startswith("@py"):
+            pass  # pytest adds these to word a failed assertion.
+        elif kind == "LOAD_CONST":
+            found.strings.update(re.findall(r"\w+", repr(name)))
+        elif step.opcode in (*dis.hasname, *dis.hasfree) and not kind.startswith(
+            ("STORE", "DELETE", "MAKE_CELL", "LOAD_CLOSURE")
+        ):
+            names = found.cells if step.opcode in dis.hasfree else found.globals
+            names = found.attributes if kind.endswith(("ATTR", "METHOD", "IMPORT_FROM")) else names
+            is_read = not _ONLY_WRITES.match("".join(map(_text, steps[i + 1 : i + 7])))
+            names[name] = is_read or names.get(name, False)
+    return found._replace(is_blind=is_blind)

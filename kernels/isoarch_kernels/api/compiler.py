@@ -27,6 +27,7 @@ from isoarch_kernels.runtime.executable import Executable, Runner
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
 
 MAX_SIGNATURES = 256
+_SLOW_BYTES = 64 << 20
 
 
 def _no_match(arrays: tuple[Any, ...]) -> Any:
@@ -49,14 +50,10 @@ class _Compiled:
         self.specializer = Specializer(self._build, owner.fuse, owner.device not in INTERPRETERS)
         self.known: dict[tuple[Spec, ...], tuple[str, Runner]] = {}
         self.latest: Runner = _no_match
-        self.watch: Watch | None = None  # on the callables among the arguments
 
     def _build(self, kinds: list[Type], _: list[int]) -> Built:
         owner = self.owner
-        graph, structure, trace = forms.record(owner.fn, self.form, kinds, binds=True)
-        owner.saw(trace)
-        if callables := self.form.callables:
-            self.watch = Watch(callables, owner.lifted, owner.foreign)
+        graph, structure, trace = owner.record(self.form, kinds)
         device = owner.device or device_of(trace)
         numbered, _ = self.form.arguments([_Input(i) for i in range(len(kinds))])  # type: ignore[assignment]
         given = tree.flatten([numbered[i] for i in owner.donate if i < len(numbered)])[0]
@@ -115,32 +112,34 @@ def _runner(executable: Executable) -> Runner:
 
 
 class _Cache:
-    """All that is compiled for a function. It is dropped when what the function reads changes."""
+    """All that is compiled for a function. It is replaced when what the function reads changes."""
 
-    __slots__ = (
-        *("changed", "compiled", "device", "donate", "fn", "foreign", "fuse", "latest_bare"),
-        "lifted",
-    )
+    __slots__ = ("changed", "compiled", "device", "donate", "fn", "fuse", "latest_bare", "watch")
 
     def __init__(
         self, fn: Callable[..., Any], device: str | None, fuse: bool, donate: Sequence[int]
     ) -> None:
         self.fn, self.device, self.fuse, self.donate = fn, device, fuse, donate
-        self.forget()
-
-    def forget(self) -> None:
         self.compiled: dict[Form, _Compiled] = {}
         self.latest_bare: Runner = _no_match
+        self.watch = Watch()
         self.changed: Callable[[], bool] | None = None
-        self.lifted: list[Any] = []
-        self.foreign: list[Any] = []
 
-    def saw(self, trace: Trace) -> None:
-        """After the trace, so that the function's own side effects don't count as a change."""
-        self.lifted += trace.lifted
-        self.foreign += trace.foreign
-        watch = Watch([self.fn], self.lifted, self.foreign)
-        self.changed = None if watch.is_empty else watch.changed
+    def record(self, form: Form, kinds: list[Type]) -> forms.Recorded:
+        watch = self.watch
+        lifted: list[Any] = []
+        try:
+            with watch.tracing(self.fn, form.structure, *form.fixed):
+                recorded = forms.record(self.fn, form, kinds, binds=True)
+            lifted = recorded.trace.lifted
+        finally:
+            self.changed = watch.settle(lifted)
+        if watch.arrays.checked_bytes > _SLOW_BYTES and not watch.doubt:
+            _say_once(
+                "a jitted function captures large arrays that its Python code may read, so each "
+                "call checks them for changes. Pass them as arguments to save that time."
+            )
+        return recorded
 
     def of(self, form: Form) -> _Compiled:
         try:
@@ -148,11 +147,27 @@ class _Cache:
         except TypeError as error:
             cause = f"a callable argument is fixed for the trace, so it must be hashable: {error}"
             raise located(TraceError(cause), forms.name_of(self.fn)) from None
-        if found is None or (found.watch and found.watch.changed()):
-            if found or len(self.compiled) >= MAX_SIGNATURES or len(self.lifted) > 1 << 16:
-                self.forget()
+        if found is None:
             found = self.compiled[form] = _Compiled(self, form)
         return found
+
+
+class _Unwatched(_Cache):
+    def record(self, form: Form, kinds: list[Type]) -> forms.Recorded:
+        return forms.record(self.fn, form, kinds, binds=True)
+
+
+def call_once(fn: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """`jit(fn)(*args, **kwargs)`, which keeps nothing and so has nothing to watch."""
+    form, arrays = forms.split(args, kwargs)
+    return _Unwatched(fn, None, True, ()).of(form).call(arrays)
+
+
+@functools.lru_cache(MAX_SIGNATURES)
+def _say_once(message: str) -> None:
+    import logging
+
+    logging.getLogger("isoarch_kernels").warning(message)
 
 
 def jit(
@@ -177,20 +192,34 @@ def jit(
     positions = list(donate) if isinstance(donate, Iterable) else [donate]
     if not all(isinstance(i, int | np.integer) and i >= 0 for i in positions):
         raise located(TraceError(f"donate takes positions of arguments, not {donate!r}"), "jit")
-    cache = _Cache(function, device if device is None else check_device(device), fuse, positions)
+    settings = function, device if device is None else check_device(device), fuse, positions
+    current, doubts = _Cache(*settings), 0
+
+    def renew() -> _Cache:
+        nonlocal current, doubts
+        # One doubt is usual, where a function fills a table as it first runs.
+        doubts = doubts + 1 if current.watch.doubt else 0
+        if doubts == 2:
+            cause = f"is traced at every call, which is slow, because {current.watch.doubt}"
+            _say_once(f"{forms.name_of(function)} {cause}. Pass such values as arguments.")
+        current = _Cache(*settings)
+        return current
 
     @functools.wraps(function, updated=())
     def jitted(*args: Any, **kwargs: Any) -> Any:
         if state.trace is not None:
             return _inline(state.trace, function, device, args, kwargs)
+        cache = current
         changed = cache.changed
         if changed and changed():
-            cache.forget()
+            cache = renew()
         # First try the latest plan that took bare arrays, and then the latest for this form.
         latest = cache.latest_bare
         if not kwargs and (result := latest(args)) is not NotImplemented:
             return result
         form, arrays = forms.split(args, kwargs)
+        if len(cache.compiled) > MAX_SIGNATURES:
+            cache = renew()
         compiled = cache.of(form)
         if (result := compiled.latest(arrays)) is not NotImplemented:
             return result

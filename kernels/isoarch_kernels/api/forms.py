@@ -26,6 +26,10 @@ from isoarch_kernels.runtime.specialize import Spec
 # The function sees an argument of these types, or a callable, as it is.
 _STATIC = (int, str, np.dtype, DType, enum.Enum, type(...), range)
 _ARRAY, _NUMBER = "array", "number"
+_REWRITTEN = (
+    "it changes a large array after using it, and so gives another graph at each run. "
+    "Pass the array as an argument, and return its new value."
+)
 
 
 class Form(NamedTuple):
@@ -36,8 +40,8 @@ class Form(NamedTuple):
     leaves: tuple[Any, ...]  # _ARRAY, _NUMBER, or a static argument, its type and its identity
 
     @property
-    def callables(self) -> list[Any]:
-        return [leaf[0] for leaf in self.leaves if type(leaf) is tuple and callable(leaf[0])]
+    def fixed(self) -> list[Any]:
+        return [leaf[0] for leaf in self.leaves if type(leaf) is tuple]
 
     def arguments(self, inputs: Sequence[Any]) -> tuple[Any, dict[str, Any]]:
         unused = iter(inputs)
@@ -108,8 +112,11 @@ def record(fn: Callable[..., Any], form: Form, kinds: Sequence[Type], binds: boo
         results, structure = tree.flatten(fn(*args, **kwargs))
         what = f"the result of {getattr(fn, '__name__', 'the function')}"
         graph = trace.builder.finish(inputs, [trace.term(x, what) for x in results])
-    if trace.wrote_bound_array():
-        return record(fn, form, kinds, binds=False)
+    if binds and trace.wrote_large_array():
+        again = record(fn, form, kinds, binds=False)
+        if again.trace.checksums != trace.checksums:
+            raise located(TraceError(_REWRITTEN), name_of(fn))
+        return again
     paths = tree.keys(form.structure)
     keys = {n: paths[i] for n, i in enumerate(dynamic) if i in paths}
     return Recorded(

@@ -57,7 +57,11 @@ def run_now(
         if len(_jitted) >= MAX_KEPT:
             _jitted.clear()
         # A copy, since a later shape is traced later, when the caller may have changed a list.
-        bound: Any = functools.partial(fn, **copy.deepcopy(settings))
+        fixed = copy.deepcopy(settings)
+
+        def bound(*given: Any) -> Any:
+            return fn(*given, **fixed)
+
         bound.__name__ = name
         jitted = _jitted[key] = jit(bound)
     return jitted(*[np.asarray(x) if isinstance(x, _SEQUENCES) else x for x in operands])

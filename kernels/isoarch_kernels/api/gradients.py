@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from isoarch_kernels.api.compiler import as_function, device_of, jit
+from isoarch_kernels.api.compiler import as_function, call_once, device_of, jit
 from isoarch_kernels.api.inspection import snapshot
 from isoarch_kernels.api.tensor import Tensor
 from isoarch_kernels.api.tracing import Trace, Traced, state
@@ -110,7 +110,7 @@ def value_and_grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> 
         trace = state.trace
         if trace is None:
             # Traced afresh, so that a call outside jit sees what fn's closure holds now.
-            return jit(differentiated)(*args, **kwargs)
+            return call_once(differentiated, args, kwargs)
         chosen = _positions(argnums, len(args))
 
         def of_chosen(*variables: Any) -> Any:
@@ -132,7 +132,7 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
     @functools.wraps(fn, updated=())
     def gradient(*args: Any, **kwargs: Any) -> Any:
         if state.trace is None:
-            return jit(gradient)(*args, **kwargs)
+            return call_once(gradient, args, kwargs)
         return both(*args, **kwargs)[1]
 
     return gradient

@@ -58,6 +58,8 @@ def log_softmax(x: Any, axis: int = -1) -> Any:
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, eps: float = 1e-5) -> Any:
     """Normalise the last axis to mean 0 and variance 1, then scale and shift it."""
     if isinstance(eps, np.floating):
+        if state.trace is not None:
+            state.trace.lifted.append(eps)
         eps = float(eps)
     if isinstance(eps, np.ndarray) and state.trace is None:
         # Settings are told apart by their text, and numpy's leaves out digits.

@@ -230,6 +230,8 @@ class Tensor(Traced):
         return formula("argmax", lambda x: _along("argmax", x, axis), self)
 
     def __pow__(self, exponent: Any) -> Tensor:
+        # A numpy scalar may have come from a captured array, so the trace must know of it.
+        current_trace("pow").lifted += [exponent] if isinstance(exponent, np.generic) else []
         if is_number(exponent) and exponent == 0.5:
             return _apply("sqrt", self)
         if not is_number(exponent) or exponent % 1 != 0:

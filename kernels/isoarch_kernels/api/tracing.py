@@ -51,8 +51,8 @@ class Trace:
         self.inputs: set[Value] = set()
         self.devices: dict[str, None] = {}  # those of the jitted functions that it called
         self.lifted: list[Any] = []  # every array and numpy scalar that became a constant
-        self.foreign: list[Array] = []  # the memory of those that were not numpy's own
-        self._bound: dict[int, tuple[Array, int]] = {}
+        self.checksums: list[int] = []  # of each large one, as it was first used
+        self._large: dict[int, Array] = {}
 
     def operand(self, x: Any) -> Any:
         """A term, or a number that has yet to take a dtype."""
@@ -69,13 +69,13 @@ class Trace:
             return self.builder.bound(x, x.type.dtype)
         array, dtype = stored(x)
         self.lifted.append(array)
-        if not self.binds or array.nbytes <= MAX_COMPARED_BYTES:
-            if not isinstance(x, np.ndarray) and not array.flags.owndata:
-                self.foreign.append(array)
-            return self.builder.constant(array, dtype)
-        if id(array) not in self._bound:
-            self._bound[id(array)] = array, checksum(array)
-        return self.builder.bound(array, dtype)
+        is_large = array.nbytes > MAX_COMPARED_BYTES
+        if is_large and id(array) not in self._large:
+            self._large[id(array)] = array
+            self.checksums.append(checksum(array))
+        return (self.builder.bound if is_large and self.binds else self.builder.constant)(
+            array, dtype
+        )
 
     def term(self, x: Any, operation: str) -> Term:
         try:
@@ -83,9 +83,9 @@ class Trace:
         except KernelError as error:
             raise located(error, operation) from None
 
-    def wrote_bound_array(self) -> bool:
+    def wrote_large_array(self) -> bool:
         """Whether the function changed an array after it used it, so that it needs a copy."""
-        return any(checksum(array) != before for array, before in self._bound.values())
+        return list(map(checksum, self._large.values())) != self.checksums
 
 
 def checksum(array: Array) -> int:

@@ -1,267 +1,260 @@
-"""What a traced function could have read besides its arguments, so that a change is noticed.
+"""Whether a function's traces still hold: all that it read is known to be safe, and is unchanged.
 
-It follows closures, defaults, containers, and the globals and attributes that the code names.
-The code of the standard library and of the array libraries is not followed.
+As each function starts, we follow what its code names: globals, closures, defaults, attributes and
+items. Each must be watchable, or be listed in `safe`. Anything else is a doubt: no trace is kept.
 """
 
 from __future__ import annotations
 
-import collections
+import contextlib
 import functools
+import gc
 import operator
 import sys
+import threading
 import types
-from collections.abc import Callable, Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from isoarch_kernels.api import bytecode
-from isoarch_kernels.api.tracing import checksum
-from isoarch_kernels.core.dtypes import Array
-from isoarch_kernels.passes.simplify import MAX_COMPARED_BYTES
+from isoarch_kernels.api import bytecode, safe
+from isoarch_kernels.api.captured import Captured
 
-_LIBRARIES = {"isoarch_kernels", "numpy", "torch", "jax", "jaxlib", "ml_dtypes"}
-_LIBRARIES |= sys.stdlib_module_names
-_ATOMS = (int, float, complex, str, bytes, type(None), np.generic, np.dtype, range)
-# Code that names one of these can read any attribute.
-_REFLECTION = {"getattr", "vars", "__dict__", "__getattr__", "asdict", "astuple", "attrgetter"}
-# What these give can't be watched. Their classes' instances count too, such as an open file.
-_RESTLESS = {"random", "numpy.random", "secrets", "uuid", "time", "datetime"}
-_RESTLESS |= {"os", "posix", "io", "_io", "pathlib"}
-_RESTLESS_IN_NUMPY = {"random", "load", "loadtxt", "genfromtxt", "fromfile"}
-_COPIED_BYTES = 64 << 10
-_SLOW_BYTES = 64 << 20
 _MISSING = object()
-
-
-def _is_library(module: object) -> bool:
-    return isinstance(module, str) and module.partition(".")[0] in _LIBRARIES
-
-
-def _is_library_module(x: object) -> bool:
-    return isinstance(x, types.ModuleType) and _is_library(x.__name__)
-
-
-def _is_other_librarys_code(x: object) -> bool:
-    """numpy's or `math`'s, for example, which can turn an array into anything."""
-    if isinstance(x, types.ModuleType):
-        home = x.__name__
-    elif callable(x) and not isinstance(x, functools.partial):
-        home = getattr(x, "__module__", None) or type(x).__module__
-    else:
-        return False
-    return _is_library(home) and not home.startswith("isoarch_kernels")
-
-
-def _is_restless(x: object, names: set[str]) -> bool:
-    """Whether code with these names reads a clock, a file or a random generator through `x`."""
-    if x is np:
-        return not _RESTLESS_IN_NUMPY.isdisjoint(names)
-    x = x.__self__ if isinstance(x, types.MethodType | types.BuiltinMethodType) else x
-    if isinstance(x, types.ModuleType):
-        home = x.__name__
-    else:
-        home = (x if isinstance(x, type | types.FunctionType) else type(x)).__module__
-    return f"{home}.".startswith(tuple(f"{name}." for name in _RESTLESS))
-
-
-def _owner(array: Any) -> int:
-    while isinstance(array.base, np.ndarray):
-        array = array.base
-    return id(array)
-
-
-def _attribute(holder: object, name: str) -> object:
-    try:
-        return getattr(holder, name)
-    except (AttributeError, ValueError):
-        return _MISSING
+_SELF_CHANGING = "it changes something that it also reads"
+_WRAPPERS: dict[type, tuple[str, ...]] = {
+    types.MethodType: ("__func__", "__self__"),
+    types.MethodWrapperType: ("__self__",),
+    functools.partial: ("func", "args", "keywords"),
+    property: ("fget", "fset"),
+    staticmethod: ("__func__",),
+    classmethod: ("__func__",),
+    operator.itemgetter: (),
+}
 
 
 class Watch:
-    """The state now. `lifted` are the arrays that tracing has made constants of."""
-
-    def __init__(
-        self, roots: Iterable[Any], lifted: Iterable[Any] = (), foreign: Iterable[Array] = ()
-    ) -> None:
-        self._entries: list[tuple[Mapping[str, Any], str, object]] = []
-        self._cells: list[tuple[types.CellType, object]] = []
-        self._checks: list[Callable[[], bool]] = []
-        self._arrays: list[Array] = []
-        self._scalars: set[int] = set()
+    def __init__(self) -> None:
+        self.doubt: str | None = None
+        self.arrays = Captured()
+        self._lock = threading.RLock()
+        self._tests: dict[str, None] = {}
+        self._sinks: dict[object, object] = {}  # what was only added to, and so was not noted
+        self._values: dict[str, Any] = {"missing": _MISSING}
         self._seen: dict[int, object] = {}
-        self._names: set[str] = set()
-        self._may_read = self._opens = False
-        self._named: list[object] = []
-        # Each object whose attributes matter, with the names that have been looked up in it.
-        self._holders: list[tuple[Any, set[str]]] = []
-        self._pending = [*roots, *foreign]
-        while self._pending:
-            while self._pending:
-                self._visit(self._pending.pop())
-            for holder, done in self._holders:
-                self._visit_attributes(holder, done)
-        self._may_read |= any(map(_is_other_librarys_code, self._named))
-        if self._opens or any(_is_restless(x, self._names) for x in self._named):
-            self._checks.append(lambda: False)
-        self._watch_arrays(list(lifted))
-        self.is_empty = not (self._entries or self._cells or self._checks)
-        self.changed = self._compiled()
-        del self._seen, self._holders, self._arrays, self._named
+        self._pending: list[Any] = []
+        self._waiting: dict[int, list[types.FunctionType]] = {}  # by the id of their code
+        self._attributes: dict[str, bool] = {}
+        self._strings: set[str] = set()
+        self._holders: list[Callable[[], None]] = []  # each follows one object's attributes
 
-    def _compiled(self) -> Callable[[], bool]:
-        """One expression, since a loop would take a fifth of a short call's time.
+    @contextlib.contextmanager
+    def tracing(self, *roots: Any) -> Iterator[None]:
+        """A value is noted before code that names it runs, so the function's own writes show."""
 
-        Its text has only numbered names. All that came from the user is in their values.
-        """
-        names: dict[str, Any] = {"missing": _MISSING, "checks": self._checks}
-        tests = ["not all(check() for check in checks)"] if self._checks else []
-        for i, (namespace, name, value) in enumerate(self._entries):
-            names |= {f"space{i}": namespace, f"name{i}": name, f"entry{i}": value}
-            tests.append(f"space{i}.get(name{i}, missing) is not entry{i}")
-        for i, (cell, value) in enumerate(self._cells):
-            names |= {f"cell{i}": cell, f"content{i}": value}
-            tests.append(f"cell{i}.cell_contents is not content{i}")
-        changed: Callable[[], bool] = eval(f"lambda: {' or '.join(tests) or False}", names)
-        return changed
+        def on_call(frame: types.FrameType, *_: Any) -> None:
+            if id(frame.f_code) in self._waiting:
+                with self._lock:
+                    for fn in self._waiting.get(id(frame.f_code), [])[:]:
+                        self._enter(fn)
+                    self._waiting.pop(id(frame.f_code), None)
+                    self._follow()
 
-    def _entry(self, namespace: Mapping[str, Any], name: str) -> None:
-        value = namespace.get(name, _MISSING)
-        self._named.append(value)
-        if not _is_library_module(value):
-            self._entries.append((namespace, name, value))
-            self._pending.append(value)
+        def probe() -> None:
+            """Python calls no hook from a debugger's prompt."""
 
-    def _slot(self, holder: object, name: str) -> None:
-        value = _attribute(holder, name)
-        self._checks.append(lambda: _attribute(holder, name) is value)
+        with self._lock:
+            self.arrays.before_trace()
+            self._pending += [*roots, probe]
+            self._follow()
+        # A debugger or a coverage tool may hold the first of Python's two hooks.
+        get, put = (
+            (sys.getprofile, sys.setprofile) if sys.gettrace() else (sys.gettrace, sys.settrace)
+        )
+        if not get():
+            put(on_call)
+        try:
+            probe()
+            yield
+        finally:
+            if get() is not on_call or id(probe.__code__) in self._waiting:
+                self.doubt = "a debugger or a profiler hides what it calls"
+            if get() is on_call:
+                put(None)
+
+    def settle(self, lifted: Sequence[Any]) -> Callable[[], bool] | None:
+        """After a trace: a test of whether anything has changed, or None if nothing can."""
+        with self._lock:
+            self.arrays.after_trace(lifted, self._seen)
+            for check in self.arrays.checks:
+                self._test("not {}()", check)
+            # One expression, since a loop would take a fifth of a short call's time. Its text has
+            # only numbered names: all that came from the user is in their values.
+            text = " or ".join(self._tests) if not self.doubt else "True"
+            changed: Callable[[], bool] = eval(f"lambda: {text or False}", self._values)
+            if changed():
+                self.doubt = self.doubt or _SELF_CHANGING
+                return lambda: True
+            return changed if text else None
+
+    def _test(self, form: str, *values: Any) -> None:
+        self._values |= {f"v{id(x)}": x for x in values}
+        self._tests[form.format(*(f"v{id(x)}" for x in values))] = None
+
+    def _watch(self, form: str, *where: Any, value: Any, is_read: bool) -> None:
+        place = id(where[0]), *where[1:]
+        if not is_read and safe.is_sink(value):
+            self._sinks[place if type(value) is int else id(value)] = value
+            return
+        if place in self._sinks:
+            self.doubt = _SELF_CHANGING
+        if not safe.is_fixed_module(value):
+            self._test(form + " is not {}", *where, value)
         self._pending.append(value)
 
+    def _entry(self, space: Mapping[str, Any], name: str, is_read: bool) -> None:
+        value = space.get(name, _MISSING)
+        self._watch("{}.get({}, missing)", space, name, value=value, is_read=is_read)
+
+    def _follow(self) -> None:
+        count = -1
+        while count != len(self._seen) and not self.doubt:
+            count = len(self._seen)
+            for follow_attributes in self._holders:
+                follow_attributes()
+            while self._pending and not self.doubt:
+                self._visit(self._pending.pop())
+
+    def _enter(self, fn: types.FunctionType) -> None:
+        uses = bytecode.uses(fn.__code__)
+        for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
+            if cell == types.CellType():
+                self.doubt = f"{name} has no value yet"
+            elif name in uses.cells:
+                value = cell.cell_contents
+                self._watch("{}.cell_contents", cell, value=value, is_read=uses.cells[name])
+        for name, is_read in uses.globals.items():
+            if name in fn.__builtins__ and name not in fn.__globals__:
+                self._pending.append(fn.__builtins__[name])
+            else:
+                self._entry(fn.__globals__, name, is_read)
+        for name, is_read in uses.attributes.items():
+            self._attributes[name] = is_read or self._attributes.get(name, False)
+            if name.startswith("__") and name not in safe.SPECIAL_NAMES:
+                self.doubt = f"it reads {name}"
+        for name in uses.imports:
+            if name not in sys.modules:
+                self.doubt = f"it imports {name}"
+            self._pending += [sys.modules.get(name), sys.modules.get(name.partition(".")[0])]
+        self._pending += [fn.__defaults__, *(fn.__kwdefaults__ or {}).values()]
+        self._strings |= uses.strings
+        self.arrays.may_be_read |= not (
+            uses.is_blind and safe.REVEALING.isdisjoint(uses.attributes)
+        )
+
     def _visit(self, x: Any) -> None:
-        if isinstance(x, np.generic):
-            self._scalars.add(id(x))
-        if isinstance(x, _ATOMS) or x is _MISSING or id(x) in self._seen:
+        if id(x) in self._seen:
             return
-        self._seen[id(x)] = x
-        if isinstance(x, np.ndarray):
-            self._arrays.append(x)
-        elif isinstance(x, types.FunctionType):
-            self._visit_function(x)
-        elif isinstance(x, types.MethodType):
-            self._pending += [x.__func__, x.__self__]
-        elif isinstance(x, functools.partial):
-            self._pending += [x.func, *x.args, *x.keywords.values()]
-        elif isinstance(x, property):
-            self._pending.append(x.fget)
-        elif isinstance(x, types.ModuleType):
-            self._holders += [] if _is_library(x.__name__) else [(x, set())]
-        elif isinstance(x, type):
-            self._visit_class(x)
+        self._seen[id(x)], kind = x, type(x)
+        if id(x) in self._sinks:
+            self.doubt = _SELF_CHANGING
+        elif kind is str:
+            self._strings.add(x)
+        elif safe.is_pure(x):
+            self.arrays.may_be_read |= id(x) not in safe.BLIND
+            self._attributes |= {"__dict__": True} if id(x) in safe.REFLECTIVE else {}
+        elif safe.is_constant(x):
+            pass
+        elif kind in (np.ndarray, np.memmap) and not x.dtype.hasobject:
+            self.arrays.add(x)
+        elif kind in _WRAPPERS:
+            self._pending += [getattr(x, name) for name in _WRAPPERS[kind]]
+        elif kind is types.BuiltinMethodType and not isinstance(
+            x.__self__, types.ModuleType | None
+        ):
+            self._pending.append(x.__self__)
+            self.arrays.may_be_read = True
+        elif kind is types.FunctionType and safe.is_engines(x.__globals__.get("__name__")):
+            self._pending.append(vars(x).get("__wrapped__"))
+        elif kind is types.FunctionType:
+            self._waiting.setdefault(id(x.__code__), []).append(x)
+            self._hold(x)
+        elif kind is types.ModuleType:
+            self._hold(x)
+        elif issubclass(kind, type) and safe.is_pythons(x):
+            self._pending += [kind, *x.__bases__]
+            self._hold(x)
+        elif kind is functools._lru_cache_wrapper:
+            self._watch_items(functools.partial(_remembered, x))
+        elif all(id(base) in safe.TRANSPARENT or safe.is_pythons(base) for base in kind.__mro__):
+            self._visit_instance(x)
         else:
-            self._visit_contents(x)
+            self.doubt = f"it uses {safe.describe(x)}"
+
+    def _visit_instance(self, x: Any) -> None:
+        if id(type(x)) not in safe.TRANSPARENT or type(x) is types.SimpleNamespace:
             self._pending.append(type(x))
-            self._holders.append((x, set()))
-            if isinstance(x, staticmethod | classmethod | functools._lru_cache_wrapper):
-                self._pending.append(x.__wrapped__)
-
-    def _visit_function(self, fn: types.FunctionType) -> None:
-        if _is_library(fn.__globals__.get("__name__")):
-            self._pending.append(getattr(fn, "__wrapped__", None))
-            return
-        names = bytecode.names(fn.__code__)
-        self._may_read |= bytecode.may_read_elements(fn.__code__)
-        self._names |= names
-        self._opens |= bytecode.opens_files(fn.__code__)
-        for name in sorted(names & fn.__globals__.keys()):
-            self._entry(fn.__globals__, name)
-        for cell in fn.__closure__ or ():
-            value = _attribute(cell, "cell_contents")
-            self._named.append(value)
-            if value is not _MISSING and not _is_library_module(value):
-                self._cells.append((cell, value))
-                self._pending.append(value)
-        self._pending += [*(fn.__defaults__ or ()), *(fn.__kwdefaults__ or {}).values()]
-        self._holders.append((fn, set()))
-
-    def _visit_class(self, kind: type) -> None:
-        if hasattr(kind, "__getattr__") and not issubclass(kind, type):
-            self._names.add("__getattr__")
-        if not _is_library(kind.__module__):
-            self._holders.append((kind, set()))
-            # Python calls these without naming them. Those that make an object have run already.
-            special = [
-                n for n in vars(kind) if n.startswith("__") and n not in ("__init__", "__new__")
-            ]
-            self._pending += [vars(kind)[n] for n in special if callable(vars(kind)[n])]
-            self._pending += kind.__bases__
-
-    def _visit_contents(self, x: Any) -> None:
-        if isinstance(x, tuple | frozenset):
+            self._hold(x)
+        if isinstance(x, dict | types.MappingProxyType):
+            self._pending.append(x.default_factory if isinstance(x, defaultdict) else None)
+            self._watch_items(x.keys)
+            self._watch_items(x.values)
+        elif isinstance(x, tuple | frozenset):
             self._pending += x
-        elif isinstance(x, dict | list | set | collections.deque):
-            for part in (x.keys(), x.values()) if isinstance(x, dict) else (x,):
-                items = list(part)
-                self._checks.append(functools.partial(_holds, part, items))
-                self._pending += items
+        elif isinstance(x, safe.CONTAINERS):
+            self._watch_items(lambda: x)
 
-    def _visit_attributes(self, holder: Any, done: set[str]) -> None:
-        own = getattr(holder, "__dict__", {})
-        is_code = isinstance(holder, type | types.ModuleType | types.FunctionType)
-        # An instance may come to hide an attribute of its class.
-        inherited = (
-            {} if is_code else {n: v for c in type(holder).__mro__ for n, v in vars(c).items()}
-        )
-        known = (
-            {*own, *inherited} if is_code or not _is_library(type(holder).__module__) else {*own}
-        )
-        if is_code or _REFLECTION.isdisjoint(self._names):
-            known &= self._names
-        for name in sorted(n for n in known - done if not n.startswith("__")):
-            done.add(name)
-            if isinstance(inherited.get(name), types.MemberDescriptorType):
-                self._slot(holder, name)
-            elif hasattr(holder, "__dict__"):
-                self._entry(own, name)
+    def _watch_items(self, read: Callable[[], Any]) -> None:
+        items = list(read())
+        self._test("not {}({}(), {})", _holds, read, items)
+        self._pending += items
 
-    def _watch_arrays(self, lifted: list[Any]) -> None:
-        """The kernels read a bound array afresh, but not what Python or numpy made of it."""
-        arrays = [x for x in lifted if isinstance(x, np.ndarray)]
-        bound = {_owner(x) for x in arrays if x.nbytes > MAX_COMPARED_BYTES}
-        reached = {*map(_owner, self._arrays), *self._scalars}
-        may_derive = self._may_read or any(_owner(x) not in reached for x in lifted)
-        # An integer's elements can be sizes and positions, with no sign of it in the code.
-        watched = [
-            array
-            for array in self._arrays
-            if may_derive
-            or _owner(array) not in bound
-            or array.nbytes <= MAX_COMPARED_BYTES
-            or array.dtype.kind in "iu"
-        ]
-        for array in watched:
-            self._watch_array(array)
-        if sum(array.nbytes for array in watched) > _SLOW_BYTES:
-            _say_it_is_slow()
-        for part in arrays:
-            if part.nbytes <= MAX_COMPARED_BYTES and part.base is not None:
-                self._watch_array(part)
+    def _hold(self, x: Any) -> None:
+        own = getattr(x, "__dict__", {})
+        slots = [] if issubclass(type(x), type | types.FunctionType) else _slots(type(x))
+        self._holders.append(functools.partial(self._visit_attributes, x, own, slots, set()))
+        if (
+            hasattr(x, "__dict__")
+            and type(x) is not types.FunctionType
+            and not safe.is_fixed_module(x)
+        ):
+            self._test("len({}) != {}", own, len(own))
 
-    def _watch_array(self, array: Array) -> None:
-        is_long = array.nbytes > _COPIED_BYTES and not array.dtype.hasobject
-        read = functools.partial(checksum, array) if is_long else array.tobytes
-        shape, data = array.shape, read()
-        self._checks.append(lambda: array.shape == shape and read() == data)
+    def _visit_attributes(self, holder: Any, own: Any, slots: list[str], done: set[str]) -> None:
+        is_fixed = safe.is_fixed_module(holder)
+        for name in {*own, *slots} - done - {"__dict__"}:
+            is_special = name.startswith("__") and name.endswith("__")
+            is_any = "__dict__" in self._attributes and (not is_fixed or name in self._strings)
+            is_read = (is_any and not is_special) or self._attributes.get(name)
+            if is_read is None:
+                # Python calls special methods without naming them.
+                self._pending += [own[name]] if is_special and safe.is_method(own.get(name)) else []
+            elif is_fixed:
+                self._pending.append(own[name])
+            elif name in slots:
+                value = getattr(holder, name, _MISSING)
+                self._watch("getattr({}, {}, missing)", holder, name, value=value, is_read=is_read)
+            else:
+                self._entry(own, name, is_read)
+            if is_read:
+                done.add(name)
 
 
-@functools.cache
-def _say_it_is_slow() -> None:
-    import logging
+def _slots(kind: type) -> list[str]:
+    members = (item for base in kind.__mro__ for item in vars(base).items())
+    return [name for name, x in members if type(x) is types.MemberDescriptorType]
 
-    logging.getLogger("isoarch_kernels").warning(
-        "a jitted function captures large arrays that its Python code may read, so each call "
-        "checks them for changes. Pass them as arguments to save that time."
-    )
+
+def _remembered(cached: Any) -> list[Any]:
+    """The function of an `lru_cache`, and its results."""
+    held = [
+        x for x in gc.get_referents(cached) if x is not vars(cached) and not isinstance(x, type)
+    ]
+    table = next(x for x in reversed(held) if type(x) is dict)
+    results = table.values() if cached.cache_info().maxsize is None else ()
+    return sorted([*(x for x in held if x is not table), *results], key=id)
 
 
 def _holds(container: Any, items: list[Any]) -> bool:
