@@ -15,6 +15,39 @@ def build(folder):
     shutil.copy(built, Path(folder) / "libcuda.so.1")
 
 
+class CachingAllocator:
+    """`torch.cuda`'s allocator: it keeps freed blocks, until its own allocation fails."""
+
+    class OutOfMemoryError(RuntimeError):
+        pass
+
+    def __init__(self, driver):
+        self.driver, self.sizes, self.idle = driver, {}, []
+
+    def is_available(self):
+        return True
+
+    def caching_allocator_alloc(self, size, device=None, stream=None):
+        assert (device, stream) == (0, 0)
+        with self.driver:
+            address = next((x for x in self.idle if self.sizes[x] == size), None)
+            if address:
+                self.idle.remove(address)
+            elif not (address := self.driver.allocate(size)):
+                while self.idle:
+                    self.driver.free(self.idle.pop())
+                address = self.driver.allocate(size)
+        if not address:
+            raise self.OutOfMemoryError
+        self.sizes[address] = size
+        return address
+
+    def caching_allocator_delete(self, mem_ptr):
+        assert mem_ptr in self.sizes
+        assert mem_ptr not in self.idle
+        self.idle.append(mem_ptr)
+
+
 def pytest_configure():
     """Compile each module for the host too, since that is what the stand-in runs."""
 

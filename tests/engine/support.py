@@ -9,7 +9,11 @@ from pathlib import Path
 import numpy as np
 
 import isoarch_kernels as ik
+from isoarch_kernels.api.functional import apply
+from isoarch_kernels.codegen import cuda as codegen
 from isoarch_kernels.core import tree
+from isoarch_kernels.core.shapes import row_major
+from isoarch_kernels.runtime import devices
 from suite import models, table
 from suite.inputs import DTYPES, arrays
 
@@ -31,6 +35,17 @@ def reference(fn, *args):
 
 def assert_matches_reference(fn, *args, device="cpu", fuse=True):
     assert_same_bits(ik.jit(fn, device, fuse=fuse)(*args), reference(fn, *args))
+
+
+def blocked_matmul(a, b):
+    """The product that PyTorch's operators use."""
+    return apply("blocked_matmul", a, b)
+
+
+def module_of(function, args):
+    graph = ik.trace(function, *args, optimize=False)
+    strides = [row_major(value.type.shape) for value in graph.inputs]
+    return codegen.generate(devices.plan(graph, strides, "cuda"))
 
 
 def suite_programs():

@@ -1,6 +1,7 @@
 """The CUDA back end without a GPU: compiled, audited and simulated. None of this is a GPU run."""
 
 import importlib.util
+import inspect
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -10,13 +11,20 @@ import pytest
 
 import isoarch_kernels as ik
 from isoarch_kernels.codegen import cuda as codegen
-from isoarch_kernels.core.shapes import row_major
-from isoarch_kernels.runtime import cuda, devices, nvidia
+from isoarch_kernels.runtime import cuda, nvidia
 from isoarch_kernels.runtime.simulator import SimulatedDriver
 from suite.inputs import arrays
 
 from . import stand_in
-from .support import PROGRAMS, assert_matches_reference, assert_same_bits, reference, run_python
+from .support import (
+    PROGRAMS,
+    assert_matches_reference,
+    assert_same_bits,
+    blocked_matmul,
+    module_of,
+    reference,
+    run_python,
+)
 
 SIMULATED = "cuda-simulated"
 needs_nvrtc = pytest.mark.skipif(
@@ -31,12 +39,6 @@ def products(a, b, turned_a, turned_b):
 
 def product_inputs(m, k, n, dtype="float32"):
     return arrays("products", [(m, k), (k, n), (k, m), (n, k)], dtype)
-
-
-def module_of(function, args):
-    graph = ik.trace(function, *args, optimize=False)
-    strides = [row_major(value.type.shape) for value in graph.inputs]
-    return codegen.generate(devices.plan(graph, strides, "cuda"))
 
 
 def test_the_source_holds_no_sizes():
@@ -133,6 +135,13 @@ def test_a_compile_error_shows_the_log():
 def test_simulated_tiles_match_the_reference(enough_tiles, sizes, monkeypatch):
     monkeypatch.setattr(codegen, "ENOUGH_TILES", enough_tiles)
     assert_matches_reference(products, *product_inputs(*sizes), device=SIMULATED)
+
+
+@pytest.mark.parametrize("enough_tiles", [1, 999])
+def test_simulated_tiles_of_a_blocked_product_match_the_cpu(enough_tiles, monkeypatch):
+    monkeypatch.setattr(codegen, "ENOUGH_TILES", enough_tiles)
+    args = product_inputs(66, 530, 67)[:2]
+    assert_same_bits(ik.jit(blocked_matmul, SIMULATED)(*args), ik.jit(blocked_matmul)(*args))
 
 
 def test_simulated_kernels_loop_when_the_grid_is_smaller_than_the_work(monkeypatch):
@@ -302,6 +311,34 @@ def test_pooled_memory_is_given_back_before_running_out(through_bindings):
             print(error)
     """
     assert through_bindings(code).startswith("cuda: out of memory")
+
+
+@needs_nvrtc
+def test_the_engine_and_pytorch_each_use_the_memory_that_the_other_freed(through_bindings):
+    """The stand-in has 4 MB, so no two of these arrays fit at once."""
+    code = """
+        import sys, types
+        ik.to_device(np.ones(300_000))
+        cache = stand_in.CachingAllocator(cuda.gpu("cuda").driver)
+        sys.modules["torch"] = types.SimpleNamespace(cuda=cache)
+        total = ik.jit(lambda x: ik.sum(x), "cuda")
+        for size in (400_000, 280_000, 450_000, 330_000):
+            assert total(np.ones(size)) == size
+            cache.caching_allocator_delete(cache.caching_allocator_alloc(8 * size + 1, 0, 0))
+        try:
+            ik.to_device(np.ones(600_000))
+        except ik.DeviceError as error:
+            print(error)
+    """
+    assert through_bindings(code).startswith("cuda: out of memory")
+
+
+def test_the_stand_in_for_pytorchs_cache_has_pytorchs_interface():
+    real = pytest.importorskip("torch").cuda
+    assert issubclass(real.OutOfMemoryError, RuntimeError)
+    for name in ("is_available", "caching_allocator_alloc", "caching_allocator_delete"):
+        ours, theirs = (getattr(x, name) for x in (stand_in.CachingAllocator(None), real))
+        assert [*inspect.signature(ours).parameters] == [*inspect.signature(theirs).parameters]
 
 
 def test_without_a_gpu_cuda_is_unavailable_and_nothing_else_runs_instead():

@@ -7,7 +7,7 @@ import isoarch_kernels as ik
 from suite.inputs import arrays
 
 from .random_programs import random_program
-from .support import PROGRAMS, assert_matches_reference, assert_same_bits
+from .support import PROGRAMS, assert_matches_reference, assert_same_bits, blocked_matmul, module_of
 
 
 @pytest.fixture(autouse=True, scope="module")
@@ -39,4 +39,26 @@ def test_work_that_fills_the_gpu_matches_the_cpu(sizes, dtype):
 
     m, k, n = sizes
     args = arrays("large", [(m, k), (k, n), (k, m), (n, k)], dtype)
+    assert_same_bits(ik.jit(work, "cuda")(*args), ik.jit(work)(*args))
+
+
+@pytest.mark.parametrize("product", [ik.matmul, blocked_matmul], ids=["plain", "blocked"])
+@pytest.mark.parametrize("turned", ["", "a", "b", "ab"])
+@pytest.mark.parametrize(
+    ("dtype", "batch", "m", "n", "is_large"),
+    [
+        ("float32", 3, 70, 33, False),
+        ("float32", 25, 129, 131, True),
+        ("float64", 3, 70, 33, False),
+        ("float16", 3, 70, 33, False),
+    ],
+)
+def test_each_kind_of_product_kernel_matches_the_cpu(product, turned, dtype, batch, m, n, is_large):
+    def work(a, b):
+        return product(a.mT if "a" in turned else a, b.mT if "b" in turned else b)
+
+    k = 530  # two whole blocks and a part of one
+    left, right = (k, m) if "a" in turned else (m, k), (n, k) if "b" in turned else (k, n)
+    args = arrays("kinds", [(batch, *left), (batch, *right)], dtype)
+    assert any(launch.choice for launch in module_of(work, args).launches) == is_large
     assert_same_bits(ik.jit(work, "cuda")(*args), ik.jit(work)(*args))

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 import numpy as np
@@ -50,15 +51,16 @@ class Driver(Protocol):
 
 
 class Allocation:
-    """Device memory, which goes back to the pool with its last reference."""
+    """Device memory, which goes back to its pool with its last reference."""
 
-    __slots__ = ("address", "gpu", "pool")
+    __slots__ = ("address", "gpu", "release")
 
-    def __init__(self, gpu: Gpu, address: int, pool: list[int]) -> None:
-        self.gpu, self.address, self.pool = gpu, address, pool
+    def __init__(self, gpu: Gpu, address: int, release: Callable[[int], object]) -> None:
+        self.gpu, self.address, self.release = gpu, address, release
 
-    def __del__(self) -> None:
-        self.pool.append(self.address)
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if not is_exiting():
+            self.release(self.address)
 
 
 class Gpu:
@@ -67,23 +69,45 @@ class Gpu:
         self.lock = threading.RLock()
         self._pools: dict[int, list[int]] = {}
         self._frozen: dict[int, DeviceArray] = {}
+        self._pytorch: Any = None
 
     def allocate(self, size: int) -> Allocation:
         """Sizes are rounded up by at most an eighth, so that near ones share a pool."""
         unit = max(256, 1 << max(0, size.bit_length() - 4))
         size = max(1, ceil_div(size, unit)) * unit
-        pool = self._pools.setdefault(size, [])
         with self.lock:
-            if pool:
-                return Allocation(self, pool.pop(), pool)
-            with self.driver:
-                address = self.driver.allocate(size)
-                if address is None:
-                    self._empty_pools()
-                    address = self.driver.allocate(size)
-        if address is None:
+            found = self._from_pytorch(size) if self._shares_with_pytorch() else self._own(size)
+        if found is None:
             raise DeviceError(f"{self.name}: out of memory for {size:,} bytes")
-        return Allocation(self, address, pool)
+        return found
+
+    def _shares_with_pytorch(self) -> bool:
+        """PyTorch can't ask another pool for memory. So once it is loaded, we use its cache."""
+        if self._pytorch is None and self.name == "cuda":
+            loaded = getattr(sys.modules.get("torch"), "cuda", None)
+            self._pytorch = loaded and loaded.is_available() and loaded
+        return bool(self._pytorch)
+
+    def _from_pytorch(self, size: int) -> Allocation | None:
+        if any(self._pools.values()):
+            with self.driver:
+                self._empty_pools()
+        try:
+            address = self._pytorch.caching_allocator_alloc(size, device=0, stream=0)
+        except self._pytorch.OutOfMemoryError:
+            return None
+        return Allocation(self, address, self._pytorch.caching_allocator_delete)
+
+    def _own(self, size: int) -> Allocation | None:
+        pool = self._pools.setdefault(size, [])
+        if pool:
+            return Allocation(self, pool.pop(), pool.append)
+        with self.driver:
+            address = self.driver.allocate(size)
+            if address is None:
+                self._empty_pools()
+                address = self.driver.allocate(size)
+        return None if address is None else Allocation(self, address, pool.append)
 
     def _empty_pools(self) -> None:
         self.driver.synchronize()
