@@ -30,7 +30,9 @@ def results(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> A
         if name not in names:
             kwargs[name] = _meta(target)
     made = found.op(*args, **kwargs)
-    if found.name in ("native_batch_norm", "_native_batch_norm_legit") and not args[-3]:
+    if found.name == "_native_batch_norm_legit_no_training" or (
+        found.name in ("native_batch_norm", "_native_batch_norm_legit") and not args[-3]
+    ):
         # Outside training, the CPU's kernel saves no statistics.
         made = made[0], *(x.new_empty(0) for x in made[1:])
     return made
