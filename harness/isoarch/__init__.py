@@ -63,22 +63,37 @@ if not TYPE_CHECKING:
 
 
 def compare(
-    a: object, b: object, *, ignore_hidden: bool = False, format: str | None = None
+    a: object,
+    b: object,
+    *,
+    ignore_hidden: bool = False,
+    graphs_only: bool = False,
+    format: str | None = None,
 ) -> Comparison:
     """How two graphs differ: a verdict, and the operations that changed.
 
-    Graphs that agree but whose text hides data are `undecided`, unless `ignore_hidden`.
+    Graphs that agree but whose text hides data are `undecided`, unless `ignore_hidden`. The text
+    around the graphs of a dump counts too, unless `graphs_only`.
     """
-    from isoarch.comparison.graphs import compare_documents
+    from isoarch.capture.graphs import capture_graph
+    from isoarch.comparison.dumps import Unread, compare_loaded, load
+    from isoarch.comparison.lines import compare_lines
+    from isoarch.comparison.result import Rules
     from isoarch.ir.memory import paused_collector
 
-    if format == "text":
-        from isoarch.capture.graphs import capture_graph
-        from isoarch.comparison.lines import compare_lines
+    def loaded(graph: object) -> Document | Unread:
+        dump = capture_graph(graph)
+        found = load(dump.data, dump.origin, format)
+        if isinstance(found, Unread) and found.no_graph:
+            raise found.no_graph
+        return found
 
+    if format == "text":
         return compare_lines(capture_graph(a).data, capture_graph(b).data)
+    # The caller chooses a level afterwards, so a log of passes is read on past any milder verdict.
+    rules = Rules(Verdict.REASSOCIATED, ignore_hidden, graphs_only)
     with paused_collector():
-        return compare_documents(_read(a, format), _read(b, format), ignore_hidden=ignore_hidden)
+        return compare_loaded(loaded(a), loaded(b), rules)[1]
 
 
 def canonical_text(graph: object, *, format: str | None = None) -> str:

@@ -22,13 +22,11 @@ PASTES = {
     "blank lines": lambda text: text.replace("\n", "\n\n"),
     "no last newline": str.rstrip,
     "fence": lambda text: f"```mlir\n{text}```\n",
-    "prose": lambda text: (
-        f"Here's the module (from dumps/*.txt):\n\n{text}\nAny idea? {{thanks}}\n"
-    ),
+    "title": lambda text: f"Here's the module (from dumps/*.txt):\n\n{text}",
     "glog": prefixed("I0102 03:04:05.000{} 77 dump.cc:9] "),
     "own log": prefixed("worker-{} | "),
-    "fence in prose": lambda text: f"I get this:\n\n```python\n{text}```\nAny idea (why)?\n",
+    "fence below a title": lambda text: f"I get this:\n\n```python\n{text}```\n",
     "torch logs": prefixed("V0612 10:11:12.123000 4242 torch/fx/passes.py:12] [0/0] [__graph] "),
-    "prose about graphs": lambda text: f"Before the pass, graph(s):\n{text}passes: 3\nDone.\n",
+    "title about graphs": lambda text: f"Before the pass, graph(s):\n{text}",
     "quoted": prefixed("> "),
 }

@@ -52,8 +52,10 @@ def test_models_own_source_above_a_dump_is_not_a_graph(dump):
         "class Net(torch.nn.Module):\n    def __init__(self):\n        super().__init__()\n"
         "    def forward(self, x):\n        return self.fc(x).relu()\n\n"
     )
-    assert verdict(dump, source + dump) == "identical"
-    assert verdict(dump, dump + "\ndef forward(self, x):\n    y = x.relu()\n") == "undecided"
+    assert verdict(dump, source + dump) == "different"
+    assert verdict(dump, source + dump, graphs_only=True) == "identical"
+    cut_short = dump + "\ndef forward(self, x):\n    y = x.relu()\n"
+    assert verdict(dump, cut_short, graphs_only=True) == "undecided"
 
 
 def test_models_own_source_does_not_claim_a_torchscript_dump():

@@ -54,7 +54,7 @@ def test_a_compilers_dump_reads_however_it_was_saved_or_pasted(text):
     for pasted in (
         text.replace("\n", "  \r\n").encode("utf-8-sig"),
         text.encode("utf-16"),
-        f"It prints:\n\n```\n{text}```\nIs that right?\n",
+        f"It prints:\n\n```\n{text}```\n",
         "".join(f"2025-01-02T03:04:05.1234567Z {line}" for line in lines),
         "".join(f"    {line}" for line in lines),
         "".join(f"job-7 step {n} | {line}" for n, line in enumerate(lines)),
@@ -64,7 +64,7 @@ def test_a_compilers_dump_reads_however_it_was_saved_or_pasted(text):
 
 def test_prose_and_a_code_fence_keep_the_users_line_numbers():
     pasted = f"Here is the graph (100% of it):\n\n```python\n{CLEAN}```\nWhy does it return (a)?\n"
-    (change,) = isoarch.compare(CLEAN.replace("mul", "div"), pasted).changes
+    (change,) = isoarch.compare(CLEAN.replace("mul", "div"), pasted, graphs_only=True).changes
     assert change.b.line == 7
 
 
@@ -85,9 +85,16 @@ def test_what_is_no_dump_is_refused(data, message):
 def test_a_graph_of_another_format_further_down_is_not_passed_over_in_silence():
     mixed = CLEAN + "\n{ lambda ; a:f32[3]. let b:f32[3] = neg a in (b,) }\n"
     for text in (mixed, mixed + CLEAN, mixed[:-20]):
-        result = isoarch.compare(text, text)
+        assert isoarch.compare(text, text).verdict == "identical"
+        assert isoarch.compare(text, text.replace("a:f32", "a:f16")).verdict == "different"
+        result = isoarch.compare(text, text, graphs_only=True)
         assert result.verdict == "undecided"
         assert result.explain()[0].endswith("a graph that is not read, first at <text>:7:")
+
+
+def test_what_a_graph_of_another_format_hides_is_hidden():
+    mixed = CLEAN + "{ lambda w:f32[3]; a:f32[3]. let b:f32[3] = mul a w in (b,) }\n"
+    assert isoarch.compare(mixed, mixed).verdict == "undecided"
 
 
 def test_a_file_past_the_size_limit_is_refused():

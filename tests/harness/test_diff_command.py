@@ -72,5 +72,7 @@ def test_a_second_graph_in_another_format_is_never_passed_over_as_the_same(works
     for name in ("sin", "cos"):
         workspace.write(name, f"{PRODUCT}{{ lambda ; a:f32[]. let b:f32[] = {name} a in (b,) }}\n")
     ran = workspace.isoarch("diff", "sin", "cos")
+    assert (ran.code, ran.out.split()[0]) == (1, "different")
+    ran = workspace.isoarch("diff", "sin", "cos", "--graphs-only")
     assert (ran.code, ran.out.split()[0]) == (1, "undecided")
     assert "a graph that is not read, first at cos:5" in ran.out

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
 
@@ -27,6 +28,19 @@ class Pair(NamedTuple):
     b: int | float
     dtype: str = ""
     """Empty for a number in a text."""
+
+
+def printed_epsilon(pairs: Iterable[Pair]) -> float:
+    """A text gives no type. Its numbers are doubles if any has digits that no float32 has."""
+    single = all(_is_single(number) for pair in pairs for number in (pair.a, pair.b))
+    return 2.0**-23 if single else 2.0**-52
+
+
+def _is_single(number: float) -> bool:
+    digits = len(Decimal(repr(number)).normalize().as_tuple().digits)
+    with np.errstate(over="ignore"):
+        nearest = float(np.float32(number))
+    return number in (nearest, float(f"{nearest:.{digits}g}"))
 
 
 def differing(a: Value, b: Value, nan_bits: bool) -> list[Pair]:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from isoarch.causes.experiments import X86, char_flag
-from isoarch.causes.numbers import Pair
+from isoarch.causes.numbers import Pair, printed_epsilon
 from isoarch.causes.sides import Difference
 from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.comparison.values.distance import ArrayDifference
@@ -136,8 +136,7 @@ def _epsilons(difference: Difference) -> float:
         return math.inf
     errors = [abs(p.a - p.b) / (max(abs(p.a), abs(p.b)) or 1) for p in pairs]
     error = max(errors) if all(map(math.isfinite, errors)) else math.inf
-    # A text doesn't say which type its numbers had.
-    return error * 2.0 ** (52 if error < 2**-40 else 23)
+    return error / printed_epsilon(pairs)
 
 
 def _array_epsilons(found: ArrayDifference) -> float:

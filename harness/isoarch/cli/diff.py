@@ -9,7 +9,7 @@ import typer
 
 from isoarch.cli import options
 from isoarch.cli.files import write_json
-from isoarch.cli.pairs import Diff, diff_files, diff_folders
+from isoarch.cli.pairs import Diff, Options, diff_files, diff_folders
 from isoarch.comparison.result import Comparison, Operation
 from isoarch.comparison.values.finding import Finding
 from isoarch.errors import IsoarchError
@@ -29,6 +29,9 @@ def command(
     level: options.Level = "reordered",
     format: options.Format = None,
     ignore_hidden: options.IgnoreHidden = False,
+    graphs_only: Annotated[
+        bool, typer.Option("--graphs-only", help="Leave out the text around the graphs.")
+    ] = False,
     ulp: Annotated[int, typer.Option(metavar="N", min=0, help="Tolerance for arrays.")] = 0,
     atol: Annotated[
         float, typer.Option(metavar="X", min=0, max=1e308, help="Tolerance for arrays.")
@@ -42,7 +45,8 @@ def command(
     if len(folders) == 1 and all(os.path.exists(path) for path in (a, b)):
         raise IsoarchError(f"can't compare the folder {folders[0]} with a file")
     compare = diff_folders if folders else diff_files
-    diff = compare(a, b, Check(level, ignore_hidden, ulp, atol, nan_bits), format)
+    check = Check(level, ignore_hidden, ulp, atol, nan_bits)
+    diff = compare(a, b, Options(check, format, graphs_only))
     if json != "-":
         _print(diff.finding)
         _print_files(diff)

@@ -2,24 +2,22 @@
 
 from __future__ import annotations
 
-import io
 import os
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
 
 from isoarch.cli.files import read_input
-from isoarch.comparison.graphs import compare_documents, gravest
+from isoarch.comparison.dumps import Unread, compare_loaded, load
+from isoarch.comparison.graphs import gravest
 from isoarch.comparison.lines import compare_lines
-from isoarch.comparison.passes import compare_passes, first_pass
-from isoarch.comparison.result import Comparison
+from isoarch.comparison.passes import first_pass
+from isoarch.comparison.result import Comparison, Rules
 from isoarch.comparison.values.finding import Finding
-from isoarch.errors import InputError, IsoarchError, NoGraph
-from isoarch.readers import is_pass_log, read
+from isoarch.errors import InputError, IsoarchError
 from isoarch.record.values import Check
-from isoarch.store import envelope
+from isoarch.store import envelope, numpy_files
 from isoarch.store.goldens import StoredGolden, parse_golden
 from isoarch.store.graph_format import graph_finding
 from isoarch.store.kinds import KINDS
@@ -27,7 +25,6 @@ from isoarch.verdict import Verdict
 from isoarch.wording import counted
 
 TEXT = "text"
-_AS_TEXT = "no known format was found, so the files were compared as text"
 # XLA writes the folder's own path into it.
 _OWN_PATH = re.compile(rb"^xla_dump_to: .*", re.M)
 
@@ -41,84 +38,45 @@ class Diff:
 
 
 @dataclass(frozen=True)
-class _Plain:
-    """A file that is read as neither a graph, an array nor a golden."""
-
-    data: bytes
-    no_graph: NoGraph | None = None
-    is_log: bool = False
+class Options:
+    check: Check
+    format: str | None = None
+    graphs_only: bool = False
 
 
-def diff_files(a: str, b: str, check: Check, format: str | None) -> Diff:
-    first, second = _load(a, format), _load(b, format)
-    if isinstance(first, _Plain) and isinstance(second, _Plain):
-        return _diff_plain(first, second, (a, b), check)
-    first, second = _as_graph(first, a, format), _as_graph(second, b, format)
+def diff_files(a: str, b: str, options: Options) -> Diff:
+    check = options.check
+    if options.format == TEXT:
+        lines = compare_lines(*(read_input(file, envelope.MAX_FILE_BYTES) for file in (a, b)))
+        return Diff(graph_finding(lines, check.level))
+    first, second = _load(a, options.format), _load(b, options.format)
     if first.kind != second.kind:
-        raise IsoarchError(f"can't compare the {first.kind} in {a} with the {second.kind} in {b}")
-    if first.kind == "graph":
-        found = compare_documents(first.content, second.content, ignore_hidden=check.ignore_hidden)
-        return Diff(graph_finding(found, check.level))
-    return Diff(KINDS[first.kind].compare(first.content, second.content, check))
-
-
-def _diff_plain(first: _Plain, second: _Plain, names: tuple[str, str], check: Check) -> Diff:
-    name = None
-    if first.is_log and second.is_log:
-        name, found = compare_passes(
-            first.data,
-            second.data,
-            level=check.level,
-            origins=names,
-            ignore_hidden=check.ignore_hidden,
+        raise IsoarchError(
+            f"can't compare the {_named(first)} in {a} with the {_named(second)} in {b}"
         )
-    elif first.is_log or second.is_log:
-        log, other = names if first.is_log else names[::-1]
-        raise InputError(f"it has no dumps of passes, as {log} has", other)
-    else:
-        found = compare_lines(first.data, second.data)
-        if first.no_graph:
-            found = replace(found, warnings=(*found.warnings, _AS_TEXT))
+    if first.kind != "graph":
+        return Diff(KINDS[first.kind].compare(first.content, second.content, check))
+    rules = Rules(check.level, check.ignore_hidden, options.graphs_only)
+    name, found = compare_loaded(first.content, second.content, rules)
     return Diff(graph_finding(found, check.level), name)
 
 
-def _load(file: str, format: str | None) -> StoredGolden | _Plain:
+def _load(file: str, format: str | None) -> StoredGolden:
+    """Whatever is no array and no other golden is of the kind "graph", and may hold none."""
     data = read_input(file, envelope.MAX_FILE_BYTES)
-    if format == TEXT:
-        return _Plain(data)
-    if data.startswith(b"\x93NUMPY"):
-        return StoredGolden("array", _read_npy(data, file))
+    if (arrays := numpy_files.read(data, file)) is not None:
+        return StoredGolden("array", arrays)
     if envelope.is_golden(data) or file.endswith(".golden"):
         return parse_golden(data, file)
-    if is_pass_log(data):
-        return _Plain(data, is_log=True)
-    try:
-        return StoredGolden("graph", read(data, file, format))
-    except NoGraph as error:
-        return _Plain(_OWN_PATH.sub(b"", data) if file.endswith(".debug_options") else data, error)
+    if file.endswith(".debug_options"):
+        data = _OWN_PATH.sub(b"", data)
+    return StoredGolden("graph", load(data, file, format))
 
 
-def _as_graph(loaded: StoredGolden | _Plain, file: str, format: str | None) -> StoredGolden:
-    """Beside a graph, a file that holds none is most likely what is left of one."""
-    if isinstance(loaded, StoredGolden):
-        return loaded
-    if loaded.no_graph:
-        raise loaded.no_graph
-    return StoredGolden("graph", read(loaded.data, file, format))
-
-
-def _read_npy(data: bytes, file: str) -> Any:
-    import numpy as np
-
-    from isoarch.capture.arrays import capture_array
-    from isoarch.comparison.values.arrays import Arrays
-
-    try:
-        parts = capture_array(np.load(io.BytesIO(data), allow_pickle=False))
-    # numpy evaluates the header, and a damaged one raises nearly anything.
-    except Exception as error:
-        raise InputError(f"not a readable .npy file: {error}", file) from None
-    return Arrays(tuple(part.leaf for part in parts), b"".join(part.data for part in parts))
+def _named(loaded: StoredGolden) -> str:
+    if isinstance(loaded.content, Unread) and loaded.content.no_graph:
+        raise loaded.content.no_graph
+    return loaded.kind
 
 
 class _Folder(Mapping[str, bytes]):
@@ -151,14 +109,15 @@ class _Folder(Mapping[str, bytes]):
         return len(self._names)
 
 
-def diff_folders(a: str, b: str, check: Check, format: str | None) -> Diff:
+def diff_folders(a: str, b: str, options: Options) -> Diff:
+    check = options.check
     ours, theirs = _Folder(a), _Folder(b)
     if not (ours or theirs):
         raise IsoarchError(f"there is nothing to compare: {a} and {b} hold no files")
     files = {}
     for name in sorted({*ours, *theirs}):
         if name in ours and name in theirs:
-            files[name] = diff_files(os.path.join(a, name), os.path.join(b, name), check, format)
+            files[name] = diff_files(os.path.join(a, name), os.path.join(b, name), options)
         else:
             lone = Comparison(
                 Verdict.DIFFERENT, explanation=(f"only in {a if name in ours else b}",)
@@ -170,7 +129,7 @@ def diff_folders(a: str, b: str, check: Check, format: str | None) -> Diff:
     finding = Finding(verdict, not failed, summary)
     if (
         failed
-        and format != TEXT
+        and options.format != TEXT
         and (first := first_pass(ours, theirs, level=check.level, origins=(a, b)))
     ):
         finding = replace(

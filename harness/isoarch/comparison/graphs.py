@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 
+from isoarch.comparison.around import left_out
 from isoarch.comparison.diff import explanation
 from isoarch.comparison.diff.changes import Edit, find_edits, find_moves
 from isoarch.comparison.hidden import minding_hidden
@@ -17,18 +18,25 @@ from isoarch.ir.memory import paused_collector
 from isoarch.verdict import Verdict
 
 
-def compare_documents(a: Document, b: Document, *, ignore_hidden: bool = False) -> Comparison:
-    """Compare graph by graph. The verdict is the gravest of theirs."""
+def compare_documents(
+    a: Document, b: Document, *, ignore_hidden: bool = False, with_text: bool = False
+) -> Comparison:
+    """Compare graph by graph. The verdict is the gravest of theirs.
+
+    `with_text` says that the caller compares the text around them, and so any unread graph in it.
+    """
     with paused_collector():
         result = _compare(a, b)
-        return minding_hidden(result, a, b, ignore_hidden)
+        return minding_hidden(result, a, b, ignore_hidden, with_text)
 
 
 def compare_with_golden(
     golden: Document, document: Document, *, ignore_hidden: bool = False
 ) -> Comparison:
     """As `compare_documents`, but names never count: a golden keeps none."""
-    return compare_documents(replace(golden, canonical=True), document, ignore_hidden=ignore_hidden)
+    stored = replace(golden, canonical=True)
+    found = compare_documents(stored, document, ignore_hidden=ignore_hidden)
+    return replace(found, warnings=(*found.warnings, *left_out(document)))
 
 
 def gravest(verdicts: Iterable[Verdict]) -> Verdict:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from isoarch.comparison.diff import explanation
 from isoarch.comparison.result import Comparison, Operation
 from isoarch.ir import Document, Hidden
+from isoarch.readers.outdated import predates
 from isoarch.verdict import Verdict
 
 _IGNORE = "compare what is visible with ignore_hidden (--ignore-hidden)."
@@ -55,14 +56,18 @@ def _places(document: Document) -> Iterator[HiddenPlace]:
             yield HiddenPlace(Hidden(node.op.hidden), document.origin, explanation.operation(node))
 
 
-def first_hidden(document: Document) -> HiddenPlace | None:
+def first_hidden(document: Document, with_text: bool = False) -> HiddenPlace | None:
     """The first place that is hidden; before any other, one that is outdated."""
-    return min(_places(document), key=lambda p: p.what is not Hidden.OUTDATED, default=None)
+    places = (p for p in _places(document) if not (with_text and p.what is Hidden.TEXT))
+    return min(places, key=lambda p: p.what is not Hidden.OUTDATED, default=None)
 
 
-def minding_hidden(result: Comparison, a: Document, b: Document, ignore: bool) -> Comparison:
-    found = [hidden for document in (b, a) if (hidden := first_hidden(document))]
-    if result.verdict is Verdict.DIFFERENT and (a.older or b.older) and not found:
+def minding_hidden(
+    result: Comparison, a: Document, b: Document, ignore: bool, with_text: bool
+) -> Comparison:
+    found = [hidden for document in (b, a) if (hidden := first_hidden(document, with_text))]
+    unexplained = result.verdict is Verdict.DIFFERENT and not found
+    if unexplained and (a.older or b.older or predates(a, b) or predates(b, a)):
         return replace(result, warnings=(*result.warnings, _OLDER))
     if not found:
         return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice, zip_longest
 
 from isoarch.comparison.result import Change, Comparison, Operation
@@ -42,24 +42,31 @@ def _plain(data: bytes) -> bytes:
 
 
 def _changes(old: list[bytes], new: list[bytes]) -> Iterator[Change]:
+    def side(lines: list[bytes], index: int | None) -> Operation | None:
+        if index is None:
+            return None
+        return Operation(index + 1, lines[index].decode(errors="backslashreplace"), None)
+
+    return (Change(side(old, x), side(new, y)) for x, y in unlike_places(old, new))
+
+
+def unlike_places(
+    old: Sequence[Hashable], new: Sequence[Hashable]
+) -> Iterator[tuple[int | None, int | None]]:
+    """The two indices of each change. One is None where an item was added or removed."""
     start = _common(old, new)
     end = _common(old[start:][::-1], new[start:][::-1])
     ours, theirs = old[start : len(old) - end], new[start : len(new) - end]
     spans = [("replace", 0, len(ours), 0, len(theirs))]
     if max(len(ours), len(theirs)) <= MAX_ALIGNED:
         spans = list(difflib.SequenceMatcher(None, ours, theirs).get_opcodes())
-
-    def side(lines: list[bytes], index: int | None) -> Operation | None:
-        if index is None:
-            return None
-        return Operation(start + index + 1, lines[index].decode(errors="backslashreplace"), None)
-
     for tag, i, i_end, j, j_end in spans:
-        for x, y in zip_longest(range(i, i_end), range(j, j_end)) if tag != "equal" else ():
-            if x is None or y is None or ours[x] != theirs[y]:
-                yield Change(side(ours, x), side(theirs, y))
+        places = range(start + i, start + i_end), range(start + j, start + j_end)
+        for x, y in zip_longest(*places) if tag != "equal" else ():
+            if x is None or y is None or old[x] != new[y]:
+                yield x, y
 
 
-def _common(old: list[bytes], new: list[bytes]) -> int:
+def _common(old: Sequence[Hashable], new: Sequence[Hashable]) -> int:
     unlike = (index for index, (x, y) in enumerate(zip(old, new, strict=False)) if x != y)
     return next(unlike, min(len(old), len(new)))

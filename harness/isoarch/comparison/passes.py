@@ -6,13 +6,16 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import zip_longest
+from typing import NamedTuple
 
+from isoarch.comparison.around import compare_around, compare_text_lines, joined
 from isoarch.comparison.graphs import compare_documents, gravest
 from isoarch.comparison.lines import compare_lines
-from isoarch.comparison.result import Change, Comparison, FirstPass, Operation
-from isoarch.errors import NoGraph
+from isoarch.comparison.result import Change, Comparison, FirstPass, Operation, Rules
+from isoarch.errors import InputError, NoGraph
 from isoarch.readers import read
-from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, dumps_in_log
+from isoarch.readers.around import without_graphs
+from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, split_log
 from isoarch.verdict import Verdict
 
 Dumps = bytes | Mapping[str, bytes]
@@ -20,6 +23,45 @@ Dumps = bytes | Mapping[str, bytes]
 
 # Equal dumps are read only if they might hide something.
 _MAY_HIDE = re.compile(rb"\.\.\.[}>]|dense_resource|elided|metadata\[|callback")
+_SAME = Comparison(Verdict.IDENTICAL)
+
+
+class _Found(NamedTuple):
+    graphs: Comparison
+    text: Comparison
+
+
+class _Pair(NamedTuple):
+    """The two runs' dumps after one pass."""
+
+    old: PassDump
+    new: PassDump
+    rules: Rules
+
+    def quickly(self) -> _Found:
+        """Lines are counted from the dump's own start, or a long log would take quadratic time."""
+        try:
+            return self._compare(self.old.text, self.new.text)
+        except InputError:
+            return self.for_a_report()
+
+    def for_a_report(self) -> _Found:
+        return self._compare(self.old.data(), self.new.data())
+
+    def _compare(self, ours: bytes, theirs: bytes) -> _Found:
+        old, new, rules = self
+        try:
+            a = read(ours, old.origin, external_files=False)
+            b = read(theirs, new.origin, external_files=False)
+        except NoGraph:
+            if not old.in_log:
+                return _Found(compare_lines(ours, theirs), _SAME)
+            # Such as machine code.
+            lines = without_graphs(ours), without_graphs(theirs)
+            return _Found(compare_text_lines(*lines, (old.origin, new.origin), titles=False), _SAME)
+        with_text = not rules.graphs_only
+        graphs = compare_documents(a, b, ignore_hidden=rules.ignore_hidden, with_text=with_text)
+        return _Found(graphs, compare_around(a, b, titles=not old.in_log) if with_text else _SAME)
 
 
 def first_pass(
@@ -30,46 +72,68 @@ def first_pass(
     None if there is none, which includes input that holds no dumps of passes. A damaged dump
     raises `InputError`.
     """
-    name, comparison = compare_passes(a, b, level=level, origins=origins, ignore_hidden=True)
+    rules = Rules(level, ignore_hidden=True, graphs_only=True)
+    name, comparison = compare_passes(a, b, rules, origins)
     return None if name is None else FirstPass(name, comparison)
 
 
 def compare_passes(
-    a: Dumps, b: Dumps, *, level: str, origins: tuple[str, str], ignore_hidden: bool
+    a: Dumps, b: Dumps, rules: Rules, origins: tuple[str, str]
 ) -> tuple[str | None, Comparison]:
-    """The first pass that differs, and how; or None, and the gravest of the milder comparisons."""
-    ours, theirs = _dumps(a, origins[0]), _dumps(b, origins[1])
-    milder: list[tuple[PassDump, Comparison]] = []
+    """The first pass that differs, and how; or None, and the gravest of all else that differs.
+
+    Other text is blamed on no pass, or a line of timings would hide the pass that matters.
+    """
+    (our_head, ours), (their_head, theirs) = _dumps(a, origins[0]), _dumps(b, origins[1])
+    text = _SAME
+    if our_head != their_head and not rules.graphs_only:
+        heads = without_graphs(our_head), without_graphs(their_head)
+        text = compare_text_lines(*heads, origins, titles=True)
+    # Two lone dumps are compared whichever passes they came after.
+    lone = len(ours) == len(theirs) == 1
+    firsts: dict[Verdict, _Pair] = {}
     for index, (old, new) in enumerate(zip_longest(ours, theirs)):
-        # Two lone dumps are compared whichever passes they came after.
-        lone = len(ours) == len(theirs) == 1
-        if old is None or new is None or (old.name != new.name and not lone):
+        if old is None or new is None or (old.step != new.step and not lone):
             return _other_passes(ours[index:], theirs[index:])
         # Only the last dump can be cut short.
-        if old.text == new.text and index + 1 < len(ours) and not _MAY_HIDE.search(old.text):
+        equal = (old.heading, old.text) == (new.heading, new.text)
+        if equal and index + 1 < len(ours) and not _MAY_HIDE.search(old.text):
             continue
-        found = _compare(old, new, ignore_hidden)
-        if found.verdict is Verdict.UNDECIDED and not ignore_hidden:
-            visible = _compare(old, new, True)
-            found = found if visible.verdict.within(level) else visible
-        if found.verdict is not Verdict.UNDECIDED and not found.verdict.within(level):
+        pair = _Pair(old, new, rules)
+        found = pair.quickly()
+        if found.graphs.verdict is Verdict.UNDECIDED and not rules.ignore_hidden:
+            visible = pair._replace(rules=replace(rules, ignore_hidden=True))
+            if not (seen := visible.quickly()).graphs.verdict.within(rules.level):
+                pair, found = visible, seen
+        verdict = found.graphs.verdict
+        if verdict is Verdict.IDENTICAL and old.heading != new.heading and not lone:
+            verdict = Verdict.RENAMED
+        if verdict is not Verdict.UNDECIDED and not verdict.within(rules.level):
             lines = [_blame(old), f"dump {index + 1:,} of {len(ours):,}: {old.heading}"]
-            moved = [dump for dump, each in milder if each.verdict is Verdict.REORDERED]
-            lines += [f"the order of operations already differs after {d.name}" for d in moved[:1]]
-            return old.name, replace(found, explanation=(*lines, *found.explanation))
-        milder.append((old, found))
-    if not milder:
-        return None, Comparison(Verdict.IDENTICAL)
-    verdict = gravest(each.verdict for _, each in milder)
-    dump, found = next(pair for pair in milder if pair[1].verdict is verdict)
-    where = () if verdict is Verdict.IDENTICAL else (f"first in the dump {dump.heading}",)
-    return None, replace(found, explanation=(*where, *found.explanation))
+            if moved := firsts.get(Verdict.REORDERED):
+                lines.append(f"the order of operations already differs after {moved.old.name}")
+            return old.name, _reported(pair, verdict, lines)
+        firsts.setdefault(verdict, pair)
+        if text.verdict is Verdict.IDENTICAL and found.text.verdict is Verdict.DIFFERENT:
+            text = pair.for_a_report().text
+        elif found.text.warnings and not text.warnings:
+            text = replace(text, warnings=found.text.warnings)
+    if not firsts:
+        return None, joined(_SAME, text)
+    pair = firsts[verdict := gravest(firsts)]
+    lines = [] if verdict is Verdict.IDENTICAL else [f"first in the dump {pair.old.heading}"]
+    return None, joined(_reported(pair, verdict, lines), text)
 
 
-def _dumps(dumps: Dumps, origin: str) -> list[PassDump]:
-    return (
-        dumps_in_log(dumps, origin) if isinstance(dumps, bytes) else dumps_in_folder(dumps, origin)
-    )
+def _reported(pair: _Pair, verdict: Verdict, lines: Sequence[str]) -> Comparison:
+    found = pair.for_a_report().graphs
+    return replace(found, verdict=verdict, explanation=(*lines, *found.explanation))
+
+
+def _dumps(dumps: Dumps, origin: str) -> tuple[bytes, list[PassDump]]:
+    if isinstance(dumps, bytes):
+        return split_log(dumps, origin)
+    return b"", dumps_in_folder(dumps, origin)
 
 
 def _blame(dump: PassDump) -> str:
@@ -78,18 +142,9 @@ def _blame(dump: PassDump) -> str:
     return f"the first pass whose output differs is {dump.name}"
 
 
-def _compare(old: PassDump, new: PassDump, ignore_hidden: bool) -> Comparison:
-    try:
-        a, b = (read(dump.data(), dump.origin, external_files=False) for dump in (old, new))
-    except NoGraph:
-        # Such as machine code. Both get the same blank lines above, which must not differ.
-        return compare_lines(old.data(), replace(new, lines_above=old.lines_above).data())
-    return compare_documents(a, b, ignore_hidden=ignore_hidden)
-
-
 def _other_passes(ours: Sequence[PassDump], theirs: Sequence[PassDump]) -> tuple[str, Comparison]:
     """One run has a dump that the other lacks: a pass ran, or changed something, only there."""
-    is_ours = not theirs or (bool(ours) and [d.name for d in theirs[1:2]] != [ours[0].name])
+    is_ours = not theirs or (bool(ours) and [d.step for d in theirs[1:2]] != [ours[0].step])
     extra = ours[0] if is_ours else theirs[0]
     side = Operation(extra.lines_above + 1, extra.heading, None)
     lines = (_blame(extra), f"only {extra.origin} has the dump {extra.heading}")

@@ -8,6 +8,15 @@ from isoarch.comparison.values.finding import Evidence
 from isoarch.verdict import Verdict
 
 
+@dataclass(frozen=True)
+class Rules:
+    """What the user lets pass."""
+
+    level: str = "reordered"
+    ignore_hidden: bool = False
+    graphs_only: bool = False
+
+
 @dataclass(frozen=True, slots=True)
 class Operation:
     """One side of a change: an operation, an input, or a block's first or last line."""

@@ -1,6 +1,6 @@
 """The graph model, what operations mean, and the canonical text."""
 
-from isoarch.ir.document import Document
+from isoarch.ir.document import Document, TextLine
 from isoarch.ir.meaning import (
     ALL,
     BARRIER,
@@ -32,5 +32,6 @@ __all__ = [
     "Node",
     "Op",
     "SSAValue",
+    "TextLine",
     "literal",
 ]

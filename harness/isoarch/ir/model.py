@@ -42,7 +42,7 @@ class Hidden(IntEnum):
     CODE = 2
     """It runs code of which the dump gives at most a name."""
     TEXT = 3
-    """The file holds what looks like a further graph, which was not read."""
+    """The file holds what looks like a further graph, which was not read. It counts as text."""
     OUTDATED = 4
     """An earlier release stored it, without something that is now compared."""
 

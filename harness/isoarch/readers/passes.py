@@ -5,25 +5,29 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import accumulate, pairwise
 
 from isoarch.readers.paste import as_text, unpaste
 
 INPUT = "(input)"
 """Stands for a pass's name where the input of the first pass is meant."""
 
-HEADER = re.compile(
+_OPENING = (
     r"^[ \t]*+(?:(?:// -----//|(?:[;#] |// )?\*\*\*) IR Dump (After|Before|At Start)"
-    r"|(After|Before) Running Pass:) ?(.*+)",
-    re.M,
+    r"|(After|Before) Running Pass:) ?"
 )
+HEADER = re.compile(rf"{_OPENING}(.*+)", re.M)
 """The line above each dump, as LLVM, MLIR and TVM print it."""
+BANNER = re.compile(rf"{_OPENING}(?:.*?(?:\*\*\*:?|//----- //)|.*+)", re.M)
+"""That line, without what something else may have printed after it."""
 _FRAME = re.compile(r" ?(?:\*\*\*:?|//----- //)\s*+$")
 _NAME = re.compile(
     r"(?:The meta data of the pass - pass name: )?(.*?)(?: on | \(|: |, opt_level|$)"
 )
 _SCOPE = re.compile(r"operation: (@.*)\)| in function (.*)| on (?!\[module\])(.*)")
-_XLA = re.compile(r"(module_\d++\..+?)\.(?:(\d{4,})\.([^.]++)\.after_([^.]++)\..*|(\w++)\.)txt")
-_XLA_LLVM = re.compile(r"(module_\d++\..+)\.ir-(no-opt|with-opt)\.ll")
+_SCOPE_NAMES = re.compile(r"(?<=operation: @)[^)]*+|(?<= on )[^*]*+|(?<= in function )[^*]*+")
+_XLA = re.compile(r"module_\d++\..+?\.(?:(\d{4,})\.([^.]++)\.after_([^.]++)\..*|(\w++)\.)txt")
+_XLA_LLVM = re.compile(r"module_\d++\..+\.ir-(no-opt|with-opt)\.ll")
 # TVM's DumpIR, --mlir-print-ir-tree-dir and LLVM's -ir-dump-directory.
 _NUMBERED = re.compile(
     r"(.*/)?(\d++(?:_\d++)*)[_-](?:\w++-\w++-(?=.*-after))?(.+?)(?:-after)?\.(?:py|mlir|ll)"
@@ -35,9 +39,12 @@ class PassDump:
     name: str
     """The pass whose output this is."""
     heading: str
+    step: str
+    """What the dumps of two runs must share to be paired: the heading, but for its names."""
     origin: str
     text: bytes
     lines_above: int = 0
+    in_log: bool = False
 
     def data(self) -> bytes:
         """The dump, with the line numbers of its file."""
@@ -49,62 +56,58 @@ def is_pass_log(data: bytes) -> bool:
     # With its NULs, "IR Dump" in UTF-16 is found too.
     if not any(mark in data for mark in (b"IR Dump ", b" Running Pass:", b"D\0u\0m\0p")):
         return False
-    return bool(_headers(as_text(data))[1])
+    return HEADER.search(unpaste(as_text(data))) is not None
 
 
-def _headers(text: str) -> tuple[str, list[re.Match[str]]]:
-    text = unpaste(text)
-    return text, list(HEADER.finditer(text))
-
-
-def dumps_in_log(data: bytes, origin: str) -> list[PassDump]:
-    text, headers = _headers(as_text(data))
+def split_log(data: bytes, origin: str) -> tuple[bytes, list[PassDump]]:
+    """What stands above the first dump, and each dump with all that follows it up to the next."""
+    raw = as_text(data)
+    text, lines = unpaste(raw), raw.encode("utf-8", "surrogatepass").split(b"\n")
+    headers = list(HEADER.finditer(text))
+    offsets = [0, *(header.start() for header in headers)]
+    starts = [*accumulate(text.count("\n", *pair) for pair in pairwise(offsets)), len(lines)]
     dumps: list[PassDump] = []
-    earlier: list[tuple[str, str]] = []
-    line = position = 0
-    for header, following in zip(headers, [*headers[1:], None], strict=False):
-        line += text.count("\n", position, header.start())
-        position = header.start()
+    latest: dict[str | None, tuple[int, str]] = {"": (-1, INPUT), None: (-1, INPUT)}
+    for header, (start, end) in zip(headers, pairwise(starts), strict=True):
         heading = _FRAME.sub("", header[3])
         name = found[1] if (found := _NAME.match(heading)) else heading
         scope = "".join(filter(None, found.groups())) if (found := _SCOPE.search(heading)) else ""
         when = header[1] or header[2]
-        maker = name if when == "After" else _maker(earlier, scope)
-        earlier.append((name, scope))
-        body = text[position : following.start() if following else None]
+        # What a pass is given was made by the last one that ran on that function or on the module.
+        before = max(latest[""], latest.get(scope, latest[""])) if scope else latest[None]
+        latest[scope] = latest[None] = start, name
         heading = f"{when.lower()} {heading}".strip()
-        dumps.append(PassDump(maker, heading, origin, body.encode("utf-8", "surrogatepass"), line))
-    return dumps
+        maker, step = name if when == "After" else before[1], _SCOPE_NAMES.sub("", heading)
+        body = b"\n".join([*lines[start:end], b""])
+        dumps.append(PassDump(maker, heading, step, origin, body, start, in_log=True))
+    return b"\n".join(lines[: starts[0]]), dumps
 
 
-def _maker(earlier: list[tuple[str, str]], scope: str) -> str:
-    """What a pass is given was made by the last one that ran on that function or on the module."""
-    for other, where in reversed(earlier):
-        if not (scope and where) or where == scope:
-            return other
-    return INPUT
+def is_pass_file(file: str) -> bool:
+    """Whether a file of this name, in a folder of dumps, is a pass's output."""
+    return any(_place(file))
 
 
 def dumps_in_folder(files: Mapping[str, bytes], origin: str) -> list[PassDump]:
     """In the order in which they were made. Files that are no pass's output are left out."""
-    found = [(*place, file) for file in files for place in _place(file)]
-    return [
-        PassDump(name, file, f"{origin}/{file}", files[file]) for _, name, file in sorted(found)
-    ]
+    found = sorted((*place, file) for file in files for place in _place(file))
+    return [PassDump(name, file, name, f"{origin}/{file}", files[file]) for _, name, file in found]
 
 
 def _place(file: str) -> Iterator[tuple[tuple[str, tuple[int, ...]], str]]:
     """Its place in the order, and its pass."""
-    if found := _XLA.fullmatch(file):
-        module, number, pipeline, name, stage = found.groups("")
+    folder, _, base = file.rpartition("/")
+    module = f"{folder}/{base[:11]}"
+    if found := _XLA.fullmatch(base):
+        number, pipeline, name, stage = found.groups("")
         if number:
-            yield (module[:11], (1, int(number))), pipeline if name == "pipeline-start" else name
+            yield (module, (1, int(number))), pipeline if name == "pipeline-start" else name
         elif stage == "before_optimizations":
-            yield (module[:11], (0,)), INPUT
+            yield (module, (0,)), INPUT
         elif stage.endswith("after_optimizations"):
-            yield (module[:11], (2,)), stage
-    elif found := _XLA_LLVM.fullmatch(file):
-        optimised = found[2] == "with-opt"
-        yield (file[:11], (3 + optimised,)), "LLVM's passes" if optimised else "code generation"
+            yield (module, (2,)), stage
+    elif found := _XLA_LLVM.fullmatch(base):
+        optimised = found[1] == "with-opt"
+        yield (module, (3 + optimised,)), "LLVM's passes" if optimised else "code generation"
     elif found := _NUMBERED.fullmatch(file):
         yield ("", tuple(map(int, found[2].split("_")))), found[3]

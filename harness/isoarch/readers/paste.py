@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from isoarch.decoding import conflict_line, decode
 from isoarch.errors import InputError
@@ -25,12 +27,17 @@ _PREFIXES = (
     rf"{_LEVEL}:(?:{_TIME}:)?[\w.]++:(?:\d++:)?",  # Python's logging
     rf"\[{_LEVEL}\]|{_LEVEL}:(?! ++; preds)",  # but not a label of LLVM's
     r"\[rank\d++\]:|\[gw\d++\]",
-    r">(?= |$)",  # a quotation
     r"E(?=   |$)",  # pytest
 )
 _PREFIX = re.compile(rf"^(?>(?:(?:{'|'.join(_PREFIXES)}) ?)+)", re.M)
+_SEVERE = re.compile(r"\b(?:WARN|ERROR|CRITICAL|[WEF](?=\d{4} | [\w./<>-]++:\d))")
+_SEVERITIES = {"W": "WARNING", "E": "ERROR", "C": "CRITICAL", "F": "CRITICAL"}
+# One such line alone may close a bracket.
+_QUOTATION = re.compile(r"^(?:>(?: .*+)?\n){2,}", re.M)
+_MAX_QUOTED = 5
+_QUOTE_MARK = re.compile(r"^> ?", re.M)
 # Far quicker than _PREFIX on a large clean dump, whose lines start with white space.
-_MAY_HAVE_PREFIX = re.compile(r"\n[\[\dA-Z>]")
+_MAY_HAVE_PREFIX = re.compile(r"\n[\[\dA-Z]")
 _HEADER = re.compile(
     r"graph\((?:%|\))|(?:let \S{1,200} = )?\{ lambda |HloModule |ENTRY |#loc\d* = loc\("
     r"|module (?:@|\{|attributes)|func\.func "
@@ -60,6 +67,9 @@ def unpaste(text: str) -> str:
         text = _COLOUR.sub("", text)
     if "\xa0" in text:
         text = re.sub(r"^[ \xa0]++", lambda match: " " * len(match.group()), text, flags=re.M)
+    for _ in range(_MAX_QUOTED):
+        if "\n>" in text:
+            text = _QUOTATION.sub(lambda match: _QUOTE_MARK.sub("", match[0]), text)
     if _PREFIX.match(text) or _MAY_HAVE_PREFIX.search(text):
         text = _PREFIX.sub("", text)
     if "```" in text or "~~~" in text:
@@ -67,14 +77,32 @@ def unpaste(text: str) -> str:
     return text
 
 
-def strip_unknown_prefix(text: str) -> str:
+def severity(line: str) -> str:
+    """What a line's log prefix says of it, if that is a warning or worse."""
+    prefix = _PREFIX.match(_COLOUR.sub("", line))
+    found = _SEVERE.search(prefix[0]) if prefix else None
+    return _SEVERITIES[found[0][0]] if found else ""
+
+
+class Stripped(NamedTuple):
+    text: str
+    removed: Sequence[tuple[int, str]] = ()
+    """Each line that lost its start, and that start."""
+    is_margin: bool = False
+    """Whether that stands on a graph's later lines too, rather than before its header alone."""
+
+
+def strip_unknown_prefix(text: str) -> Stripped:
     """Take what stands before the first graph's header for a log prefix, and remove its like."""
     header = _HEADER.search(text)
     if header is None:
-        return text
+        return Stripped(text)
     prefix = text[text.rfind("\n", 0, header.start()) + 1 : header.start()]
     if not prefix.strip() or len(prefix) > 300:
-        return text
+        return Stripped(text)
     words = re.split(r" *\d+", prefix.rstrip())
-    pattern = r" *+\d++".join(map(re.escape, words))
-    return re.sub(rf"^{pattern}[ \t]?", "", text, flags=re.M)
+    pattern = re.compile("^" + r" *+\d++".join(map(re.escape, words)) + r"[ \t]?", re.M)
+    matches = enumerate(map(pattern.match, text.split("\n")), 1)
+    removed = [(line, match[0]) for line, match in matches if match]
+    is_margin = pattern.match(text, text.find("\n", header.start()) + 1) is not None
+    return Stripped(pattern.sub("", text), removed, is_margin)

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Sequence
+from itertools import groupby
 from pathlib import Path
 
 from isoarch.errors import InputError, NoGraph
-from isoarch.ir import Document, Graph, Hidden
+from isoarch.ir import Block, Document, Hidden, TextLine
 from isoarch.ir.memory import paused_collector
 from isoarch.readers import paste
+from isoarch.readers.around import Passage, passages, text_lines
 from isoarch.readers.canonical import is_canonical, read_canonical
 from isoarch.readers.limits import MAX_BYTES, MAX_LINES
 from isoarch.readers.scan import ScanError, excerpt
@@ -16,6 +19,8 @@ from isoarch.readers.source import Format, Source
 from isoarch.readers.table import BUILT_IN, format_named, formats, plugin_problems
 
 _HEADS = (2**12, 2**18)
+# LLVM's machine IR is YAML that starts with a module. No reader knows the rest, so it is all text.
+_MACHINE_IR = re.compile(r"\A(?>(?:\s*+#.*+)*)\s*+---(?: \||\s++name:)")
 
 
 def read(
@@ -67,31 +72,35 @@ def _read(data: bytes, source: Source, candidates: list[Format], *, forced: bool
     if is_canonical(bare):
         paste.refuse_conflict(text, origin)
         return read_canonical(bare, origin)
-    found, source.text = _found(bare, candidates)
+    found, stripped = _found(bare, candidates)
     found = candidates[0] if forced else found
     if found is None:
-        raise _unknown(source.text, origin)
+        raise _unknown(stripped.text, origin)
     paste.refuse_conflict(text, origin)
-    del text, bare
+    source.text = stripped.text
     graphs = tuple(found.read(source))
     if not graphs:
         raise InputError(f"no {found.dialect.name} graph found", origin)
-    others = [format for format in formats() if format is not found]
-    for line in [*source.unread, *_other_graphs(source.text, graphs, others)][:1]:
-        body = graphs[-1].body
-        body.hidden, body.hidden_at = (
-            Hidden.TEXT,
-            (line, source.text.split("\n", line)[line - 1].strip()),
-        )
-    return Document(origin, found.dialect, graphs)
+    rest = passages(source, stripped.text, graphs)
+    _mark_unread(source, rest, graphs[-1].body, found)
+    margin: list[TextLine] = []
+    if stripped.is_margin:
+        changes = (next(same) for _, same in groupby(stripped.removed, lambda p: p[1].strip()))
+        margin = [TextLine(line, 0, prefix) for line, prefix in changes]
+    else:
+        rest += [Passage(line, start) for line, start in stripped.removed]
+    lines = text_lines(rest, graphs, found.remarks, text)
+    return Document(origin, found.dialect, graphs, text=lines, margin=tuple(margin))
 
 
-def _found(text: str, candidates: list[Format]) -> tuple[Format | None, str]:
+def _found(text: str, candidates: list[Format]) -> tuple[Format | None, paste.Stripped]:
     """The format, and the text without any log prefix that stood in the way."""
+    if _MACHINE_IR.search(text, 0, _HEADS[0]):
+        return None, paste.Stripped(text)
     if found := _detect(text, candidates):
-        return found, text
-    bare = paste.strip_unknown_prefix(text)
-    return (None if bare is text else _detect(bare, candidates)), bare
+        return found, paste.Stripped(text)
+    stripped = paste.strip_unknown_prefix(text)
+    return (_detect(stripped.text, candidates) if stripped.removed else None), stripped
 
 
 def _detect(text: str, candidates: list[Format]) -> Format | None:
@@ -105,36 +114,29 @@ def _detect(text: str, candidates: list[Format]) -> Format | None:
     return None
 
 
-def _other_graphs(text: str, graphs: Sequence[Graph], others: list[Format]) -> Iterator[int]:
-    """The lines where a graph in another format starts, outside the graphs that were read."""
-    for first, gap in _gaps(text, graphs):
-        for format in others if gap.strip() else ():
-            start = format.find(gap)
-            if start is not None and start < len(gap):
-                yield first + gap.count("\n", 0, len(gap) - len(gap[max(start, 0) :].lstrip()))
+def _mark_unread(source: Source, rest: Sequence[Passage], body: Block, own: Format) -> None:
+    """A graph that was not read counts only where text does. What it hides is hidden there too."""
+    places = [(line, Hidden.TEXT) for line in source.unread[:1]]
+    others = [format for format in formats() if format is not own]
+    for passage in rest:
+        text = passage.text + "\n"
+        for format in others:
+            start = format.find(text)
+            if start is not None and start < len(text):
+                above = text.count("\n", 0, len(text) - len(text[max(start, 0) :].lstrip()))
+                places.append((passage.line + above, _hidden_in(text, format)))
+    if places and not body.hidden:
+        line, body.hidden = min(places, key=lambda place: place[1])
+        body.hidden_at = line, source.text.split("\n", line)[line - 1].strip()
 
 
-def _gaps(text: str, graphs: Sequence[Graph]) -> Iterator[tuple[int, str]]:
-    """Each stretch of text above, between and below the graphs, with its first line."""
-    line, position = 1, 0
-    for graph in graphs:
-        functions = graph.body.functions()
-        first = max(line, min([f.line for f in functions if f.line], default=line))
-        last = max([first, *(function.end_line for function in functions)])
-        start = _skip_lines(text, position, first - line)
-        yield line, text[position:start]
-        line, position = last + 1, _skip_lines(text, start, last + 1 - first)
-    yield line, text[position:]
-
-
-def _skip_lines(text: str, position: int, lines: int) -> int:
-    """The offset that many lines further on."""
-    step = 2**12
-    while position < len(text) and (count := text.count("\n", position, position + step)) < lines:
-        position, lines = position + step, lines - count
-    for _ in range(lines if position < len(text) else 0):
-        position = text.index("\n", position) + 1
-    return position
+def _hidden_in(text: str, format: Format) -> Hidden:
+    try:
+        other = _read(text.encode(errors="replace"), Source("", ""), [format], forced=True)
+    except (InputError, ScanError):
+        return Hidden.TEXT
+    marks = [*(block.hidden for block in other.blocks()), *(n.op.hidden for n in other.nodes())]
+    return Hidden(min(filter(None, marks), default=Hidden.TEXT))
 
 
 def _unknown(text: str, origin: str) -> NoGraph:

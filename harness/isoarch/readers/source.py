@@ -2,12 +2,22 @@
 
 from __future__ import annotations
 
+import re
+import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch.errors import InputError
 from isoarch.ir import Dialect, Graph
+
+Position = tuple[int, int]
+"""A line, counted from 1, and a column, counted from 0."""
+LINE_END = sys.maxsize
+DIRECTIVE = r"#[ \t]*+(?:define|undef|include|pragma|(?:el)?if(?:n?def)?|else|endif)\b"
+HASH_COMMENT = rf"^[ \t]*+(?!{DIRECTIVE})#++(?:[ \t].*+|$)"
+"""A line that is a comment in Python's style, and no directive of a C file that holds a graph."""
+SLASH_COMMENT = r"^[ \t]*+//.*+"
 
 
 @dataclass(slots=True)
@@ -17,6 +27,9 @@ class Source:
     It is decoded, every line ends in "\\n", and colour codes, code fences and log prefixes are
     gone. Left to the reader: any indentation, and prose above, between and below the graphs.
     Split it with `text.split("\\n")`; `splitlines` would also break at form feeds.
+
+    A reader says what it has read with `consume` or `consume_lines`, and the rest is compared as
+    text. One that calls neither has read each graph from its first line to its last.
     """
 
     text: str
@@ -25,8 +38,26 @@ class Source:
     """A reader appends the line of any text that may be a graph, but that it passes over."""
     folder: Path | None = None
     """Where files that the dump names may be read from. None if they must not be."""
+    consumed: list[tuple[Position, Position]] = field(default_factory=list)
+    passed_over: list[int] = field(default_factory=list)
+    """Lines that count as text, although they lie in something that was consumed."""
     _offset: int = 0
     _line: int = 1
+
+    def consume(self, start: int, end: int) -> None:
+        """Say that the text between these offsets is part of a graph."""
+        self.consumed.append((self._position(start), self._position(end)))
+
+    def consume_lines(self, first: int, last: int, *, column: int = 0) -> None:
+        """Say that these lines, both included, are part of a graph, from a column of the first."""
+        self.consumed.append(((first, column), (last, LINE_END)))
+
+    def rewrite(self, text: str) -> None:
+        """Go on with a text of as many lines, such as one without comments. Consume nothing yet."""
+        self.text, self._offset, self._line = text, 0, 1
+
+    def _position(self, offset: int) -> Position:
+        return self.line_at(offset), offset - self.text.rfind("\n", 0, offset) - 1
 
     def line_at(self, offset: int) -> int:
         """The line of an offset. It counts from the last one asked for, so ask roughly in order."""
@@ -63,3 +94,6 @@ class Format:
     """Whether these bytes are this format's binary form. It is asked before any decoding."""
     read_binary: Callable[[bytes, Source], Sequence[Graph]] | None = None
     """Reads what `sniff` claimed; the `Source` has an origin and a folder, but no text."""
+    remarks: re.Pattern[str] | None = None
+    """What doesn't count in the text around the graphs: the format's comments, and the banners and
+    locations that its tools print. It is searched for in each run of lines, so give it `re.M`."""

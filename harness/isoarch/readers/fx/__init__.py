@@ -13,7 +13,7 @@ from isoarch.readers.fx.meaning import meaning
 from isoarch.readers.fx.sequences import mark_sequences
 from isoarch.readers.fx.signature import read_signature
 from isoarch.readers.scan import excerpt
-from isoarch.readers.source import Format, Source
+from isoarch.readers.source import HASH_COMMENT, Format, Source
 
 # A header counts only above a clean line: otherwise a log prefix is still to be removed.
 _GAP = r"\s*+(?>(?:#[^\n]*+\s*+){0,50})"
@@ -30,6 +30,13 @@ _PRINTED = re.compile(r";  \w++ = |torch\.ops\.|# No stacktrace found|# File: |_
 _NODE = re.compile(r"%\w++ : .{0,200}?\[(?:num_users|#users)=\d++\] = \w++\[target=")
 _FREEING = re.compile(r"\w++(?: ?: [^=]*+)? ?= [^;]*+;  (?>(?:\w++ = )+)None$")
 _IS_SOURCE = re.compile(r"^[ \t]*+(?:def __init__|import \w|from [\w.]++ import )", re.M)
+_REMARKS = re.compile(
+    rf"{HASH_COMMENT}|^[ \t]*+(?:ExportedProgram:|{modules.WRAP.pattern}"
+    r"|TRACED GRAPH(?:\s++===== .* =====)?|Output code written to: \S++)[ \t]*+$",
+    re.M,
+)
+# TORCH_LOGS puts the file of the generated code before its class.
+_FILE = re.compile(r"\s*+(?:<eval_with_key>\.\d++(?: from \S++ in \S++)?|\S+\.py) ")
 _LOOKAHEAD = 2**16
 _MAX_PASSED_OVER = 50
 
@@ -62,15 +69,16 @@ def _read(source: Source) -> list[Graph]:
             if _is_printed(lines, index) or len(passed_over) == _MAX_PASSED_OVER:
                 raise
             passed_over.append(error)
-            # A model's own source is prose. Code with no end may be a graph that was cut short.
+            # A model's own source is text. Code with no end may be a graph that was cut short.
             source.unread += [] if _returns(lines, index) else [index + 1]
             found = None
         if found is None:
             _refuse_stray(reading, index)
             index += 1
             continue
-        function, index = found
-        floor = index
+        function, end = found
+        source.consume_lines(index + 1, end, column=_header_column(lines[index]))
+        floor = index = end
         mark_sequences(function)
         graphs.append(Graph(function.block, tuple(function.names)))
     if passed_over and not graphs:
@@ -93,6 +101,13 @@ def _graph_at(reading: Reading, index: int, floor: int) -> tuple[Function, int] 
         modules.describe_submodules(function, floor)
         return function, end
     return None
+
+
+def _header_column(line: str) -> int:
+    header = modules.CLASS.search(line) or graph_form.HEADER.search(line)
+    if header is None or _FILE.fullmatch(line, 0, header.start()):
+        return 0
+    return header.start()
 
 
 def _has_nodes(reading: Reading, index: int) -> bool:
@@ -132,4 +147,4 @@ def _refuse_stray(reading: Reading, index: int) -> None:
         raise reading.source.error(cause, index + 1)
 
 
-FORMAT = Format(Dialect("fx", meaning, is_mutable), _find, _read)
+FORMAT = Format(Dialect("fx", meaning, is_mutable), _find, _read, remarks=_REMARKS)

@@ -14,7 +14,8 @@ from isoarch.readers.scan import excerpt
 CLASS = re.compile(r"\bclass ([^\n(]{1,500}+)\(torch\.nn\.Module\):[ \t]*+$", re.M)
 SUBGRAPH = "subgraph"
 
-_WRAP = re.compile(r'[\w.]*wrap\("\w++"\)')
+WRAP = re.compile(r'[\w.]*wrap\("\w++"\)')
+_NO_SUBMODULES = re.compile(r"(?:[A-Z]\w*+|<lambda>)\(\)")
 _TREE_ROOT = re.compile(r"[\w<>.]\($")
 _TREE_ENTRY = re.compile(r"\(([^()]++)\): (.*+)")
 
@@ -43,7 +44,7 @@ def next_line(reading: Reading, index: int) -> int:
     lines = reading.lines
     while index < len(lines):
         text = lines[index].strip()
-        if text and text[0] != "#" and not _WRAP.fullmatch(text):
+        if text and text[0] != "#" and not WRAP.fullmatch(text):
             break
         index += 1
     return index
@@ -140,16 +141,23 @@ def describe_submodules(function: Function, floor: int) -> None:
 
     A `repr` tells ReLU from Tanh, but shows no weights, so the node stays hidden.
     """
-    described = _tree(function.reading.lines, floor, function.block.line - 1)
+    source = function.reading.source
+    described = _tree(function.reading, floor, function.block.line - 1)
     for target, node in function.references if described else ():
-        if (text := described.get(target)) is not None:
-            node.op = node.op._replace(attrs=(*node.op.attrs, ("repr", text)))
-            node.text += f"  # {text}"
+        if target in described:
+            line, texts = described[target]
+            node.op = node.op._replace(attrs=(*node.op.attrs, ("repr", " ".join(texts))))
+            node.text += f"  # {' '.join(texts)}"
+            source.consume_lines(line, line + len(texts) - 1)
 
 
-def _tree(lines: list[str], floor: int, end: int) -> dict[str, str]:
-    while end > floor and (not (last := lines[end - 1].strip()) or _WRAP.fullmatch(last)):
+def _tree(reading: Reading, floor: int, end: int) -> dict[str, tuple[int, list[str]]]:
+    """The first line and the `repr` of each submodule. The root's class is a banner."""
+    lines = reading.lines
+    while end > floor and (not (last := lines[end - 1].strip()) or WRAP.fullmatch(last)):
         end -= 1
+    if end > floor and _NO_SUBMODULES.fullmatch(lines[end - 1].strip()):
+        reading.source.consume_lines(end, end)
     if end == floor or lines[end - 1].strip() != ")":
         return {}
     start = end - 1
@@ -157,16 +165,18 @@ def _tree(lines: list[str], floor: int, end: int) -> dict[str, str]:
         start -= 1
     if start == floor or not _TREE_ROOT.search(lines[start - 1].rstrip()):
         return {}
-    parts: dict[str, list[str]] = {}
+    if _NO_SUBMODULES.fullmatch(lines[start - 1].strip() + ")"):
+        reading.source.consume_lines(start, start)
+    parts: dict[str, tuple[int, list[str]]] = {}
     around: list[tuple[int, str]] = []
-    for line in lines[start : end - 1]:
+    for number, line in enumerate(lines[start : end - 1], start + 1):
         entry = _TREE_ENTRY.fullmatch(line.strip())
         while around and _indent(line) < around[-1][0] + bool(entry):
             around.pop()
         for _, path in around:
-            parts[path].append(line.strip())
+            parts[path][1].append(line.strip())
         if entry and len(around) < MAX_NESTING:
             path = f"{around[-1][1]}.{entry[1]}" if around else entry[1]
-            parts[path] = [entry[2]]
+            parts[path] = number, [entry[2]]
             around.append((_indent(line), path))
-    return {path: " ".join(texts) for path, texts in parts.items()}
+    return parts

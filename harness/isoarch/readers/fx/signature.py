@@ -84,7 +84,7 @@ def _record(
         if index >= len(values) or values[index].name != name:
             if name in places:
                 rest += f" of {side} {places[name]}"
-            elif name:
+            else:
                 function.names.append(name)
         if not rest and kind == f"USER_{side.upper()}":
             continue

@@ -14,7 +14,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from isoarch.capture.bits import CALLBACKS, UNKNOWN_OBJECT
-from isoarch.ir import Attrs, Block, Graph, Hidden, Node, Op
+from isoarch.ir import Attrs, Block, Graph, Hidden, Node, Op, SSAValue
 from isoarch.readers.builder import Builder
 from isoarch.readers.hlo import syntax
 from isoarch.readers.scan import ScanError, Scanner, excerpt, split, tighten
@@ -38,6 +38,7 @@ _CALLING = frozenset(
 _WITH_LITERAL = ("constant", "parameter")
 _NAME = re.compile(r"[A-Za-z_][\w.-]*+")
 _OPERAND = re.compile(rf"(?:(.*[\s\])}}]))?%?({_NAME.pattern})", re.S)
+_PARAMETER_NAME = re.compile(r"(?<=[(,])\s*+%?([\w.-]++)\s*+:")
 _TOUCHING = re.compile(r"[\w.]\s++[\w.]")
 
 
@@ -121,6 +122,7 @@ class Parser:
         self._end = scan.position
         if signature:
             block.attrs += _unless_implied(block, *signature)
+            self._names += _unheeded(block, *signature)
         return block
 
     def _body(self) -> None:
@@ -246,6 +248,9 @@ class Parser:
         known = value.type if value else ""
         if shape and known and syntax.dimensions(shape) != syntax.dimensions(known):
             raise self._source.error(f'"{name}" is {known}, not {excerpt(shape)}', line)
+        if shape and syntax.shape(shape) != known and ("{" in shape or not known):
+            # XLA goes by the layout of the definition.
+            self._names.append(syntax.shape(shape))
         return name
 
     def _attributes(self) -> _Attributes:
@@ -341,17 +346,28 @@ def _fields(text: str) -> dict[str, str]:
     return dict(syntax.FIELD.findall(text))
 
 
+def _parameters(block: Block) -> list[SSAValue]:
+    numbers = {n: n.op.attr("number") or "" for n in block.nodes if n.op.name == "parameter"}
+    return [n.results[0] for n in sorted(numbers, key=lambda n: (len(numbers[n]), numbers[n]))]
+
+
 def _signature(block: Block) -> str:
     """The shapes of a computation's parameters and result."""
-    parameters = [node for node in block.nodes if node.op.name == "parameter"]
-    numbers = {node: node.op.attr("number") or "" for node in parameters}
-    parameters.sort(key=lambda node: (len(numbers[node]), numbers[node]))
-    return f"({','.join(node.op.types[0] for node in parameters)})->{block.outputs[0].type}"
+    return f"({','.join(value.type for value in _parameters(block))})->{block.outputs[0].type}"
+
+
+def _unheeded(block: Block, parameters: str, result: str) -> list[str]:
+    """XLA ignores a signature's names and layouts. Where they are its own, they count as names."""
+    names = _PARAMETER_NAME.findall(parameters)
+    own = names if names != [value.name for value in _parameters(block)] else []
+    printed = f"{_PARAMETER_NAME.sub('', parameters)}->{result}"
+    has_own_layout = "{" in printed and syntax.shape(printed) != _signature(block)
+    return [*own, syntax.shape(printed)] if has_own_layout else own
 
 
 def _unless_implied(block: Block, parameters: str, result: str) -> Attrs:
     """A printed signature repeats the instructions. It is content only if it contradicts them."""
-    shapes = re.sub(r"(?<=[(,])\s*+%?[\w.-]++\s*+:", "", parameters)
+    shapes = _PARAMETER_NAME.sub("", parameters)
     printed = syntax.dimensions(f"{shapes}->{result}")
     return () if printed == syntax.dimensions(_signature(block)) else (("signature", printed),)
 

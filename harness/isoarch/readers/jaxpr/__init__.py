@@ -6,7 +6,7 @@ import re
 
 from isoarch.ir import Dialect, Graph
 from isoarch.readers.jaxpr.meaning import is_ref, meaning
-from isoarch.readers.source import Format, Source
+from isoarch.readers.source import HASH_COMMENT, Format, Source
 from isoarch.readers.xla.prose import first_graph, read_each
 
 _STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
@@ -14,6 +14,7 @@ _STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
 _SET = re.compile(
     r"(?:\](?=\{)|frozenset\(|_axes=|axis_names=)\{(?:[UVR]:)?\(?((?:[\w']++, ?)+[\w']++)\)?\}"
 )
+_REMARKS = re.compile(HASH_COMMENT, re.M)
 
 
 def _sorted(match: re.Match[str]) -> str:
@@ -41,8 +42,7 @@ def _read(source: Source) -> list[Graph]:
     from isoarch.readers.jaxpr.parser import Parser
 
     # Web pages put no-break spaces between words.
-    text = _SET.sub(_sorted, source.text.replace("\xa0", " "))
-    source = Source(text, source.origin, source.unread)
+    source.rewrite(_SET.sub(_sorted, source.text.replace("\xa0", " ")))
     shared = frozenset(syntax.LET.findall(source.text))
     annotated = "#" in source.text
 
@@ -52,4 +52,4 @@ def _read(source: Source) -> list[Graph]:
     return read_each(source, syntax.START, _STRAY, read)
 
 
-FORMAT = Format(Dialect("jaxpr", meaning, is_ref), _find, _read)
+FORMAT = Format(Dialect("jaxpr", meaning, is_ref), _find, _read, remarks=_REMARKS)

@@ -15,6 +15,7 @@ _START = re.compile(
     r'%(?:[-\w$.]++|"[^"\n]*+") = type [{<o])',
     re.M,
 )
+_REMARKS = re.compile(r"^[ \t]*+;.*+", re.M)
 
 
 def _find(text: str) -> int | None:
@@ -28,4 +29,4 @@ def _read(source: Source) -> list[Graph]:
     return read_modules(source)
 
 
-FORMAT = Format(Dialect("llvm", meaning), _find, _read)
+FORMAT = Format(Dialect("llvm", meaning), _find, _read, remarks=_REMARKS)

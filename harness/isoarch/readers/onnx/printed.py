@@ -61,8 +61,7 @@ class _Reader:
         if scan.take("<"):
             while setting := scan.match(_SETTING):
                 found[setting[1]] = ", ".join(sorted(setting[2].strip("{}").split(", ")))
-            # Alone on its line, this may have been taken for the mark of a quotation.
-            scan.take(">")
+            scan.expect(">")
         return found
 
     def _values(self, closer: str) -> list[tuple[str, str, str]]:

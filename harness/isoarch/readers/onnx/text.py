@@ -118,6 +118,7 @@ def parse_models(source: Source, start: re.Pattern[str]) -> Iterator[tuple[Any, 
         if parser.position == match.start():
             raise parser.expected("a field of an ONNX model")
         position = parser.position
+        source.consume(match.start(), position)
         yield model, parser.lines
 
 

@@ -149,7 +149,7 @@ class Speller:
         if tensor.HasField("segment") or len(stored) + external > 1:
             return Spelled(f"{tensor_type(tensor)} {_irregular(tensor)}", external)
         if external:
-            text = self._external(tensor, element, dims)
+            text = self._external(tensor)
         elif not stored or not stored[0][1]:
             text = _spell(element, dims, b"") if 0 in dims else None
         elif (data := _raw(element, *stored[0])) is not None:
@@ -158,8 +158,8 @@ class Speller:
             text = f"{tensor_type(tensor)} {_irregular(tensor)}"
         return Spelled(text) if text else Spelled(f"{tensor_type(tensor)} without its data", True)
 
-    def _external(self, tensor: Any, element: str, dims: list[int]) -> str | None:
-        entries = {str(entry.key): str(entry.value) for entry in tensor.external_data}
+    def _external(self, tensor: Any) -> str | None:
+        entries = external_entries(tensor)
         if CAPTURED_KEY in entries:
             return entries[CAPTURED_KEY]
         if self._folder is None:
@@ -170,17 +170,30 @@ class Speller:
             if not (path.is_relative_to(self._folder) and path.is_file()):
                 return None
             with path.open("rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-                start = int(entries.get("offset", "0"))
-                # Runtimes take a length of 0 for none.
-                length = int(entries.get("length", "0"))
-                end = start + length if length or 0 in dims else len(data)
-                width = np.dtype(_STORED[element]).itemsize if element in _STORED else 0
-                if not 0 <= start <= end <= len(data) or end - start < width * math.prod(dims):
-                    return None
-                with memoryview(data) as whole, whole[start:end] as part:
-                    return _spell(element, dims, part)
+                return spell_external(tensor, data)
         except (OSError, ValueError, RuntimeError):
             return None
+
+
+def external_entries(tensor: Any) -> dict[str, str]:
+    return {str(entry.key): str(entry.value) for entry in tensor.external_data}
+
+
+def spell_external(tensor: Any, file: bytes | mmap.mmap) -> str | None:
+    """A tensor whose data is a part of this file. None if it doesn't lie inside."""
+    entries = external_entries(tensor)
+    element, dims = element_name(onnx, tensor.data_type), list(tensor.dims)
+    try:
+        start, length = int(entries.get("offset", "0")), int(entries.get("length", "0"))
+    except ValueError:
+        return None
+    # Runtimes take a length of 0 for none.
+    end = start + length if length or 0 in dims else len(file)
+    width = np.dtype(_STORED[element]).itemsize if element in _STORED else 0
+    if not 0 <= start <= end <= len(file) or end - start < width * math.prod(dims):
+        return None
+    with memoryview(file) as whole, whole[start:end] as part:
+        return _spell(element, dims, part)
 
 
 def _irregular(tensor: Any) -> str:

@@ -63,7 +63,8 @@ class _Reader:
     def __init__(self, source: Source) -> None:
         self.number = 0
         self._source = source
-        self._lines = [line.strip() for line in source.text.rstrip().split("\n")]
+        self._indented = source.text.rstrip().split("\n")
+        self._lines = [line.strip() for line in self._indented]
         self._exact = self._lines[-1] == EXACT_MARK
         self._builder = Builder(source.origin)
         self._ops: dict[str, Op] = {}
@@ -80,7 +81,13 @@ class _Reader:
             if _STRAY.match(line):
                 raise ValueError(f'{excerpt(line)} is outside any graph. Is "graph(" missing?')
             if not line.startswith("#") and (header := _HEADER.search(line)):
+                first = self.number
                 graphs.append(self._graph(line[header.end() :]))
+                # Looking for a subgraph passed over the comments below, which are not the graph's.
+                while self._lines[self.number - 1][:1] in ("", "#"):
+                    self.number -= 1
+                column = self._indented[first - 1].index(line) + header.start()
+                self._source.consume_lines(first, self.number, column=column)
         return graphs
 
     def _take(self) -> str:

@@ -32,11 +32,10 @@ def _without_numbers(text: str) -> str:
     return re.sub(r"[\d \t]+", "", text)
 
 
-def without_comments(source: Source, pattern: re.Pattern[str]) -> Source:
+def without_comments(source: Source, pattern: re.Pattern[str]) -> None:
     """Blank what the pattern's group matches; the rest of it matches strings. Lines stay."""
-    if "//" not in source.text and "/*" not in source.text:
-        return source
-    return Source(pattern.sub(_blank, source.text), source.origin, source.unread)
+    if "//" in source.text or "/*" in source.text:
+        source.rewrite(pattern.sub(_blank, source.text))
 
 
 def _blank(match: re.Match[str]) -> str:
@@ -55,8 +54,8 @@ def read_each(
 ) -> list[Graph]:
     """Read a graph wherever `start` matches; `read` returns it, and the offset of its end.
 
-    The rest is prose, unless `stray` finds an operation in it: then a graph has lost its header
-    or has ended early, and to pass over the rest could hide a difference.
+    The rest is text, unless `stray` finds an operation in it: then a graph has lost its header
+    or has ended early, and the file is damaged.
     """
     graphs: list[Graph] = []
     text, position = source.text, 0
@@ -67,5 +66,7 @@ def read_each(
             raise source.error(cause, source.line_at(found.end()))
         if match is None:
             return graphs
-        graph, position = read(match.start())
+        graph, end = read(match.start())
+        source.consume(match.start(), end)
+        position = end if graph else max(end, text.find("\n", match.start()), match.end())
         graphs += [graph] if graph else []

@@ -1,0 +1,62 @@
+"""The one comparison of two files that may hold graphs, for `diff`, `--run` and `compare`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from isoarch.comparison.around import compare_around, joined
+from isoarch.comparison.graphs import compare_documents
+from isoarch.comparison.lines import compare_lines
+from isoarch.comparison.passes import compare_passes
+from isoarch.comparison.result import Comparison, Rules
+from isoarch.errors import InputError, NoGraph
+from isoarch.ir import Document
+from isoarch.readers import is_pass_log, read
+
+_AS_TEXT = "no known format was found, so the files were compared as text"
+
+
+@dataclass(frozen=True)
+class Unread:
+    """A log of passes, whose dumps are read when they are needed; or a file with no graph."""
+
+    data: bytes
+    origin: str
+    format: str | None = None
+    no_graph: NoGraph | None = None
+
+    def document(self) -> Document:
+        """Beside a graph, a file that holds none is most likely what is left of one."""
+        if self.no_graph:
+            raise self.no_graph
+        return read(self.data, self.origin, self.format)
+
+
+def load(
+    data: bytes, origin: str, format: str | None = None, *, external_files: bool = True
+) -> Document | Unread:
+    """Raises `InputError` for a damaged graph."""
+    if is_pass_log(data):
+        return Unread(data, origin, format)
+    try:
+        return read(data, origin, format, external_files=external_files)
+    except NoGraph as error:
+        return Unread(data, origin, format, error)
+
+
+def compare_loaded(
+    a: Document | Unread, b: Document | Unread, rules: Rules
+) -> tuple[str | None, Comparison]:
+    """The first pass that differs, if these are logs of passes, and how they differ."""
+    if isinstance(a, Unread) and isinstance(b, Unread):
+        if a.no_graph and b.no_graph:
+            found = compare_lines(a.data, b.data)
+            return None, replace(found, warnings=(*found.warnings, _AS_TEXT))
+        if a.no_graph or b.no_graph:
+            log, other = (b, a) if a.no_graph else (a, b)
+            raise InputError(f"it has no dumps of passes, as {log.origin} has", other.origin)
+        return compare_passes(a.data, b.data, rules, (a.origin, b.origin))
+    ours, theirs = (each.document() if isinstance(each, Unread) else each for each in (a, b))
+    with_text = not (rules.graphs_only or ours.canonical or theirs.canonical)
+    graphs = compare_documents(ours, theirs, ignore_hidden=rules.ignore_hidden, with_text=with_text)
+    return None, graphs if rules.graphs_only else joined(graphs, compare_around(ours, theirs))
