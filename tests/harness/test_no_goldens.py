@@ -70,7 +70,7 @@ def test_a_new_value_shows_whether_the_targets_agree(pair):
     verdicts = [(r["outcome"], r["verdict"]) for r in ran.report["results"] if r["target"] == "two"]
     assert (ran.code, verdicts) == (1, [("new", "identical"), ("new", "different")])
     assert "expected 2.0, found 3.0" in ran.out
-    assert ran.out.endswith("FAILED: 4 new; two and one differ\n")
+    assert ran.out.endswith("FAILED: 4 new; two and one differ; 0 unexamined\n")
     assert "the targets agree" in pair.matrix("--no-repeat", "-k", "same").out
 
 
@@ -110,7 +110,7 @@ def wide(): return np.random.rand(3)
 def test_seeded(wide): assert_allclose([*wide, *DATA, random.random(), np.random.rand()], 1, 1)
 def test_still_raises():
     with pytest.raises(AssertionError): assert_allclose(1.0, 2.0)
-def test_no_numbers(): np.testing.assert_equal("a", "a")
+def test_no_numbers(): assert "a".islower()
 def test_exact(): assert __import__("fractions").Fraction(X) == pytest.approx(1)
 def test_math(): assert __import__("math").isclose(X, 1)
 """
@@ -146,7 +146,7 @@ def test_torchs_assertions_are_recorded_and_its_compilers_see_its_own_functions(
         def test_close(): torch.testing.assert_close(X, torch.ones(()))
         def test_allclose(): assert torch.allclose(X, torch.ones(()))
         def test_seeded(): assert (x := torch.rand(4)).allclose(x)
-        def test_script(): assert torch.jit.script(close)(X, X)
+        def test_script(): assert torch.jit.script(close)(*torch.ones(2, 1))
         """,
     )
     outcomes = pair.matrix("--asserts", "--no-repeat").outcomes

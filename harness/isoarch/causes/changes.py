@@ -58,7 +58,7 @@ class Comparer:
             if why.message:
                 summary += f": {why.message}"
             return Finding(Verdict.DIFFERENT, False, summary, tuple(why.detail.splitlines()))
-        if {value.name for value in a.values} != {value.name for value in b.values}:
+        if a.own_names() != b.own_names():
             return Finding(Verdict.DIFFERENT, False, "the test recorded other values")
         x, y = a.value(subject.name), b.value(subject.name)
         if x is None or y is None:

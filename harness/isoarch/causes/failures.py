@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import re
 
@@ -21,6 +22,8 @@ _OPERANDS = (
 
 def outcome_value(run: Run) -> Value | None:
     """Two failures are the same if they are of one type, at one line. None if nothing ran."""
+    if run.xfailed:
+        run = dataclasses.replace(run, outcome=Outcome.FAILED)
     if run.outcome not in (Outcome.PASSED, Outcome.FAILED, Outcome.CRASHED):
         return None
     error = re.match(r"\w+(?:Error|Exception)\b", run.message)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from isoarch.errors import InputError, IsoarchError
 from isoarch.project import Project, find_project
+from isoarch.record.assertions import file_in
 from isoarch.record.secrets import Secrets
 from isoarch.record.wire import Command, Mode
 from isoarch.targets.profile import Profile, load_profile
@@ -78,7 +79,9 @@ def select_work(
             raise IsoarchError(
                 "--ignore goes with --run or --asserts. For pytest's, put it after --"
             )
-        return *select_tests(tests or ()), Mode(asserts, ignored=tuple(ignored or ()))
+        project, selected = select_tests(tests or ())
+        from_root = tuple(_from_root(project, each) for each in ignored or ())
+        return project, selected, Mode(asserts, ignored=from_root)
     if tests or asserts or for_pytest:
         raise IsoarchError(
             "--run takes the place of tests, -k and --asserts. "
@@ -102,6 +105,14 @@ def select_work(
     is_python = re.search(r"python|pytest|\.py$", command.words[0]) is not None
     project = Project(here, found.targets, golden, profiles, (), tuple(include), is_python)
     return project, (), Mode(command=command)
+
+
+def _from_root(project: Project, pattern: str) -> str:
+    """A line or a test may be named from the working folder, or from the root as reports do."""
+    file = file_in(pattern)
+    if not os.path.exists(file):
+        return pattern
+    return os.path.relpath(file, project.root) + pattern.removeprefix(file)
 
 
 def _words(option: str, command: str) -> tuple[str, ...]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 from isoarch.judge.results import Report, Result
 from isoarch.judge.roster import in_order, runs_of, tests_of
+from isoarch.judge.shared import at_home, homes_in
 from isoarch.judge.stability import Stability, shaken_result
 from isoarch.judge.unexamined import with_unexamined
 from isoarch.judge.values import Judge, own_result, result_of, unchosen_skip
@@ -36,9 +38,22 @@ class Peers:
         self.baselines: dict[str, dict[str, Baseline]] = {}
         self.shared: set[tuple[str, str]] = set()
         """The values that more than one target recorded."""
-        for recording in sorted(recordings, key=lambda r: r.target != self.reference):
+        self._passed: dict[str, list[tuple[Recording, Run]]] = {}
+        leading = sorted(recordings, key=lambda r: r.target != self.reference)
+        homes = homes_in(run for recording in leading for run in recording.runs)
+        self.recordings = [dataclasses.replace(r, runs=at_home(r.runs, homes)) for r in recordings]
+        skips = {
+            recording.target: {run.test for run in recording.runs if run.outcome is Outcome.SKIPPED}
+            for recording in recordings
+            if recording.status is Status.RAN
+        }
+        self.skipping = {t for t in skips if any(skips[t] - other for other in skips.values())}
+        """The targets that skipped a test that another did not, and so perhaps its fixtures."""
+        for recording in sorted(self.recordings, key=lambda r: r.target != self.reference):
             stability = Stability(recording, judge)
             for run in recording.runs:
+                if run.outcome is Outcome.PASSED:
+                    self._passed.setdefault(run.test, []).append((recording, run))
                 for value in () if _command_failed(recording, run, self.reference) else run.values:
                     known = self.baselines.setdefault(run.test, {})
                     if value.name in known:
@@ -61,6 +76,30 @@ class Peers:
         result = result_of(target, run, value, self.judge.against(baseline.value, value), None)
         return dataclasses.replace(result, against=baseline.target, agrees=result.outcome.ok)
 
+    def unequal_skip(self, target: str, run: Run) -> Result | None:
+        """For a test that skips or xfails here, and passes on another target."""
+        if run.outcome is not Outcome.SKIPPED or not run.must_run:
+            return None
+        for other, there in self._passed.get(run.test, ()):
+            if run.xfailed:
+                summary = f"it fails here, as its xfail expects, but passes on {other.target}"
+                return Result(run.test, target, Outcome.FAILED, summary=summary)
+            # A test may be meant for a GPU alone.
+            if there.own_names() and not other.environment.gpu:
+                way_out = f"--ignore {shlex.quote(run.test)}" if other.mode.asserts else "-k"
+                return Result(
+                    run.test,
+                    target,
+                    Outcome.NOT_RUN,
+                    summary=f"it has values on {other.target}, and was skipped: {run.message}",
+                    advice=f"If {target} is meant to lack a module, list that under `without` "
+                    f"in its profile. Otherwise leave the test out, with {way_out}",
+                )
+        return None
+
+    def may_lack(self, target: str, value: Value) -> bool:
+        return value.shared and target in self.skipping
+
 
 def reference_among(judge: Judge, recordings: Sequence[Recording]) -> str:
     """The project's reference if it takes part, and otherwise the first target that ran."""
@@ -72,21 +111,25 @@ def compare_targets(
     judge: Judge, recordings: Sequence[Recording], required: Collection[str]
 ) -> Report:
     peers, tests = Peers(judge, recordings), tests_of(recordings)
-    holders = {parent for test in peers.baselines for parent in (test, ".", *enclosing(test))}
+    recordings = peers.recordings
+    having = (run.test for recording in recordings for run in recording.runs if run.own_names())
+    holders = {parent for test in having for parent in (test, ".", *enclosing(test))}
     (reference,) = (r for r in recordings if r.target == peers.reference)
-    at_home = {run.test: run for run in reference.runs}
+    on_reference = {run.test: run for run in reference.runs}
     results = []
     for recording in recordings:
         results += [shaken_result(recording.target, s) for s in recording.shaken if s.name is None]
         stability = Stability(recording, judge)
         for run in runs_of(recording, tests):
-            home = at_home.get(run.test)
+            home = on_reference.get(run.test)
             if home and _command_failed(reference, home, peers.reference):
                 results.append(_without_a_baseline(recording.target, run, peers.reference))
             else:
                 found = list(_values(peers, stability, recording.target, run, home))
                 if run.missing_module and run.test in holders:
                     found.insert(0, unchosen_skip(recording.target, run))
+                elif unequal := peers.unequal_skip(recording.target, run):
+                    found.insert(0, unequal)
                 elif run.outcome is not Outcome.PASSED or not found:
                     own = own_result(recording.target, run)
                     found.insert(0, dataclasses.replace(own, idle=own.outcome is Outcome.PASSED))
@@ -119,16 +162,18 @@ def _values(
     peers: Peers, stability: Stability, target: str, run: Run, home: Run | None
 ) -> Iterator[Result]:
     for value in run.values:
-        if home and _is_whole(home) and not home.value(value.name):
+        lacking = home and _is_whole(home) and not home.value(value.name)
+        if lacking and not peers.may_lack(peers.reference, value):
             summary = f"{peers.reference} passed this test without recording this value"
             result = Result(run.test, target, Outcome.FAILED, value.name, shown_kind(value))
             yield stability.fault(run, value) or dataclasses.replace(result, summary=summary)
         else:
             yield stability.fault(run, value) or peers.compare(target, run, value)
     if _is_whole(run) and target != peers.reference:
-        recorded = {value.name for value in run.values}
+        recorded = {value.name for value in run.values} | {e.where for e in run.unexamined}
         for name, baseline in peers.baselines.get(run.test, {}).items():
-            if name not in recorded and not baseline.unstable:
+            excused = baseline.unstable or peers.may_lack(target, baseline.value)
+            if name not in recorded and not excused:
                 summary = (
                     f"the test passed without recording this value, which {baseline.target} has"
                 )
@@ -136,7 +181,7 @@ def _values(
 
 
 def _is_whole(run: Run) -> bool:
-    return run.outcome is Outcome.PASSED and not run.skipped_in_part
+    return run.outcome is Outcome.PASSED and (run.must_run or not run.skipped_in_part)
 
 
 def _without_a_baseline(target: str, run: Run, reference: str) -> Result:

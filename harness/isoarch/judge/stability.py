@@ -64,7 +64,12 @@ class Stability:
             return dataclasses.replace(
                 base, summary=summary, detail=tuple(again.detail.splitlines())
             )
-        if others.keys() != {each.name for each in run.values}:
+        if value.kind == "assertion":
+            # Each line stands alone, since one behind a cache runs for the first test only.
+            if value.name not in others:
+                missing = dataclasses.replace(base, summary="the line was not reached")
+                return None if value.shared else missing
+        elif again.own_names() != run.own_names():
             return dataclasses.replace(base, summary="the test recorded other values")
         if others[value.name] == value:
             return None

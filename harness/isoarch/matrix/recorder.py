@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Sequence
 
+from isoarch.judge.shared import Homes, at_home, homes_in
 from isoarch.matrix.ledger import Ledger, machine_mismatch
 from isoarch.matrix.sessions import Request, run_tests
 from isoarch.matrix.watch import run_session
@@ -38,6 +39,7 @@ class Recorder:
         """Whether its last run built anything that a profile's `cflags` would reach."""
         self._target: PreparedTarget | None = None
         self._blobs: BlobFile | None = None
+        self._homes: Homes = {}
 
     @property
     def blobs(self) -> BlobFile:
@@ -78,6 +80,7 @@ class Recorder:
         self.takes_flags = ledger.compiles or bool(builds)
         in_tests = sum(run.seconds for run in ledger.runs.values())
         self.overhead = max(time.monotonic() - started - in_tests, 0.0)
+        self._homes = homes_in(ledger.in_order()) | self._homes
         return dataclasses.replace(
             blank,
             status=Status.FAILED if ledger.failure else Status.RAN,
@@ -85,7 +88,7 @@ class Recorder:
             machine=ledger.machine,
             emulated=target.facts.emulated,
             environment=ledger.environment | target.environment | own,
-            runs=tuple(map(self._explained, ledger.in_order())),
+            runs=tuple(map(self._explained, at_home(ledger.in_order(), self._homes))),
             coverage=_coverage(ledger, request),
             lost_hosts=tuple(target.lost_hosts),
             sent=target.sent,
@@ -103,7 +106,8 @@ class Recorder:
             ledger = run_tests(self.target(), request, self.blobs, progress, tests, conditions)
         except (Unavailable, Unfit, OSError) as error:
             ledger = Ledger(failure=self._masked(error))
-        return Repeat(conditions.description, tuple(map(ledger.repeated, tests)))
+        runs = at_home([*map(ledger.repeated, tests)], self._homes)
+        return Repeat(conditions.description, runs)
 
     def _prove(self, target: PreparedTarget) -> None:
         proof = cache.entry("probe", target.identity)

@@ -81,6 +81,7 @@ def run_tests(
         conditions=dict(conditions.inside),
         command=request.mode.command,
         ignored=request.mode.ignored,
+        without=target.profile.without,
         own_compiler=target.profile.compiler != "gcc" or bool(target.profile.cflags),
         built=target.build_folder() if request.mode.command else "",
         place=conditions.place,

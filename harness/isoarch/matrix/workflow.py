@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 
 from isoarch.errors import IsoarchError
 from isoarch.judge.accept import plan_accept
+from isoarch.judge.ignored import check_ignored
 from isoarch.judge.peers import unrepeated
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
@@ -16,6 +17,7 @@ from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.sessions import Request
 from isoarch.project import Project
+from isoarch.record.ids import is_test
 from isoarch.record.recording import Recording, Status
 from isoarch.store.goldens import Store
 from isoarch.targets.profile import Profile
@@ -53,6 +55,10 @@ class Matrix:
             where = " ".join(self.request.tests or self.project.tests) or self.project.root
             matching = f' that match -k "{self.request.keyword}"' if self.request.keyword else ""
             raise IsoarchError(f"no tests found in {where}{matching}")
+        if self.request.mode.ignored:
+            asked = self.request
+            narrowed = bool(asked.keyword or asked.pytest_args or any(map(is_test, asked.tests)))
+            check_ignored(recordings, self.project.root, narrowed)
         return recordings
 
     def repeat(

@@ -1,14 +1,17 @@
-"""The line that stands before each array among an assertion's operands."""
+"""The line before each array among an assertion's operands, and what `--ignore` matches."""
 
 from __future__ import annotations
 
 import functools
 import json
 import re
+from collections.abc import Iterable
 
 from isoarch.record.values import Leaf
 
 END_OF_CALL = b"\n"
+DIGEST = "sha256"
+"""The dtype of what is kept only as its digest."""
 _LINE = re.compile(rb'([\w\[\]]{1,64}) (\d{1,10}) ((?:\d{1,19},){0,64}) ("(?:[^"\\]|\\.)*")\n')
 
 
@@ -26,3 +29,18 @@ def leaf_of(line: bytes) -> Leaf | None:
         return Leaf(json.loads(found[4]), found[1].decode(), shape, int(found[2]))
     except ValueError:
         return None
+
+
+def ignoring(patterns: Iterable[str], test: str, place: str) -> str:
+    """The first that leaves out this line of this test: a line, a test, a file or a folder."""
+    for pattern in patterns:
+        inside = (f"{pattern}::", f"{pattern}[", f"{pattern}/")
+        if pattern in (test, place) or test.startswith(inside):
+            return pattern
+        if place.startswith((f"{pattern}:", f"{pattern}/")):
+            return pattern
+    return ""
+
+
+def file_in(pattern: str) -> str:
+    return re.sub(r"::.*|:\d+$", "", pattern, flags=re.DOTALL)

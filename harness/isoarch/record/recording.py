@@ -74,8 +74,14 @@ class Run:
     missing_module: str = ""
     """It was skipped for want of this module, which the profile does not list under `without`."""
     unexamined: tuple[Unexamined, ...] = ()
+    must_run: bool = False
+    """It or a subtest skipped or xfailed, and neither the profile nor the user allows that."""
+    xfailed: bool = False
     counted: int = 0
     """How many of its assertions held nothing to compare."""
+
+    def own_names(self) -> set[str]:
+        return {value.name for value in self.values if not value.shared}
 
     def value(self, name: str | None) -> Value | None:
         return next((value for value in self.values if value.name == name), None)

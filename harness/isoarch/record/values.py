@@ -59,12 +59,17 @@ class Value:
     kind: str
     check: Check = Check()
     origin: str = ""
-    """For a graph, the file that its dump came from."""
+    """For a graph, the file that its dump came from. For an assertion, see `shared`."""
     leaves: tuple[Leaf, ...] = ()
     """For an array, what its bytes hold."""
     sha256: str = ""
     """Set when the bytes reach the controller. Equal values of one recording share their bytes."""
     data: Data = field(default=b"", compare=False, repr=False)
+
+    @property
+    def shared(self) -> bool:
+        """An assertion of the import or the wider fixture in `origin`, and so of no one test."""
+        return self.kind == "assertion" and bool(self.origin)
 
     def read(self) -> bytes:
         return self.data if isinstance(self.data, bytes) else self.data.read()

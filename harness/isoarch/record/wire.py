@@ -85,6 +85,8 @@ class SessionSpec:
     """Run this in place of pytest."""
     ignored: tuple[str, ...] = ()
     """As `Mode.ignored`."""
+    without: tuple[str, ...] = ()
+    """The modules that the target is meant to lack."""
     own_compiler: bool = False
     """The profile has another compiler or flags, so what they did not build tells nothing."""
     built: str = ""

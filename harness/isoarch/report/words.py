@@ -129,7 +129,7 @@ def next_step(report: Report) -> str:
         return ""
     command = "To compare what a program prints or writes, use --run 'COMMAND'."
     if report.mode.asserts:
-        return f"No test reached a numeric assertion, such as numpy.testing's. {command}"
+        return f"No assertion held a number or an array to compare. {command}"
     return (
         "No test uses the `golden` fixture. To compare what the tests hand to their numeric "
         f"assertions, add --asserts. {command}"

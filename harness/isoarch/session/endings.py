@@ -19,13 +19,15 @@ _MARGIN = 4000
 
 def describe(
     report: pytest.TestReport | pytest.CollectReport, error: BaseException | None = None
-) -> dict[str, str]:
+) -> dict[str, Any]:
     """The fields of its `Run`, but for the outcome."""
     masked = Secrets(os.environ).masked
     if report.skipped:
         reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an expected failure"
         message = masked(reason.removeprefix("Skipped: "))
-        return {"message": message, "missing_module": _wanted_module(error) if error else ""}
+        module = _wanted_module(error) if error else ""
+        flags = {"must_run": not module, "xfailed": hasattr(report, "wasxfail")}
+        return {"message": message, "missing_module": module, **flags}
     text = report.longreprtext
     errors = error_lines(text)
     crash = getattr(getattr(report.longrepr, "reprcrash", None), "message", None)

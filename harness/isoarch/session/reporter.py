@@ -25,8 +25,9 @@ class Reporter:
 
     def __init__(self, spec: wire.SessionSpec, stream: IO[bytes]) -> None:
         self.spec, self._stream = spec, stream
-        self._endings: dict[str, dict[str, str]] = {}
-        self._skipped_in_part: set[str] = set()
+        self._endings: dict[str, dict[str, Any]] = {}
+        self._skipped_in_part: dict[str, bool] = {}
+        """The tests that skipped a subtest, and whether they had to run it."""
 
     def _send(self, event: str, **fields: Any) -> None:
         wire.send(self._stream, event, **fields)
@@ -54,7 +55,9 @@ class Reporter:
 
     def pytest_collectreport(self, report: pytest.CollectReport) -> None:
         if not report.passed:
-            self._send("run", run={"test": report.nodeid or ".", **_ending(report, Outcome.ERROR)})
+            run = {"test": report.nodeid or ".", **_ending(report, Outcome.ERROR)}
+            on_gpu = self.spec.target.device == "cuda"
+            self._send("run", run=run | {"must_run": False} if on_gpu else run)
 
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
@@ -78,7 +81,8 @@ class Reporter:
         # A skipped subtest does not skip its test. Any failure outranks a skip.
         skipped = report.skipped and type(report) is pytest.TestReport
         if report.skipped and not skipped:
-            self._skipped_in_part.add(test)
+            must_run = _ending(report, Outcome.SKIPPED)["must_run"]
+            self._skipped_in_part[test] = self._skipped_in_part.get(test) or must_run
         earlier = self._endings.get(test, {}).get("outcome")
         if (report.failed and earlier in (None, Outcome.SKIPPED)) or (skipped and not earlier):
             failure = Outcome.FAILED if report.when == "call" else Outcome.ERROR
@@ -92,22 +96,29 @@ class Reporter:
         never_called = {"outcome": Outcome.NOT_RUN, "message": "pytest never called it"}
         ending = self._endings.pop(test, never_called)
         values = notes.pop("values")
-        # What the host's CPU computed says nothing of the GPU.
-        if not notes.pop("used_device") and self.spec.target.device == "cuda":
-            ending = ending or {"outcome": Outcome.SKIPPED, "message": _NO_DEVICE}
-            if ending["outcome"] is Outcome.SKIPPED:
-                values, blobs = [], []
+        must_run = ending.get("must_run") or self._skipped_in_part.get(test, False)
+        used_device = notes.pop("used_device")
+        if self.spec.target.device == "cuda":
+            # Much that a CPU does has no meaning on a GPU, so a test may skip there.
+            must_run = must_run and used_device and ending.get("xfailed", False)
+            # What the host's CPU computed says nothing of the GPU.
+            if not used_device:
+                ending = ending or {"outcome": Outcome.SKIPPED, "message": _NO_DEVICE}
+                if ending["outcome"] is Outcome.SKIPPED:
+                    values, blobs = [], []
+                    notes |= {"unexamined": [], "counted": 0}
         if notes["no_device"]:
             ending = {"outcome": Outcome.NOT_RUN, "message": notes["no_device"]}
         if notes.pop("ambiguous"):
             ending = {"outcome": Outcome.ERROR, "message": _AMBIGUOUS}
         run = {"test": test, "outcome": Outcome.PASSED, "marks": notes.pop("marks"), **ending}
         run |= {"values": values, "skipped_in_part": test in self._skipped_in_part}
-        run["unexamined"] = notes.pop("unexamined")
+        run |= {name: notes.pop(name) for name in ("unexamined", "counted")}
+        run["must_run"] = must_run
         self._send("run", blobs=blobs, run=run, **notes)
 
 
-def _ending(report: pytest.TestReport | pytest.CollectReport, failure: Outcome) -> dict[str, str]:
+def _ending(report: pytest.TestReport | pytest.CollectReport, failure: Outcome) -> dict[str, Any]:
     # A plugin may have changed the outcome since the worker described it.
     told = vars(report).get(ENDING, {}).get(report.outcome) or describe(report)
     return {"outcome": Outcome.SKIPPED if report.skipped else failure, **told}

@@ -11,8 +11,10 @@ import faulthandler
 import os
 import pickle
 import platform
+import re
 import sys
 import time
+import traceback
 from collections import Counter
 from collections.abc import Callable, Generator
 from typing import Any
@@ -20,6 +22,7 @@ from typing import Any
 import pytest
 
 from isoarch.record import environment
+from isoarch.record.assertions import ignoring
 from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment, Unexamined
 from isoarch.record.schema import to_json
 from isoarch.record.secrets import Secrets
@@ -54,8 +57,11 @@ class Worker(GoldenOwner):
         self.spec = spec
         self.observed: dict[str, str] = {}
         """What a varied run saw of its own conditions."""
-        self.more_values: Callable[[], tuple[tuple[Value, ...], bool]] = lambda: ((), False)
-        """Gives the ended test's values from its assertions, and whether any was on a GPU."""
+        self.add_assertions: Callable[[pytest.Item], None] = lambda item: None
+        """Called after a test's teardown. It adds to the four attributes that follow."""
+        self.values: tuple[Value, ...] = ()
+        self.used_device = False
+        self.counted = 0
         self.unexamined: list[Unexamined] = []
         """It goes with the run of the test in progress."""
         self._secrets = Secrets(os.environ)
@@ -69,9 +75,7 @@ class Worker(GoldenOwner):
         self._collected: Counter[str] = Counter()
         self._deselected: list[str] = []
         self._observed_sent: dict[str, str] = {}
-        self._values: tuple[Value, ...] = ()
         self._missing_tool = self._no_device = ""
-        self._used_device = False
         self._fixtures_setting_up: list[pytest.FixtureDef[Any]] = []
         self._device_fixtures: set[pytest.FixtureDef[Any]] = set()
 
@@ -79,7 +83,7 @@ class Worker(GoldenOwner):
         self._compiles = True
 
     def note_device_read(self) -> None:
-        self._used_device = True
+        self.used_device = True
         # A wider fixture reads it once, on behalf of every test that uses the fixture.
         self._device_fixtures.update(f for f in self._fixtures_setting_up if f.scope != "function")
 
@@ -88,9 +92,11 @@ class Worker(GoldenOwner):
             self._files.append(collector.nodeid)
 
     @pytest.hookimpl(wrapper=True)
-    def pytest_make_collect_report(self) -> Generator[None, Any, pytest.CollectReport]:
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, Any, pytest.CollectReport]:
         report: pytest.CollectReport = yield
-        _describe(report, vars(report).get("call"))
+        self._describe(collector, report, vars(report).get("call"))
         return report
 
     def pytest_itemcollected(self, item: pytest.Item) -> None:
@@ -117,7 +123,7 @@ class Worker(GoldenOwner):
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
         self._probes = self.spec.probes.get(item.nodeid, {})
-        self._values, self._used_device = (), False
+        self.values, self.used_device, self.counted = (), False, 0
         self._missing_tool = self._no_device = ""
         # Setting the watchdog starts a thread, so quick tests share one that allows a little more.
         if self._deadline < time.monotonic() + self.spec.timeout:
@@ -153,7 +159,7 @@ class Worker(GoldenOwner):
         self, item: pytest.Item, call: pytest.CallInfo[None]
     ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
         report = yield
-        _describe(report, call)
+        self._describe(item, report, call)
         for error in endings.chain(call.excinfo.value if call.excinfo and report.failed else None):
             if isinstance(error, MissingTool):
                 self._missing_tool = str(error)
@@ -163,15 +169,16 @@ class Worker(GoldenOwner):
             ):
                 self._no_device = str(error)
         if call.when == "teardown":
+            self.add_assertions(item)
             notes = to_json(self._notes(item))
-            setattr(report, PAYLOAD, [notes, *(value.read() for value in self._values)])
-            self._values = ()
+            setattr(report, PAYLOAD, [notes, *(value.read() for value in self.values)])
+            self.values = ()
         return report
 
     def ended(self) -> None:
-        for values, on_device in (self._take(), self.more_values()):
-            self._values += tuple(map(self._without_secrets, values))
-            self._used_device |= on_device
+        values, on_device = self._take()
+        self.values += tuple(map(self._without_secrets, values))
+        self.used_device |= on_device
 
     def _without_secrets(self, value: Value) -> Value:
         if value.kind != "text":
@@ -185,13 +192,14 @@ class Worker(GoldenOwner):
             for fixture in self._device_fixtures
         )
         notes: dict[str, Any] = {
-            "values": self._values,
+            "values": self.values,
             "marks": [mark for mark in (SAME_EVERYWHERE, SHAKE) if item.get_closest_marker(mark)],
-            "used_device": self._used_device or through_fixture,
+            "used_device": self.used_device or through_fixture,
             "ambiguous": self._collected[item.nodeid] > 1,
             "missing_tool": self._missing_tool,
             "no_device": self._no_device,
             "compiles": self._compiles,
+            "counted": self.counted,
             "unexamined": list(dict.fromkeys(self.unexamined)),
         }
         self.unexamined.clear()
@@ -211,10 +219,32 @@ class Worker(GoldenOwner):
             notes["observed"] = self._observed_sent = dict(self.observed)
         return notes
 
+    def _describe(
+        self,
+        node: pytest.Item | pytest.Collector,
+        report: pytest.TestReport | pytest.CollectReport,
+        call: pytest.CallInfo[Any] | None,
+    ) -> None:
+        if not report.passed:
+            error = call.excinfo.value if call and call.excinfo else None
+            ending = endings.describe(report, error)
+            if ending.get("must_run"):
+                reason = getattr(report, "wasxfail", "") or ending["message"]
+                ending["must_run"] = not self._allows_skip(node, reason, error)
+            setattr(report, ENDING, {report.outcome: ending})
 
-def _describe(
-    report: pytest.TestReport | pytest.CollectReport, call: pytest.CallInfo[Any] | None
-) -> None:
-    if not report.passed:
-        error = call.excinfo.value if call and call.excinfo else None
-        setattr(report, ENDING, {report.outcome: endings.describe(report, error)})
+    def _allows_skip(
+        self, node: pytest.Item | pytest.Collector, reason: str, error: BaseException | None
+    ) -> bool:
+        if ignoring(self.spec.ignored, node.nodeid, ""):
+            return True
+        if not self.spec.without:
+            return False
+        from isoarch.session.skips import is_about
+
+        frames = traceback.walk_tb(error.__traceback__ if error else None)
+        places = [(frame.f_code.co_filename, line) for frame, line in frames]
+        places = [place for place in places if not re.search(r"/(_pytest|pluggy)/", place[0])]
+        if isinstance(node, pytest.Item):
+            places.append((str(node.path), (node.location[1] or 0) + 1))
+        return is_about(self.spec.without, reason, places)

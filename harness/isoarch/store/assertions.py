@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import struct
 from collections.abc import Iterable, Iterator
 
 from isoarch.comparison.values.arrays import ArrayDifferences, Arrays, compare_arrays, describe
@@ -30,6 +31,7 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
         summary = f"it was reached {counts[1]:,} times here, against {counts[0]:,}"
         return Finding(Verdict.DIFFERENT, False, summary)
     unlike: dict[int, Finding] = {}
+    singles: dict[int, list[int]] = {}
     for number, (a, b) in enumerate(
         zip(_kept(expected, check), _kept(actual, check), strict=True), 1
     ):
@@ -38,9 +40,12 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
             unlike[number] = next(iter(unlike.values()), None) or compare_arrays(
                 ours, theirs, check
             )
+        elif narrow := [i for i, (leaf, x) in enumerate(a) if _are_singles(leaf, x, b[i][1])]:
+            singles[number] = narrow
 
     def alike(data: bytes) -> Iterator[_Call]:
-        return ([] if n in unlike else call for n, call in enumerate(_kept(data, check), 1))
+        for number, call in enumerate(_kept(data, check), 1):
+            yield [] if number in unlike else _narrowed(call, singles.get(number, ()))
 
     found = compare_arrays(_joined(alike(expected)), _joined(alike(actual)), check)
     if not found.passed and counts[0] > 1 and isinstance(found.evidence, ArrayDifferences):
@@ -54,6 +59,28 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
             return dataclasses.replace(first, summary=summary)
         return dataclasses.replace(found, detail=(*found.detail, f"also, {summary}", *first.detail))
     return found
+
+
+def _are_singles(leaf: Leaf, a: bytes, b: bytes) -> bool:
+    """Whether float32 results were handed over as doubles, and then differ as float32s would."""
+    # A float32 leaves a double's last three bytes empty.
+    if leaf.dtype != "float64" or a == b or any(a[:3] + b[:3]):
+        return False
+    import numpy as np
+
+    x, y = np.frombuffer(a, "<f8"), np.frombuffer(b, "<f8")
+    with np.errstate(all="ignore"):
+        fit = all(np.array_equal(v, v.astype("<f4"), equal_nan=True) for v in (x, y))
+        # Small whole numbers and exact zeros fit too, but they differ by far more.
+        return fit and bool(np.allclose(x, y, rtol=2.0**-12, atol=0, equal_nan=True))
+
+
+def _narrowed(call: _Call, singles: Iterable[int]) -> _Call:
+    for index in singles:
+        leaf, data = call[index]
+        narrow = struct.pack(f"<{leaf.count}f", *struct.unpack(f"<{leaf.count}d", data))
+        call[index] = Leaf(f"{leaf.path} (as float32)", "float32", leaf.shape, 4), narrow
+    return call
 
 
 def joined(data: bytes) -> Arrays:

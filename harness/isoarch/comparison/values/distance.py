@@ -22,6 +22,7 @@ from isoarch.comparison.values.floats import (
     real_type,
     steps_from_zero,
 )
+from isoarch.record.assertions import DIGEST
 from isoarch.record.values import Check, Leaf
 
 PIECE = 1 << 17
@@ -64,10 +65,14 @@ class ArrayDifference:
         return self.worst_error / self.scale * 2.0**form.fraction_bits
 
     def extent(self) -> str:
+        if self.leaf.dtype == DIGEST:
+            return f"{self.leaf.path} differs, by its digest"
         where = f" in {self.leaf.path}" if self.leaf.path else ""
         return f"{self.differing:,} of {self.leaf.count:,} elements differ{where}"
 
     def lines(self) -> list[str]:
+        if self.leaf.dtype == DIGEST:
+            return [self.extent()]
         lines = [self.extent() + (f", by at most {self.worst_ulp:,} ULP" if self.worst_ulp else "")]
         if 0 < self.beyond < self.differing:
             lines.append(f"{self.beyond:,} beyond the tolerance")

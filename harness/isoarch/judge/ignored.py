@@ -1,0 +1,34 @@
+"""Refusing an `--ignore` of assertions that was surely not meant."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from isoarch.errors import IsoarchError
+from isoarch.record.assertions import file_in, ignoring
+from isoarch.record.ids import file_of
+from isoarch.record.recording import Recording, Status
+
+
+def check_ignored(recordings: Sequence[Recording], root: Path, narrowed: bool) -> None:
+    """`narrowed`: only some tests of a file were asked for."""
+    ran = [recording for recording in recordings if recording.status is Status.RAN]
+    runs = [run for recording in ran for run in recording.runs]
+    # A test that fails may not have reached its line, and the failure is the news.
+    if not (ran and ran[0].mode.asserts and all(run.outcome.ok for run in runs)):
+        return
+    left_out = {(r.test, each.where) for r in runs for each in r.unexamined if each.left_out}
+    seen = left_out | {(run.test, "") for run in runs}
+    whole_files = {file_of(run.test) for run in runs} if not narrowed else ()
+    unfiltered = all(recording.coverage.whole for recording in ran)
+    for pattern in ran[0].mode.ignored:
+        file = file_in(pattern)
+        had_its_chance = unfiltered or file in whole_files or not (root / file).exists()
+        if had_its_chance and not any(ignoring([pattern], *each) for each in seen):
+            raise IsoarchError(
+                f"--ignore {pattern} matches no assertion that ran, and no test. "
+                "Give FILE:LINE or a test's id, as a report shows them."
+            )
+    if left_out and not any(run.values for run in runs):
+        raise IsoarchError("--ignore leaves no assertion to compare")

@@ -1,0 +1,159 @@
+"""What rewritten code calls. It knows this module as `__isoarch__`."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable, Iterable
+from types import CodeType, FrameType, ModuleType
+from typing import Any, TypeVar
+
+from isoarch.session.asserts.contents import EVERYTHING, NUMBERS, OBJECTS
+from isoarch.session.asserts.journal import JOURNAL
+from isoarch.session.asserts.places import PLACES
+
+T = TypeVar("T")
+NAME = "__isoarch__"
+TRUTH_TESTS = ("assert_", "assertTrue", "assertFalse")
+"""They are handed only the answer, so their argument is read as a plain `assert` is."""
+_OF_EVENTS = re.compile(r"raise|warn|logs|cycles", re.IGNORECASE)
+_NOT_OF_EQUALITY = re.compile(r"assert(_$|_?(true|false|is|in$|not|regex)|.*with$|_any)", re.I)
+"""These say nothing of the whole of a text, which may well hold a time or a random name."""
+_OPERAND_NAMES = (
+    ("actual", "x", "a", "first", "input", "left"),
+    ("desired", "expected", "y", "b", "second", "other", "right"),
+)
+_rewritten: set[str] = set()
+"""The lines of plain assertions."""
+is_compiling: Callable[[], bool] = bool
+"""True while `torch.compile` reads this code, which must then find nothing to do."""
+
+
+def begin(place: str) -> None:
+    if not is_compiling():
+        JOURNAL.begin(place)
+
+
+def keep(value: T, place: str, role: str, depth: int) -> T:
+    if not is_compiling():
+        JOURNAL.keep(place, role, value, depth)
+    return value
+
+
+class Importing:
+    """Stands around a module's own statements."""
+
+    def __init__(self, file: str, lines: Iterable[int]) -> None:
+        self._file = file
+        _rewritten.update(f"{file}:{line}" for line in lines)
+
+    def __enter__(self) -> None:
+        self._before = JOURNAL.enter(import_of(self._file))
+
+    def __exit__(self, *ending: object) -> None:
+        JOURNAL.leave(self._before)
+
+
+def import_of(file: str) -> str:
+    return f"the import of {file}"
+
+
+def assertion(function: Any, name: str, place: str) -> Any:
+    """What to call in place of a function that is named like an assertion."""
+    if is_compiling():
+        return function
+    inner = getattr(function, "__func__", function)
+    code = getattr(inner, "__code__", None)
+    if isinstance(function, type) or not callable(function) or code is _WRAPPER:
+        return function
+    if isinstance(code, CodeType) and PLACES.name(code.co_filename):
+        # A helper of the project's speaks through its own assertions, if it has any.
+        return function if NAME in code.co_names else _planted(function, OBJECTS, place)
+    return _planted(function, _depth_of(name), place)
+
+
+def predicate(function: Any, place: str) -> Any:
+    """What to call in place of a function such as `allclose`, whose answer a test may use later."""
+    if is_compiling():
+        return function
+    owner = getattr(function, "__self__", None)
+    is_method = owner is not None and not isinstance(owner, ModuleType | type)
+    return _planted(function, OBJECTS, place, (owner,) if is_method else ())
+
+
+def _planted(function: Any, depth: int | None, place: str, bound: tuple[Any, ...] = ()) -> Any:
+    def planted(*args: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        _note(place, depth, bound + args, options)
+        return function(*args, **options)
+
+    return planted
+
+
+def wrapped(original: Any, name: str, *, skip: int = 0) -> Any:
+    """A library's assertion, for all who call it. `skip` is 1 for a method."""
+    if getattr(original, "__code__", None) is _WRAPPER:
+        return original
+    wrapper = _wrapper(original, _depth_of(name), skip, in_plain=name not in TRUTH_TESTS)
+    return functools.wraps(original)(wrapper)
+
+
+def wrapped_approximation(original: Any) -> Any:
+    return _wrapper(original, OBJECTS, 0, in_plain=False, swapped=True)
+
+
+def _depth_of(name: str) -> int | None:
+    if _OF_EVENTS.search(name):
+        return None
+    return NUMBERS if _NOT_OF_EQUALITY.match(name) else EVERYTHING
+
+
+def _wrapper(
+    original: Any, depth: int | None, skip: int, *, in_plain: bool = True, swapped: bool = False
+) -> Any:
+    """`in_plain` is false where a plain assertion that calls it has kept its operands already."""
+
+    def wrapper(*args: Any, **options: Any) -> Any:
+        __tracebackhide__ = True
+        if not is_compiling():
+            at = place_of(sys._getframe(1))
+            if at and (in_plain or at not in _rewritten):
+                _note(at, depth, args[::-1] if swapped else args[skip:], options)
+        return original(*args, **options)
+
+    return wrapper
+
+
+_WRAPPER = _wrapper(None, None, 0).__code__
+
+
+def place_of(frame: FrameType | None) -> str:
+    """The nearest line of the project's own. Empty if another assertion is made of this one."""
+    while frame:
+        code = frame.f_code
+        if name := PLACES.name(code.co_filename):
+            return f"{name}:{frame.f_lineno}"
+        # pytest compares again to explain a failure.
+        if code is _WRAPPER or "/_pytest/assertion/" in code.co_filename:
+            return ""
+        frame = frame.f_back
+    return JOURNAL.test
+
+
+def _note(place: str, depth: int | None, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+    JOURNAL.begin(place)
+    if depth is None:
+        return
+    operands = dict(zip(("actual", "desired"), args, strict=False))
+    others = dict(options)
+    for names in _OPERAND_NAMES[len(operands) :]:
+        if given := next((name for name in names if name in others), None):
+            operands[names[0]] = others.pop(given)
+    for role, value in operands.items():
+        JOURNAL.keep(place, role, value, depth)
+    # What follows two operands is mostly a tolerance or a message, but may be a third operand.
+    for number, value in enumerate(args[2:], 3):
+        JOURNAL.keep(place, f"argument {number}", value, NUMBERS)
+    for name, value in others.items() if len(operands) < 2 else ():
+        JOURNAL.keep(place, name, value, NUMBERS)

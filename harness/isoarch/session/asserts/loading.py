@@ -1,0 +1,107 @@
+"""Loading the project's modules with their assertions rewritten.
+
+The code is cached under a name of its own, so that neither Python nor a bare pytest ever loads it,
+and we never load theirs.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import functools
+import importlib.util
+import marshal
+import os
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType
+from typing import Any
+
+from isoarch.session.after_import import AfterImport
+from isoarch.session.asserts import hooks, rewrite
+from isoarch.session.asserts.places import PLACES
+
+Finish = Callable[[ast.Module, bytes], None]
+
+
+def rewrite_imports() -> None:
+    """Every finder ends at this loader, those of editable installs included."""
+    plain = SourceFileLoader.get_code
+
+    def get_code(self: SourceFileLoader, name: str) -> CodeType | None:
+        if PLACES.name(self.path):
+            source = self.get_data(self.path)
+            # Python words a syntax error itself.
+            with contextlib.suppress(SyntaxError):
+                if rewrite.WORTH_READING.search(source):
+                    return code_of(self.path, source)
+        return plain(self, name)
+
+    SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
+    AfterImport({"numba.core.bytecode": _hide_from_numba})
+
+
+def code_of(file: str, source: bytes, finish: Finish | None = None, by: str = "") -> CodeType:
+    """`finish` rewrites the tree further, and `by` says how."""
+    name = PLACES.name(file)
+    cache = Path(importlib.util.cache_from_source(file, optimization=f"isoarch{bool(by):d}"))
+    made_of = repr((file, name, by, sys.flags.optimize, _release())).encode(errors="replace")
+    key = importlib.util.source_hash(made_of + source)
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+        if (stored := cache.read_bytes()).startswith(key):
+            return marshal.loads(stored[len(key) :])  # type: ignore[no-any-return]
+    code = compiled(file, name, source, finish)
+    if not sys.dont_write_bytecode:
+        with contextlib.suppress(OSError):
+            cache.parent.mkdir(parents=True, exist_ok=True)
+            draft = cache.with_suffix(f".{os.getpid()}")
+            draft.write_bytes(key + marshal.dumps(code))
+            draft.replace(cache)
+    return code
+
+
+def compiled(file: str, name: str, source: bytes, finish: Finish | None = None) -> CodeType:
+    tree = ast.parse(source, file)
+    is_test = finish is not None or "test" in name.lower()
+    rewrite.instrument(tree, name, importlib.util.decode_source(source), is_test)
+    if finish:
+        finish(tree, source)
+    return compile(tree, file, "exec", dont_inherit=True)
+
+
+@functools.cache
+def _release() -> bytes:
+    files = ("rewrite.py", "hooks.py", "plugin.py", "contents.py")
+    return importlib.util.source_hash(
+        b"".join(Path(__file__).with_name(f).read_bytes() for f in files)
+    )
+
+
+def _hide_from_numba(bytecode: Any) -> None:
+    """numba compiles a function's bytecode, and would refuse our calls."""
+    get_code_object = bytecode.get_code_object
+
+    def as_written(function: Any) -> Any:
+        code = get_code_object(function)
+        if code is None or not any(hooks.NAME in each.co_names for each in _nested(code)):
+            return code
+        return _originals(code.co_filename).get((code.co_qualname, code.co_firstlineno), code)
+
+    bytecode.get_code_object = as_written
+
+
+@functools.cache
+def _originals(file: str) -> dict[tuple[str, int], CodeType]:
+    with warnings.catch_warnings(action="ignore"):
+        module = compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
+    return {(code.co_qualname, code.co_firstlineno): code for code in _nested(module)}
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)

@@ -1,0 +1,193 @@
+"""Planting calls to `hooks` in a module's tree. Each gives back what it is handed."""
+
+from __future__ import annotations
+
+import ast
+import re
+from typing import Any
+
+from isoarch.session.asserts import hooks
+from isoarch.session.asserts.contents import NUMBERS, OBJECTS
+
+_PREDICATES = ("allclose", "isclose", "array_equal", "array_equiv", "equal", "equals")
+WORTH_READING = re.compile("|".join(["assert", *_PREDICATES]).encode(), re.IGNORECASE)
+_ASSERTION = re.compile(r"(^|_)assert(_|[A-Z]|$)")
+_MAX_ROLE = 60
+_DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
+_OF_IDENTITY = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
+
+
+class Kept(ast.Call):
+    """A call of `keep`. It has a class of its own so that pytest's rewriter can look through it."""
+
+
+def instrument(tree: ast.Module, file: str, source: str, is_test: bool) -> bool:
+    """False if the module has no assertion, and is unchanged."""
+    rewriter = _Module(file, source, tree, is_test)
+    rewriter.visit(tree)
+    if not rewriter.changed:
+        return False
+    start = int(ast.get_docstring(tree, clean=False) is not None)
+    while getattr(tree.body[start], "module", None) == "__future__":
+        start += 1
+    around = _hook("Importing", file, tuple(sorted(rewriter.lines)))
+    header: list[ast.stmt] = [
+        ast.Import([ast.alias(hooks.__name__, hooks.NAME)]),
+        ast.With([ast.withitem(around)], tree.body[start:]),
+    ]
+    tree.body[start:] = [ast.copy_location(each, tree.body[start]) for each in header]
+    ast.fix_missing_locations(tree)
+    return True
+
+
+def _hook(name: str, *arguments: Any, kind: type[ast.Call] = ast.Call) -> ast.Call:
+    function = ast.Attribute(ast.Name(hooks.NAME, ast.Load()), name, ast.Load())
+    nodes = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments]
+    return kind(function, nodes, [])
+
+
+def _called(node: ast.AST) -> str:
+    function = node.func if isinstance(node, ast.Call) else None
+    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
+
+
+class _Module(ast.NodeTransformer):
+    def __init__(self, file: str, source: str, tree: ast.Module, is_test: bool) -> None:
+        self.file, self.changed = file, False
+        self.lines: set[int] = set()
+        self._source = re.split(rb"\r\n|\r|\n", source.encode(errors="replace"))
+        # Libraries use these for their own ends, so only a call in a test's own code counts.
+        self._predicates = {*_PREDICATES} if is_test else set()
+        imports = (each for each in tree.body if isinstance(each, ast.ImportFrom))
+        aliases = [alias for each in imports for alias in each.names]
+        self._predicates |= {a.asname for a in aliases if a.asname and a.name in self._predicates}
+
+    def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
+        begin, node.test = self._plain(node, node.test)
+        return [begin, node]
+
+    def visit_Expr(self, node: ast.Expr) -> Any:
+        call = node.value
+        if isinstance(call, ast.Call) and _called(call) in hooks.TRUTH_TESTS and call.args:
+            begin, call.args[0] = self._plain(node, call.args[0])
+            return [begin, node]
+        return self.generic_visit(node)
+
+    def visit_Call(self, node: ast.Call) -> ast.Call:
+        self.generic_visit(node)
+        name, place = _called(node), f"{self.file}:{node.func.end_lineno}"
+        if _ASSERTION.search(name):
+            node.func = ast.copy_location(_hook("assertion", node.func, name, place), node.func)
+        elif name in self._predicates:
+            node.func = ast.copy_location(_hook("predicate", node.func, place), node.func)
+        else:
+            return node
+        self.changed = True
+        return node
+
+    def _plain(self, statement: ast.stmt, test: ast.expr) -> tuple[ast.stmt, ast.expr]:
+        self.changed = True
+        self.lines.update(range(statement.lineno, (test.end_lineno or 0) + 1))
+        place = f"{self.file}:{statement.lineno}"
+        begin = ast.copy_location(ast.Expr(_hook("begin", place)), statement)
+        return begin, _Test(place, self._source).kept(test, NUMBERS)
+
+
+class _Test:
+    """The expression of one plain assertion."""
+
+    def __init__(self, place: str, source: list[bytes]) -> None:
+        self._place, self._source = place, source
+
+    def kept(self, node: ast.expr, depth: int = NUMBERS) -> ast.expr:
+        """Keep its value, and those that it is computed from."""
+        if isinstance(node, ast.NamedExpr | ast.Starred):
+            node.value = self.kept(node.value, depth)
+            return node
+        if _is_literal(node):
+            return node
+        role = "desired" if _called(node) == "approx" else self._role(node)
+        node = self._inside(node)
+        # An address, and so a hash, is another in every run.
+        if _is_an_answer(node) or _called(node) in ("id", "hash"):
+            return node
+        return ast.copy_location(_hook("keep", node, self._place, role, depth, kind=Kept), node)
+
+    def _operand(self, node: ast.expr) -> ast.expr:
+        """Arithmetic in between follows from its operands and shows in its result."""
+        return self._inside(node) if isinstance(node, ast.BinOp | ast.UnaryOp) else self.kept(node)
+
+    def _inside(self, node: ast.expr) -> ast.expr:
+        """Keep the values that it is computed from."""
+        match node:
+            case ast.Compare():
+                depth = NUMBERS if isinstance(node.ops[0], _OF_IDENTITY) else OBJECTS
+                node.left = self.kept(node.left, depth)
+                node.comparators = [self.kept(each, depth) for each in node.comparators]
+            case ast.BoolOp():
+                node.values = list(map(self.kept, node.values))
+            case ast.BinOp():
+                node.left, node.right = self._operand(node.left), self._operand(node.right)
+            case ast.UnaryOp():
+                node.operand = self._operand(node.operand)
+            case ast.Call() if _called(node) == "approx":
+                node.args = list(map(self._inside, node.args))
+            case ast.Call() if _called(node) not in ("len", "id", "hash", "type", "hasattr"):
+                self._call(node)
+            case ast.IfExp():
+                node.test = self.kept(node.test)
+                node.body, node.orelse = self._inside(node.body), self._inside(node.orelse)
+            case ast.GeneratorExp():
+                node.elt = self.kept(node.elt)
+            case ast.ListComp() | ast.SetComp():
+                node.elt = self._inside(node.elt)
+            case ast.List() | ast.Tuple() | ast.Set():
+                node.elts = list(map(self._inside, node.elts))
+            case ast.Dict() | ast.JoinedStr():
+                node.values = list(map(self._inside, node.values))
+            case ast.FormattedValue():
+                node.value = self.kept(node.value)
+            case ast.DictComp() | ast.Await() | ast.Starred() | ast.NamedExpr():
+                node.value = self._inside(node.value)
+            case ast.Attribute() | ast.Subscript() | ast.Call():
+                self._part_of(node)
+        return node
+
+    def _call(self, node: ast.Call) -> None:
+        name = _called(node)
+        compares = name in _PREDICATES or name in ("__eq__", "__ne__")
+        keep: Any = (lambda each: self.kept(each, OBJECTS)) if compares else self._operand
+        if isinstance(node.func, ast.Attribute):
+            node.func.value = keep(node.func.value)
+        node.args = list(map(keep, node.args))
+        for keyword in node.keywords:
+            keyword.value = keep(keyword.value)
+
+    def _part_of(self, node: ast.AST) -> None:
+        """Of `x.shape`, `x[0]` or `len(x)`, only the result: `x` may be uninitialised, or huge."""
+        for child in ast.iter_child_nodes(node):
+            if isinstance(child, ast.Compare) or _called(child) in _PREDICATES:
+                self._inside(child)  # type: ignore[arg-type]
+            elif not isinstance(child, ast.Lambda):
+                self._part_of(child)
+
+    def _role(self, node: ast.expr) -> str:
+        """Its own text, which is the same under every Python, as `ast.unparse` is not."""
+        lines = self._source[node.lineno - 1 : node.end_lineno]
+        lines[-1] = lines[-1][: node.end_col_offset]
+        text = " ".join(b" ".join(lines)[node.col_offset :].decode(errors="replace").split())
+        # A literal text may be a token.
+        text = re.sub(r"""(["'])(?:(?!\1).){16,}?\1""", "'…'", text)
+        return text if len(text) <= _MAX_ROLE else f"{text[: _MAX_ROLE - 1]}…"
+
+
+def _is_literal(node: ast.expr) -> bool:
+    plain = (ast.Constant, ast.UnaryOp, ast.unaryop, ast.expr_context, *_DISPLAYS)
+    return all(isinstance(each, plain) for each in ast.walk(node))
+
+
+def _is_an_answer(node: ast.expr) -> bool:
+    """Whether it gives only what its parts, which are kept, already say."""
+    if isinstance(node, ast.UnaryOp):
+        return isinstance(node.op, ast.Not)
+    return isinstance(node, ast.Compare | ast.BoolOp | ast.GeneratorExp | ast.Lambda)
