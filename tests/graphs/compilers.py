@@ -8,6 +8,19 @@ from pathlib import Path
 
 import pytest
 
+CIRCUIT = """\
+emitc.verbatim "#define WIDTH 8"
+hw.module.extern @Delay(in %d : i8, out q : i8)
+hw.module @Sink(in %unused : i1) {}
+hw.module @Top(in %a : i8, in %b : i8, out c : i8) {
+  %difference = comb.sub %a, %late : i8
+  %late = hw.instance "delay" @Delay(d: %b: i8) -> (q: i8)
+  %probe = sv.wire : !hw.inout<i8>
+  sv.verbatim "assign probe = 0;"
+  hw.output %difference : i8
+}
+"""
+
 
 def tool(name):
     """The newest installed release of one of LLVM's tools, or a skip."""

@@ -172,3 +172,27 @@ def test_an_error_names_its_line(old, new, message):
 def test_a_module_that_is_cut_short_anywhere_is_refused():
     for end in range(LLVM.index("define") + 20, len(LLVM) - 1, 3):
         assert error_of(LLVM[:end]).line, LLVM[end - 30 : end]
+
+
+LOOP = """\
+; Preheader:
+entry:
+  br label %loop
+; Loop:
+loop:
+  switch i32 %n, label %loop [
+    i32 0, label %exit
+    i32 1, label %exit
+  ]
+; Exit blocks
+exit:
+  ret void
+exit:
+  ret void
+"""
+
+
+def test_a_loops_dump_may_repeat_an_exit_and_be_followed_by_text():
+    assert verdict(LOOP, LOOP.removesuffix("exit:\n  ret void\n")) == "identical"
+    assert verdict(LOOP, LOOP + "LLVM ERROR: out of memory\n") == "different"
+    assert "defined twice" in str(error_of(LOOP.removesuffix("ret void\n") + "unreachable\n"))

@@ -103,10 +103,10 @@ def test_blocks_may_stand_in_any_order():
     )
 
 
-def test_a_warning_in_a_log_and_a_located_argument_are_no_content():
+def test_a_warning_in_a_log_and_a_located_argument_are_no_part_of_the_graph():
     warning = "in.mlir:3:5: warning: slow\n    %z = arith.mulf %a, %b : f32\n    ^\n"
     located = edited(TRITON, "scf.for %k =", 'scf.for %k loc("a"("b.py":1:1)) =')
-    assert verdict(TRITON, warning + located + warning) == "identical"
+    assert verdict(TRITON, warning + located + warning, graphs_only=True) == "identical"
 
 
 def test_a_location_gives_the_source():

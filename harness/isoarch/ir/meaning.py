@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntFlag
 
-from isoarch.ir.model import Node
+from isoarch.ir.model import Node, SSAValue
 
 
 class Effect(IntFlag):
@@ -24,6 +24,9 @@ class Effect(IntFlag):
     WRITES = 16
     """Writes any memory: keeps its order with all that read or write. For a format with raw
     pointers, where `Meaning.writes` can't say which storage."""
+    CHECKS = 32
+    """Stops the program unless something holds, on which what follows may rely. Only what is
+    `total` or a `constant` moves across it."""
 
 
 ALL = (-1,)
@@ -67,6 +70,12 @@ class Meaning:
     confined: frozenset[str] = frozenset()
     """What sets its arithmetic apart, such as an integer type that wraps. As a term, it regroups
     only with an operation that has all of these too."""
+    total: bool = field(default=False, kw_only=True)
+    """It can't trap or reach out of bounds, whatever its operands are, and so may cross a check."""
+    exposes: tuple[SSAValue, ...] = field(default=(), kw_only=True)
+    """Values that are no operands, but that join its `aliases`: the `B` of `address_of(B[4])`."""
+    keeps_place: bool = field(default=False, kw_only=True)
+    """Even in an unordered block, it keeps its order among all that do: a constructor, say."""
 
 
 PURE = Meaning()

@@ -1,4 +1,4 @@
-"""What version 1 of the graph text left out. A golden that lacks any of it never passes."""
+"""What earlier releases left out of the graph text. A golden that lacks any of it never passes."""
 
 from __future__ import annotations
 
@@ -11,6 +11,14 @@ from isoarch.readers.fx.unseen import runs_unseen_code
 from isoarch.readers.mlir.tables import YIELDS
 from isoarch.readers.torchscript.line import is_rounded
 
+# Version 2 has gained these attributes. They are only written where a graph has such a thing.
+LINKED_NAME = "known as"
+"""A private name that assembly, a string or a back end can reach."""
+LONG_ASSEMBLY = "module asm lines"
+SECTION = "in section"
+UNKNOWN_LINES = "other lines"
+_GAINED = (LINKED_NAME, LONG_ASSEMBLY, SECTION, UNKNOWN_LINES)
+
 # The bits of a tensor without its layout, and a function or a layer's class by its name alone.
 _BY_BITS_OR_NAME = re.compile(r"bits:\w++:|\bfunction\(|class=(?!torch\.)")
 _CALLBACK = re.compile(r"python_\w*callback")
@@ -20,7 +28,19 @@ _BY_REPR = re.compile(
 )
 
 
+def predates(stored: Document, document: Document) -> bool:
+    """Whether a graph may differ from a stored one only since more of it is now recorded."""
+    return stored.canonical and bool(_gained(document) - _gained(stored))
+
+
+def _gained(document: Document) -> set[str]:
+    every = {block.attrs for block in document.blocks()} | {n.op.attrs for n in document.nodes()}
+    text = "\n".join(map(_joined, every))
+    return {key for key in _GAINED if key in text}
+
+
 def mark_outdated(document: Document) -> None:
+    """Mark what a text of version 1 didn't record whole."""
     name = document.dialect.name
     for graph in document.graphs:
         inputs = graph.body.inputs

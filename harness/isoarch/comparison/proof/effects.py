@@ -3,6 +3,7 @@
 All order comes from one rule. An operation reads some things and writes some, and two that share
 a thing keep their order if either writes it. A thing is a class of storage, the random generator,
 the outside world, all memory, or the barrier, which a barrier writes and everything else reads.
+Likewise a check writes a thing that is read by all that might trap.
 """
 
 from __future__ import annotations
@@ -20,6 +21,7 @@ _WRITTEN = {
     "io": Effect.IO,
     "barrier": Effect.BARRIER,
     "memory": Effect.WRITES,
+    "check": Effect.CHECKS,
 }
 CHAINS = tuple(_WRITTEN)
 _ALL_EFFECTS = range(2 * max(Effect))
@@ -40,7 +42,8 @@ class Effects:
         self.meanings = dict(zip(nodes, map(dialect.meaning, nodes), strict=True))
         self.storage: dict[Block, dict[SSAValue, SSAValue]] = {}
         """For each function with any effect: the class of each value that something writes."""
-        self.with_barriers: set[Block] = set()
+        self.within: dict[Block, Effect] = {}
+        """For each function with any effect: all that it has."""
         self._mutable = dialect.mutable
         self._calls: dict[Block, Meaning] = {}
         active = [m for m in self.meanings.values() if m.effects or m.writes]
@@ -59,8 +62,7 @@ class Effects:
         effects = Effect.NONE
         for effect in {meaning.effects for meaning in meanings}:
             effects |= effect
-        if Effect.BARRIER in effects:
-            self.with_barriers.add(function)
+        self.within[function] = effects
         call = Meaning(effects)
         storage: dict[SSAValue, SSAValue] = {}
         if any_writes:
@@ -84,18 +86,27 @@ class Effects:
         for node in nodes:
             meaning = self.meanings[node]
             if meaning.aliases or meaning.external:
-                shared = [*chosen(node.operands, meaning.aliases), *node.results]
+                shared = [*chosen(node.operands, meaning.aliases), *meaning.exposes, *node.results]
                 classes.join([*shared, _OUTSIDE] if meaning.external else shared)
             for region in node.blocks:
                 if not region.closed and meaning.passes_operands:
                     # Values flow in and out of a region, and round it if it is a loop.
-                    classes.join([*node.operands, *region.inputs, *region.outputs, *node.results])
+                    # An unknown operation, such as a kernel, may also give it anything else.
+                    given = [_OUTSIDE] if Effect.BARRIER in meaning.effects else []
+                    classes.join(
+                        [*node.operands, *region.inputs, *region.outputs, *node.results, *given]
+                    )
         return classes
 
 
 def chosen(operands: list[SSAValue], positions: tuple[int, ...]) -> list[SSAValue]:
     """The operands that `Meaning.writes` or `Meaning.aliases` names."""
     return operands if positions == ALL else [operands[i] for i in positions if i < len(operands)]
+
+
+def placed_in(block: Block, meanings: dict[Node, Meaning]) -> list[Node]:
+    """The nodes of an unordered block that keep their order all the same."""
+    return [] if block.ordered else [node for node in block.nodes if meanings[node].keeps_place]
 
 
 def _call(
@@ -105,7 +116,8 @@ def _call(
     outside = classes.find(_OUTSIDE)
     returned = [outside, *(classes.find(v) for v in function.outputs if classes.holds(v))]
     writes = outside in written
-    shares = writes or len(set(returned)) < len(returned)
+    # A barrier may keep an argument where a later call finds it.
+    shares = writes or Effect.BARRIER in effects or len(set(returned)) < len(returned)
     return Meaning(
         effects | Effect.BARRIER if writes and external else effects,
         writes=ALL if writes else (),
@@ -123,6 +135,7 @@ def _joined(own: Meaning, call: Meaning) -> Meaning:
         aliases=call.aliases or own.aliases,
         external=own.external or call.external,
         constant=False,
+        total=False,
     )
 
 
@@ -155,8 +168,9 @@ class _Classes:
 class Timeline:
     """Follows one block from the top, and knows the last write to each thing."""
 
-    def __init__(self, storage: dict[SSAValue, SSAValue]) -> None:
+    def __init__(self, storage: dict[SSAValue, SSAValue], *, checks: bool) -> None:
         self.storage = storage
+        self._checks = checks
         self.last: dict[Thing, Node] = {}
         self.read: set[Thing] = set()
         self._readers: dict[Thing, list[Node]] = {}
@@ -167,6 +181,8 @@ class Timeline:
         reads: list[Thing] = list(_READS[meaning.effects])
         if not meaning.constant:
             reads.append("barrier")
+            if self._checks and not meaning.total:
+                reads.append("check")
         if meaning.external and meaning.reads and _OUTSIDE in self.storage:
             reads.append(self.storage[_OUTSIDE])
         if meaning.writes:

@@ -18,9 +18,10 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 
-from isoarch.comparison.proof.effects import CHAINS, Effects, Thing, Timeline, chosen
-from isoarch.ir import Block, Node, Op, SSAValue
+from isoarch.comparison.proof.effects import CHAINS, Effects, Thing, Timeline, chosen, placed_in
+from isoarch.ir import Block, Effect, Node, Op, SSAValue
 from isoarch.ir.flow import PHI, BasicBlock, basic_blocks, flow_order, incoming, is_phi
 from isoarch.ir.schedule import schedule
 
@@ -116,7 +117,9 @@ class _Flattener:
         self._meanings = effects.meanings if effects else {}
         self._storage = effects.storage.get(function) if effects else None
         self._for_diff = effects is None
-        self._barriers = effects is not None and function in effects.with_barriers
+        within = effects.within.get(function, Effect.NONE) if effects else Effect.NONE
+        self._checks = Effect.CHECKS in within
+        self._barriers = self._checks or Effect.BARRIER in within
         self._vertex: Callable[[SSAValue], int] = (vertices := _Vertices(self.flat)).__getitem__
         self._vertices = vertices
         self._op_labels = _OpLabels()
@@ -137,6 +140,8 @@ class _Flattener:
         else:
             nodes = schedule(block)
             statements = self._nodes(nodes, entry if nested else None, timeline, block.ordered)
+            if not block.ordered and self._meanings:
+                self._number_places(block, entry)
             if nodes is not block.nodes:
                 position = {node: index for index, node in enumerate(nodes)}
                 flat.emitted += [entry, *(position[node] for node in block.nodes)]
@@ -145,8 +150,18 @@ class _Flattener:
             flat.statements[exit] = statements
         return exit, timeline
 
+    def _number_places(self, block: Block, entry: int) -> None:
+        """Put their order in their labels. Edges could make a cycle: any may use a later one."""
+        flat, placed = self.flat, placed_in(block, self._meanings)
+        if len(placed) > 1:
+            number = {node: index for index, node in enumerate(placed)}
+            for vertex, place in enumerate(flat.places[entry:], entry):
+                if isinstance(place, Node) and place in number:
+                    flat.labels[vertex] += f" place {number[place]}"
+            flat.waits.update((node, [earlier]) for earlier, node in pairwise(placed))
+
     def _timeline(self) -> Timeline | None:
-        return None if self._storage is None else Timeline(self._storage)
+        return None if self._storage is None else Timeline(self._storage, checks=self._checks)
 
     def _nodes(
         self, nodes: Sequence[Node], home: int | None, timeline: Timeline | None, ordered: bool

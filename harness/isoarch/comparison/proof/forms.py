@@ -7,7 +7,7 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 
 from isoarch.comparison.proof import algebra
-from isoarch.comparison.proof.effects import Effects
+from isoarch.comparison.proof.effects import Effects, placed_in
 from isoarch.comparison.proof.flat import Flat, flatten
 from isoarch.comparison.proof.ordering import Budget, Certificate, canonical_order, certificate
 from isoarch.ir import Block, Dialect, Graph, Node, SSAValue
@@ -114,6 +114,10 @@ class Forms:
                     orders[block] = _in_flow_order(block, rank, form.flat.waits)
                 else:
                     orders[block] = _runnable(block.nodes, block.outputs, rank, form.flat.waits)
+                if placed := placed_in(block, self.effects.meanings):
+                    # One that uses a later one has been put below it.
+                    slots, written = set(placed), iter(placed)
+                    orders[block] = [next(written) if n in slots else n for n in orders[block]]
         return orders
 
     def _rewritten(self, flat: Flat, level: Verdict) -> Flat:

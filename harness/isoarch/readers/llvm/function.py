@@ -87,8 +87,8 @@ class FunctionReader:
             if "!" in text:
                 if text.startswith(_DEBUG):
                     continue
-                if found := syntax.LOCATION.search(text):
-                    source, text = spelling.source(found[1]), syntax.LOCATION.sub("", text)
+                if location := syntax.location_of(text):
+                    source, text = spelling.source(location), syntax.without_locations(text)
             parts = split(text)
             names = parts[1::2]
             simple = plain(names) and not partial and '"' not in text
@@ -144,7 +144,7 @@ class FunctionReader:
             parts += filter(None, [lines[index]])
             in_list = in_list and not lines[index].startswith("]")
             index += 1
-        return (syntax.LOCATION.sub("", " ".join(parts)) if len(parts) > 1 else text), index
+        return (syntax.without_locations(" ".join(parts)) if len(parts) > 1 else text), index
 
     def _form(self, text: str, line: int) -> tuple[InstructionForm, list[str]]:
         pieces, names, position = [], [], 0

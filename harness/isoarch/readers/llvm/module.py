@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import re
+from functools import partial
 from itertools import pairwise
 
 from isoarch.errors import InputError
 from isoarch.ir import Block, Graph, Op, SSAValue
 from isoarch.readers.definitions import ModuleBuilder
 from isoarch.readers.limits import MAX_NODES
-from isoarch.readers.llvm import syntax
+from isoarch.readers.llvm import names, syntax
 from isoarch.readers.llvm.function import FunctionReader
 from isoarch.readers.llvm.instructions import parts_of
+from isoarch.readers.llvm.meaning import own_section
 from isoarch.readers.llvm.spelling import References
 from isoarch.readers.llvm.syntax import NAME, SYNTAX
+from isoarch.readers.outdated import LINKED_NAME, LONG_ASSEMBLY, SECTION, UNKNOWN_LINES
 from isoarch.readers.passes import HEADER
 from isoarch.readers.scan import excerpt
 from isoarch.readers.source import Source
@@ -23,8 +26,19 @@ _LOOP = "; Loop:"
 _OLD_LABEL = re.compile(r"; <label>:(\d++)")
 _ENTITY = re.compile(rf"(?:([@%$!^])({NAME})|(attributes) #(\d++)) ?= ?(.*+)")
 _SETTING = re.compile(
-    r'(source_filename|target datalayout|target triple) = (".*")|(module asm) (.*)'
+    rf"(source_filename|target datalayout|target triple) = ({syntax.STRING})|(module asm)\b ?(.*)"
 )
+_ORDER_OF_USES = re.compile(r"uselistorder(?:_bb)? .*, \{[\d, ]++\}")
+_LIKE_IR = re.compile(r"""[@%!$#"=]""")
+_ONLY_IR = re.compile(r"[@%!^]\w|, ")
+_ENDS_BLOCK = re.compile(
+    rf"(?:%{NAME} = )?(?:{'|'.join(sorted(syntax.TERMINATORS))})\b|\]|to label "
+)
+_QUOTED = re.compile(syntax.STRING)
+_NAMING = re.compile(r'[=!]"([^"\n]*+)"')
+_SCOPE_LIST = re.compile(r"(?:!alias\.scope|!noalias|noalias\.scope\.decl\(metadata) !(\d++)")
+_KERNEL = re.compile(r"\b\w+_kernel ")
+_squeezed = partial(re.sub, r"\s++", " ")
 _FUNCTION = re.compile(rf"(define|declare) ([^@]*+)@({NAME}) ?(\(.*+)")
 _PRIVATE = re.compile(r"(?:private|internal) ")
 _PARAMETER = re.compile(rf"(.*\S) ++%({NAME})")
@@ -40,21 +54,23 @@ _MAX_SPELLED = 2000
 
 
 def read_modules(source: Source) -> list[Graph]:
-    # Web pages put no-break spaces between words. LLVM would escape one in a string.
-    lines = [line.strip() for line in source.text.replace("\xa0", " ").split("\n")]
-    starts, partial = [0], False
+    lines = [line.strip() for line in source.text.split("\n")]
+    if "\xa0" in source.text:
+        # Web pages put no-break spaces between words.
+        lines = [syntax.outside_strings(line, _squeezed) for line in lines]
+    starts, is_part = [0], False
     for index in [i for i, line in enumerate(lines) if ";" in line or "IR Dump" in line]:
         line = lines[index]
         if (is_header := bool(HEADER.match(line))) or line.startswith("; ModuleID = "):
             starts.append(index)
-            partial |= is_header
+            is_part |= is_header
         if is_header and line.startswith("#"):
             source.unread.append(index + 1)  # Machine code follows.
         lines[index] = _uncommented(line) if not is_header else ""
     graphs = []
     for start, end in pairwise([*starts, len(lines)]):
         if start + 1 not in source.unread:
-            graphs += _Module(source, lines, start, end, partial).read()
+            graphs += _Module(source, lines, start, end, is_part).read()
     return graphs
 
 
@@ -66,6 +82,10 @@ def _uncommented(line: str) -> str:
     if '"' not in line:
         return line.partition(";")[0].rstrip()
     return syntax.COMMENT.sub(lambda match: "" if match[1] else match[0], line).rstrip()
+
+
+def _quoted(name: str) -> str:
+    return name if name[0] == '"' else f'"{name}"'
 
 
 class _Module:
@@ -84,6 +104,8 @@ class _Module:
         self._entities: list[tuple[int, str, str, str]] = []
         """Each one's line, sigil or keyword, name, and the rest of its text."""
         self._bodies: dict[int, tuple[int, int]] = {}
+        self._unknown: list[int] = []
+        self._reached: set[str] = set()
         self._line = 0
 
     def read(self) -> list[Graph]:
@@ -92,12 +114,15 @@ class _Module:
             body = self._definitions.body
             if not body.line:
                 return []
+            self._keep_unknown_lines()
             self._check_metadata()
+            self._find_names()
             self._build()
         except InputError:
             raise
         except ValueError as error:
             raise self._source.error(str(error), self._line) from None
+        self._settings.pop("source_filename", None)
         body.attrs = tuple(sorted(self._settings.items()))
         return [Graph(self._definitions.finish(), (*sorted(self._spelling.types), *self._names))]
 
@@ -116,15 +141,46 @@ class _Module:
                 self._entity(entity[1] or entity[3], entity[2] or entity[4], entity[5])
             elif setting := _SETTING.fullmatch(text):
                 key, value = setting[1] or setting[3], setting[2] or setting[4]
-                if key != "source_filename":
-                    self._settings[key] = self._settings.get(key, "") + value
+                while setting[3] and index < end and _QUOTED.fullmatch(lines[index]):
+                    key, value, index = LONG_ASSEMBLY, value + lines[index], index + 1
+                if setting[3] and LONG_ASSEMBLY in self._settings:
+                    key = LONG_ASSEMBLY
+                self._settings[key] = self._settings.get(key, "") + value
             elif _FUNCTION.match(text):
                 index = self._function(text, index, end)
             elif syntax.STRAY.match(text) or _BEGINS.match(text) or (text == "}" and body.line):
                 raise ValueError(f"{excerpt(text)} is damaged, or belongs to no function")
-            else:
+            elif not _ORDER_OF_USES.fullmatch(text):
+                self._unknown.append(index)
                 continue
+            self._source.consume_lines(self._line, index)
             body.line, body.end_line = body.line or self._line, index
+
+    def _keep_unknown_lines(self) -> None:
+        """Between a module's definitions they are content. In a log of functions, prose is text."""
+        body, kept = self._definitions.body, []
+        for line in self._unknown:
+            text = self._lines[line - 1]
+            between = line < body.end_line and (self._settings or _LIKE_IR.search(text))
+            if line > body.line and (between or _ONLY_IR.match(text)):
+                self._source.consume_lines(line, line)
+                kept.append(syntax.outside_strings(text, _squeezed))
+        if kept:
+            self._settings[UNKNOWN_LINES] = "\n".join(kept)
+
+    def _find_names(self) -> None:
+        """Keep the names that are more than names."""
+        spelling, settings = self._spelling, self._settings
+        texts = [*spelling.attributes.values(), *(text for _, text in spelling.metadata.values())]
+        self._reached = names.reached(
+            spelling.private,
+            self._lines[slice(*self._span)] if spelling.private else (),
+            "".join(settings.get(key, "") for key in ("module asm", LONG_ASSEMBLY, UNKNOWN_LINES)),
+            _NAMING.findall("\n".join(texts)),
+        )
+        for name, body in spelling.types.items():
+            if not names.is_only_a_layout(name, body, settings.get("target triple", "")):
+                spelling.types[name] = f"{body} {LINKED_NAME} {_quoted(name)}"
 
     def _declare(self, kind: str, name: str, rest: str) -> None:
         if (kind, name) in self._seen:
@@ -143,7 +199,8 @@ class _Module:
         if not all(parts_of(rest)):
             raise ValueError("the definition is not whole. Is the file cut short?")
         if kind == "attributes":
-            self._spelling.attributes[name] = " ".join(rest.strip("{}").split())
+            spelled = syntax.outside_strings(rest, _squeezed)
+            self._spelling.attributes[name] = spelled.strip("{}").strip()
         elif kind != "%":
             self._entities.append((self._line, kind, name, rest))
         elif rest.startswith("type "):
@@ -166,6 +223,7 @@ class _Module:
             self._entities.append((self._line, found[1], found[3], text))
         if not defines:
             return index
+        self._spelling.defined.add(found[3])
         try:
             close = lines.index("}", index, end)
         except ValueError:
@@ -180,6 +238,15 @@ class _Module:
         """After a loop pass, LLVM prints only the loop's own blocks."""
         lines = self._lines
         lines[index:end] = ["" if line == _LOOP else line for line in lines[index:end]]
+        ends = [at + 1 for at in range(index, end) if _ENDS_BLOCK.match(lines[at])]
+        end = ends[-1] if ends else end
+        # An exit block is printed once for each edge that leads to it.
+        starts = [at for at in range(index, end) if syntax.LABEL.fullmatch(lines[at])]
+        seen = set()
+        for first, last in pairwise([*starts, end]):
+            if (block := tuple(filter(None, lines[first:last]))) in seen:
+                lines[first:last] = [""] * (last - first)
+            seen.add(block)
         self._spelling.partial = True
         self._entities.append((self._line, "loop", "", ""))
         self._bodies[self._line] = index, end
@@ -188,13 +255,15 @@ class _Module:
     def _check_metadata(self) -> None:
         """Debug information is not compared, but a file that lacks some is cut short."""
         spelling, (start, end) = self._spelling, self._span
-        numbered = [line for line in self._lines[start:end] if "!" in line]
-        missing = set(_NUMBERED.findall("\n".join(numbered))).difference(spelling.metadata)
+        numbered = "\n".join([line for line in self._lines[start:end] if "!" in line])
+        missing = set(_NUMBERED.findall(numbered)).difference(spelling.metadata)
+        if "alias" in numbered:
+            spelling.scope_lists.update(_SCOPE_LIST.findall(numbered))
         body = self._definitions.body
         for index in (
             range(body.line - 1, body.end_line) if missing and not spelling.partial else ()
         ):
-            for number in _NUMBERED.findall(re.sub(syntax.STRING, "", self._lines[index])):
+            for number in _NUMBERED.findall(syntax.code_of(self._lines[index])):
                 if number in missing:
                     self._line = index + 1
                     raise ValueError(
@@ -233,16 +302,21 @@ class _Module:
         self, op: str, sigil: str, name: str, text: str, shown: str, blocks: tuple[Block, ...] = ()
     ) -> None:
         spelled, operands = self._spelling.spell(text)
-        if len(spelled) > _MAX_SPELLED:
-            spelled = f"{spelled[:100]}… {digest(spelled)}"
         private = sigil == "@" and name in self._spelling.private
+        code, attrs = syntax.code_of(spelled), {SYNTAX: spelled}
+        if len(spelled) > _MAX_SPELLED:
+            attrs[SYNTAX] = f"{spelled[:100]}… {digest(spelled)}"
+            if section := own_section(spelled):
+                attrs[SECTION] = section
         # A bare `comdat` is the one of the definition's own name.
-        named = not private or re.search(r"\bcomdat\b(?!\()", spelled)
-        attrs = ((SYNTAX, spelled), *((("name", sigil + name),) if named else ()))
+        if not private or re.search(r"\bcomdat\b(?!\()", code):
+            attrs["name"] = sigil + name
+        elif name in self._reached or (blocks and _KERNEL.search(code)):
+            attrs[LINKED_NAME] = sigil + name
         value = self._definitions.value(name, name) if private else None
-        shown = syntax.LOCATION.sub("", shown[:_MAX_SPELLED])
+        shown = syntax.without_locations(shown[:_MAX_SPELLED])
         self._definitions.add(
-            Op(op, attrs), operands, self._line, shown, value=value, blocks=blocks
+            Op(op, tuple(attrs.items())), operands, self._line, shown, value=value, blocks=blocks
         )
 
     def _define_function(self, kind: str, name: str, text: str) -> None:
@@ -253,9 +327,12 @@ class _Module:
         for bracket in _PARENTHESES.finditer(rest):
             if not (depth := depth + (bracket[0] == "(") - (bracket[0] == ")")):
                 break
-        block = Block(f"@{name}", line=line, text=syntax.LOCATION.sub("", text))
+        block = Block(f"@{name}", line=line, text=syntax.without_locations(text))
         types, unnamed = [], 0
-        for parameter in filter(None, parts_of(rest[1 : bracket.start()])):
+        listed = rest[1 : bracket.start()]
+        for parameter in parts_of(listed) if listed.strip() else ():
+            if not parameter:
+                raise ValueError(f"a parameter of @{name} is empty")
             named = _PARAMETER.fullmatch(parameter)
             types.append(named[1] if named else parameter)
             if parameter != "...":
@@ -267,7 +344,7 @@ class _Module:
             self._reader.read(block, name, *self._bodies[line])
             block.end_line, block.end_text = self._bodies[line][1] + 1, "}"
         # A declaration's own `!dbg` stands before its type.
-        signature = syntax.LOCATION.sub("", f" {before}({', '.join(types)}){rest[bracket.end() :]}")
+        signature = f" {before}({', '.join(types)}){rest[bracket.end() :]}"
         self._define(kind, "@", name, signature, text, (block,) if kind == "define" else ())
 
     def _named_metadata(self, name: str, text: str) -> None:

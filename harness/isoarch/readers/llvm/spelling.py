@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass, field
+from functools import partial
 
 from isoarch.ir import Op, SSAValue, literal
 from isoarch.readers.definitions import ModuleBuilder, on_cycles
-from isoarch.readers.llvm.syntax import LOCAL, LOCATION, NAME, STRING, SYNTAX
+from isoarch.readers.llvm import syntax
+from isoarch.readers.llvm.syntax import LOCAL, NAME, STRING, SYNTAX
 from isoarch.readers.xla.constants import digest
 
 HOLE = "@_"
@@ -24,6 +26,8 @@ _DEBUG = re.compile(r"(?:distinct )?!(?:DI|GenericDI)")
 _FIELDS = {key: re.compile(rf"\b{key}: !?(\d++)") for key in ("line", "scope", "file")}
 # An alias scope is known by its identity. Its last member only names it, after some value.
 _SCOPE = re.compile(r'^(distinct !\{self(?:, !\d++)?), !"[^"]*+"\}$')
+_NODE = re.compile(r"!(\d++)")
+_PLACE = re.compile(r"\b(?:line|column|scopeLine|file|scope|unit): !?\d++")
 _FILENAME = re.compile(r'filename: "([^"]*+)"')
 
 
@@ -42,6 +46,10 @@ class References:
     """Each node's line and text, by its number."""
     addresses: dict[tuple[str, str], SSAValue] = field(default_factory=dict)
     """The blocks whose addresses are taken, by function and label."""
+    defined: set[str] = field(default_factory=set)
+    """The functions that have a body."""
+    scope_lists: set[str] = field(default_factory=set)
+    """The numbers of the metadata nodes that list alias scopes."""
     _types: dict[str, str] = field(default_factory=dict)
     _nodes: dict[str, str | SSAValue] = field(default_factory=dict)
     _distinct: list[str] = field(default_factory=list)
@@ -65,13 +73,16 @@ class References:
             function, label, name, type, group, before, node, space = match.groups()
             found: str | SSAValue = " " if space else match[0]
             if function:
-                found = self._address(function, label)
+                known = function in self.defined
+                found = self._address(function, label) if known else match[0]
             elif name:
                 found = self._global(name)
             elif type:
                 found = self._type(type)
             elif group:
                 found = self._defined(self.attributes.get(group), match[0], "attribute group")
+            elif node and "!" in before and _DEBUG.match(self.metadata.get(node, (0, ""))[1]):
+                found = self._described(node)
             elif node and not (found := self._node(node)):
                 return ""
             if isinstance(found, SSAValue):
@@ -79,9 +90,7 @@ class References:
                 found = HOLE
             return (before or "") + found
 
-        return _REFERENCE.sub(
-            replace, LOCATION.sub("", text) if "!" in text else text
-        ).strip(), values
+        return _REFERENCE.sub(replace, syntax.without_locations(text)).strip(), values
 
     def constant(self, text: str) -> SSAValue:
         """An operand that is no local value."""
@@ -117,13 +126,36 @@ class References:
             self._types[name] = _short(self.spell(self.types[name])[0])
         return self._types[name]
 
+    def _described(self, number: str) -> str:
+        """Debug information as content, in an attachment that is no location: BPF's types, say."""
+        order, parts = {number: 0}, []
+        queue = [number]
+
+        def renumbered(match: re.Match[str]) -> str:
+            if match[1] not in order:
+                order[match[1]] = len(queue)
+                queue.append(match[1])
+            return f"!{order[match[1]]}"
+
+        def without_places(code: str) -> str:
+            return _NODE.sub(renumbered, _PLACE.sub("", code))
+
+        for each in queue:
+            parts.append(
+                syntax.outside_strings(self.metadata.get(each, (0, ""))[1], without_places)
+            )
+        return digest("\n".join(parts))
+
+    def _members(self, number: str) -> list[str]:
+        return _NODE.findall(syntax.code_of(self.metadata.get(number, (0, ""))[1]))
+
     def _node(self, number: str) -> str | SSAValue:
         """A metadata node's text or value; "" for one that only says where things came from."""
         if number not in self._nodes:
             if number not in self.metadata:
                 return self._defined(None, f"!{number}", "metadata")
             line, text = self.metadata[number]
-            members = re.findall(r"!(\d++)", text)
+            members = self._members(number)
             if _DEBUG.match(text) or self._is_located_loop(number, text, members):
                 self._nodes[number] = ""
             elif text.startswith("distinct") or number in members:
@@ -143,10 +175,12 @@ class References:
 
     def define_distinct(self) -> None:
         """Define the metadata nodes that have an identity, and were used."""
+        scopes = {scope for each in self.scope_lists for scope in self._members(each)}
+        scopes.update([domain for scope in scopes for domain in self._members(scope)])
         for number in self._distinct:
             line, text = self.metadata[number]
-            own = re.sub(rf"!{number}\b", "self", text)
-            spelled, values = self.spell(_SCOPE.sub(r"\1}", own))
+            own = syntax.outside_strings(text, partial(re.sub, rf"!{number}\b", "self"))
+            spelled, values = self.spell(_SCOPE.sub(r"\1}", own) if number in scopes else own)
             op, value = Op("metadata", ((SYNTAX, spelled),)), self.definitions.value(f"!{number}")
             self.definitions.add(op, values, line, f"!{number} = {text}", value=value)
 

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
+from functools import partial
 
 STRING = r'"[^"\n]*+"'
 """LLVM writes a quote inside a string as \\22."""
@@ -38,8 +40,36 @@ LOCAL_OR_STRING = re.compile(rf"%({NAME})|{STRING}")
 GLOBAL = re.compile(rf"@({NAME})")
 LABEL = re.compile(rf"({NAME}):")
 COMMENT = re.compile(rf"{STRING}|(;.*+)")
-LOCATION = re.compile(r",? !(?:dbg|DIAssignID|srcloc|heapallocsite) !(\d++)")
+_LOCATION = re.compile(r",? !(?:dbg|DIAssignID|srcloc|heapallocsite) !(\d++)")
+_STRINGS = re.compile(f"({STRING})")
 STRAY = re.compile(
     rf"%{NAME} = (?:tail |{'|'.join(sorted(OPCODES))})\b"
     r"|(?:ret|br|store|call) (?:void|label|ptr|i\d)"
 )
+
+
+def code_of(text: str) -> str:
+    """The text with its strings emptied."""
+    return _STRINGS.sub('""', text) if '"' in text else text
+
+
+def outside_strings(text: str, change: Callable[[str], str]) -> str:
+    """The text with all but its strings changed."""
+    if '"' not in text:
+        return change(text)
+    parts = _STRINGS.split(text)
+    parts[::2] = map(change, parts[::2])
+    return "".join(parts)
+
+
+def location_of(text: str) -> str | None:
+    """The number of the first metadata node that only says where the text came from."""
+    found = _LOCATION.search(code_of(text))
+    return found[1] if found else None
+
+
+def without_locations(text: str) -> str:
+    return outside_strings(text, _drop_locations) if "!" in text else text
+
+
+_drop_locations = partial(_LOCATION.sub, "")

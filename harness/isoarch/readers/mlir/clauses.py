@@ -26,6 +26,7 @@ class ParsedOp:
     blocks: list[Block] = field(default_factory=list)
     successors: list[SSAValue] = field(default_factory=list)
     location: str = ""
+    has_results: bool = False
     is_custom: bool = False
     """Whether it was read without knowing its syntax, and so has no types."""
 

@@ -14,16 +14,17 @@ from isoarch.readers.mlir.dialects import is_known, sorted_operand_types
 from isoarch.readers.mlir.forms import RegionReader
 from isoarch.readers.mlir.syntax import SYNTAX
 from isoarch.readers.mlir.tokens import Tokens, symbol_name
+from isoarch.readers.outdated import LINKED_NAME
 from isoarch.readers.scan import CLOSER, STRING, nested
 from isoarch.readers.xla import constants
 
 _TOKEN = re.compile(
-    rf"{STRING}|(?P<value>%[\w$.-])|(?P<label>\^[\w$.-])|(?P<location>(?<![\w.#!@])loc ?\()"
+    rf"{STRING}|(?P<value>%[\w$.-])|(?P<label>\^[\w$.-])|(?P<location>(?<![\w.#!@]){syntax.LOCATION.pattern})"
     r'|->|[<>]=|[()\[\]{}<>\n"]'
 )
 _REGION = re.compile(
     rf"\{{(?:\s*+(?:\^|{syntax.RESULTS.pattern}|{STRING}\s*+\()"
-    r"|[ \t]*+\n\s*+(?:\}|[A-Za-z_][\w$.]*+(?!\s*+[=,]))"
+    r"|[ \t]*+\n\s*+(?:\}|(?!\w++:)[A-Za-z_][\w$.]*+(?!\s*+[=,]))"
     r"|[ \t]*+[A-Za-z_][\w$.]*+(?!\s*+[=,}]))"
 )
 _NEXT_LINE = re.compile(r"\s*+")
@@ -32,9 +33,15 @@ _STARTS = re.compile(
     rf"|{STRING}\s*+\(|[A-Za-z_]\w*+\.\w|return\b"
 )
 _CONTINUES = re.compile(r"[^A-Za-z_]|(?:case|default|else|do|ins|outs|attributes|into|to)\b")
+_GOES_ON = re.compile(r"\{[ \t]*+\n|-> |attributes \{|\((?:in |out )?%")
+"""No prose starts so."""
 _LOCATED = rf"(?:\s*+loc{nested('(', ')', 6)})?\s*+"
 _BOUND = re.compile(rf"{_LOCATED}(?:=(?!=)|(?>(?:,\s*+%[\w$.-]++{_LOCATED})*)\)\s*+(?:=|in\b))")
 _DEFINITION = re.compile(r"(?:func|function|global|module|comdat|alias|mlir\.global)$")
+_DECLARES = re.compile(
+    r"(?:func|dpi|import|sequence|module|class|extern|generated|component|primitive)$"
+)
+_HAS_PORTS = re.compile(r"module|class|component|primitive")
 _DENSE = re.compile(r"dense\s*+<(?>(?:[^<>\"]++|\"[^\"]*+\")*)>")
 _LONG = 200
 
@@ -61,7 +68,7 @@ def custom(reader: RegionReader, op: ParsedOp, column: int) -> None:
             continue
         elif not expected and (token == "}" or (token == "\n" and _ends(reader, at, column))):
             tokens.position = at
-            op.operands += [name for _, name, _ in names]
+            _last_values(reader, op, pieces, names)
             _label(tokens, op, "".join([*pieces, text[start:at]]))
             return
         elif token in ")]}>" and expected[-1:] == [token]:
@@ -93,14 +100,37 @@ def _part(
         return ""
     arguments: list[Argument] = []
     for place, name, end in names:
-        if _is_argument(reader, op, name, end):
-            pieces[place] = "%^"
+        if (name, "") in arguments:
+            pieces[place] = f"%^{arguments.index((name, ''))}"
+        elif _is_argument(reader, op, name, end):
+            pieces[place] = _parameter(op, name)
             arguments.append((name, ""))
         else:
             op.operands.append(name)
     names.clear()
     reader.region(op, arguments)
     return "{…}"
+
+
+def _last_values(
+    reader: RegionReader, op: ParsedOp, pieces: list[str], names: list[tuple[int, str, int]]
+) -> None:
+    """The values after any region are operands, unless a function or a circuit is declared."""
+    declared: list[str] = []
+    declares = bool(names) and not op.has_results and _DECLARES.search(op.name) is not None
+    for place, name, _ in names:
+        if name in declared:
+            pieces[place] = f"%^{declared.index(name)}"
+        elif declares and not reader.is_defined(name):
+            pieces[place] = _parameter(op, name)
+            declared.append(name)
+        else:
+            op.operands.append(name)
+
+
+def _parameter(op: ParsedOp, name: str) -> str:
+    """A circuit's ports are connected by name."""
+    return f"%^<{LINKED_NAME} {name}>" if _HAS_PORTS.search(op.name) else "%^"
 
 
 def _is_argument(reader: RegionReader, op: ParsedOp, name: str, end: int) -> bool:
@@ -127,7 +157,7 @@ def _ends(reader: RegionReader, newline: int, column: int) -> bool:
     if _STARTS.match(text, following):
         return True
     deeper = following - text.rfind("\n", 0, following) - 1 > column
-    if reader.at_top():
+    if reader.at_top() and not _GOES_ON.match(text, following):
         return not deeper or "\n" in text[newline + 1 : following]
     return not (deeper or _CONTINUES.match(text, following))
 
@@ -148,4 +178,5 @@ def _label(tokens: Tokens, op: ParsedOp, text: str) -> None:
 def _shortened(dense: re.Match[str]) -> str:
     if len(dense[0]) <= _LONG or "..." in dense[0]:
         return dense[0]
-    return f"dense<{constants.digest(dense[0].replace(', ', ','))}>"
+    text = dense[0] if '"' in dense[0] else dense[0].replace(", ", ",")
+    return f"dense<{constants.digest(text)}>"

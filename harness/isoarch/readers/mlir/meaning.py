@@ -6,10 +6,12 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from functools import lru_cache
 
 from isoarch.ir import BARRIER, IO, PURE, RANDOM, Meaning, Node
 from isoarch.readers.mlir.dialects import dialect_meaning
+from isoarch.readers.mlir.tables import ANY_ORDER
 from isoarch.readers.xla import arithmetic, calls
 from isoarch.readers.xla.arithmetic import Element
 
@@ -54,14 +56,27 @@ _OF_OTHERS = {
     **{f"sdy.{name}": PURE for name in _SHARDY.split()},
     **dict.fromkeys(("builtin.module", "func.func", calls.UNUSED), PURE),
 }
+_UNKNOWN = replace(BARRIER, keeps_place=True)
+"""In a module, an unknown definition may have a constructor, or be printed where it stands."""
 
 
 def meaning(node: Node) -> Meaning:
+    found = _meaning(node)
+    if found is not BARRIER:
+        return found
+    if node.op.name not in ANY_ORDER:
+        return _UNKNOWN
+    in_section = any(key == "section" or "section=" in value for key, value in node.op.attrs)
+    return _UNKNOWN if in_section else BARRIER
+
+
+def _meaning(node: Node) -> Meaning:
     op = node.op
     dialect, _, name = op.name.partition(".")
     if op.name in ("func.call", "tt.call", "stablehlo.composite", "mhlo.composite"):
         # A function that is only declared may do anything.
-        return PURE if node.blocks else BARRIER
+        known = node.blocks and "_" in (op.attr("callee"), op.attr("decomposition"))
+        return PURE if known else BARRIER
     if dialect not in ("stablehlo", "mhlo"):
         return _OF_OTHERS.get(op.name) or dialect_meaning(node)
     if rule := arithmetic.RULES.get(name):

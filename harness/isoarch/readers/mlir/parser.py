@@ -18,6 +18,7 @@ from isoarch.readers.mlir.custom import custom
 from isoarch.readers.mlir.dialects import is_known
 from isoarch.readers.mlir.tables import YIELDS
 from isoarch.readers.mlir.tokens import Aliases, Tokens
+from isoarch.readers.outdated import UNKNOWN_LINES
 from isoarch.readers.source import Source
 from isoarch.readers.xla import calls
 
@@ -66,7 +67,9 @@ class Parser:
         self._regions: list[_Region] = []
         self._own_aliases: set[str] = set()
         self._callbacks: list[Node] = []
-        self._end = position
+        self._words: set[str] = set()
+        """Those in the strings of operations that may find something by its name."""
+        self._start = self._end = position
 
     def module(self) -> tuple[Graph | None, int]:
         """The graph, and the offset of its end. Operations outside a module make one too."""
@@ -85,7 +88,7 @@ class Parser:
             raise tokens.error('"}" closes nothing. Is a header missing or damaged?')
         self._leave(self._builder.close([], line=self._source.line_at(self._end)))
         if not body.nodes:
-            return None, max(self._end, tokens.text.find("\n", self._end))
+            return None, self._end
         names = []
         if explicit and len(body.nodes[0].blocks) == 1:
             attrs = dict(body.nodes[0].op.attrs)
@@ -114,17 +117,21 @@ class Parser:
 
     def _link(self, body: Block) -> None:
         tokens = self.tokens
-        blobs = {}
+        blobs: dict[str, str] = {}
         if tokens.peek("{-#"):
             self._end = tokens.text.find("#-}", tokens.position) + 3
             if self._end < tokens.position:
                 raise tokens.error('"{-#" is never closed')
-            blobs = symbols.resources(tokens.text[tokens.position : self._end])
+            trailer = tokens.text[tokens.position + 3 : self._end - 3]
+            blobs, rest = symbols.resources(trailer, tokens.text[self._start : tokens.position])
+            body.attrs += ((UNKNOWN_LINES, rest),) if rest else ()
         functions = [b for t in self._tables for node in t.defined.values() for b in node.blocks]
         for block in (body, *functions):
             symbols.finish_block(block, blobs)
+        reached = symbols.reached(self._tables, self._words)
         for table in self._tables:
-            symbols.link(table, blobs, self._source, partial=self._partial)
+            symbols.link(table, blobs, reached, self._source, partial=self._partial)
+        symbols.name_wires(body, self._words)
         places = {text: tokens.aliases.place(text) for text in {t for _, t in self._located}}
         for node, location in self._located:
             node.source = places[location]
@@ -294,7 +301,7 @@ class Parser:
             self._generic(op)
         else:
             name = tokens.require(syntax.NAME, 'an operation or "}"')[0]
-            op = ParsedOp(_FULL_NAMES.get(name, name), line)
+            op = ParsedOp(_FULL_NAMES.get(name, name), line, has_results=bool(left))
             if form := forms.form_of(op.name):
                 form(self, op)
             else:
@@ -357,6 +364,8 @@ class Parser:
         node = self._builder.add(known, results, operands, op.line, text, None, op.blocks)
         self._check_types(node.operands, op.operand_types, op.line)
         table = self._open_tables[-1]
+        if not forms.form_of(op.name):
+            self._words.update(symbols.words_in(known))
         if symbols.needs_linking(known.attrs):
             table.users.append(node)
         if (name := attrs.get("sym_name")) and self._regions[-1].block is not table.body:

@@ -6,19 +6,27 @@ Both may be defined below their use, so this happens once the whole module is re
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from isoarch.ir import Attrs, Block, Node, Op
 from isoarch.readers.definitions import on_cycles
 from isoarch.readers.mlir import syntax
+from isoarch.readers.mlir.dialects import is_known
 from isoarch.readers.mlir.tokens import symbol_name
-from isoarch.readers.scan import STRING
+from isoarch.readers.outdated import LINKED_NAME
+from isoarch.readers.scan import STRING, tighten
 from isoarch.readers.source import Source
 from isoarch.readers.xla import calls, constants
 
 _REFERENCE = re.compile(rf"{STRING}|(?<!::)({syntax.SYMBOL.pattern})(?!::)")
 _RESOURCE = re.compile(rf"dense_resource<([\w$.-]++|{STRING})>")
 _BLOB = re.compile(rf'(?<=[\s{{,])([\w$.-]++|{STRING})\s*+:\s*+"0x([0-9A-Fa-f]*+)"')
+_NO_RESOURCES = re.compile(r"(?:dialect_resources:\{(?:builtin:\{,*+\},?)?\})?")
+_NESTED = re.compile(rf"::({syntax.SYMBOL.pattern})")
+_WORD = re.compile(r"[\w$.]++")
+_HOLDS_CODE = frozenset({"tt.elementwise_inline_asm", "tt.extern_elementwise"})
+_WIRES = ("firrtl.", "chirrtl.", "hw.", "sv.", "seq.", "moore.", "llhd.", "systemc.")
 _ELIDED = re.compile(r'dense_resource<(?!sha256:)|"elided_large_const"|dense<\.\.\.>')
 
 
@@ -37,12 +45,54 @@ def needs_linking(attrs: Attrs) -> bool:
     return any("@" in value or _ELIDED.search(value) for _, value in attrs)
 
 
-def resources(trailer: str) -> dict[str, str]:
-    """A digest for each blob in the `{-# … #-}` that ends a file."""
-    return {name: constants.digest(data.upper()) for name, data in _BLOB.findall(trailer)}
+def resources(trailer: str, module: str) -> tuple[dict[str, str], str]:
+    """Of the `{-# … #-}` that ends a file: a digest of each blob in use, and all the rest."""
+    used, blobs = set(_RESOURCE.findall(module)), {}
+
+    def taken(blob: re.Match[str]) -> str:
+        digest = constants.digest(blob[2].upper())
+        if blob[1] in used and blob[1] not in blobs:
+            blobs[blob[1]] = digest
+            return ""
+        return f"{blob[1]}:{digest}"
+
+    rest = tighten(_BLOB.sub(taken, trailer))
+    return blobs, "" if _NO_RESOURCES.fullmatch(rest) else rest
 
 
-def link(table: SymbolTable, blobs: dict[str, str], source: Source, *, partial: bool) -> None:
+def words_in(op: Op) -> Iterator[str]:
+    """Those of its strings, whole and apart, unless it is known that they name nothing."""
+    if is_known(op.name) and op.name not in _HOLDS_CODE:
+        return
+    for key, value in op.attrs:
+        for string in syntax.QUOTED.findall(value) if key != "sym_name" else ():
+            text = re.sub(r"\\(?:[0-9A-F]{2}|[nt])", " ", string[1:-1])
+            yield from (text, *_WORD.findall(text), *re.findall(r"[^\W_]\w*+", text))
+
+
+def reached(tables: list[SymbolTable], words: set[str]) -> set[str]:
+    """The symbols that may be found by name: by a string, or from another module."""
+    names = {f'"{word}"' for word in words}
+    for table in tables if len(tables) > 1 else ():
+        for attrs in {table.body.attrs, *(node.op.attrs for node in table.users)}:
+            names |= _named_in(attrs).difference(table.defined)
+            names.update(symbol_name(n) for _, value in attrs for n in _NESTED.findall(value))
+    return names
+
+
+def name_wires(body: Block, words: set[str]) -> None:
+    """A wire's name is the one in Verilog, where verbatim text or an annotation may use it."""
+    words = words - {""}
+    for function in body.functions() if words else ():
+        for node in [n for block in function.walk() for n in block.nodes if n.results]:
+            name = node.results[0].name
+            if name in words and not name.isdigit() and node.op.name.startswith(_WIRES):
+                node.op = node.op._replace(attrs=((LINKED_NAME, name), *node.op.attrs))
+
+
+def link(
+    table: SymbolTable, blobs: dict[str, str], reached: set[str], source: Source, *, partial: bool
+) -> None:
     """Make callees blocks of their callers. A private function is then known by content alone."""
     functions = {
         name: node.blocks[0]
@@ -63,7 +113,11 @@ def link(table: SymbolTable, blobs: dict[str, str], source: Source, *, partial: 
     dropped = set()
     for name, function in functions.items():
         node = table.defined[name]
-        if node.op.attr("sym_visibility") == '"private"' and name not in named:
+        if node.op.attr("sym_visibility") != '"private"' or name in named:
+            continue
+        if name in reached or "llvm.emit_c_interface" in dict(function.attrs):
+            node.op = node.op._replace(attrs=((LINKED_NAME, name), *node.op.attrs))
+        else:
             node.op = Op(calls.UNUSED)
             dropped |= {node} if function in called else set()
     table.body.nodes = [node for node in table.body.nodes if node not in dropped]

@@ -22,7 +22,8 @@ _OPERATION = (
     rf"func ++(?:public ++|private ++|nested ++)?@|{_GENERIC}"
     rf'|{_DOTTED} ++(?:(?:\w++|"\w++") ++){{0,4}}@[\w"]'
     rf"|{_RESULTS} *+(?:{_GENERIC}|(?:stablehlo|chlo|mhlo)\.\w|{_DOTTED}(?:[ \n]|\([%)][^\n]*? : ))"
-    rf"|{_DOTTED}[ (][^\n]{{0,2000}}?\{{[ \t]*+\n\s*+(?:\^\w|{_RESULTS})"
+    rf"|{_DOTTED}[ (][^\n]{{0,2000}}?\{{[ \t]*+\n\s*+(?:\^\w|{_RESULTS}|{_DOTTED}[ (\n])"
+    rf"|{_DOTTED} ++(?:{STRING}|<\"|#\w)"
 )
 _ALIAS = rf"([#!]{_ID})[ \t]*+=[ \t]*+"
 # Only a header that can't be prose may follow other words on its line.
@@ -38,7 +39,7 @@ STRAY = re.compile(
     re.M,
 )
 MODULE = re.compile(_MODULE)
-OPERATION = re.compile(rf"{_OPERATION}|{_DOTTED}[ (](?:[%{{<\"]|attributes)")
+OPERATION = re.compile(rf"{_OPERATION}|{_DOTTED}[ (](?:[%{{<\"]|attributes)|{_RESULTS} *+[a-z]")
 """What may go on a run of operations outside any module."""
 ALIAS = re.compile(_ALIAS)
 
@@ -56,11 +57,11 @@ BUILT_IN_TYPE = re.compile(
 )
 ENTRY = re.compile(rf"(?:([\w$.-]++)|({STRING}))\s*+(?:=\s*+(.++))?", re.S)
 WORD = re.compile(rf"[\w.+-]++|{STRING}")
-LOCATION = re.compile(r"loc\s*+(?=\()")
+LOCATION = re.compile(r'loc\s*+(?=\(\s*+(?:["#?]|(?:unknown|callsite|fused)\b))')
 
 LINE = re.compile(r'\s*+([%a-z].*+)(?=\n\s*+(?:[%^}]|"?\w++\.\w|return\b))')
 """A line that is surely a whole operation, if it is one of a known form."""
-SIMPLE_LOCATION = re.compile(rf"{nested('(', ')', 12)}\s*+")
+SIMPLE_LOCATION = re.compile(rf"(?=\([\"#ucf]){nested('(', ')', 12)}\s*+")
 
 
 def keyword(word: str) -> re.Pattern[str]:

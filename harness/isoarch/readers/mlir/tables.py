@@ -4,25 +4,31 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from isoarch.ir import ALL, BARRIER, IO, Meaning
+from isoarch.ir import ALL, BARRIER, IO, Effect, Meaning
 from isoarch.ir.flow import BASIC_BLOCK
 
 COMPUTES = Meaning(reads=False)
 """It touches no buffer's elements, even if it is given a buffer."""
-COMMUTES = replace(COMPUTES, terms=(0, 1), commutes=True)
+TOTAL = replace(COMPUTES, total=True)
+"""It can't trap either."""
+COMMUTES = replace(TOTAL, terms=(0, 1), commutes=True)
 SUM = replace(COMMUTES, associates=True, symbol="+")
 PRODUCT = replace(SUM, symbol="*")
-_ANY_VIEW = replace(COMPUTES, aliases=ALL, external=True)
+_ANY_VIEW = replace(TOTAL, aliases=ALL, external=True)
 """Its results, or what it passes on, may be any storage."""
 
-_COMPUTING = {
-    "arith": "bitcast ceildivsi ceildivui divsi divui extf extsi extui floordivsi fptosi "
-    "fptoui index_cast index_castui maxnumf minnumf maxf minf remf remsi remui "
-    "scaling_extf scaling_truncf shli shrsi shrui sitofp truncf trunci uitofp",
+_TOTAL = {
+    "arith": "bitcast extf extsi extui fptosi fptoui index_cast index_castui maxnumf minnumf "
+    "maxf minf remf scaling_extf scaling_truncf shli shrsi shrui sitofp truncf trunci uitofp",
     "math": "absf absi acos acosh asin asinh atan atan2 atanh cbrt ceil clampf copysign cos "
-    "cosh ctlz ctpop cttz erf erfc exp exp2 expm1 floor fpowi ipowi isfinite isinf "
+    "cosh ctlz ctpop cttz erf erfc exp exp2 expm1 floor fpowi isfinite isinf "
     "isnan isnormal log log10 log1p log2 powf round roundeven rsqrt sin sincos sinh "
     "sqrt tan tanh trunc",
+    "tt": "clampf fp_to_fp get_num_programs get_program_id make_range precise_divf precise_sqrt",
+}
+_COMPUTING = {
+    "arith": "ceildivsi ceildivui divsi divui floordivsi remsi remui",
+    "math": "ipowi",
     "tensor": "bitcast cast collapse_shape concat dim empty expand_shape extract extract_slice "
     "from_elements gather generate insert insert_slice pack pad rank reshape scatter "
     "splat unpack",
@@ -46,8 +52,7 @@ _COMPUTING = {
     "prim.NumToTensor.Scalar prim.TupleConstruct prim.TupleIndex prim.TupleUnpack "
     "prim.device prim.dtype prim.unchecked_cast prims.convert_element_type "
     "symbolic_int tensor_static_info_cast",
-    "tt": "clampf dot dot_scaled fp_to_fp func get_num_programs get_program_id histogram "
-    "make_range precise_divf precise_sqrt reduce scan",
+    "tt": "dot dot_scaled func histogram reduce scan",
     "ttg": "fp4_to_fp local_alloc",
     "memref": "alloc alloca alloca_scope global dim rank",
     "ub": "poison",
@@ -56,37 +61,40 @@ _VIEWS = {
     "memref": "assume_alignment cast collapse_shape expand_shape extract_strided_metadata "
     "memory_space_cast reinterpret_cast subview transpose view",
     "vector": "type_cast",
-    "tt": "addptr advance bitcast broadcast expand_dims gather make_tensor_descriptor "
-    "make_tensor_ptr reshape splat split trans unsplat",
+    "tt": "advance bitcast gather make_tensor_descriptor make_tensor_ptr reshape split trans "
+    "unsplat",
     "ttg": "convert_layout memdesc_index memdesc_reinterpret memdesc_reshape "
     "memdesc_subslice memdesc_subview memdesc_trans",
 }
 _TABLES: list[tuple[Meaning, dict[str, str]]] = [
+    (TOTAL, _TOTAL),
     (COMPUTES, _COMPUTING),
     # These only write a tensor that their own loop returns.
     (COMPUTES, {"scf": "forall.in_parallel", "tensor": "parallel_insert_slice"}),
     (replace(COMPUTES, aliases=(0,)), _VIEWS),
     (replace(COMPUTES, aliases=(0, 1)), {"tt": "cat join"}),
-    (replace(COMPUTES, aliases=(1, 2)), {"arith": "select"}),
+    (replace(TOTAL, aliases=(0,)), {"tt": "addptr broadcast expand_dims splat"}),
+    (replace(TOTAL, aliases=(1, 2)), {"arith": "select"}),
     (_ANY_VIEW, {"memref": "extract_aligned_pointer_as_index get_global", "func": "return"}),
     (_ANY_VIEW, {"tt": "int_to_ptr ptr_to_int", "cf": "br cond_br switch"}),
-    (replace(IO, reads=False), {"cf": "assert", "tt": "assert print", "vector": "print"}),
+    (replace(IO, reads=False), {"tt": "print", "vector": "print"}),
+    (Meaning(Effect.IO | Effect.CHECKS, reads=False), {"cf": "assert", "tt": "assert"}),
     (COMMUTES, {"arith": "andi ori xori maximumf maxsi maxui minimumf minsi minui"}),
     (COMMUTES, {"arith": "addui_extended mulsi_extended mului_extended"}),
     (COMMUTES, {"math": "fma", "vector": "fma", "tt": "mulhiui"}),
     (SUM, {"arith": "addf addi"}),
     (PRODUCT, {"arith": "mulf muli"}),
-    (replace(COMPUTES, terms=(0, 1), symbol="-"), {"arith": "subf subi"}),
-    (replace(COMPUTES, terms=(0, 1), symbol="/"), {"arith": "divf"}),
-    (replace(COMPUTES, terms=(0,), symbol="-"), {"arith": "negf"}),
+    (replace(TOTAL, terms=(0, 1), symbol="-"), {"arith": "subf subi"}),
+    (replace(TOTAL, terms=(0, 1), symbol="/"), {"arith": "divf"}),
+    (replace(TOTAL, terms=(0,), symbol="-"), {"arith": "negf"}),
     (replace(COMPUTES, writes=(0,)), {"memref": "dealloc", "tt": "descriptor_store store"}),
     (replace(COMPUTES, writes=(0,)), {"ttg": "local_dealloc"}),
     (replace(COMPUTES, writes=(0,)), {"vector": "compressstore maskedstore scatter"}),
-    (replace(COMPUTES, writes=(1,)), {"memref": "atomic_rmw store", "ttg": "local_store"}),
+    (replace(COMPUTES, writes=(1,)), {"memref": "store", "ttg": "local_store"}),
     (replace(COMPUTES, writes=(1,)), {"affine": "store", "vector": "store"}),
     (Meaning(writes=(1,)), {"memref": "copy"}),
     # Other threads see where an atomic stands among all accesses.
-    (BARRIER, {"tt": "atomic_cas atomic_rmw"}),
+    (BARRIER, {"memref": "atomic_rmw", "tt": "atomic_cas atomic_rmw"}),
     (replace(COMPUTES, constant=True), {"arith": "constant", "tosa": "const"}),
     (replace(COMPUTES, constant=True), {"torch.constant": "bool device float int none number str"}),
     (replace(COMPUTES, constant=True), {"torch": "vtensor.literal"}),
@@ -120,6 +128,29 @@ YIELDS = frozenset(
     )
 )
 """Terminators whose operands are their region's results."""
+ANY_ORDER = frozenset(
+    _named(
+        {
+            **dict.fromkeys(("func", "tt", "util", "vm"), "func"),
+            "builtin": "module",
+            "gpu": "func module",
+            "hw": "generator.schema hierpath module module.extern module.generated",
+            "llvm": "comdat func mlir.alias mlir.global",
+            **dict.fromkeys(("memref", "ml_program"), "global"),
+            "sdy": "mesh",
+            "spirv": "func module",
+        }
+    )
+)
+"""Definitions whose order in a module means nothing, unless they name a section."""
+TRACKED = frozenset(
+    [
+        *_named({"affine": "for if", "memref": "alloc alloca alloca_scope dim global rank"}),
+        *_named({"scf": "execute_region for forall if index_switch parallel while"}),
+        *_named({"tensor": "dim rank", "tt": "func", "ttg": "local_alloc"}),
+    ]
+)
+"""They compute, and it is known where an address that they are given goes."""
 MEANINGS = {
     **dict.fromkeys([*YIELDS, BASIC_BLOCK], _ANY_VIEW),
     **{name: found for found, table in _TABLES for name in _named(table)},

@@ -215,7 +215,7 @@ def _shortened(text: str) -> str:
 
 
 def _elements(text: str, type: str) -> str:
-    text = text.strip().replace(", ", ",")
+    text = text.strip() if '"' in text else text.strip().replace(", ", ",")
     if "..." in text and '"' not in text:
         return "..."
     if " " in text or "\n" in text or "\t" in text:

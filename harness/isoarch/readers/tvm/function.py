@@ -8,6 +8,7 @@ from collections.abc import Callable
 from isoarch.errors import InputError
 from isoarch.ir import Block, Node, Op, SSAValue, literal
 from isoarch.readers.limits import MAX_NESTING, MAX_NODES
+from isoarch.readers.outdated import LINKED_NAME
 from isoarch.readers.scan import QUOTED, excerpt
 from isoarch.readers.source import Source
 from isoarch.readers.tvm.statements import Compiler, Statement, parse
@@ -20,8 +21,18 @@ _VARIABLE = re.compile(
 )
 _BLOCK_NAME = re.compile(r'with T\w?\.s?block\("([^"\\]*+)"')
 _BRACKET = re.compile(rf"{QUOTED}|#.*+|[()\[\]{{}}]")
-_ALIAS = re.compile(r"cls = \w++\s*+(?:#.*+)?")
+_ALIAS = re.compile(r"cls = (\w++)\s*+(?:#.*+)?")
+_ELSE = re.compile(r"else\s*+:\s*+(?:#.*+)?")
 _PRIVATE = re.compile(r"private=True,? ?")
+
+
+def _name_sizes(function: Block) -> None:
+    """An attribute such as `tir_var_upper_bound` finds a size by its name."""
+    settings = [node.text for node in function.nodes if node.op.name.endswith(".func_attr")]
+    strings = set(re.findall(r"""["'](\w++)["']""", " ".join(settings)))
+    for node in function.nodes if strings else ():
+        if node.op.name == "size" and node.text in strings:
+            node.op = node.op._replace(attrs=(*node.op.attrs, (LINKED_NAME, node.text)))
 
 
 class Lines:
@@ -29,11 +40,10 @@ class Lines:
 
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.raw = (
-            source.text.expandtabs(4).split("\n")
-            if "\t" in source.text
-            else source.text.split("\n")
-        )
+        text = source.text
+        if "\t" in text:
+            text = re.sub(r"(?m)^[ \t]++", lambda margin: margin[0].expandtabs(4), text)
+        self.raw = text.split("\n")
         self.index = 0
         self.operations = 0
 
@@ -117,6 +127,8 @@ class FunctionReader:
             block.nodes.append(Node(Op("expression"), sizes, [], (), (), self._line, text, None))
         self._suite(block, indent, None)
         self._close()
+        if outermost:
+            _name_sizes(block)
         last = block.nodes[-1] if block.nodes else None
         if last and last.op.name == "return":
             block.hidden = block.hidden or last.op.hidden
@@ -197,7 +209,9 @@ class FunctionReader:
             self._line = lines.index + 1
             if text[0] == "@":
                 self._inner_function(block)
-            elif text.startswith("cls = ") and _ALIAS.fullmatch(text):
+            elif text.startswith("cls = ") and (alias := _ALIAS.fullmatch(text)):
+                if alias[1] != (self._module or alias[1]):
+                    raise self._error(f'the module "{alias[1]}" is not defined')
                 lines.index += 1
             else:
                 self._run(block, *self._statement(text), indent, dataflow)
@@ -281,7 +295,7 @@ class FunctionReader:
             return
         regions = [self._region(node.text, targets, indent)]
         following, text = self._lines.peek()
-        if node.op.name == "if" and following == indent and re.match(r"else\s*:", text):
+        if node.op.name == "if" and following == indent and _ELSE.fullmatch(text):
             self._line = self._lines.index + 1
             self._lines.index += 1
             regions.append(self._region(text, [], indent))

@@ -6,13 +6,15 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from isoarch.ir import ALL, BARRIER, CONSTANT, PURE, Meaning, Node
-from isoarch.readers.tvm.syntax import BUFFER, DATAFLOW, MAKES_BUFFER, SPELLS_CONSTANT
+from isoarch.ir import ALL, BARRIER, CONSTANT, PURE, Meaning, Node, SSAValue
+from isoarch.readers.tvm.syntax import ARGS, BUFFER, DATAFLOW, MAKES_BUFFER, SPELLS_CONSTANT
 
 _COMMUTES = Meaning(terms=(0, 1), commutes=True)
 _SUM = replace(_COMMUTES, associates=True, symbol="+")
 _PRODUCT = replace(_SUM, symbol="*")
 _VIEW = Meaning(reads=False, aliases=ALL, external=True)
+_PASSES_ON = replace(_VIEW, reads=True)
+_LOADS_ANY = Meaning(external=True)
 _STORE = Meaning(reads=False, writes=(0,))
 _BINARY = {
     **dict.fromkeys(("+", "R.add"), _SUM),
@@ -53,6 +55,9 @@ _PURE = frozenset(
 )
 _PURE_FAMILY = re.compile(r"T\.axis\.\w+|R\.(?:nn(?!\.dropout)|image|grad)\.\w+")
 _FRESH = re.compile(r"T\w?\.\w*alloc\w*")
+# With any other keyword, such as `data` or `allocated_addr`, an allocation may overlap another.
+_PLACING = re.compile(r"\b(?!(?:shape|dtype|scope|align|strides|axis_separators|layout)=)\w++=")
+_BY_VALUE = re.compile(r"T\.(?:evaluate|ret|call_\w++)|assert|return|set|store")
 
 
 def is_buffer(type: str) -> bool:
@@ -65,12 +70,30 @@ def meaning(node: Node) -> Meaning:
         return _BINARY[name] if len(operands) > 1 and not node.op.attrs else PURE
     if name == "store":
         return _STORE if operands and operands[0].type == BUFFER else BARRIER
+    if name == "[]":
+        return PURE if not operands or _has_own_storage(operands[0]) else _LOADS_ANY
     found = _named(name)
+    if found is PURE:
+        placed = _FRESH.fullmatch(name) and _PLACING.search(node.op.attr(ARGS) or "")
+        return _PASSES_ON if placed or BUFFER in [value.type for value in operands] else PURE
     maker = operands[-1].node if operands and found is BARRIER else None
     # Relax allows only pure calls in a dataflow block. Those that work in place only look so.
     if maker and maker.op.name == DATAFLOW and "inplace" not in name and name != "R.match_cast":
         return PURE
+    # In `T.address_of(B[4])` or `B[0:4].data`, what looks like a load names a place.
+    makers = [value.node for value in operands if value.node and value.node.op.name == "[]"]
+    if makers and not _BY_VALUE.fullmatch(name):
+        return replace(
+            found, exposes=tuple(value for each in makers for value in each.operands[:1])
+        )
     return found
+
+
+def _has_own_storage(indexed: SSAValue) -> bool:
+    """False for what may be a buffer under another name."""
+    maker = indexed.node.op if indexed.node else None
+    is_shape = maker is not None and maker.attr(ARGS) in ("%.shape", "%.strides")
+    return indexed.type == BUFFER or indexed.literal is not None or is_shape
 
 
 @lru_cache(maxsize=4096)

@@ -6,17 +6,20 @@ import re
 
 from isoarch.ir import Graph, Hidden, Op, SSAValue, literal
 from isoarch.readers.definitions import ModuleBuilder
-from isoarch.readers.scan import excerpt
+from isoarch.readers.outdated import LINKED_NAME, UNKNOWN_LINES
+from isoarch.readers.scan import excerpt, tighten
 from isoarch.readers.source import Source
 from isoarch.readers.tvm.function import FunctionReader, Lines
 from isoarch.readers.tvm.statements import Compiler, parse
 from isoarch.readers.tvm.syntax import DECORATOR
 from isoarch.readers.xla.constants import digest
 
-_SIZE = re.compile(r"(\w++) = (?:TypeVar|T\.dynamic|I\.dynamic)\((.*)\)")
+_SIZE = re.compile(r"""(\w++) = (?:TypeVar|[TI]\.dynamic)\(["']\w*+["'] ?(?:,(.*))?\)""")
+_PLAIN_MODULE = re.compile(r"@(?:tvm\.script|I)\.ir_module(?:\(\))?")
+_CALLED_BY_NAME = re.compile(r"""\.(?:call_\w++|ExternFunc)\(["'](\w++)["'](?:, ?["'](\w++))?""")
 _CLASS = re.compile(r"class (\w++)(?:\(\))?:")
 _FUNCTION = re.compile(r"def (\w++)|(\w++) = R\.ExternFunc\(")
-_METADATA = re.compile(r'metadata = tvm\.ir\.load_json\("""(.*?)"""\)', re.S)
+_METADATA = re.compile(r'metadata = tvm\.ir\.load_json\("""(.*?)"""\)(?:\s*+#.*)?', re.S)
 _STRAY = re.compile(
     r"(?:with |for [\w, ]++ in |[\w, ]++(?:: .*)? = )?[TR]\.[\w.]++\(|def \w++\(.*: [TR]\."
 )
@@ -26,18 +29,24 @@ def read_modules(source: Source) -> list[Graph]:
     lines, graphs = Lines(source), []
     sizes: dict[str, str] = {}
     metadata = ""
+    above: list[tuple[int, int]] = []
     while text := lines.peek()[1]:
+        first = lines.index + 1
         if DECORATOR.match(text):
             graphs.append(_Module(lines, sizes).read(metadata))
-            metadata = ""
+            for span in (*above, (first, graphs[-1].body.end_line)):
+                source.consume_lines(*span)
+            metadata, above = "", []
         elif text.startswith("metadata = tvm.ir.load_json("):
             metadata = _metadata(lines)
+            above = [(first, lines.index)] if metadata else []
         elif _STRAY.match(text) and not _SIZE.fullmatch(text):
             cause = f"{excerpt(text)} belongs to no function. Is a header missing or damaged?"
             raise source.error(cause, lines.index + 1)
         else:
             if size := _SIZE.fullmatch(text):
-                sizes[size[1]] = size[2].partition(",")[2].strip()
+                sizes[size[1]] = (size[2] or "").strip()
+                source.consume_lines(first, first)
             lines.index += 1
     return graphs
 
@@ -47,7 +56,9 @@ def _metadata(lines: Lines) -> str:
     end = next((i for i in range(lines.index, len(lines.raw)) if '""")' in lines.raw[i]), None)
     if end is None:
         raise lines.source.error("the metadata is never closed. Is it cut short?", lines.index + 1)
-    found = _METADATA.search("\n".join(line.strip() for line in lines.raw[lines.index : end + 1]))
+    found = _METADATA.fullmatch(
+        "\n".join(line.strip() for line in lines.raw[lines.index : end + 1])
+    )
     lines.index = end + 1
     return digest(found[1]) if found else ""
 
@@ -63,9 +74,11 @@ class _Module:
     def read(self, metadata: str) -> Graph:
         lines, body = self._lines, self._definitions.body
         indent, text = lines.peek()
-        name, self._is_whole = "", "ir_module" in text
+        kind = DECORATOR.match(text)
+        name, self._is_whole = "", bool(kind and kind[1])
         if self._is_whole:
-            lines.index += 1
+            if not _PLAIN_MODULE.fullmatch(decorator := lines.take()):
+                body.attrs = ((UNKNOWN_LINES, tighten(decorator)),)
             found = _CLASS.fullmatch(lines.peek()[1])
             if found is None:
                 raise lines.source.error(
@@ -79,6 +92,7 @@ class _Module:
             self._member(reader, name)
             if lines.peek()[0] <= indent:
                 break
+        self._name_functions()
         if metadata:
             self._reveal(metadata)
         return Graph(self._definitions.finish(), (name, *reader.names))
@@ -116,9 +130,10 @@ class _Module:
             value = definitions.value(name, name) if self._private.get(name, private) else None
             op = Op("define", () if value else (("name", name),))
             definitions.add(op, [], block.line + 1, block.text, value=value, blocks=[block])
-            definitions.body.end_line = block.end_line
+            definitions.body.end_line = lines.index
             return
         text = lines.take()
+        definitions.body.end_line = lines.index
         try:
             if (not text.startswith(("I.", "pass")) and not _FUNCTION.match(text)) or text[
                 0
@@ -136,9 +151,18 @@ class _Module:
             op = op._replace(attrs=(*op.attrs, *(("name", name) for name in statement.names)))
             definitions.add(op, operands, line, text, value=made[-1])
 
+    def _name_functions(self) -> None:
+        """TVM's compiler gives a private function its name as a symbol, which a string can call."""
+        body = self._definitions.body
+        text = "\n".join(self._lines.raw[body.line - 1 : body.end_line])
+        called = {name for pair in _CALLED_BY_NAME.findall(text) for name in pair}
+        for node in body.nodes:
+            if node.op.name == "define" and node.results and node.results[0].name in called:
+                node.op = node.op._replace(attrs=((LINKED_NAME, node.results[0].name),))
+
     def _reveal(self, metadata: str) -> None:
         body = self._definitions.body
-        body.attrs = (("metadata", metadata),)
+        body.attrs += (("metadata", metadata),)
         for block in body.walk():
             block.hidden = Hidden.NOTHING
             for node in block.nodes:

@@ -128,7 +128,7 @@ class Compiler:
         target = node.targets[0] if isinstance(node, ast.Assign) else node.target
         if isinstance(node, ast.Assign) and len(node.targets) > 1:
             raise ValueError("TVM prints one target for an assignment")
-        if isinstance(target, ast.Subscript) and node.value:
+        if isinstance(node, ast.Assign) and isinstance(target, ast.Subscript):
             self._add("store", [target.value, target.slice, node.value])
             return
         types: list[Operand] = []
@@ -144,6 +144,8 @@ class Compiler:
         if types and not type and isinstance(types[0], SSAValue) and types[0].literal:
             type, types = types[0].literal, []
         op = op._replace(types=(type,) * len(self._statement.targets))
+        if isinstance(target, ast.Tuple | ast.List) and len(target.elts) == 1:
+            op = op._replace(attrs=(*op.attrs, ("unpacks", "1")))
         self._statement.steps.append((op, operands + types))
 
     def _region(self, kind: str, opener: ast.expr, target: ast.expr | None) -> None:
