@@ -234,6 +234,55 @@ def test_integers_are_exact():
     assert ik.jit(lambda x: ik.where(x > 0, x, 2**40))(ints).tolist() == [2**40, 1]
 
 
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x: ik.where(x > 0, 2**53 + 1, 0),
+        lambda x: (x, np.int64(2**53 + 1)),
+        lambda x: ik.scatter_add(x, 0, 2**53 + 1),
+        lambda x: ik.pad(x.astype("int32"), 1, 2**40),
+    ],
+)
+def test_an_integer_that_would_lose_digits_is_an_error(function):
+    with pytest.raises(ik.DTypeError, match=r".py:\d+: .*(be rounded|not fit)"):
+        reference(function, np.arange(2))
+
+
+def test_fixed_arguments_that_are_equal_but_not_alike_share_no_trace():
+    class Tagged(int):
+        pass
+
+    first, second = Tagged(1), Tagged(1)
+    first.step, second.step = 4, 5
+    function = ik.jit(lambda x, fixed: x * fixed.step, "reference")
+    given = [range(0, 1, 2), range(0, 1, 3), first, second]
+    assert [function(1.0, fixed) for fixed in given] == [2, 3, 4, 5]
+
+
+def test_a_container_that_a_trace_would_change_is_an_error():
+    class Doubling(dict):
+        def __getitem__(self, key):
+            return 2 * super().__getitem__(key)
+
+    class Scaled(list):
+        scale = 1
+
+    scaled = Scaled([ONE])
+    scaled.scale = 2
+    for given in (Doubling({0: ONE}), scaled):
+        with pytest.raises(ik.TraceError, match="would lose its own"):
+            reference(lambda x: x[0], given)
+
+
+def test_a_read_only_array_that_changes_through_a_view_is_uploaded_again():
+    w = np.ones(2000)
+    view, w.flags.writeable = w[:], False
+    function = ik.jit(lambda x: ik.max(x * w), "cuda-simulated")
+    assert function(1.0) == 1
+    view[:] = 5
+    assert function(1.0) == 5
+
+
 def test_an_operator_in_place_is_seen_through_every_name_as_in_numpy():
     def function(x):
         y, total = x, 0.0

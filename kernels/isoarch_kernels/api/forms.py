@@ -25,6 +25,7 @@ from isoarch_kernels.runtime.specialize import Spec
 
 # The function sees an argument of these types, or a callable, as it is.
 _STATIC = (int, str, np.dtype, DType, enum.Enum, type(...), range)
+_BY_VALUE = {int, bool, str, np.str_, types.MethodType}
 _ARRAY, _NUMBER = "array", "number"
 _REWRITTEN = (
     "it changes a large array after using it, and so gives another graph at each run. "
@@ -70,8 +71,9 @@ def split(args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Form, tuple[An
             arrays.append(leaf)
         else:
             # Objects that are equal may still compute differently.
-            by_value = isinstance(leaf, _STATIC) or kind is types.MethodType
-            kinds.append((leaf, kind, None if by_value else id(leaf)))
+            by_value = kind in _BY_VALUE or isinstance(leaf, np.dtype)
+            identity = repr(leaf) if kind is range else None if by_value else id(leaf)
+            kinds.append((leaf, kind, identity))
     return Form(bool(kwargs), structure, tuple(kinds)), tuple(arrays)
 
 

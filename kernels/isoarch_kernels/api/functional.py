@@ -235,6 +235,9 @@ def _pad(x: Any, value: Any, widths: Any) -> Any:
     if not all(isinstance(pair, _SEQUENCES) and len(pair) == 2 for pair in pairs):
         raise located(ShapeError(f"the widths must be pairs, not {widths!r}"), "pad")
     before, after = ([pair[side] for pair in pairs] for side in (0, 1))
+    is_whole = isinstance(value, int | np.integer) and x.term.dtype.is_integer
+    if is_whole and not x.term.dtype.limits[0] <= value <= x.term.dtype.limits[1]:
+        raise located(DTypeError(f"{value} does not fit {x.term.dtype}"), "pad")
     fill = emit("to", value, dtype=x.dtype)
     return emit("pad", x, fill, before=before, after=after, steps=(1,) * x.ndim)
 

@@ -14,6 +14,7 @@ import numpy as np
 
 from isoarch_kernels.api.compiler import as_function, jit
 from isoarch_kernels.core import tree
+from isoarch_kernels.core.arrays import freeze
 from isoarch_kernels.core.builder import MAX_BYTES, MAX_RANK, Builder, Term
 from isoarch_kernels.core.dtypes import DTYPES, Array, DType
 from isoarch_kernels.core.graph import Graph, leaves, prune
@@ -182,8 +183,8 @@ class _Reader:
         array = np.frombuffer(self.data, kind.dtype.host.newbyteorder("<"), kind.size, self.offset)
         self.offset += kind.nbytes + len(_padding(kind.nbytes))
         native = np.require(array, kind.dtype.host, "A").view(kind.dtype.host)
-        native.flags.writeable = False
-        return [self.builder.bound(native.reshape(kind.shape), kind.dtype)]
+        freeze(weight := native.reshape(kind.shape))
+        return [self.builder.bound(weight, kind.dtype)]
 
     def _apply(self, node: Any) -> list[Term]:
         if node["op"] not in self.builder.primitives:

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from isoarch_kernels.api import indexing
-from isoarch_kernels.api.tracing import ESCAPED, Trace, Traced, state
+from isoarch_kernels.api.tracing import ESCAPED, Trace, Traced, check_exact, state
 from isoarch_kernels.core.builder import Term, is_number
 from isoarch_kernels.core.dtypes import BFLOAT16, INT64
 from isoarch_kernels.core.locations import located
@@ -66,6 +66,12 @@ def emit(name: str, *operands: Any, **attrs: Any) -> Any:
     if name in _LOGICAL and not any(isinstance(x, Term) and x.dtype.is_integer for x in given):
         name = _LOGICAL[name]
     result = trace.builder.apply(name, *given, **attrs)
+    if isinstance(result, Term) and result.weak:
+        try:
+            for x in given:
+                check_exact(x)
+        except KernelError as error:
+            raise located(error, name) from None
     op = trace.builder.primitives[name]
     is_view = (op.kind is Kind.VIEW and name != "alias") or op.gives_many
     base = operands[0] if is_view and isinstance(operands[0], Traced) else None

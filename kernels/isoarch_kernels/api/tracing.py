@@ -16,7 +16,7 @@ from isoarch_kernels.core.dtypes import Array
 from isoarch_kernels.core.locations import located
 from isoarch_kernels.core.nodes import Value
 from isoarch_kernels.core.sizes import Operand
-from isoarch_kernels.errors import KernelError, TraceError
+from isoarch_kernels.errors import DTypeError, KernelError, TraceError
 from isoarch_kernels.passes.simplify import MAX_COMPARED_BYTES
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.device_array import DeviceArray
@@ -79,6 +79,7 @@ class Trace:
 
     def term(self, x: Any, operation: str) -> Term:
         try:
+            check_exact(x)
             return self.builder.lift(self.operand(x))
         except KernelError as error:
             raise located(error, operation) from None
@@ -86,6 +87,13 @@ class Trace:
     def wrote_large_array(self) -> bool:
         """Whether the function changed an array after it used it, so that it needs a copy."""
         return list(map(checksum, self._large.values())) != self.checksums
+
+
+def check_exact(x: Any) -> None:
+    """With no array beside it, an integer becomes a float64."""
+    is_integer = type(x) is int or isinstance(x, np.integer)
+    if is_integer and -(2**63) <= int(x) < 2**64 and float(x) != int(x):
+        raise DTypeError(f"{x} would be rounded to float64. Write ik.cast({x}, 'int64').")
 
 
 def checksum(array: Array) -> int:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import importlib
 import sys
+import weakref
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,19 @@ from isoarch_kernels.core.dtypes import BFLOAT16, DTYPES, Array, DType
 from isoarch_kernels.errors import DTypeError
 
 _NATIVE = {dtype.host.char: dtype for dtype in DTYPES.values() if dtype is not BFLOAT16}
+_frozen: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+
+
+def freeze(array: Array) -> None:
+    """For the engine's own copy. A user's read-only array may still change, through a view."""
+    array.flags.writeable = False
+    _frozen[id(array)] = array
+
+
+def is_frozen(x: Any) -> bool:
+    if not isinstance(x, np.ndarray):
+        return isinstance(x, bytes)
+    return id(x) in _frozen or is_frozen(x.base)
 
 
 def stored(x: Any) -> tuple[Array, DType]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.core import dtypes
+from isoarch_kernels.core.arrays import freeze
 from isoarch_kernels.core.dtypes import BOOL, FLOAT64, Array, DType
 from isoarch_kernels.core.graph import Graph, leaves, trim_groups, verify
 from isoarch_kernels.core.locations import RULES, find_source, located
@@ -70,7 +71,7 @@ class Builder:
     def constant(self, array: Array, dtype: DType | None = None, weak: bool = False) -> Term:
         dtype = dtype or dtypes.named(array.dtype)
         copy = dtypes.canonical(array, dtype)
-        copy.flags.writeable = False
+        freeze(copy)
         return self.bound(copy, dtype, weak)
 
     def number(self, x: Any, dtype: DType = FLOAT64) -> Term:

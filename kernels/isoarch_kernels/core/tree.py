@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Hashable, Iterable, Iterator
 from typing import Any
 
-from isoarch_kernels.errors import ShapeError
+from isoarch_kernels.core.locations import located
+from isoarch_kernels.errors import ShapeError, TraceError
 
 _SEQUENCES = (tuple, list)
 
@@ -19,8 +21,12 @@ def flatten(tree: Any) -> tuple[list[Any], Hashable]:
 def _walk(item: Any, found: list[Any]) -> Hashable:
     """A leaf is None, None is (), and a container is its type, its keys and its children."""
     if isinstance(item, _SEQUENCES):
+        if type(item) not in _SEQUENCES and getattr(item, "__dict__", None):
+            _refuse(item, "attributes")
         return type(item), (), tuple([_walk(child, found) for child in item])
     if isinstance(item, dict):
+        if type(item) is not dict and _reads_its_own_way(type(item)):
+            _refuse(item, "methods")
         return (
             dict,
             tuple(map(_exactly, item)),
@@ -30,6 +36,18 @@ def _walk(item: Any, found: list[Any]) -> Hashable:
         return ()
     found.append(item)
     return None
+
+
+@functools.lru_cache(256)
+def _reads_its_own_way(kind: type) -> bool:
+    own = [base for base in kind.__mro__ if base.__module__ not in ("builtins", "collections")]
+    harmless = {"__doc__", "__init__", "__new__", "__repr__", "__str__", "__hash__", "__setattr__"}
+    return any((vars(base).keys() & dir(dict)) - harmless for base in own)
+
+
+def _refuse(item: Any, what: str) -> None:
+    cause = f"a {type(item).__name__} would lose its own {what}. Use a plain tuple, list or dict."
+    raise located(TraceError(cause), "jit")
 
 
 def _exactly(key: Any) -> Any:

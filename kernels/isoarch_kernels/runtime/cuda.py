@@ -17,6 +17,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from isoarch_kernels.codegen.cuda import THREADS, Module, generate
+from isoarch_kernels.core.arrays import is_frozen
 from isoarch_kernels.core.dtypes import INT64, Array, DType
 from isoarch_kernels.core.nodes import Type
 from isoarch_kernels.core.plan import Plan
@@ -134,7 +135,7 @@ class Gpu:
         if id(array) in self._frozen:
             return self._frozen[id(array)]
         result = self.upload(array, dtype)
-        if _is_frozen(array):
+        if is_frozen(array):
             self._frozen[id(array)] = result
             weakref.finalize(array, self._frozen.pop, id(array), None)
         return result
@@ -145,12 +146,6 @@ class Gpu:
             if host.nbytes:
                 self.driver.download(host.ctypes.data, array.memory.address, host.nbytes)
         return host
-
-
-def _is_frozen(array: Any) -> bool:
-    if not isinstance(array, np.ndarray):
-        return isinstance(array, bytes)
-    return not array.flags.writeable and (array.base is None or _is_frozen(array.base))
 
 
 @functools.cache
