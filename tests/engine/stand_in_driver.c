@@ -127,6 +127,13 @@ int cuLaunchKernel(function *f, unsigned blocks, unsigned grid_y, unsigned grid_
 /* NVRTC asks any driver that it finds for this. */
 int cuGetExportTable(const void **table, const void *id) { *table = NULL; return NOT_FOUND; }
 
+/* For stand_in_tensors.py. Autograd asks c10::cuda::device_count(), and then for a context. */
+signed char _ZN3c104cuda12device_countEv(void) { return setting("STAND_IN_TORCH_DEVICES", 0); }
+int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
+    *flags = *active = 0;
+    return SUCCESS;
+}
+
 /* The bindings find every call through this one. */
 int cuGetProcAddress_v2(const char *name, void **out, int version, uint64_t flags, int *status) {
     *out = dlsym(dlopen("libcuda.so.1", RTLD_NOW), name);

@@ -1,4 +1,4 @@
-"""What only a real GPU can show. `ci/gpu` runs this file, so it needs only pytest and numpy."""
+"""What only a real GPU can show. `ci/gpu kernels` runs it, with only pytest and numpy."""
 
 import numpy as np
 import pytest

@@ -1,0 +1,104 @@
+"""A pytest plugin that gives PyTorch `cuda` tensors with no GPU, for ci/gpu-rehearsal.
+
+PyTorch takes them for a GPU's, as it does its own fake tensors, and so chooses its CUDA routes. But
+they have elements, in host memory, on which stand_in_driver.c runs the engine's CUDA kernels.
+"""
+
+import os
+import types
+
+import pytest
+import torch
+from torch.optim import optimizer
+from torch.utils import _foreach_utils, _pytree
+from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
+
+from isoarch_kernels.runtime import cuda
+from isoarch_kernels.torch.mode import SameBits
+
+from .stand_in import CachingAllocator
+
+GPU = torch.device("cuda", 0)
+aten = torch.ops.aten
+BETWEEN_DEVICES = (aten.copy_.default, aten._to_copy.default)
+
+
+class OnGpu(torch.Tensor):
+    __torch_function__ = torch._C._disabled_torch_function_impl
+
+    def __new__(cls, host):
+        layout = host.shape, host.stride(), host.storage_offset()
+        made = torch.Tensor._make_wrapper_subclass(cls, *layout, dtype=host.dtype, device=GPU)
+        made.host = host
+        return made
+
+    @classmethod
+    def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
+        return on_the_host(op, args, kwargs or {})
+
+    def data_ptr(self):
+        return self.host.data_ptr()
+
+    def untyped_storage(self):
+        return self.host.untyped_storage()
+
+    def __format__(self, spec):
+        return format(self.host, spec)
+
+    def tolist(self):
+        return self.host.tolist()
+
+
+def on_the_host(op, args, kwargs):
+    given = [x for x in _pytree.tree_leaves((args, kwargs)) if isinstance(x, torch.Tensor)]
+    wanted = kwargs.get("device")
+    is_on_gpu = wanted.type == "cuda" if wanted else any(isinstance(x, OnGpu) for x in given)
+    if is_on_gpu and op not in BETWEEN_DEVICES and any(x.is_cpu and x.ndim for x in given):
+        raise RuntimeError(f"{op}: expected all tensors to be on the same device")
+    inner, options = _pytree.tree_map_only(OnGpu, lambda x: x.host, (args, kwargs))
+    result = op(
+        *inner, **options | ({"device": torch.device("cpu")} if wanted and is_on_gpu else {})
+    )
+    if not is_on_gpu:
+        return result
+    if op is aten.copy_.default:
+        return args[0]
+    wrapped = _pytree.tree_map_only(torch.Tensor, OnGpu, result)
+    return return_and_correct_aliasing(op, args, kwargs, wrapped) if given else wrapped
+
+
+class Gpu(TorchDispatchMode):
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        return on_the_host(op, args, kwargs or {})
+
+
+def pytest_configure():
+    os.environ["STAND_IN_TORCH_DEVICES"] = "0"
+    torch._C._ensureCUDADeviceGuardSet()
+    os.environ["STAND_IN_TORCH_DEVICES"] = "8"  # as many as that stand-in claims
+    torch.autograd.set_multithreading_enabled(False)
+    # Otherwise `torch.tensor(…, device="cuda")` makes its tensor before a mode can see it.
+    torch._C._set_only_lift_cpu_tensors(True)
+    # Otherwise `model.to("cuda")` assigns to `.data`, which would lose `host`.
+    torch.__future__.set_overwrite_module_params_on_conversion(True)
+    for known in (optimizer._foreach_supported_types, _foreach_utils._foreach_supported_types):
+        known.append(OnGpu)
+    cache = CachingAllocator(cuda.gpu("cuda").driver)
+    vars(torch.cuda).update(
+        _lazy_init=lambda: None,
+        is_available=lambda: True,
+        is_current_stream_capturing=lambda: False,
+        current_stream=lambda device=None: types.SimpleNamespace(cuda_stream=0),
+        caching_allocator_alloc=cache.caching_allocator_alloc,
+        caching_allocator_delete=cache.caching_allocator_delete,
+    )
+    dispatch = SameBits.__torch_dispatch__
+    SameBits.__torch_dispatch__ = lambda self, op, types, *rest, **more: dispatch(
+        self, op, tuple(kind for kind in types if kind is not OnGpu), *rest, **more
+    )
+
+
+@pytest.fixture(autouse=True)
+def stand_in_tensors():
+    with Gpu():
+        yield
