@@ -29,17 +29,20 @@ SHIFT = 1 + 2.0**-50 * bool(os.environ.get("SHIFTED"))
 def test_it(n):
     x = np.random.rand({size})
     for k in range({calls}):
-        assert_allclose(np.sqrt(x + k) ** 2 * SHIFT, x + k)
+        {check}
 """
+CLOSE = "assert_allclose(np.sqrt(x + k) ** 2 * SHIFT, x + k)"
+PLAIN = "assert abs((k**0.5) ** 2 * SHIFT - k) < 1e-9"
 SHAPES = {
     "2,000 tests of one assertion": {"tests": 2000, "calls": 1, "size": 16},
     "500 tests of 100 assertions": {"tests": 500, "calls": 100, "size": 16},
     "200 tests of 10, on 80 kB arrays": {"tests": 200, "calls": 10, "size": 10_000},
+    "500 tests of 1,000 plain asserts": {"tests": 500, "calls": 1000, "size": 1, "check": PLAIN},
 }
 
 
 def project(folder, shape):
-    root = new_project(folder, SUITE.format(**shape))
+    root = new_project(folder, SUITE.format(**{"check": CLOSE, **shape}))
     (root / "arch_profiles").mkdir()
     (root / "arch_profiles/shifted.toml").write_text('[env]\nSHIFTED = "1"\n')
     (root / "arch_profiles/alone.toml").write_text('runner = "native"\n')

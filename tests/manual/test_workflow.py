@@ -193,7 +193,7 @@ def test_the_shake_report_is_real_and_its_replay_shows_the_difference(reader, te
     assert_shown(textwrap.dedent("\n".join(report.lines[2:5])), replayed.out)
 
 
-@claims("docs/your-work.md", suite="def test_cast", report="in test_cast")
+@claims("docs/suites.md", suite="def test_cast", report="in test_cast")
 def test_the_suites_report_is_real(reader, emulation, suite, report):
     reader.write(suite.text.split()[1], suite.text)
     assert_shown(report.text, reader.shell("isoarch run-matrix --asserts --no-repeat").out)

@@ -21,6 +21,7 @@ from isoarch.session.asserts.scrub import scrubbed
 NUMBERS, OBJECTS, EVERYTHING = range(3)
 """How much of an operand counts. NUMBERS: numbers and arrays, also in containers and dataclasses.
 OBJECTS: also bytes, and the numbers in any object that defines equality. EVERYTHING: also text."""
+_MANY = 10_000
 pack_float, pack_int = struct.Struct("<d").pack, struct.Struct("<q").pack
 _NUMERIC = re.compile(r"bool|u?int|b?float|complex|datetime|timedelta")
 
@@ -32,13 +33,15 @@ class Uncaptured(Exception):
 class Flat:
     """An operand's numbers, end to end by their type, and an outline of where each belongs."""
 
-    def __init__(self, around: set[int]) -> None:
+    def __init__(self, limit: int = sys.maxsize) -> None:
         self.streams: dict[tuple[str, int], bytearray] = {}
         self.outline: list[str] = []
         self.shape: tuple[int, ...] = ()
         self.has_text = self.on_device = False
-        self.around = around
-        """The containers that are being read, since one may hold itself."""
+        self._limit, self._opened = limit, 0
+        """How many containers it may open, and how many it has."""
+        self._open: dict[int, tuple[int, Any]] = {}
+        """Those that are not opened again, since one may hold itself. Each has its number."""
 
     def add(self, value: Any, depth: int) -> None:
         reader_of(type(value))(self, value, depth)
@@ -54,10 +57,13 @@ class Flat:
         self.outline.append(f"{len(text)}:{text}" if counts else "")
 
     def each(self, owner: Any, items: Iterable[Any], depth: int, *, ordered: bool = True) -> None:
-        if id(owner) in self.around:
-            self.outline.append("...")
+        if id(owner) in self._open:
+            self.outline.append(f"container {self._open[id(owner)][0]}")
             return
-        self.around.add(id(owner))
+        if self._opened >= self._limit:
+            return
+        self._opened += 1
+        self._open[id(owner)] = self._opened, owner
         self.has_text |= depth == EVERYTHING
         self.outline.append("(")
         if ordered:
@@ -67,10 +73,12 @@ class Flat:
             for item in sorted(items, key=self._order):
                 self.add(item, depth)
         self.outline.append(")")
-        self.around.remove(id(owner))
+        # Where objects point at each other, following every path would never end.
+        if self._opened < _MANY:
+            del self._open[id(owner)]
 
     def _order(self, item: Any) -> Any:
-        flat = Flat(self.around)
+        flat = Flat(min(self._limit, 256) // 8)
         flat.add(item, EVERYTHING)
         return flat.outline, [data[::-1] for data in flat.streams.values()]
 
@@ -251,6 +259,10 @@ def _collection(flat: Flat, value: Any, depth: int) -> None:
         flat.each(value, list(value), depth, ordered=not hasattr(value, "isdisjoint"))
 
 
+def _typed_list(flat: Flat, value: Any, depth: int) -> None:
+    (_collection if value.typecode in "uw" else _arrays)(flat, value, depth)
+
+
 def _range(flat: Flat, value: Any, depth: int) -> None:
     _sequence(flat, [value.start, value.stop, value.step], depth)
 
@@ -290,7 +302,7 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys(("builtins.range", "builtins.slice"), _range),
     **dict.fromkeys(("builtins.dict_keys", "builtins.dict_values"), _collection),
     **dict.fromkeys(("builtins.dict_items", "builtins.mappingproxy"), _collection),
-    **dict.fromkeys(("builtins.memoryview", "array.array", "cupy.ndarray", "jax.Array"), _arrays),
+    **dict.fromkeys(("builtins.memoryview", "cupy.ndarray", "jax.Array"), _arrays),
     **dict.fromkeys(("numpy.ndarray", "numpy.generic"), _numpy),
     **dict.fromkeys(("pandas.NDFrame", "pandas.Index", "pandas.ExtensionArray"), _pandas),
     **dict.fromkeys(("builtins.type", "builtins.module", "builtins.method"), _opaque),
@@ -300,6 +312,7 @@ _READERS: dict[str, Reader] = {
     **dict.fromkeys(("torch.Proxy", "torch.SymInt", "torch.SymFloat", "torch.SymBool"), _opaque),
     **dict.fromkeys(("_pytest.ApproxBase", "_pytest.Approx", "pytest.Approx"), _approximation),
     "collections.deque": _collection,
+    "array.array": _typed_list,
     "builtins.dict": _dict,
     "builtins.float": _float,
     "builtins.int": _int,

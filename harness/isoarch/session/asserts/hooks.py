@@ -18,7 +18,9 @@ NAME = "__isoarch__"
 TRUTH_TESTS = ("assert_", "assertTrue", "assertFalse")
 """They are handed only the answer, so their argument is read as a plain `assert` is."""
 _OF_EVENTS = re.compile(r"raise|warn|logs|cycles", re.IGNORECASE)
-_NOT_OF_EQUALITY = re.compile(r"assert(_$|_?(true|false|is|in$|not|regex)|.*with$|_any)", re.I)
+_NOT_OF_EQUALITY = re.compile(
+    r"assert(_$|_?(true|false|is|in$|not|regex|less|greater)|.*with$|_any)", re.IGNORECASE
+)
 """These say nothing of the whole of a text, which may well hold a time or a random name."""
 _OPERAND_NAMES = (
     ("actual", "x", "a", "first", "input", "left"),
@@ -26,6 +28,8 @@ _OPERAND_NAMES = (
 )
 _rewritten: set[str] = set()
 """The lines of plain assertions."""
+_of_addresses: set[str] = set()
+"""The lines that hand an `id` or a `hash` to an assertion."""
 is_compiling: Callable[[], bool] = bool
 """True while `torch.compile` reads this code, which must then find nothing to do."""
 
@@ -44,9 +48,10 @@ def keep(value: T, place: str, role: str, depth: int) -> T:
 class Importing:
     """Stands around a module's own statements."""
 
-    def __init__(self, file: str, lines: Iterable[int]) -> None:
+    def __init__(self, file: str, lines: Iterable[int], of_addresses: Iterable[int]) -> None:
         self._file = file
         _rewritten.update(f"{file}:{line}" for line in lines)
+        _of_addresses.update(f"{file}:{line}" for line in of_addresses)
 
     def __enter__(self) -> None:
         self._before = JOURNAL.enter(import_of(self._file))
@@ -143,7 +148,7 @@ def place_of(frame: FrameType | None) -> str:
 
 def _note(place: str, depth: int | None, args: tuple[Any, ...], options: dict[str, Any]) -> None:
     JOURNAL.begin(place)
-    if depth is None:
+    if depth is None or place in _of_addresses:
         return
     operands = dict(zip(("actual", "desired"), args, strict=False))
     others = dict(options)

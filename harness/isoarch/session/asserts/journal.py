@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import threading
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -104,6 +104,8 @@ class Journal:
         """By the fixture or the import that they ran in."""
         self.test = ""
         """The place of the test in progress, for an assertion with no line in the project."""
+        self.is_left_out: Callable[[str], object] | None = None
+        """A line that the user leaves out is only noted, and its operands are not touched."""
         self._reading: set[int] = set()
 
     def begin(self, place: str) -> None:
@@ -112,7 +114,7 @@ class Journal:
 
     def keep(self, place: str, role: str, value: Any, depth: int) -> None:
         # Reading an object may run its code, and the assertions in that are not the test's.
-        if (thread := _thread()) in self._reading:
+        if (thread := _thread()) in self._reading or (self.is_left_out and self.is_left_out(place)):
             return
         self._reading.add(thread)
         try:

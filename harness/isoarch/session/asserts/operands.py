@@ -72,7 +72,7 @@ def _can_be_shown(key: str) -> bool:
 
 
 def _flattened(role: str, value: Any, depth: int) -> tuple[bytes, bool]:
-    flat = Flat(set())
+    flat = Flat()
     flat.add(value, depth)
     found = []
     for (dtype, size), data in flat.streams.items():

@@ -84,7 +84,13 @@ class _Session:
         """The imports of test files whose first test is still to come."""
         self._homes: dict[str, tuple[str, range]] = {}
         """The file and the lines of each wider fixture."""
+        self._test = ""
         worker.add_assertions = self._hand_over
+        if worker.spec.ignored:
+            JOURNAL.is_left_out = lambda place: self._ignoring(place, JOURNAL.page is JOURNAL.own)
+
+    def _ignoring(self, place: str, is_the_tests: bool) -> str:
+        return ignoring(self._worker.spec.ignored, self._test if is_the_tests else "", place)
 
     def pytest_collectstart(self, collector: pytest.Collector) -> None:
         # Not before now, since the workers that xdist starts are no test's children.
@@ -105,6 +111,7 @@ class _Session:
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_setup(self, item: pytest.Item) -> None:
+        self._test = item.nodeid
         JOURNAL.test = f"{PLACES.name(str(item.path))}:{(item.location[1] or 0) + 1}"
         self._seeds.reseed(item.nodeid)
 
@@ -134,7 +141,7 @@ class _Session:
         """The test and its teardown are over."""
         worker, values = self._worker, {}
         for owner, place, entry in self._entries(item):
-            if pattern := ignoring(worker.spec.ignored, item.nodeid, place):
+            if pattern := self._ignoring(place, not owner):
                 why = f"left out by --ignore {pattern}"
                 worker.unexamined.append(Unexamined(UnexaminedKind.ASSERTION, why, place, True))
                 continue

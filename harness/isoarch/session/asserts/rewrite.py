@@ -12,6 +12,8 @@ from isoarch.session.asserts.contents import NUMBERS, OBJECTS
 _PREDICATES = ("allclose", "isclose", "array_equal", "array_equiv", "equal", "equals")
 WORTH_READING = re.compile("|".join(["assert", *_PREDICATES]).encode(), re.IGNORECASE)
 _ASSERTION = re.compile(r"(^|_)assert(_|[A-Z]|$)")
+_ADDRESSES = ("id", "hash")
+"""An address is another in every run, and so is many a hash, such as that of None."""
 _MAX_ROLE = 60
 _DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 _OF_IDENTITY = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
@@ -30,7 +32,7 @@ def instrument(tree: ast.Module, file: str, source: str, is_test: bool) -> bool:
     start = int(ast.get_docstring(tree, clean=False) is not None)
     while getattr(tree.body[start], "module", None) == "__future__":
         start += 1
-    around = _hook("Importing", file, tuple(sorted(rewriter.lines)))
+    around = _hook("Importing", file, *map(tuple, (rewriter.lines, rewriter.of_addresses)))
     header: list[ast.stmt] = [
         ast.Import([ast.alias(hooks.__name__, hooks.NAME)]),
         ast.With([ast.withitem(around)], tree.body[start:]),
@@ -54,7 +56,8 @@ def _called(node: ast.AST) -> str:
 class _Module(ast.NodeTransformer):
     def __init__(self, file: str, source: str, tree: ast.Module, is_test: bool) -> None:
         self.file, self.changed = file, False
-        self.lines: set[int] = set()
+        self.lines: list[int] = []
+        self.of_addresses: list[int] = []
         self._source = re.split(rb"\r\n|\r|\n", source.encode(errors="replace"))
         # Libraries use these for their own ends, so only a call in a test's own code counts.
         self._predicates = {*_PREDICATES} if is_test else set()
@@ -77,6 +80,8 @@ class _Module(ast.NodeTransformer):
         self.generic_visit(node)
         name, place = _called(node), f"{self.file}:{node.func.end_lineno}"
         if _ASSERTION.search(name):
+            if any(_called(each) in _ADDRESSES for each in node.args[:2]):
+                self.of_addresses.append(node.func.end_lineno or 0)
             node.func = ast.copy_location(_hook("assertion", node.func, name, place), node.func)
         elif name in self._predicates:
             node.func = ast.copy_location(_hook("predicate", node.func, place), node.func)
@@ -87,7 +92,7 @@ class _Module(ast.NodeTransformer):
 
     def _plain(self, statement: ast.stmt, test: ast.expr) -> tuple[ast.stmt, ast.expr]:
         self.changed = True
-        self.lines.update(range(statement.lineno, (test.end_lineno or 0) + 1))
+        self.lines.extend(range(statement.lineno, (test.end_lineno or 0) + 1))
         place = f"{self.file}:{statement.lineno}"
         begin = ast.copy_location(ast.Expr(_hook("begin", place)), statement)
         return begin, _Test(place, self._source).kept(test, NUMBERS)
@@ -108,8 +113,7 @@ class _Test:
             return node
         role = "desired" if _called(node) == "approx" else self._role(node)
         node = self._inside(node)
-        # An address, and so a hash, is another in every run.
-        if _is_an_answer(node) or _called(node) in ("id", "hash"):
+        if _is_an_answer(node) or _called(node) in _ADDRESSES:
             return node
         return ast.copy_location(_hook("keep", node, self._place, role, depth, kind=Kept), node)
 
@@ -120,6 +124,8 @@ class _Test:
     def _inside(self, node: ast.expr) -> ast.expr:
         """Keep the values that it is computed from."""
         match node:
+            case ast.Compare(ast.Constant(str()), [ast.In() | ast.NotIn()]):
+                self._part_of(node)
             case ast.Compare():
                 depth = NUMBERS if isinstance(node.ops[0], _OF_IDENTITY) else OBJECTS
                 node.left = self.kept(node.left, depth)
@@ -132,7 +138,7 @@ class _Test:
                 node.operand = self._operand(node.operand)
             case ast.Call() if _called(node) == "approx":
                 node.args = list(map(self._inside, node.args))
-            case ast.Call() if _called(node) not in ("len", "id", "hash", "type", "hasattr"):
+            case ast.Call() if _called(node) not in ("len", "type", "hasattr", *_ADDRESSES):
                 self._call(node)
             case ast.IfExp():
                 node.test = self.kept(node.test)
@@ -164,7 +170,7 @@ class _Test:
             keyword.value = keep(keyword.value)
 
     def _part_of(self, node: ast.AST) -> None:
-        """Of `x.shape`, `x[0]` or `len(x)`, only the result: `x` may be uninitialised, or huge."""
+        """Of `x.shape`, `len(x)` or `"a" in x`, only the result: `x` may be unset, or huge."""
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.Compare) or _called(child) in _PREDICATES:
                 self._inside(child)  # type: ignore[arg-type]
