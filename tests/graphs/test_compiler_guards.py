@@ -46,6 +46,10 @@ def function(name, *lines, head="", tail=""):
         "%dx.types.HandleVALUE = type { i8* }\ndeclare void @f(%dx.types.HandleVALUE)\n",
         'target triple = "air64"\n%struct.tVALUE = type opaque\ndeclare void @f(%struct.tVALUE*)\n',
         function("kVALUE", head="internal ptx_kernel"),
+        function("kVALUE", head="internal") + '!a = !{!0}\n!0 = !{ptr @kVALUE, !"kernel", i32 1}\n',
+        "@vVALUE = internal addrspace(1) externally_initialized global i32 0\n",
+        'target triple = "bpf"\n@m = global ptr null, section ".maps", !dbg !0\n'
+        "!0 = !DIGlobalVariable(type: !1)\n!1 = !DISubrange(count: VALUE)\n",
         'emitc.verbatim "#define N VALUE"\nemitc.func @f() {\n  return\n}\n',
         'func.func private @f()\n{-#\n  external_resources: { run: { pipeline: "VALUE" } }\n#-}\n',
         'func.func private @f()\n{-#\n  dialect_resources: { acme: { key: "0x0VALUE" } }\n#-}\n',
@@ -145,6 +149,15 @@ def test_pairs_of_doubles_do_not_commute():
     for type, expected in (("fp128", "commuted"), ("ppc_fp128", "different")):
         typed = text.replace("T", type)
         assert verdict(typed, edited(typed, "%a, %b", "%b, %a")) == expected
+
+
+@pytest.mark.parametrize(
+    ("callee", "expected"),
+    [("puts", "reordered"), ("fesetround", "different"), ("llvm.set.rounding", "different")],
+)
+def test_arithmetic_stays_on_its_side_of_a_change_of_rounding(callee, expected):
+    template = f"declare void @{callee}(i32)\n" + function("f", "HERE")
+    assert_swap(template, f"call void @{callee}(i32 0)", "%x = fdiv float 1.0, 3.0", expected)
 
 
 def test_an_empty_parameter_is_refused():

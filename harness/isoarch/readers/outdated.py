@@ -8,16 +8,9 @@ from collections.abc import Callable
 from isoarch.ir import Attrs, Document, Hidden, Node
 from isoarch.ir.flow import BASIC_BLOCK
 from isoarch.readers.fx.unseen import runs_unseen_code
+from isoarch.readers.gained import GAINED
 from isoarch.readers.mlir.tables import YIELDS
 from isoarch.readers.torchscript.line import is_rounded
-
-# Version 2 has gained these attributes. They are only written where a graph has such a thing.
-LINKED_NAME = "known as"
-"""A private name that assembly, a string or a back end can reach."""
-LONG_ASSEMBLY = "module asm lines"
-SECTION = "in section"
-UNKNOWN_LINES = "other lines"
-_GAINED = (LINKED_NAME, LONG_ASSEMBLY, SECTION, UNKNOWN_LINES)
 
 # The bits of a tensor without its layout, and a function or a layer's class by its name alone.
 _BY_BITS_OR_NAME = re.compile(r"bits:\w++:|\bfunction\(|class=(?!torch\.)")
@@ -36,7 +29,7 @@ def predates(stored: Document, document: Document) -> bool:
 def _gained(document: Document) -> set[str]:
     every = {block.attrs for block in document.blocks()} | {n.op.attrs for n in document.nodes()}
     text = "\n".join(map(_joined, every))
-    return {key for key in _GAINED if key in text}
+    return {key for key in GAINED if key in text}
 
 
 def mark_outdated(document: Document) -> None:

@@ -10,6 +10,7 @@ from isoarch.readers.llvm import syntax
 
 _READS = Meaning(Effect.READS)
 _WRITES = Meaning(Effect.WRITES)
+_CHANGES_ROUNDING = Meaning(Effect.WRITES | Effect.BARRIER)
 _COMMUTES = Meaning(terms=(0, 1), commutes=True)
 
 
@@ -42,6 +43,12 @@ _COMMUTING_INTRINSIC = re.compile(
 )
 _TWO_VALUES = re.compile(r"([^,%]++)%, \1%[,)]")
 _OWN = frozenset({"^block", "symbol", "declare", "comdat", "metadata", "constant"})
+# Without `strictfp` LLVM assumes the usual rounding, but the program that it makes does not.
+_FLOAT_STATE = re.compile(
+    r"@(?:fe(?:[gs]et|test|clear|raise|hold|update|enable|disable)\w++\(|_control(?:fp|87)"
+    r"|llvm\.(?:(?:re|[gs])s?et\.(?:rounding|fpenv|fpmode)|flt\.rounds))|mxcsr|fp[cs]r|fldcw|fpscr"
+)
+_CALLS = frozenset({"call", "callbr", "invoke"})
 _PLACED = Meaning(keeps_place=True)
 # A program may walk through any other section, as the loader does through `.init_array`.
 _PLAIN_SECTION = (
@@ -73,7 +80,7 @@ def meaning(node: Node) -> Meaning:
 
 
 def _keeps_place(definition: Node) -> bool:
-    calls = {n.op for body in definition.blocks for n in body.nodes if n.op.name[:4] == "call"}
+    calls = {n.op for body in definition.blocks for n in body.nodes if n.op.name in _CALLS}
     texts = [text for op in calls for _, text in op.attrs if "asm " in text]
     in_section = any(own_section(text) for _, text in definition.op.attrs)
     return in_section or any(map(_DIRECTIVE.search, texts))
@@ -94,4 +101,4 @@ def _meaning(name: str, text: str, has_terms: bool) -> Meaning:
     if callee and _PURE_INTRINSIC.match(callee[1]):
         commutes = _COMMUTING_INTRINSIC.match(callee[1]) and _TWO_VALUES.match(callee[2])
         return _COMMUTES if commutes and has_terms else PURE
-    return _WRITES
+    return _CHANGES_ROUNDING if name in _CALLS and _FLOAT_STATE.search(text) else _WRITES

@@ -9,6 +9,7 @@ from itertools import pairwise
 from isoarch.errors import InputError
 from isoarch.ir import Block, Graph, Op, SSAValue
 from isoarch.readers.definitions import ModuleBuilder
+from isoarch.readers.gained import DEBUG_TYPE, LINKED_NAME, LONG_ASSEMBLY, SECTION, UNKNOWN_LINES
 from isoarch.readers.limits import MAX_NODES
 from isoarch.readers.llvm import names, syntax
 from isoarch.readers.llvm.function import FunctionReader
@@ -16,7 +17,6 @@ from isoarch.readers.llvm.instructions import parts_of
 from isoarch.readers.llvm.meaning import own_section
 from isoarch.readers.llvm.spelling import References
 from isoarch.readers.llvm.syntax import NAME, SYNTAX
-from isoarch.readers.outdated import LINKED_NAME, LONG_ASSEMBLY, SECTION, UNKNOWN_LINES
 from isoarch.readers.passes import HEADER
 from isoarch.readers.scan import excerpt
 from isoarch.readers.source import Source
@@ -37,7 +37,9 @@ _ENDS_BLOCK = re.compile(
 _QUOTED = re.compile(syntax.STRING)
 _NAMING = re.compile(r'[=!]"([^"\n]*+)"')
 _SCOPE_LIST = re.compile(r"(?:!alias\.scope|!noalias|noalias\.scope\.decl\(metadata) !(\d++)")
-_KERNEL = re.compile(r"\b\w+_kernel ")
+# A GPU's driver finds kernels and variables by name, private or not.
+_ON_DEVICE = re.compile(r"_kernel |\bexternally_initialized ")
+_ANNOTATED = re.compile(r'@([-\w$.]++), !"kernel"')
 _squeezed = partial(re.sub, r"\s++", " ")
 _FUNCTION = re.compile(rf"(define|declare) ([^@]*+)@({NAME}) ?(\(.*+)")
 _PRIVATE = re.compile(r"(?:private|internal) ")
@@ -171,12 +173,14 @@ class _Module:
     def _find_names(self) -> None:
         """Keep the names that are more than names."""
         spelling, settings = self._spelling, self._settings
-        texts = [*spelling.attributes.values(), *(text for _, text in spelling.metadata.values())]
+        texts = "\n".join(
+            [*spelling.attributes.values(), *(t for _, t in spelling.metadata.values())]
+        )
         self._reached = names.reached(
             spelling.private,
             self._lines[slice(*self._span)] if spelling.private else (),
             "".join(settings.get(key, "") for key in ("module asm", LONG_ASSEMBLY, UNKNOWN_LINES)),
-            _NAMING.findall("\n".join(texts)),
+            _NAMING.findall(texts) + _ANNOTATED.findall(texts),
         )
         for name, body in spelling.types.items():
             if not names.is_only_a_layout(name, body, settings.get("target triple", "")):
@@ -308,10 +312,13 @@ class _Module:
             attrs[SYNTAX] = f"{spelled[:100]}… {digest(spelled)}"
             if section := own_section(spelled):
                 attrs[SECTION] = section
+        is_bpf = op == "global" and self._settings.get("target triple", "").startswith('"bpf')
+        if is_bpf and '".maps"' in text and (node := syntax.location_of(text)):
+            attrs[DEBUG_TYPE] = self._spelling.described(node)
         # A bare `comdat` is the one of the definition's own name.
         if not private or re.search(r"\bcomdat\b(?!\()", code):
             attrs["name"] = sigil + name
-        elif name in self._reached or (blocks and _KERNEL.search(code)):
+        elif name in self._reached or _ON_DEVICE.search(code):
             attrs[LINKED_NAME] = sigil + name
         value = self._definitions.value(name, name) if private else None
         shown = syntax.without_locations(shown[:_MAX_SPELLED])

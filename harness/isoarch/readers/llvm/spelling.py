@@ -82,7 +82,7 @@ class References:
             elif group:
                 found = self._defined(self.attributes.get(group), match[0], "attribute group")
             elif node and "!" in before and _DEBUG.match(self.metadata.get(node, (0, ""))[1]):
-                found = self._described(node)
+                found = self.described(node)
             elif node and not (found := self._node(node)):
                 return ""
             if isinstance(found, SSAValue):
@@ -126,8 +126,8 @@ class References:
             self._types[name] = _short(self.spell(self.types[name])[0])
         return self._types[name]
 
-    def _described(self, number: str) -> str:
-        """Debug information as content, in an attachment that is no location: BPF's types, say."""
+    def described(self, number: str) -> str:
+        """A digest of debug information that is content, as BPF's types are."""
         order, parts = {number: 0}, []
         queue = [number]
 

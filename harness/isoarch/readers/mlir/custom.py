@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import re
 
+from isoarch.readers.gained import LINKED_NAME
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.clauses import Argument, ParsedOp
 from isoarch.readers.mlir.dialects import is_known, sorted_operand_types
 from isoarch.readers.mlir.forms import RegionReader
 from isoarch.readers.mlir.syntax import SYNTAX
 from isoarch.readers.mlir.tokens import Tokens, symbol_name
-from isoarch.readers.outdated import LINKED_NAME
 from isoarch.readers.scan import CLOSER, STRING, nested
 from isoarch.readers.xla import constants
 

@@ -10,7 +10,7 @@ import re
 from dataclasses import replace
 from functools import lru_cache
 
-from isoarch.ir import ALL, BARRIER, PURE, RANDOM, Effect, Meaning, Node, SSAValue
+from isoarch.ir import ALL, BARRIER, PURE, RANDOM, Attrs, Effect, Meaning, Node, SSAValue
 from isoarch.readers.aten.table import operators
 from isoarch.readers.mlir.syntax import SYNTAX
 from isoarch.readers.mlir.tables import (
@@ -72,9 +72,7 @@ def dialect_meaning(node: Node) -> Meaning:
     name = node.op.name
     found = MEANINGS.get(name)
     # Once Triton has laid out shared memory, any two of its users may have the same bytes.
-    if name[:2] == "tt" and any(
-        "allocation.offset" in each for pair in node.op.attrs for each in pair
-    ):
+    if name[:2] == "tt" and _is_laid_out(node.op.attrs):
         return BARRIER
     if found is None:
         return _by_content(name, node)
@@ -83,6 +81,11 @@ def dialect_meaning(node: Node) -> Meaning:
     if found.writes or name == "ttg.local_alloc":
         return found if _is_plain_access(_text(node)) else BARRIER
     return _PASSES_ON if name in _UNTRACKED and _has_address(_text(node)) else found
+
+
+@lru_cache(maxsize=4096)
+def _is_laid_out(attrs: Attrs) -> bool:
+    return any("allocation.offset" in each for pair in attrs for each in pair)
 
 
 @lru_cache(maxsize=4096)

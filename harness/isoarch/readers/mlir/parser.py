@@ -11,6 +11,7 @@ from isoarch.capture.bits import CALLBACKS, UNKNOWN_OBJECT
 from isoarch.ir import Block, Graph, Hidden, Node, Op, SSAValue
 from isoarch.ir.flow import start_of
 from isoarch.readers.builder import Builder, Operand
+from isoarch.readers.gained import UNKNOWN_LINES
 from isoarch.readers.mlir import clauses, forms, symbols, syntax
 from isoarch.readers.mlir.clauses import Argument, ParsedOp
 from isoarch.readers.mlir.content import content
@@ -18,7 +19,6 @@ from isoarch.readers.mlir.custom import custom
 from isoarch.readers.mlir.dialects import is_known
 from isoarch.readers.mlir.tables import YIELDS
 from isoarch.readers.mlir.tokens import Aliases, Tokens
-from isoarch.readers.outdated import UNKNOWN_LINES
 from isoarch.readers.source import Source
 from isoarch.readers.xla import calls
 

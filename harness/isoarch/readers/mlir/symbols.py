@@ -11,10 +11,10 @@ from dataclasses import dataclass, field
 
 from isoarch.ir import Attrs, Block, Node, Op
 from isoarch.readers.definitions import on_cycles
+from isoarch.readers.gained import LINKED_NAME
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.dialects import is_known
 from isoarch.readers.mlir.tokens import symbol_name
-from isoarch.readers.outdated import LINKED_NAME
 from isoarch.readers.scan import STRING, tighten
 from isoarch.readers.source import Source
 from isoarch.readers.xla import calls, constants

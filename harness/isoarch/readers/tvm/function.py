@@ -7,8 +7,8 @@ from collections.abc import Callable
 
 from isoarch.errors import InputError
 from isoarch.ir import Block, Node, Op, SSAValue, literal
+from isoarch.readers.gained import LINKED_NAME
 from isoarch.readers.limits import MAX_NESTING, MAX_NODES
-from isoarch.readers.outdated import LINKED_NAME
 from isoarch.readers.scan import QUOTED, excerpt
 from isoarch.readers.source import Source
 from isoarch.readers.tvm.statements import Compiler, Statement, parse
@@ -28,6 +28,8 @@ _PRIVATE = re.compile(r"private=True,? ?")
 
 def _name_sizes(function: Block) -> None:
     """An attribute such as `tir_var_upper_bound` finds a size by its name."""
+    if not function.nodes or function.nodes[0].op.name != "size":
+        return
     settings = [node.text for node in function.nodes if node.op.name.endswith(".func_attr")]
     strings = set(re.findall(r"""["'](\w++)["']""", " ".join(settings)))
     for node in function.nodes if strings else ():

@@ -57,7 +57,9 @@ _PURE_FAMILY = re.compile(r"T\.axis\.\w+|R\.(?:nn(?!\.dropout)|image|grad)\.\w+"
 _FRESH = re.compile(r"T\w?\.\w*alloc\w*")
 # With any other keyword, such as `data` or `allocated_addr`, an allocation may overlap another.
 _PLACING = re.compile(r"\b(?!(?:shape|dtype|scope|align|strides|axis_separators|layout)=)\w++=")
-_BY_VALUE = re.compile(r"T\.(?:evaluate|ret|call_\w++)|assert|return|set|store")
+_BY_VALUE = re.compile(
+    r"T\.(?:evaluate|ret|call_(?:(?:pure_)?extern|llvm_\w++|c?packed\w*+))|assert|return|set"
+)
 
 
 def is_buffer(type: str) -> bool:
@@ -71,11 +73,15 @@ def meaning(node: Node) -> Meaning:
     if name == "store":
         return _STORE if operands and operands[0].type == BUFFER else BARRIER
     if name == "[]":
-        return PURE if not operands or _has_own_storage(operands[0]) else _LOADS_ANY
+        known = not operands or operands[0].type == BUFFER or _is_no_buffer(operands[0])
+        return PURE if known else _LOADS_ANY
     found = _named(name)
     if found is PURE:
-        placed = _FRESH.fullmatch(name) and _PLACING.search(node.op.attr(ARGS) or "")
-        return _PASSES_ON if placed or BUFFER in [value.type for value in operands] else PURE
+        for value in operands:
+            if value.type == BUFFER:
+                return _PASSES_ON
+        placed = "alloc" in name and _PLACING.search(node.op.attr(ARGS) or "")
+        return _PASSES_ON if placed else PURE
     maker = operands[-1].node if operands and found is BARRIER else None
     # Relax allows only pure calls in a dataflow block. Those that work in place only look so.
     if maker and maker.op.name == DATAFLOW and "inplace" not in name and name != "R.match_cast":
@@ -89,11 +95,11 @@ def meaning(node: Node) -> Meaning:
     return found
 
 
-def _has_own_storage(indexed: SSAValue) -> bool:
-    """False for what may be a buffer under another name."""
+def _is_no_buffer(indexed: SSAValue) -> bool:
+    """Anything else may be one under another name."""
     maker = indexed.node.op if indexed.node else None
     is_shape = maker is not None and maker.attr(ARGS) in ("%.shape", "%.strides")
-    return indexed.type == BUFFER or indexed.literal is not None or is_shape
+    return indexed.literal is not None or is_shape
 
 
 @lru_cache(maxsize=4096)

@@ -6,7 +6,7 @@ import re
 
 from isoarch.ir import Graph, Hidden, Op, SSAValue, literal
 from isoarch.readers.definitions import ModuleBuilder
-from isoarch.readers.outdated import LINKED_NAME, UNKNOWN_LINES
+from isoarch.readers.gained import LINKED_NAME, UNKNOWN_LINES
 from isoarch.readers.scan import excerpt, tighten
 from isoarch.readers.source import Source
 from isoarch.readers.tvm.function import FunctionReader, Lines
