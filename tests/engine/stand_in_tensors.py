@@ -4,16 +4,20 @@ PyTorch takes them for a GPU's, as it does its own fake tensors, and so chooses 
 they have elements, in host memory, on which stand_in_driver.c runs the engine's CUDA kernels.
 """
 
+import contextlib
 import os
+import sys
 import types
 
 import pytest
 import torch
+from torch._dynamo.variables import builder
 from torch.optim import optimizer
 from torch.utils import _foreach_utils, _pytree
 from torch.utils._python_dispatch import TorchDispatchMode, return_and_correct_aliasing
 
 from isoarch_kernels.runtime import cuda
+from isoarch_kernels.torch import backend, eager
 from isoarch_kernels.torch.mode import SameBits
 
 from .stand_in import CachingAllocator
@@ -35,6 +39,9 @@ class OnGpu(torch.Tensor):
     @classmethod
     def __torch_dispatch__(cls, op, types, args=(), kwargs=None):
         return on_the_host(op, args, kwargs or {})
+
+    def __coerce_same_metadata_as_tangent__(self, *expected):
+        return self
 
     def data_ptr(self):
         return self.host.data_ptr()
@@ -68,8 +75,21 @@ def on_the_host(op, args, kwargs):
 
 
 class Gpu(TorchDispatchMode):
+    @classmethod
+    def ignore_compile_internals(cls):
+        return True
+
+    @torch._disable_dynamo
     def __torch_dispatch__(self, op, types, args=(), kwargs=None):
         return on_the_host(op, args, kwargs or {})
+
+
+def with_a_gpu(function):
+    def make(*args, **kwargs):
+        with contextlib.nullcontext() if torch._C._len_torch_dispatch_stack() else Gpu():
+            return function(*args, **kwargs)
+
+    return make
 
 
 def pytest_configure():
@@ -86,16 +106,29 @@ def pytest_configure():
     cache = CachingAllocator(cuda.gpu("cuda").driver)
     vars(torch.cuda).update(
         _lazy_init=lambda: None,
-        is_available=lambda: True,
+        # PyTorch's own code would go on to ask for a GPU's generator and its properties.
+        is_available=lambda: not sys._getframe(1).f_globals["__name__"].startswith("torch."),
         is_current_stream_capturing=lambda: False,
         current_stream=lambda device=None: types.SimpleNamespace(cuda_stream=0),
         caching_allocator_alloc=cache.caching_allocator_alloc,
         caching_allocator_delete=cache.caching_allocator_delete,
     )
-    dispatch = SameBits.__torch_dispatch__
-    SameBits.__torch_dispatch__ = lambda self, op, types, *rest, **more: dispatch(
-        self, op, tuple(kind for kind in types if kind is not OnGpu), *rest, **more
+    # The engine makes its results with every mode off.
+    eager._execute = with_a_gpu(eager._execute)
+    backend._Compiled._run = with_a_gpu(backend._Compiled._run)
+    # torch.compile is to take them for plain tensors.
+    wrap, subclass = builder.VariableBuilder._wrap, builder.infer_subclass_type
+    builder.infer_subclass_type = lambda x: None if type(x) is OnGpu else subclass(x)
+    builder.VariableBuilder._wrap = lambda self, x: (
+        self.wrap_tensor(x) if type(x) is OnGpu else wrap(self, x)
     )
+    dispatch = SameBits.__torch_dispatch__
+
+    @torch._disable_dynamo
+    def taking_ours(self, op, types, args=(), kwargs=None):
+        return dispatch(self, op, tuple(x for x in types if x is not OnGpu), args, kwargs)
+
+    SameBits.__torch_dispatch__ = taking_ours
 
 
 @pytest.fixture(autouse=True)

@@ -18,7 +18,7 @@ STAGES = {
     "cuda_extra() { :; }",
     "tests/engine/test_gpu.py": "def test_a(): pass",
     "tests/engine/pytorch/test_gpu.py": "import pytest\ndef test_a(): pytest.skip()",
-    "tests/engine/test_gpu_rules.py": "import pytest\npytest.skip(allow_module_level=True)",
+    "tests/engine/pytorch/test_digests.py": "import pytest\npytest.skip(allow_module_level=True)",
     "benchmarks/engine_gpu.py": "import time\ntime.sleep(600)",
     "tests/__init__.py": "",
 }

@@ -1,5 +1,7 @@
 """Tensors on a real GPU give the CPU's bits. `ci/gpu pytorch` runs this file."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -72,16 +74,17 @@ class Net(nn.Module):
         self.layer = nn.TransformerEncoderLayer(8, 2, 300, activation="gelu", batch_first=True)
         self.lstm = nn.LSTM(8, 50, batch_first=True)
 
-    def forward(self, image, tokens):
-        return self.lstm(self.layer(self.image(image).mT + self.table(tokens)))[0]
+    def encode(self, image, tokens):
+        return self.layer(self.image(image).mT + self.table(tokens))
 
 
-def trained(place, wrap=lambda model: model):
+def trained(place, wrap=lambda function: function):
     model = Net().to(place)
-    function, optimiser = wrap(model), torch.optim.AdamW(model.parameters())
+    # torch.compile would give up on a function that also called the LSTM.
+    encode, optimiser = wrap(model.encode), torch.optim.AdamW(model.parameters())
     for _ in range(3):
         tokens = torch.randint(50, (2, 9), device=place)
-        logits = function(torch.randn(2, 3, 8, 8, device=place), tokens)
+        logits = model.lstm(encode(torch.randn(2, 3, 8, 8, device=place), tokens))[0]
         optimiser.zero_grad()
         F.cross_entropy(logits.mT, tokens).backward()
         nn.utils.clip_grad_norm_(model.parameters(), 1.0)
@@ -95,8 +98,9 @@ def test_training_on_the_gpu_gives_the_cpus_bits():
 
 
 def test_compiled_training_on_the_gpu_gives_the_cpus_bits():
+    whole = functools.partial(compiled, fullgraph=True)
     assert_the_gpu_gives_the_cpus_bits(
-        lambda place: trained(place, compiled) if place == "cuda" else trained(place)
+        lambda place: trained(place, whole) if place == "cuda" else trained(place)
     )
 
 
