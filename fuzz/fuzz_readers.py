@@ -14,6 +14,7 @@ from importlib import import_module
 import atheris
 
 with atheris.instrument_imports(include=["isoarch"]):
+    from isoarch.comparison.around import compare_around
     from isoarch.comparison.canonical import canonical_text, golden_text
     from isoarch.comparison.graphs import compare_documents
     from isoarch.errors import InputError
@@ -40,6 +41,7 @@ class Check:
             return
         golden = read(golden_text(document).encode(), "golden")
         assert compare_documents(golden, document, ignore_hidden=True).verdict == "identical"
+        assert compare_around(document, document).verdict == "identical"
         text = canonical_text(document)
         canonical = read(text.encode(), "canonical")
         assert canonical_text(canonical) == text

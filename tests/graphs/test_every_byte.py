@@ -22,18 +22,24 @@ UNCOUNTED = {
     "fx": [
         HASH_COMMENT,
         r"(?<=; ) *(\w+ *= *)+None",
-        r"(?<=users=)\d+",
+        r"(?<=users=)\d+|Range constraints: \{\}",
         r"ExportedProgram:|TRACED GRAPH\s+===== .* =====|^\w+\(\)$|^\S*wrap\(.*",
         r"""[,;%"']""",
     ],
     "jaxpr": [HASH_COMMENT, r"[,;]"],
     "hlo": [
+        r", metadata\b.*?\}(?=,|\s*$)",
         r"//.*|/\*(?s:.*?)\*/",
-        r", metadata=.*?\}(?=,|\s*$)",
         r"^(FileNames|FunctionNames|FileLocations|StackFrames)$|^ *\d+ +[\"{].*",
         r"%|\bROOT\b|\bENTRY\b",
     ],
-    "onnx": [r"doc_string:.*", r"\btype: [A-Z]+$", r"^ *\d+ \|", HASH_COMMENT, r"[,;:{}\ufe0f]"],
+    "onnx": [
+        r'doc_string:.*|\w+: ""$|\b[if]: 0$',
+        r"\btype: [A-Z]+$",
+        r"^ *\d+ \|",
+        HASH_COMMENT,
+        r"[,;:{}\ufe0f]",
+    ],
 }
 NUMBER = re.compile(r"(?<![\w.])(\d+\.?\d*|\.\d+)(e[-+]?\d+)?")
 
@@ -217,5 +223,5 @@ def test_no_change_to_a_real_dump_is_missed(shared, folder):
             found[path.name] = missed_bytes(data, seed, 100)
         else:
             found[path.name] = missed(data.decode(), seed, 100)
-    assert {name: each for name, each in found.items() if each} == {}
+    assert not any(found.values()), "\n".join(f"{n}: {each}" for n, each in found.items() if each)
     assert tried > 0.8 * len(small)

@@ -35,6 +35,8 @@ def test_canon_for_git_passes_other_text_through(workspace):
         ran = workspace.isoarch("canon", "--textconv", "-", input=text)
         assert (ran.code, ran.out) == (0, text)
     assert workspace.isoarch("canon", "--textconv", "-", input=PRODUCT).out.startswith("isoarch g")
+    logged = workspace.isoarch("canon", "--textconv", "-", input=f"{PRODUCT}loss nan\n")
+    assert logged.out.endswith("end\nbelow 1 graphs: loss nan\n")
 
 
 def test_diff_compares_npy_files_by_their_bits(workspace):

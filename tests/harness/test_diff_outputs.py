@@ -66,6 +66,12 @@ PAIRS = {
     "names in a log": (log(), log("y"), "renamed"),
     "a pass": (log(), log("x", "%b", "sub"), "different"),
     "an error": (log(), log() + "LLVM ERROR: out of memory\n", "different"),
+    "a program that holds a graph": (
+        f"\x7fELF\0 \n{PRODUCT}",
+        f"\x7fELF\0\t\n{PRODUCT}",
+        "different",
+    ),
+    "a program that holds a log": (f"\x7fELF\0 \n{log()}", f"\x7fELF\0\t\n{log()}", "different"),
     "a second array": (saved([1.0], [2.0]), saved([1.0], [3.0]), "different"),
     "a further array": (saved([1.0]), saved([1.0], [3.0]), "different"),
     "equal arrays": (saved([1.0], [2.0]), saved([1.0], np.array([2.0], ">f8")), "identical"),

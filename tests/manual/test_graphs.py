@@ -53,7 +53,15 @@ def test_the_diff_shown_is_real(reader, session):
     assert reader.replay(session.text) == [1]
 
 
-@claims("docs/diff.md", session="$ isoarch diff")
+@claims("docs/diff.md", session="$ isoarch diff before.log")
+def test_the_difference_in_text_shown_is_real(reader, session):
+    for name, value, loss in (("before", "b", "0.125"), ("after", "c", "nan")):
+        graph = f"{{ lambda ; a:f32[]. let {value}:f32[] = sin a in ({value},) }}"
+        reader.write(f"{name}.log", f"{graph}\nloss {loss}\n")
+    assert reader.replay(session.text) == [1]
+
+
+@claims("docs/diff.md", session="$ isoarch diff run1.log")
 def test_the_first_pass_shown_is_real(reader, session):
     def log(*orders):
         dump = "; *** IR Dump After {} on f ***\ndefine i32 @f(i32 %a, i32 %b, i32 %c) {{\n"

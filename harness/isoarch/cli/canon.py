@@ -34,7 +34,10 @@ def command(
         if hash:
             data = f"{graph_hash(document, ignore_hidden=ignore_hidden)}\n".encode()
         else:
-            data = canonical_text(document).encode()
+            # git would otherwise show no change where only the text around the graphs has one.
+            around = [*document.margin, *document.text] if textconv else []
+            lines = [f"below {each.graphs_above} graphs: {each.shown()}\n" for each in around]
+            data = "".join([canonical_text(document), *lines]).encode(errors="backslashreplace")
     except InputError:
         if not textconv:
             raise

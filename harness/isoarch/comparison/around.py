@@ -104,11 +104,7 @@ def _keys(lines: Sequence[TextLine]) -> Iterator[tuple[int, int, str, str]]:
 
 
 def _side(lines: Sequence[TextLine], index: int | None) -> Operation | None:
-    return None if index is None else Operation(lines[index].line, _text(lines[index]), None)
-
-
-def _text(line: TextLine) -> str:
-    return f"{line.severity}: {line.text.strip()}" if line.severity else line.text.strip()
+    return None if index is None else Operation(lines[index].line, lines[index].shown(), None)
 
 
 def _shown(change: Change) -> Iterator[str]:
@@ -120,4 +116,4 @@ def _shown(change: Change) -> Iterator[str]:
 
 def _quoted(lines: Sequence[TextLine]) -> str:
     more = f" and {len(lines) - 3:,} more" if len(lines) > 3 else ""
-    return ", ".join(f'"{clipped(_text(line))}"' for line in lines[:3]) + more
+    return ", ".join(f'"{clipped(line.shown())}"' for line in lines[:3]) + more

@@ -19,6 +19,9 @@ class TextLine(NamedTuple):
     severity: str = ""
     """What its log prefix said, if that was a warning or worse."""
 
+    def shown(self) -> str:
+        return f"{self.severity}: {self.text.strip()}" if self.severity else self.text.strip()
+
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
 class Document:

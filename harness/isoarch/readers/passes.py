@@ -56,7 +56,8 @@ def is_pass_log(data: bytes) -> bool:
     # With its NULs, "IR Dump" in UTF-16 is found too.
     if not any(mark in data for mark in (b"IR Dump ", b" Running Pass:", b"D\0u\0m\0p")):
         return False
-    return HEADER.search(unpaste(as_text(data))) is not None
+    text = as_text(data)
+    return "\0" not in text and HEADER.search(unpaste(text)) is not None
 
 
 def split_log(data: bytes, origin: str) -> tuple[bytes, list[PassDump]]:

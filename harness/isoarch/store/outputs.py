@@ -32,8 +32,9 @@ def classified(values: Sequence[Value], blobs: BlobFile) -> tuple[Value, ...]:
     for folder, dumps in _folders_of_passes(values, files):
         contents = {name: files[origin].read() for name, origin in dumps.items()}
         blob = blobs.add([_FOLDER + msgspec.msgpack.encode(contents)])
-        joined = Value(f"the passes in {folder}", "passes", sha256=blob.sha256, data=blob)
         taken = set(dumps.values())
+        check = files[min(taken)].check
+        joined = Value(f"the passes in {folder}", "passes", check, sha256=blob.sha256, data=blob)
         values = [joined, *(value for value in values if value.origin not in taken)]
     return tuple(_of_its_kind(v, files, blobs) if v.kind == "output" else v for v in values)
 

@@ -321,10 +321,11 @@ class Parser:
 
 
 def _form(primitive: str, params: Params, types: tuple[str, ...]) -> _Form:
-    pairs, name = params.pairs, None
+    pairs, name = list(params.pairs), None
     if primitive in _NAMED_CALLS and params.callees:
         name = dict(pairs).get("name")
-        pairs = [pair for pair in pairs if pair != ("name", name)]
+        if name is not None:
+            pairs.remove(("name", name))
         if params.spans:
             params.callees[0].name = name or ""
     hidden = hidden_by(pairs)

@@ -236,6 +236,8 @@ class _Reader:
         spelled = []
         graphs: dict[str, list[Any]] = {}
         for attribute in attributes:
+            if attribute.HasField("t"):
+                self._names.append(str(attribute.t.name))
             if attribute.HasField("g") or attribute.graphs:
                 held = [attribute.g] if attribute.HasField("g") else []
                 graphs[str(attribute.name)] = [*held, *attribute.graphs]

@@ -47,7 +47,7 @@ class _Reader:
         body = self._graph(is_main=True)
         content = [(key, settings.pop(key, "")) for key in ("ir_version", "opset_imports")]
         body.attrs, body.line = body.attrs + tuple(content), line
-        self._names += settings.values()
+        self._names += [f"{key}={value}" for key, value in settings.items()]
         end = scan.position
         while scan.match(_FUNCTION):
             self._function(body)
@@ -60,6 +60,8 @@ class _Reader:
         scan, found = self._scan, {}
         if scan.take("<"):
             while setting := scan.match(_SETTING):
+                if setting[1] in found:
+                    raise scan.error(f'"{setting[1]}" is given twice')
                 found[setting[1]] = ", ".join(sorted(setting[2].strip("{}").split(", ")))
             scan.expect(">")
         return found

@@ -71,6 +71,8 @@ class _Reader:
         self._kinds: dict[tuple[str, str], Op] = {}
         self._sources: dict[str, str | None] = {}
         self._stage = ""
+        self._stages: list[str] = []
+        """Each mark counts as a name, since one may have no operation below it."""
         self._groups: list[dict[str, list[Node]]] = []
         """For the graph and each subgraph above this line: its nodes that await a subgraph."""
 
@@ -107,7 +109,7 @@ class _Reader:
 
     def _graph(self, rest: str) -> Graph:
         self._builder = Builder(self._source.origin)
-        first = self.number - 1
+        first, self._stages = self.number - 1, []
         body = self._function("", rest)
         while match := _WITH.match(self._peek()):
             rest = self._take()[match.end() :]
@@ -125,7 +127,7 @@ class _Reader:
             self._close_groups()
         lines = self._lines[first : self.number]
         text = "\n".join([_bare(line) for line in lines if "___torch_mangle_" in line])
-        return self._builder.finish(body, syntax.MANGLE.findall(text))
+        return self._builder.finish(body, [*syntax.MANGLE.findall(text), *self._stages])
 
     def _close_groups(self) -> None:
         for name, nodes in self._groups.pop().items():
@@ -168,6 +170,7 @@ class _Reader:
                 self._node(line)
             elif stage := _STAGE.fullmatch(line):
                 self._set_stage(stage[1])
+                self._stages.append(stage[1])
             elif line[:1] not in ("", "#"):
                 break
         match = _RETURN.fullmatch(_bare(line))
