@@ -247,6 +247,32 @@ def test_without_allows_only_the_skips_that_are_about_its_modules(pair):
     assert found == [{"skipped"}, {"skipped"}, {"not-run"}]
 
 
+def test_cuda_may_skip_a_test_and_a_test_may_be_for_cuda_alone(workspace):
+    driver = workspace.write(
+        "driver.c",
+        """
+        int cuInit() { return 0; }
+        int cuDeviceGet() { return 0; }
+        int cuDeviceGetName(char *name) { name[0] = 'G'; name[1] = 0; return 0; }
+        """,
+    )
+    assert workspace.run("cc", "-shared", "-fPIC", driver, "-o", "libcuda.so.1").code == 0
+    workspace.write(
+        "test_a.py",
+        """
+        import pytest
+        def test_host(): assert len("a")
+        @pytest.mark.parametrize("skipping", ["cpu", "cuda", "neither"])
+        def test_device(target, skipping):
+            if target.device == skipping: pytest.skip()
+            assert len("a")
+        """,
+    )
+    arches = ("--arch", "one", "--arch", "cuda")
+    ran = workspace.matrix("--asserts", *arches, LD_LIBRARY_PATH=str(workspace.root))
+    assert (ran.code, ran.result("[neither]", "cuda")["outcome"]) == (0, "passed"), ran.out
+
+
 def test_a_wider_fixtures_assertions_are_compared_whichever_test_comes_first(pair):
     pair.write(
         "conftest.py",
