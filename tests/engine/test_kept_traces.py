@@ -11,6 +11,7 @@ import itertools
 import logging
 import math
 import os
+import random
 import sys
 import threading
 import types
@@ -84,6 +85,17 @@ def counters():
     def shared():
         return itertools.count()
 
+    class Names:
+        def keys(self):
+            return [str(next(count))]
+
+        def __getitem__(self, name):
+            return None
+
+    def on_itself(x):
+        on_itself.n = getattr(on_itself, "n", 0) + 1
+        return x + on_itself.n
+
     default = itertools.count()
     return {
         "next": lambda x: x + next(count),
@@ -95,9 +107,10 @@ def counters():
         "append": lambda x: (log.append(1), x + length())[1],
         "a constructor": lambda x: x + Ticket().number,
         "a new attribute": Lazy(),
+        "a method that Python calls": lambda x: x + int(*dict(Names())),
         "behind a cache": lambda x: x + next(shared()),
         **{f.__name__: f for f in (rebinds, rebinds_for_another, sets_for_another)},
-        **{f.__name__: f for f in (writes_an_item, writes_an_array)},
+        **{f.__name__: f for f in (writes_an_item, writes_an_array, on_itself)},
     }
 
 
@@ -269,6 +282,14 @@ def logs(x):
     return x
 
 
+def for_either_library(library, x, training=False):
+    if library is random:
+        return x * random.random()
+    if training:
+        x = x * np.random.rand()
+    return library.exp(x)
+
+
 Pair = collections.namedtuple("Pair", "first second")
 ORDINARY = {
     "os.sep": lambda x: x * len(os.sep),
@@ -282,6 +303,7 @@ ORDINARY = {
         lambda held, x: x * held.scale, types.SimpleNamespace(scale=2, rng=itertools.count())
     ),
     "a network": Network(),
+    "chance on a path that is not taken": functools.partial(for_either_library, ik),
     "an import": imports_math,
     "a log": logs,
 }

@@ -1,13 +1,16 @@
-"""What a function's code shows of the state that it may read."""
+"""The lines of Python that run, and what each shows of the state that it may read."""
 
 from __future__ import annotations
 
+import contextlib
 import dis
+import enum
 import functools
 import re
+import sys
 import types
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Container, Iterator
+from dataclasses import dataclass, field
 
 # What may follow a name and tell the code nothing: `.append(…)`, `.debug(…)`, `+= 1`, `[0] += 1`.
 _ONE = r"LOAD_(CONST|SMALL_INT) [^\n]*\n"
@@ -15,6 +18,7 @@ _ONLY_WRITES = re.compile(
     r"LOAD_(METHOD|ATTR) (append|add|debug|info|warning)\n"
     rf"|({_ONE}COPY 2\nCOPY 2\nBINARY_.*\n)?{_ONE}BINARY_OP \+=\n"
 )
+_NO_READS = ("STORE", "DELETE", "MAKE_CELL", "LOAD_CLOSURE")
 # These move values and do arithmetic. Any other, such as a comparison, may act on an element.
 _BLIND = re.compile(
     r"(LOAD|STORE|DELETE|COPY|PUSH|MAKE|CALL|LIST|DICT|UNPACK|RETURN|YIELD|BINARY|END|IMPORT).*"
@@ -24,22 +28,31 @@ _BLIND = re.compile(
 )
 
 
-class Uses(NamedTuple):
-    """Each name maps to whether its value is read, and not only added to."""
-
-    globals: dict[str, bool]
-    cells: dict[str, bool]
-    attributes: dict[str, bool]
-    imports: set[str]  # a relative one starts with a dot
-    strings: set[str]
-    is_blind: bool  # no element of an array can steer it
+class Use(enum.Enum):
+    ADDS_TO = enum.auto()
+    IDENTIFIES = enum.auto()  # with `is`
+    READS = enum.auto()
 
 
-def _blocks(code: types.CodeType) -> Iterator[types.CodeType]:
+@dataclass
+class Line:
+    globals: dict[str, Use] = field(default_factory=dict)
+    cells: dict[str, Use] = field(default_factory=dict)
+    attributes: dict[str, Use] = field(default_factory=dict)
+    imports: set[str] = field(default_factory=set)  # a relative one starts with a dot
+    strings: set[str] = field(default_factory=set)
+    is_blind: bool = True  # no element of an array can steer it
+
+
+def note(names: dict[str, Use], name: str, use: Use) -> None:
+    names[name] = use if names.get(name, use) is use else Use.READS
+
+
+def blocks(code: types.CodeType) -> Iterator[types.CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, types.CodeType):
-            yield from _blocks(constant)
+            yield from blocks(constant)
 
 
 def _text(step: dis.Instruction) -> str:
@@ -47,27 +60,66 @@ def _text(step: dis.Instruction) -> str:
     return f"{step.opname} {shown}\n"
 
 
+def _use(following: list[dis.Instruction]) -> Use:
+    if following[0].opname == "IS_OP":
+        return Use.IDENTIFIES
+    return Use.ADDS_TO if _ONLY_WRITES.match("".join(map(_text, following))) else Use.READS
+
+
 @functools.lru_cache(1024)
-def uses(code: types.CodeType) -> Uses:
-    every = (step for block in _blocks(code) for step in dis.get_instructions(block))
-    steps = [step for step in every if step.opname != "EXTENDED_ARG"]
-    found, is_blind = Uses({}, {}, {}, set(), set(), False), True
+def lines(code: types.CodeType) -> dict[int | None, Line]:
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    found: dict[int | None, Line] = {}
     for i, step in enumerate(steps):
         kind, name = step.opname, step.argval
-        is_blind &= bool(_BLIND.fullmatch(kind)) or steps[i - 1].opname == "IS_OP"
+        line = found.setdefault(step.positions.lineno if step.positions else None, Line())
+        line.is_blind &= bool(_BLIND.fullmatch(kind)) or steps[i - 1].opname == "IS_OP"
         if kind == "IMPORT_NAME":
-            found.imports.add("." * steps[i - 2].argval + name)
+            line.imports.add("." * steps[i - 2].argval + name)
         elif kind == "MATCH_CLASS":
-            found.attributes["__dict__"] = True
+            line.attributes["__dict__"] = Use.READS
         elif kind == "LOAD_GLOBAL" and name.startswith("@py"):
             pass  # pytest adds these to word a failed assertion.
         elif kind == "LOAD_CONST":
-            found.strings.update(re.findall(r"\w+", repr(name)))
-        elif step.opcode in (*dis.hasname, *dis.hasfree) and not kind.startswith(
-            ("STORE", "DELETE", "MAKE_CELL", "LOAD_CLOSURE")
-        ):
-            names = found.cells if step.opcode in dis.hasfree else found.globals
-            names = found.attributes if kind.endswith(("ATTR", "METHOD", "IMPORT_FROM")) else names
-            is_read = not _ONLY_WRITES.match("".join(map(_text, steps[i + 1 : i + 7])))
-            names[name] = is_read or names.get(name, False)
-    return found._replace(is_blind=is_blind)
+            line.strings.update(re.findall(r"\w+", repr(name)))
+        elif step.opcode in (*dis.hasname, *dis.hasfree) and not kind.startswith(_NO_READS):
+            names = line.cells if step.opcode in dis.hasfree else line.globals
+            names = line.attributes if kind.endswith(("ATTR", "METHOD", "IMPORT_FROM")) else names
+            note(names, name, _use(steps[i + 1 : i + 7]))
+    return found
+
+
+@contextlib.contextmanager
+def before_lines(
+    codes: Container[int],
+    on_line: Callable[[types.CodeType, int | None], None],
+    on_failure: Callable[[], None],
+) -> Iterator[None]:
+    """Report each line before it runs, in the code objects with these ids."""
+    # A debugger or a coverage tool may hold the first of Python's two hooks.
+    get, put = (sys.getprofile, sys.setprofile) if sys.gettrace() else (sys.gettrace, sys.settrace)
+    is_called = False
+
+    def hook(frame: types.FrameType, event: str, _: object) -> Callable[..., object] | None:
+        nonlocal is_called
+        is_called = True
+        if id(frame.f_code) not in codes:
+            return None
+        if event == "line":
+            on_line(frame.f_code, frame.f_lineno)
+        elif event == "call":
+            # The second hook is not told of lines, so they all count.
+            for number in lines(frame.f_code) if put is sys.setprofile else [None]:
+                on_line(frame.f_code, number)
+        return hook
+
+    if not get():
+        put(hook)  # type: ignore[arg-type]
+    try:
+        yield
+    finally:
+        # Python calls no hook from a debugger's prompt.
+        if get() is not hook or not is_called:
+            on_failure()
+        if get() is hook:
+            put(None)

@@ -144,8 +144,11 @@ def is_sink(x: object) -> bool:
     return is_logger or type(x) in (int, list, set, dict, collections.Counter)
 
 
-def is_method(x: object) -> bool:
-    return (callable(x) and not isinstance(x, type)) or isinstance(x, classmethod | property)
+def may_run_unnamed(name: object, x: object, in_class: bool) -> bool:
+    """Python calls special methods by itself, and a library may call others, such as `keys`."""
+    if str(name).startswith("__"):
+        return (callable(x) and not isinstance(x, type)) or isinstance(x, classmethod | property)
+    return in_class and type(x.fget if type(x) is property else x) is types.FunctionType
 
 
 def describe(x: Any) -> str:

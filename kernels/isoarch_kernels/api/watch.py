@@ -1,11 +1,12 @@
 """Whether a function's traces still hold: all that it read is known to be safe, and is unchanged.
 
-As each function starts, we follow what its code names: globals, closures, defaults, attributes and
+Before each line runs, we follow what it names: globals, closures, defaults, attributes and
 items. Each must be watchable, or be listed in `safe`. Anything else is a doubt: no trace is kept.
 """
 
 from __future__ import annotations
 
+import builtins
 import contextlib
 import functools
 import gc
@@ -20,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.api import bytecode, safe
+from isoarch_kernels.api.bytecode import Use
 from isoarch_kernels.api.captured import Captured
 
 _MISSING = object()
@@ -45,44 +47,24 @@ class Watch:
         self._values: dict[str, Any] = {"missing": _MISSING}
         self._seen: dict[int, object] = {}
         self._pending: list[Any] = []
-        self._waiting: dict[int, list[types.FunctionType]] = {}  # by the id of their code
-        self._attributes: dict[str, bool] = {}
+        self._functions: dict[int, list[types.FunctionType]] = {}  # by each block of their code
+        self._done: dict[tuple[int, int | None], int] = {}  # how many of them, for each line
+        self._attributes: dict[str, Use] = {}
         self._strings: set[str] = set()
         self._holders: list[Callable[[], None]] = []  # each follows one object's attributes
 
     @contextlib.contextmanager
     def tracing(self, *roots: Any) -> Iterator[None]:
         """A value is noted before code that names it runs, so the function's own writes show."""
-
-        def on_call(frame: types.FrameType, *_: Any) -> None:
-            if id(frame.f_code) in self._waiting:
-                with self._lock:
-                    for fn in self._waiting.get(id(frame.f_code), [])[:]:
-                        self._enter(fn)
-                    self._waiting.pop(id(frame.f_code), None)
-                    self._follow()
-
-        def probe() -> None:
-            """Python calls no hook from a debugger's prompt."""
-
         with self._lock:
             self.arrays.before_trace()
-            self._pending += [*roots, probe]
+            self._pending += roots
             self._follow()
-        # A debugger or a coverage tool may hold the first of Python's two hooks.
-        get, put = (
-            (sys.getprofile, sys.setprofile) if sys.gettrace() else (sys.gettrace, sys.settrace)
-        )
-        if not get():
-            put(on_call)
-        try:
-            probe()
+        with bytecode.before_lines(self._functions, self._run, self._blinded):
             yield
-        finally:
-            if get() is not on_call or id(probe.__code__) in self._waiting:
-                self.doubt = "a debugger or a profiler hides what it calls"
-            if get() is on_call:
-                put(None)
+
+    def _blinded(self) -> None:
+        self.doubt = "a debugger or a profiler hides what it calls"
 
     def settle(self, lifted: Sequence[Any]) -> Callable[[], bool] | None:
         """After a trace: a test of whether anything has changed, or None if nothing can."""
@@ -100,23 +82,24 @@ class Watch:
             return changed if text else None
 
     def _test(self, form: str, *values: Any) -> None:
-        self._values |= {f"v{id(x)}": x for x in values}
-        self._tests[form.format(*(f"v{id(x)}" for x in values))] = None
+        names = [f"v{id(x)}" for x in values]
+        self._values.update(zip(names, values, strict=True))
+        self._tests[form.format(*names)] = None
 
-    def _watch(self, form: str, *where: Any, value: Any, is_read: bool) -> None:
+    def _watch(self, form: str, *where: Any, value: Any, use: Use) -> None:
         place = id(where[0]), *where[1:]
-        if not is_read and safe.is_sink(value):
+        if use is Use.ADDS_TO and safe.is_sink(value):
             self._sinks[place if type(value) is int else id(value)] = value
             return
         if place in self._sinks:
             self.doubt = _SELF_CHANGING
         if not safe.is_fixed_module(value):
             self._test(form + " is not {}", *where, value)
-        self._pending.append(value)
+        self._pending += [] if use is Use.IDENTIFIES else [value]
 
-    def _entry(self, space: Mapping[str, Any], name: str, is_read: bool) -> None:
+    def _entry(self, space: Mapping[str, Any], name: str, use: Use) -> None:
         value = space.get(name, _MISSING)
-        self._watch("{}.get({}, missing)", space, name, value=value, is_read=is_read)
+        self._watch("{}.get({}, missing)", space, name, value=value, use=use)
 
     def _follow(self) -> None:
         count = -1
@@ -127,31 +110,42 @@ class Watch:
             while self._pending and not self.doubt:
                 self._visit(self._pending.pop())
 
-    def _enter(self, fn: types.FunctionType) -> None:
-        uses = bytecode.uses(fn.__code__)
+    def _run(self, code: types.CodeType, number: int | None) -> None:
+        """Several closures may share the code, and a frame does not say which one it runs."""
+        functions, key = self._functions[id(code)], (id(code), number)
+        if self._done.get(key) != len(functions) and (line := bytecode.lines(code).get(number)):
+            with self._lock:
+                new = functions[self._done.get(key, 0) :]
+                for fn in new:
+                    self._note_line(fn, line)
+                self._follow()
+                self._done[key] = self._done.get(key, 0) + len(new)
+
+    def _note_line(self, fn: types.FunctionType, line: bytecode.Line) -> None:
         for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
-            if cell == types.CellType():
+            if name in line.cells and cell == types.CellType():
                 self.doubt = f"{name} has no value yet"
-            elif name in uses.cells:
-                value = cell.cell_contents
-                self._watch("{}.cell_contents", cell, value=value, is_read=uses.cells[name])
-        for name, is_read in uses.globals.items():
-            if name in fn.__builtins__ and name not in fn.__globals__:
-                self._pending.append(fn.__builtins__[name])
+            elif name in line.cells:
+                self._watch(
+                    "{}.cell_contents", cell, value=cell.cell_contents, use=line.cells[name]
+                )
+        for name, use in line.globals.items():
+            if hasattr(builtins, name) and name not in fn.__globals__:
+                self._pending.append(getattr(builtins, name))
             else:
-                self._entry(fn.__globals__, name, is_read)
-        for name, is_read in uses.attributes.items():
-            self._attributes[name] = is_read or self._attributes.get(name, False)
+                self._entry(fn.__globals__, name, use)
+        for name, use in line.attributes.items():
+            bytecode.note(self._attributes, name, use)
             if name.startswith("__") and name not in safe.SPECIAL_NAMES:
                 self.doubt = f"it reads {name}"
-        for name in uses.imports:
+        for name in line.imports:
             if name not in sys.modules:
                 self.doubt = f"it imports {name}"
             self._pending += [sys.modules.get(name), sys.modules.get(name.partition(".")[0])]
         self._pending += [fn.__defaults__, *(fn.__kwdefaults__ or {}).values()]
-        self._strings |= uses.strings
+        self._strings |= line.strings
         self.arrays.may_be_read |= not (
-            uses.is_blind and safe.REVEALING.isdisjoint(uses.attributes)
+            line.is_blind and safe.REVEALING.isdisjoint(line.attributes)
         )
 
     def _visit(self, x: Any) -> None:
@@ -164,7 +158,7 @@ class Watch:
             self._strings.add(x)
         elif safe.is_pure(x):
             self.arrays.may_be_read |= id(x) not in safe.BLIND
-            self._attributes |= {"__dict__": True} if id(x) in safe.REFLECTIVE else {}
+            self._attributes |= {"__dict__": Use.READS} if id(x) in safe.REFLECTIVE else {}
         elif safe.is_constant(x):
             pass
         elif kind in (np.ndarray, np.memmap) and not x.dtype.hasobject:
@@ -179,7 +173,8 @@ class Watch:
         elif kind is types.FunctionType and safe.is_engines(x.__globals__.get("__name__")):
             self._pending.append(vars(x).get("__wrapped__"))
         elif kind is types.FunctionType:
-            self._waiting.setdefault(id(x.__code__), []).append(x)
+            for block in bytecode.blocks(x.__code__):
+                self._functions.setdefault(id(block), []).append(x)
             self._hold(x)
         elif kind is types.ModuleType:
             self._hold(x)
@@ -212,39 +207,37 @@ class Watch:
         self._pending += items
 
     def _hold(self, x: Any) -> None:
-        own = getattr(x, "__dict__", {})
-        slots = [] if issubclass(type(x), type | types.FunctionType) else _slots(type(x))
-        self._holders.append(functools.partial(self._visit_attributes, x, own, slots, set()))
-        if (
-            hasattr(x, "__dict__")
-            and type(x) is not types.FunctionType
-            and not safe.is_fixed_module(x)
-        ):
-            self._test("len({}) != {}", own, len(own))
+        """Follow its attributes as lines name them. A method may also run without being named."""
+        own, is_class = getattr(x, "__dict__", {}), isinstance(x, type)
+        is_function, is_fixed = type(x) is types.FunctionType, safe.is_fixed_module(x)
+        slots = set() if is_class or is_function else _slots(type(x))
+        count, done = len(own), {"__dict__"}
+        self._pending += [v for n, v in own.items() if safe.may_run_unnamed(n, v, is_class)]
 
-    def _visit_attributes(self, holder: Any, own: Any, slots: list[str], done: set[str]) -> None:
-        is_fixed = safe.is_fixed_module(holder)
-        for name in {*own, *slots} - done - {"__dict__"}:
-            is_special = name.startswith("__") and name.endswith("__")
-            is_any = "__dict__" in self._attributes and (not is_fixed or name in self._strings)
-            is_read = (is_any and not is_special) or self._attributes.get(name)
-            if is_read is None:
-                # Python calls special methods without naming them.
-                self._pending += [own[name]] if is_special and safe.is_method(own.get(name)) else []
-            elif is_fixed:
-                self._pending.append(own[name])
-            elif name in slots:
-                value = getattr(holder, name, _MISSING)
-                self._watch("getattr({}, {}, missing)", holder, name, value=value, is_read=is_read)
-            else:
-                self._entry(own, name, is_read)
-            if is_read:
-                done.add(name)
+        def follow() -> None:
+            uses = self._attributes
+            if "__dict__" in uses:
+                every = own.keys() & self._strings if is_fixed else {*own, *slots}
+                uses = uses | {name: Use.READS for name in every if not name.startswith("__")}
+            if hasattr(x, "__dict__") and not is_fixed and ("__dict__" in uses or not is_function):
+                self._test("len({}) != {}", own, count)
+            for name in (own.keys() & uses.keys() | slots & uses.keys()) - done:
+                if is_fixed:
+                    self._pending.append(own[name])
+                elif name in slots:
+                    value = getattr(x, name, _MISSING)
+                    self._watch("getattr({}, {}, missing)", x, name, value=value, use=uses[name])
+                else:
+                    self._entry(own, name, uses[name])
+                if uses[name] is Use.READS:
+                    done.add(name)
+
+        self._holders.append(follow)
 
 
-def _slots(kind: type) -> list[str]:
+def _slots(kind: type) -> set[str]:
     members = (item for base in kind.__mro__ for item in vars(base).items())
-    return [name for name, x in members if type(x) is types.MemberDescriptorType]
+    return {name for name, x in members if type(x) is types.MemberDescriptorType}
 
 
 def _remembered(cached: Any) -> list[Any]:
