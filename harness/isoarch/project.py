@@ -32,6 +32,8 @@ class Project:
     """What `run-matrix` runs when it is given no tests. Empty leaves that to pytest."""
     include: tuple[str, ...] = ()
     """Patterns of files to send to containers and hosts, that would otherwise stay behind."""
+    host_programs: tuple[str, ...] = ()
+    """Those of this machine's programs that may run for an emulated target, beyond the usual."""
     runs_python: bool = True
     """False for a command that has no use for the project's Python extensions."""
 
@@ -103,6 +105,7 @@ def _with_settings(root: Path, table: TomlTable) -> Project:
         "profiles": table.string,
         "tests": table.strings,
         "include": table.strings,
+        "host_programs": table.strings,
     }
     table.allow(readers)
     settings: dict[str, Any] = {key: readers[key](key) for key in table.entries}

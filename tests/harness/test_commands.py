@@ -51,6 +51,7 @@ def test_each_output_is_compared_as_what_it_is_and_the_users_files_stay(pair):
     )
     assert on_two(ran) == {
         "standard output": ("text", "identical"),
+        "standard error": ("text", "identical"),
         "exit status": ("text", "identical"),
         "out/": ("text", "identical"),
         "out/a.npy": ("array", "different"),
@@ -142,9 +143,9 @@ def test_make_builds_again_for_each_target_and_for_each_experiment(workspace, em
     ]
     assert "+ 255" in failed["message"]
     for command, said in (
-        ("./tool", "not a ppc64le program"),
+        ("./tool", "not the target's: tool"),
         ("sh -c 'cat tool.c'", "started none of"),
-        ("sh -c 'cc --version; ./tool'", "built for the host"),
+        ("sh -c 'cc --version; ./tool'", "not the target's: tool"),
     ):
         assert said in workspace.matrix("--run", command, *targets).out
 

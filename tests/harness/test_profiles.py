@@ -177,11 +177,16 @@ def test_builds_at_the_same_time_make_the_entry_once(tmp_path):
     assert (len(built), seen) == (1, [True] * 3)
 
 
-def test_the_cache_is_shown_and_only_our_parts_of_it_are_cleared(workspace):
-    for name in ("kernels/a.so", "targets/b/c", "mine.txt"):
-        workspace.write(f"cache/{name}", "x" * 300_000)
-    where = {"ISOARCH_CACHE": str(workspace.root / "cache")}
-    assert workspace.isoarch("cache", **where).out.count("0.3 MB") == 2
-    for arguments, left in ((["kernels"], {"targets", "mine.txt"}), ([], {"mine.txt"})):
-        assert workspace.isoarch("cache", "--clear", *arguments, **where).code == 0
-        assert {path.name for path in (workspace.root / "cache").iterdir()} == left
+def test_a_profiles_variable_is_utf_8_in_any_locale(workspace):
+    workspace.profile("one", '[env]\nWHO = "Zoë"')
+    workspace.write(
+        "test_a.py", "import os\ndef test_x(): assert os.environb[b'WHO'] == b'Zo\\xc3\\xab'"
+    )
+    ascii_only = {"LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    assert workspace.matrix(**ascii_only).outcomes == {"test_x one": "passed"}
+
+
+def test_one_invalid_profile_does_not_hide_the_others(workspace):
+    workspace.profile("broken", "pakages = []")
+    ran = workspace.isoarch("targets")
+    assert (ran.code, "s390x" in ran.out, "broken.toml:1" in ran.err) == (2, True, True)

@@ -76,11 +76,7 @@ class Laboratory:
         if isinstance(target, RemoteTarget):
             target.moved, target.fixed_addresses = moved, still
             scratch = Path(target.staging.folder)
-        if request.mode.command:
-            # A command makes its own copy, whose place is then all that there is to move or hold.
-            place = str(scratch / ("moved/elsewhere" if moved else "isoarch-run-00000000"))
-            conditions = dataclasses.replace(conditions, place=place if moved or trial.held else "")
-        elif root := next((setting.root for setting in settings if setting.root), None):
+        if root := next((setting.root for setting in settings if setting.root), None):
             target.project = dataclasses.replace(target.project, root=root)
         if trial.held:
             # pytest would number its temporary folder anew in each session.
@@ -124,7 +120,7 @@ class Laboratory:
 def _with_flag(target: PreparedTarget, flag: str) -> PreparedTarget:
     facts = dataclasses.replace(target.facts, cflags=(*target.facts.cflags, flag))
     if isinstance(target, LocalTarget):
-        return dataclasses.replace(target, facts=facts, _builds=[])
+        return dataclasses.replace(target, facts=facts, _places=[])
     return dataclasses.replace(target, facts=facts)
 
 

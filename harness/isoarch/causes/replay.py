@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isoarch.causes import effects
 from isoarch.causes.changes import Comparer, Subject, subjects_of
 from isoarch.causes.laboratory import Laboratory, Trial, laboratory
 from isoarch.causes.outcome import report_of, unstable
@@ -54,9 +55,7 @@ class Replay:
         shim = lab.setting(self.factor, 0).shim or lab.setting(self.factor, self.level).shim
         if shim and not lab.preloader.has(shim):
             return lab.preloader.obstacles[shim]
-        if shim and lab.request.mode.command and not any("clock" in seen for seen in lab.observed):
-            return "the command is linked statically, so nothing can be preloaded into it"
-        return ""
+        return effects.out_of_reach(lab).get(self.factor, "")
 
     def trials(self, lab: Laboratory, tests: tuple[str, ...]) -> Iterator[tuple[str, Trial]]:
         """Each run to hold against the base, with how the two differ, until one shows a change."""

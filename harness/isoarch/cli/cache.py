@@ -3,23 +3,43 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import typer
 
 from isoarch.errors import IsoarchError
+from isoarch.matrix import archive
 from isoarch.provision.cache import cache_root
 from isoarch.wording import did_you_mean, plain
 
+
+class _Part(NamedTuple):
+    holds: str
+    names: str
+    """What our own entries are called. The folder may be the user's too."""
+    sign: str = ""
+    """A file that such an entry must hold as well."""
+
+
 PARTS = {
-    "targets": "sysroots, compilers, packages and built extensions",
-    "kernels": "the engine's compiled kernels",
-    "runs": "each project's last differences, for `isoarch review`",
-    "remote": "packages that other machines sent here over ssh",
+    "targets": _Part(
+        "sysroots, compilers, packages and built extensions",
+        r"[\w-]+-[0-9a-f]{12}(\.lock|\.partial)?",
+    ),
+    "kernels": _Part("the engine's compiled kernels", r"[0-9a-f]{40}\.(so|cubin|\w{16}\.partial)"),
+    "runs": _Part(
+        "each project's last differences, for `isoarch review`",
+        r"[0-9a-f]{16}",
+        f"*/{archive.MANIFEST}",
+    ),
+    "remote": _Part(
+        "packages that other machines sent here over ssh",
+        r"run-[0-9a-f]{32}(-moved)?|dependencies-[0-9a-f]{12}(\+[\w-]+)?(\.\d+)?",
+    ),
 }
-"""Nothing else in the folder is ours to delete."""
 
 
 def command(
@@ -38,12 +58,21 @@ def command(
     root = cache_root().resolve()
     print(plain(str(root)))
     for name in parts or PARTS:
-        size = _size(root / name)
-        if clear and (root / name).exists():
-            shutil.rmtree(root / name)
-        print(f"  {name:8} {size / 1e6:9,.1f} MB  {'deleted' if clear else PARTS[name]}")
+        entries = _entries(root / name, PARTS[name])
+        size = sum(map(_size, entries))
+        for entry in entries if clear else ():
+            if entry.is_dir() and not entry.is_symlink():
+                shutil.rmtree(entry)
+            else:
+                entry.unlink()
+        print(f"  {name:8} {size / 1e6:9,.1f} MB  {'deleted' if clear else PARTS[name].holds}")
 
 
-def _size(folder: Path) -> int:
-    files = (Path(at, name) for at, _, names in os.walk(folder) for name in names)
-    return sum(path.lstat().st_size for path in files)
+def _entries(folder: Path, part: _Part) -> list[Path]:
+    named = (path for path in folder.glob("*") if re.fullmatch(part.names, path.name))
+    return [path for path in named if not part.sign or any(path.glob(part.sign))]
+
+
+def _size(entry: Path) -> int:
+    files = (Path(at, name) for at, _, names in os.walk(entry) for name in names)
+    return sum(path.lstat().st_size for path in (entry, *files) if not path.is_dir())

@@ -11,7 +11,7 @@ import typer
 from isoarch.cli.files import write_json, write_output
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report
-from isoarch.matrix.discretion import discreet_report
+from isoarch.matrix.discretion import discreet
 from isoarch.project import Project
 from isoarch.report.json_report import report_json
 from isoarch.report.junit import junit_xml
@@ -34,7 +34,7 @@ class Outputs:
 
     def finish(self, project: Project, report: Report) -> NoReturn:
         """Write the report, and exit with its code."""
-        report, prefix = discreet_report(report), project.from_here()
+        report, prefix = discreet(report), project.from_here()
         taken = "-" in (self.json, self.junit, self.html, self.markdown)
         print_report(report, make_console(stderr=taken), prefix)
         if self.json:

@@ -43,6 +43,7 @@ def command(
     build: options.Build = None,
     ignore: options.Ignore = None,
     scrub: options.Scrub = None,
+    ignore_hidden: options.IgnoreHidden = False,
     workers: Annotated[
         int, typer.Option("-n", metavar="N", min=0, max=1024, help="xdist workers on each target.")
     ] = 0,
@@ -88,7 +89,16 @@ def command(
         )
     passed_on = context.meta[options.PYTEST_ARGS]
     project, selected, mode = select_work(
-        tests, asserts, run, output, build, ignore, scrub, bool(keyword or passed_on)
+        tests,
+        asserts,
+        run,
+        output,
+        build,
+        ignore,
+        scrub,
+        bool(keyword or passed_on),
+        ignore_hidden=ignore_hidden,
+        across=True,
     )
     profiles, required = select_profiles(project, arch)
     no_goldens = no_goldens or not mode.has_goldens

@@ -69,10 +69,14 @@ def select_work(
     ignored: Sequence[str] | None,
     scrubs: Sequence[str] | None,
     for_pytest: bool,
+    *,
+    ignore_hidden: bool,
+    across: bool,
 ) -> tuple[Project, tuple[str, ...], Mode]:
     """The project, its tests, and where the values come from."""
     if run is None:
-        for option, given in (("--output", outputs), ("--build", builds), ("--scrub", scrubs)):
+        own = {"--output": outputs, "--build": builds, "--scrub": scrubs}
+        for option, given in (*own.items(), ("--ignore-hidden", ignore_hidden)):
             if given:
                 raise IsoarchError(f"{option} goes with --run")
         if ignored and not asserts:
@@ -92,6 +96,9 @@ def select_work(
         tuple(map(_inside, outputs or ())),
         tuple(_words("--build", build) for build in builds or ()),
         f"run::{Secrets(os.environ).masked(shlex.join(_words('--run', run)))}",
+        tuple(map(_pattern, scrubs or ())),
+        ignore_hidden,
+        across,
     )
     # The command runs in the working folder, with the profiles of the project around it.
     found, here = find_project(Path.cwd()), Path.cwd()
@@ -103,8 +110,31 @@ def select_work(
     named = (os.path.relpath(word) for word in words if os.path.isfile(word))
     include += [glob.escape(name) for name in named if not name.startswith(os.pardir)]
     is_python = re.search(r"python|pytest|\.py$", command.words[0]) is not None
-    project = Project(here, found.targets, golden, profiles, (), tuple(include), is_python)
-    return project, (), Mode(command=command)
+    project = Project(
+        here, found.targets, golden, profiles, (), tuple(include), found.host_programs, is_python
+    )
+    return project, (), Mode(command=command, ignored=tuple(map(_ignored_path, ignored or ())))
+
+
+def _pattern(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise IsoarchError(f"--scrub {shlex.quote(pattern)}: {error}") from None
+    return pattern
+
+
+def _ignored_path(given: str) -> str:
+    """As the command's values name it."""
+    if not given:
+        raise IsoarchError("--ignore needs a path, stdout or stderr")
+    if not os.path.isabs(given):
+        return os.path.normpath(given)
+    path, home = Path(os.path.realpath(given)), Path.home()
+    if path.is_relative_to(Path.cwd()):
+        return os.path.relpath(path)
+    at_home = len(home.parts) > 1 and path.is_relative_to(home)
+    return str("~" / path.relative_to(home) if at_home else path)
 
 
 def _from_root(project: Project, pattern: str) -> str:

@@ -57,6 +57,7 @@ def command(
     build: options.Build = None,
     ignore: options.Ignore = None,
     scrub: options.Scrub = None,
+    ignore_hidden: options.IgnoreHidden = False,
     arch: Arch = None,
     runs: Runs = None,
     seed: Seed = 0,
@@ -78,7 +79,16 @@ def command(
     outputs = Outputs(json, junit, html, markdown, annotations)
     passed_on = context.meta[options.PYTEST_ARGS]
     project, selected, mode = select_work(
-        tests, asserts, run, output, build, ignore, scrub, bool(keyword or passed_on)
+        tests,
+        asserts,
+        run,
+        output,
+        build,
+        ignore,
+        scrub,
+        bool(keyword or passed_on),
+        ignore_hidden=ignore_hidden,
+        across=False,
     )
     profiles, _ = select_profiles(project, arch or [project.reference])
     if not arch and profiles[0].arch != host_machine():

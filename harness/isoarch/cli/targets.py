@@ -7,11 +7,14 @@ from pathlib import Path
 
 from isoarch.cli import options
 from isoarch.cli.files import write_json
+from isoarch.errors import IsoarchError
 from isoarch.project import Project, find_project
 from isoarch.report.json_report import SCHEMA
 from isoarch.runners import table as runners
 from isoarch.targets.profile import load_profile, profile_names
 from isoarch.wording import plain
+
+INVALID = "invalid"
 
 
 @dataclass(frozen=True)
@@ -42,10 +45,15 @@ def command(json: options.Json = None) -> None:
         print("* runs by default")
     if json:
         write_json(json, {"schema": SCHEMA, "targets": [asdict(row) for row in rows]})
+    if faults := [row.reason or "" for row in rows if row.status == INVALID]:
+        raise IsoarchError("\n".join(dict.fromkeys(faults)))
 
 
 def _row(project: Project, name: str) -> _Row:
-    profile = load_profile(project, name)
+    try:
+        profile = load_profile(project, name)
+    except IsoarchError as error:
+        return _Row(name, "", "", "", name in project.targets, False, INVALID, str(error))
     choice = runners.choose(profile)
     status, reason = "ready", None
     if choice.obstacle:

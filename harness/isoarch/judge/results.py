@@ -133,6 +133,8 @@ class Report:
         # A command that fails is an answer, where a test that fails may have hidden one.
         judged = {r.target for r in self.results if r.name and r.outcome not in unjudged}
         judged |= {r.target for r in self.results if self.mode.command and not r.name}
+        # So is work that went unexamined, though it leaves the others with nothing to compare.
+        judged |= {target.target for target in self.targets if self._misses_something()}
         found = {}
         for target in self.targets:
             needed = target.target in self.required or not judged
@@ -148,5 +150,7 @@ class Report:
         if any(result.unreadable for result in self.results):
             return Exit.USAGE
         passed = not self.refusal and all(result.outcome.ok for result in self.results)
-        missed = any(each.fails for target in self.targets for each in target.unexamined())
-        return Exit.OK if passed and not missed else Exit.FAILED
+        return Exit.OK if passed and not self._misses_something() else Exit.FAILED
+
+    def _misses_something(self) -> bool:
+        return any(each.fails for target in self.targets for each in target.unexamined())

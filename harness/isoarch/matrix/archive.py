@@ -5,13 +5,15 @@ A recording may come from anywhere. It holds no code and names no file, and its 
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import hashlib
 import json
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import IO
 
 import msgspec
 
@@ -32,20 +34,38 @@ class BadRecording(ValueError):
     """Its arguments are the cause and the file."""
 
 
-def save(recording: Recording, folder: Path) -> None:
-    """Write `recording`. The manifest goes last, so a folder without one holds no recording."""
-    folder.mkdir(parents=True, exist_ok=True)
-    for name in (MANIFEST, VALUES):
-        (folder / name).unlink(missing_ok=True)
-    sizes: dict[str, int] = {}
-    with open(folder / VALUES, "wb") as file:
-        for value in all_values(recording):
-            if value.sha256 not in sizes:
-                sizes[value.sha256] = file.write(value.read())
-    manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": recording}
-    partial = folder / f"{MANIFEST}.partial"
-    partial.write_text(to_json(manifest), encoding="ascii")
-    partial.replace(folder / MANIFEST)
+def save(recordings: Mapping[Path, Recording]) -> None:
+    """Write each into its folder. What was there stays, until all of them are whole."""
+    files = [folder / name for folder in recordings for name in (VALUES, MANIFEST)]
+    try:
+        for folder, recording in recordings.items():
+            folder.mkdir(parents=True, exist_ok=True)
+            values = {value.sha256: value for value in all_values(recording)}
+            with _staged(folder / VALUES) as file:
+                sizes = {sha256: file.write(value.read()) for sha256, value in values.items()}
+            manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": recording}
+            with _staged(folder / MANIFEST) as file:
+                file.write(to_json(manifest).encode("ascii"))
+        for path in files:
+            _partial(path).replace(path)
+    finally:
+        for path in files:
+            with contextlib.suppress(OSError):
+                _partial(path).unlink()
+
+
+def _partial(path: Path) -> Path:
+    return path.with_name(f"{path.name}.partial")
+
+
+@contextlib.contextmanager
+def _staged(path: Path) -> Iterator[IO[bytes]]:
+    _partial(path).unlink(missing_ok=True)
+    with open(_partial(path), "wb") as file:
+        yield file
+        file.flush()
+        # Some file systems tell of a full disk only now.
+        os.fsync(file.fileno())
 
 
 def load(folder: Path) -> Recording:

@@ -63,6 +63,6 @@ def keep_differences(
                 coverage=Coverage(),
                 source=whole.source if tests else None,
             )
-            archive.save(part, folder / part.target)
+            archive.save({folder / part.target: part})
         if request:
             (folder / _REQUEST).write_text(to_json(request))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import os
 import re
 import time
 from collections.abc import Sequence
@@ -17,12 +16,12 @@ from isoarch.project import Project
 from isoarch.provision import cache, dependencies, extensions
 from isoarch.record.blobs import BlobFile
 from isoarch.record.recording import Coverage, Environment, Outcome, Recording, Repeat, Run, Status
-from isoarch.record.secrets import Secrets
 from isoarch.record.wire import SessionSpec
 from isoarch.runners import table as runners
 from isoarch.runners.bundle import held_back_hint
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Conditions, PreparedTarget, Progress, Unavailable, Unfit
+from isoarch.variation.preload import Preloader
 
 # Where Debian's name is not python3- and the distribution's.
 _DEBIAN_NAMES = {"pyyaml": "yaml", "pillow": "pil", "scikit-learn": "sklearn", "pyzmq": "zmq"}
@@ -65,17 +64,19 @@ class Recorder:
         )
         try:
             target = self.target()
+            if request.mode.command:
+                Preloader(target).follow()
             started = time.monotonic()
             ledger = run_tests(target, request, self.blobs, self.progress)
         except Unavailable as error:
-            return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=self._masked(error))
+            return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=str(error))
         except (Unfit, OSError) as error:
-            return dataclasses.replace(blank, reason=self._masked(error))
+            return dataclasses.replace(blank, reason=str(error))
         # Unless something else ran there, whose differences that would hide.
         told = (run.values or run.outcome not in _SILENT for run in ledger.runs.values())
         if ledger.no_device and not any(told):
             return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=ledger.no_device)
-        own = Environment(variables=_public(self.profile.env), cflags=self.profile.cflags)
+        own = Environment(variables=self.profile.env, cflags=self.profile.cflags)
         builds = request.mode.command or extensions.are_declared(self.project)
         self.takes_flags = ledger.compiles or bool(builds)
         in_tests = sum(run.seconds for run in ledger.runs.values())
@@ -105,7 +106,7 @@ class Recorder:
         try:
             ledger = run_tests(self.target(), request, self.blobs, progress, tests, conditions)
         except (Unavailable, Unfit, OSError) as error:
-            ledger = Ledger(failure=self._masked(error))
+            ledger = Ledger(failure=str(error))
         runs = at_home([*map(ledger.repeated, tests)], self._homes)
         return Repeat(conditions.description, runs)
 
@@ -127,9 +128,6 @@ class Recorder:
             raise Unfit(f"{why}\n{ended.last_words()}".strip())
         with contextlib.suppress(OSError):
             proof.touch()
-
-    def _masked(self, error: Exception) -> str:
-        return Secrets({**os.environ, **self.profile.env}).masked(str(error))
 
     def _explained(self, run: Run) -> Run:
         if {run.missing_module, *_parents(run.missing_module)} & {*self.profile.without}:
@@ -177,8 +175,3 @@ def _coverage(ledger: Ledger, request: Request) -> Coverage:
 
 def _parents(module: str) -> list[str]:
     return [module[: dot.start()] for dot in re.finditer(r"\.", module)]
-
-
-def _public(variables: dict[str, str]) -> dict[str, str]:
-    masked = Secrets({**os.environ, **variables}).masked
-    return {name: masked(value) for name, value in variables.items()}

@@ -11,7 +11,7 @@ from pathlib import Path
 from isoarch.comparison.values.arrays import implied_size
 from isoarch.errors import InputError, IsoarchError
 from isoarch.matrix import archive
-from isoarch.matrix.discretion import discreet_recording
+from isoarch.matrix.discretion import discreet
 from isoarch.matrix.source import fingerprint, refuse_stale
 from isoarch.project import Project
 from isoarch.record.recording import Coverage, Recording, Status
@@ -34,8 +34,7 @@ def with_source(
 
 def save_all(recordings: Sequence[Recording], folder: Path) -> None:
     try:
-        for recording in recordings:
-            archive.save(discreet_recording(recording), folder / recording.target)
+        archive.save({folder / each.target: discreet(each) for each in recordings})
     except OSError as error:
         raise IsoarchError(f"can't write the recording to {folder}: {error.strerror}") from None
 

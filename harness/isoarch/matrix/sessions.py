@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
+import re
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -48,6 +50,22 @@ class Request:
         return dataclasses.replace(self.mode, command=shown)
 
     @property
+    def aliases(self) -> tuple[str, ...]:
+        """Each way in which the command's words, or the user's shell, spell the working folder."""
+        if not (command := self.mode.command):
+            return ()
+        here, found = os.getcwd(), {os.getcwd()}
+        for word in (os.environ.get("PWD", ""), *command.words, *itertools.chain(*command.builds)):
+            starts = [at for at, character in enumerate(word) if character == "/"]
+            ends = [end.start() for end in re.finditer(r"[^\w.+-]|$", word)]
+            for start in starts:
+                for path in (word[start:end] for end in ends if start + 1 < end <= start + 1024):
+                    if os.path.isdir(path) and os.path.samefile(path, here):
+                        found.add(path)
+                        break
+        return tuple(sorted(found))
+
+    @property
     def unfiltered(self) -> bool:
         return not (self.tests or self.keyword or self.pytest_args or os.getenv("PYTEST_ADDOPTS"))
 
@@ -67,7 +85,11 @@ def run_tests(
     ledger = Ledger(collected=dict.fromkeys(only or ()))
     if request.mode.command:
         # Only the command is varied, and not its build or the session that starts it.
-        passed_on = {FOR_COMMAND + name: value for name, value in conditions.env.items()}
+        usual, varied = target.variables({}), target.variables(conditions.env)
+        changed = (
+            name for name in varied if name in conditions.env or varied[name] != usual.get(name)
+        )
+        passed_on = {FOR_COMMAND + name: varied[name] for name in changed}
         conditions = dataclasses.replace(
             conditions, env={}, inside={**conditions.inside, **passed_on}
         )
@@ -83,8 +105,9 @@ def run_tests(
         ignored=request.mode.ignored,
         without=target.profile.without,
         own_compiler=target.profile.compiler != "gcc" or bool(target.profile.cflags),
-        built=target.build_folder() if request.mode.command else "",
-        place=conditions.place,
+        aliases=request.aliases,
+        host_programs=target.project.host_programs,
+        profile_variables=tuple(target.profile.env),
         probes=dict(conditions.probes),
     )
 

@@ -9,10 +9,13 @@ from typing import IO, Any
 
 import msgspec
 
+from isoarch.matrix.discretion import on_arrival
 from isoarch.record import wire
 from isoarch.record.blobs import BlobFile
-from isoarch.record.recording import Coverage, Environment, Run
+from isoarch.record.recording import Coverage, Environment, Outcome, Run, UnexaminedKind
+from isoarch.record.secrets import Secrets, known_secrets
 from isoarch.store.outputs import classified
+from isoarch.wording import listed
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Transcript:
     """pytest's, if the session reached its end."""
     fault: str = ""
     """Why the events could not be taken in."""
+    secrets: Secrets = field(default_factory=known_secrets)
     heard: float = field(default_factory=time.monotonic)
 
     def read(self, stream: IO[bytes]) -> None:
@@ -100,13 +104,30 @@ class Transcript:
         values = []
         for value, size in zip(run.values, event["sizes"], strict=True):
             blob = self.blobs.add(wire.chunks(stream, size))
-            values.append(dataclasses.replace(value, sha256=blob.sha256, data=blob))
+            stored = dataclasses.replace(value, sha256=blob.sha256, data=blob)
+            values.append(on_arrival(stored, self.blobs, self.secrets))
         if any(value.kind == "output" for value in values):
             values = list(classified(values, self.blobs))
         seconds = round(self.heard - self.running.pop(run.test, self.heard), 3)
-        self.runs[run.test] = dataclasses.replace(run, values=tuple(values), seconds=seconds)
+        run = dataclasses.replace(run, values=tuple(values), seconds=seconds)
+        self.runs[run.test] = _unless_done_elsewhere(run)
         self.missing_tool = event.get("missing_tool") or self.missing_tool
         self.no_device = event.get("no_device") or self.no_device
         self.compiles |= event.get("compiles", False)
         if "coverage" in event:
             self.coverage = msgspec.convert(event["coverage"], Coverage)
+
+
+def _unless_done_elsewhere(run: Run) -> Run:
+    """What a program that we can't account for had a hand in is no value of this target's."""
+    names = [e.what for e in run.unexamined if e.kind is UnexaminedKind.PROGRAM and e.fails]
+    if not names:
+        return run
+    message = (
+        f"it ran a program that is not the target's: {listed(list(dict.fromkeys(names)))}. Build "
+        "it for the target, or list it under host_programs in the settings if it computes nothing."
+    )
+    detail = "\n".join(filter(None, [run.message, run.detail]))
+    return dataclasses.replace(
+        run, outcome=Outcome.NOT_RUN, message=message, detail=detail, values=()
+    )

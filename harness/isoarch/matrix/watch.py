@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import re
 import signal
 import threading
@@ -14,7 +13,6 @@ from isoarch.matrix.transcript import Death, Transcript
 from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import function_name
 from isoarch.record.recording import Outcome, Run
-from isoarch.record.secrets import Secrets
 from isoarch.record.wire import SessionSpec
 from isoarch.targets.process import check_stop
 from isoarch.targets.target import PreparedTarget, Session
@@ -94,8 +92,7 @@ def run_session(
                 or now - started > spec.timeout
             ):
                 transcript.deaths.append(Death(test, now - started))
-        secrets = Secrets({**os.environ, **target.profile.env})
-        return Ended(transcript, secrets.masked(session.log()), status)
+        return Ended(transcript, transcript.secrets.masked(session.log()), status)
 
 
 def _wait(

@@ -50,6 +50,9 @@ class Matrix:
             return recording
 
         recordings = side_by_side(work, self.recorders.values())
+        if len(recordings) > 1 and any(run.wrote_outside for r in recordings for run in r.runs):
+            # Each may have read what another wrote there, so they take turns.
+            recordings = list(map(work, self.recorders.values()))
         started = [r for r in recordings if r.status is not Status.UNAVAILABLE]
         if started and all(r.status is Status.RAN and not r.runs for r in started):
             where = " ".join(self.request.tests or self.project.tests) or self.project.root

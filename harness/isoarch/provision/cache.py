@@ -20,6 +20,7 @@ from isoarch.targets.target import Progress
 LAYOUT = 1
 """Part of every key. Raise it when the way that entries are built changes."""
 _WHOLE = ".whole"
+_MARKS = {".gitignore": "*\n", "CACHEDIR.TAG": "Signature: 8a477f597d28d172789f06886806bc55\n"}
 
 
 def cache_root() -> Path:
@@ -62,8 +63,9 @@ def provide(path: Path, build: Callable[[Path], None], progress: Progress) -> Pa
         return path
     path.parent.mkdir(parents=True, exist_ok=True)
     # CI systems cache only folders inside the checkout, where this must not pass for the project.
-    (path.parent / ".gitignore").write_text("*\n")
-    (path.parent / "CACHEDIR.TAG").write_text("Signature: 8a477f597d28d172789f06886806bc55\n")
+    for name, text in _MARKS.items():
+        with contextlib.suppress(FileExistsError), open(path.parent / name, "x") as file:
+            file.write(text)
     with _locked(path.with_name(f"{path.name}.lock"), progress):
         if not is_built(path):
             staging = path.with_name(f"{path.name}.partial")

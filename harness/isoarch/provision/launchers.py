@@ -6,18 +6,20 @@ be the host's. So these are scripts, and Python is told that the script is its o
 
 from __future__ import annotations
 
-import contextlib
+import os
 import shlex
-import shutil
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from isoarch import shims
 from isoarch.provision.sysroot import Sysroot
 from isoarch.provision.toolchain import BINUTILS, Compilers, write_script
+from isoarch.record.elf import machine_of
 from isoarch.targets.process import CommandFailed, run
+from isoarch.targets.target import Unfit
 
-STARTER = "isoarch-starter.so"
-_STARTER_SOURCE = Path(__file__).with_name("starter.c")
+FOLLOWER, GUEST_FOLLOWER = "isoarch-follow.so", "isoarch-follow-guest.so"
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,18 @@ def write_python(
     (packages / "isoarch.pth").write_text("".join(lines))
 
 
-def starter_source() -> bytes | None:
-    """None where this machine has no compiler of its own to build it with."""
-    return _STARTER_SOURCE.read_bytes() if shutil.which("cc") else None
-
-
-def build_starter(folder: Path) -> None:
-    """A stand-in for binfmt, with which make and shells can start the target's programs."""
-    # Without it, only commands that start no program of the target's in turn will work.
-    with contextlib.suppress(CommandFailed):
-        run(["cc", "-O2", "-shared", "-fPIC", "-o", folder / STARTER, _STARTER_SOURCE, "-ldl"])
+def build_followers(folder: Path, sysroot: Sysroot, host: Sequence[str]) -> None:
+    """`folder` has the target's compilers, and `host` calls this machine's."""
+    machines = [
+        f"-DHOST={machine_of('/bin/sh')}",
+        f"-DTARGET={machine_of(sysroot.path / 'usr/bin' / sysroot.python)}",
+    ]
+    guest = [folder / "bin/cc", "-DGUEST"]
+    try:
+        for compiler, name in ((guest, GUEST_FOLLOWER), (host, FOLLOWER)):
+            run([*compiler, *machines, *shims.arguments(shims.FOLLOW, folder / name)])
+        # One that doesn't load would let the host's programs run unseen.
+        trial = {"LD_PRELOAD": str(folder / FOLLOWER), "PATH": os.defpath}
+        run(["grep", "-q", FOLLOWER, "/proc/self/maps"], trial)
+    except CommandFailed as error:
+        raise Unfit(f"the library that follows its programs can't be built:\n{error}") from None

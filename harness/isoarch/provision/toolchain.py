@@ -24,6 +24,7 @@ class Compilers:
     cxx: str
     folders: tuple[Path, ...] = ()
     """For provisioned compilers, the one with the programs that they start, BINUTILS among them."""
+    root: Path | None = None
 
 
 def host_arch() -> Arch:
@@ -85,7 +86,15 @@ def compilers(arch: Arch, compiler: str, root: Path, sysroot: Path | None) -> Co
         flags += [f"--target={arch.triplet}", f"--gcc-toolchain={root}/usr", "-Qunused-arguments"]
         flags += ["-no-canonical-prefixes", f"-resource-dir={resources}"]
     c, cxx = (f"exec {shlex.join([str(drivers / name), *flags])}" for name in names)
-    return Compilers(c, cxx, (drivers,))
+    return Compilers(c, cxx, (drivers,), root)
+
+
+def host_compiler(progress: Progress) -> list[str]:
+    """The words that call a C compiler for this machine: its own, or else Debian's."""
+    if shutil.which("cc"):
+        return ["cc"]
+    root = tools(host_arch(), "gcc", progress)
+    return shlex.split(compilers(host_arch(), "gcc", root, None).c)[1:]
 
 
 def _drivers(arch: Arch, root: Path) -> Path:

@@ -46,4 +46,6 @@ def selecting(mode: Mode, test: str) -> list[str]:
         return [as_argument(test), *(["--asserts"] if mode.asserts else []), *ignored]
     words = [word for build in mode.command.builds for word in ("--build", shlex.join(build))]
     words += ["--run", shlex.join(mode.command.words), *ignored]
+    words += ["--ignore-hidden"] if mode.command.ignore_hidden else []
+    words += [f"--scrub={pattern}" for pattern in mode.command.scrubs]
     return words + [word for output in mode.command.outputs for word in ("--output", output)]

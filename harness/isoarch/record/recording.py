@@ -77,6 +77,8 @@ class Run:
     must_run: bool = False
     """It or a subtest skipped or xfailed, and neither the profile nor the user allows that."""
     xfailed: bool = False
+    wrote_outside: bool = False
+    """A command wrote a file outside its copy, which another target may have been writing too."""
     counted: int = 0
     """How many of its assertions held nothing to compare."""
 

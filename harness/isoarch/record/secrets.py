@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 MASK = "***"
 PIECE = 8
@@ -18,17 +18,33 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://(?:[^/@:\s]*:)?([^/@\s]+)@")
 _RANDOM = re.compile(r"(?=.*\d)(?=.*[a-z])(?=.*[A-Z])[\w+=.-][\w+/=.-]{19,}", re.ASCII)
+_NUMBER = re.compile(r"-?[\d_.]{1,15}")
+_COUNTING_NAME = re.compile(
+    r"TOKENS|KEYS|(^|_)(MAX|MIN|NUM|N|COUNT|LIMIT|SIZE|LEN|LENGTH|BUDGET|TTL|TIMEOUT|ID)(_|$)", re.I
+)
+_MARKER_NAME = re.compile(r"(^|_)(PAD|EOS|BOS|UNK|SEP|CLS|MASK|STOP|EOT)_TOKENS?(_IDS?)?$", re.I)
 _SWITCHES = ("enabled", "disabled", "default")
 
 
 class Secrets:
     """The values of the variables that are named like a secret, or that look like a token."""
 
-    def __init__(self, variables: Mapping[str, str]) -> None:
-        found = {secret for name, value in variables.items() for secret in _secrets(name, value)}
-        self._whole = sorted((s for s in found if len(s) >= _SHORTEST), key=lambda s: (-len(s), s))
+    def __init__(
+        self, variables: Mapping[str, str], profiles: Iterable[tuple[str, Mapping[str, str]]] = ()
+    ) -> None:
+        self._labels: dict[str, str] = {}
+        """The variable that each secret is the value of."""
+        for suffix, table in (("", variables), *((f"@{name}", env) for name, env in profiles)):
+            for name, value in sorted(table.items()):
+                for number, secret in enumerate(_secrets(name, value)):
+                    self._labels.setdefault(secret, f"{name}{suffix}{number or ''}")
+        found = (secret for secret in self._labels if len(secret) >= _SHORTEST)
+        self._whole = sorted(found, key=lambda secret: (-len(secret), secret))
         self._tokens = [s for s in self._whole if len(s) >= _SHORTEST_TOKEN]
         self._pieces = {s[i : i + PIECE] for s in self._tokens for i in range(len(s) - PIECE + 1)}
+
+    def __bool__(self) -> bool:
+        return bool(self._whole)
 
     def masked(self, text: str) -> str:
         """A message without any secret, whole or in part."""
@@ -45,43 +61,73 @@ class Secrets:
     def in_id(self, test: str) -> str:
         """A test's id without the tokens among its parameters, and still its own."""
         function, bracket, given = test.partition("[")
-        hidden = _URL_PASSWORD.sub("://***@", self.hashed(given.encode(errors="replace")).decode())
-        if hidden == given.encode(errors="replace").decode():
-            return test
+        hidden = _URL_PASSWORD.sub("://***@", self.in_name(given))
+        if hidden == given:
+            return self.in_name(test)
         digest = hashlib.sha256(ascii(given).encode()).hexdigest()[:4]
         return f"{function}{bracket}{hidden[:-1]}-{digest}]"
 
+    def in_name(self, name: str) -> str:
+        found = any(secret in name for secret in self._whole)
+        return self.in_output(_raw(name)).decode(errors="surrogateescape") if found else name
+
     def in_output(self, data: bytes) -> bytes:
-        """As `hashed`, and without short passwords either, whose digests would give them away."""
+        """As `hashed`. A short password's digest would give it away, so its variable stands in."""
         data = self.hashed(data)
-        for secret in self._whole:
-            data = (
-                data.replace(secret.encode(errors="surrogateescape"), MASK.encode())
-                if len(secret) >= PIECE
-                else data
-            )
+        for secret in self._whole[len(self._tokens) :]:
+            data = data.replace(_raw(secret), _raw(MASK + self._labels[secret]))
+        return data
+
+    def in_place(self, data: bytes) -> bytes:
+        """As `hashed`, where every byte must keep its place."""
+        for token in self._tokens:
+            if (raw := _raw(token)) in data:
+                data = data.replace(raw, self.hashed(raw).ljust(len(raw), b"*"))
         return data
 
     def hashed(self, data: bytes) -> bytes:
         """A recorded text with a digest for each token, so that texts that differ still do."""
         for token in self._tokens:
-            raw = token.encode(errors="surrogateescape")
-            if raw in data:
+            if (raw := _raw(token)) in data:
                 data = data.replace(raw, f"{MASK}{hashlib.sha256(raw).hexdigest()[:12]}".encode())
         return data
+
+
+_PROFILES: dict[str, Mapping[str, str]] = {}
+
+
+def note_profile(name: str, variables: Mapping[str, str]) -> None:
+    _PROFILES[name] = variables
+
+
+def known_secrets() -> Secrets:
+    """This machine's, and those of each profile that was loaded. One masks all targets alike."""
+    return Secrets(os.environ, list(_PROFILES.items()))
+
+
+def _raw(text: str) -> bytes:
+    try:
+        return text.encode(errors="surrogateescape")
+    except UnicodeEncodeError:
+        return text.encode(errors="surrogatepass")
 
 
 def _secrets(name: str, value: str) -> Iterator[str]:
     if passwords := _URL_PASSWORD.findall(value):
         yield from passwords
-    elif (
-        _is_a_path(value) or value.lower() in _SWITCHES or name.startswith(("PYTEST_", "ISOARCH_"))
-    ):
+    elif _is_a_path(value) or _is_ordinary(name, value):
         return
     elif _SECRET_NAME.search(name) or (_RANDOM.fullmatch(value) and _is_jumbled(value)):
         yield value.strip()
         # Printed with repr, a key of several lines is no longer one string.
         yield from (word for word in value.split() if len(word) >= _SHORTEST_TOKEN)
+
+
+def _is_ordinary(name: str, value: str) -> bool:
+    """A setting, though it may be named like a secret: MAX_TOKENS=131072, or PAD_TOKEN=<pad>."""
+    counts = _NUMBER.fullmatch(value) is not None and _COUNTING_NAME.search(name) is not None
+    ours = name.startswith(("PYTEST_", "ISOARCH_"))
+    return counts or ours or value.lower() in _SWITCHES or bool(_MARKER_NAME.search(name))
 
 
 def _is_jumbled(value: str) -> bool:

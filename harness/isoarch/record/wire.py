@@ -17,6 +17,9 @@ from isoarch.record.schema import to_json
 DEFAULT_TIMEOUT = 300.0
 GREETING = b"\nisoarch events\n"
 """Whatever the interpreter prints before this is not ours."""
+PLACE = "ISOARCH_PLACE"
+"""Names the folder for a command's copy. All the sessions of a target get the same."""
+STDOUT, STDERR, STATUS = "standard output", "standard error", "exit status"
 
 
 @dataclass(frozen=True)
@@ -30,8 +33,12 @@ class TargetFacts:
     loader: tuple[str, ...] = ()
     """The command that runs a program of this target, where the kernel can't do that alone."""
     sysroot: str = ""
-    exec_library: str = ""
-    """Preloaded into this machine's programs, it lets them start the target's."""
+    compilers: str = ""
+    """The root that its provisioned compilers stand in."""
+    follower: str = ""
+    """`shims/follow.c`, built for the programs that the kernel runs by itself."""
+    guest_follower: str = ""
+    """The same for those that our emulator runs."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +50,10 @@ class Command:
     builds: tuple[tuple[str, ...], ...] = ()
     test: str = "run::"
     """The id under which its values are reported."""
+    scrubs: tuple[str, ...] = ()
+    ignore_hidden: bool = False
+    across: bool = False
+    """Targets are compared, and so compiled files would always differ."""
 
 
 @dataclass(frozen=True)
@@ -89,10 +100,11 @@ class SessionSpec:
     """The modules that the target is meant to lack."""
     own_compiler: bool = False
     """The profile has another compiler or flags, so what they did not build tells nothing."""
-    built: str = ""
-    """Where the command's build is kept for later sessions, if they share a file system."""
-    place: str = ""
-    """Where to put the command's copy of the working folder, if not in a new temporary one."""
+    aliases: tuple[str, ...] = ()
+    """The names that the command's words may have for the working folder."""
+    host_programs: tuple[str, ...] = ()
+    profile_variables: tuple[str, ...] = ()
+    """The names of those that the profile sets."""
     probes: dict[str, dict[str, TraceProbe]] = field(default_factory=dict)
     """By test, and then by the trace's name."""
 

@@ -16,7 +16,7 @@ import docker
 import docker.errors
 import docker.types
 
-from isoarch.record.wire import SessionSpec
+from isoarch.record.wire import PLACE, SessionSpec
 from isoarch.runners import bundle
 from isoarch.runners.outgoing import Outgoing
 from isoarch.runners.remote import RemoteTarget
@@ -102,7 +102,11 @@ class DockerTarget(RemoteTarget):
 
     @contextlib.contextmanager
     def start(self, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[Session]:
-        caches = {"ISOARCH_CACHE": _CACHE, "PYTHONPYCACHEPREFIX": f"{_CACHE}/bytecode"}
+        caches = {
+            PLACE: "/tmp/isoarch-run-00000000",
+            "ISOARCH_CACHE": _CACHE,
+            "PYTHONPYCACHEPREFIX": f"{_CACHE}/bytecode",
+        }
         gpu = docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])
         options = {
             "environment": self.inherited | caches | self.variables(env),

@@ -12,12 +12,22 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from isoarch import shims
 from isoarch.project import Project
-from isoarch.provision import cache, debian, dependencies, extensions, launchers, requirements
+from isoarch.provision import (
+    cache,
+    debian,
+    dependencies,
+    extensions,
+    launchers,
+    requirements,
+    toolchain,
+)
 from isoarch.provision.sysroot import Sysroot
 from isoarch.provision.toolchain import Compilers
 from isoarch.record.recording import Environment
-from isoarch.record.wire import SessionSpec, TargetFacts
+from isoarch.record.wire import PLACE, SessionSpec, TargetFacts
+from isoarch.targets.preloading import preloading
 from isoarch.targets.process import Process
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import SESSION, PreparedTarget, Progress, Session
@@ -41,20 +51,24 @@ _HOST_ONLY = (
 @dataclass
 class LocalTarget(PreparedTarget):
     python: str = ""
-    inherited: dict[str, str] = field(default_factory=dict)
-    """The environment under the pinned variables and the profile's."""
     libraries: list[Path] = field(default_factory=list)
     """Folders outside the sysroot that its Python and its compilers need."""
-    _builds: list[tempfile.TemporaryDirectory[str]] = field(default_factory=list)
+    _places: list[str] = field(default_factory=list)
 
-    def build_folder(self) -> str:
-        if not self._builds:
-            self._builds.append(tempfile.TemporaryDirectory(prefix="isoarch-run-"))
-            atexit.register(self._builds[0].cleanup)
-        return self._builds[0].name
+    def _place(self) -> str:
+        """Outside the project if that can be, since a command's mounts hide what is in it."""
+        if not self._places:
+            folders = (tempfile.gettempdir(), "/var/tmp", "/tmp")
+            apart = (f for f in folders if not Path(f).resolve().is_relative_to(self.project.root))
+            parent = next(filter(lambda folder: os.access(folder, os.W_OK), apart), None)
+            place = tempfile.TemporaryDirectory(prefix="isoarch-run-", dir=parent)
+            atexit.register(place.cleanup)
+            self._places.append(place.name)
+        return self._places[0]
 
     def start(self, spec: SessionSpec, env: Mapping[str, str]) -> AbstractContextManager[Session]:
         variables = self.inherited | self.variables(env)
+        variables |= {PLACE: self._place()} if spec.command else {}
         return start_session(self.python, spec, variables, self.project.root)
 
 
@@ -104,19 +118,18 @@ def in_sysroot(
         sites.append(requirements.provide(profile.requirements, wheels, project.root, progress))
         versions |= Environment(wheels=requirements.versions(sites[-1]))
     sites += [root.path / "usr/lib/python3/dist-packages", linked / dependencies.OTHERS]
-    starter = launchers.starter_source() if emulator else None
-    folder = cache.entry(f"environment-{root.arch.machine}", loader, compilers, sites, starter)
+    follower = shims.texts(shims.FOLLOW) if emulator else None
+    folder = cache.entry(f"environment-{root.arch.machine}", loader, compilers, sites, follower)
 
     def build(staging: Path) -> None:
         launchers.write_python(staging, folder, root, loader, sites)
         launchers.write_compilers(staging, compilers, root.arch.triplet)
-        if starter:
-            launchers.build_starter(staging)
+        if follower:
+            launchers.build_followers(staging, root, toolchain.host_compiler(progress))
 
     cache.provide(folder, build, progress)
     env = with_compilers({k: v for k, v in os.environ.items() if k not in _HOST_ONLY}, folder)
     python = str(folder / "bin/python3")
-    library = folder / launchers.STARTER
     facts = TargetFacts(
         profile.name,
         profile.device,
@@ -124,14 +137,15 @@ def in_sysroot(
         profile.cflags,
         loader.command,
         str(root.path),
-        str(library) if library.exists() else "",
+        str(compilers.root or ""),
+        str(folder / launchers.FOLLOWER) if emulator else "",
+        str(folder / launchers.GUEST_FOLLOWER) if emulator else "",
     )
     paths = dependencies.source_folders()
     env["PYTHONPATH"] = os.pathsep.join(map(str, paths))
     outside = [*(site for site in sites if not site.is_relative_to(root.path)), *compilers.folders]
-    if built := extensions.provide(
-        project, extensions.BuildTarget(profile, facts, python, env, root), progress
-    ):
+    builder = extensions.BuildTarget(profile, facts, python, env | preloading(facts, env, {}), root)
+    if built := extensions.provide(project, builder, progress):
         env["PYTHONPATH"] = os.pathsep.join(
             map(str, extensions.search_path(project.root, built, paths))
         )

@@ -38,8 +38,6 @@ class Staging:
 
 @dataclass
 class RemoteTarget(PreparedTarget):
-    inherited: dict[str, str] = field(default_factory=dict)
-    """What is known of the environment under the pinned variables and the profile's."""
     staging: Staging = field(default_factory=Staging)
     moved: bool = False
     """Whether its sessions find the project in another folder than usual."""

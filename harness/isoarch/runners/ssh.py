@@ -24,7 +24,7 @@ from typing import IO
 from isoarch.project import Project
 from isoarch.provision import dependencies
 from isoarch.record.recording import Environment, LostHost
-from isoarch.record.wire import SessionSpec, TargetFacts
+from isoarch.record.wire import PLACE, SessionSpec, TargetFacts
 from isoarch.runners import bundle, local, outgoing
 from isoarch.runners.remote import RemoteTarget
 from isoarch.targets import process
@@ -220,7 +220,7 @@ class SshTarget(RemoteTarget):
         sources = dependencies.source_folders()
         path = [*host.path, *(f"{folder}{source}" for source in sources)]
         variables = {"PYTHONPATH": ":".join(path), **bundle.compiler_variables(self.profile)}
-        variables |= {**self.variables(env), OWNER: owner}
+        variables |= {**self.variables(env), OWNER: owner, PLACE: f"{folder}/.isoarch-run"}
         command = ["env", *(f"{name}={value}" for name, value in variables.items())]
         launcher = f"#!/bin/sh\ncd {shlex.quote(f'{folder}{self.project.root}')} || exit\n"
         launcher += f'set -- {shlex.join([*command, self.profile.python])} "$@"\n'

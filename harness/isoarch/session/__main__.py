@@ -50,7 +50,7 @@ def _probe(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
 
 
 def _run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
-    from isoarch.session.command import run_command
+    from isoarch.session.command.job import run_command
 
     run_command(spec, stream)
     return 0
@@ -59,6 +59,7 @@ def _run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
 def _run_pytest(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
     import pytest
 
+    from isoarch.session.following import new_log
     from isoarch.session.reporter import Reporter
 
     # The project's root serves only where nothing else does, so that what `pytest` finds wins.
@@ -67,7 +68,8 @@ def _run_pytest(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
     os.chdir(spec.folder or ".")
     arguments = [*spec.arguments, *([] if spec.relay else [f"--numprocesses={spec.workers}"])]
     sys.argv = ["pytest", *arguments]
-    return int(pytest.main(arguments, plugins=[Reporter(spec, stream)]))
+    with new_log(spec):
+        return int(pytest.main(arguments, plugins=[Reporter(spec, stream)]))
 
 
 if __name__ == "__main__":

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from isoarch.record.wire import TargetFacts
 
-RAN = "ISOARCH_RAN"
-"""Names a file that is made when any program of an emulated target's starts, or its compiler."""
+COMPILED = "ISOARCH_COMPILED"
+"""Names a file that is made when the target's compiler starts."""
+EMULATOR = "emulator"
 _NAMES = {"CC": ("cc", "gcc"), "CXX": ("c++", "g++")}
 
 
@@ -22,7 +23,7 @@ def variables(facts: TargetFacts, folder: Path) -> dict[str, str]:
     for variable, names in _NAMES.items():
         program, *options = shlex.split(env.get(variable, "")) or [names[0]]
         if found := shutil.which(program):
-            mark = f'[ -z "${RAN}" ] || : > "${RAN}"\n'
+            mark = f'[ -z "${COMPILED}" ] || : > "${COMPILED}"\n'
             call = f'exec {shlex.join([found, *options])} "$@" {shlex.join(facts.cflags)}'
             # A wrapper such as ccache looks its compiler up, and must not find this script.
             for name in names:
@@ -44,27 +45,23 @@ def _for_an_emulator(facts: TargetFacts, folder: Path) -> dict[str, str]:
             f"{facts.sysroot}/usr/{place}/pkgconfig" for place in (f"lib/{triplet}", "share")
         ),
     }
-    (folder / "toolchain.cmake").write_text(_cmake_toolchain(machine, facts.sysroot, facts.loader))
-    env["CMAKE_TOOLCHAIN_FILE"] = str(folder / "toolchain.cmake")
-    if facts.exec_library:
-        preloaded = filter(None, [facts.exec_library, os.environ.get("LD_PRELOAD")])
-        env |= {"LD_PRELOAD": ":".join(preloaded), "ISOARCH_LOADER": "\n".join(facts.loader)}
-    return env
+    # Projects hand it on unquoted, so it is one word. Any program starts the target's by itself.
+    _script(folder / EMULATOR, 'exec "$@"')
+    toolchain = _cmake_toolchain(machine, facts.sysroot, folder / EMULATOR)
+    (folder / "toolchain.cmake").write_text(toolchain)
+    return env | {"CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake")}
 
 
-def _cmake_toolchain(machine: str, sysroot: str, loader: tuple[str, ...]) -> str:
+def _cmake_toolchain(machine: str, sysroot: str, emulator: Path) -> str:
     settings = {
-        "SYSTEM_NAME": ["Linux"],
-        "SYSTEM_PROCESSOR": [machine],
-        "CROSSCOMPILING_EMULATOR": list(loader),
-        "FIND_ROOT_PATH": [sysroot],
-        "FIND_ROOT_PATH_MODE_PROGRAM": ["NEVER"],
-        "FIND_ROOT_PATH_MODE_LIBRARY": ["ONLY"],
+        "SYSTEM_NAME": "Linux",
+        "SYSTEM_PROCESSOR": machine,
+        "CROSSCOMPILING_EMULATOR": emulator,
+        "FIND_ROOT_PATH": sysroot,
+        "FIND_ROOT_PATH_MODE_PROGRAM": "NEVER",
+        "FIND_ROOT_PATH_MODE_LIBRARY": "ONLY",
     }
-    return "".join(
-        f"set(CMAKE_{name} {' '.join(f'[==[{word}]==]' for word in words)})\n"
-        for name, words in settings.items()
-    )
+    return "".join(f"set(CMAKE_{name} [==[{value}]==])\n" for name, value in settings.items())
 
 
 def _script(path: Path, text: str) -> None:

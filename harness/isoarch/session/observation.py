@@ -6,11 +6,12 @@ import contextlib
 import locale
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 WITNESS = "ISOARCH_WITNESS"
 """Names a folder in which the preloaded libraries make a file for each thing that they did."""
+UNREACHED = "unreached "
 FOR_COMMAND = "env "
 """Marks a condition that is a variable for the command, and not for the session around it."""
 
@@ -36,6 +37,11 @@ def surroundings() -> dict[str, str]:
         "collation": dictionary,
     }
     return noted(seen) | {"random": os.urandom(8).hex()}
+
+
+def unreached(programs: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """For each way in which a program was out of our libraries' reach, and that program."""
+    return {f"{UNREACHED}{kind} {name}": name for kind, name in programs}
 
 
 def noted(seen: Mapping[str, object]) -> dict[str, str]:

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import os
 import platform
 import shlex
@@ -17,8 +15,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from isoarch.record.elf import machine_of
 from isoarch.record.wire import TargetFacts
-from isoarch.session.private_copy import is_shared
 
 Arguments = Sequence[str | os.PathLike[str]]
 _CXX = (".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP")
@@ -116,11 +114,11 @@ def program_for(facts: TargetFacts, program: str, cwd: Any, path: str, builder: 
     search = [first, os.path.dirname(sys.executable), f"{facts.sysroot}/usr/bin", rest]
     where = os.path.abspath(os.path.join(cwd or "", program)) if "/" in program else program
     found = shutil.which(where, path=os.pathsep.join(filter(None, search)))
-    machine = _elf_machine(found) if found else None
+    machine = machine_of(found) if found else None
     if found is None or machine is None:
         return [found or program]
-    if machine == _elf_machine(f"{facts.sysroot}/usr/bin/python3"):
-        return [*facts.loader, found]
+    if machine == machine_of(f"{facts.sysroot}/usr/bin/python3"):
+        return [found] if facts.guest_follower else [*facts.loader, found]
     raise _foreign(program, builder)
 
 
@@ -133,38 +131,6 @@ def _compiler(cxx: bool) -> list[str]:
             f'no {language} compiler: "{command[0]}" was not found. Install g++, or set {variable}.'
         )
     return command
-
-
-def _elf_machine(path: str) -> bytes | None:
-    """None for a script."""
-    with open(path, "rb") as file:
-        head = file.read(20)
-    return head[4:6] + head[18:20] if head.startswith(b"\x7fELF") else None
-
-
-def is_of_the_host(facts: TargetFacts, path: str) -> bool:
-    """Whether it is a program that an emulated target would run natively, without a word."""
-    machine = _elf_machine(path) if os.path.isfile(path) and os.access(path, os.X_OK) else None
-    return machine not in (None, _elf_machine(f"{facts.sysroot}/usr/bin/python3"))
-
-
-def refuse_the_hosts_programs(facts: TargetFacts, root: Path) -> None:
-    """Have `subprocess` refuse a program of the project's that was built for the host."""
-    start = subprocess.Popen.__init__
-
-    @functools.wraps(start)
-    def checked(self: Any, args: Any, *rest: Any, **options: Any) -> None:
-        __tracebackhide__ = True
-        first = next(iter(args), "") if isinstance(args, list | tuple) else args
-        name = os.fsdecode(first).split(" ")[0] if options.get("shell") else os.fsdecode(first)
-        path = Path(os.path.abspath(os.path.join(os.fsdecode(options.get("cwd") or ""), name)))
-        inside = list(itertools.takewhile(lambda folder: folder != root, path.parents))
-        own = root in path.parents and not any(map(is_shared, inside))
-        if "/" in name and own and is_of_the_host(facts, str(path)):
-            raise _foreign(name, "target.compile")
-        start(self, args, *rest, **options)
-
-    subprocess.Popen.__init__ = checked  # type: ignore[method-assign]
 
 
 def _foreign(program: str, builder: str) -> RuntimeError:

@@ -30,7 +30,7 @@ from isoarch.record.values import Value
 from isoarch.record.wire import SessionSpec
 from isoarch.session import endings
 from isoarch.session.golden import GoldenOwner
-from isoarch.session.target import MissingTool, refuse_the_hosts_programs
+from isoarch.session.target import MissingTool
 
 PAYLOAD = "isoarch_payload"
 """The last report's attribute: a JSON object, then each value's bytes. execnet takes no more."""
@@ -43,8 +43,11 @@ def enlist(config: pytest.Config, spec: SessionSpec | None) -> Worker:
     """Have this process record its tests. An xdist worker finds its spec in its input."""
     worker = Worker(spec or pickle.loads(vars(config)["workerinput"]["isoarch_spec"]))
     config.pluginmanager.register(worker, "isoarch-worker")
-    if worker.spec.target.emulated and worker.spec.target.loader:
-        refuse_the_hosts_programs(worker.spec.target, config.rootpath)
+    if worker.spec.target.guest_follower or worker.spec.conditions:
+        from isoarch.session.following import Following
+
+        following = Following(config, worker.spec, worker.unexamined, worker.observed)
+        config.pluginmanager.register(following)
     if worker.spec.conditions:
         from isoarch.session.conditions import apply
 

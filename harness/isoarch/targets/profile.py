@@ -10,6 +10,7 @@ from typing import Any
 
 from isoarch.errors import InputError, IsoarchError
 from isoarch.project import Project
+from isoarch.record.secrets import note_profile
 from isoarch.shipped import shipped
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
 from isoarch.tomlfile import TomlTable
@@ -71,6 +72,7 @@ def load_profile(project: Project, name: str) -> Profile:
     if profile.runner == "ssh" and not profile.hosts:
         raise table.error("runner", 'the ssh runner needs hosts = ["…"]')
     _refuse_a_false_name(profile, table)
+    note_profile(name, profile.env)
     return profile
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -13,6 +14,7 @@ from isoarch.project import Project
 from isoarch.record.probes import TraceProbe
 from isoarch.record.recording import Environment, LostHost, Sent
 from isoarch.record.wire import SessionSpec, TargetFacts
+from isoarch.targets.preloading import preloading
 from isoarch.targets.profile import Profile
 
 PINNED = {
@@ -47,8 +49,6 @@ class Conditions:
     env: Mapping[str, str] = field(default_factory=dict)
     inside: Mapping[str, str] = field(default_factory=dict)
     """Becomes `SessionSpec.conditions`."""
-    place: str = ""
-    """Becomes `SessionSpec.place`."""
     probes: Mapping[str, dict[str, TraceProbe]] = field(default_factory=dict)
 
 
@@ -82,18 +82,19 @@ class PreparedTarget(ABC):
     """Changes whenever the emulator or what it runs does, so that its probe is run again."""
     sent: Sent | None = None
     lost_hosts: list[LostHost] = field(default_factory=list)
+    inherited: dict[str, str] = field(default_factory=dict)
+    """What is known of the environment under the pinned variables and the profile's."""
 
     def variables(self, extra: Mapping[str, str]) -> dict[str, str]:
         """The environment variables that a session gets on any runner."""
-        return {**PINNED, **self.profile.env, **extra}
+        # A profile is UTF-8, whatever this machine's locale.
+        own = {name: os.fsdecode(value.encode()) for name, value in self.profile.env.items()}
+        env = {**PINNED, **own, **extra}
+        return env | preloading(self.facts, self.inherited, env)
 
     @abstractmethod
     def start(self, spec: SessionSpec, env: Mapping[str, str]) -> AbstractContextManager[Session]:
         """Start a session. Leaving the context ends it and removes all that it left."""
-
-    def build_folder(self) -> str:
-        """Where its sessions can keep a command's build for each other, if anywhere."""
-        return ""
 
     def lost(self, worker: str) -> bool:
         """After `worker` died: whether that was its host's fault, and not the test's."""

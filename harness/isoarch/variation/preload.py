@@ -12,20 +12,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from isoarch import shims
 from isoarch.provision import cache
 from isoarch.runners.local import LocalTarget
 from isoarch.runners.remote import RemoteTarget, Staging
 from isoarch.targets.arches import host_machine
+from isoarch.targets.preloading import SHIMS
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.target import PreparedTarget, no_progress
 
-_SOURCES = Path(__file__).parent / "shims"
-# Without -fno-builtin, the compiler turns a malloc and a memset into a call of calloc itself.
-_FLAGS = (
-    *("-O2", "-shared", "-fPIC", "-w"),
-    *("-fno-builtin", "-fno-delete-null-pointer-checks", "-fno-stack-protector"),
-)
-_LIBRARIES = ("-ldl", "-lpthread")
 _LOADS = "import sys; sys.exit({!r} not in open('/proc/self/maps').read())"
 _BUILDS = """\
 import base64, os, shlex, shutil, subprocess, sys, tempfile
@@ -71,26 +66,20 @@ class Preloader:
         # The fill wraps whichever allocator comes after it.
         ordered = sorted(dict.fromkeys(names), key=lambda name: name != "fill")
         libraries = [self._built[name] for name in ordered if self.has(name)]
-        return _preloading(self.target, libraries) if libraries else {}
+        if libraries and not self.target.facts.follower and self.has(shims.FOLLOW):
+            libraries.append(self._built[shims.FOLLOW])
+        return {SHIMS: ":".join(libraries)} if libraries else {}
+
+    def follow(self) -> None:
+        """Have all of the target's sessions followed, if the library can be had."""
+        if not self.target.facts.follower and self.has(shims.FOLLOW):
+            follower = self._built[shims.FOLLOW]
+            self.target.facts = dataclasses.replace(self.target.facts, follower=follower)
 
 
-def environment_of(target: PreparedTarget) -> Mapping[str, str]:
-    inherited = target.inherited if isinstance(target, LocalTarget | RemoteTarget) else {}
-    return inherited | target.variables({})
-
-
-def _preloading(target: PreparedTarget, libraries: list[str]) -> dict[str, str]:
-    before = environment_of(target)
-
-    def extended(name: str, separator: str, addition: str) -> dict[str, str]:
-        return {name: separator.join(filter(None, [addition, before.get(name)]))}
-
-    listed = ":".join(libraries)
-    # AddressSanitizer refuses to start behind another library, unless it is told to.
-    env = extended("ASAN_OPTIONS", ":", "verify_asan_link_order=0")
-    if target.facts.emulated and target.facts.loader:
-        return env | extended("QEMU_SET_ENV", ",", f"LD_PRELOAD={listed}")
-    return env | extended("LD_PRELOAD", ":", listed)
+def environment_of(target: PreparedTarget, *libraries: str | Path) -> Mapping[str, str]:
+    extra = {SHIMS: ":".join(map(str, libraries))} if libraries else {}
+    return target.inherited | target.variables(extra)
 
 
 def _provide(target: PreparedTarget, name: str) -> str:
@@ -101,11 +90,6 @@ def _provide(target: PreparedTarget, name: str) -> str:
     return str(_build_here(target, name, environment_of(target)))
 
 
-def _texts(*names: str) -> dict[str, str]:
-    paths = [*(_SOURCES / f"{name}.c" for name in names), *sorted(_SOURCES.glob("*.h"))]
-    return {path.name: path.read_text() for path in paths}
-
-
 def _build_here(target: PreparedTarget, name: str, env: Mapping[str, str]) -> Path:
     compiler = shlex.split(env.get("CC", "")) or ["cc"]
     if shutil.which(compiler[0], path=env.get("PATH", os.defpath)) is None:
@@ -113,29 +97,33 @@ def _build_here(target: PreparedTarget, name: str, env: Mapping[str, str]) -> Pa
     library = f"isoarch-{name}.so"
 
     def build(folder: Path) -> None:
-        run([*compiler, *_FLAGS, "-o", folder / library, _SOURCES / f"{name}.c", *_LIBRARIES], env)
+        run([*compiler, *shims.arguments(name, folder / library)], env)
         if isinstance(target, LocalTarget):
             # A library that doesn't load makes every program complain, so try it first.
             try:
-                trial = {**env, **_preloading(target, [str(folder / library)])}
+                trial = environment_of(target, folder / library)
                 run([target.python, "-S", "-c", _LOADS.format(library)], trial)
             except CommandFailed:
                 raise CommandFailed(f"its Python can't preload {folder / library}") from None
 
     system = target.facts.sysroot or platform.libc_ver()
     tried = isinstance(target, LocalTarget)
-    entry = cache.entry(f"shim-{name}-{target.profile.arch}", _texts(name), _FLAGS, system, tried)
+    entry = cache.entry(
+        f"shim-{name}-{target.profile.arch}", shims.texts(name), shims.FLAGS, system, tried
+    )
     return cache.provide(entry, build, no_progress) / library
 
 
 def _build_all_for(target: RemoteTarget) -> Path:
     """In one visit, with the target's own compiler. If it has none, this machine's may serve."""
-    names = sorted((path.stem for path in _SOURCES.glob("*.c")), key=lambda n: (n != "fill", n))
-    texts = _texts(*names)
+    names = sorted(shims.names(), key=lambda n: (n != "fill", n))
+    texts = shims.texts(*names)
 
     def build(folder: Path) -> None:
         libraries = [folder / f"isoarch-{name}.so" for name in names]
-        script = _BUILDS.format(texts=texts, names=names, flags=_FLAGS, libraries=_LIBRARIES)
+        script = _BUILDS.format(
+            texts=texts, names=names, flags=shims.FLAGS, libraries=shims.LIBRARIES
+        )
         try:
             printed = target.run_python(script, {}).split()[-len(names) :]
             for library, encoded in zip(libraries, printed, strict=True):
@@ -148,9 +136,9 @@ def _build_all_for(target: RemoteTarget) -> Path:
         trial = dataclasses.replace(target, staging=Staging())
         places = [trial.staging.add(library, library.name) for library in libraries]
         try:
-            trial.run_python(_LOADS.format(libraries[-1].name), _preloading(target, places))
+            trial.run_python(_LOADS.format(libraries[-1].name), {SHIMS: ":".join(places)})
         except CommandFailed:
             raise CommandFailed("its Python can't preload our libraries") from None
 
-    entry = cache.entry(f"shims-{target.profile.arch}", texts, _FLAGS, target.system())
+    entry = cache.entry(f"shims-{target.profile.arch}", texts, shims.FLAGS, target.system())
     return cache.provide(entry, build, no_progress)

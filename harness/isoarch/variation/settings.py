@@ -146,6 +146,8 @@ def _path(level: int, context: Context) -> Setting:
             (own := context.scratch / "tmp").mkdir(exist_ok=True)
             env["TMPDIR"] = str(own)
         return Setting("the project's own folder", env)
+    if context.is_command:
+        return Setting("another folder, and another TMPDIR", inside={"moved": "yes"})
     if isinstance(context.target, RemoteTarget):
         # Its runner puts the project there.
         env = {"TMPDIR": context.target.staging.temporary}
@@ -153,12 +155,8 @@ def _path(level: int, context: Context) -> Setting:
     assert isinstance(context.target, LocalTarget)
     root, temporary = context.scratch / "elsewhere/moved-project", context.scratch / "t"
     if not temporary.exists():
-        if not context.is_command:
-            places.copy_project(context.target.project.root, root)
+        places.copy_project(context.target.project.root, root)
         temporary.mkdir()
-    if context.is_command:
-        env = {"TMPDIR": str(temporary)}
-        return Setting("another folder, and another TMPDIR", env, {"moved": "yes"})
     env = {"PWD": str(root), "TMPDIR": str(temporary)}
     words = "a copy in another folder, with another TMPDIR"
     return Setting(words, env, {"moved": "yes"}, root=root)

@@ -102,10 +102,3 @@ static inline void lock(char *flag) {
 }
 
 static inline void unlock(char *flag) { __atomic_clear(flag, __ATOMIC_RELEASE); }
-
-/* An emulated program also starts the host's programs, which can't load us and would say so.
-   qemu puts the variable back for each program of the target. */
-__attribute__((constructor)) static void hide_from_the_host(void) {
-    const char *given = getenv("QEMU_SET_ENV");
-    if (given && strstr(given, "LD_PRELOAD=")) unsetenv("LD_PRELOAD");
-}

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <pthread.h>
+#include <stddef.h>
 
 _Static_assert(sizeof(struct dirent) == sizeof(struct dirent64), "for 64-bit targets");
 
@@ -32,11 +33,14 @@ static uint64_t rank(const char *name) {
     return hash;
 }
 
-static int compare(const void *left, const void *right) {
-    const char *a = (*(struct dirent64 **)left)->d_name, *b = (*(struct dirent64 **)right)->d_name;
+static int compare_names(const char *a, const char *b) {
     uint64_t x = rank(a), y = rank(b);
     int order = x == y ? strcmp(a, b) : x < y ? -1 : 1;
     return seed % 2 ? -order : order;
+}
+
+static int compare(const void *a, const void *b) {
+    return compare_names((*(struct dirent64 **)a)->d_name, (*(struct dirent64 **)b)->d_name);
 }
 
 static struct listing *find(DIR *folder, int remove) {
@@ -102,3 +106,5 @@ int closedir(DIR *folder) {
 }
 
 int isoarch_listed(void) { return listed; }
+
+#include "walks.h"

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import math
 import os
-import re
 import selectors
 import shlex
 import signal
@@ -12,13 +12,14 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from isoarch.record.recording import Outcome
 
 MAX_OUTPUT_BYTES = 256 << 20
 MAX_DETAIL = 4000
-MAX_ERROR_BYTES = 1 << 16
-PASS_LOG = re.compile(rb"IR Dump (After|Before)|(After|Before) Running Pass:")
+GRACE_SECONDS = 5.0
+"""How long we wait for what it left running in the background."""
 _SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
@@ -34,8 +35,9 @@ class Fault(Exception):
 class Finished:
     status: int
     output: bytes
-    errors: str
-    """The end of its standard error, or all of it if it is a log of dumps after each pass."""
+    errors: bytes
+    outlived: bool
+    """Something that it started is still running."""
 
     def how(self, words: Sequence[str]) -> str:
         ended = f"exited with status {self.status}"
@@ -44,7 +46,7 @@ class Finished:
         hint = ""
         if special := next((word for word in words if word in _SHELL_WORDS), None):
             hint = f". No shell reads it, so {special} was an argument; use sh -c '…'"
-        elif "../" in self.errors:
+        elif b"../" in self.errors:
             hint = ". What lies above the working folder is not copied, so try running from there"
         return f"`{shlex.join(words)}` {ended}{hint}"
 
@@ -54,44 +56,39 @@ def run_program(
 ) -> Finished:
     """What it starts is ended with the session, by the controller."""
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    try:
-        child = subprocess.Popen(words, env=env, cwd=folder, **pipes)  # type: ignore[call-overload]
-    except OSError as error:
-        raise Fault(f"can't run {words[0]}: {error.strerror}") from None
-    with child:
+    # All that it starts inherits this pipe too, which so tells when the last of them has ended.
+    reading, writing = os.pipe()
+    with open(reading, "rb") as alive:
         try:
-            output, errors = _drain(child, time.monotonic() + timeout)
-        except subprocess.TimeoutExpired as late:
-            message = f"it did not end within {timeout:g} s; --timeout gives it longer"
-            raise Fault(message, str(late.stderr or ""), Outcome.TIMEOUT) from None
+            child = subprocess.Popen(words, env=env, cwd=folder, pass_fds=[writing], **pipes)  # type: ignore[call-overload]
+        except OSError as error:
+            raise Fault(f"can't run {words[0]}: {error.strerror}") from None
         finally:
-            child.kill()
-    return Finished(child.returncode, output, errors)
+            os.close(writing)
+        with child:
+            try:
+                return _drain(child, alive, timeout)
+            finally:
+                child.kill()
 
 
-def _drain(child: subprocess.Popen[bytes], deadline: float) -> tuple[bytes, str]:
+def _drain(child: subprocess.Popen[bytes], alive: IO[bytes], timeout: float) -> Finished:
     assert child.stdout and child.stderr
-    output, errors, total, is_log = bytearray(), bytearray(), 0, False
+    output, errors = bytearray(), bytearray()
+    deadline, last_moment = time.monotonic() + timeout, math.inf
     with selectors.DefaultSelector() as selector:
-        selector.register(child.stdout, selectors.EVENT_READ, output)
-        selector.register(child.stderr, selectors.EVENT_READ, errors)
-        while selector.get_map():
-            # Something that it left in the background may hold the pipes open for ever.
-            ended = child.poll() is not None
-            ready = selector.select(0 if ended else 0.05)
-            if ended and not ready:
-                break
-            for key, _ in ready:
+        for stream, kept in ((child.stdout, output), (child.stderr, errors), (alive, bytearray())):
+            selector.register(stream, selectors.EVENT_READ, kept)
+        while (selector.get_map() or child.poll() is None) and time.monotonic() < last_moment:
+            if child.poll() is not None:
+                last_moment = min(last_moment, time.monotonic() + GRACE_SECONDS, deadline)
+            elif time.monotonic() > deadline:
+                message = f"it did not end within {timeout:g} s; --timeout gives it longer"
+                raise Fault(message, errors.decode(errors="replace"), Outcome.TIMEOUT)
+            for key, _ in selector.select(0.05 if selector.get_map() else 0.001):
                 if not (chunk := os.read(key.fd, 1 << 20)):
                     selector.unregister(key.fileobj)
                 key.data.extend(chunk)
-                total += len(chunk)
-            is_log = is_log or PASS_LOG.search(errors) is not None
-            if not is_log:
-                del errors[:-MAX_ERROR_BYTES]
-            if total > MAX_OUTPUT_BYTES:
+            if len(output) + len(errors) > MAX_OUTPUT_BYTES:
                 raise Fault(f"it printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
-            if time.monotonic() > deadline:
-                raise subprocess.TimeoutExpired("", 0, stderr=errors.decode(errors="replace"))
-    child.wait(max(deadline - time.monotonic(), 0.001))
-    return bytes(output), errors.decode(errors="replace")
+        return Finished(child.returncode, bytes(output), bytes(errors), bool(selector.get_map()))

@@ -1,0 +1,164 @@
+"""A copy of the working folder that shares nothing with it which a command could change."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+import stat
+import subprocess
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from isoarch.record.elf import head_of, is_compiled
+from isoarch.session.command.programs import Fault
+from isoarch.session.host_tools import is_environment
+
+MAX_BYTES = 2 << 30
+MAX_FILES = 200_000
+STALE = 1
+"""The time of a compiled file in a copy that is to be built, so that make builds it again."""
+_MAX_RELOCATED_BYTES = 4 << 20
+
+
+def reached(folder: Path, words: Iterable[str]) -> list[Path]:
+    """The working folder, and all that the words reach from it by `..`, with nothing nested."""
+    names = (
+        name for word in words for name in re.findall(r"(?<![\w./])\.\.(?:/[^\s'\";]*)?", word)
+    )
+    paths = {folder, *(Path(os.path.normpath(folder / name)) for name in names)}
+    present = {path for path in paths if path.exists()}
+    return sorted(path for path in present if present.isdisjoint(path.parents))
+
+
+@dataclass
+class Plan:
+    """Each entry is a path of the user's and its place in the copy."""
+
+    folders: list[tuple[Path, Path]] = field(default_factory=list)
+    files: list[tuple[Path, Path]] = field(default_factory=list)
+    links: list[tuple[Path, Path]] = field(default_factory=list)
+    """Here the first is where the link is to lead."""
+    environments: list[tuple[Path, Path]] = field(default_factory=list)
+    """Too large to be copied file by file, and no part of the limit."""
+    size: int = 0
+
+    def add(self, source: Path, copy: Path, *, to_build: bool) -> None:
+        pending, real = [(source, copy)], source.resolve()
+        while pending:
+            path, place = pending.pop()
+            leads_to = path.resolve() if path.is_symlink() and path != source else None
+            if leads_to and (leads_to.is_relative_to(real) or real.is_relative_to(leads_to)):
+                counterpart = os.path.normpath(copy / os.path.relpath(leads_to, real))
+                self.links.append((Path(os.path.relpath(counterpart, place.parent)), place))
+            elif path.is_file():
+                if os.access(path, os.R_OK) and not (to_build and path.name == "CMakeCache.txt"):
+                    self.size += path.stat().st_size
+                    self.files.append((path, place))
+            elif leads_to and (not path.is_dir() or path.parent.resolve().is_relative_to(leads_to)):
+                self.links.append((leads_to, place))
+            elif path.is_dir() and (path == source or not (to_build and _is_cmake_build(path))):
+                pending += self._folder(path, place, copy, is_top=path == source)
+            if self.size > MAX_BYTES or len(self.files) + len(self.folders) > MAX_FILES:
+                raise Fault(
+                    f"{source} holds more than the {MAX_BYTES >> 30} GiB or {MAX_FILES:,} files "
+                    "that are copied for each run. Run it from a smaller folder."
+                )
+
+    def _folder(self, path: Path, place: Path, copy: Path, is_top: bool) -> list[tuple[Path, Path]]:
+        """What is in it and is still to be planned."""
+        self.folders.append((path, place))
+        in_git = os.path.exists(path.parent / "HEAD") and os.path.isdir(path.parent / "refs")
+        if not os.access(path, os.R_OK | os.X_OK) or (in_git and path.name == "worktrees"):
+            return []
+        stores = in_git and path.name in ("objects", "lfs")
+        if not is_top and (stores or is_environment(path) or is_our_cache(path)):
+            self.environments.append((path.resolve(), place))
+        else:
+            names = (name for name in os.listdir(path) if not copy.is_relative_to(path / name))
+            return [(path / name, place / name) for name in names]
+        return []
+
+    def carry_out(self, *, to_build: bool) -> None:
+        for _, place in self.folders:
+            place.mkdir(parents=True, exist_ok=True)
+        for leads_to, place in self.links:
+            place.symlink_to(leads_to)
+        for path, place in self.files:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(path, place)
+            if to_build and is_compiled(head_of(place)):
+                os.utime(place, (STALE, STALE))
+
+    def stand_alone(self, relocate: Callable[[bytes], bytes]) -> None:
+        """Where nothing can be mounted: copy the environments, and have texts name the copy."""
+        texts = [place for _, place in self.files if place.name != ".git"]
+        for path, place in self.environments:
+            if is_our_cache(path):
+                place.rmdir()
+                place.symlink_to(path)
+            elif path.name == "objects":
+                (place / "info").mkdir()
+                (place / "info/alternates").write_bytes(os.fsencode(path) + b"\n")
+            else:
+                copy_tree(path, place)
+                texts += [*place.glob("bin/*"), *place.glob("lib/*/site-packages/*.pth")]
+        for text in texts:
+            _rewrite(text, relocate)
+
+
+def detach_from_git(plan: Plan, copy: Path, store: Path) -> None:
+    """A worktree's or a submodule's `.git` names a repository elsewhere. It gets a copy of that."""
+    pointers = [(path, place) for path, place in plan.files if path.name == ".git"]
+    for number, (path, place) in enumerate(pointers):
+        named = os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip()
+        own = (path.parent / named).resolve()
+        if not own.is_dir() or (place.parent / named).resolve().is_relative_to(copy):
+            continue
+        common = own / "commondir"
+        parts = [own / common.read_text().strip(), own] if common.exists() else [own]
+        private = store / str(number)
+        for part in parts:
+            (each := Plan()).add(part.resolve(), private, to_build=False)
+            each.carry_out(to_build=False)
+            each.stand_alone(lambda text: text)
+        for name in ("commondir", "gitdir"):
+            (private / name).unlink(missing_ok=True)
+        for config in private.glob("config*"):
+            _rewrite(config, lambda text: re.sub(rb"(?mi)^\s*(worktree|bare)\s*=.*$", b"", text))
+        place.write_bytes(b"gitdir: " + os.fsencode(private) + b"\n")
+
+
+def copy_tree(source: Path, copy: Path) -> None:
+    """With the host's own `cp`, which an emulator doesn't slow."""
+    done = subprocess.run(["cp", "-a", f"{source}/.", copy], capture_output=True, text=True)
+    if done.returncode:
+        raise Fault(f"can't copy {source}: {done.stderr.strip()[-300:]}")
+
+
+def remove_tree(folder: Path) -> None:
+    """Even what a command has made read-only."""
+    if folder.exists():
+        script = 'rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
+        subprocess.run(["/bin/sh", "-c", script, "sh", folder], capture_output=True)
+
+
+def is_our_cache(folder: Path) -> bool:
+    return folder.name == "targets" and os.path.exists(folder / "CACHEDIR.TAG")
+
+
+def _rewrite(file: Path, change: Callable[[bytes], bytes]) -> None:
+    status = file.lstat()
+    if stat.S_ISREG(status.st_mode) and status.st_size <= _MAX_RELOCATED_BYTES:
+        text = file.read_bytes()
+        if b"\0" not in text and (changed := change(text)) != text:
+            file.unlink()
+            file.write_bytes(changed)
+            file.chmod(status.st_mode)
+            os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def _is_cmake_build(folder: Path) -> bool:
+    """It is set up for the host's compiler."""
+    return os.path.exists(folder / "CMakeCache.txt")

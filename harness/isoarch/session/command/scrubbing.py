@@ -1,0 +1,56 @@
+"""Taking out of a command's values what isoarch brought in, and what `--scrub` names."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from isoarch.record import environment
+from isoarch.record.wire import TargetFacts
+from isoarch.session.build_tools import EMULATOR
+
+_PLACE = b"/isoarch"
+_CROSS_TOOL = re.compile(
+    rb"(?:/[\w/.+-]*/)?\b\w+-linux-gnu-(gcc|g\+\+|as|ld|ar|nm|objcopy|ranlib|strip)(?:-\d+)?\b"
+    rb"|/usr/bin/(as|ld|ar|nm|objcopy|ranlib|strip)\b"
+)
+
+
+class Scrubber:
+    def __init__(self, facts: TargetFacts, place: Path, patterns: Sequence[str]) -> None:
+        self._place, self._patterns = os.fsencode(place), [re.compile(p, re.M) for p in patterns]
+        self._roots = [os.fsencode(root) for root in (facts.sysroot, facts.compilers) if root]
+        self._versions: dict[bytes, bytes] | None = None
+
+    def scrubbed(self, data: bytes, *, compiled: bool) -> bytes:
+        """`compiled` says that the command called our compiler, which may have named itself."""
+        if b"\0" in data:
+            # A path of the same length leaves a binary whole.
+            return data.replace(self._place, _PLACE.ljust(len(self._place), b"/"))
+        data = data.replace(self._place, _PLACE)
+        data = re.sub(rb'/isoarch/run/tools/%b"?[ ;]"?' % EMULATOR.encode(), b"", data)
+        for root in self._roots:
+            data = data.replace(root, b"")
+        if compiled:
+            for version, name in self._compilers().items():
+                data = data.replace(version, name)
+            data = _CROSS_TOOL.sub(lambda found: found[1] or found[2], data)
+        return data
+
+    def masked(self, data: bytes) -> bytes:
+        if not self._patterns or b"\0" in data:
+            return data
+        text = data.decode(errors="surrogateescape")
+        for pattern in self._patterns:
+            text = pattern.sub(lambda found: "<scrubbed>" if found[0] else "", text)
+        return text.encode(errors="surrogateescape")
+
+    def _compilers(self) -> dict[bytes, bytes]:
+        if self._versions is None:
+            tools = Path(os.fsdecode(self._place), "run/tools")
+            lines = {name: environment.first_line([str(tools / name)]) for name in ("cc", "c++")}
+            known = {line: name for name, line in lines.items() if re.search(r"\d", line)}
+            self._versions = {line.encode(): name.encode() for line, name in known.items()}
+        return self._versions

@@ -1,0 +1,43 @@
+"""The logs and caches that build tools and test runners keep for themselves. They are no values."""
+
+from __future__ import annotations
+
+import re
+from pathlib import Path
+
+from isoarch.record.elf import head_of
+
+_ANYWHERE = re.compile(
+    r"(^|/)(__pycache__|\.pytest_cache|\.hypothesis|\.mypy_cache|\.ruff_cache|\.git|\.ccache"
+    r"|CMakeFiles|autom4te\.cache|meson-(logs|private|info)"
+    r"|\.ninja_(log|deps)|\.lit_test_times\.txt|node_modules/\.cache)(/|$)"
+    r"|/(kernels/[0-9a-f]{40}\.[^/]+|targets/[\w-]+-[0-9a-f]{12}(/.*|\.lock)?)$"
+)
+_BELOW = {
+    "CMakeCache.txt": r"CMakeCache\.txt|compile_commands\.json|build\.ninja|install_manifest\.txt"
+    r"|Testing(/Temporary(/.*)?)?|\.cmake(/.*)?|DartConfiguration\.tcl"
+    r"|(.*/)?(Makefile|cmake_install\.cmake|CTestTestfile\.cmake)",
+    "meson-private": r"build\.ninja|compile_commands\.json|\.gitignore|\.hgignore|CACHEDIR\.TAG",
+    "config.status": r"config\.(log|status|cache)|(.*/)?(test-suite\.log|\.deps(/.*)?)",
+    ".rustc_info.json": r"\.rustc_info\.json|CACHEDIR\.TAG"
+    r"|([\w-]+/){1,2}(\.fingerprint(/.*)?|incremental(/.*)?|\.cargo-lock)",
+}
+"""By a file that shows a folder to be that tool's: what is the tool's own in there."""
+_BY_CONTENT = {
+    ".d": re.compile(rb"[^\s:]+\.(o|obj|lo|d|rmeta|rlib)\b[^:\n]*: "),
+    ".la": re.compile(rb"# \S+ - a libtool library file\n"),
+    ".lai": re.compile(rb"# \S+ - a libtool library file\n"),
+    "": re.compile(rb"#! ?/bin/\w+\n\n# \S+ - temporary wrapper script for \S+\n# Generated"),
+}
+
+
+def is_a_tools_own(path: Path, top: Path) -> bool:
+    name = path.relative_to(top).as_posix()
+    if _ANYWHERE.search(name):
+        return True
+    for folder in (top / parent for parent in path.relative_to(top).parents):
+        below = path.relative_to(folder).as_posix()
+        if any(re.fullmatch(own, below) and (folder / s).exists() for s, own in _BELOW.items()):
+            return True
+    start = _BY_CONTENT.get(path.suffix)
+    return bool(start and path.is_file() and start.match(head_of(path, 1024)))

@@ -1,0 +1,138 @@
+"""The programs that a run started and the files that it wrote, as `shims/follow.c` logs them."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from isoarch.record.recording import Unexamined, UnexaminedKind
+from isoarch.record.wire import SessionSpec
+from isoarch.session.host_tools import SHELLS, START_NOTHING, is_tool
+
+LOG, INSIDE, TARGETS_PLACES = "ISOARCH_LOG", "ISOARCH_INSIDE", "ISOARCH_TARGETS_PLACES"
+_EXEC = re.compile(rb'(\d*) ?execve(?:at)?\((?:-?\w+,)?"([^"]*)"')
+
+
+class Kind(StrEnum):
+    HOST = "host"
+    TARGET = "target"
+    HOST_STATIC = "host-static"
+    """Or any other that our libraries can't be loaded into."""
+    TARGET_STATIC = "target-static"
+    ALLOCATOR = "allocator"
+    """The program has its own."""
+    FILE = "file"
+
+
+@dataclass(frozen=True)
+class Entry:
+    kind: Kind
+    path: str
+    started_as: str = ""
+    """The script or the link that led to it."""
+    argument: str = ""
+
+    @property
+    def name(self) -> str:
+        """As a user would know it: a link's own name, but a script's interpreter."""
+        is_link = os.path.realpath(self.started_as) == self.path
+        return os.path.basename(self.started_as if is_link else self.path)
+
+    @property
+    def is_a_program(self) -> bool:
+        return self.kind not in (Kind.FILE, Kind.ALLOCATOR)
+
+    @property
+    def is_static(self) -> bool:
+        return self.kind in (Kind.HOST_STATIC, Kind.TARGET_STATIC)
+
+
+def read_log(folder: Path, *, keep: bool = False) -> list[Entry]:
+    """Each entry once. Unless they are kept, the next reading has only newer ones."""
+    entries: dict[Entry, None] = {}
+    processes: set[bytes] = set()
+    traced: set[tuple[bytes, bytes]] = set()
+    for name in os.listdir(folder):
+        with contextlib.suppress(FileNotFoundError):
+            path = folder / name if keep else (folder / name).rename(folder / "read")
+            with open(path, "rb") as file:
+                if name != "log":
+                    traced.update(found for line in file for found in _EXEC.findall(line))
+                fields = iter(file.read().split(b"\0"))
+            for *described, process in zip(*[fields] * 5, strict=False):
+                entries[_entry(*described)] = None
+                processes.add(process)
+            if not keep:
+                path.unlink()
+    # A static program of the target's started these, and not so that they could log themselves.
+    for name in sorted(os.fsdecode(name) for process, name in traced if process not in processes):
+        if not os.path.isabs(name) or os.path.isfile(name):
+            entries[Entry(Kind.HOST_STATIC, os.path.realpath(name), name)] = None
+    return list(entries)
+
+
+@functools.lru_cache(1 << 12)
+def _entry(kind: bytes, path: bytes, started_as: bytes, argument: bytes) -> Entry:
+    paths = (os.fsdecode(each and os.path.normpath(each)) for each in (path, started_as))
+    return Entry(Kind(kind.decode()), next(paths), next(paths), os.fsdecode(argument))
+
+
+@dataclass(frozen=True)
+class Accounts:
+    """Sorts the programs in a log."""
+
+    spec: SessionSpec
+    own: tuple[Path, ...]
+    """The folders whose programs are the user's, whatever they are called."""
+    original: Callable[[str], str] = str
+    """From a path in a private copy to the user's own."""
+
+    def strangers(self, entries: Iterable[Entry], where: str) -> list[Unexamined]:
+        """The host's programs that may have done an emulated target's work."""
+        if not self.spec.target.guest_follower:
+            return []
+        found: dict[Unexamined, None] = {}
+        for entry in entries:
+            if entry.kind in (Kind.HOST, Kind.HOST_STATIC) and not self._is_harmless(entry):
+                names = {entry.name, *map(os.path.basename, (entry.path, entry.started_as))}
+                allowed = not names.isdisjoint(self.spec.host_programs)
+                script = os.path.basename(entry.started_as)
+                place = where if script == entry.name else f"{where}, running {script}"
+                found[Unexamined(UnexaminedKind.PROGRAM, entry.name, place, allowed)] = None
+        return list(found)
+
+    def reached_the_target(self, entries: Iterable[Entry]) -> bool:
+        return any(e.kind in (Kind.TARGET, Kind.TARGET_STATIC) for e in entries)
+
+    def unvaried(self, entries: Iterable[Entry]) -> Iterator[tuple[Kind, str]]:
+        """Each program that our libraries did not reach, or whose heap they did not."""
+        emulated = bool(self.spec.target.guest_follower)
+        for entry in entries:
+            name = os.path.basename(entry.path)
+            if name in START_NOTHING or name in SHELLS or self._is_our_compiler(entry):
+                continue
+            if entry.is_static or (emulated and entry.kind is Kind.HOST):
+                yield Kind.HOST_STATIC, entry.name
+            isolated = name.startswith("python") and re.fullmatch(r"-\w*[IE]\w*", entry.argument)
+            if entry.kind is Kind.ALLOCATOR or isolated:
+                yield Kind.ALLOCATOR, entry.name
+
+    def _is_harmless(self, entry: Entry) -> bool:
+        if entry.is_static and os.path.basename(entry.path) not in START_NOTHING:
+            return False
+        paths = (entry.path, entry.started_as)
+        return self._is_our_compiler(entry) or any(
+            is_tool(self.original(path), self.own) for path in paths
+        )
+
+    def _is_our_compiler(self, entry: Entry) -> bool:
+        root = self.spec.target.compilers
+        # In a container, it is a link to the root itself.
+        inside = tuple(f"{path}/" for path in (root, os.path.realpath(root)) if path != "/")
+        return bool(root) and any(p.startswith(inside) for p in (entry.path, entry.started_as))
