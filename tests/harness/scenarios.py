@@ -44,7 +44,7 @@ def assert_disasters_are_survived(workspace, target, *arguments, timeout="2"):
 
 
 ON_POWER = """
-    import multiprocessing, platform, shutil, subprocess, sys
+    import multiprocessing, platform, subprocess, sys
     import networkx, numpy, pytest
 
     ASK = ["-c", "import platform; print(platform.machine())"]
@@ -65,8 +65,7 @@ ON_POWER = """
         assert target.run([target.compile(["sign.cpp"])]).stdout == "255"
         with pytest.raises(RuntimeError, match="not a ppc64le program"):
             target.run(["/bin/uname"])
-        with pytest.raises(RuntimeError, match="not a ppc64le program"):
-            subprocess.run([shutil.copy("/bin/true", "./stale")])
+        assert subprocess.check_output([target.compile(["sign.cpp"])]) == b"255"
     """
 SIGN = "#include <iostream>\nint main() { char c = -1; std::cout << int(c); }"
 

@@ -199,7 +199,7 @@ def test_the_suites_report_is_real(reader, emulation, suite, report):
     assert_shown(report.text, reader.shell("isoarch run-matrix --asserts --no-repeat").out)
 
 
-@claims("docs/your-work.md", commands="--build make")
+@claims("docs/commands.md", commands="--build make")
 def test_the_example_commands_run(reader, commands):
     reader.stand_in_for_power()
     source = '#include <stdio.h>\nint main() { return fputs("raw", fopen("out.npy", "w")) < 0; }'

@@ -56,7 +56,7 @@ class Entry:
 def read_log(folder: Path, *, keep: bool = False) -> list[Entry]:
     """Each entry once. Unless they are kept, the next reading has only newer ones."""
     entries: dict[Entry, None] = {}
-    processes: set[bytes] = set()
+    logged: set[tuple[bytes, bytes]] = set()
     traced: set[tuple[bytes, bytes]] = set()
     for name in os.listdir(folder):
         with contextlib.suppress(FileNotFoundError):
@@ -67,11 +67,12 @@ def read_log(folder: Path, *, keep: bool = False) -> list[Entry]:
                 fields = iter(file.read().split(b"\0"))
             for *described, process in zip(*[fields] * 5, strict=False):
                 entries[_entry(*described)] = None
-                processes.add(process)
+                logged.add((process, os.path.basename(described[2])))
             if not keep:
                 path.unlink()
     # A static program of the target's started these, and not so that they could log themselves.
-    for name in sorted(os.fsdecode(name) for process, name in traced if process not in processes):
+    missed = (name for process, name in traced if (process, os.path.basename(name)) not in logged)
+    for name in sorted(map(os.fsdecode, missed)):
         if not os.path.isabs(name) or os.path.isfile(name):
             entries[Entry(Kind.HOST_STATIC, os.path.realpath(name), name)] = None
     return list(entries)
