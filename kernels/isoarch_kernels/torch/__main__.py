@@ -1,4 +1,4 @@
-"""Run a script inside `same_bits()`."""
+"""Run a script with all its threads and child processes in the engine."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import runpy
 import sys
 
 from isoarch_kernels.runtime.devices import DEVICES
-from isoarch_kernels.torch.mode import same_bits
+from isoarch_kernels.torch.block import enter_for_good
 
 
 def main() -> None:
@@ -23,8 +23,8 @@ def main() -> None:
     sys.argv = sys.argv[sys.argv.index(options.script, 1) :]
     if not sys.flags.safe_path:
         sys.path[0] = os.path.dirname(os.path.realpath(options.script))
-    with same_bits(options.device):
-        runpy.run_path(options.script, run_name="__main__")
+    enter_for_good(options.device)
+    runpy.run_path(options.script, run_name="__main__")
 
 
 if __name__ == "__main__":

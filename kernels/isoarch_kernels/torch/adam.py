@@ -15,14 +15,13 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
-from isoarch_kernels.torch import tensors
+from isoarch_kernels.torch import scope, tensors
 from isoarch_kernels.torch.powers import Exact
 from isoarch_kernels.torch.rules.base import cast
 from isoarch_kernels.torch.rules.table import RULES
 
 # The package hides its module of this name.
 MODULE = importlib.import_module("torch.optim.adam")
-LOOPS = ("_single_tensor_adam", "_multi_tensor_adam")
 _NUMBERS = ("lr", "beta1", "beta2", "eps", "weight_decay")
 _SWITCHES = ("amsgrad", "maximize", "decoupled_weight_decay")
 _COEFFICIENTS = 7
@@ -35,23 +34,19 @@ class _Form(NamedTuple):
     decays: bool
 
 
-def fusing(loop: Callable[..., None], running_on: Callable[[], str | None]) -> Callable[..., None]:
-    """PyTorch's loop over the weights, which still takes any that are out of the ordinary."""
-
-    def step(*columns: list[Any], **settings: Any) -> None:
-        device = None if torch.compiler.is_compiling() else running_on()
-        if device and _is_ordinary(settings):
-            with _disable_current_modes():
-                left = [
-                    i
-                    for i in range(len(columns[0]))
-                    if not _update([x[i] for x in columns if x], settings, device)
-                ]
-            columns = tuple([[x[i] for i in left] if x else x for x in columns])
-        if columns[0]:
-            loop(*columns, **settings)
-
-    return step
+def step(loop: Callable[..., None], *columns: list[Any], **settings: Any) -> None:
+    """`loop` is PyTorch's, which still takes any weights that are out of the ordinary."""
+    mode = None if torch.compiler.is_compiling() else scope.active_mode()
+    if mode and _is_ordinary(settings):
+        with _disable_current_modes():
+            left = [
+                i
+                for i in range(len(columns[0]))
+                if not _update([x[i] for x in columns if x], settings, mode.device)
+            ]
+        columns = tuple([[x[i] for i in left] if x else x for x in columns])
+    if columns[0]:
+        loop(*columns, **settings)
 
 
 def _is_ordinary(settings: dict[str, Any]) -> bool:

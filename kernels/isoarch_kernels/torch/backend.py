@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -18,7 +19,7 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
-from isoarch_kernels.torch import eager, graphs, routes, tensors
+from isoarch_kernels.torch import eager, graphs, scope, tensors
 from isoarch_kernels.torch.rules import table
 
 MAX_SIGNATURES = 2048
@@ -29,13 +30,38 @@ _OUTSIDE = (
 
 
 def backend(module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
-    if routes.state.device is None:
-        raise tensors.located(UnsupportedError(_OUTSIDE), "torch.compile")
+    _device()
     for node in module.graph.nodes:
         if "/torch/optim/" in (node.meta.get("stack_trace") or ""):
             return _refuse_optimiser
+    if _caches_casts(module, example_inputs):
+        return functools.partial(_uncompiled, module)
     compiled: Callable[..., Any] = aot_autograd(fw_compiler=_Compiled)(module, example_inputs)
     return compiled
+
+
+def _caches_casts(module: Any, inputs: Sequence[Any]) -> bool:
+    """Autocast casts a weight once for all its uses, so their gradients add up in half precision.
+
+    A traced graph casts at each use, and can't share a cast with what runs before and after it.
+    """
+    enters = any(node.target is torch.amp._enter_autocast for node in module.graph.nodes)
+    is_on = enters or torch._C._is_any_autocast_enabled()
+    return bool(
+        is_on and torch.is_grad_enabled() and any(getattr(x, "requires_grad", 0) for x in inputs)
+    )
+
+
+def _device() -> str:
+    device = scope.device()
+    if device is None:
+        raise tensors.located(UnsupportedError(_OUTSIDE), "torch.compile")
+    return device
+
+
+def _uncompiled(module: Any, *args: Any) -> Any:
+    _device()
+    return module(*args)
 
 
 def _refuse_optimiser(*args: Any) -> NoReturn:
@@ -122,9 +148,7 @@ class _Compiled:
         return _Bound(executable, layouts, dict(zip(self.numbers, numbers, strict=True)))
 
     def __call__(self, args: list[Any]) -> list[Any]:
-        device = routes.running_on()
-        if device is None:
-            raise tensors.located(UnsupportedError(_OUTSIDE), "torch.compile")
+        device = _device()
         with _disable_current_modes():
             return self._run(args, tensors.engine_device(self.place, device))
 

@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import torch
-import torch.nn.functional as F
 
 from isoarch_kernels.core.locations import located
 from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.torch import recurrent
 
 aten = torch.ops.aten
 
@@ -49,30 +50,6 @@ def _dropout(x: Any, p: float, train: bool) -> Any:
     return aten.native_dropout(x, p, train)[0] if train and p else x
 
 
-def _lstm(x: Any, start: Sequence[Any], weights: Sequence[Any], *settings: Any) -> Any:
-    has_biases, layers, dropout, train, is_bidirectional, batch_first = settings
-    directions = 1 + is_bidirectional
-    each = len(weights) // (layers * directions)
-    x, finals = x.transpose(0, 1) if batch_first else x, []
-    for layer in range(layers):
-        sides = []
-        for i in range(layer * directions, (layer + 1) * directions):
-            w_ih, w_hh, *rest = weights[i * each : (i + 1) * each]
-            b_ih, b_hh, *projection = rest if has_biases else (None, None, *rest)
-            h, c, outputs = start[0][i], start[1][i], []
-            step = -1 if i % directions else 1
-            for given in F.linear(x.contiguous(), w_ih, b_ih).unbind()[::step]:
-                enter, forget, new, leave = (given + F.linear(h, w_hh, b_hh)).chunk(4, -1)
-                c = forget.sigmoid() * c + enter.sigmoid() * new.tanh()
-                h = leave.sigmoid() * c.tanh()
-                h = F.linear(h, *projection) if projection else h
-                outputs.append(h)
-            sides.append(torch.stack(outputs[::step]))
-            finals.append((h, c))
-        x = _dropout(torch.cat(sides, -1), dropout, train and layer < layers - 1)
-    return x.transpose(0, 1) if batch_first else x, *map(torch.stack, zip(*finals, strict=True))
-
-
 def truncated_normal(
     tensor: Any, mean: float, std: float, a: float, b: float, generator: Any = None
 ) -> Any:
@@ -96,45 +73,66 @@ def _ldexp(x: Any, n: Any) -> Any:
     return (x.double() * n.double().exp2()).to(dtype)
 
 
+def _ldexp_in_place(x: Any, n: Any) -> Any:
+    if not x.is_floating_point():
+        raise RuntimeError(f"ldexp can't be cast to the desired output type {x.dtype}")
+    return x.copy_(_ldexp(x, n))
+
+
 def _trace(x: Any) -> Any:
     if x.ndim != 2:
         raise RuntimeError(f"trace: expected a matrix, but got tensor with dim {x.ndim}")
     return x.diagonal().sum()
 
 
-class _Cumprod(torch.autograd.Function):  # type: ignore[misc]
-    @staticmethod
-    def forward(context: Any, x: Any, dim: int) -> Any:
-        context.dim = dim
-        context.save_for_backward(x)
-        return _cumprod(x, dim)
-
-    @staticmethod
-    def backward(context: Any, gradient: Any) -> Any:
-        """With no division, so a zero needs no care. Each round doubles the terms in `tail`."""
-        given, dim = context.saved_tensors[0], context.dim
-        x, tail = (torch.atleast_1d(t).double().movedim(dim, -1) for t in (given, gradient))
-        before, step = F.pad(x, (1, 0), value=1)[..., :-1].cumprod(-1), 1
-        factors = F.pad(x, (0, 1))[..., 1:]
-        while step < x.size(-1):
-            tail = tail + F.pad(factors[..., :-step] * tail[..., step:], (0, step))
-            factors, step = F.pad(factors[..., :-step] * factors[..., step:], (0, step)), 2 * step
-        return (before * tail).movedim(-1, dim).reshape(given.shape).to(given.dtype), None
-
-
-def _cumprod(x: Any, dim: int, dtype: Any = None) -> Any:
-    if x.requires_grad and torch.is_grad_enabled():
-        return _Cumprod.apply(x.to(dtype or x.dtype), dim)
-    with torch._C._AutoDispatchBelowAutograd():
-        return aten.cumprod.default(x, dim, dtype=dtype)
+def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch's own formula, from C++."""
+    return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
 OURS: dict[Any, Callable[..., Any]] = {
     aten.scaled_dot_product_attention.default: _attention,
     aten.dropout.default: _dropout,
-    aten.lstm.input: _lstm,
+    **recurrent.OURS,
+    # A GPU has a kernel for this, and a CPU has the formula.
+    aten._fused_rms_norm.default: functools.partial(composite, aten._fused_rms_norm.default),
     aten.ldexp.Tensor: _ldexp,
-    aten.ldexp_.default: lambda x, n: x.copy_(_ldexp(x, n)),
+    aten.ldexp_.default: _ldexp_in_place,
     aten.trace.default: _trace,
 }
-WITH_OUR_GRADIENT = {aten.cumprod.default: _cumprod}
+
+
+def each(op: Any) -> Callable[..., Any]:
+    """A `_foreach_` operator, one tensor at a time."""
+    name = op.overloadpacket.__name__.removeprefix("_foreach_")
+    name = name.replace("maximum", "clamp_min").replace("minimum", "clamp_max")
+    single = torch.linalg.vector_norm if name == "norm" else getattr(aten, name, None)
+    if single is None or op._overloadname.endswith("out"):
+        raise UnsupportedError("the engine has no rule for it")
+
+    def loop(*args: Any, **kwargs: Any) -> Any:
+        results = []
+        lengths = {len(x) for x in args if isinstance(x, list | tuple)}
+        if len(lengths) > 1 or 0 in lengths:
+            raise RuntimeError(
+                "Tensor lists must have the same number of tensors, and at least one"
+            )
+        for i in range(*lengths):
+            given = [x[i] if isinstance(x, list | tuple) else x for x in args]
+            if name.startswith("addc") and len(given) == 4:
+                value = given.pop()
+                kwargs["value"] = value[i].item() if isinstance(value, torch.Tensor) else value
+            results.append(single(*given, **kwargs))
+        if not name.endswith("_"):
+            return results
+        # Autograd counts the writes of other operators itself, before they reach a mode.
+        torch.autograd.graph.increment_version(args[0])
+        return None
+
+    return loop
+
+
+WITHOUT_GRADIENT: dict[Any, Callable[..., Any]] = {
+    aten.equal.default: lambda a, b: a.shape == b.shape and bool((a == b).all()),
+    aten.allclose.default: lambda *args, **kwargs: bool(torch.isclose(*args, **kwargs).all()),
+}

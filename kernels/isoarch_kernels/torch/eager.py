@@ -25,6 +25,11 @@ from isoarch_kernels.torch.rules.table import Expected, Operator
 
 MAX_SIGNATURES = 1 << 12
 Tensor = torch.Tensor
+# Their result may share no memory with an operand, but for the one that they update in place.
+_TAKE_NO_ALIAS = {
+    *("index_put", "_index_put_impl", "index_add", "index_copy", "index_select", "index", "put"),
+    *("take", "gather", "scatter", "scatter_add", "scatter_reduce"),
+}
 
 
 class _Slot(NamedTuple):
@@ -87,6 +92,7 @@ class Runner:
             if rule.promote and p.is_operand and p.name not in rule.fixed
             for place in (i, p.name)
         }
+        self.checks_overlap = bool(rule.promote) or found.name in _TAKE_NO_ALIAS
         self.outs = set(found.written) - {p.name for p in found.parameters}
         self.prepared: dict[Hashable, _Prepared] = {}
 
@@ -123,6 +129,9 @@ class Runner:
             device = tensors.engine_device(where, device)
             prepared = _prepare(self.found, whole, inputs, numbers, targets, where, device)
             self.prepared[key] = prepared
+        if targets and self.checks_overlap:
+            others = inputs if self.outs else inputs[1:]
+            tensors.check_overlap(targets, others, self.found.name not in _TAKE_NO_ALIAS)
         if self.is_random:
             numbers.append(draw_key(kwargs.get("generator")))
         return _execute(prepared, inputs, numbers, targets, args)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -15,9 +16,10 @@ from torch.utils._python_dispatch import _disable_current_modes
 from isoarch_kernels.api.saving import Program
 from isoarch_kernels.core.modes import ieee_modes
 from isoarch_kernels.core.nodes import Type
-from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.errors import KernelError, UnsupportedError
 from isoarch_kernels.primitives import dispatch
-from isoarch_kernels.torch import graphs, routes, tensors
+from isoarch_kernels.torch import graphs, routes, scope, tensors
+from isoarch_kernels.torch.leftovers import Leftovers
 
 _DATA_DEPENDENT = (
     DataDependentOutputException,
@@ -42,13 +44,18 @@ def export(
         ((args,) if torch.is_tensor(args) else args, kwargs or {})
     )
     examples = [x for x in leaves if torch.is_tensor(x)]
-    is_single = []
+    is_single, device = [], scope.device() or "cpu"
+
+    leftovers = Leftovers()
 
     def flat(*inputs: Any) -> list[Any]:
         unused = iter(inputs)
         filled = [next(unused) if torch.is_tensor(x) else x for x in leaves]
         given, options = pytree.tree_unflatten(filled, structure)
-        result = model(*given, **options)
+        try:
+            result = model(*given, **options)
+        finally:
+            leftovers.note()
         is_single.append(torch.is_tensor(result))
         results = [x for x in pytree.tree_leaves(result) if x is not None]
         for x in results:
@@ -56,9 +63,16 @@ def export(
                 raise _refusal(f"the model must return tensors, and not a {type(x).__name__}")
         return results
 
-    with _disable_current_modes(), routes.pinned(routes.state.device or "cpu"), torch.no_grad():
+    with _disable_current_modes(), routes.SWITCHES.held(), routes.pinned(device), torch.no_grad():
         # Each input is its own, even where one tensor is given twice.
-        module = _traced(flat, [x.detach().clone() for x in examples])
+        try:
+            module = _traced(flat, [x.detach().clone() for x in examples])
+        except Exception:
+            # The first error is the one to report.
+            with contextlib.suppress(KernelError):
+                leftovers.fill(examples, device)
+            raise
+        leftovers.fill(examples, device)
         for node in filter(graphs.is_random, module.graph.nodes):
             raise _refusal(
                 f"a program can't draw random numbers ({node.target}). Call model.eval()."

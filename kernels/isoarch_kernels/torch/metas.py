@@ -1,12 +1,17 @@
-"""What an operator's results are like, by PyTorch's own word and with no arithmetic."""
+"""What an operator's results are like, by PyTorch's own word and with no arithmetic.
+
+Its meta kernels let some wrong calls through that its real ones refuse, so those are checked here.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 
+from isoarch_kernels.torch import layouts
+from isoarch_kernels.torch.rules.base import Promote
 from isoarch_kernels.torch.rules.table import Operator
 
 _META = torch.device("meta")
@@ -20,19 +25,97 @@ def _meta(x: Any) -> Any:
     return x
 
 
+def _without(shape: Sequence[int], dim: int) -> list[int]:
+    return [n for i, n in enumerate(shape) if i != dim % len(shape)]
+
+
+# What must hold of an operator's arguments, and the message if it doesn't.
+_REQUIRED: dict[str, tuple[Callable[..., Any], str]] = {
+    "bernoulli": (
+        lambda x, p=0, *_: not isinstance(p, float) or 0 <= p <= 1,
+        "expects p to be in [0, 1]",
+    ),
+    "bucketize": (lambda x, edges, *_: edges.ndim == 1, "boundaries tensor must be 1 dimension"),
+    "convolution": (
+        lambda x, w, b, stride, padding, dilation, *_: min(padding) >= 0 < min(*stride, *dilation),
+        "padding must not be negative, and stride and dilation must be greater than zero",
+    ),
+    "embedding": (lambda weight, *_: weight.ndim == 2, "'weight' must be 2-D"),
+    "index_add": (
+        lambda x, dim, index, source, *_: _without(x.shape, dim) == _without(source.shape, dim),
+        "source tensor shape must match self tensor shape, excluding the specified dimension",
+    ),
+    "masked_scatter": (lambda x, mask, _: mask.dtype is torch.bool, "only supports boolean masks"),
+    "multinomial": (
+        lambda p, n, replaces, *_: (
+            p.is_floating_point() and p.ndim and n > 0 and (replaces or n <= p.size(-1))
+        ),
+        "needs floating-point weights, and from 1 sample up to as many as there are to draw",
+    ),
+    "uniform": (lambda x, low, high, *_: low <= high, "expects to return a [from, to) range"),
+}
+# The dtypes that `out` must have. None stands for the input's.
+_OUT_DTYPES = {"aminmax": None, "multinomial": torch.int64}
+
+
+def _check(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> None:
+    holds, message = _REQUIRED.get(found.name, (None, ""))
+    if holds and not holds(*values):
+        raise RuntimeError(f"{found.name}: {message}")
+    if found.name in ("amax", "amin", "aminmax") and (dims := values[1]) not in (None, []):
+        x, dims = values[0], dims if isinstance(dims, list) else [dims]
+        if x.ndim and any(x.size(dim) == 0 for dim in dims):
+            raise IndexError(f"{found.name}: Expected reduction dim to have non-zero size.")
+    promote = found.rule and found.rule.promote
+    for target in targets:
+        axes = zip(target.shape, target.stride(), strict=True)
+        if target.numel() and any(n > 1 and not step for n, step in axes):
+            raise RuntimeError(
+                "unsupported operation: more than one element of the written-to tensor refers to "
+                "a single memory location. Please clone() the tensor before the operation."
+            )
+        if promote is Promote.FLOATS and not (target.is_floating_point() or target.is_complex()):
+            raise RuntimeError(f"a float can't be cast to the desired output type {target.dtype}")
+        wanted = _OUT_DTYPES.get(found.name, target.dtype) or values[0].dtype
+        if target.dtype is not wanted:
+            raise RuntimeError(
+                f"Expected out tensor to have dtype {wanted}, but got {target.dtype}"
+            )
+    if found.written == ("self",):
+        operands = values if promote else values[:2] if found.name == "masked_scatter" else []
+        shape = torch.broadcast_shapes(
+            *(x.shape for x in [values[0], *operands] if torch.is_tensor(x))
+        )
+        if found.name == "addr":
+            shape = values[1].shape + values[2].shape
+        if shape != values[0].shape:
+            raise RuntimeError(
+                f"output with shape {list(values[0].shape)} doesn't match "
+                f"the broadcast shape {list(shape)}"
+            )
+
+
 def results(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> Any:
     """It raises PyTorch's error if the call is wrong."""
-    named = list(zip(found.parameters, _meta(values), strict=True))
+    values = _meta(values)
+    _check(found, values, targets)
+    named = list(zip(found.parameters, values, strict=True))
     args = [x for p, x in named if not p.is_keyword]
     kwargs = {p.name: _META if p.name == "device" else x for p, x in named if p.is_keyword}
     names = {p.name for p in found.parameters}
     for name, target in zip(found.written, targets, strict=True):
         if name not in names:
             kwargs[name] = _meta(target)
-    made = found.op(*args, **kwargs)
+    # In place, this one resizes its target, which its meta kernel does not know.
+    op = torch.ops.aten.addbmm.default if found.op is torch.ops.aten.addbmm_.default else found.op
+    made = op(*args, **kwargs)
     if found.name == "_native_batch_norm_legit_no_training" or (
         found.name in ("native_batch_norm", "_native_batch_norm_legit") and not args[-3]
     ):
         # Outside training, the CPU's kernel saves no statistics.
         made = made[0], *(x.new_empty(0) for x in made[1:])
-    return made
+    if targets:
+        return made
+    if isinstance(made, list | tuple):
+        return [layouts.as_on_a_cpu(found, values, x) for x in made]
+    return layouts.as_on_a_cpu(found, values, made)

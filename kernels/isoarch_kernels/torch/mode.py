@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
 
 from isoarch_kernels.errors import KernelError, UnsupportedError
-from isoarch_kernels.runtime.devices import check_device
-from isoarch_kernels.torch import composites, eager, routes, tensors
+from isoarch_kernels.torch import composites, eager, routes, scope, tensors
 from isoarch_kernels.torch.rules import table
 
 aten = torch.ops.aten
@@ -19,9 +18,11 @@ Tensor = torch.Tensor
 _Handler = Callable[["SameBits", Any, Sequence[Any], dict[str, Any]], Any]
 
 _META = torch.device("meta")
+_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64}
 # By the overload's id, since its hash is computed in Python. `table.operator` keeps it alive.
 _handlers: dict[int, _Handler] = {}
 _runners: dict[int, eager.Runner] = {}
+_checks: dict[str, Callable[[Any], None]] = {}
 
 # These allocate, copy, or report on a tensor, and a graph has no use for them.
 _NO_ARITHMETIC = {
@@ -59,6 +60,7 @@ _NO_ARITHMETIC = {
     ),
     *("_assert_async", "_assert_scalar", "_assert_tensor_metadata", "_is_all_true", "_is_any_true"),
     *("_has_compatible_shallow_copy_type", "tril_indices", "triu_indices", "repeat_interleave"),
+    "_pack_padded_sequence",
 }
 
 
@@ -70,6 +72,16 @@ def _tensors(values: Sequence[Any]) -> list[Any]:
         elif isinstance(x, list | tuple):
             found += [item for item in x if isinstance(item, Tensor)]
     return found
+
+
+def _with_tensors(op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """torch.jit.trace keeps a number as a tensor, and a mode is given the number again."""
+    if _tensors(args):
+        return args
+    return [
+        torch.scalar_tensor(x, dtype=_NUMBERS[type(x)]) if str(a.type) == "Tensor" else x
+        for a, x in zip(op._schema.arguments, args, strict=False)
+    ]
 
 
 def _pytorchs(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -136,54 +148,22 @@ def _again(function: Callable[..., Any]) -> _Handler:
     return handler
 
 
-def _each(op: Any) -> Callable[..., Any]:
-    """A `_foreach_` operator, one tensor at a time."""
-    name = op.overloadpacket.__name__.removeprefix("_foreach_")
-    name = name.replace("maximum", "clamp_min").replace("minimum", "clamp_max")
-    single = torch.linalg.vector_norm if name == "norm" else getattr(aten, name, None)
-    if single is None or op._overloadname.endswith("out"):
-        raise UnsupportedError("the engine has no rule for it")
-
-    def loop(*args: Any, **kwargs: Any) -> Any:
-        results = []
-        for i in range(len(_first_list(args))):
-            given = [x[i] if isinstance(x, list | tuple) else x for x in args]
-            if name.startswith("addc") and len(given) == 4:
-                value = given.pop()
-                kwargs["value"] = value[i].item() if isinstance(value, Tensor) else value
-            results.append(single(*given, **kwargs))
-        return None if name.endswith("_") else results
-
-    return loop
-
-
-def _first_list(args: Sequence[Any]) -> Any:
-    return next(x for x in args if isinstance(x, list | tuple))
-
-
-_IN_OTHER_OPERATORS: dict[Any, Callable[..., Any]] = {
-    aten.equal.default: lambda a, b: a.shape == b.shape and bool((a == b).all()),
-    aten.allclose.default: lambda *args, **kwargs: bool(torch.isclose(*args, **kwargs).all()),
-}
+def _is_view(op: Any) -> bool:
+    return bool(op.namespace == "aten" and (op.is_view or torch.Tag.inplace_view in op.tags))
 
 
 def _handler(op: Any) -> _Handler:
     found = table.operator(op)
-    if op in composites.OURS or op in _IN_OTHER_OPERATORS:
-        return _again(composites.OURS.get(op) or _IN_OTHER_OPERATORS[op])
+    if ours := composites.OURS.get(op) or composites.WITHOUT_GRADIENT.get(op):
+        return _again(ours)
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
     if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
         # These arrive whole only in inference mode.
-        return _again(functools.partial(routes.composite, op))
-    is_view = op.is_view or torch.Tag.inplace_view in op.tags
-    if (
-        op.namespace == "profiler"
-        or (op.namespace == "aten" and is_view)
-        or found.name in _NO_ARITHMETIC
-    ):
+        return _again(functools.partial(composites.composite, op))
+    if op.namespace == "profiler" or _is_view(op) or found.name in _NO_ARITHMETIC:
         return _pytorchs
     if op.name().startswith("aten::_foreach_"):
-        return _again(_each(op))
+        return _again(composites.each(op))
     if op is aten._to_copy.default:
         return _converting
     if found.name in ("index", "index_put", "_index_put_impl"):
@@ -191,34 +171,93 @@ def _handler(op: Any) -> _Handler:
     return _moving if found.rule and found.rule.moves else _engines
 
 
-class SameBits(routes.Mode):
+def computes(name: str, key: str) -> bool:
+    """Whether PyTorch's kernel at this dispatch key does arithmetic for the operator."""
+    has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
+    namespace, rest = name.split("::")
+    plain = table.functional_name(rest.partition(".")[0])
+    rule = table.RULES.get(plain) if namespace == "aten" else None
+    if rule:
+        explicit = (key, "CompositeExplicitAutograd", "CompositeExplicitAutogradNonFunctional")
+        return not rule.moves and any(map(has_kernel, explicit))
+    if not has_kernel(key) or plain in _NO_ARITHMETIC:
+        return False
+    return not _is_view(routes.operator(name))
+
+
+@contextlib.contextmanager
+def checking(checks: Mapping[str, Callable[[Any], None]]) -> Iterator[None]:
+    """Meanwhile, each of these operators has its check called first, on its arguments."""
+    with contextlib.ExitStack() as stack:
+        # Autograd sees a composite operator first, but sees neither factories nor inference mode.
+        routes.override(stack, {name: functools.partial(_after, x) for name, x in checks.items()})
+        stack.callback(_handlers.clear)
+        for name, check in checks.items():
+            _checks[name] = check
+            stack.callback(_checks.pop, name)
+        _handlers.clear()
+        yield
+
+
+def _after(check: Callable[[Any], None], theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
+    check((args, kwargs))
+    return theirs(*args, **kwargs)
+
+
+def _checked_handler(op: Any) -> _Handler:
+    if not isinstance(op, torch._ops.OpOverload):
+        raise UnsupportedError("the engine has no rule for it")
+    handler, check = _handler(op), _checks.get(op.name())
+    if check is None:
+        return handler
+
+    def checked(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        check((args, kwargs))
+        return handler(mode, op, args, kwargs)
+
+    return checked
+
+
+class SameBits(scope.Mode):
+    """It calls `on_first` before its first operator, and `on_subclass` for a tensor subclass."""
+
+    supports_higher_order_operators = True  # so that they are refused like any other
+
+    def __init__(
+        self,
+        device: str,
+        on_first: Callable[[], object] | None = None,
+        on_subclass: Callable[[], object] | None = None,
+    ) -> None:
+        super().__init__(device)
+        self.on_first, self.on_subclass = on_first, on_subclass
+
     @classmethod
     def ignore_compile_internals(cls) -> bool:
         """torch.compile then traces without this mode, and runs what it made with it."""
         return True
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if types and any(
-            kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types
-        ):
-            return NotImplemented
+    def run(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+        if args and type(args[0]) in _NUMBERS and isinstance(op, torch._ops.OpOverload):
+            args = _with_tensors(op, args)
         try:
-            handler = _handlers.get(id(op)) or _handlers.setdefault(id(op), _handler(op))
-            return handler(self, op, args, kwargs or {})
+            handler = _handlers.get(id(op)) or _handlers.setdefault(id(op), _checked_handler(op))
+            return handler(self, op, args, kwargs)
         except KernelError as error:
             raise tensors.located(error, op) from None
 
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self.on_first:
+            self.on_first()
+            self.on_first = None
+        if types and any(
+            kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types
+        ):
+            if self.on_subclass:
+                self.on_subclass()
+            return NotImplemented
+        return self.run(op, args, kwargs or {})
+
     # Dynamo must not trace this method at a graph break. Later releases see to that themselves.
-    if not hasattr(routes.Mode, "_should_skip_dynamo"):
+    if not hasattr(scope.Mode, "_should_skip_dynamo"):
         __torch_dispatch__ = torch._disable_dynamo(__torch_dispatch__)
-
-
-@contextlib.contextmanager
-def same_bits(device: str = "cpu") -> Iterator[None]:
-    """Inside the block, each of PyTorch's operators runs in the engine, or only moves data.
-
-    Any other raises UnsupportedError. `device` is where the engine computes for CPU tensors.
-    Tensors on a GPU are computed there.
-    """
-    with routes.pinned(check_device(device)), SameBits(device):
-        yield

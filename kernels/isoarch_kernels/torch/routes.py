@@ -1,62 +1,62 @@
 """One route for each of PyTorch's composite operators.
 
 PyTorch chooses among kernels and formulas by the build, the device and the layout, and a compiler
-chooses others again. While a block is open these are ours, or are turned off.
+chooses others again. For threads in the engine these are ours, or are turned off.
 """
 
 from __future__ import annotations
 
 import contextlib
-import threading
+import functools
+import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
 from torch._subclasses import fake_tensor
-from torch.optim import optimizer
-from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode_stack
 
-from isoarch_kernels.torch import adam, composites, powers
+from isoarch_kernels.torch import composites, gradients, optimisers, scope
 from isoarch_kernels.torch.rules.table import RULES
 
 aten = torch.ops.aten
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
-class _State(threading.local):
-    device: str | None = None  # that of this thread's innermost block
+def override(
+    stack: contextlib.ExitStack,
+    functions: dict[str, Callable[..., Any]],
+    keys: tuple[str, ...] = ("AutogradCPU", "AutogradCUDA"),
+) -> None:
+    """In the engine, each function takes its operator's calls, with PyTorch's kernel first."""
+    libraries, kernels = {}, []
+    for name, ours in functions.items():
+        namespace = name.partition("::")[0]
+        if namespace not in libraries:
+            libraries[namespace] = torch.library.Library(namespace, "IMPL")
+            stack.callback(libraries[namespace]._destroy)
+        for key in keys:
+            theirs = torch.library.get_kernel(name, key).call_boxed
+            kernel = scope.inside(functools.partial(_with_theirs, ours, theirs), theirs)
+            # At a graph break, Dynamo would otherwise try to compile the kernel itself.
+            kernels.append((libraries[namespace], name, key, torch._disable_dynamo(kernel)))
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "(?s).*Overriding a previously registered kernel")
+        for library, name, key, kernel in kernels:
+            # `Library.impl` would refuse to override one that it has overridden already.
+            library.m.impl(name, key, kernel, True)
 
 
-state = _State()
+@functools.cache
+def operator(name: str) -> Any:
+    return torch._library.utils.lookup_op(name)
 
 
-class Mode(TorchDispatchMode):  # type: ignore[misc]
-    """Unlike `state`, a mode follows the backward pass to autograd's own threads."""
-
-    def __init__(self, device: str) -> None:
-        super().__init__()
-        self.device = device
+def _with_theirs(ours: Any, theirs: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return ours(functools.partial(theirs, keys), *args, **kwargs)
 
 
-def running_on() -> str | None:
-    """The device of the innermost mode, if one is active."""
-    modes = [x for x in _get_current_dispatch_mode_stack() if isinstance(x, Mode)]
-    return modes[-1].device if modes else None
-
-
-def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
-    """PyTorch's own formula, from C++."""
-    return op._op_dk(_COMPOSITE, *args, **kwargs)
-
-
-def _in_blocks(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
-    return lambda *args, **kwargs: (ours if state.device or running_on() else theirs)(
-        *args, **kwargs
-    )
-
-
-def _overriding(ours: Callable[..., Any], kernel: Any) -> Callable[..., Any]:
-    return _in_blocks(lambda keys, *args, **kwargs: ours(*args, **kwargs), kernel.call_boxed)
+def _instead(ours: Callable[..., Any], theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return ours(*args, **kwargs)
 
 
 def _forget_kernels(stack: contextlib.ExitStack, op: Any) -> None:
@@ -82,21 +82,21 @@ def _hide_tracing_formulas(stack: contextlib.ExitStack) -> None:
         stack.callback(op.py_kernels.pop, _COMPOSITE)
 
 
-def _replace(stack: contextlib.ExitStack, module: Any, name: str, value: object) -> None:
-    stack.callback(setattr, module, name, getattr(module, name))
-    setattr(module, name, value)
-
-
 def _install(stack: contextlib.ExitStack) -> None:
-    library = torch.library.Library("aten", "IMPL")
-    stack.callback(library._destroy)
-    for op, ours in (composites.OURS | composites.WITH_OUR_GRADIENT).items():
+    ours = {op: functools.partial(_instead, function) for op, function in composites.OURS.items()}
+    ours |= gradients.OURS
+    override(stack, {op.name(): function for op, function in ours.items()})
+    for op in ours:
         _forget_kernels(stack, op)
-        for key in ("AutogradCPU", "AutogradCUDA"):
-            library.impl(
-                op, _overriding(ours, torch.library.get_kernel(op, key)), key, with_keyset=True
-            )
     _hide_tracing_formulas(stack)
+    # Otherwise the compiler works out `torch.exp(torch.tensor(0.3)).item()` with its own kernels.
+    scope.replace(stack, fake_tensor, "CONSTANT_NUMEL_LIMIT", -1)
+    drawing = functools.partial(_instead, composites.truncated_normal)
+    scope.wrap(stack, torch.nn.init, "_no_grad_trunc_normal_", drawing)
+    optimisers.install(stack)
+
+
+def _turn_off_libraries(stack: contextlib.ExitStack) -> None:
     for read, write in [
         (torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled),
         (torch._C._get_cudnn_enabled, torch._C._set_cudnn_enabled),
@@ -104,45 +104,20 @@ def _install(stack: contextlib.ExitStack) -> None:
     ]:
         stack.callback(write, read())
         write(False)
-    # Otherwise the compiler works out `torch.exp(torch.tensor(0.3)).item()` with its own kernels.
-    _replace(stack, fake_tensor, "CONSTANT_NUMEL_LIMIT", -1)
-    for name in adam.LOOPS:
-        _replace(stack, adam.MODULE, name, adam.fusing(getattr(adam.MODULE, name), running_on))
-    drawing = _in_blocks(composites.truncated_normal, torch.nn.init._no_grad_trunc_normal_)
-    _replace(stack, torch.nn.init, "_no_grad_trunc_normal_", drawing)
-    stack.enter_context(optimizer.register_optimizer_step_pre_hook(_before_step))
-    stack.enter_context(optimizer.register_optimizer_step_post_hook(_after_step))
 
 
-def _before_step(stepping: Any, *_: Any) -> None:
-    if state.device and not torch.compiler.is_compiling():
-        powers.convert_betas(stepping, powers.Exact)
-
-
-def _after_step(stepping: Any, *_: Any) -> None:
-    if state.device and not torch.compiler.is_compiling():
-        powers.convert_betas(stepping, float)
-
-
-_lock = threading.Lock()
-_open_blocks: list[str] = []
-_installed = contextlib.ExitStack()
+FORMULAS = scope.Shared(_install)
+# These belong to the process, so they also affect threads outside the engine.
+SWITCHES = scope.Shared(_turn_off_libraries)
 
 
 @contextlib.contextmanager
-def pinned(device: str) -> Iterator[None]:
-    """PyTorch's switches belong to the process, so they stay set until its last block ends."""
-    outer = state.device
-    try:
-        with _lock:
-            _open_blocks.append(device)
-            if len(_open_blocks) == 1:
-                _install(_installed)
-        state.device = device
-        yield
-    finally:
-        state.device = outer
-        with _lock:
-            _open_blocks.pop()
-            if not _open_blocks:
-                _installed.close()
+def pinned(device: str | None) -> Iterator[None]:
+    """This thread takes our routes, or with no device PyTorch's own."""
+    outer = scope.state.device
+    with FORMULAS.held():
+        scope.state.device = device
+        try:
+            yield
+        finally:
+            scope.state.device = outer

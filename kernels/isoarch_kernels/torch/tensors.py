@@ -13,7 +13,7 @@ import torch
 from isoarch_kernels.core.dtypes import FLOAT64, INT64, Array
 from isoarch_kernels.core.locations import find_source, prefixed
 from isoarch_kernels.core.shapes import Shape
-from isoarch_kernels.errors import KernelError, UnsupportedError
+from isoarch_kernels.errors import KernelError, ShapeError, UnsupportedError
 from isoarch_kernels.runtime import cuda
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Spec
@@ -24,12 +24,18 @@ CPU = torch.device("cpu")
 NUMBER_SPECS = {float: Spec(FLOAT64, ()), int: Spec(INT64, ())}
 
 
+class _ShapeError(ShapeError, RuntimeError):
+    """PyTorch raises a RuntimeError for wrong shapes."""
+
+
 def located(error: KernelError, operator: object, where: object = None) -> KernelError:
     """The error, with the user's line and PyTorch's name for the operator."""
     source = where or find_source(skipped=LIBRARY_FOLDERS)
     if isinstance(error, TypeError):
         # PyTorch's `+` and `@` would hide a TypeError behind "unsupported operand types".
         error = UnsupportedError(str(getattr(error, "cause", error)).partition(". Convert")[0])
+    if isinstance(error, ShapeError):
+        error = _ShapeError(str(getattr(error, "cause", error)))
     return prefixed(error, f"{source}: {operator}")
 
 
@@ -56,6 +62,34 @@ def strides_in(order: Shape | None, shape: Sequence[int]) -> list[int]:
     for axis in reversed(order or range(len(shape))):
         strides[axis], step = step, step * max(shape[axis], 1)
     return strides
+
+
+def _is_dense(x: Any) -> bool:
+    wanted = strides_in(order_of(x.shape, x.stride()), x.shape)
+    return all(n == 1 or a == b for n, a, b in zip(x.shape, x.stride(), wanted, strict=True))
+
+
+def check_overlap(targets: Sequence[Any], operands: Sequence[Any], may_coincide: bool) -> None:
+    """PyTorch's own check, which like this one looks only at tensors with no gaps."""
+    for target in targets:
+        for x in operands:
+            start, other = target.data_ptr(), x.data_ptr()
+            if not (start < other + x.nbytes and other < start + target.nbytes):
+                continue
+            coincides = (start, target.nbytes, target.stride()) == (other, x.nbytes, x.stride())
+            is_allowed = (coincides and may_coincide) or not torch._C._is_alias_of(x, target)
+            if (
+                not is_allowed
+                and x.numel()
+                and target.numel()
+                and _is_dense(x)
+                and _is_dense(target)
+            ):
+                raise RuntimeError(
+                    "unsupported operation: some elements of the input tensor and the written-to "
+                    "tensor refer to a single memory location. Please clone() the tensor before "
+                    "performing the operation."
+                )
 
 
 def engine_device(place: Any, chosen: str) -> str:

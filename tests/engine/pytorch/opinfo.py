@@ -2,11 +2,14 @@
 
     python -m tests.engine.pytorch.opinfo [--device DEVICE] [--samples N] [--compiled] [NAME]...
 
-An entry matches if all its float32 samples do. Exits with 1 if any entry is wrong.
+An entry matches if all its samples do, in values, dtypes, strides and versions: as they are, with
+their axes in another order in memory, and in place. So must its errors.
+Exits with 1 if any entry is wrong.
 """
 
 import argparse
 import collections
+import functools
 import sys
 import warnings
 
@@ -25,6 +28,11 @@ ENTRIES = {op.full_name: op for op in op_db if torch.float32 in op.supported_dty
 CUDA_ONLY = [name for name in ENTRIES if name.startswith("jiterator")]
 # Their values are whatever the memory held.
 UNINITIALISED = ("empty", "new_empty", "resize_")
+# Their values depend on the order in memory.
+BY_STORAGE = ("as_strided", "resize_")
+# For operands out of row-major order, PyTorch's strides follow the kernel that it chooses, by size
+# or by release. The engine keeps the operands' order.
+OTHER_STRIDES = ("nn.functional.conv_transpose3d", "ldexp")
 
 
 class NoticeRandom(TorchDispatchMode):
@@ -49,14 +57,14 @@ def copied(x):
     return copy.requires_grad_(x.requires_grad)
 
 
-def evaluate(op, given, wrap=lambda function: function):
+def evaluate(op, given, wrap=lambda function: function, gradients=True):
     """The results, the arguments as they are afterwards, and their gradients."""
     first, args, kwargs = given
     results = pytree.tree_leaves(wrap(op)(first, *args, **kwargs))
     inputs = [x for x in pytree.tree_leaves(given) if torch.is_tensor(x)]
     outputs = [x for x in results if torch.is_tensor(x) and x.requires_grad]
     variables = [x for x in inputs if x.requires_grad]
-    if not (outputs and variables):
+    if not (gradients and outputs and variables):
         return results + inputs
     seeds = [
         torch.tensor([(i * 7 % 11 - 4) / 4 for i in range(x.numel())]).to(x.dtype).view(x.shape)
@@ -88,18 +96,87 @@ def assert_close(got, expected, values, least_scale=1):
             )
 
 
+def turned(x):
+    """With its second axis innermost in memory, as in `channels_last`; a matrix, transposed."""
+    if not torch.is_tensor(x) or x.layout != torch.strided or x.ndim < 2:
+        return x
+    axis = min(1, x.ndim - 2)
+    copy = x.detach().movedim(axis, -1).contiguous().movedim(-1, axis)
+    return copy.requires_grad_(x.requires_grad)
+
+
+def detached(x):
+    return x.detach() if torch.is_tensor(x) else x
+
+
+def facts(x, has_strides):
+    """What a program can see of a tensor besides its values."""
+    if not torch.is_tensor(x) or x.layout != torch.strided:
+        return None
+    strides = [step for n, step in zip(x.shape, x.stride(), strict=True) if n > 1 and x.numel()]
+    return {
+        "strides": has_strides and strides,
+        "written": x._version > 0,
+        "requires_grad": x.requires_grad,
+    }
+
+
 def check_sample(name, sample, device):
     op, given = ENTRIES[name], (sample.input, sample.args, sample.kwargs)
+    check_call(name, op, given, device)
+    leaves = pytree.tree_leaves(given)
+    if any(turned(x) is not x for x in leaves) and not name.startswith(BY_STORAGE):
+        other = pytree.tree_map(turned, given)
+        # Some of PyTorch's kernels take only certain layouts. The engine's take any.
+        if not raised(lambda: evaluate(op, pytree.tree_map(copied, other))):
+            check_call(name, op, other, device, has_strides=name not in OTHER_STRIDES)
+    # `addbmm_` resizes its target, which PyTorch forbids once an interpreter has read the tensor.
+    if op.inplace_variant and not (name == "addbmm" and sample.broadcasts_input):
+        plain = pytree.tree_map(detached, given)
+        if not check_error(op.inplace_variant, plain, device):
+            check_call(name, op.inplace_variant, plain, device)
+
+
+def raised(function):
+    try:
+        function()
+    except ik.UnsupportedError:
+        raise
+    except Exception as error:
+        return error
+    return None
+
+
+def check_error(op, given, device):
+    """A handler for PyTorch's error must catch ours."""
+    ours, theirs = (pytree.tree_map(copied, given) for _ in range(2))
+    if theirs := raised(functools.partial(op, theirs[0], *theirs[1], **theirs[2])):
+        with ikt.same_bits(device):
+            ours = raised(functools.partial(op, ours[0], *ours[1], **ours[2]))
+        assert isinstance(ours, type(theirs)), f"{ours!r} is not {theirs!r}"
+    return theirs is not None
+
+
+def check_wrong_call(name, sample, device):
+    check_error(ENTRIES[name], (sample.input, sample.args, sample.kwargs), device)
+
+
+def check_call(name, op, given, device, has_strides=True):
     ours, theirs = (pytree.tree_map(copied, given) for _ in range(2))
     with ikt.same_bits(device):
         got = evaluate(op, ours)
     with NoticeRandom() as notice:
-        expected = evaluate(op, theirs)
+        count = len(evaluate(op, pytree.tree_map(copied, given), gradients=False))
+    # With no mode at all, since PyTorch takes other routes under one.
+    expected = evaluate(op, theirs)
+    for i, (a, b) in enumerate(zip(got[:count], expected[:count], strict=True)):
+        a, b = facts(a, has_strides), facts(b, has_strides)
+        assert a == b, f"result {i}: {a} is not {b}"
     # The random numbers are our own. test_sampling.py checks how they are distributed.
     try:
         assert_close(got, expected, not notice.is_random and not name.startswith(UNINITIALISED))
     except AssertionError:
-        if not (torch.is_tensor(sample.input) and sample.input.is_floating_point()):
+        if not (torch.is_tensor(given[0]) and given[0].is_floating_point()):
             raise
         # Where terms cancel, PyTorch's own result may be the one that is off.
         exact = evaluate(op, pytree.tree_map(widened, given))
@@ -168,9 +245,13 @@ def check(name, device, count=None, dtype=torch.float32, how=check_sample):
     if name in CUDA_ONLY:
         return "not run", ""
     outcome = "matches", ""
-    for number, sample in enumerate(samples_of(name, count, dtype)):
+    op = ENTRIES[name]
+    tries = [(how, sample) for sample in samples_of(name, count, dtype)]
+    if op.error_inputs_func and how is check_sample and dtype is torch.float32:
+        tries += [(check_wrong_call, wrong.sample_input) for wrong in op.error_inputs("cpu")]
+    for number, (attempt, sample) in enumerate(tries):
         try:
-            how(name, sample, device)
+            attempt(name, sample, device)
         except ik.UnsupportedError as error:
             outcome = "unsupported", str(error).partition(": ")[2]
         except Exception as error:

@@ -155,7 +155,7 @@ def test_pytorchs_own_errors_stay():
         X @ Y.T.double()
 
 
-def test_pytorch_is_as_it_was_after_the_block_and_in_other_threads():
+def test_pytorch_is_as_it_was_after_the_block_and_in_threads_that_were_running():
     def stock():
         torch.manual_seed(0)
         x = X.clone().requires_grad_()
@@ -164,10 +164,12 @@ def test_pytorch_is_as_it_was_after_the_block_and_in_other_threads():
         return digest(F.dropout(X), F.scaled_dot_product_attention(X, Y, Y), gradient, drawn)
 
     before, elsewhere = stock(), []
+    is_open = threading.Event()
+    thread = threading.Thread(target=lambda: is_open.wait() and elsewhere.append(stock()))
+    thread.start()
     with pytest.raises(KeyError), ikt.same_bits("reference"):
         with ikt.same_bits("reference"):
-            thread = threading.Thread(target=lambda: elsewhere.append(stock()))
-            thread.start()
+            is_open.set()
             thread.join()
         raise KeyError(stock() != before or pytest.fail("the block had no effect"))
     assert elsewhere == [stock()] == [before]

@@ -153,3 +153,25 @@ def test_gradients_in_half_precision_have_the_same_bits_compiled(dtype):
             for function in (model, compiled(model))
         )
     assert digest(eager) == digest(fast)
+
+
+def test_what_a_model_keeps_while_it_is_exported_is_a_real_tensor():
+    kept = {}
+
+    def model(x, fails=False):
+        table = kept.setdefault("table", torch.arange(4.0).sin())
+        kept["last"] = (x * table).add_(1)
+        return x.item() if fails else kept["last"] * 2
+
+    x = torch.ones(4)
+    with ikt.same_bits("reference"):
+        model(x)
+        wanted = digest(kept)
+        kept.clear()
+        program = ikt.export(model, (x,))
+        assert ({type(y) for y in kept.values()}, digest(kept)) == ({torch.Tensor}, wanted)
+        assert digest(program(x.numpy())) == digest(model(x))
+        kept.clear()
+        with pytest.raises(RuntimeError):
+            ikt.export(model, (x, True))
+        assert digest(kept) == wanted

@@ -6,6 +6,7 @@ import torch
 import isoarch_kernels as ik
 import isoarch_kernels.torch as ikt
 from isoarch_kernels.torch import adam
+from isoarch_kernels.torch.releases.probes import OPTIMISERS
 from suite.inputs import arrays
 
 from .support import digest
@@ -23,16 +24,15 @@ def test_adams_powers_are_the_engines_and_its_settings_stay_floats(monkeypatch):
     assert list(map(type, optimiser.param_groups[0]["betas"])) == [float, float]
 
 
-@pytest.mark.parametrize(
-    ("kind", "options"), [("AdamW", {}), ("Adam", {"amsgrad": True}), ("SGD", {"momentum": 0.9})]
-)
-def test_foreach_which_is_the_default_on_a_gpu_changes_no_bit(kind, options):
+@pytest.mark.parametrize("kind", OPTIMISERS.split())
+def test_foreach_which_is_the_default_on_a_gpu_changes_no_bit(kind):
+    options = {"Adam": {"amsgrad": True}, "SGD": {"momentum": 0.9}}.get(kind, {})
+    options |= {} if kind == "Rprop" else {"weight_decay": 0.1}
+
     def stepped(foreach):
         weight = torch.nn.Parameter(X.clone())
-        optimiser = getattr(torch.optim, kind)(
-            [weight], weight_decay=0.1, foreach=foreach, **options
-        )
-        for _ in range(3):
+        optimiser = getattr(torch.optim, kind)([weight], lr=0.1, foreach=foreach, **options)
+        for _ in range(7):
             weight.grad = Y * weight.detach()
             optimiser.step()
         return digest(weight)
@@ -70,7 +70,7 @@ def test_adam_in_one_kernel_has_the_bits_of_pytorchs_operators(kind, options, de
     monkeypatch.setattr(adam, "_update", lambda *given: taken.append(update(*given)) or taken[-1])
     fused = stepped(device)
     assert taken[:5] == [True, True, True, False, False]
-    monkeypatch.setattr(adam, "LOOPS", ())
+    monkeypatch.setattr(adam, "_update", lambda *given: False)
     assert fused == stepped("reference")
 
 

@@ -41,7 +41,7 @@ class _ByRule(TorchDispatchMode):  # type: ignore[misc]
 
 def _digest(values: Iterable[Any]) -> str:
     """As text, so all NaNs are one, and the two zeros are not."""
-    text = repr([(x.dtype, tuple(x.shape), x.tolist()) for x in values if torch.is_tensor(x)])
+    text = repr([(x.dtype, tuple(x.shape), x.cpu().tolist()) for x in values if torch.is_tensor(x)])
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
@@ -50,20 +50,20 @@ def _gradients(results: list[Any], inputs: Inputs) -> Any:
     if not (outputs and inputs.variables):
         return []
     seeds = [
-        torch.tensor(
-            [(i * 7 % 11 - 4.5) / 3 for i in range(math.prod(x.shape))], dtype=x.dtype
-        ).reshape(x.shape)
+        torch.tensor([(i * 7 % 11 - 4.5) / 3 for i in range(math.prod(x.shape))], dtype=x.dtype)
+        .reshape(x.shape)
+        .to(x.device)
         for x in outputs
     ]
     return torch.autograd.grad(outputs, inputs.variables, seeds, allow_unused=True)
 
 
-def _outcome(name: str, case: str) -> list[str]:
+def _outcome(name: str, case: str, place: str = "cpu") -> list[str]:
     """The digest of the results, and of the gradients. An error ends the list."""
     found = []
     torch.default_generator.manual_seed(0)
     try:
-        inputs = Inputs(case)
+        inputs = Inputs(case, place)
         results = pytree.tree_leaves(probes.call(name, inputs))
         found.append(_digest(results))
         if gradients := _gradients(results, inputs):
@@ -73,13 +73,13 @@ def _outcome(name: str, case: str) -> list[str]:
     return found
 
 
-def measure(name: str, case: str, device: str = "reference") -> list[str]:
+def measure(name: str, case: str, device: str = "reference", place: str = "cpu") -> list[str]:
     rule = table.RULES.get(name)
-    with routes.pinned(device), SameBits(device):
+    with routes.SWITCHES.held(), routes.pinned(device), SameBits(device):
         if not (rule and rule.moves):
-            return _outcome(name, case)
+            return _outcome(name, case, place)
         with _ByRule(name, device):
-            return _outcome(name, case)
+            return _outcome(name, case, place)
 
 
 def stored() -> dict[str, dict[str, list[str]]]:
@@ -87,13 +87,16 @@ def stored() -> dict[str, dict[str, list[str]]]:
     return found
 
 
-def differences(device: str = "reference") -> dict[str, dict[str, str]]:
+def differences(
+    names: Iterable[str] = probes.PROBES, device: str = "reference", place: str = "cpu"
+) -> dict[str, dict[str, str]]:
     """For each probe that differs, and each such case: "result" or "gradient"."""
     found: dict[str, dict[str, str]] = {}
+    known = stored()
     with routes.pinned(device):
-        for name, cases in stored().items():
-            for case, wanted in cases.items():
-                got = measure(name, case, device)[: len(wanted)]
+        for name in names:
+            for case, wanted in known[name].items():
+                got = measure(name, case, device, place)[: len(wanted)]
                 if got != wanted:
                     part = "gradient" if got[:1] == wanted[:1] else "result"
                     found.setdefault(name, {})[case] = part
@@ -112,13 +115,14 @@ def _store_new() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="by default, every probe")
     parser.add_argument("--device", default="reference")
     parser.add_argument("--store-new", action="store_true", help="first store new probes' digests")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     if options.store_new:
         _store_new()
-    print(json.dumps(differences(options.device)))
+    print(json.dumps(differences(options.names or probes.PROBES, options.device)))
 
 
 if __name__ == "__main__":

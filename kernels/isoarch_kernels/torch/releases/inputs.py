@@ -23,9 +23,10 @@ CASES = {
 class Inputs:
     """Makes one probe's tensors, with no arithmetic, and keeps those that take a gradient."""
 
-    def __init__(self, case: str) -> None:
+    def __init__(self, case: str, place: str = "cpu") -> None:
         name, has_edges = CASES[case]
-        self.dtype = getattr(torch, name)
+        self.dtype, self.place = getattr(torch, name), place
+        self.options = {"dtype": self.dtype, "device": place}
         floats = _EDGES if has_edges else _PLAIN
         self.values: list[Any] = floats if self.dtype.is_floating_point else _WHOLE[has_edges]
         self.variables: list[Any] = []
@@ -36,7 +37,7 @@ class Inputs:
         x = torch.tensor(
             [values[i % len(values)] for i in range(math.prod(shape))], dtype=self.dtype
         )
-        x = x.reshape(shape).detach()
+        x = x.reshape(shape).to(self.place).detach()
         if varies and self.dtype.is_floating_point:
             self.variables.append(x.requires_grad_())
         return x
@@ -67,7 +68,11 @@ class Inputs:
 
     def index(self, limit: int, *shape: int) -> Any:
         places = [(2, 0, 2, 1, 3)[i % 5] % limit for i in range(math.prod(shape))]
-        return torch.tensor(places).reshape(shape)
+        return torch.tensor(places).reshape(shape).to(self.place)
 
     def mask(self, *shape: int) -> Any:
-        return torch.tensor([i % 3 != 1 for i in range(math.prod(shape))]).reshape(shape)
+        return (
+            torch.tensor([i % 3 != 1 for i in range(math.prod(shape))])
+            .reshape(shape)
+            .to(self.place)
+        )

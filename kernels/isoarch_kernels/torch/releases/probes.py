@@ -95,7 +95,10 @@ _POINTWISE: dict[str, Probe] = {
         f(*t.pairs()),
         f(t(13, 13), t(13, 1), t(13)),
     ),
-    "ldexp": lambda f, t: (f(*t.pairs()), f(t.fixed(18), t.fixed(18), out=torch.empty(18))),
+    "ldexp": lambda f, t: (
+        f(*t.pairs()),
+        f(t.fixed(18), t.fixed(18), out=torch.empty(18, device=t.place)),
+    ),
     "addcdiv addcmul": lambda f, t: f(t(18), t(18), t(18), value=3),
     "lerp": lambda f, t: (f(t(18), t(18), t(18)), f(*t.pairs(), 0.3)),
     "gelu": lambda f, t: (f(t.each()), f(t.each(), approximate="tanh")),
@@ -205,15 +208,15 @@ _BY_INDEX: dict[str, Probe] = {
     "scatter_reduce": lambda f, t: f(t(4, 3), 0, t.index(4, 5, 3), t(5, 3), "mean"),
 }
 _RANDOM: dict[str, Probe] = {
-    "rand randn": lambda f, t: f([9], dtype=t.dtype),
+    "rand randn": lambda f, t: f([9], **t.options),
     "rand_like randn_like normal_functional uniform exponential log_normal random": lambda f, t: f(
         t.fixed(9)
     ),
     "normal": lambda f, t: f(t.fixed(9), t.positive(9)),
     "geometric bernoulli": lambda f, t: f(t.fixed(9), 0.3),
-    "randint": lambda f, t: f(2, 90, [9], dtype=t.dtype),
+    "randint": lambda f, t: f(2, 90, [9], **t.options),
     "randint_like": lambda f, t: f(t.fixed(9), 90),
-    "randperm": lambda f, t: f(9, dtype=t.dtype),
+    "randperm": lambda f, t: f(9, **t.options),
     "multinomial": lambda f, t: [f(t.positive(2, 7), *how) for how in ([1], [3], [3, True])],
     "native_dropout dropout feature_dropout alpha_dropout": lambda f, t: f(t(2, 4, 3), 0.3, True),
 }
@@ -238,31 +241,29 @@ _MOVEMENT: dict[str, Probe] = {
     "im2col": lambda f, t: f(t(1, 2, 3, 3), [2, 2], [1, 1], [0, 0], [1, 1]),
     "col2im": lambda f, t: f(t(1, 4, 4), [3, 3], [2, 2], [1, 1], [0, 0], [1, 1]),
     "_to_copy": lambda f, t: [f(t.each(), dtype=to) for to in (torch.float16, torch.uint8)],
-    "copy": lambda f, t: f(torch.zeros(2, 18), t.fixed(18)),
-    "zeros ones empty": lambda f, t: f([3], dtype=t.dtype),
-    "_efficientzerotensor": lambda f, t: f([3], dtype=t.dtype).clone(),
-    "empty_strided": lambda f, t: f([3], [1], dtype=t.dtype),
-    "full": lambda f, t: f([3], 1.1, dtype=t.dtype),
-    "scalar_tensor eye": lambda f, t: f(3, dtype=t.dtype),
+    "copy": lambda f, t: f(torch.zeros(2, 18, device=t.place), t.fixed(18)),
+    "zeros ones empty": lambda f, t: f([3], **t.options),
+    "_efficientzerotensor": lambda f, t: f([3], **t.options).clone(),
+    "empty_strided": lambda f, t: f([3], [1], **t.options),
+    "full": lambda f, t: f([3], 1.1, **t.options),
+    "scalar_tensor eye": lambda f, t: f(3, **t.options),
     "new_zeros new_ones new_empty": lambda f, t: f(t(2), [3]),
     "new_empty_strided": lambda f, t: f(t(2), [3], [1]),
     "new_full": lambda f, t: f(t(2), [3], 1.1),
     "arange": lambda f, t: (
-        f(5, dtype=t.dtype),
-        t.dtype.is_floating_point and f(0.1, 9, 1.3, dtype=t.dtype),
+        f(5, **t.options),
+        t.dtype.is_floating_point and f(0.1, 9, 1.3, **t.options),
     ),
-    "linspace logspace": lambda f, t: f(0.1, 2, 7, dtype=t.dtype),
+    "linspace logspace": lambda f, t: f(0.1, 2, 7, **t.options),
 }
 
-PROBES: dict[str, Probe] = {
-    name: probe
-    for table in (
-        *(_POINTWISE, _REDUCTIONS, _LAYERS, _BY_INDEX, _RANDOM, _MOVEMENT),
-        *map(_of_rank, (1, 2, 3)),
-        {OPTIMISERS: _stepped},
-    )
-    for names, probe in table.items()
-    for name in names.split()
+_TABLES: list[dict[str, Probe]] = [
+    *(_POINTWISE, _REDUCTIONS, _LAYERS, _BY_INDEX, _RANDOM, _MOVEMENT),
+    *map(_of_rank, (1, 2, 3)),
+    {OPTIMISERS: _stepped},
+]
+PROBES = {
+    name: probe for table in _TABLES for names, probe in table.items() for name in names.split()
 }
 
 

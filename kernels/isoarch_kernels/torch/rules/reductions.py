@@ -160,12 +160,10 @@ def _running_extreme(order: Callable[[Term], Term], x: Term, dim: int) -> tuple[
     return _chosen(x, index, dim, True)
 
 
-def search(ordered: Term, values: Any, right: bool) -> Term:
+def search(ordered: Term, values: Term, right: bool) -> Term:
     """A binary search along the last axis, with a step for each bit of its length."""
-    values = values if isinstance(values, Term) else ordered.builder.number(values)
-    common = ordered.dtype if ordered.dtype is values.dtype else FLOAT64
     size, shape = ordered.shape[-1], values.shape
-    keys, wanted = (formulas.sort_keys(cast(x, common)) for x in (ordered, values))
+    keys, wanted = formulas.sort_keys(ordered), formulas.sort_keys(values)
     wanted = flat(wanted) if ordered.ndim == 1 else wanted
     found = wanted.builder.full(wanted.shape, 0, INT64)
     for bit in reversed(range(int(size).bit_length())):
@@ -179,7 +177,7 @@ def search(ordered: Term, values: Any, right: bool) -> Term:
 
 @RULES("searchsorted")
 def _searchsorted(
-    ordered: Term, values: Any, right: bool, side: Any, sorter: Any, **_: Any
+    ordered: Term, values: Term, right: bool, side: Any, sorter: Any, **_: Any
 ) -> Term:
     if sorter is not None:
         ordered = ordered.apply(
@@ -189,17 +187,8 @@ def _searchsorted(
 
 
 @RULES("isin")
-def _isin(x: Any, choices: Any, invert: bool, **_: Any) -> Term:
-    builder = (x if isinstance(x, Term) else choices).builder
-    x, choices = (
-        y if isinstance(y, Term) else builder.number(y, FLOAT64 if isinstance(y, float) else INT64)
-        for y in (x, choices)
-    )
-    floats = [y.dtype for y in (x, choices) if y.dtype.is_float and not y.weak]
-    common = max(
-        floats, key=lambda t: t.itemsize, default=FLOAT64 if x.weak or choices.weak else INT64
-    )
-    matches = unsqueeze(cast(x, common), -1).eq(flat(cast(choices, common))).sum(-1)
+def _isin(x: Term, choices: Term, invert: bool, **_: Any) -> Term:
+    matches = unsqueeze(x, -1).eq(flat(choices)).sum(-1)
     return matches.eq(0) if invert else matches > 0
 
 

@@ -35,6 +35,14 @@ FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
 _DROPPED = {"dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking"}
 # These numbers take the dtype of the other operands, and have no say in it.
 _COEFFICIENTS = {"alpha", "value", "scale"}
+# Beside float16 or bfloat16, a number stays in float32. But these jump where their operands meet,
+# so as in PyTorch it is first rounded: `x == 0.1` then holds of an x that was made from 0.1.
+_ROUNDING = {
+    *("eq", "ne", "lt", "le", "gt", "ge", "logical_and", "logical_or", "logical_xor"),
+    *("fmod", "remainder", "heaviside", "hardshrink", "hardshrink_backward"),
+    "softshrink_backward",
+}
+_SEARCHES = {"isin", "bucketize", "searchsorted"}
 _NORMS = {name for name in layers.RULES if "native_" in name and "backward" not in name}
 
 
@@ -65,14 +73,17 @@ class Operator(NamedTuple):
         return [*args, *[kwargs.get(p.name, p.default) for p in rest]]
 
 
-@functools.cache
-def operator(op: Any) -> Operator:
-    schema = op._schema
-    name = op.overloadpacket.__name__ if op.namespace == "aten" else str(op)
+def functional_name(name: str) -> str:
     if name in ("__ilshift__", "__irshift__"):
         name = name.replace("__i", "__")
     name = name if name.endswith("__") else name.removesuffix("_")
-    name = name if name in RULES else name.removesuffix("_copy")
+    return name if name in RULES else name.removesuffix("_copy")
+
+
+@functools.cache
+def operator(op: Any) -> Operator:
+    schema = op._schema
+    name = functional_name(op.overloadpacket.__name__) if op.namespace == "aten" else str(op)
     parameters = tuple(
         Parameter(
             a.name,
@@ -125,13 +136,15 @@ def _promoted(operands: Iterable[Any]) -> DType:
     return max(map(dtype_of, found), key=_category)
 
 
-def _as_operand(builder: Builder, x: Any, common: DType, compute: DType) -> Term:
+def _as_operand(builder: Builder, x: Any, common: DType, compute: DType, rounds: bool) -> Term:
     if isinstance(x, Term):
         x = cast(x, common) if x.ndim else x
     elif compute.is_float:
         x = builder.number(x, compute)
     else:
         x = builder.number(x, FLOAT64 if isinstance(x, float) else INT64)
+    if rounds and common.is_float and not x.ndim:
+        x = cast(Term(builder, cast(x, compute).value), common)
     return Term(builder, cast(x, compute).value)
 
 
@@ -145,12 +158,22 @@ def _pointwise(call: Call, found: Operator, rule: Rule, values: list[Any]) -> li
         common = dtype_of(torch.get_default_dtype())
     is_counted = common is BOOL and rule.promote is not Promote.BITS
     compute = INT32 if is_counted else common.compute if common.is_float else common
+    rounded = {p.name for p in found.parameters} if found.name in _ROUNDING else set()
+    if found.name == "floor_divide" or any(p.name == "rounding_mode" and x for p, x in named):
+        rounded = {"self"}
     return [
-        _as_operand(call.builder, x, common, compute)
+        _as_operand(call.builder, x, common, compute, p.name in rounded)
         if (p.is_operand or isinstance(x, Term)) and x is not None and p.name not in rule.fixed
         else x
         for p, x in named
     ]
+
+
+def _compared(builder: Builder, values: list[Any]) -> list[Any]:
+    """The first two arguments in one dtype, as a comparison of them would have."""
+    common = _promoted(values[:2])
+    compute = common.compute if common.is_float else common
+    return [*(_as_operand(builder, x, common, compute, True) for x in values[:2]), *values[2:]]
 
 
 def _widened(x: Any, rule: Rule) -> Any:
@@ -183,6 +206,7 @@ def apply(
         values = [
             x.expand(shape).permute(order) if t else x for x, t in zip(values, turn, strict=True)
         ]
+    values = _compared(builder, values) if found.name in _SEARCHES else values
     given = _pointwise(call, found, rule, values) if rule.promote else _widened(values, rule)
     named = [(p, x) for p, x in zip(found.parameters, given, strict=True) if p.name not in _DROPPED]
     args = [call] * rule.takes_call + [x for p, x in named if not p.is_keyword]

@@ -1,0 +1,114 @@
+"""Our own gradients, where PyTorch's releases have different ones."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+aten = torch.ops.aten
+
+
+def _needs_gradient(*given: Any) -> bool:
+    return torch.is_grad_enabled() and any(torch.is_tensor(x) and x.requires_grad for x in given)
+
+
+class _Cumprod(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, x: Any, dim: int) -> Any:
+        context.dim = dim
+        context.save_for_backward(x)
+        return x.cumprod(dim)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> Any:
+        """With no division, so a zero needs no care. Each round doubles the terms in `tail`."""
+        given, dim = context.saved_tensors[0], context.dim
+        x, tail = (torch.atleast_1d(t).double().movedim(dim, -1) for t in (given, gradient))
+        before, step = F.pad(x, (1, 0), value=1)[..., :-1].cumprod(-1), 1
+        factors = F.pad(x, (0, 1))[..., 1:]
+        while step < x.size(-1):
+            tail = tail + F.pad(factors[..., :-step] * tail[..., step:], (0, step))
+            factors, step = F.pad(factors[..., :-step] * factors[..., step:], (0, step)), 2 * step
+        return (before * tail).movedim(-1, dim).reshape(given.shape).to(given.dtype), None
+
+
+def _cumprod(theirs: Any, x: Any, dim: int, dtype: Any = None) -> Any:
+    if _needs_gradient(x):
+        return _Cumprod.apply(x.to(dtype or x.dtype), dim)
+    return theirs(x, dim, dtype=dtype)
+
+
+def _is_inside(x: Any, low: Any = None, high: Any = None) -> Any:
+    if low is None or high is None:
+        return x <= high if low is None else x >= low
+    return (x >= low) & (x <= high)
+
+
+def _clamped(chosen: Any, x: Any, low: Any = None, high: Any = None) -> Any:
+    """At a tie, x takes the whole gradient. A NaN passes none."""
+    if _needs_gradient(low):
+        chosen = torch.where(x < low if high is None else (x < low) & (low < high), low, chosen)
+    if _needs_gradient(high):
+        chosen = torch.where(x > high if low is None else (x > high) | (high < low), high, chosen)
+    return torch.where(_is_inside(x, low, high), x, chosen)
+
+
+def _signs(value: Any) -> Any:
+    """At a tie of two zeros, the operand that takes the gradient may have the other sign.
+
+    `(x * signs + 0) * signs` gives a zero the value's sign, and changes nothing else.
+    """
+    return torch.ones_like(value).copysign(value)
+
+
+def _choosing(choice: Callable[..., Any], theirs: Any, *given: Any) -> Any:
+    """The operator's value, with the gradient of `choice`, which picks one of the operands."""
+    if not _needs_gradient(*given):
+        return theirs(*given)
+    with torch.no_grad():
+        value = theirs(*given).detach()
+    signs = _signs(value)
+    # A bound that is NaN spoils the value, though the other bound may take the gradient.
+    return (choice(value, *given) * signs + value.where(value.isnan(), 0)) * signs
+
+
+def _clamp_in_place(skipped: tuple[None, ...], theirs: Any, x: Any, *given: Any) -> Any:
+    ends = *skipped, *given
+    if _needs_gradient(*ends):
+        return x.copy_(x.clamp(*ends))
+    if not _needs_gradient(x):
+        return theirs(x, *given)
+    value, is_inside = x.detach().clamp(*ends), _is_inside(x, *ends)
+    signs, rest = _signs(value), value.abs().masked_fill(is_inside, 0)
+    return x.masked_fill_(~is_inside, 0).mul_(signs).add_(rest).mul_(signs)
+
+
+_CHOICES: dict[Any, Callable[..., Any]] = {
+    aten.clamp: _clamped,
+    aten.clamp_min: _clamped,
+    aten.clamp_max: lambda value, x, high: _clamped(value, x, None, high),
+    aten.fmax: lambda _, a, b: torch.where((a >= b) | b.isnan(), a, b),
+    aten.fmin: lambda _, a, b: torch.where((a <= b) | b.isnan(), a, b),
+}
+AT_TIES: dict[Any, Callable[..., Any]] = {
+    **{
+        getattr(packet, form): functools.partial(_choosing, choice)
+        for packet, choice in _CHOICES.items()
+        for form in packet.overloads()
+        if form in ("default", "Tensor")
+    },
+    **{
+        op: functools.partial(_clamp_in_place, (None,) if packet is aten.clamp_max_ else ())
+        for packet in (aten.clamp_, aten.clamp_min_, aten.clamp_max_)
+        for op in (packet.default, packet.Tensor)
+    },
+}
+# Each takes PyTorch's kernel, and then the operator's arguments.
+OURS: dict[Any, Callable[..., Any]] = {aten.cumprod.default: _cumprod}
+# Until then PyTorch's own gradients at ties are these, and take fewer steps.
+if torch.__version__ >= "2.14":
+    OURS |= AT_TIES

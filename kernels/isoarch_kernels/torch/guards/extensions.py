@@ -1,0 +1,54 @@
+"""Operators in C++ that claim to be made of others. PyTorch runs them before any mode sees them.
+
+An extension's operator that names no device is of this kind, whatever it does with its tensors.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from typing import Any, NoReturn
+
+import torch
+
+from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.torch import mode, scope, tensors
+
+_KEY = "CompositeImplicitAutograd"
+# Those of ATen's own that read their tensors' memory.
+_DIRECT = ("fbgemm_", "quantized_", "choose_qparams", "_rowwise_prune", "_saturate_weight")
+# PyTorch's own, which only call other operators or unpack weights.
+_KNOWN = ("c10d_functional", "inductor", "mkldnn", "profiler", "quantized", "sparse")
+
+
+def _is_opaque(name: str) -> bool:
+    namespace, rest = name.split("::")
+    if namespace == "aten":
+        return rest.startswith(_DIRECT)
+    in_python = {f"{namespace}/{rest}/{key}" for key in (_KEY, "")}
+    return namespace not in _KNOWN and in_python.isdisjoint(torch.library._impls)
+
+
+def _refuse(name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
+    raise tensors.located(UnsupportedError("the engine has no rule for it"), name)
+
+
+def install(stack: contextlib.ExitStack) -> None:
+    seen: set[str] = set()
+    find = torch._ops._OpNamespace.__getattr__
+
+    def refuse_new() -> None:
+        new = set(torch._C._dispatch_get_registrations_for_dispatch_key(_KEY)) - seen
+        seen.update(new)
+        opaque = {name: functools.partial(_refuse, name) for name in new if _is_opaque(name)}
+        stack.enter_context(mode.checking(opaque))
+
+    def find_and_refuse(namespace: Any, name: str) -> Any:
+        """PyTorch calls this at an operator's first use."""
+        found = find(namespace, name)
+        if namespace.name not in ("aten", "prims", *_KNOWN):
+            refuse_new()
+        return found
+
+    refuse_new()
+    scope.replace(stack, torch._ops._OpNamespace, "__getattr__", find_and_refuse)

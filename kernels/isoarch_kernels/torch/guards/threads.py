@@ -1,0 +1,71 @@
+"""Threads that start in the engine, and work that is handed to a pool from it."""
+
+from __future__ import annotations
+
+import _thread
+import contextlib
+import functools
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
+from typing import Any
+
+from isoarch_kernels.torch import scope
+
+Enter = Callable[[str | None, bool], contextlib.AbstractContextManager[None]]
+# By Python's release, only some of these exist.
+_STARTERS = {
+    _thread: ("start_new_thread", "start_new", "start_joinable_thread"),
+    threading: ("_start_new_thread", "_start_joinable_thread"),
+}
+_HANDOVERS = {
+    ThreadPoolExecutor: ("submit",),
+    Future: ("add_done_callback",),
+    ThreadPool: ("apply_async", "_map_async", "imap", "imap_unordered"),
+}
+
+
+def _carried(enter: Enter, may_be_idle: bool, function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, to be run by any thread as this one would run it now."""
+    device = scope.device()
+
+    def run(*args: Any, **kwargs: Any) -> Any:
+        if device is None and scope.device() is None:
+            return function(*args, **kwargs)
+        with enter(device, may_be_idle):
+            return function(*args, **kwargs)
+
+    return run
+
+
+def _start(enter: Enter, start: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return start(
+        _carried(enter, True, function) if callable(function) else function, *args, **kwargs
+    )
+
+
+def _handing_over(enter: Enter, method: Callable[..., Any]) -> Callable[..., Any]:
+    """Work follows whoever hands it over, and not the thread that happened to start the worker."""
+
+    @functools.wraps(method)
+    def hand_over(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+        carry = functools.partial(_carried, enter, False)
+        work = {"callback", "error_callback"} if isinstance(pool, ThreadPool) else set()
+        if args:
+            args = carry(args[0]), *args[1:]
+        else:
+            work |= {"func", "fn"}
+        named = {name: carry(x) if name in work and x else x for name, x in kwargs.items()}
+        return method(pool, *args, **named)
+
+    return hand_over
+
+
+def install(stack: contextlib.ExitStack, enter: Enter) -> None:
+    for module, names in _STARTERS.items():
+        for name in names:
+            scope.wrap(stack, module, name, functools.partial(_start, enter))
+    for kind, names in _HANDOVERS.items():
+        for name in names:
+            scope.replace(stack, kind, name, _handing_over(enter, getattr(kind, name)))
