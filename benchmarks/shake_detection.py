@@ -27,10 +27,10 @@ from pathlib import Path
 
 from harness_timing import ISOARCH, REPOSITORY
 
-from isoarch.causes import schedule
+from isoarch.causes.between_runs import schedule
+from isoarch.causes.between_runs.survey import survey
 from isoarch.causes.changes import Comparer, subjects_of
 from isoarch.causes.laboratory import laboratory
-from isoarch.causes.survey import survey
 from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project

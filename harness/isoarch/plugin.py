@@ -62,7 +62,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
         reporter = start_accepting(config)
     if reporter is not None or "isoarch_spec" in (workerinput or ()):
-        from isoarch.session.worker import enlist
+        from isoarch.session.suite.worker import enlist
 
         config.stash[_OWNER] = enlist(config, reporter.spec if reporter else None)
 

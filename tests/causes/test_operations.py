@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from isoarch.causes.changes import Subject
-from isoarch.causes.operations import examine
+from isoarch.causes.traces.operations import examine
 from isoarch.record.recording import Outcome, Repeat, Run
 from isoarch.session.golden import Golden, close
 

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 
 from isoarch.capture.trace import place
+from isoarch.causes.between_targets.sides import Difference
 from isoarch.causes.changes import Comparer, Subject
-from isoarch.causes.sides import Difference
 from isoarch.errors import InputError
 from isoarch.judge.matching import compare
 from isoarch.judge.values import Judge, as_golden

@@ -6,7 +6,7 @@ import io
 import numpy as np
 import pytest
 
-from isoarch.causes.numbers import in_texts, printed_epsilon
+from isoarch.causes.between_targets.numbers import in_texts, printed_epsilon
 from isoarch.cli.pairs import Options, diff_files, diff_folders
 from isoarch.judge.matching import compare
 from isoarch.judge.values import as_golden

@@ -13,12 +13,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from isoarch.session.operands import Operands
 
 from isoarch.project import Project, find_project
 from isoarch.provision import dependencies
 from isoarch.record.secrets import Secrets
 from isoarch.runners import bundle, outgoing
-from isoarch.session.operands import Operands
 from isoarch.targets.files import GitFailed
 from isoarch.targets.target import no_progress
 

@@ -6,15 +6,15 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from isoarch.causes.between_runs.isolate import isolate
+from isoarch.causes.between_runs.survey import survey
+from isoarch.causes.between_targets.diagnose import diagnose
+from isoarch.causes.between_targets.remedies import reason_for
+from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.changes import Comparer, SeenChange, Subject
-from isoarch.causes.diagnose import diagnose
-from isoarch.causes.isolate import isolate
 from isoarch.causes.laboratory import Trial, laboratory
-from isoarch.causes.operations import examine
-from isoarch.causes.remedies import reason_for
-from isoarch.causes.reproducer import with_reproducer
-from isoarch.causes.sides import Difference, Side
-from isoarch.causes.survey import survey
+from isoarch.causes.traces.operations import examine
+from isoarch.causes.traces.reproducer import with_reproducer
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
 from isoarch.judge.results import Report, Result, TraceFindings

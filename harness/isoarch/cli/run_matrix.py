@@ -111,7 +111,7 @@ def command(
         matrix = Matrix(project, profiles, request, progress_of)
         recordings = matrix.record()
         if any(SHAKE in each.marks for recording in recordings for each in recording.runs):
-            from isoarch.causes.shake import shake_marked
+            from isoarch.causes.between_runs.shake import shake_marked
 
             recordings = shake_marked(matrix, recordings)
         if no_goldens and not no_repeat:

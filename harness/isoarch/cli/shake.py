@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from isoarch.causes import schedule
-from isoarch.causes.replay import Replay, replay
-from isoarch.causes.shake import shake
+from isoarch.causes.between_runs import schedule
+from isoarch.causes.between_runs.replay import Replay, replay
+from isoarch.causes.between_runs.shake import shake
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import select_profiles, select_tests, select_work

@@ -21,7 +21,7 @@ from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import file_of
 from isoarch.record.recording import Outcome, Recording, Status
 from isoarch.report.words import changes, describe
-from isoarch.session.reporter import Reporter
+from isoarch.session.suite.reporter import Reporter
 
 
 def start_accepting(config: pytest.Config) -> Reporter:

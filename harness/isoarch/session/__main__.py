@@ -59,8 +59,8 @@ def _run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
 def _run_pytest(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
     import pytest
 
-    from isoarch.session.following import new_log
-    from isoarch.session.reporter import Reporter
+    from isoarch.session.suite.following import new_log
+    from isoarch.session.suite.reporter import Reporter
 
     # The project's root serves only where nothing else does, so that what `pytest` finds wins.
     if not sys.flags.safe_path:

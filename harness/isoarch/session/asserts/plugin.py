@@ -26,7 +26,7 @@ from isoarch.session.asserts.rewrite import Kept
 from isoarch.session.asserts.seeds import Seeds
 
 if TYPE_CHECKING:
-    from isoarch.session.worker import Worker
+    from isoarch.session.suite.worker import Worker
 
 _SEEDS: pytest.StashKey[Seeds] = pytest.StashKey()
 

@@ -7,9 +7,9 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from isoarch.causes.factors import CONFIRMED, FACTORS, UNKNOWN
-from isoarch.causes.sides import Difference
-from isoarch.causes.signatures import is_rearranged, is_rounding
+from isoarch.causes.between_targets.factors import CONFIRMED, FACTORS, UNKNOWN
+from isoarch.causes.between_targets.sides import Difference
+from isoarch.causes.between_targets.signatures import is_rearranged, is_rounding
 from isoarch.record.recording import Cause
 
 _BUGS = ("undefined-behaviour", "emulator", UNKNOWN)

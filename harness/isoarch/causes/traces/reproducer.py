@@ -7,9 +7,9 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from isoarch.causes import scripts
-from isoarch.causes.operations import Examined, about
-from isoarch.causes.sides import Difference, Side
+from isoarch.causes.between_targets.sides import Difference, Side
+from isoarch.causes.traces import scripts
+from isoarch.causes.traces.operations import Examined, about
 from isoarch.judge.results import TraceFindings
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder

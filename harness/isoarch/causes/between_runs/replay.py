@@ -6,10 +6,10 @@ import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isoarch.causes import effects
+from isoarch.causes.between_runs import effects
+from isoarch.causes.between_runs.outcome import report_of, unstable
 from isoarch.causes.changes import Comparer, Subject, subjects_of
 from isoarch.causes.laboratory import Laboratory, Trial, laboratory
-from isoarch.causes.outcome import report_of, unstable
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report, Result
 from isoarch.matrix.workflow import Matrix

@@ -28,8 +28,8 @@ from isoarch.record.schema import to_json
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
 from isoarch.record.wire import SessionSpec
-from isoarch.session import endings
 from isoarch.session.golden import GoldenOwner
+from isoarch.session.suite import endings
 from isoarch.session.target import MissingTool
 
 PAYLOAD = "isoarch_payload"
@@ -44,12 +44,12 @@ def enlist(config: pytest.Config, spec: SessionSpec | None) -> Worker:
     worker = Worker(spec or pickle.loads(vars(config)["workerinput"]["isoarch_spec"]))
     config.pluginmanager.register(worker, "isoarch-worker")
     if worker.spec.target.guest_follower or worker.spec.conditions:
-        from isoarch.session.following import Following
+        from isoarch.session.suite.following import Following
 
         following = Following(config, worker.spec, worker.unexamined, worker.observed)
         config.pluginmanager.register(following)
     if worker.spec.conditions:
-        from isoarch.session.conditions import apply
+        from isoarch.session.suite.conditions import apply
 
         apply(config, worker.spec.conditions, worker.observed)
     return worker
@@ -243,7 +243,7 @@ class Worker(GoldenOwner):
             return True
         if not self.spec.without:
             return False
-        from isoarch.session.skips import is_about
+        from isoarch.session.suite.skips import is_about
 
         frames = traceback.walk_tb(error.__traceback__ if error else None)
         places = [(frame.f_code.co_filename, line) for frame, line in frames]

@@ -6,7 +6,7 @@ import dataclasses
 import functools
 from dataclasses import dataclass, field
 
-from isoarch.causes import failures, numbers
+from isoarch.causes.between_targets import failures, numbers
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence

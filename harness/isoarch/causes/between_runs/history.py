@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from isoarch.causes.between_targets.factors import CONFIRMED, cause
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.causes.commands import replay_command
-from isoarch.causes.factors import CONFIRMED, cause
 from isoarch.causes.laboratory import Laboratory, Runs, Trial
 from isoarch.record.ids import file_of, is_test
 from isoarch.record.recording import Cause

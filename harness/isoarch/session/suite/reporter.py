@@ -13,8 +13,8 @@ import pytest
 from isoarch.record import wire
 from isoarch.record.recording import Outcome
 from isoarch.record.secrets import Secrets
-from isoarch.session.endings import MAX_DETAIL, describe, import_failure
-from isoarch.session.worker import ENDING, PAYLOAD
+from isoarch.session.suite.endings import MAX_DETAIL, describe, import_failure
+from isoarch.session.suite.worker import ENDING, PAYLOAD
 
 _AMBIGUOUS = "several tests have this id, so they would share goldens; give their parameters ids"
 _NO_DEVICE = "it never reads target.device, and records no device array"

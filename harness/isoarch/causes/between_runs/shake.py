@@ -6,12 +6,12 @@ import dataclasses
 import time
 from collections.abc import Sequence
 
-from isoarch.causes import effects, schedule
+from isoarch.causes.between_runs import effects, schedule
+from isoarch.causes.between_runs.isolate import isolate
+from isoarch.causes.between_runs.outcome import report_of, unstable
+from isoarch.causes.between_runs.survey import survey
 from isoarch.causes.changes import Comparer, Subject, subjects_of
-from isoarch.causes.isolate import isolate
 from isoarch.causes.laboratory import Laboratory, Trial, laboratory
-from isoarch.causes.outcome import report_of, unstable
-from isoarch.causes.survey import survey
 from isoarch.judge.results import Report, Result
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.workflow import Matrix

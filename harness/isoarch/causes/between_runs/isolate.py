@@ -11,11 +11,11 @@ import dataclasses
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
-from isoarch.causes.bench import MAX_TRIES, Bench, Tally
+from isoarch.causes.between_runs.bench import MAX_TRIES, Bench, Tally
+from isoarch.causes.between_runs.history import History
+from isoarch.causes.between_targets.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.commands import replay_command
-from isoarch.causes.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
-from isoarch.causes.history import History
 from isoarch.causes.laboratory import INITIALISING, Laboratory
 from isoarch.record.recording import Cause
 from isoarch.variation.settings import SETTINGS, backdrop

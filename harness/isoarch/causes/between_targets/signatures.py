@@ -7,9 +7,9 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from isoarch.causes.experiments import X86, char_flag
-from isoarch.causes.numbers import Pair, printed_epsilon
-from isoarch.causes.sides import Difference
+from isoarch.causes.between_targets.experiments import X86, char_flag
+from isoarch.causes.between_targets.numbers import Pair, printed_epsilon
+from isoarch.causes.between_targets.sides import Difference
 from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.comparison.values.distance import ArrayDifference
 from isoarch.comparison.values.floats import FORMATS, LONG_FORMATS, real_type

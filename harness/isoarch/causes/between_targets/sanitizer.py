@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from isoarch.causes.sides import Alteration, Side
+from isoarch.causes.between_targets.sides import Alteration, Side
 from isoarch.targets.target import Conditions
 
 MAX_TESTS_ALONE = 20

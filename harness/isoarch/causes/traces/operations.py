@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isoarch.capture.trace import ARGUMENT, CONSTANT, STRUCTURE, WRITTEN
-from isoarch.causes.sides import Difference, Side
+from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.comparison.values.distance import measure
 from isoarch.comparison.values.floats import FORMATS, real_type
 from isoarch.comparison.values.trace import Step, counterparts

@@ -5,14 +5,20 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator, Mapping, Sequence
 
-from isoarch.causes import signatures
+from isoarch.causes.between_targets import signatures
+from isoarch.causes.between_targets.experiments import (
+    EXPERIMENTS,
+    Experiment,
+    built_apart,
+    other_compiler,
+    skew,
+)
+from isoarch.causes.between_targets.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
+from isoarch.causes.between_targets.remedies import fitted
+from isoarch.causes.between_targets.sanitizer import WRAPPING, Sanitizer
+from isoarch.causes.between_targets.sides import Alteration, Difference, Side
+from isoarch.causes.between_targets.signatures import Suspicion
 from isoarch.causes.commands import command_line
-from isoarch.causes.experiments import EXPERIMENTS, Experiment, built_apart, other_compiler, skew
-from isoarch.causes.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
-from isoarch.causes.remedies import fitted
-from isoarch.causes.sanitizer import WRAPPING, Sanitizer
-from isoarch.causes.sides import Alteration, Difference, Side
-from isoarch.causes.signatures import Suspicion
 from isoarch.record.recording import Cause
 from isoarch.record.values import Value
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from isoarch.causes.sides import Alteration, Side
+from isoarch.causes.between_targets.sides import Alteration, Side
 from isoarch.record.environment import LIBRARIES
 from isoarch.targets.profile import load_profile
 

@@ -1,0 +1,1 @@
+"""Why a value changes from one run to the next: `shake`, and its experiments."""

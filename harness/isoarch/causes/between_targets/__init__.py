@@ -1,0 +1,1 @@
+"""Why two targets differ, when each is steady by itself."""
