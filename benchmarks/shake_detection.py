@@ -30,12 +30,11 @@ from harness_timing import ISOARCH, REPOSITORY
 from isoarch.causes.between_runs import schedule
 from isoarch.causes.between_runs.survey import survey
 from isoarch.causes.changes import Comparer, subjects_of
-from isoarch.causes.laboratory import laboratory
-from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project
 from isoarch.targets.arches import host_machine
 from isoarch.targets.profile import load_profile
+from isoarch.work import Request
 
 CASES = REPOSITORY / "tests/causes/between_runs"
 TABLES = runpy.run_path(str(CASES / "expected.py"))
@@ -97,13 +96,13 @@ def sessions_of(root, tests):
     if failed := [run for run in control.values() if not run.values]:
         sys.exit(f"{failed[0].test}: {failed[0].message}")
     subjects = [subject for run in control.values() for subject in subjects_of(run)]
-    with laboratory(matrix.recorders[host_machine()], matrix.request) as lab:
+    recorder, comparer = matrix.recorders[host_machine()], Comparer(matrix.judge, "identical")
 
-        def changed(trial):
-            seen = survey(lab, Comparer(matrix.judge, "identical"), control, subjects, [trial]).seen
-            return {subject.test.partition("::")[2] for subject in seen}
+    def changed(trial):
+        seen = survey(recorder, comparer, control, subjects, [trial]).seen
+        return {subject.test.partition("::")[2] for subject in seen}
 
-        yield (lambda seed: schedule.plan(list(control), None, seed, alone=10)), changed, control
+    yield (lambda seed: schedule.plan(list(control), None, seed, alone=10)), changed, control
 
 
 def detection(root, seeds, cases=(*ORDERS, *DEEPER), steady=("deeper_steady.py",)):

@@ -3,7 +3,7 @@ import shlex
 import pytest
 
 from isoarch.causes.between_runs import schedule
-from isoarch.causes.between_runs.bench import LUCK, by_luck
+from isoarch.causes.between_runs.decide import LUCK, by_luck
 from isoarch.causes.between_runs.replay import Replay
 from isoarch.errors import IsoarchError
 from isoarch.targets.arches import host_machine

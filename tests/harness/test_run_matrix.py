@@ -5,7 +5,7 @@ import platform
 
 import pytest
 
-from isoarch.matrix.sessions import Request
+from isoarch.work import Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import find_project
 from isoarch.targets.profile import load_profile

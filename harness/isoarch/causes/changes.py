@@ -7,7 +7,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from isoarch.causes.laboratory import Runs, Trial
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.text import compare_text
 from isoarch.errors import InputError
@@ -16,6 +15,7 @@ from isoarch.record.recording import Run
 from isoarch.record.values import Check, Value
 from isoarch.store.graph_format import graph_finding
 from isoarch.store.kinds import kind_named
+from isoarch.variation.trial import Runs, Trial
 from isoarch.verdict import Verdict
 
 

@@ -6,25 +6,22 @@ import shlex
 from collections.abc import Sequence
 
 from isoarch.causes.changes import Comparer
-from isoarch.causes.laboratory import Laboratory
-from isoarch.matrix.sessions import Request
-from isoarch.project import Project
-from isoarch.record.ids import as_argument, selecting
+from isoarch.matrix.recorder import Recorder
+from isoarch.record.ids import as_argument
 
 
-def command_line(verb: str, project: Project, request: Request, test: str, *options: str) -> str:
+def command_line(verb: str, recorder: Recorder, test: str, *options: str) -> str:
     """The command that runs one test again, from the working folder."""
-    passed_on = ["--", *request.pytest_args] if request.pytest_args else []
-    selection = selecting(request.shown_mode, project.from_here() + test)
+    passed_on = ["--", *recorder.request.pytest_args] if recorder.request.pytest_args else []
+    selection = recorder.work.selecting(recorder.project.from_here() + test)
     return shlex.join(["isoarch", verb, *selection, *options, *passed_on])
 
 
 def replay_command(
-    lab: Laboratory, comparer: Comparer, test: str, variation: str, after: Sequence[str] = ()
+    recorder: Recorder, comparer: Comparer, test: str, variation: str, after: Sequence[str]
 ) -> str:
-    project = lab.recorder.project
-    options = [f"--arch={lab.target.profile.name}", f"--replay={variation}"]
-    options += [f"--after={as_argument(project.from_here() + step)}" for step in after]
+    options = [f"--arch={recorder.profile.name}", f"--replay={variation}"]
+    options += [f"--after={as_argument(recorder.project.from_here() + step)}" for step in after]
     if comparer.level not in (None, "identical"):
         options.append(f"--level={comparer.level}")
-    return command_line("shake", project, lab.request, test, *options)
+    return command_line("shake", recorder, test, *options)

@@ -12,7 +12,6 @@ from isoarch.causes.between_targets.diagnose import diagnose
 from isoarch.causes.between_targets.remedies import reason_for
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.changes import Comparer, SeenChange, Subject
-from isoarch.causes.laboratory import Trial, laboratory
 from isoarch.causes.traces.operations import examine
 from isoarch.causes.traces.reproducer import with_reproducer
 from isoarch.comparison.values.finding import Finding
@@ -20,6 +19,7 @@ from isoarch.comparison.values.trace import Divergence
 from isoarch.judge.results import Report, Result, TraceFindings
 from isoarch.judge.stability import FIND_THE_CAUSE, RUNS, Stability
 from isoarch.judge.values import Judge
+from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.ids import file_of, is_test, without_parameters
 from isoarch.record.recording import SAME_EVERYWHERE, Cause, Outcome, Status
@@ -27,7 +27,8 @@ from isoarch.record.values import Check
 from isoarch.store.goldens import SHARED, Store
 from isoarch.store.names import Key
 from isoarch.targets.profile import load_profile
-from isoarch.variation import STABILITY_FACTORS
+from isoarch.variation.factors import STABILITY
+from isoarch.variation.trial import Trial
 from isoarch.verdict import Verdict
 
 FEW_REPEATS = 2
@@ -50,9 +51,8 @@ def explain(
 
     `drift` also measures how a trace's differences add up. `reproducers` is a folder for them.
     """
-    request = dataclasses.replace(matrix.request, workers=0)
     sides = {
-        recording.target: Side(matrix.recorders[recording.target], recording, request)
+        recording.target: Side(matrix.recorders[recording.target], recording)
         for recording in report.targets
         if recording.status is Status.RAN
     }
@@ -116,7 +116,8 @@ def _subject(result: Result) -> Subject:
 
 
 def _is_notable(result: Result, report: Report) -> bool:
-    if result.name is None and is_test(result.test) and not (result.causes or report.mode.command):
+    whole_test = result.name is None and is_test(result.test)
+    if whole_test and not (result.causes or report.work.failure_is_an_answer):
         return result.outcome in (Outcome.FAILED, Outcome.CRASHED)
     if result.name is None or result.kind is None or result.causes:
         return False
@@ -133,13 +134,14 @@ def _with_reference(matrix: Matrix, sides: list[Side], tests: Sequence[str]) -> 
     project, first = matrix.project, sides[0]
     if project.reference not in matrix.recorders:
         profile = load_profile(project, project.reference)
-        recorder = first.recorder.altered(profile)
         # A parameter's id may hold what pytest can't read back from a command line.
         functions = tuple(dict.fromkeys(without_parameters(test) for test in tests))
         selected = functions if len(functions) < 100 else tuple(dict.fromkeys(map(file_of, tests)))
-        recording = recorder.record(dataclasses.replace(first.request, tests=selected))
+        request = dataclasses.replace(matrix.request, tests=selected, workers=0)
+        recorder = Recorder(project, profile, request, first.recorder.progress)
+        recording = recorder.record()
         if recording.status is Status.RAN:
-            sides = [Side(recorder, recording, first.request), *sides]
+            sides = [Side(recorder, recording), *sides]
     return sorted(sides, key=lambda side: side.name != project.reference)
 
 
@@ -172,7 +174,9 @@ def _difference(
     # Where both have left the golden, what their own check allows is not the news.
     both_left = result.outcome is Outcome.FAILED and not (passes(home) or passes(away))
     checks = (b.check,) if both_left else (b.check, _STRICT)
-    for check in (_ACTUAL, *checks) if away.request.mode.asserts and b.check == Check() else checks:
+    for check in (
+        (_ACTUAL, *checks) if away.recorder.work.by_line and b.check == Check() else checks
+    ):
         difference = Difference(subject, home, away, (a, b), check, comparer)
         if not difference.same(a, b):
             return difference
@@ -220,12 +224,11 @@ def _on_one_target(
 ) -> dict[Subject, list[Cause]]:
     wanted = {subject.test for subject in doubtful}
     tests = tuple(test for test in side.runs if test in wanted)
-    trials = [Trial(tests, dict.fromkeys(STABILITY_FACTORS, 2 + n)) for n in range(count) if tests]
-    with laboratory(side.recorder, side.request) as lab:
-        seen = survey(lab, comparer, side.runs, doubtful, trials).seen
-        for subject in unstable:
-            seen[subject] = SeenChange(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
-        return isolate(lab, comparer, [test for test in side.runs if is_test(test)], seen)
+    trials = [Trial(tests, dict.fromkeys(STABILITY, 2 + n)) for n in range(count) if tests]
+    seen = survey(side.recorder, comparer, side.runs, doubtful, trials).seen
+    for subject in unstable:
+        seen[subject] = SeenChange(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
+    return isolate(side.recorder, comparer, [test for test in side.runs if is_test(test)], seen)
 
 
 def _matches_shared(result: Result, side: Side, judge: Judge) -> bool:

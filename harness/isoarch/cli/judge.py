@@ -19,6 +19,7 @@ from isoarch.matrix.recordings import load_all, standing_for
 from isoarch.project import find_project
 from isoarch.store.goldens import Store
 from isoarch.store.writing import sweep
+from isoarch.work import work_of
 
 
 def command(
@@ -45,7 +46,7 @@ def command(
         if recording.source is None:
             note = "its recording is of format 1, which does not say what source it was made from"
             print(f"{recording.target}: {note}", file=sys.stderr)
-    if no_goldens or not all(recording.mode.has_goldens for recording in found.values()):
+    if no_goldens or not all(work_of(recording.mode).has_goldens for recording in found.values()):
         refuse_for_peers(accept, profiles)
         outputs.finish(project, compare_targets(Judge(Store(project)), recordings, required))
     sweep(project)

@@ -15,6 +15,7 @@ from isoarch.project import find_project
 from isoarch.report.progress import live_progress
 from isoarch.targets.target import Unavailable, Unfit
 from isoarch.wording import plain
+from isoarch.work import Request
 
 
 def command(names: options.TargetNames) -> None:
@@ -22,7 +23,7 @@ def command(names: options.TargetNames) -> None:
     project = find_project(Path.cwd())
     profiles, _ = select_profiles(project, names)
     with live_progress() as progress_of:
-        recorders = [Recorder(project, profile, progress_of(profile.name)) for profile in profiles]
+        recorders = [Recorder(project, p, Request(), progress_of(p.name)) for p in profiles]
         obstacles = side_by_side(_prepare, recorders)
     for profile, obstacle in zip(profiles, obstacles, strict=True):
         print(f"{profile.name}: " + "\n  ".join(map(plain, (obstacle or "ready").splitlines())))

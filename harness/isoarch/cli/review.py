@@ -15,7 +15,6 @@ from isoarch.judge.results import Exit, Result
 from isoarch.judge.values import Judge
 from isoarch.matrix.last_run import last_request, last_run_folder
 from isoarch.matrix.recordings import load_all, standing_for
-from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project, find_project
 from isoarch.record.recording import Outcome, Recording
@@ -27,6 +26,7 @@ from isoarch.store.goldens import Store
 from isoarch.store.names import Key
 from isoarch.targets.profile import load_profile
 from isoarch.wording import plain
+from isoarch.work import Request
 
 _ANSWERS = {"a": "accept", "accept": "accept", "y": "accept", "q": "quit", "quit": "quit"}
 _ANSWERS |= dict.fromkeys(["s", "skip", "n", ""], "skip")

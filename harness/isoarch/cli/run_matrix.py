@@ -17,7 +17,6 @@ from isoarch.judge.peers import compare_targets
 from isoarch.judge.results import Exit
 from isoarch.matrix.last_run import keep_differences
 from isoarch.matrix.recordings import save_all, with_source
-from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.recording import SHAKE, Recording, Status
 from isoarch.record.wire import DEFAULT_TIMEOUT
@@ -25,6 +24,7 @@ from isoarch.report.progress import live_progress
 from isoarch.report.surroundings import target_state
 from isoarch.store.writing import sweep
 from isoarch.wording import counted, plain
+from isoarch.work import Request, work_of
 
 PASSES_ON = True
 REVIEW_SECONDS = 60.0
@@ -101,7 +101,7 @@ def command(
         across=True,
     )
     profiles, required = select_profiles(project, arch)
-    no_goldens = no_goldens or not mode.has_goldens
+    no_goldens = no_goldens or not work_of(mode).has_goldens
     if no_goldens:
         refuse_for_peers(accept, profiles, alone_too=not record)
     else:

@@ -13,11 +13,11 @@ from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
 from isoarch.cli.selection import select_profiles, select_tests, select_work
 from isoarch.errors import IsoarchError
-from isoarch.matrix.sessions import Request
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.wire import DEFAULT_TIMEOUT
 from isoarch.report.progress import live_progress
 from isoarch.targets.arches import host_machine
+from isoarch.work import Request
 
 PASSES_ON = True
 

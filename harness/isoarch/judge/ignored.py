@@ -9,6 +9,7 @@ from isoarch.errors import IsoarchError
 from isoarch.record.assertions import file_in, ignoring
 from isoarch.record.ids import file_of
 from isoarch.record.recording import Recording, Status
+from isoarch.work import work_of
 
 
 def check_ignored(recordings: Sequence[Recording], root: Path, narrowed: bool) -> None:
@@ -16,7 +17,7 @@ def check_ignored(recordings: Sequence[Recording], root: Path, narrowed: bool) -
     ran = [recording for recording in recordings if recording.status is Status.RAN]
     runs = [run for recording in ran for run in recording.runs]
     # A test that fails may not have reached its line, and the failure is the news.
-    if not (ran and ran[0].mode.asserts and all(run.outcome.ok for run in runs)):
+    if not (ran and work_of(ran[0].mode).by_line and all(run.outcome.ok for run in runs)):
         return
     left_out = {(r.test, each.where) for r in runs for each in r.unexamined if each.left_out}
     seen = left_out | {(run.test, "") for run in runs}

@@ -17,6 +17,7 @@ from isoarch.record.ids import enclosing
 from isoarch.record.recording import Outcome, Recording, Run, Status
 from isoarch.record.values import Value
 from isoarch.store.kinds import shown_kind
+from isoarch.work import work_of
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,9 @@ class Peers:
                 return Result(run.test, target, Outcome.FAILED, summary=summary)
             # A test may be meant for a GPU alone.
             if there.own_names() and not other.environment.gpu:
-                way_out = f"--ignore {shlex.quote(run.test)}" if other.mode.asserts else "-k"
+                way_out = (
+                    f"--ignore {shlex.quote(run.test)}" if work_of(other.mode).by_line else "-k"
+                )
                 return Result(
                     run.test,
                     target,
@@ -155,7 +158,8 @@ def unrepeated(judge: Judge, recordings: Sequence[Recording]) -> dict[str, set[s
 
 
 def _command_failed(recording: Recording, run: Run, reference: str) -> bool:
-    return bool(recording.mode.command) and recording.target == reference and not run.outcome.ok
+    failed_there = recording.target == reference and not run.outcome.ok
+    return failed_there and work_of(recording.mode).failure_is_an_answer
 
 
 def _values(

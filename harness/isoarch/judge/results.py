@@ -11,6 +11,7 @@ from isoarch.comparison.values.finding import Evidence
 from isoarch.record.recording import Cause, Outcome, Recording, Status
 from isoarch.record.wire import Mode
 from isoarch.verdict import Verdict
+from isoarch.work import Work, work_of
 
 
 class Exit(IntEnum):
@@ -127,12 +128,17 @@ class Report:
     def mode(self) -> Mode:
         return next((t.mode for t in self.targets if t.status is Status.RAN), self.targets[0].mode)
 
+    @property
+    def work(self) -> Work:
+        return work_of(self.mode)
+
     def shortfalls(self) -> dict[str, str]:
         """Each target that had to give an answer and gave none, with the reason."""
         unjudged = (Outcome.NOT_RUN, Outcome.SKIPPED)
         # A command that fails is an answer, where a test that fails may have hidden one.
         judged = {r.target for r in self.results if r.name and r.outcome not in unjudged}
-        judged |= {r.target for r in self.results if self.mode.command and not r.name}
+        if self.work.failure_is_an_answer:
+            judged |= {r.target for r in self.results if not r.name}
         # So is work that went unexamined, though it leaves the others with nothing to compare.
         judged |= {target.target for target in self.targets if self._misses_something()}
         found = {}

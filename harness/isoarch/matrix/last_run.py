@@ -16,11 +16,11 @@ from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report
 from isoarch.matrix import archive
 from isoarch.matrix.recordings import with_source
-from isoarch.matrix.sessions import Request
 from isoarch.project import Project
 from isoarch.provision.cache import cache_root
 from isoarch.record.recording import Coverage, Repeat, Run
 from isoarch.record.schema import to_json
+from isoarch.work import Request
 
 _REQUEST = "request.json"
 

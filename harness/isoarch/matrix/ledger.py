@@ -9,6 +9,7 @@ from isoarch.errors import IsoarchError
 from isoarch.matrix.transcript import Transcript
 from isoarch.matrix.watch import Ended
 from isoarch.record.recording import Coverage, Environment, Outcome, Run
+from isoarch.record.variation import Observed
 from isoarch.targets.arches import machine_named
 from isoarch.targets.target import PreparedTarget, Unavailable
 from isoarch.wording import error_lines
@@ -29,7 +30,7 @@ class Ledger:
     collected: dict[str, None] = field(default_factory=dict)
     environment: Environment = field(default_factory=Environment)
     machine: str | None = None
-    observed: dict[str, str] = field(default_factory=dict)
+    observed: Observed = field(default_factory=Observed)
     no_device: str = ""
     compiles: bool = False
     coverage: Coverage | None = None
@@ -57,7 +58,7 @@ class Ledger:
         said = ended.transcript
         _raise_if_refused(ended)
         self.environment |= said.environment
-        self.observed |= said.observed
+        self.observed.add(said.observed)
         self.compiles |= said.compiles
         self.machine = min(said.machines, default=self.machine)
         self.no_device = said.no_device or self.no_device

@@ -4,46 +4,62 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import re
 import time
-from collections.abc import Sequence
 
 from isoarch.judge.shared import Homes, at_home, homes_in
 from isoarch.matrix.ledger import Ledger, machine_mismatch
-from isoarch.matrix.sessions import Request, run_tests
+from isoarch.matrix.sessions import run_tests
 from isoarch.matrix.watch import run_session
 from isoarch.project import Project
 from isoarch.provision import cache, dependencies, extensions
 from isoarch.record.blobs import BlobFile
-from isoarch.record.recording import Coverage, Environment, Outcome, Recording, Repeat, Run, Status
+from isoarch.record.ids import is_test
+from isoarch.record.recording import Coverage, Environment, Outcome, Recording, Run, Status
 from isoarch.record.wire import SessionSpec
 from isoarch.runners import table as runners
 from isoarch.runners.bundle import held_back_hint
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Conditions, PreparedTarget, Progress, Unavailable, Unfit
+from isoarch.variation.factors.base import Context, Factor, Setting
 from isoarch.variation.preload import Preloader
+from isoarch.variation.trial import Alteration, Observation, Trial
+from isoarch.work import Request, work_of
 
 # Where Debian's name is not python3- and the distribution's.
 _DEBIAN_NAMES = {"pyyaml": "yaml", "pillow": "pil", "scikit-learn": "sklearn", "pyzmq": "zmq"}
+_PROBE = "isoarch.record.probe:session"
 _SILENT = (Outcome.PASSED, Outcome.SKIPPED, Outcome.NOT_RUN)
 
 
 class Recorder:
-    def __init__(self, project: Project, profile: Profile, progress: Progress) -> None:
-        self.project, self.profile, self.progress = project, profile, progress
+    def __init__(
+        self, project: Project, profile: Profile, request: Request, progress: Progress
+    ) -> None:
+        self.project, self.profile, self.request, self.progress = (
+            project,
+            profile,
+            request,
+            progress,
+        )
+        self.work = work_of(request.mode)
         self.choice = runners.choose(profile)
         self.overhead = 0.0
         """The seconds that its last run spent outside any test, as in importing PyTorch."""
         self.takes_flags = True
         """Whether its last run built anything that a profile's `cflags` would reach."""
         self._target: PreparedTarget | None = None
-        self._blobs: BlobFile | None = None
+        self._altered: dict[Alteration, Recorder] = {}
         self._homes: Homes = {}
 
-    @property
+    @functools.cached_property
     def blobs(self) -> BlobFile:
-        self._blobs = self._blobs or BlobFile.temporary()
-        return self._blobs
+        return BlobFile.temporary()
+
+    @functools.cached_property
+    def preloader(self) -> Preloader:
+        return Preloader(self.target())
 
     def target(self) -> PreparedTarget:
         """Provisioned and proven on first use. Raises Unavailable or Unfit."""
@@ -52,20 +68,15 @@ class Recorder:
             if target.facts.emulated:
                 self._prove(target)
             self._target = target
+            if not self.work.in_process:
+                self.preloader.follow()
         return self._target
 
-    def altered(self, profile: Profile) -> Recorder:
-        """One for the same work under another profile."""
-        return self if profile == self.profile else Recorder(self.project, profile, self.progress)
-
-    def record(self, request: Request) -> Recording:
-        blank = Recording(
-            self.profile.name, self.choice.runner, Status.FAILED, mode=request.shown_mode
-        )
+    def record(self) -> Recording:
+        request = self.request
+        blank = Recording(self.profile.name, self.choice.runner, Status.FAILED, mode=request.mode)
         try:
             target = self.target()
-            if request.mode.command:
-                Preloader(target).follow()
             started = time.monotonic()
             ledger = run_tests(target, request, self.blobs, self.progress)
         except Unavailable as error:
@@ -77,8 +88,8 @@ class Recorder:
         if ledger.no_device and not any(told):
             return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=ledger.no_device)
         own = Environment(variables=self.profile.env, cflags=self.profile.cflags)
-        builds = request.mode.command or extensions.are_declared(self.project)
-        self.takes_flags = ledger.compiles or bool(builds)
+        builds = not self.work.in_process or extensions.are_declared(self.project)
+        self.takes_flags = ledger.compiles or builds
         in_tests = sum(run.seconds for run in ledger.runs.values())
         self.overhead = max(time.monotonic() - started - in_tests, 0.0)
         self._homes = homes_in(ledger.in_order()) | self._homes
@@ -95,27 +106,44 @@ class Recorder:
             sent=target.sent,
         )
 
-    def repeat(
-        self, request: Request, tests: Sequence[str], conditions: Conditions, doing: str = ""
-    ) -> Repeat:
-        """Run `tests` again. One that does not run has the outcome `not-run`."""
+    def again(self, trial: Trial, doing: str) -> Observation:
+        """The one way to run something again, once `record` has shown what there is."""
 
         def progress(message: str, fraction: float | None, /, *, slow: bool = False) -> None:
-            self.progress(doing or f"repeating, {conditions.description}", fraction)
+            self.progress(f"{doing}: {message}", fraction)
 
+        # Starting workers costs more than a few tests do.
+        shared = not trial.ordered and len(trial.steps) >= 8 * self.request.workers
+        request = self.request if shared else dataclasses.replace(self.request, workers=0)
+        trial = dataclasses.replace(trial, light=trial.light and self.work.in_process)
         try:
-            ledger = run_tests(self.target(), request, self.blobs, progress, tests, conditions)
+            preloader = self._for(trial.alteration).preloader
+            conditions = trial.conditions(preloader)
+            ledger = run_tests(
+                preloader.target, request, self.blobs, progress, trial.steps, conditions
+            )
         except (Unavailable, Unfit, OSError) as error:
             ledger = Ledger(failure=str(error))
+        tests = [t for t in trial.steps if is_test(t) and (t in ledger.runs or not trial.alone)]
         runs = at_home([*map(ledger.repeated, tests)], self._homes)
-        return Repeat(conditions.description, runs)
+        return Observation({run.test: run for run in runs}, ledger.observed)
+
+    def setting(self, factor: Factor, level: int) -> Setting:
+        """What an experiment does, where all else is held still."""
+        return factor.vary(level, Context(self.target(), self.preloader.has, held=True))
+
+    def _for(self, alteration: Alteration) -> Recorder:
+        profile, key = alteration.applied_to(self.profile), dataclasses.replace(alteration, env=())
+        if profile != self.profile and key not in self._altered:
+            self._altered[key] = Recorder(self.project, profile, self.request, self.progress)
+        return self._altered.get(key, self)
 
     def _prove(self, target: PreparedTarget) -> None:
         proof = cache.entry("probe", target.identity)
         if target.identity and proof.exists():
             return
         self.progress("checking the emulator's arithmetic", None)
-        ended = run_session(target, SessionSpec(target.facts, probe=True), {}, self.blobs)
+        ended = run_session(target, SessionSpec(target.facts, _PROBE), Conditions(), self.blobs)
         said = ended.transcript
         if said.unavailable:
             raise Unavailable(said.unavailable)

@@ -12,11 +12,10 @@ from pathlib import Path
 from isoarch.errors import IsoarchError
 from isoarch.project import Project
 from isoarch.record.recording import Recording
-from isoarch.targets.files import is_code, is_our_output, present_files
+from isoarch.targets.files import is_code, is_input, sources_of
 from isoarch.wording import listed
 
 _EDITED = "edited during the run"
-_NO_INPUT = {".md", ".rst", ".log", ".so", ".o", ".a", ".pyc", ".whl", ".golden"}
 _TEST_FILE = re.compile(r"test_.*\.py|.*_test\.py|conftest\.py")
 
 
@@ -35,7 +34,7 @@ def fingerprint(project: Project, started: float, tests: Iterable[str]) -> dict[
                 elif tracked or path.suffix == ".py":
                     digests[name] = _digest(path)
             # An empty one may be about to get this run's own output.
-            elif is_code(path) or (status.st_size and not is_our_output(path)):
+            elif is_code(path) or status.st_size:
                 digests[name] = _digest(path)
     return digests
 
@@ -64,14 +63,12 @@ def refuse_stale(project: Project, recordings: Sequence[Recording]) -> None:
 
 def _inputs(project: Project) -> dict[str, tuple[Path, bool]]:
     """Each file by its name in the project, with whether git tracks it."""
-    files = present_files(project.root)
-    apart = {project.root / project.golden, project.root / "build"}
-    return {
-        path.relative_to(project.root).as_posix(): (path, tracked)
-        for path, tracked in sorted(files.items())
-        if path.suffix not in _NO_INPUT and path.parent.suffix != ".egg-info"
-        if apart.isdisjoint(path.parents) and path.is_file()
-    }
+    found = {}
+    for path, tracked in sources_of(project).items():
+        with contextlib.suppress(OSError):
+            if is_input(path):
+                found[path.relative_to(project.root).as_posix()] = path, tracked
+    return found
 
 
 def _digest(path: Path) -> str:

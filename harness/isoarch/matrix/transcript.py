@@ -14,6 +14,7 @@ from isoarch.record import wire
 from isoarch.record.blobs import BlobFile
 from isoarch.record.recording import Coverage, Environment, Outcome, Run, UnexaminedKind
 from isoarch.record.secrets import Secrets, known_secrets
+from isoarch.record.variation import Observed
 from isoarch.store.outputs import classified
 from isoarch.wording import listed
 
@@ -32,7 +33,7 @@ class Transcript:
 
     blobs: BlobFile
     environment: Environment = field(default_factory=Environment)
-    observed: dict[str, str] = field(default_factory=dict)
+    observed: Observed = field(default_factory=Observed)
     """What a varied run saw of its own conditions."""
     machines: set[str] = field(default_factory=set)
     collected: dict[str, None] = field(default_factory=dict)
@@ -74,7 +75,8 @@ class Transcript:
         if "environment" in event:
             self.environment |= msgspec.convert(event["environment"], Environment)
             self.machines.add(event["machine"])
-        self.observed |= event.get("observed", {})
+        if "observed" in event:
+            self.observed.add(msgspec.convert(event["observed"], Observed))
         match event["event"]:
             case "collected":
                 self.collected |= dict.fromkeys(event["tests"])

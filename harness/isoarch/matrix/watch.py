@@ -6,7 +6,7 @@ import re
 import signal
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from isoarch.matrix.transcript import Death, Transcript
@@ -15,7 +15,7 @@ from isoarch.record.ids import function_name
 from isoarch.record.recording import Outcome, Run
 from isoarch.record.wire import SessionSpec
 from isoarch.targets.process import check_stop
-from isoarch.targets.target import PreparedTarget, Session
+from isoarch.targets.target import Conditions, PreparedTarget, Session
 from isoarch.wording import error_lines
 
 QUIET_SECONDS = 300.0
@@ -69,12 +69,12 @@ def _own_frames(trace: str, function: str) -> str:
 def run_session(
     target: PreparedTarget,
     spec: SessionSpec,
-    env: Mapping[str, str],
+    conditions: Conditions,
     blobs: BlobFile,
     on_progress: Callable[[Transcript], None] = lambda transcript: None,
 ) -> Ended:
     transcript = Transcript(blobs)
-    with target.start(spec, env) as session:
+    with target.start(spec, conditions) as session:
         transcript.heard = time.monotonic()
         reader = threading.Thread(target=transcript.read, args=(session.events,), daemon=True)
         reader.start()

@@ -15,16 +15,17 @@ from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
-from isoarch.matrix.sessions import Request
 from isoarch.project import Project
 from isoarch.record.ids import is_test
-from isoarch.record.recording import Recording, Status
+from isoarch.record.recording import Recording, Repeat, Status
+from isoarch.record.variation import Observed
 from isoarch.store.goldens import Store
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, no_progress
-from isoarch.variation import stability_conditions, unvaried_in_repeats
-from isoarch.variation.preload import Preloader
+from isoarch.variation.factors import STABILITY
+from isoarch.variation.trial import Trial, not_varied
 from isoarch.wording import counted
+from isoarch.work import Request
 
 ANNOUNCED_SECONDS = 20.0
 """Repeats that take longer than this in all are each given a line in a log."""
@@ -40,12 +41,14 @@ class Matrix:
     ) -> None:
         self.project, self.request = project, request
         self.started = time.time()
-        self.recorders = {p.name: Recorder(project, p, progress_of(p.name)) for p in profiles}
+        self.recorders = {
+            p.name: Recorder(project, p, request, progress_of(p.name)) for p in profiles
+        }
         self.judge = Judge(Store(project))
 
     def record(self) -> list[Recording]:
         def work(recorder: Recorder) -> Recording:
-            recording = recorder.record(self.request)
+            recording = recorder.record()
             recorder.progress(recording.status, 1.0)
             return recording
 
@@ -119,23 +122,25 @@ class Matrix:
     def repeated(self, recording: Recording, tests: set[str]) -> Recording:
         """The recording, with all the repeats of these tests."""
         recorder = self.recorders[recording.target]
-        ordered = [run.test for run in recording.runs if run.test in tests]
-        # Starting workers costs more than a few tests do.
-        few = len(ordered) < 8 * self.request.workers
-        request = dataclasses.replace(self.request, workers=0) if few else self.request
-        preloader = Preloader(recorder.target())
-        repeats, each = [], self._cost(recording, tests) / (RUNS - 1)
-        for done, conditions in enumerate(stability_conditions(preloader, RUNS - 1)):
-            left = f"about {each * (RUNS - 1 - done):,.0f} s left"
-            doing = f"repeating {counted(len(ordered), 'test')}, {done + 1} of {RUNS - 1}; {left}"
+        ordered = tuple(run.test for run in recording.runs if run.test in tests)
+        repeats, seen, each = [], Observed(), self._cost(recording, tests) / (RUNS - 1)
+        for level in range(1, RUNS):
+            left = f"about {each * (RUNS - level):,.0f} s left"
+            doing = f"repeating {counted(len(ordered), 'test')}, {level} of {RUNS - 1}; {left}"
             recorder.progress(doing, 0.0, slow=each * (RUNS - 1) > ANNOUNCED_SECONDS)
             started = time.monotonic()
-            repeats.append(recorder.repeat(request, ordered, conditions, doing))
-            each = (each * done + time.monotonic() - started) / (done + 1)
+            found = recorder.again(
+                Trial(ordered, dict.fromkeys(STABILITY, level), ordered=False), doing
+            )
+            repeats.append(
+                Repeat(f"PYTHONHASHSEED={level}, heap {level}", tuple(found.runs.values()))
+            )
+            seen.add(found.seen)
+            each = (each * (level - 1) + time.monotonic() - started) / level
         recorder.progress(recording.status, 1.0)
-        not_varied = unvaried_in_repeats(preloader)
+        unvaried = not_varied(STABILITY, seen, recorder.preloader.obstacles)
         return dataclasses.replace(
             recording,
             repeats=(*recording.repeats, *repeats),
-            not_varied=tuple(dict.fromkeys([*recording.not_varied, *not_varied])),
+            not_varied=tuple(dict.fromkeys([*recording.not_varied, *unvaried])),
         )

@@ -11,7 +11,6 @@ import pytest
 
 from isoarch.errors import IsoarchError
 from isoarch.judge.verdicts import accept
-from isoarch.matrix.sessions import Request
 from isoarch.matrix.transcript import Transcript
 from isoarch.matrix.workflow import Matrix
 from isoarch.plain.host import host_facts, host_profile
@@ -22,6 +21,7 @@ from isoarch.record.ids import file_of
 from isoarch.record.recording import Outcome, Recording, Status
 from isoarch.report.words import changes, describe
 from isoarch.session.suite.reporter import Reporter
+from isoarch.work import Request
 
 
 def start_accepting(config: pytest.Config) -> Reporter:

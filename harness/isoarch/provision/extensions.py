@@ -22,7 +22,7 @@ from isoarch.provision import build_requirements, cache, requirements
 from isoarch.provision.sysroot import Sysroot
 from isoarch.record.wire import TargetFacts
 from isoarch.session.build_wheel import WheelJob
-from isoarch.targets.files import is_code, is_our_output, present_files
+from isoarch.targets.files import is_code, is_input, sources_of
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, Unavailable
@@ -31,8 +31,6 @@ from isoarch.tomlfile import TomlTable
 _DECLARED = re.compile(r"ext[_-]modules|\bmesonpy\b|scikit_build_core")
 _LAYOUTS = ("", "src", "python", "lib")
 _FINDER = Path(__file__).with_name("finder.py")
-_BUILT = (".so", ".o", ".pyc")
-_NO_INPUT = (".md", ".rst", ".log")
 
 
 @dataclass(frozen=True)
@@ -58,7 +56,7 @@ def provide(
     """The project's build for this target, or None if it needs none of ours."""
     if not are_declared(project) or (unless_built and _has_own_build(project.root)):
         return None
-    files = _sources(project)
+    files = list(sources_of(project))
     inputs = _inputs(project.root, files)
 
     def entry() -> Path:
@@ -101,30 +99,19 @@ def _host_version(name: str) -> str:
     return ""
 
 
-def _sources(project: Project) -> list[Path]:
-    root = project.root
-    return [
-        path
-        for path, tracked in sorted(present_files(root).items())
-        if path.is_file() and path.suffix not in _BUILT and path.parent.suffix != ".egg-info"
-        if root / project.golden not in path.parents
-        and (tracked or root / "build" not in path.parents)
-    ]
-
-
 def _inputs(root: Path, files: list[Path]) -> list[Path]:
     """A package's own Python is imported from the working tree, so editing it needs no build."""
     with_sources = {path.parent for path in files if path.suffix != ".py" and is_code(path)}
 
-    def is_input(path: Path) -> bool:
+    def is_built_in(path: Path) -> bool:
         if path.suffix != ".py":
-            return path.suffix not in _NO_INPUT and not is_our_output(path)
+            return is_input(path)
         if path.name.startswith("test_") or path.name == "conftest.py":
             return False
         # One that stands beside C may well generate some.
         return path.parent in with_sources or not (path.parent / "__init__.py").exists()
 
-    return list(filter(is_input, files))
+    return list(filter(is_built_in, files))
 
 
 def _python_inputs(root: Path, built: Path, files: list[Path]) -> set[Path]:

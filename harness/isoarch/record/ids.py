@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Iterator
-
-from isoarch.record.wire import Mode
 
 
 def enclosing(test: str) -> Iterator[str]:
@@ -37,15 +34,3 @@ def is_test(step: str) -> bool:
 def as_argument(test: str) -> str:
     """The id as a command line must give it, so that it is no option and no file of arguments."""
     return f"./{test}" if test.startswith(("-", "@")) else test
-
-
-def selecting(mode: Mode, test: str) -> list[str]:
-    """The words of a command line that ask for this test's values."""
-    ignored = [f"--ignore={each}" for each in mode.ignored]
-    if mode.command is None:
-        return [as_argument(test), *(["--asserts"] if mode.asserts else []), *ignored]
-    words = [word for build in mode.command.builds for word in ("--build", shlex.join(build))]
-    words += ["--run", shlex.join(mode.command.words), *ignored]
-    words += ["--ignore-hidden"] if mode.command.ignore_hidden else []
-    words += [f"--scrub={pattern}" for pattern in mode.command.scrubs]
-    return words + [word for output in mode.command.outputs for word in ("--output", output)]

@@ -6,7 +6,9 @@ import importlib
 import importlib.util
 import math
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import IO, Any
+
+from isoarch.record import wire
 
 # IEEE 754 fixes these to the bit. The operands are text so that nothing is folded beforehand.
 EXACT: tuple[tuple[str, Callable[..., float], tuple[str, ...], str], ...] = (
@@ -57,3 +59,9 @@ def _numpy_answers(numpy: Any) -> Iterator[str]:
                 if not math.isclose(result, answer, rel_tol=tolerance):
                     yield f"numpy.{name} of 2.0 in {dtype} gave {result}, not {answer}"
                     break
+
+
+def session(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
+    for answer in wrong_answers():
+        wire.send(stream, "wrong", answer=answer)
+    return 0

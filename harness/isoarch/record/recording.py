@@ -11,6 +11,9 @@ from isoarch.record.wire import Mode
 
 SAME_EVERYWHERE = "same_everywhere"
 SHAKE = "shake"
+CONFIRMED, SUSPECTED = "confirmed", "suspected"
+UNKNOWN = "unknown"
+"""The factor of a cause, where nothing fits."""
 
 
 class Outcome(StrEnum):

@@ -13,6 +13,7 @@ from typing import IO, Any
 
 from isoarch.record.probes import TraceProbe
 from isoarch.record.schema import to_json
+from isoarch.record.variation import Variation
 
 DEFAULT_TIMEOUT = 300.0
 GREETING = b"\nisoarch events\n"
@@ -65,16 +66,14 @@ class Mode:
     ignored: tuple[str, ...] = ()
     """What `--ignore` leaves out: a command's files and streams, or lines and tests."""
 
-    @property
-    def has_goldens(self) -> bool:
-        return not (self.asserts or self.command)
-
 
 @dataclass(frozen=True)
 class SessionSpec:
     """It travels as a pickle, and only ever from the controller to a session."""
 
     target: TargetFacts
+    session: str = ""
+    """The function that does its work, as `module:name`."""
     arguments: tuple[str, ...] = ()
     """For pytest."""
     timeout: float = DEFAULT_TIMEOUT
@@ -86,14 +85,10 @@ class SessionSpec:
     """xdist workers, on each machine."""
     folder: str = ""
     """Where to start pytest, if not in the project's root."""
-    probe: bool = False
-    """Check the known answers, and run no test."""
     relay: bool = False
     """The workers are on other machines, so this one says nothing of itself."""
-    conditions: dict[str, str] = field(default_factory=dict)
-    """How this run is varied, for the part of that which must be done inside the session."""
+    variation: Variation | None = None
     command: Command | None = None
-    """Run this in place of pytest."""
     ignored: tuple[str, ...] = ()
     """As `Mode.ignored`."""
     without: tuple[str, ...] = ()

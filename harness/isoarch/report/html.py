@@ -50,7 +50,7 @@ class Section:
 
 def html_page(report: Report, store: Store) -> str:
     told = sorted(filter(_worth_telling, report.results), key=lambda result: result.outcome.ok)
-    if report.mode.asserts:
+    if report.work.by_line:
         told = [group[0] for group in by_line(told)] + [r for r in told if not r.name]
     values = {
         (target.target, run.test, value.name): value

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 
 from isoarch.judge.results import Report, Result
-from isoarch.record.ids import file_of
 from isoarch.record.recording import Status
 from isoarch.report import surroundings, words
 from isoarch.wording import plain
@@ -51,7 +50,8 @@ def github_annotations(report: Report, prefix: str) -> Iterator[str]:
             yield f"::warning {title}::{_message(surroundings.target_state(target).splitlines())}"
     failures = _failures(report)
     for result in failures[:MAX_ANNOTATIONS]:
-        file = "" if report.mode.command else f"file={_property(prefix + file_of(result.test))},"
+        source = report.work.file_of(result.test)
+        file = f"file={_property(prefix + source)}," if source else ""
         title = _property(f"{result.test} on {result.target}")
         errors.append(f"::error {file}title={title}::{_message(words.describe(result))}")
     total = len(shortfalls) + len(failures)

@@ -37,9 +37,9 @@ def print_table(report: Report, console: Console) -> None:
         rows.append(
             _Row(plain(file), plain(function) or "(the file)", cells, words.all_ok(results))
         )
-    most = MAX_SUITE_ROWS if report.mode.asserts else MAX_ROWS
+    most = MAX_SUITE_ROWS if report.work.by_line else MAX_ROWS
     if len(rows) > min(FOLD_ABOVE, most):
-        rows = _folded(rows, failing_too=report.mode.asserts)
+        rows = _folded(rows, failing_too=report.work.by_line)
     # What fails is the last to be left out.
     shown = sorted(rows, key=lambda row: row.ok)[:most] if len(rows) > most else rows
     table = Table(box=None, pad_edge=False, header_style="bold")

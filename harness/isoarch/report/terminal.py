@@ -29,7 +29,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     """`prefix` leads from the working folder to the project's root, for commands to paste."""
     if report.results:
         print_table(report, console)
-        if report.mode.asserts:
+        if report.work.by_line:
             _print_lines(report, console, prefix)
         _print_failures(report, console, prefix)
         console.print()
@@ -40,7 +40,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
         console.print(f"{target.target:{width}}  {plain(first)}", style=style)
         print_indented(console, map(plain, rest), width + 2)
     _print_list(
-        console, "Skipped:", words.skips(report), _FEW if report.mode.asserts else MAX_LISTED
+        console, "Skipped:", words.skips(report), _FEW if report.work.by_line else MAX_LISTED
     )
     _print_list(console, "Unexamined:", words.unexamined(report))
     if libraries := surroundings.libraries(report.targets):
@@ -108,22 +108,16 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
     broken = {t.target for t in report.targets if t.status is Status.FAILED}
     for result in report.results:
         # A failed target has one message of its own, in place of one for each test.
-        told = not report.mode.asserts if result.name else result.target not in broken
+        told = not report.work.by_line if result.name else result.target not in broken
         if told and (result.causes or not result.outcome.ok):
             groups.setdefault(_likeness(result), []).append(result)
-    most = _FEW if report.mode.asserts else MAX_FAILURES
+    most = _FEW if report.work.by_line else MAX_FAILURES
     for group in list(groups.values())[:most]:
-        subjects = list(dict.fromkeys(_subject(report, result) for result in group))
+        subjects = list(dict.fromkeys(report.work.title(r.test, r.name) for r in group))
         others = f" and {len(subjects) - 1:,} more" if len(subjects) > 1 else ""
         _print_group(report, console, prefix, subjects[0] + others, group)
     if len(groups) > most:
         console.print(f"\nand {len(groups) - most:,} more failures; --html shows them all")
-
-
-def _subject(report: Report, result: Result) -> str:
-    if report.mode.command:
-        return result.name or result.test.partition("::")[2]
-    return f"{result.test} {result.name or ''}".strip()
 
 
 def _targets(group: list[Result]) -> list[str]:
@@ -138,7 +132,7 @@ def _print_group(
     console.print(f"{plain(title)}   {', '.join(_targets(group))}", style="bold")
     console.print(f"  {words.headline(first)}", style=STYLES.get(first.outcome, "bold red"))
     body = words.body(first)
-    if report.mode.asserts and len(first.detail) > 2 * _FEW:
+    if report.work.by_line and len(first.detail) > 2 * _FEW:
         # An array's largest difference comes first, and a traceback's cause last.
         kept = (*first.detail[:5], "…") if first.name else ("…", *first.detail[-2 * _FEW :])
         body = words.body(dataclasses.replace(first, detail=kept))

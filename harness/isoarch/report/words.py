@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from isoarch.judge.results import Exit, Report, Result
-from isoarch.record.ids import is_test, selecting, without_parameters
+from isoarch.record.ids import is_test, without_parameters
 from isoarch.record.recording import Outcome, Recording, Status, Unexamined, UnexaminedKind
 from isoarch.report import operations
 from isoarch.verdict import Verdict
@@ -111,13 +111,13 @@ def reproduce(report: Report, test: str, targets: Sequence[str], prefix: str = "
     """A command for the project's root, or for the folder that `prefix` leads there from."""
     # An id that can't be shown as it is can't be pasted either, so run its whole function.
     test = test if plain(test) == test else without_parameters(test)
-    words = ["isoarch", "run-matrix", *selecting(report.mode, prefix + test)]
+    words = ["isoarch", "run-matrix", *report.work.selecting(prefix + test)]
     if report.reference:
         others = [t.target for t in report.targets if t.status is Status.RAN][:2]
         targets = list(dict.fromkeys([report.reference, *targets]))
         targets = targets if len(targets) > 1 else others
-        words += ["--no-goldens"] if report.mode.has_goldens else []
-    elif not report.mode.has_goldens:
+        words += ["--no-goldens"] if report.work.has_goldens else []
+    elif not report.work.has_goldens:
         words[1] = "shake"
     return plain(shlex.join([*words, *(f"--arch={target}" for target in targets)]))
 
@@ -127,13 +127,7 @@ def next_step(report: Report) -> str:
     ran = any(run.outcome is Outcome.PASSED for target in report.targets for run in target.runs)
     if not ran or any(run.values for target in report.targets for run in target.runs):
         return ""
-    command = "To compare what a program prints or writes, use --run 'COMMAND'."
-    if report.mode.asserts:
-        return f"No assertion held a number or an array to compare. {command}"
-    return (
-        "No test uses the `golden` fixture. To compare what the tests hand to their numeric "
-        f"assertions, add --asserts. {command}"
-    )
+    return report.work.without_values
 
 
 def skips(report: Report) -> list[str]:

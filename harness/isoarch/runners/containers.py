@@ -16,12 +16,12 @@ import docker
 import docker.errors
 import docker.types
 
-from isoarch.record.wire import PLACE, SessionSpec
+from isoarch.record.wire import SessionSpec
 from isoarch.runners import bundle
 from isoarch.runners.outgoing import Outgoing
 from isoarch.runners.remote import RemoteTarget
 from isoarch.targets.process import CommandFailed, check_stop, tail
-from isoarch.targets.target import SESSION, Session, Unavailable
+from isoarch.targets.target import SESSION, Conditions, Session, Unavailable
 
 LABEL = "isoarch"
 CACHE_VOLUME = "isoarch-cache"
@@ -101,16 +101,12 @@ class DockerTarget(RemoteTarget):
         return out.decode(errors="replace")
 
     @contextlib.contextmanager
-    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[Session]:
-        caches = {
-            PLACE: "/tmp/isoarch-run-00000000",
-            "ISOARCH_CACHE": _CACHE,
-            "PYTHONPYCACHEPREFIX": f"{_CACHE}/bytecode",
-        }
+    def start(self, spec: SessionSpec, conditions: Conditions) -> Iterator[Session]:
+        caches = {"ISOARCH_CACHE": _CACHE, "PYTHONPYCACHEPREFIX": f"{_CACHE}/bytecode"}
         gpu = docker.types.DeviceRequest(count=-1, capabilities=[["gpu"]])
         options = {
-            "environment": self.inherited | caches | self.variables(env),
-            "working_dir": f"{_MOVED if self.moved else ''}{self.project.root}",
+            "environment": self.inherited | caches | self.variables(conditions.env),
+            "working_dir": f"{_MOVED if conditions.moved else ''}{self.project.root}",
             "volumes": [f"{CACHE_VOLUME}:{_CACHE}"],
             "device_requests": [gpu] if self.profile.device == "cuda" else [],
             "platform": self.profile.platform or None,
@@ -131,7 +127,7 @@ class DockerTarget(RemoteTarget):
                     bundle.add_entry(tar, _MOVED, type=tarfile.DIRTYPE)
                     self.staging.pack(tar, self.staging.folder)
                     container.put_archive("/", bundle.finished(tar))
-                if self.moved:
+                if conditions.moved:
                     # The first copy stays, for what an editable install imports from it.
                     with bundle.archive() as tar:
                         bundle.add_project(tar, self.outgoing)

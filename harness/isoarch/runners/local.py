@@ -8,11 +8,11 @@ import os
 import pickle
 import tempfile
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch import shims
+from isoarch.copying import light_copy
 from isoarch.project import Project
 from isoarch.provision import (
     cache,
@@ -26,11 +26,12 @@ from isoarch.provision import (
 from isoarch.provision.sysroot import Sysroot
 from isoarch.provision.toolchain import Compilers
 from isoarch.record.recording import Environment
-from isoarch.record.wire import PLACE, SessionSpec, TargetFacts
+from isoarch.record.wire import SessionSpec, TargetFacts
+from isoarch.runners.personality import fixed_addresses
 from isoarch.targets.preloading import preloading
 from isoarch.targets.process import Process
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import SESSION, PreparedTarget, Progress, Session
+from isoarch.targets.target import SESSION, Conditions, PreparedTarget, Progress, Session
 
 # These describe the host's Python or tune the host's CPU, and would mislead a sysroot's.
 _HOST_ONLY = (
@@ -53,23 +54,42 @@ class LocalTarget(PreparedTarget):
     python: str = ""
     libraries: list[Path] = field(default_factory=list)
     """Folders outside the sysroot that its Python and its compilers need."""
-    _places: list[str] = field(default_factory=list)
+    _scratch: str = ""
 
-    def _place(self) -> str:
+    def scratch(self) -> str:
         """Outside the project if that can be, since a command's mounts hide what is in it."""
-        if not self._places:
+        if not self._scratch:
             folders = (tempfile.gettempdir(), "/var/tmp", "/tmp")
             apart = (f for f in folders if not Path(f).resolve().is_relative_to(self.project.root))
             parent = next(filter(lambda folder: os.access(folder, os.W_OK), apart), None)
             place = tempfile.TemporaryDirectory(prefix="isoarch-run-", dir=parent)
             atexit.register(place.cleanup)
-            self._places.append(place.name)
-        return self._places[0]
+            self._scratch = place.name
+        return self._scratch
 
-    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> AbstractContextManager[Session]:
-        variables = self.inherited | self.variables(env)
-        variables |= {PLACE: self._place()} if spec.command else {}
-        return start_session(self.python, spec, variables, self.project.root)
+    def temporary(self, *, moved: bool) -> str:
+        (folder := Path(self.scratch(), "t" if moved else "tmp")).mkdir(exist_ok=True)
+        return str(folder)
+
+    def lend(self, path: Path, name: str) -> str:
+        return str(path)
+
+    def is_known_to_have(self, path: str) -> bool:
+        return os.path.exists(path)
+
+    @contextlib.contextmanager
+    def start(self, spec: SessionSpec, conditions: Conditions) -> Iterator[Session]:
+        env, root = self.inherited | self.variables(conditions.env), self.project.root
+        if conditions.moved:
+            root = Path(self.scratch(), "elsewhere/moved-project")
+            env["PWD"] = str(root)
+            if not root.exists():
+                light_copy(self.project.root, root)
+        with (
+            fixed_addresses() if conditions.fixed_addresses else contextlib.nullcontext(),
+            start_session(self.python, spec, env, root) as session,
+        ):
+            yield session
 
 
 @contextlib.contextmanager

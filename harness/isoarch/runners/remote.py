@@ -20,29 +20,26 @@ class Staging:
     folder: str = field(default_factory=lambda: f"/tmp/isoarch-{secrets.token_hex(8)}")
     files: dict[str, Path] = field(default_factory=dict)
 
-    def add(self, path: Path, name: str) -> str:
-        """Where the target will find this file or folder."""
-        self.files[name] = path
-        return f"{self.folder}/{name}"
-
     def pack(self, tar: tarfile.TarFile, under: str) -> None:
         for name, path in self.files.items():
             tar.add(path, f"{under}/{name}".lstrip("/"), filter=bundle.as_root)
-        bundle.add_entry(tar, f"{under}/t", type=tarfile.DIRTYPE)
-
-    @property
-    def temporary(self) -> str:
-        """An empty folder."""
-        return f"{self.folder}/t"
+        for name in ("t", "tmp"):
+            bundle.add_entry(tar, f"{under}/{name}", type=tarfile.DIRTYPE)
 
 
 @dataclass
 class RemoteTarget(PreparedTarget):
     staging: Staging = field(default_factory=Staging)
-    moved: bool = False
-    """Whether its sessions find the project in another folder than usual."""
-    fixed_addresses: bool = False
-    """Whether its sessions are to start without address space randomisation, if they may."""
+
+    def scratch(self) -> str:
+        return self.staging.folder
+
+    def temporary(self, *, moved: bool) -> str:
+        return f"{self.scratch()}/{'t' if moved else 'tmp'}"
+
+    def lend(self, path: Path, name: str) -> str:
+        self.staging.files[name] = path
+        return f"{self.scratch()}/{name}"
 
     @abstractmethod
     def system(self) -> str:
@@ -51,6 +48,3 @@ class RemoteTarget(PreparedTarget):
     @abstractmethod
     def run_python(self, code: str, env: Mapping[str, str]) -> str:
         """Run a script wherever a session may run. Gives one's output, or raises CommandFailed."""
-
-    def keep_order(self) -> None:
-        """From now on, run the tests of a session in one process, and always in one place."""

@@ -24,14 +24,22 @@ from typing import IO
 from isoarch.project import Project
 from isoarch.provision import dependencies
 from isoarch.record.recording import Environment, LostHost
-from isoarch.record.wire import PLACE, SessionSpec, TargetFacts
+from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.runners import bundle, local, outgoing
 from isoarch.runners.remote import RemoteTarget
 from isoarch.targets import process
 from isoarch.targets.arches import machine_named
 from isoarch.targets.process import OWNER, CommandFailed
 from isoarch.targets.profile import Profile
-from isoarch.targets.target import SESSION, PreparedTarget, Progress, Session, Unavailable, Unfit
+from isoarch.targets.target import (
+    SESSION,
+    Conditions,
+    PreparedTarget,
+    Progress,
+    Session,
+    Unavailable,
+    Unfit,
+)
 
 # Nobody is there to answer a prompt, and a host that has gone must be noticed.
 _OPTIONS = ("-oBatchMode=yes", "-oConnectTimeout=15", "-oServerAliveInterval=10")
@@ -145,8 +153,8 @@ class SshTarget(RemoteTarget):
     hosts: list[Host] = field(default_factory=list)
     chosen: outgoing.Outgoing = field(default_factory=outgoing.Outgoing)
     _workers: dict[str, Host] = field(default_factory=dict)
-    _place: str = ""
-    """The name of the project's folder on the host, once that must stay the same."""
+    _place: str = field(default_factory=lambda: uuid.uuid4().hex)
+    """The name of the project's folder on the host, where that must stay the same."""
 
     def system(self) -> str:
         return "; ".join(host.system for host in self.hosts)
@@ -154,12 +162,9 @@ class SshTarget(RemoteTarget):
     def run_python(self, code: str, env: Mapping[str, str]) -> str:
         printed = ""
         for host in self.hosts:
-            with self._sent_to(host, code.encode(), env, project=False) as python:
+            with self._sent_to(host, code.encode(), Conditions(env), project=False) as python:
                 printed = host.run('exec "$1" -S "$1.spec"', python)
         return printed
-
-    def keep_order(self) -> None:
-        self._place = uuid.uuid4().hex
 
     def drop(self, host: Host, error: Exception) -> None:
         self.hosts = [other for other in self.hosts if other is not host]
@@ -177,12 +182,13 @@ class SshTarget(RemoteTarget):
         return True
 
     @contextlib.contextmanager
-    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> Iterator[Session]:
+    def start(self, spec: SessionSpec, conditions: Conditions) -> Iterator[Session]:
         with contextlib.ExitStack() as stack:
             specs, self._workers = [], {}
-            direct = bool(spec.command or self._place)
+            direct = conditions.ordered
             # The workers' own arguments go by the environment, where xdist does not rewrite paths.
-            passed = {**env, "PYTEST_ADDOPTS": "" if direct else shlex.join(spec.arguments)}
+            options = {"PYTEST_ADDOPTS": "" if direct else shlex.join(spec.arguments)}
+            passed = dataclasses.replace(conditions, env={**conditions.env, **options})
             for number, host in enumerate(list(self.hosts)):
                 try:
                     python = stack.enter_context(self._sent_to(host, pickle.dumps(spec), passed))
@@ -190,7 +196,6 @@ class SshTarget(RemoteTarget):
                     self.drop(host, error)
                     continue
                 if direct:
-                    # A command, or tests whose order counts, take one host and no xdist.
                     remote = host.command('exec "$@"', python, *SESSION, f"{python}.spec")
                     yield stack.enter_context(process.Process(remote))
                     return
@@ -211,22 +216,22 @@ class SshTarget(RemoteTarget):
 
     @contextlib.contextmanager
     def _sent_to(
-        self, host: Host, spec: bytes, env: Mapping[str, str], project: bool = True
+        self, host: Host, spec: bytes, conditions: Conditions, project: bool = True
     ) -> Iterator[str]:
         """Send the project. Gives the path of a script that starts Python in it."""
         owner = uuid.uuid4().hex
-        name = f"run-{self._place or owner}{'-moved' if self.moved else ''}"
+        name = f"run-{self._place if conditions.ordered else owner}{'-moved' * conditions.moved}"
         folder = os.path.normpath(f"{host.cache}/{name}")
         sources = dependencies.source_folders()
         path = [*host.path, *(f"{folder}{source}" for source in sources)]
         variables = {"PYTHONPATH": ":".join(path), **bundle.compiler_variables(self.profile)}
-        variables |= {**self.variables(env), OWNER: owner, PLACE: f"{folder}/.isoarch-run"}
+        variables |= {**self.variables(conditions.env), OWNER: owner}
         command = ["env", *(f"{name}={value}" for name, value in variables.items())]
         launcher = f"#!/bin/sh\ncd {shlex.quote(f'{folder}{self.project.root}')} || exit\n"
         launcher += f'set -- {shlex.join([*command, self.profile.python])} "$@"\n'
-        launcher += f'{_WITHOUT_RANDOMISATION if self.fixed_addresses else ""}exec "$@"\n'
+        launcher += f'{_WITHOUT_RANDOMISATION if conditions.fixed_addresses else ""}exec "$@"\n'
         arguments = (folder, f"{OWNER}={owner}", self.staging.folder)
-        staged = self.staging.files or self._place
+        staged = self.staging.files or conditions.ordered
         try:
             with bundle.archive() as tar:
                 bundle.add_entry(tar, self.project.root, type=tarfile.DIRTYPE)

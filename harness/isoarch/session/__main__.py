@@ -6,6 +6,7 @@ import contextlib
 import fcntl
 import os
 import pickle
+import pkgutil
 import platform
 import sys
 from pathlib import Path
@@ -25,8 +26,7 @@ def main(path: str) -> None:
     stream.write(wire.GREETING)
     spec: wire.SessionSpec = pickle.loads(Path(path).read_bytes())
     if spec.relay or _greet(spec, stream):
-        work = _probe if spec.probe else _run_command if spec.command else _run_pytest
-        wire.send(stream, "end", code=work(spec, stream))
+        wire.send(stream, "end", code=pkgutil.resolve_name(spec.session)(spec, stream))
 
 
 def _greet(spec: wire.SessionSpec, stream: IO[bytes]) -> bool:
@@ -39,37 +39,6 @@ def _greet(spec: wire.SessionSpec, stream: IO[bytes]) -> bool:
     found = Environment(versions, environment.cpu_model(), gpu)
     wire.send(stream, "hello", machine=platform.machine(), environment=found)
     return True
-
-
-def _probe(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
-    from isoarch.record.probe import wrong_answers
-
-    for answer in wrong_answers():
-        wire.send(stream, "wrong", answer=answer)
-    return 0
-
-
-def _run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
-    from isoarch.session.command.job import run_command
-
-    run_command(spec, stream)
-    return 0
-
-
-def _run_pytest(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
-    import pytest
-
-    from isoarch.session.suite.following import new_log
-    from isoarch.session.suite.reporter import Reporter
-
-    # The project's root serves only where nothing else does, so that what `pytest` finds wins.
-    if not sys.flags.safe_path:
-        sys.path.append(sys.path.pop(0))
-    os.chdir(spec.folder or ".")
-    arguments = [*spec.arguments, *([] if spec.relay else [f"--numprocesses={spec.workers}"])]
-    sys.argv = ["pytest", *arguments]
-    with new_log(spec):
-        return int(pytest.main(arguments, plugins=[Reporter(spec, stream)]))
 
 
 if __name__ == "__main__":

@@ -6,12 +6,13 @@ import contextlib
 import functools
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
 from isoarch.record.recording import Unexamined, UnexaminedKind
+from isoarch.record.variation import Observed
 from isoarch.record.wire import SessionSpec
 from isoarch.session.host_tools import SHELLS, START_NOTHING, is_tool
 
@@ -111,7 +112,7 @@ class Accounts:
     def reached_the_target(self, entries: Iterable[Entry]) -> bool:
         return any(e.kind in (Kind.TARGET, Kind.TARGET_STATIC) for e in entries)
 
-    def unvaried(self, entries: Iterable[Entry]) -> Iterator[tuple[Kind, str]]:
+    def note_unreached(self, entries: Iterable[Entry], observed: Observed) -> None:
         """Each program that our libraries did not reach, or whose heap they did not."""
         emulated = bool(self.spec.target.guest_follower)
         for entry in entries:
@@ -119,10 +120,10 @@ class Accounts:
             if name in START_NOTHING or name in SHELLS or self._is_our_compiler(entry):
                 continue
             if entry.is_static or (emulated and entry.kind is Kind.HOST):
-                yield Kind.HOST_STATIC, entry.name
+                observed.static.append(entry.name)
             isolated = name.startswith("python") and re.fullmatch(r"-\w*[IE]\w*", entry.argument)
             if entry.kind is Kind.ALLOCATOR or isolated:
-                yield Kind.ALLOCATOR, entry.name
+                observed.own_allocator.append(entry.name)
 
     def _is_harmless(self, entry: Entry) -> bool:
         if entry.is_static and os.path.basename(entry.path) not in START_NOTHING:

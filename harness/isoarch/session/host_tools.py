@@ -7,6 +7,8 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
+from isoarch.copying import is_environment
+
 SHELLS = frozenset({"sh", "dash", "bash", "zsh", "ksh", "mksh"})
 START_NOTHING = frozenset({"ldconfig", "ldconfig.real"})
 """These may be static. Any other that is could start programs unseen."""
@@ -32,12 +34,6 @@ _GROUPS = (
 _NAMES = SHELLS | START_NOTHING | {name for group in _GROUPS for name in group.split()}
 _VARIANTS = re.compile(r"git(-.*)?|(FileCheck|not|count|split-file|lit)-\d+")
 _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/opt/", "/nix/store/")
-
-
-def is_environment(folder: Path) -> bool:
-    """Whether a package manager fills it, and not the project."""
-    signs = ("pyvenv.cfg", "conda-meta")
-    return folder.name == "node_modules" or any(os.path.exists(folder / sign) for sign in signs)
 
 
 def is_tool(path: str, own: Iterable[Path]) -> bool:

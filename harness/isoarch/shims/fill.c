@@ -222,6 +222,6 @@ void isoarch_restart_stack(int key) { sweep_a_thread(0); }
 
 __attribute__((constructor)) static void start(void) {
     ready();
-    if (getenv("ISOARCH_WITNESS") && malloc_is_ours()) witness("uninitialised");
+    if (getenv("ISOARCH_WITNESS") && malloc_is_ours()) witness("filled");
     sweep_deep(0);
 }

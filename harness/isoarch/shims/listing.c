@@ -23,7 +23,7 @@ static void release(void) { unlock(&busy); }
 
 __attribute__((constructor)) static void start(void) {
     seed = setting("ISOARCH_LISTING");
-    witness("directory-order");
+    witness("listed");
     pthread_atfork(hold, release, release);
 }
 

@@ -70,7 +70,7 @@ __attribute__((constructor)) static void start(void) {
     dlerror();
     isoarch_restart_turns(0);
     pthread_atfork(NULL, NULL, after_fork);
-    witness("race");
+    witness("turns");
 }
 
 static int takes_turns(void) {

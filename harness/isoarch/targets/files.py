@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 from isoarch.errors import IsoarchError
+from isoarch.project import Project
 
 MAX_FILES = 200_000
 _SKIPPED = {".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules"}
@@ -18,6 +19,8 @@ _CODE = re.compile(
     r"|(pyproject|pytest)\.toml|(pytest|tox)\.ini|setup\.cfg",
     re.IGNORECASE,
 )
+_BUILT = (".so", ".o", ".pyc")
+_NO_INPUT = (".md", ".rst", ".log", ".whl", ".golden")
 _OWN_REPORT = re.compile(rb'\{\n "schema": \d|<testsuites name="isoarch"|<title>isoarch: ')
 Files = dict[Path, bool]
 """Each file or link, with whether git tracks it."""
@@ -76,7 +79,7 @@ def unignored(root: Path) -> Files:
     return {path: False for path in files if os.fsencode(path.relative_to(root)) not in ignored}
 
 
-def is_our_output(path: Path) -> bool:
+def _is_our_output(path: Path) -> bool:
     """Whether it is a report or a recording, which changes with every run."""
     if (path.parent / "recording.json").exists() and path.name in ("recording.json", "values.bin"):
         return True
@@ -84,13 +87,25 @@ def is_our_output(path: Path) -> bool:
         return _OWN_REPORT.search(file.read(512)) is not None
 
 
-def present_files(root: Path) -> Files:
-    """For work on this machine, where it does no harm to take too many."""
+def sources_of(project: Project) -> Files:
+    """What the project is made of: not its goldens, nor what a build leaves."""
     try:
-        files = listed_by_git(root)
+        files = listed_by_git(project.root)
     except GitFailed:
+        # For work on this machine, it does no harm to take too many.
         files = None
-    return walked(root) if files is None else files
+    goldens, build = project.root / project.golden, project.root / "build"
+    return {
+        path: tracked
+        for path, tracked in sorted((walked(project.root) if files is None else files).items())
+        if path.suffix not in _BUILT and path.parent.suffix != ".egg-info" and path.is_file()
+        if goldens not in path.parents and (tracked or build not in path.parents)
+    }
+
+
+def is_input(source: Path) -> bool:
+    """Whether a build or a test may depend on it: all but documentation, logs and our reports."""
+    return is_code(source) or (source.suffix not in _NO_INPUT and not _is_our_output(source))
 
 
 def _git(root: Path, *arguments: str, allowed: int = 0) -> bytes:

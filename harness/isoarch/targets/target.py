@@ -7,12 +7,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Protocol
 
 from isoarch.errors import IsoarchError
 from isoarch.project import Project
 from isoarch.record.probes import TraceProbe
 from isoarch.record.recording import Environment, LostHost, Sent
+from isoarch.record.variation import Variation
 from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.targets.preloading import preloading
 from isoarch.targets.profile import Profile
@@ -45,11 +47,15 @@ class Unavailable(IsoarchError):
 class Conditions:
     """How a run departs from the pinned one."""
 
-    description: str = ""
     env: Mapping[str, str] = field(default_factory=dict)
-    inside: Mapping[str, str] = field(default_factory=dict)
-    """Becomes `SessionSpec.conditions`."""
+    variation: Variation | None = None
     probes: Mapping[str, dict[str, TraceProbe]] = field(default_factory=dict)
+    moved: bool = False
+    """The project is to stand in another folder than usual."""
+    fixed_addresses: bool = False
+    """The session is to start without address space randomisation, if it may."""
+    ordered: bool = False
+    """It is to be one process, and always in one place."""
 
 
 class Unfit(IsoarchError):
@@ -93,8 +99,23 @@ class PreparedTarget(ABC):
         return env | preloading(self.facts, self.inherited, env)
 
     @abstractmethod
-    def start(self, spec: SessionSpec, env: Mapping[str, str]) -> AbstractContextManager[Session]:
+    def start(self, spec: SessionSpec, conditions: Conditions) -> AbstractContextManager[Session]:
         """Start a session. Leaving the context ends it and removes all that it left."""
+
+    @abstractmethod
+    def scratch(self) -> str:
+        """A folder of ours there, with the same path in every session."""
+
+    @abstractmethod
+    def temporary(self, *, moved: bool) -> str:
+        """One of two folders in it that can serve as TMPDIR."""
+
+    @abstractmethod
+    def lend(self, path: Path, name: str) -> str:
+        """Where its sessions will find this file or folder of this machine's."""
+
+    def is_known_to_have(self, path: str) -> bool:
+        return False
 
     def lost(self, worker: str) -> bool:
         """After `worker` died: whether that was its host's fault, and not the test's."""

@@ -86,7 +86,7 @@ def _provide(target: PreparedTarget, name: str) -> str:
     """The library's path, as the target sees it."""
     if isinstance(target, RemoteTarget):
         library = f"isoarch-{name}.so"
-        return target.staging.add(_build_all_for(target) / library, library)
+        return target.lend(_build_all_for(target) / library, library)
     return str(_build_here(target, name, environment_of(target)))
 
 
@@ -134,7 +134,7 @@ def _build_all_for(target: RemoteTarget) -> Path:
             for name in names:
                 shutil.copy(_build_here(target, name, {"PATH": os.environ["PATH"]}), folder)
         trial = dataclasses.replace(target, staging=Staging())
-        places = [trial.staging.add(library, library.name) for library in libraries]
+        places = [trial.lend(library, library.name) for library in libraries]
         try:
             trial.run_python(_LOADS.format(libraries[-1].name), {SHIMS: ":".join(places)})
         except CommandFailed:

@@ -1,4 +1,4 @@
-"""Controlled experiments on the values that changed, and the odds that confirm a cause.
+"""Controlled experiments on the values that changed.
 
 Every session here holds addresses, new memory, threads, entropy and the clock still, and then moves
 what it is told to.
@@ -6,33 +6,16 @@ what it is told to.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 
+from isoarch.causes.between_runs.decide import Tally
 from isoarch.causes.changes import Comparer, Subject
-from isoarch.causes.laboratory import Laboratory, Runs, Trial
+from isoarch.matrix.recorder import Recorder
+from isoarch.variation.factors.base import Factor
+from isoarch.variation.trial import Alteration, Runs, Trial
 
 MAX_TRIES = 8
-LUCK = 0.01
-"""The most likely that a confirmed experiment may be, for a value that changes by itself."""
-
-
-def by_luck(controls: int, tries: int, changes: int) -> float:
-    """The chance that all the changes fall among the tries, if the factor plays no part."""
-    return math.comb(tries, changes) / math.comb(controls + tries, changes)
-
-
-@dataclass(frozen=True)
-class Tally:
-    changes: int
-    tries: int
-    controls: int
-
-    @property
-    def convinces(self) -> bool:
-        return by_luck(self.controls, self.tries, self.changes) <= LUCK
 
 
 class Bench:
@@ -40,30 +23,31 @@ class Bench:
 
     def __init__(
         self,
-        lab: Laboratory,
+        recorder: Recorder,
         comparer: Comparer,
         tests: tuple[str, ...],
         subjects: Sequence[Subject],
-        backdrop: Mapping[str, int],
+        backdrop: Mapping[Factor, int],
     ) -> None:
-        self._lab, self._comparer, self._subjects = lab, comparer, subjects
+        self._recorder, self._comparer, self._subjects = recorder, comparer, subjects
         self._tests, self._backdrop = tests, backdrop
-        self.base = self.run({})
-        self.observed = lab.observed[-1]
+        base = recorder.again(Trial(tests, backdrop, held=True), "isolating")
+        self.base, self.observed = base.runs, base.seen
         self.controls = Counter(subjects)
         """How many runs agree with the base, counting that itself."""
         self.restless: set[Subject] = set()
         """Those that change with everything held still, so that no experiment here can tell."""
 
-    def run(self, levels: Mapping[str, int], initialising: bool = False) -> Runs:
+    def run(self, levels: Mapping[Factor, int], alteration: Alteration = Alteration()) -> Runs:  # noqa: B008
         # Always the same tests, or the history of each would be one more thing that moves.
-        trial = Trial(self._tests, {**self._backdrop, **levels}, True, initialising=initialising)
-        return self._lab.run(trial, f"trying {min(levels)}" if len(levels) == 1 else "isolating")
+        trial = Trial(self._tests, {**self._backdrop, **levels}, held=True, alteration=alteration)
+        doing = f"trying {next(iter(levels)).name}" if len(levels) == 1 else "isolating"
+        return self._recorder.again(trial, doing).runs
 
     def differing(self, among: Sequence[Subject], a: Runs, b: Runs) -> list[Subject]:
         return [subject for subject in among if self._comparer.change(subject, a, b)]
 
-    def changed(self, levels: Mapping[str, int], among: Sequence[Subject]) -> list[Subject]:
+    def changed(self, levels: Mapping[Factor, int], among: Sequence[Subject]) -> list[Subject]:
         among = self.steady(among)
         return self.differing(among, self.base, self.run(levels)) if among else []
 
@@ -75,7 +59,7 @@ class Bench:
         self.controls.update(self._subjects)
 
     def confirm(
-        self, levels: Mapping[str, int], changed: Sequence[Subject]
+        self, levels: Mapping[Factor, int], changed: Sequence[Subject]
     ) -> Iterator[tuple[Subject, Tally]]:
         """Repeat an experiment, and the control, until luck can't account for `changed`."""
         changes, left = Counter(changed), list(changed)

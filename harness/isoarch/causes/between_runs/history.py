@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from isoarch.causes.between_targets.factors import CONFIRMED, cause
 from isoarch.causes.changes import Comparer, Subject
-from isoarch.causes.commands import replay_command
-from isoarch.causes.laboratory import Laboratory, Runs, Trial
-from isoarch.record.ids import file_of, is_test
-from isoarch.record.recording import Cause
+from isoarch.matrix.recorder import Recorder
+from isoarch.record.ids import file_of
+from isoarch.variation.trial import Runs, Trial
 
 Steps = tuple[str, ...]
 
@@ -17,24 +15,21 @@ Steps = tuple[str, ...]
 class History:
     """For values that are known to be steady while their history stays the same."""
 
-    def __init__(self, lab: Laboratory, comparer: Comparer, order: Sequence[str]) -> None:
-        self._lab, self._comparer, self._order = lab, comparer, order
+    def __init__(self, recorder: Recorder, comparer: Comparer, order: Sequence[str]) -> None:
+        self._recorder, self._comparer, self._order = recorder, comparer, order
         self._known: dict[Steps, Runs] = {}
         self._culprits: dict[Steps, None] = {}
 
-    def explain(self, subject: Subject, showing: Trial) -> Cause | None:
+    def culprit(self, subject: Subject, showing: Trial) -> Steps:
+        """The steps that change the value by running first, if there are any."""
         # One test often spoils many.
         before = next((steps for steps in self._culprits if self._changes(subject, steps)), None)
         for order in (self._order, showing.steps):
             before = before or self._bisect(subject, _before(subject.test, order))
         if not before or not self._changes(subject, before, afresh=True):
-            return None
+            return ()
         self._culprits[before] = None
-        what = before[-1] if is_test(before[-1]) else f"importing {before[-1]}"
-        others = f" and {len(before) - 1:,} steps before it" if len(before) > 1 else ""
-        evidence = f"It has one value alone, and another after {what}{others}."
-        replay = replay_command(self._lab, self._comparer, subject.test, "history", before)
-        return cause("history", CONFIRMED, evidence, replay)
+        return before
 
     def _bisect(self, subject: Subject, steps: Steps) -> Steps | None:
         """A short run of `steps` that changes the value, and that needs its last step to."""
@@ -58,7 +53,7 @@ class History:
         sessions = [(subject.test,), (*before, subject.test)]
         for steps in sessions:
             if afresh or steps not in self._known:
-                self._known[steps] = self._lab.run(Trial(steps, held=True), "bisecting")
+                self._known[steps] = self._recorder.again(Trial(steps, held=True), "bisecting").runs
         alone, after = (self._known[steps] for steps in sessions)
         return self._comparer.change(subject, alone, after) is not None
 

@@ -12,6 +12,7 @@ from isoarch.judge.unexamined import with_unexamined
 from isoarch.judge.values import Judge, own_result, result_of
 from isoarch.record.recording import Cause, Outcome, Recording, Run
 from isoarch.store.kinds import shown_kind
+from isoarch.work import work_of
 
 
 def unstable(
@@ -46,8 +47,8 @@ def report_of(judge: Judge, recording: Recording, changed: Mapping[Subject, Resu
 def _results(
     judge: Judge, recording: Recording, run: Run, changed: Mapping[Subject, Result]
 ) -> Iterator[Result]:
-    target, is_command = recording.target, bool(recording.mode.command)
-    if is_command and not run.outcome.ok:
+    target = recording.target
+    if work_of(recording.mode).failure_is_an_answer and not run.outcome.ok:
         own = own_result(target, run)
         failed = own.outcome is Outcome.FAILED
         yield dataclasses.replace(own, outcome=Outcome.ERROR) if failed else own

@@ -3,72 +3,74 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from isoarch.causes.between_runs import effects
+from isoarch.causes.between_runs.decide import ANY
 from isoarch.causes.between_runs.outcome import report_of, unstable
 from isoarch.causes.changes import Comparer, Subject, subjects_of
-from isoarch.causes.laboratory import Laboratory, Trial, laboratory
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report, Result
+from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.ids import is_test
 from isoarch.record.recording import Status
-from isoarch.variation.settings import SETTINGS, backdrop
+from isoarch.record.variation import Observed
+from isoarch.variation.factors import FACTORS
+from isoarch.variation.factors.base import Factor
+from isoarch.variation.factors.surroundings import HISTORY
+from isoarch.variation.trial import Trial, out_of_reach
 from isoarch.wording import did_you_mean
 
-ANY, HISTORY = "any", "history"
 SPARE_LEVELS = 11
-"""Addresses, entropy and threads also follow the machine, so a replay may try further levels."""
+"""For a factor that also follows the machine."""
 
 
 @dataclass(frozen=True)
 class Replay:
-    factor: str
+    factor: Factor | None
+    """None for all at once."""
     level: int = 0
     after: tuple[str, ...] = ()
 
     @classmethod
     def parse(cls, text: str, after: tuple[str, ...]) -> Replay:
-        factor, _, level = text.lower().partition("=")
-        names = [*SETTINGS, HISTORY, ANY]
-        if factor not in names:
-            raise IsoarchError(
-                f'--replay: unknown factor "{factor}". {did_you_mean(factor, names)}'
-            )
-        if (factor == HISTORY) != bool(after):
+        name, _, level = text.lower().partition("=")
+        factors = {factor.name: factor for factor in (*FACTORS, HISTORY)}
+        if name not in (names := [*factors, ANY]):
+            raise IsoarchError(f'--replay: unknown factor "{name}". {did_you_mean(name, names)}')
+        if (name == HISTORY.name) != bool(after):
             raise IsoarchError("--replay=history and --after go together")
-        if factor == HISTORY:
-            return cls(factor, after=after)
-        if not (level.isascii() and level.isdecimal() and len(level) < 13 and int(level)):
-            raise IsoarchError(f"--replay takes a factor and a level from 1 up, as in {factor}=2")
-        return cls(factor, int(level))
+        if not after and not (re.fullmatch("[0-9]{1,12}", level) and int(level)):
+            raise IsoarchError(f"--replay takes a factor and a level from 1 up, as in {name}=2")
+        return cls(factors.get(name), 0 if after else int(level), after)
 
     def base(self, tests: tuple[str, ...]) -> Trial:
-        return Trial(tests, backdrop(self.factor), held=self.factor != ANY)
+        return Trial(tests, self.factor.backdrop, held=True) if self.factor else Trial(tests)
 
-    def obstacle(self, lab: Laboratory) -> str:
+    def obstacle(self, recorder: Recorder, seen: Observed) -> str:
         """Why this target can't vary the factor, if it can't."""
-        if self.factor not in SETTINGS:
+        if not self.factor:
             return ""
-        shim = lab.setting(self.factor, 0).shim or lab.setting(self.factor, self.level).shim
-        if shim and not lab.preloader.has(shim):
-            return lab.preloader.obstacles[shim]
-        return effects.out_of_reach(lab).get(self.factor, "")
+        shims = (recorder.setting(self.factor, level).shim for level in (0, self.level))
+        lacking = (recorder.preloader.obstacles.get(shim, "") for shim in shims)
+        why = next(filter(None, lacking), out_of_reach(self.factor, seen))
+        return why and f"{self.factor.name} can't be varied in full, so a pass shows nothing: {why}"
 
-    def trials(self, lab: Laboratory, tests: tuple[str, ...]) -> Iterator[tuple[str, Trial]]:
+    def trials(self, recorder: Recorder, tests: tuple[str, ...]) -> Iterator[tuple[str, Trial]]:
         """Each run to hold against the base, with how the two differ, until one shows a change."""
-        if self.factor == HISTORY:
+        if self.after:
             yield f"alone, and after {self.after[-1]}", Trial((*self.after, *tests), held=True)
             return
-        spare = SPARE_LEVELS if self.factor in (ANY, "address-order", "random", "race") else 0
+        factor = self.factor
+        spare = SPARE_LEVELS if factor is None or factor.follows_the_machine else 0
         for level in range(self.level, self.level + 1 + spare):
-            if self.factor == ANY:
-                yield "unvaried, and varied", Trial(tests, dict.fromkeys(SETTINGS, level))
+            if factor is None:
+                yield "unvaried, and varied", Trial(tests, dict.fromkeys(FACTORS, level))
             else:
-                words = f"{lab.words(self.factor, 0)}, and {lab.words(self.factor, level)}"
-                yield words, Trial(tests, backdrop(self.factor) | {self.factor: level}, held=True)
+                words = ", and ".join(recorder.setting(factor, n).words for n in (0, level))
+                yield words, Trial(tests, {**factor.backdrop, factor: level}, held=True)
 
 
 def replay(matrix: Matrix, wanted: Replay, level: str) -> Report:
@@ -80,22 +82,19 @@ def replay(matrix: Matrix, wanted: Replay, level: str) -> Report:
     if recording.status is not Status.RAN or not tests:
         return report_of(matrix.judge, recording, changed)
     comparer = Comparer(matrix.judge, level)
-    with laboratory(recorder, matrix.request) as lab:
-        base = lab.run(wanted.base(tests), "replaying")
-        for how, trial in wanted.trials(lab, tests):
-            runs = lab.run(trial, "replaying")
-            for run in base.values():
-                for subject in subjects_of(run):
-                    if change := comparer.change(subject, base, runs):
-                        changed[subject] = unstable(
-                            recording.target, run, subject.name, change, (), how
-                        )
-            if changed:
-                break
-        obstacle = "" if changed else wanted.obstacle(lab)
-    replayed = tuple(base.get(run.test, run) for run in recording.runs)
+    base = recorder.again(wanted.base(tests), "replaying")
+    for how, trial in wanted.trials(recorder, tests):
+        runs = recorder.again(trial, "replaying").runs
+        changed = {
+            subject: unstable(recording.target, run, subject.name, change, (), how)
+            for run in base.runs.values()
+            for subject in subjects_of(run)
+            if (change := comparer.change(subject, base.runs, runs))
+        }
+        if changed:
+            break
+    replayed = tuple(base.runs.get(run.test, run) for run in recording.runs)
     recording = dataclasses.replace(recording, runs=replayed)
-    if obstacle:
-        reason = f"{wanted.factor} can't be varied in full, so a pass shows nothing: {obstacle}"
+    if not changed and (reason := wanted.obstacle(recorder, base.seen)):
         recording = dataclasses.replace(recording, status=Status.FAILED, reason=reason)
     return report_of(matrix.judge, recording, changed)

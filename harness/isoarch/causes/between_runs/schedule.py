@@ -5,9 +5,10 @@ from __future__ import annotations
 import random
 from collections.abc import Sequence
 
-from isoarch.causes.laboratory import Trial
 from isoarch.record.ids import file_of, without_parameters
-from isoarch.variation.settings import SETTINGS
+from isoarch.variation.factors import FACTORS
+from isoarch.variation.factors.threads import THREADS
+from isoarch.variation.trial import Trial
 
 SESSIONS = 8
 """The default number of varied sessions. With the control, they cost under 12 plain runs."""
@@ -35,7 +36,7 @@ def plan(tests: Sequence[str], runs: int | None, seed: int, alone: float) -> lis
     runs = runs or SESSIONS - splits
     trials = []
     for number in range(runs):
-        levels = dict.fromkeys(SETTINGS, first_level(seed) + number)
+        levels = dict.fromkeys(FACTORS, first_level(seed) + number)
         light = number % SESSIONS >= _THOROUGH
         order = _shuffled(tests, chance) if number else tuple(reversed(tests))
         if 0 < number <= splits:
@@ -45,7 +46,7 @@ def plan(tests: Sequence[str], runs: int | None, seed: int, alone: float) -> lis
                 trials.append(Trial(steps, levels, light=light))
         elif number == runs - 1 and number > 2 and len(tests) > 1:
             # A process with threads can't fork.
-            trials.append(Trial(order, levels | {"threads": 0}, alone=alone, light=light))
+            trials.append(Trial(order, levels | {THREADS: 0}, alone=alone, light=light))
         else:
             trials.append(Trial(order, levels, light=light))
     return trials

@@ -6,17 +6,21 @@ import dataclasses
 import time
 from collections.abc import Sequence
 
-from isoarch.causes.between_runs import effects, schedule
+from isoarch.causes.between_runs import schedule
 from isoarch.causes.between_runs.isolate import isolate
 from isoarch.causes.between_runs.outcome import report_of, unstable
-from isoarch.causes.between_runs.survey import survey
+from isoarch.causes.between_runs.survey import Survey, survey
 from isoarch.causes.changes import Comparer, Subject, subjects_of
-from isoarch.causes.laboratory import Laboratory, Trial, laboratory
 from isoarch.judge.results import Report, Result
 from isoarch.matrix.parallel import side_by_side
+from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.ids import is_test
 from isoarch.record.recording import SHAKE, NotVaried, Outcome, Recording, Shaken, Status
+from isoarch.record.variation import Effect
+from isoarch.variation.factors import FACTORS
+from isoarch.variation.factors.surroundings import HISTORY
+from isoarch.variation.trial import Trial, not_varied
 from isoarch.verdict import Verdict
 
 MIN_ALONE_SECONDS = 0.5
@@ -30,11 +34,8 @@ def shake(matrix: Matrix, runs: int | None, seed: int, level: str) -> Report:
     (recording,) = matrix.record()
     alone = max((time.monotonic() - started) / 2, MIN_ALONE_SECONDS)
     # One that hangs or crashes would only do so again, at great cost.
-    ended = (
-        Outcome.PASSED,
-        Outcome.FAILED,
-        *(() if matrix.request.mode.command else [Outcome.ERROR]),
-    )
+    errors = () if recorder.work.failure_is_an_answer else (Outcome.ERROR,)
+    ended = (Outcome.PASSED, Outcome.FAILED, *errors)
     tests = [
         run.test
         for run in recording.runs
@@ -43,11 +44,9 @@ def shake(matrix: Matrix, runs: int | None, seed: int, level: str) -> Report:
     changed: dict[Subject, Result] = {}
     if recording.status is Status.RAN and tests:
         trials = schedule.plan(tests, runs, seed, alone)
-        with laboratory(recorder, matrix.request) as lab:
-            changed, not_varied = _shake(
-                lab, Comparer(matrix.judge, level), recording, tests, trials
-            )
-        recording = dataclasses.replace(recording, not_varied=not_varied)
+        comparer = Comparer(matrix.judge, level)
+        changed, unvaried = _shake(recorder, comparer, recording, tests, trials)
+        recording = dataclasses.replace(recording, not_varied=unvaried)
     return report_of(matrix.judge, recording, changed)
 
 
@@ -63,18 +62,17 @@ def shake_marked(matrix: Matrix, recordings: Sequence[Recording]) -> list[Record
         if not tests:
             return recording
         trials = schedule.plan(tests, None, 0, MARKED_ALONE_SECONDS)
-        with laboratory(recorder, matrix.request) as lab:
-            comparer = Comparer(matrix.judge, Verdict.IDENTICAL)
-            changed, not_varied = _shake(lab, comparer, recording, tests, trials)
+        comparer = Comparer(matrix.judge, Verdict.IDENTICAL)
+        changed, unvaried = _shake(recorder, comparer, recording, tests, trials)
         recorder.progress(recording.status, 1.0)
         shaken = (Shaken(r.test, r.name, r.summary, r.detail, r.causes) for r in changed.values())
-        return dataclasses.replace(recording, shaken=tuple(shaken), not_varied=not_varied)
+        return dataclasses.replace(recording, shaken=tuple(shaken), not_varied=unvaried)
 
     return side_by_side(work, recordings)
 
 
 def _shake(
-    lab: Laboratory,
+    recorder: Recorder,
     comparer: Comparer,
     recording: Recording,
     tests: Sequence[str],
@@ -83,11 +81,25 @@ def _shake(
     """What changed, and what could not be varied. The recording is the control."""
     control = {run.test: run for run in recording.runs}
     subjects = [subject for test in tests for subject in subjects_of(control[test])]
-    found = survey(lab, comparer, control, subjects, trials)
-    cut_short = len(lab.observed) < len(trials)
-    not_varied = effects.shortfalls(lab, () if cut_short else tests, found.alone)
-    causes = isolate(lab, comparer, [test for test in control if is_test(test)], found.seen)
+    found = survey(recorder, comparer, control, subjects, trials)
+    unvaried = not_varied(FACTORS, found.observed, recorder.preloader.obstacles)
+    if why := _history_left_out(found, len(tests)):
+        unvaried.append(NotVaried(HISTORY.name, why))
+    causes = isolate(recorder, comparer, [test for test in control if is_test(test)], found.seen)
     return {
         s: unstable(recording.target, control[s.test], s.name, found.seen[s].finding, causes[s])
         for s in causes
-    }, not_varied
+    }, tuple(unvaried)
+
+
+def _history_left_out(found: Survey, tests: int) -> str:
+    if found.cut_short or tests < 2:
+        return ""
+    if found.alone is None:
+        return "only the order: no test ran alone, as there were too few runs"
+    if Effect.ALONE not in found.observed.effects:
+        return "only the order: no test ran alone, as a process with threads can't fork"
+    partly = found.alone < tests
+    return (
+        f"the order, but only {found.alone:,} of {tests:,} tests also ran alone" if partly else ""
+    )

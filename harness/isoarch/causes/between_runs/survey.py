@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from isoarch.causes.changes import Comparer, SeenChange, Subject
-from isoarch.causes.laboratory import Laboratory, Runs, Trial
+from isoarch.matrix.recorder import Recorder
+from isoarch.record.variation import Observed
+from isoarch.variation.trial import Runs, Trial
 
 
 @dataclass
@@ -16,10 +18,13 @@ class Survey:
     seen: dict[Subject, SeenChange] = field(default_factory=dict)
     alone: int | None = None
     """How many tests ran alone."""
+    observed: Observed = field(default_factory=Observed)
+    cut_short: bool = False
+    """Every value had changed, so the last sessions were left out."""
 
 
 def survey(
-    lab: Laboratory,
+    recorder: Recorder,
     comparer: Comparer,
     control: Runs,
     subjects: Sequence[Subject],
@@ -28,8 +33,11 @@ def survey(
     found = Survey()
     for number, trial in enumerate(trials, 1):
         if len(found.seen) == len(subjects) and number > 2:
+            found.cut_short = True
             break
-        runs = lab.run(trial, f"shaking, {number} of {len(trials)}")
+        again = recorder.again(trial, f"shaking, {number} of {len(trials)}")
+        runs = again.runs
+        found.observed.add(again.seen)
         found.alone = len(runs) if trial.alone else found.alone
         for subject in subjects:
             watched = subject.test in runs and subject not in found.seen

@@ -13,14 +13,15 @@ from isoarch.causes.between_targets.experiments import (
     other_compiler,
     skew,
 )
-from isoarch.causes.between_targets.factors import CONFIRMED, SUSPECTED, UNKNOWN, cause
+from isoarch.causes.between_targets.factors import cause
 from isoarch.causes.between_targets.remedies import fitted
 from isoarch.causes.between_targets.sanitizer import WRAPPING, Sanitizer
-from isoarch.causes.between_targets.sides import Alteration, Difference, Side
+from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.between_targets.signatures import Suspicion
 from isoarch.causes.commands import command_line
-from isoarch.record.recording import Cause
+from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause
 from isoarch.record.values import Value
+from isoarch.variation.trial import Alteration
 
 
 def diagnose(
@@ -160,10 +161,12 @@ class _Case:
         home, away = self.sides
         options = [f"--arch={home.name}", f"--arch={away.name}", "--explain"]
         options += (
-            ["--no-goldens"] if home.request.no_goldens and home.request.mode.has_goldens else []
+            ["--no-goldens"]
+            if home.recorder.request.no_goldens and home.recorder.work.has_goldens
+            else []
         )
         test = self.difference.subject.test
-        replay = command_line("run-matrix", home.recorder.project, home.request, test, *options)
+        replay = command_line("run-matrix", home.recorder, test, *options)
         if self.confirmed:
             factor, why = self.confirmed
             # What the experiment on libm switches off is its dispatch, so that is both at once.

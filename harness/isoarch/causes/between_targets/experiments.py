@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from isoarch.causes.between_targets.sides import Alteration, Side
+from isoarch.causes.between_targets.sides import Side
 from isoarch.record.environment import LIBRARIES
 from isoarch.targets.profile import load_profile
+from isoarch.variation.trial import Alteration
 
 X86 = "x86_64"
 Alter = Callable[[Side, Side], Alteration | None]

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from isoarch.record.recording import Cause
-
-CONFIRMED, SUSPECTED = "confirmed", "suspected"
-UNKNOWN = "unknown"
+from isoarch.record.recording import UNKNOWN, Cause
 
 
 class Factor(NamedTuple):
@@ -19,59 +16,6 @@ class Factor(NamedTuple):
 
 
 FACTORS = {
-    "hash-seed": Factor(
-        "the order of a set of strings follows Python's hash seed",
-        "Sort the set before iterating, or use a dict, which keeps the order of insertion.",
-    ),
-    "address-order": Factor(
-        "the value follows memory addresses",
-        "Don't iterate a set or map that is keyed by pointer or by identity, and don't print "
-        "addresses. Key by an id given at creation, or keep the order of insertion.",
-    ),
-    "uninitialised": Factor(
-        "the value follows memory that nothing set",
-        "Set the memory before it is read: np.zeros for np.empty, calloc for malloc, and memset "
-        "for a struct that is written whole. Valgrind or -fsanitize=memory finds the read.",
-    ),
-    "alignment": Factor(
-        "the value follows a buffer's address modulo the vector width",
-        "Allocate the buffer at a multiple of 64 bytes, or use unaligned loads, so that the loop "
-        "is split at the same element wherever the buffer lies.",
-    ),
-    "race": Factor(
-        "the value follows the order in which threads arrive",
-        "Give each piece of work a slot of its own, and combine the slots in a fixed order once "
-        "the threads have ended. A lock or an atomic does not fix the order.",
-    ),
-    "directory-order": Factor(
-        "the value follows the order in which a directory is listed",
-        "Sort what glob, listdir or readdir gives.",
-    ),
-    "threads": Factor(
-        "the value follows the number of threads or cores",
-        "Split the work into chunks of a fixed size, and combine them in a fixed order.",
-    ),
-    "history": Factor(
-        "the value follows what ran or was imported before",
-        "Restore the global state that is left behind (a counter, a cache, a seed, the "
-        "floating-point mode), or set it in this test. Don't link libraries with -ffast-math.",
-    ),
-    "random": Factor(
-        "the value follows unseeded random numbers",
-        "Seed the generator in the test, and keep UUIDs and temporary names out of the value.",
-    ),
-    "clock": Factor(
-        "the value follows the date or the time",
-        "Leave the timestamp out, take it from SOURCE_DATE_EPOCH, or mask it with scrub=.",
-    ),
-    "path": Factor(
-        "the value follows the working or the temporary folder",
-        "Make paths relative to the project (in C, -ffile-prefix-map), or mask them with scrub=.",
-    ),
-    "locale": Factor(
-        "the value follows the locale or the time zone",
-        "Format numbers and sort in the C locale (LC_ALL=C), and give times in UTC.",
-    ),
     "evaluation-order": Factor(
         "C and C++ evaluate operands in an unspecified order",
         "Operands are evaluated in an unspecified order, so name the temporaries, one statement "

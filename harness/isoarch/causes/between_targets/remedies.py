@@ -7,10 +7,10 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from isoarch.causes.between_targets.factors import CONFIRMED, FACTORS, UNKNOWN
+from isoarch.causes.between_targets.factors import FACTORS
 from isoarch.causes.between_targets.sides import Difference
 from isoarch.causes.between_targets.signatures import is_rearranged, is_rounding
-from isoarch.record.recording import Cause
+from isoarch.record.recording import CONFIRMED, UNKNOWN, Cause
 
 _BUGS = ("undefined-behaviour", "emulator", UNKNOWN)
 """A golden of the target's own would only make these look intended."""

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from isoarch.causes.between_targets.sides import Alteration, Side
-from isoarch.targets.target import Conditions
+from isoarch.causes.between_targets.sides import Side
+from isoarch.variation.trial import Alteration, Trial
 
 MAX_TESTS_ALONE = 20
 # Misaligned loads and null arguments are undefined too, but move no value on these CPUs.
@@ -56,11 +56,10 @@ class Sanitizer:
         if tuple(tests) not in self._known:
             # gcc comes with its runtime, which an emulated target has only as an archive.
             flags = (*_FLAGS, *(["-static-libubsan"] if side.recording.emulated else []))
-            build = Alteration("built with the sanitizer", flags, compiler="gcc")
-            recorder = side.recorder.altered(build.applied_to(side.profile))
             with tempfile.TemporaryDirectory(prefix="isoarch-") as folder:
-                options = {"UBSAN_OPTIONS": f'log_path="{folder}/log"'}
-                recorder.repeat(side.request, tests, Conditions(build.words, options))
+                options = (("UBSAN_OPTIONS", f'log_path="{folder}/log"'),)
+                build = Alteration("built with the sanitizer", flags, options, "gcc")
+                side.recorder.again(Trial(tuple(tests), alteration=build), build.words)
                 log = "".join(
                     path.read_text(errors="replace") for path in sorted(Path(folder).iterdir())
                 )
@@ -74,4 +73,6 @@ class Sanitizer:
 
 def _short(file: str) -> str:
     """Without the folder of the copy that it was built in."""
-    return os.path.normpath(re.sub(r".*/(work/source|isoarch-run-\w+/copy/[^/]+)/", "", file))
+    return os.path.normpath(
+        re.sub(r".*/(work/source|isoarch-run-\w+/run/here/copy/[^/]+)/", "", file)
+    )

@@ -12,32 +12,9 @@ from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
 from isoarch.judge.definitions import TestSource
 from isoarch.matrix.recorder import Recorder
-from isoarch.matrix.sessions import Request
 from isoarch.record.recording import Recording, Run
 from isoarch.record.values import Check, Value
-from isoarch.targets.profile import Profile
-from isoarch.targets.target import Conditions
-
-
-@dataclass(frozen=True)
-class Alteration:
-    words: str
-    """What was done, as in "x86_64, built with -mfma"."""
-    cflags: tuple[str, ...] = ()
-    env: tuple[tuple[str, str], ...] = ()
-    compiler: str = ""
-    libraries: tuple[tuple[str, ...], tuple[str, ...]] | None = None
-    """A profile's packages and requirements."""
-
-    def applied_to(self, profile: Profile) -> Profile:
-        packages, requirements = self.libraries or (profile.packages, profile.requirements)
-        return dataclasses.replace(
-            profile,
-            cflags=profile.cflags + self.cflags,
-            compiler=self.compiler or profile.compiler,
-            packages=packages,
-            requirements=requirements,
-        )
+from isoarch.variation.trial import Alteration, Trial
 
 
 @dataclass(eq=False)
@@ -46,7 +23,6 @@ class Side:
 
     recorder: Recorder
     recording: Recording
-    request: Request
     tests: tuple[str, ...] = ()
     """Those that its experiments run, all in one session."""
     _altered: dict[Alteration, dict[str, Run]] = field(default_factory=dict)
@@ -71,10 +47,8 @@ class Side:
             return self.value(subject)
         runs = self._altered.setdefault(alteration, {})
         if subject.test not in runs:
-            recorder = self.recorder.altered(alteration.applied_to(self.profile))
-            conditions = Conditions(alteration.words, dict(alteration.env))
             tests = self.tests if subject.test in self.tests else (subject.test,)
-            runs |= {r.test: r for r in recorder.repeat(self.request, tests, conditions).runs}
+            runs |= self.recorder.again(Trial(tests, alteration=alteration), alteration.words).runs
         return _value(runs[subject.test], subject)
 
 

@@ -25,7 +25,7 @@ from isoarch.record.probes import ABOUT, PRECISE, RESULT, Arrays, TraceProbe, an
 from isoarch.record.values import Check, Leaf
 from isoarch.store import trace_format
 from isoarch.store.assertions import calls_in
-from isoarch.targets.target import Conditions
+from isoarch.variation.trial import Trial
 
 ROUNDING_EPSILONS = 256
 """An error above this, in epsilons of the largest element, is more than rounding."""
@@ -86,8 +86,8 @@ def about(said: Mapping[str, Arrays]) -> dict[str, Any]:
 
 def _ask(side: Side, difference: Difference, probe: TraceProbe) -> Answer | None:
     test, name = difference.subject.test, difference.subject.name or ""
-    conditions = Conditions("examining each operation", probes={test: {name: probe}})
-    (run,) = side.recorder.repeat(side.request, [test], conditions, conditions.description).runs
+    trial = Trial((test,), probes={test: {name: probe}})
+    run = side.recorder.again(trial, "examining each operation").runs[test]
     if (value := run.value(answer_name(name))) is None:
         return None
     answer: Answer = {}

@@ -13,13 +13,13 @@ from isoarch.causes.traces.operations import Examined, about
 from isoarch.judge.results import TraceFindings
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
-from isoarch.matrix.sessions import Request
 from isoarch.project import Project
 from isoarch.record.environment import LIBRARIES
 from isoarch.record.probes import INPUT, RESULT
 from isoarch.record.wire import Command, Mode
 from isoarch.store import names
 from isoarch.wording import plain
+from isoarch.work import Request
 
 SCRIPT = "reproduce.py"
 
@@ -69,11 +69,10 @@ def _outputs(difference: Difference, folder: Path) -> list[str]:
     def run(side: Side) -> str:
         variables = {**side.profile.env, "DEVICE": side.profile.device}
         project = Project(folder, include=("*.npy",), runs_python=False)
-        recorder = Recorder(
-            project, dataclasses.replace(side.profile, env=variables), side.recorder.progress
-        )
+        profile = dataclasses.replace(side.profile, env=variables)
         mode = Mode(command=Command(("python", SCRIPT)))
-        runs = recorder.record(Request(timeout=side.request.timeout, mode=mode)).runs
+        request = Request(timeout=side.recorder.request.timeout, mode=mode)
+        runs = Recorder(project, profile, request, side.recorder.progress).record().runs
         return runs[0].values[0].read().decode() if runs and runs[0].outcome.ok else ""
 
     return side_by_side(run, [difference.home, difference.away])

@@ -12,24 +12,25 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
+from isoarch.copying import STALE
 from isoarch.record import wire
 from isoarch.record.elf import head_of, machine_of
 from isoarch.record.recording import Outcome, Run, Unexamined, UnexaminedKind
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Check, Value
+from isoarch.record.variation import Effect, Observed
 from isoarch.session import followed
 from isoarch.session.command.leavings import Collector
-from isoarch.session.command.private_copy import STALE
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished
 from isoarch.session.command.scrubbing import Scrubber
 from isoarch.session.command.workplace import Workplace
 from isoarch.session.host_tools import is_tool
-from isoarch.session.observation import unreached, varied_command
+from isoarch.session.observation import WITNESS, note_surroundings
 
 _STREAMS = {"stdout": wire.STDOUT, "stderr": wire.STDERR}
 
 
-def run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> None:
+def run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
     assert spec.command
     test = spec.command.test
     wire.send(stream, "collected", tests=[test])
@@ -52,6 +53,7 @@ def run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> None:
     unexamined = tuple(dict.fromkeys([*job.unexamined, *place.prepared.strangers]))
     run = replace(run, message=secrets.masked(run.message), detail=detail, unexamined=unexamined)
     wire.send(stream, "run", blobs, run=run, observed=job.observed)
+    return 0
 
 
 class _Job:
@@ -59,7 +61,7 @@ class _Job:
         self, spec: wire.SessionSpec, command: wire.Command, place: Workplace, stream: IO[bytes]
     ) -> None:
         self._spec, self._command, self._place, self._stream = spec, command, place, stream
-        self.observed: dict[str, str] = {}
+        self.observed = Observed()
         """What a varied run saw of its own conditions."""
         self.unexamined: list[Unexamined] = []
 
@@ -68,14 +70,17 @@ class _Job:
         # Each step gets the whole of the time.
         place.prepare(lambda: wire.send(self._stream, "start", test=command.test))
         witness, loaded = place.scratch / "witness", place.scratch / "loaded"
-        with varied_command(self._spec.conditions, command.test, witness, self.observed):
-            env = place.variables()
-            if facts.device == "cuda":
-                env |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(loaded)}
-            words = self._started(env)
-            files = [each for each in self._spec.ignored if each not in _STREAMS]
-            collector = Collector(place, command, files)
-            done, log = place.run(words, env)
+        if variation := self._spec.variation:
+            witness.mkdir()
+            os.environ.update(variation.env | {WITNESS: str(witness)})
+        env = place.variables()
+        if facts.device == "cuda":
+            env |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(loaded)}
+        words = self._started(env)
+        collector = Collector(place, command, [i for i in self._spec.ignored if i not in _STREAMS])
+        done, log = place.run(words, env)
+        if variation:
+            self._observe([Effect(name) for name in os.listdir(witness)], variation.moved)
         self._account_for(log, done)
         written = (entry.path for entry in log if entry.kind is followed.Kind.FILE)
         left = collector.collect(written, succeeded=not done.status)
@@ -90,10 +95,19 @@ class _Job:
             return Run(command.test, Outcome.SKIPPED, "it never loaded the GPU's driver")
         return Run(command.test, Outcome.PASSED, values=values, wrote_outside=left.wrote_outside)
 
+    def _observe(self, witnessed: list[Effect], moved: bool) -> None:
+        self.observed.effects += witnessed
+        self.observed.threaded += [self._command.test] if Effect.THREADED in witnessed else []
+        seeded, scattered = os.environ["PYTHONHASHSEED"] != "0", Effect.ALLOCATOR in witnessed
+        self.observed.note(
+            {Effect.HASH_SEED: seeded, Effect.SCATTERED: scattered, Effect.MOVED: moved}
+        )
+        note_surroundings(self.observed)
+
     def _account_for(self, log: Sequence[followed.Entry], done: Finished) -> None:
         accounts, facts = self._place.accounts, self._spec.target
         self.unexamined += accounts.strangers(log, "the command")
-        self.observed |= unreached(accounts.unvaried(log))
+        accounts.note_unreached(log, self.observed)
         if done.outlived:
             what = "one that was still running after the command had ended"
             self.unexamined.append(Unexamined(UnexaminedKind.PROGRAM, what, "the command"))

@@ -11,11 +11,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+from isoarch.copying import STALE
 from isoarch.record import wire
 from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.recording import Unexamined, UnexaminedKind
 from isoarch.record.values import MAX_VALUE_BYTES, Value
-from isoarch.session.command.private_copy import STALE
 from isoarch.session.command.programs import Fault
 from isoarch.session.command.tool_files import is_a_tools_own
 from isoarch.session.command.workplace import Workplace

@@ -9,17 +9,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from isoarch.record import wire
-from isoarch.record.recording import Unexamined
-from isoarch.session import build_tools, followed
-from isoarch.session.command.cover import covering
-from isoarch.session.command.private_copy import (
+from isoarch.copying import (
     Plan,
     copy_tree,
     detach_from_git,
     reached,
     remove_tree,
 )
+from isoarch.record import wire
+from isoarch.record.recording import Unexamined
+from isoarch.session import build_tools, followed
+from isoarch.session.command.cover import covering
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished, run_program
 
 _PATH_START, _PATH_END = r"(?:(?<![\w./+-])|(?<=://))", r"(?![\w.+-])"
@@ -98,7 +98,7 @@ class Workplace:
                 remove_tree(self._kept)
                 copy_tree(self.area, self._made(self._kept / "here"))
                 record.write_bytes(pickle.dumps(self.prepared))
-        if "moved" in self._spec.conditions:
+        if self._spec.variation and self._spec.variation.moved:
             # The paths that the build has written down still lead to it.
             usual, self.area = self.area, self._made(self.scratch / "moved") / "elsewhere"
             usual.rename(self.area)

@@ -10,22 +10,23 @@ import sys
 import tempfile
 import time
 import zlib
-from collections.abc import Generator, Mapping
+from collections.abc import Generator
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import pytest
 
+from isoarch.record.variation import Effect, Observed, Variation
 from isoarch.session.after_import import AfterImport
-from isoarch.session.observation import WITNESS, noted, surroundings
+from isoarch.session.observation import WITNESS, note_surroundings
 
 _RESTARTS = tuple(f"isoarch_restart_{name}" for name in ("heap", "clock", "entropy"))
 _SET_HANDLER = 304
 """The place of PyDataMem_SetHandler in numpy's table of C functions, since numpy 1.22."""
 
 
-def apply(config: pytest.Config, conditions: Mapping[str, str], observed: dict[str, str]) -> None:
+def apply(config: pytest.Config, variation: Variation, emulated: bool, observed: Observed) -> None:
     plugins, process = config.pluginmanager, _process()
     plugins.register(_Quick())
     if hasattr(process, "isoarch_numpy_handler"):
@@ -33,15 +34,15 @@ def apply(config: pytest.Config, conditions: Mapping[str, str], observed: dict[s
         plugins.register(_Sweep(process))
     if hasattr(process, "isoarch_restart_turns"):
         plugins.register(_Turns(process))
-    if "heap" in conditions:
-        plugins.register(_Scatter(int(conditions["heap"])))
-    if "held" in conditions:
+    if variation.heap:
+        plugins.register(_Scatter(variation.heap))
+    if variation.held:
         plugins.register(_Restart())
         plugins.register(_Witness(config, observed))
-    if "observe" in conditions:
-        plugins.register(_Observe(observed, "moved" in conditions))
-    if "alone" in conditions and not hasattr(config, "workerinput"):
-        plugins.register(_Alone(float(conditions["alone"]), int(conditions["threads"]), observed))
+    else:
+        plugins.register(_Observe(observed, variation.moved))
+    if variation.alone and not hasattr(config, "workerinput"):
+        plugins.register(_Alone(variation.alone, emulated, observed))
 
 
 def _process() -> Any:
@@ -134,26 +135,23 @@ class _Turns:
 class _Witness:
     """Note which tests start threads, here or in a program, and which may compile one."""
 
-    def __init__(self, config: pytest.Config, observed: dict[str, str]) -> None:
+    def __init__(self, config: pytest.Config, observed: Observed) -> None:
         self._observed = observed
         os.environ[WITNESS] = folder = tempfile.mkdtemp(prefix="isoarch-")
         config.add_cleanup(lambda: shutil.rmtree(folder, ignore_errors=True))
-        self._threaded = Path(folder, "threaded")
-        self._from_the_start = False
+        self._threaded = Path(folder, Effect.THREADED)
 
     def pytest_collection_finish(self) -> None:
-        self._from_the_start = self._threaded.exists()
+        self._observed.note({Effect.THREADED: self._threaded.exists()})
         self._threaded.unlink(missing_ok=True)
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtest_teardown(self, item: pytest.Item) -> None:
-        seen = {
-            f"threads in {item.nodeid}": self._threaded.exists(),
-            f"compiles in {item.nodeid}": "target" in getattr(item, "fixturenames", ()),
-            "threads from the start": self._from_the_start,
-        }
-        self._observed |= noted(seen)
-        self._threaded.unlink(missing_ok=True)
+        if self._threaded.exists():
+            self._observed.threaded.append(item.nodeid)
+            self._threaded.unlink()
+        if "target" in getattr(item, "fixturenames", ()):
+            self._observed.compiling.append(item.nodeid)
 
 
 class _Scatter:
@@ -217,25 +215,26 @@ class _Restart:
 class _Observe:
     """Whether each variation took effect, once the project's own code has had its say."""
 
-    def __init__(self, observed: dict[str, str], moved: bool) -> None:
+    def __init__(self, observed: Observed, moved: bool) -> None:
         self._observed, self._moved = observed, moved
 
-    def pytest_collection_finish(self) -> None:
+    def pytest_collection_finish(self, session: pytest.Session) -> None:
         process = _process()
         addresses = [id(each) for each in [object() for _ in range(32)]]
         with tempfile.TemporaryFile() as file:
             true_time = os.fstat(file.fileno()).st_mtime
-        seen = {
-            "hash-seed": sys.flags.hash_randomization,
-            "address-order": addresses not in (sorted(addresses), sorted(addresses, reverse=True)),
-            "directory-order": hasattr(process, "isoarch_listed") and process.isoarch_listed(),
-            "clock": true_time - time.time() > 365 * 86400,
-            "path": self._moved and "moved" in os.getcwd(),
-            "allocator": hasattr(process, "isoarch_scatters") and process.isoarch_scatters(),
-            "uninitialised": hasattr(process, "isoarch_numpy_handler") and _fills(process),
-            "race": hasattr(process, "isoarch_restart_turns"),
+        seen: dict[Effect, object] = {
+            Effect.HASH_SEED: sys.flags.hash_randomization,
+            Effect.SCATTERED: addresses not in (sorted(addresses), sorted(addresses, reverse=True)),
+            Effect.LISTED: hasattr(process, "isoarch_listed") and process.isoarch_listed(),
+            Effect.CLOCK: true_time - time.time() > 365 * 86400,
+            Effect.MOVED: self._moved and Path.cwd().is_relative_to(session.startpath),
+            Effect.ALLOCATOR: hasattr(process, "isoarch_scatters") and process.isoarch_scatters(),
+            Effect.FILLED: hasattr(process, "isoarch_numpy_handler") and _fills(process),
+            Effect.TURNS: hasattr(process, "isoarch_restart_turns"),
         }
-        self._observed |= noted(seen) | surroundings()
+        self._observed.note(seen)
+        note_surroundings(self._observed)
 
 
 def _fills(process: Any) -> bool:
@@ -251,8 +250,10 @@ def _fills(process: Any) -> bool:
 class _Alone:
     """Run each test in a fork of its own, so that none has run before it, while time lasts."""
 
-    def __init__(self, seconds: float, threads: int, observed: dict[str, str]) -> None:
-        self._seconds, self._threads, self._observed = seconds, threads, observed
+    def __init__(self, seconds: float, emulated: bool, observed: Observed) -> None:
+        self._seconds, self._observed = seconds, observed
+        # The emulator has a thread of its own.
+        self._threads = 1 + emulated
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_runtestloop(self, session: pytest.Session) -> bool | None:
@@ -260,7 +261,7 @@ class _Alone:
         tasks = "/proc/self/task"
         if not os.path.isdir(tasks) or len(os.listdir(tasks)) > self._threads:
             return None
-        self._observed["alone"] = "yes"
+        self._observed.effects.append(Effect.ALONE)
         deadline, state = time.monotonic() + self._seconds, random.getstate()
         gc.freeze()
         for item in session.items:
@@ -273,4 +274,6 @@ class _Alone:
                     os._exit(0)
             if os.waitpid(child, 0)[1] or time.monotonic() > deadline:
                 break
+            # The first child has sent it.
+            self._observed.take()
         return True

@@ -12,15 +12,15 @@ from typing import Any
 import pytest
 
 from isoarch.record.recording import Unexamined
+from isoarch.record.variation import Observed
 from isoarch.record.wire import SessionSpec
 from isoarch.session.followed import LOG, TARGETS_PLACES, Accounts, read_log
-from isoarch.session.observation import unreached
 
 
 @contextlib.contextmanager
 def new_log(spec: SessionSpec) -> Iterator[None]:
     """Have the programs that start meanwhile logged, if the session is emulated or varied."""
-    if not (spec.target.guest_follower or spec.conditions):
+    if not (spec.target.guest_follower or spec.variation):
         yield
         return
     with tempfile.TemporaryDirectory(prefix="isoarch-", ignore_cleanup_errors=True) as folder:
@@ -36,7 +36,7 @@ class Following:
         config: pytest.Config,
         spec: SessionSpec,
         found: list[Unexamined],
-        seen: dict[str, str],
+        seen: Observed,
     ) -> None:
         self._accounts = Accounts(spec, (config.rootpath, Path(tempfile.gettempdir())))
         self._found, self._seen = found, seen
@@ -53,7 +53,7 @@ class Following:
 
     def _take(self, where: str, *, keep: bool = False) -> list[Unexamined]:
         entries = read_log(self._folder, keep=keep)
-        self._seen |= unreached(self._accounts.unvaried(entries))
+        self._accounts.note_unreached(entries, self._seen)
         return self._accounts.strangers(entries, where)
 
     def pytest_collection_finish(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 import pickle
+import sys
 from collections.abc import Generator
 from typing import IO, Any
 
@@ -14,10 +15,22 @@ from isoarch.record import wire
 from isoarch.record.recording import Outcome
 from isoarch.record.secrets import Secrets
 from isoarch.session.suite.endings import MAX_DETAIL, describe, import_failure
+from isoarch.session.suite.following import new_log
 from isoarch.session.suite.worker import ENDING, PAYLOAD
 
 _AMBIGUOUS = "several tests have this id, so they would share goldens; give their parameters ids"
 _NO_DEVICE = "it never reads target.device, and records no device array"
+
+
+def run_pytest(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
+    # The project's root serves only where nothing else does, so that what `pytest` finds wins.
+    if not sys.flags.safe_path:
+        sys.path.append(sys.path.pop(0))
+    os.chdir(spec.folder or ".")
+    arguments = [*spec.arguments, *([] if spec.relay else [f"--numprocesses={spec.workers}"])]
+    sys.argv = ["pytest", *arguments]
+    with new_log(spec):
+        return int(pytest.main(arguments, plugins=[Reporter(spec, stream)]))
 
 
 class Reporter:

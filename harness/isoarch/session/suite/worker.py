@@ -27,6 +27,7 @@ from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment, Unexam
 from isoarch.record.schema import to_json
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
+from isoarch.record.variation import Observed
 from isoarch.record.wire import SessionSpec
 from isoarch.session.golden import GoldenOwner
 from isoarch.session.suite import endings
@@ -43,22 +44,22 @@ def enlist(config: pytest.Config, spec: SessionSpec | None) -> Worker:
     """Have this process record its tests. An xdist worker finds its spec in its input."""
     worker = Worker(spec or pickle.loads(vars(config)["workerinput"]["isoarch_spec"]))
     config.pluginmanager.register(worker, "isoarch-worker")
-    if worker.spec.target.guest_follower or worker.spec.conditions:
+    if worker.spec.target.guest_follower or worker.spec.variation:
         from isoarch.session.suite.following import Following
 
         following = Following(config, worker.spec, worker.unexamined, worker.observed)
         config.pluginmanager.register(following)
-    if worker.spec.conditions:
+    if worker.spec.variation:
         from isoarch.session.suite.conditions import apply
 
-        apply(config, worker.spec.conditions, worker.observed)
+        apply(config, worker.spec.variation, worker.spec.target.emulated, worker.observed)
     return worker
 
 
 class Worker(GoldenOwner):
     def __init__(self, spec: SessionSpec) -> None:
         self.spec = spec
-        self.observed: dict[str, str] = {}
+        self.observed = Observed()
         """What a varied run saw of its own conditions."""
         self.add_assertions: Callable[[pytest.Item], None] = lambda item: None
         """Called after a test's teardown. It adds to the four attributes that follow."""
@@ -77,7 +78,6 @@ class Worker(GoldenOwner):
         self._files: list[str] = []
         self._collected: Counter[str] = Counter()
         self._deselected: list[str] = []
-        self._observed_sent: dict[str, str] = {}
         self._missing_tool = self._no_device = ""
         self._fixtures_setting_up: list[pytest.FixtureDef[Any]] = []
         self._device_fixtures: set[pytest.FixtureDef[Any]] = set()
@@ -218,8 +218,8 @@ class Worker(GoldenOwner):
             self._modules_seen = len(sys.modules)
             versions = environment.system_versions() | environment.library_versions(self._plugins)
             notes |= {"machine": platform.machine(), "environment": Environment(versions)}
-        if self.observed != self._observed_sent:
-            notes["observed"] = self._observed_sent = dict(self.observed)
+        if self.spec.variation:
+            notes["observed"] = self.observed.take()
         return notes
 
     def _describe(

@@ -1,4 +1,4 @@
-"""A copy of the working folder that shares nothing with it which a command could change."""
+"""Copying a project: a private copy for a command, or a light one to run tests elsewhere."""
 
 from __future__ import annotations
 
@@ -7,19 +7,34 @@ import re
 import shutil
 import stat
 import subprocess
+from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch.record.elf import head_of, is_compiled
-from isoarch.session.command.programs import Fault
-from isoarch.session.host_tools import is_environment
 
 MAX_BYTES = 2 << 30
 MAX_FILES = 200_000
+LIGHT_FILES, LIGHT_BYTES = 3000, 1 << 20
 STALE = 1
 """The time of a compiled file in a copy that is to be built, so that make builds it again."""
 _MAX_RELOCATED_BYTES = 4 << 20
+
+
+def light_copy(root: Path, copy: Path) -> None:
+    """Make `copy` serve as `root`. What is large, hidden or beside the project is linked."""
+    (plan := Plan(light=True)).add(root, copy, to_build=False)
+    beside = os.listdir(root.parent) if os.access(root.parent, os.R_OK) else []
+    names = sorted({*beside} - {copy.name})[:LIGHT_FILES]
+    plan.links += [(root.parent / name, copy.parent / name) for name in names]
+    plan.carry_out(to_build=False)
+
+
+def is_environment(folder: Path) -> bool:
+    """Whether a package manager fills it, and not the project."""
+    signs = ("pyvenv.cfg", "conda-meta")
+    return folder.name == "node_modules" or any(os.path.exists(folder / sign) for sign in signs)
 
 
 def reached(folder: Path, words: Iterable[str]) -> list[Path]:
@@ -36,6 +51,7 @@ def reached(folder: Path, words: Iterable[str]) -> list[Path]:
 class Plan:
     """Each entry is a path of the user's and its place in the copy."""
 
+    light: bool = False
     folders: list[tuple[Path, Path]] = field(default_factory=list)
     files: list[tuple[Path, Path]] = field(default_factory=list)
     links: list[tuple[Path, Path]] = field(default_factory=list)
@@ -45,11 +61,14 @@ class Plan:
     size: int = 0
 
     def add(self, source: Path, copy: Path, *, to_build: bool) -> None:
-        pending, real = [(source, copy)], source.resolve()
+        pending, real = deque([(source, copy)]), source.resolve()
         while pending:
-            path, place = pending.pop()
+            path, place = pending.popleft()
             leads_to = path.resolve() if path.is_symlink() and path != source else None
-            if leads_to and (leads_to.is_relative_to(real) or real.is_relative_to(leads_to)):
+            if self.light and path != source and self._is_heavy(path):
+                # Bytecode holds the path that it was compiled at.
+                self.links += [(path, place)] if path.name != "__pycache__" else []
+            elif leads_to and (leads_to.is_relative_to(real) or real.is_relative_to(leads_to)):
                 counterpart = os.path.normpath(copy / os.path.relpath(leads_to, real))
                 self.links.append((Path(os.path.relpath(counterpart, place.parent)), place))
             elif path.is_file():
@@ -60,11 +79,21 @@ class Plan:
                 self.links.append((leads_to, place))
             elif path.is_dir() and (path == source or not (to_build and _is_cmake_build(path))):
                 pending += self._folder(path, place, copy, is_top=path == source)
-            if self.size > MAX_BYTES or len(self.files) + len(self.folders) > MAX_FILES:
-                raise Fault(
+            count = len(self.files) + len(self.folders)
+            if not self.light and (self.size > MAX_BYTES or count > MAX_FILES):
+                raise OSError(
                     f"{source} holds more than the {MAX_BYTES >> 30} GiB or {MAX_FILES:,} files "
                     "that are copied for each run. Run it from a smaller folder."
                 )
+
+    def _is_heavy(self, path: Path) -> bool:
+        if path.is_symlink() or not os.access(path, os.R_OK) or len(self.files) >= LIGHT_FILES:
+            return True
+        if path.is_file():
+            return path.stat().st_size > LIGHT_BYTES
+        return (
+            path.name.startswith((".", "__pycache__")) or is_environment(path) or is_our_cache(path)
+        )
 
     def _folder(self, path: Path, place: Path, copy: Path, is_top: bool) -> list[tuple[Path, Path]]:
         """What is in it and is still to be planned."""
@@ -134,7 +163,7 @@ def copy_tree(source: Path, copy: Path) -> None:
     """With the host's own `cp`, which an emulator doesn't slow."""
     done = subprocess.run(["cp", "-a", f"{source}/.", copy], capture_output=True, text=True)
     if done.returncode:
-        raise Fault(f"can't copy {source}: {done.stderr.strip()[-300:]}")
+        raise OSError(f"can't copy {source}: {done.stderr.strip()[-300:]}")
 
 
 def remove_tree(folder: Path) -> None:

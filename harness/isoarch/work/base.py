@@ -1,0 +1,82 @@
+"""What the rest of the harness asks of a kind of work."""
+
+from __future__ import annotations
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, ClassVar
+
+from isoarch.record.variation import Observed
+from isoarch.record.wire import DEFAULT_TIMEOUT, Mode, SessionSpec
+
+if TYPE_CHECKING:
+    from isoarch.targets.target import Conditions, PreparedTarget
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to run. Tests are given relative to the project's root."""
+
+    tests: tuple[str, ...] = ()
+    keyword: str = ""
+    workers: int = 0
+    timeout: float = DEFAULT_TIMEOUT
+    pytest_args: tuple[str, ...] = ()
+    folder: str = ""
+    """Set when `pytest_args` is a whole command line, tests included, that was given there."""
+    mode: Mode = field(default_factory=Mode)
+    no_goldens: bool = False
+
+    @property
+    def unfiltered(self) -> bool:
+        return not (self.tests or self.keyword or self.pytest_args or os.getenv("PYTEST_ADDOPTS"))
+
+
+@dataclass(frozen=True)
+class Work(ABC):
+    mode: Mode
+
+    session: ClassVar[str]
+    """The function that does it on a target, as `module:name`. It takes the spec and the stream."""
+    has_goldens: ClassVar[bool] = False
+    by_line: ClassVar[bool] = False
+    """Its values are many, and are named by source lines, which reports group them by."""
+    in_process: ClassVar[bool] = False
+    """The session's own process does it. Other work is programs, which are always followed."""
+    failure_is_an_answer: ClassVar[bool] = False
+    """How it ends is one of its values, so a failure on the reference leaves nothing to compare."""
+    without_values: ClassVar[str] = ""
+    """What to try when it ran, and gave nothing to judge."""
+
+    @staticmethod
+    @abstractmethod
+    def serves(mode: Mode) -> bool: ...
+
+    @abstractmethod
+    def start(
+        self, spec: SessionSpec, request: Request, target: PreparedTarget, conditions: Conditions
+    ) -> tuple[SessionSpec, Conditions]:
+        """Its own part of a session's spec, and those conditions that the session is to have."""
+
+    @abstractmethod
+    def selecting(self, test: str) -> Sequence[str]:
+        """The words of a command line that ask for this test's values."""
+
+    @abstractmethod
+    def title(self, test: str, name: str | None) -> str:
+        """What a report calls a test, or one of its values."""
+
+    @abstractmethod
+    def file_of(self, test: str) -> str | None: ...
+
+    @abstractmethod
+    def progress(self, done: int, total: int) -> tuple[str, float | None]: ...
+
+    @abstractmethod
+    def compiles(self, test: str, observed: Observed) -> bool:
+        """Whether the test builds a program each time that a target's flags change."""
+
+    def _ignoring(self) -> list[str]:
+        return [f"--ignore={each}" for each in self.mode.ignored]

@@ -1,0 +1,75 @@
+"""One command, perhaps with a build, whose values are all that it prints and writes."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+import shlex
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from isoarch.record.variation import Observed, Variation
+from isoarch.record.wire import PLACE, Command, Mode, SessionSpec
+from isoarch.work.base import Request, Work
+
+if TYPE_CHECKING:
+    from isoarch.targets.target import Conditions, PreparedTarget
+
+
+class OneCommand(Work):
+    session = "isoarch.session.command.job:run_command"
+    failure_is_an_answer = True
+
+    @staticmethod
+    def serves(mode: Mode) -> bool:
+        return mode.command is not None
+
+    @property
+    def _command(self) -> Command:
+        assert self.mode.command
+        return self.mode.command
+
+    def start(
+        self, spec: SessionSpec, request: Request, target: PreparedTarget, conditions: Conditions
+    ) -> tuple[SessionSpec, Conditions]:
+        spec = replace(spec, command=self._command, aliases=self._aliases())
+        if spec.variation or conditions.env:
+            # Only the command is varied, and not its build or the session that starts it.
+            usual, varied = target.variables({}), target.variables(conditions.env)
+            changed = {name: varied[name] for name in varied if varied[name] != usual.get(name)}
+            spec = replace(spec, variation=replace(spec.variation or Variation(), env=changed))
+        # It moves its own copy, and takes one machine.
+        return spec, replace(conditions, env={PLACE: target.scratch()}, moved=False, ordered=True)
+
+    def selecting(self, test: str) -> list[str]:
+        command = self._command
+        words = [word for build in command.builds for word in ("--build", shlex.join(build))]
+        words += ["--run", shlex.join(command.words), *self._ignoring()]
+        words += ["--ignore-hidden"] if command.ignore_hidden else []
+        words += [f"--scrub={pattern}" for pattern in command.scrubs]
+        return words + [word for output in command.outputs for word in ("--output", output)]
+
+    def title(self, test: str, name: str | None) -> str:
+        return name or test.partition("::")[2]
+
+    def file_of(self, test: str) -> None:
+        return None
+
+    def progress(self, done: int, total: int) -> tuple[str, None]:
+        return "building and running" if self._command.builds else "running", None
+
+    def compiles(self, test: str, observed: Observed) -> bool:
+        return bool(self._command.builds)
+
+    def _aliases(self) -> tuple[str, ...]:
+        """Each way in which the command's words, or the user's shell, spell the working folder."""
+        here, found = os.getcwd(), {os.getcwd()}
+        words = itertools.chain(self._command.words, *self._command.builds)
+        for word in (os.environ.get("PWD", ""), *words):
+            ends = [end.start() for end in re.finditer(r"[^\w.+-]|$", word)]
+            for start in (slash.start() for slash in re.finditer("/", word)):
+                paths = (word[start:end] for end in ends if start + 1 < end <= start + 1024)
+                same = (p for p in paths if os.path.isdir(p) and os.path.samefile(p, here))
+                found.update(itertools.islice(same, 1))
+        return tuple(sorted(found))
