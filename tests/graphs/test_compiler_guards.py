@@ -122,6 +122,7 @@ def test_placed_globals_keep_their_order_though_they_use_one_another():
     [
         ('module asm "call other"', "renamed"),
         ('@s = constant [3 x i8] c"one"', "renamed"),
+        ('!0 = distinct !{!0, !"one"}\n!1 = !{!"one", !0, i64 0}', "renamed"),
         ('module asm "call one"', "different"),
         ('module asm "\\09call\\09_one"', "different"),
         ('module asm ".irp n, ne"\nmodule asm "call o\\\\n"', "different"),

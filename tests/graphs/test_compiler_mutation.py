@@ -60,7 +60,7 @@ def counted_in_llvm(text):
     text = without_unused(text, r"(?:attributes )?([%#]\S+|!\d+) =")
     private = re.findall(r"(?m)^(?:define (?:internal|private) [^@]*)(@[\w.]+)", text)
     private += re.findall(r"(?m)^(@[\w.]+) = (?:internal|private)", text)
-    text = re.sub(r"(?m)^([\w.]+):", r"%\1:", re.sub(r"\{\n[\w.]+:", "{", text))
+    text = re.sub(r"(?m)^([\w.]+):", r"%\1:", re.sub(r"\{\s*^[\w.]+:", "{", text, flags=re.M))
     return numbered(text, lambda t: t in private or re.match(r"%.|[#!]\d", t))
 
 

@@ -36,6 +36,8 @@ _ENDS_BLOCK = re.compile(
 )
 _QUOTED = re.compile(syntax.STRING)
 _NAMING = re.compile(r'[=!]"([^"\n]*+)"')
+# The string in an alias scope, or in a type for alias analysis, refers to nothing.
+_DESCRIBES = re.compile(r'distinct !\{!\d++, (?:!\d++, )?!"[^"]*+"\}|!\{!"[^"]*+", !\d++, i64 ')
 _SCOPE_LIST = re.compile(r"(?:!alias\.scope|!noalias|noalias\.scope\.decl\(metadata) !(\d++)")
 # A GPU's driver finds kernels and variables by name, private or not.
 _ON_DEVICE = re.compile(r"_kernel |\bexternally_initialized ")
@@ -173,9 +175,8 @@ class _Module:
     def _find_names(self) -> None:
         """Keep the names that are more than names."""
         spelling, settings = self._spelling, self._settings
-        texts = "\n".join(
-            [*spelling.attributes.values(), *(t for _, t in spelling.metadata.values())]
-        )
+        nodes = [text for _, text in spelling.metadata.values() if not _DESCRIBES.match(text)]
+        texts = "\n".join([*spelling.attributes.values(), *nodes])
         self._reached = names.reached(
             spelling.private,
             self._lines[slice(*self._span)] if spelling.private else (),
