@@ -128,7 +128,8 @@ int cuLaunchKernel(function *f, unsigned blocks, unsigned grid_y, unsigned grid_
 int cuGetExportTable(const void **table, const void *id) { *table = NULL; return NOT_FOUND; }
 
 /* For stand_in_tensors.py. Autograd asks c10::cuda::device_count(), and then for a context. */
-signed char _ZN3c104cuda12device_countEv(void) { return setting("STAND_IN_TORCH_DEVICES", 0); }
+int pytorch_devices;
+signed char _ZN3c104cuda12device_countEv(void) { return pytorch_devices; }
 int cuDevicePrimaryCtxGetState(int device, unsigned *flags, int *active) {
     *flags = *active = 0;
     return SUCCESS;

@@ -5,7 +5,7 @@ they have elements, in host memory, on which stand_in_driver.c runs the engine's
 """
 
 import contextlib
-import os
+import ctypes
 import sys
 import types
 
@@ -93,9 +93,9 @@ def with_a_gpu(function):
 
 
 def pytest_configure():
-    os.environ["STAND_IN_TORCH_DEVICES"] = "0"
     torch._C._ensureCUDADeviceGuardSet()
-    os.environ["STAND_IN_TORCH_DEVICES"] = "8"  # as many as that stand-in claims
+    # As many as that guard claims. The stand-in driver must be in LD_PRELOAD.
+    ctypes.c_int.in_dll(ctypes.CDLL(None), "pytorch_devices").value = 8
     torch.autograd.set_multithreading_enabled(False)
     # Otherwise `torch.tensor(…, device="cuda")` makes its tensor before a mode can see it.
     torch._C._set_only_lift_cpu_tensors(True)
