@@ -70,6 +70,8 @@ DIFFER = {
     "dataclass": "assert Point(X) == Point(X)",
     "own_class": "assert Vector(X) == Vector(1)",
     "nested": "v = {(1, 'a'): [{X}, None]}; assert v",
+    "large": "v = np.full((300, 300), X); assert v.any()",
+    "past_the_limit": "[CASE.assertIsNotNone(v) for v in [np.ones(1 << 20)] * 9 + [A]]",
     "huge": "n = 10**5000 + TWO; assert n > 0",
     "predicate": "near = isclose(X, 1); assert near",
     "helper": "helpers.check(X)",

@@ -45,11 +45,13 @@ class Line:
     def end(self) -> None:
         if not self.parts:
             return
-        call, self.parts = b"".join(self.parts), []
+        parts, self.parts = self.parts, []
         if self.size > MAX_BYTES:
             earlier = [self.calls.pop()] if self.folded else []
-            call = digest("the later calls", *earlier, call)
+            call = digest("the later calls", *earlier, *parts)
             self.folded += 1
+        else:
+            call = b"".join(parts)
         self.calls.append(call)
         self.size += len(call)
 

@@ -77,14 +77,14 @@ def _flattened(role: str, value: Any, depth: int) -> tuple[bytes, bool]:
     found = []
     for (dtype, size), data in flat.streams.items():
         shape = flat.shape if len(flat.outline) == 1 else (len(data) // size,)
-        found.append(_array(role, _head(role, dtype, shape, size), bytes(data)))
+        found.append(_array(role, _head(role, dtype, shape, size), data))
     if flat.has_text or (found and len(flat.outline) > 1):
         outline = "\0".join(flat.outline).encode(errors="surrogatepass")
         found.append(digest(f"the text or structure of {role}", outline))
     return b"".join(found), flat.on_device
 
 
-def _array(role: str, head: bytes, data: bytes) -> bytes:
+def _array(role: str, head: bytes, data: Any) -> bytes:
     return head + data if len(data) <= MAX_BYTES else digest(role, head, data)
 
 
@@ -103,7 +103,9 @@ def _plain(role: str, kind: type, array: Any) -> bytes:
     if dtype.byteorder in _BIG:
         array = numpy.asarray(array, dtype.newbyteorder("<"))
     head = _head(role, _name_of(dtype.char), array.shape, dtype.itemsize)
-    return _array(role, head, array.tobytes())
+    # A large array is copied only once.
+    in_place = array.nbytes > 1 << 16 and array.flags.c_contiguous
+    return _array(role, head, array.reshape(-1).view("u1").data if in_place else array.tobytes())
 
 
 @functools.cache
