@@ -19,7 +19,7 @@ from isoarch_kernels.torch.releases import refusal
 
 def _guard(stack: contextlib.ExitStack) -> None:
     stack.enter_context(routes.FORMULAS.held())
-    refusal.install(stack)
+    stack.enter_context(refusal.GUARD.held())
     threads.install(stack, _entered)
     children.install(stack)
     compilers.install(stack)

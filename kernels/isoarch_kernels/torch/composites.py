@@ -67,16 +67,17 @@ def truncated_normal(
         return tensor.copy_(((drawn * (high - low) + low).erfinv() * spread + mean).clamp(a, b))
 
 
-def _ldexp(x: Any, n: Any) -> Any:
+def _ldexp(x: Any, n: Any, out: Any = None) -> Any:
     dtype = torch.result_type(x, n)
     dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
-    return (x.double() * n.double().exp2()).to(dtype)
-
-
-def _ldexp_in_place(x: Any, n: Any) -> Any:
-    if not x.is_floating_point():
-        raise RuntimeError(f"ldexp can't be cast to the desired output type {x.dtype}")
-    return x.copy_(_ldexp(x, n))
+    exact = x.double() * n.double().exp2()
+    if out is None:
+        return exact.to(dtype)
+    if not out.is_floating_point():
+        raise RuntimeError(f"ldexp can't be cast to the desired output type {out.dtype}")
+    if out is x:
+        return x.copy_(exact.to(dtype))
+    return out.resize_(exact.shape).copy_(exact.to(torch.promote_types(dtype, torch.float32)))
 
 
 def _trace(x: Any) -> Any:
@@ -97,7 +98,8 @@ OURS: dict[Any, Callable[..., Any]] = {
     # A GPU has a kernel for this, and a CPU has the formula.
     aten._fused_rms_norm.default: functools.partial(composite, aten._fused_rms_norm.default),
     aten.ldexp.Tensor: _ldexp,
-    aten.ldexp_.default: _ldexp_in_place,
+    aten.ldexp_.default: lambda x, n: _ldexp(x, n, x),
+    aten.ldexp.out: _ldexp,
     aten.trace.default: _trace,
 }
 

@@ -20,6 +20,7 @@ from isoarch_kernels.errors import KernelError, UnsupportedError
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.torch import graphs, routes, scope, tensors
 from isoarch_kernels.torch.leftovers import Leftovers
+from isoarch_kernels.torch.releases import refusal
 
 _DATA_DEPENDENT = (
     DataDependentOutputException,
@@ -63,7 +64,13 @@ def export(
                 raise _refusal(f"the model must return tensors, and not a {type(x).__name__}")
         return results
 
-    with _disable_current_modes(), routes.SWITCHES.held(), routes.pinned(device), torch.no_grad():
+    with (
+        _disable_current_modes(),
+        routes.SWITCHES.held(),
+        routes.pinned(device),
+        refusal.GUARD.held(),
+        torch.no_grad(),
+    ):
         # Each input is its own, even where one tensor is given twice.
         try:
             module = _traced(flat, [x.detach().clone() for x in examples])

@@ -18,11 +18,10 @@ Tensor = torch.Tensor
 _Handler = Callable[["SameBits", Any, Sequence[Any], dict[str, Any]], Any]
 
 _META = torch.device("meta")
-_NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64}
 # By the overload's id, since its hash is computed in Python. `table.operator` keeps it alive.
 _handlers: dict[int, _Handler] = {}
 _runners: dict[int, eager.Runner] = {}
-_checks: dict[str, Callable[[Any], None]] = {}
+_checks: dict[str, Callable[..., Any]] = {}
 
 # These allocate, copy, or report on a tensor, and a graph has no use for them.
 _NO_ARITHMETIC = {
@@ -72,16 +71,6 @@ def _tensors(values: Sequence[Any]) -> list[Any]:
         elif isinstance(x, list | tuple):
             found += [item for item in x if isinstance(item, Tensor)]
     return found
-
-
-def _with_tensors(op: Any, args: Sequence[Any]) -> Sequence[Any]:
-    """torch.jit.trace keeps a number as a tensor, and a mode is given the number again."""
-    if _tensors(args):
-        return args
-    return [
-        torch.scalar_tensor(x, dtype=_NUMBERS[type(x)]) if str(a.type) == "Tensor" else x
-        for a, x in zip(op._schema.arguments, args, strict=False)
-    ]
 
 
 def _pytorchs(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -186,22 +175,17 @@ def computes(name: str, key: str) -> bool:
 
 
 @contextlib.contextmanager
-def checking(checks: Mapping[str, Callable[[Any], None]]) -> Iterator[None]:
-    """Meanwhile, each of these operators has its check called first, on its arguments."""
+def checking(checks: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
+    """Meanwhile, a check takes its operator's calls, with a function that runs it first."""
     with contextlib.ExitStack() as stack:
         # Autograd sees a composite operator first, but sees neither factories nor inference mode.
-        routes.override(stack, {name: functools.partial(_after, x) for name, x in checks.items()})
+        routes.override(stack, dict(checks))
         stack.callback(_handlers.clear)
         for name, check in checks.items():
             _checks[name] = check
             stack.callback(_checks.pop, name)
         _handlers.clear()
         yield
-
-
-def _after(check: Callable[[Any], None], theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
-    check((args, kwargs))
-    return theirs(*args, **kwargs)
 
 
 def _checked_handler(op: Any) -> _Handler:
@@ -212,8 +196,7 @@ def _checked_handler(op: Any) -> _Handler:
         return handler
 
     def checked(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        check((args, kwargs))
-        return handler(mode, op, args, kwargs)
+        return check(lambda *given, **named: handler(mode, op, given, named), *args, **kwargs)
 
     return checked
 
@@ -238,8 +221,9 @@ class SameBits(scope.Mode):
         return True
 
     def run(self, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        if args and type(args[0]) in _NUMBERS and isinstance(op, torch._ops.OpOverload):
-            args = _with_tensors(op, args)
+        if args and type(args[0]) in routes.NUMBERS and not _tensors(args):
+            # torch.jit.trace checks its constants so.
+            args = routes.with_tensors(op, args)
         try:
             handler = _handlers.get(id(op)) or _handlers.setdefault(id(op), _checked_handler(op))
             return handler(self, op, args, kwargs)

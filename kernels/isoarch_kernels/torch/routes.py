@@ -9,7 +9,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import torch
@@ -19,6 +19,7 @@ from isoarch_kernels.torch import composites, gradients, optimisers, scope
 from isoarch_kernels.torch.rules.table import RULES
 
 aten = torch.ops.aten
+NUMBERS = {bool: torch.bool, int: torch.int64, float: torch.float64, complex: torch.complex128}
 _COMPOSITE = torch._C.DispatchKey.CompositeImplicitAutograd
 
 
@@ -35,7 +36,7 @@ def override(
             libraries[namespace] = torch.library.Library(namespace, "IMPL")
             stack.callback(libraries[namespace]._destroy)
         for key in keys:
-            theirs = torch.library.get_kernel(name, key).call_boxed
+            theirs = functools.partial(_call, name, torch.library.get_kernel(name, key))
             kernel = scope.inside(functools.partial(_with_theirs, ours, theirs), theirs)
             # At a graph break, Dynamo would otherwise try to compile the kernel itself.
             kernels.append((libraries[namespace], name, key, torch._disable_dynamo(kernel)))
@@ -49,6 +50,26 @@ def override(
 @functools.cache
 def operator(name: str) -> Any:
     return torch._library.utils.lookup_op(name)
+
+
+def with_tensors(op: Any, args: Sequence[Any]) -> Sequence[Any]:
+    """PyTorch hands Python a number for a tensor that it made of one, but won't take it back."""
+    other = next(filter(torch.is_tensor, args), None)
+
+    def tensor(x: Any) -> Any:
+        wide = torch.scalar_tensor(x, dtype=NUMBERS[type(x)], device="cpu")
+        if other is None or torch.result_type(other, wide) is torch.result_type(other, x):
+            return wide
+        return torch.scalar_tensor(x, dtype=torch.result_type(other, x), device="cpu")
+
+    return [
+        tensor(x) if type(x) in NUMBERS and str(a.type) == "Tensor" else x
+        for a, x in zip(op._schema.arguments, args, strict=False)
+    ]
+
+
+def _call(name: str, kernel: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return kernel.call_boxed(keys, *with_tensors(operator(name), args), **kwargs)
 
 
 def _with_theirs(ours: Any, theirs: Any, keys: Any, /, *args: Any, **kwargs: Any) -> Any:

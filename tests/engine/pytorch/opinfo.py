@@ -33,6 +33,8 @@ BY_STORAGE = ("as_strided", "resize_")
 # For operands out of row-major order, PyTorch's strides follow the kernel that it chooses, by size
 # or by release. The engine keeps the operands' order.
 OTHER_STRIDES = ("nn.functional.conv_transpose3d", "ldexp")
+# Their saved statistics stay in float32. PyTorch rounds them on some devices.
+NORMS = ("native_group_norm", "native_layer_norm", "native_batch_norm", "_native_batch_norm_legit")
 
 
 class NoticeRandom(TorchDispatchMode):
@@ -169,6 +171,8 @@ def check_call(name, op, given, device, has_strides=True):
         count = len(evaluate(op, pytree.tree_map(copied, given), gradients=False))
     # With no mode at all, since PyTorch takes other routes under one.
     expected = evaluate(op, theirs)
+    if name in NORMS:
+        got[1:3] = [a.to(b.dtype) for a, b in zip(got[1:3], expected[1:3], strict=True)]
     for i, (a, b) in enumerate(zip(got[:count], expected[:count], strict=True)):
         a, b = facts(a, has_strides), facts(b, has_strides)
         assert a == b, f"result {i}: {a} is not {b}"

@@ -85,6 +85,7 @@ def test_what_differs_under_a_release_is_refused_and_nothing_else(monkeypatch):
     found = {
         "log10": {"float64 edges": "gradient"},
         "linear": {"bfloat16": "result"},
+        "tanh": {"float64": "second derivative"},
         "rand": {"float32": "result"},
         "SGD": {"float32": "result"},
     }
@@ -93,7 +94,9 @@ def test_what_differs_under_a_release_is_refused_and_nothing_else(monkeypatch):
     with ikt.same_bits("reference"):
         half, double = x.bfloat16(), x.double()
         x.log10(), double.detach().log10(), F.linear(x, x), torch.optim.Adam([x]).step()
+        x.tanh().sum().backward()
         for use in (
+            lambda: torch.autograd.grad(x.tanh().sum(), x, create_graph=True),
             double.log10,
             double.clone().log10_,
             lambda: F.linear(half, half),
@@ -106,6 +109,8 @@ def test_what_differs_under_a_release_is_refused_and_nothing_else(monkeypatch):
             ):
                 use()
     assert double.log10().requires_grad
+    with pytest.raises(ik.UnsupportedError, match="has other bits"):
+        ikt.export(lambda x: F.linear(x, x), (half,))
 
 
 @pytest.mark.slow

@@ -76,6 +76,7 @@ def test_work_in_a_pool_follows_whoever_hands_it_over(engines, stock):
         with ikt.same_bits("reference"):
             inside = [old.submit(work).result(), new.submit(work).result(), older.apply(work)]
             inside += [*older.map(work, [0]), *older.imap(func=work, iterable=[0])]
+            inside += older.imap(str, map(work, [0]))
         outside = [old.submit(work).result(), new.submit(work).result(), older.apply(work)]
         assert (set(inside), set(outside)) == ({engines}, {stock})
         assert torch.backends.mkldnn.enabled

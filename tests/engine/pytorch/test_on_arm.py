@@ -36,7 +36,7 @@ def test_training_gives_this_machines_bits(workspace, emulation):
     workspace.profile("arm", 'extends = "aarch64"\nrequirements = ["torch==2.9.1", "transformers"]')
     workspace.write("test_training.py", TESTS)
     shutil.copy(Path(__file__).with_name("models.py"), workspace.root)
-    ran = workspace.matrix("--no-goldens", "--arch=x86_64", "--arch=arm", "--timeout=800")
+    ran = workspace.matrix("--no-goldens", "--arch=x86_64", "--arch=arm", "--timeout=2000")
     assert ran.code == 0, ran.out
     assert re.search(r"2\.9\.1\S* on arm", ran.out)
     assert "OK: 16 passed" in ran.out

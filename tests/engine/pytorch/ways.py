@@ -161,6 +161,8 @@ IN_A_CHILD = {
 UNDER_THE_LAUNCHER = {
     "a native thread": lambda: waiting_for(in_a_native_thread),
     "no_dispatch": with_no_mode,
+    # The rule for `fold` calls PyTorch's own kernels, to find where each element goes.
+    "a rule's own calls": lambda: work(torch.nn.functional.fold(X[:, :2], (1, 4), (1, 3))),
 }
 
 if __name__ == "__main__":

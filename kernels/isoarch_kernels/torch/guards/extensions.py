@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
+from torch.utils import _pytree as pytree
 
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.torch import mode, scope, tensors
@@ -29,8 +30,13 @@ def _is_opaque(name: str) -> bool:
     return namespace not in _KNOWN and in_python.isdisjoint(torch.library._impls)
 
 
-def _refuse(name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
-    raise tensors.located(UnsupportedError("the engine has no rule for it"), name)
+def _refuse(name: str, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """One that takes no floats, such as an image's decoder, only loads data."""
+    if any(
+        torch.is_tensor(x) and x.is_floating_point() for x in pytree.tree_leaves((args, kwargs))
+    ):
+        raise tensors.located(UnsupportedError("the engine has no rule for it"), name)
+    return run(*args, **kwargs)
 
 
 def install(stack: contextlib.ExitStack) -> None:

@@ -5,8 +5,10 @@ from __future__ import annotations
 import _thread
 import contextlib
 import functools
+import inspect
+import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 from typing import Any
@@ -45,19 +47,26 @@ def _start(enter: Enter, start: Any, function: Any, /, *args: Any, **kwargs: Any
     )
 
 
+def _items(take: Callable[[], list[Any]]) -> Iterator[Any]:
+    while taken := take():
+        yield from taken
+
+
 def _handing_over(enter: Enter, method: Callable[..., Any]) -> Callable[..., Any]:
     """Work follows whoever hands it over, and not the thread that happened to start the worker."""
+    signature = inspect.signature(method)
 
     @functools.wraps(method)
-    def hand_over(pool: Any, /, *args: Any, **kwargs: Any) -> Any:
-        carry = functools.partial(_carried, enter, False)
-        work = {"callback", "error_callback"} if isinstance(pool, ThreadPool) else set()
-        if args:
-            args = carry(args[0]), *args[1:]
-        else:
-            work |= {"func", "fn"}
-        named = {name: carry(x) if name in work and x else x for name, x in kwargs.items()}
-        return method(pool, *args, **named)
+    def hand_over(*args: Any, **kwargs: Any) -> Any:
+        call = signature.bind(*args, **kwargs)
+        for name, x in call.arguments.items():
+            if name in ("fn", "func", "callback", "error_callback") and x is not None:
+                call.arguments[name] = _carried(enter, False, x)
+            elif name == "iterable" and method.__name__.startswith("imap"):
+                # One of the pool's own threads runs a generator.
+                take = functools.partial(lambda items: list(itertools.islice(items, 1)), iter(x))
+                call.arguments[name] = _items(_carried(enter, False, take))
+        return method(*call.args, **call.kwargs)
 
     return hand_over
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import contextlib
 import hashlib
 import json
-import math
 import warnings
 from collections.abc import Iterable
 from pathlib import Path
@@ -18,7 +18,7 @@ from torch.utils._python_dispatch import TorchDispatchMode, _disable_current_mod
 from isoarch_kernels.torch import eager, routes
 from isoarch_kernels.torch.mode import SameBits
 from isoarch_kernels.torch.releases import probes
-from isoarch_kernels.torch.releases.inputs import CASES, Inputs
+from isoarch_kernels.torch.releases.inputs import CASES, PARTS, Inputs
 from isoarch_kernels.torch.rules import table
 
 FILE = Path(__file__).with_name("digests.json")
@@ -45,31 +45,34 @@ def _digest(values: Iterable[Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
-def _gradients(results: list[Any], inputs: Inputs) -> Any:
+def _gradients(results: Iterable[Any], inputs: Inputs, **options: bool) -> Any:
     outputs = [x for x in results if torch.is_tensor(x) and x.requires_grad]
     if not (outputs and inputs.variables):
         return []
     seeds = [
-        torch.tensor([(i * 7 % 11 - 4.5) / 3 for i in range(math.prod(x.shape))], dtype=x.dtype)
+        torch.tensor([(i * 7 % 11 - 4.5) / 3 for i in range(x.numel())], dtype=x.dtype)
         .reshape(x.shape)
         .to(x.device)
         for x in outputs
     ]
-    return torch.autograd.grad(outputs, inputs.variables, seeds, allow_unused=True)
+    options |= {"allow_unused": True, "retain_graph": True}
+    return torch.autograd.grad(outputs, inputs.variables, seeds, **options)
 
 
 def _outcome(name: str, case: str, place: str = "cpu") -> list[str]:
-    """The digest of the results, and of the gradients. An error ends the list."""
+    """A digest for each of the `PARTS` that there is. An error ends the list."""
     found = []
     torch.default_generator.manual_seed(0)
-    try:
+    with contextlib.suppress(Exception):
         inputs = Inputs(case, place)
         results = pytree.tree_leaves(probes.call(name, inputs))
         found.append(_digest(results))
         if gradients := _gradients(results, inputs):
             found.append(_digest(gradients))
-    except Exception:
-        pass
+        if gradients and case == "float64":
+            # PyTorch has other formulas for a gradient that is to be differentiated.
+            gradients = _gradients(results, inputs, create_graph=True)
+            found.append(_digest([*gradients, *_gradients(gradients, inputs)]))
     return found
 
 
@@ -90,7 +93,7 @@ def stored() -> dict[str, dict[str, list[str]]]:
 def differences(
     names: Iterable[str] = probes.PROBES, device: str = "reference", place: str = "cpu"
 ) -> dict[str, dict[str, str]]:
-    """For each probe that differs, and each such case: "result" or "gradient"."""
+    """For each probe that differs, and each such case: the first part that differs."""
     found: dict[str, dict[str, str]] = {}
     known = stored()
     with routes.pinned(device):
@@ -98,7 +101,7 @@ def differences(
             for case, wanted in known[name].items():
                 got = measure(name, case, device, place)[: len(wanted)]
                 if got != wanted:
-                    part = "gradient" if got[:1] == wanted[:1] else "result"
+                    part = next(x for i, x in enumerate(PARTS, 1) if got[:i] != wanted[:i])
                     found.setdefault(name, {})[case] = part
     return found
 

@@ -18,6 +18,8 @@ CASES = {
     "int8 edges": ("int8", True),
     "bool": ("bool", True),
 }
+# What each case has a digest of.
+PARTS = ("result", "gradient", "second derivative")
 
 
 class Inputs:

@@ -19,7 +19,7 @@ from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.runtime import cache
 from isoarch_kernels.torch import mode, scope, tensors
 from isoarch_kernels.torch.guards.children import VARIABLE
-from isoarch_kernels.torch.releases.inputs import CASES
+from isoarch_kernels.torch.releases.inputs import CASES, PARTS
 
 # Under these, every probe that PyTorch itself can run has its stored digest.
 CHECKED = ("2.13.0",)
@@ -65,17 +65,25 @@ def _dtypes(cases: Any) -> set[Any]:
     return {getattr(torch, CASES[case][0]) for case in cases}
 
 
-def _check(name: str, cases: dict[str, str], given: Any) -> None:
+def _check(name: str, cases: dict[str, str], run: Any, /, *args: Any, **kwargs: Any) -> Any:
     """A call passes only if its dtypes are among those that were seen to agree."""
-    operands = [x for x in pytree.tree_leaves(given) if torch.is_tensor(x)]
-    wrong = _dtypes(case for case, part in cases.items() if part == "result")
-    if wrong and not (operands and {x.dtype for x in operands} <= _dtypes(CASES) - wrong):
-        _refuse(name, "result")
-    if torch.is_grad_enabled() and _dtypes(cases) & {x.dtype for x in operands if x.requires_grad}:
-        _refuse(name, "gradient")
+    operands = [x for x in pytree.tree_leaves((args, kwargs)) if torch.is_tensor(x)]
+    result, gradient, second = (_dtypes(x for x in cases if cases[x] == part) for part in PARTS)
+    if result and not (operands and {x.dtype for x in operands} <= _dtypes(CASES) - result):
+        _refuse(name, PARTS[0])
+    if torch.is_grad_enabled() and gradient & {x.dtype for x in operands if x.requires_grad}:
+        _refuse(name, PARTS[1])
+    made = run(*args, **kwargs)
+    # The second derivative has a digest in one dtype, which stands for all.
+    for x in pytree.tree_leaves(made) if second or torch.float64 in gradient else ():
+        if node := getattr(x, "grad_fn", None):
+            node.register_prehook(
+                lambda _: _refuse(name, PARTS[2]) if torch.is_grad_enabled() else None
+            )
+    return made
 
 
-def install(stack: contextlib.ExitStack) -> None:
+def _install(stack: contextlib.ExitStack) -> None:
     found = differences()
     if not found:
         return
@@ -94,3 +102,6 @@ def install(stack: contextlib.ExitStack) -> None:
     }
     stack.enter_context(mode.checking(checks))
     stack.enter_context(optimizer.register_optimizer_step_pre_hook(before_step))
+
+
+GUARD = scope.Shared(_install)

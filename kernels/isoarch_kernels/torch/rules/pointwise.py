@@ -235,7 +235,6 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
     "exp2": lambda x: like(x, 2).apply("pow", x),
-    "ldexp": f.wide(lambda x, n: x * like(x, 2).apply("pow", n)),
     "log2": f.wide(lambda x: _exact_if_whole(x, 2, x.log() / f.LN2)),
     "log10": f.wide(lambda x: _exact_if_whole(x, 10, x.log() / f.LN10)),
     "logaddexp2": f.wide(lambda a, b: f.logaddexp(a * f.LN2, b * f.LN2) / f.LN2),

@@ -41,13 +41,18 @@ class _Finder:
     enters_same_bits = True
 
     def __init__(self, device: str) -> None:
-        self.device = device
+        self.device, self.is_asking = device, False
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
-        if name != "torch":
+        # Another finder may ask all the others in its turn.
+        if name != "torch" or self.is_asking:
             return None
         others = [x for x in sys.meta_path if x is not self and hasattr(x, "find_spec")]
-        spec: Any = next(filter(None, (x.find_spec(name, path, target) for x in others)), None)
+        self.is_asking = True
+        try:
+            spec: Any = next(filter(None, (x.find_spec(name, path, target) for x in others)), None)
+        finally:
+            self.is_asking = False
         if spec is None or not hasattr(spec.loader, "exec_module"):
             return spec
         load = spec.loader.exec_module
