@@ -124,7 +124,7 @@ def test_an_accept_says_when_it_could_not_vary_the_heap(tmp_path):
     (tmp_path / "test_a.py").write_text("def test_x(golden): golden.text('a')")
     ran = isoarch(tmp_path, "run-matrix", HOST, "--accept", CC="no-such-compiler")
     assert "not varied address-order: only in the test process" in ran.text
-    assert ran.text.endswith("could not vary every factor\n")
+    assert ran.text.endswith("could not vary every factor; 3 unexamined\n")
 
 
 def test_marked_test_is_shaken_by_run_matrix_and_not_accepted(tmp_path):

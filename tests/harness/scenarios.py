@@ -83,7 +83,7 @@ def assert_runs_on_power(workspace, target, *arguments):
 def assert_every_factor_is_varied(workspace, target):
     workspace.write("test_a.py", "def test_x(golden): golden.text('a')")
     ran = workspace.matrix(f"--arch={target}", "--runs=2", command="shake")
-    assert ran.out.endswith("OK: 1 passed\n"), ran.out
+    assert ran.out.endswith("OK: 1 passed; 0 unexamined\n"), ran.out
 
 
 def assert_causes_are_isolated(workspace, target):
@@ -104,4 +104,4 @@ def assert_causes_are_isolated(workspace, target):
     ran = workspace.matrix(f"--arch={target}", "--accept", "-k", "unset")
     assert list(ran.outcomes.values()) == ["unstable"], ran.out
     ran = workspace.matrix(f"--arch={target}", "--run=python3 -c pass", "--runs=2", command="shake")
-    assert ran.out.endswith("OK: 2 passed\n"), ran.out
+    assert ran.out.endswith("OK: 2 passed; 0 unexamined\n"), ran.out

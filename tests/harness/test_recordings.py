@@ -59,7 +59,7 @@ def first_value(manifest):
 @pytest.mark.parametrize(
     ("tamper", "message"),
     [
-        (lambda m: m.update(isoarch_recording=3), "upgrade isoarch"),
+        (lambda m: m.update(isoarch_recording=4), "upgrade isoarch"),
         (lambda m: m["recording"].update(target="../../elsewhere"), "no target's name"),
         (lambda m: m["recording"].update(target="shared"), "no target's name"),
         (lambda m: m["recording"].update(runs=7), "Expected `array`.*runs"),
