@@ -1,4 +1,4 @@
-"""How well `isoarch shake` does on the programs in tests/causes/between_runs.
+"""How well `isoarch shake` does on the programs in tests/harness/causes/between_runs/cases.
 
 python benchmarks/shake_detection.py [PART...] [--seeds N] [--first S]
 
@@ -36,7 +36,7 @@ from isoarch.targets.arches import host_machine
 from isoarch.targets.profile import load_profile
 from isoarch.work import Request
 
-CASES = REPOSITORY / "tests/causes/between_runs"
+CASES = REPOSITORY / "tests/harness/causes/between_runs/cases"
 TABLES = runpy.run_path(str(CASES / "expected.py"))
 COMMON, DEEPER = TABLES["COMMON"], TABLES["DEEPER"]
 ORDERS = ["test_cpp[ordered]", "test_cpp[unordered]", "test_objects", "test_strings"]

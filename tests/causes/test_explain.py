@@ -1,12 +1,12 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
 from isoarch.project import Project
 from isoarch.targets.arches import host_machine
-
-from ..harness.support import TEST, accept, recording, run, text
-from .support import copy_of, isoarch, needs_compilers
+from tests.harness.support import TEST, accept, recording, run, text
+from tests.harness.support.causes import copy_of, isoarch, needs_compilers
 
 pytestmark = [
     needs_compilers,
@@ -17,7 +17,9 @@ CONFIRMED, SUSPECTED = "confirmed", "suspected"
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    project = copy_of("between_targets", tmp_path_factory.mktemp("explain"))
+    project = copy_of(
+        Path(__file__).with_name("between_targets"), tmp_path_factory.mktemp("explain")
+    )
     assert isoarch(project, "run-matrix", "--arch=x86_64", "--accept").code == 0
     return project
 

@@ -10,8 +10,7 @@ from isoarch.causes.changes import Subject
 from isoarch.causes.traces.operations import examine
 from isoarch.record.recording import Outcome, Repeat, Run
 from isoarch.session.golden import Golden, close
-
-from ..harness.support import Workspace, needs_x86_64
+from tests.harness.support import Workspace, needs_x86_64
 
 
 def examined_here(model, x, faults):

@@ -1,3 +1,3 @@
 import pytest
 
-pytest.register_assert_rewrite("tests.harness.scenarios")
+pytest.register_assert_rewrite("tests.harness.support.scenarios")

@@ -2,7 +2,7 @@
 
 import sys
 
-from .support import PRODUCT, Workspace, needs_x86_64
+from tests.harness.support import PRODUCT, Workspace, needs_x86_64
 
 pytestmark = needs_x86_64
 

@@ -10,9 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from isoarch.targets.files import present_files
-
-from .support import NOBODY, REPOSITORY
+from isoarch.targets.files import listed_by_git
+from tests.harness.support import NOBODY, REPOSITORY
 
 PYTHON = "/usr/bin/python3"
 
@@ -32,7 +31,7 @@ def home(emulation):
         pytest.skip("needs Debian's python3-venv, which any user can run")
     with tempfile.TemporaryDirectory(prefix="a user ") as name:
         home = Path(name)
-        for path in present_files(REPOSITORY):
+        for path in listed_by_git(REPOSITORY):
             copy = home / "source" / path.relative_to(REPOSITORY)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)

@@ -21,8 +21,7 @@ from isoarch.record.secrets import Secrets
 from isoarch.runners import bundle, outgoing
 from isoarch.targets.files import GitFailed
 from isoarch.targets.target import no_progress
-
-from .support import TEST, accept, goldens, recording, run, text
+from tests.harness.support import TEST, accept, goldens, recording, run, text
 
 TOKEN = "ghp_x7Kq2mZp9Lw4Rt8Yv1Bn6Cd3Fs5Hj0Ae"
 

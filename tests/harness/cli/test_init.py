@@ -1,0 +1,81 @@
+"""The CI jobs, with their own steps run here."""
+
+import shutil
+import subprocess
+import sys
+import xml.etree.ElementTree as ET
+
+import pytest
+import yaml
+
+from isoarch.shipped import shipped
+from tests.harness.support import TEST, Workspace
+
+
+def github(job):
+    workflow = yaml.safe_load(job)["jobs"]
+    steps = [
+        [step["run"] for step in workflow[name]["steps"] if "run" in step] for name in workflow
+    ]
+    return workflow["record"]["strategy"]["matrix"]["target"], *steps
+
+
+def gitlab(job):
+    jobs = yaml.safe_load(job)
+    steps = [
+        jobs[".isoarch"]["before_script"] + jobs[f"isoarch-{n}"]["script"]
+        for n in ("record", "judge")
+    ]
+    return jobs["isoarch-record"]["parallel"]["matrix"][0]["TARGET"], *steps
+
+
+def run_job(checkout, steps, **env):
+    """Every step but those that install, which this environment stands in for."""
+    (checkout.root / ".venv").symlink_to(sys.prefix)
+    script = "\n".join(step for step in steps if " install " not in step)
+    return checkout.run("sh", "-ec", script, GITHUB_STEP_SUMMARY="summary.md", **env)
+
+
+@pytest.mark.parametrize("system", [github, gitlab])
+def test_jobs_record_and_the_last_one_judges(workspace, tmp_path_factory, system):
+    def checkout():
+        copy = Workspace(tmp_path_factory.mktemp("job"))
+        shutil.copytree(workspace.root, copy.root, dirs_exist_ok=True)
+        return copy
+
+    def judged(*targets):
+        last = checkout()
+        for target in targets:
+            shutil.copytree(uploads[target], last.root / "recordings" / f"recording-{target}")
+        ran = run_job(last, judge)
+        assert last.goldens() == workspace.goldens()
+        assert (last.root / "report/index.html").exists()
+        return ran.code, ET.parse(last.root / "report/junit.xml").getroot().attrib
+
+    workspace.set_targets("one", "two", "cuda")
+    if system is gitlab:
+        workspace.write(".gitlab-ci.yml", "")
+    assert workspace.isoarch("init").code == 0
+    shutil.rmtree(workspace.root / "tests")
+    workspace.store(TEST, v="one")
+    workspace.write("test_a.py", "def test_x(golden, target): golden.text(target.name, name='v')")
+    (job,) = workspace.root.glob("**/isoarch*.yml")
+    targets, record, judge = system(job.read_text())
+    assert targets == ["one", "two"]
+    uploads = {}
+    for target in targets:
+        machine = checkout()
+        assert run_job(machine, record, TARGET=target).code == 0
+        assert machine.goldens() == workspace.goldens()
+        uploads[target] = machine.root / "recordings"
+    code, counts = judged("one", "two")
+    assert (code, counts["failures"]) == (1, "1")
+    code, counts = judged("one")
+    assert (code, counts["errors"]) == (3, "1")
+
+
+def test_actionlint_finds_nothing_in_the_workflow():
+    if not shutil.which("actionlint"):
+        pytest.skip("needs actionlint")
+    done = subprocess.run(["actionlint", shipped("ci") / "github-actions.yml"], capture_output=True)
+    assert (done.returncode, done.stdout) == (0, b"")
