@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from isoarch.targets.files import listed_by_git
+from isoarch.targets.files import listed_by_git, walked
 from tests.harness.support import NOBODY, REPOSITORY
 
 PYTHON = "/usr/bin/python3"
@@ -31,7 +31,7 @@ def home(emulation):
         pytest.skip("needs Debian's python3-venv, which any user can run")
     with tempfile.TemporaryDirectory(prefix="a user ") as name:
         home = Path(name)
-        for path in listed_by_git(REPOSITORY):
+        for path in listed_by_git(REPOSITORY) or walked(REPOSITORY):
             copy = home / "source" / path.relative_to(REPOSITORY)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(path, copy)

@@ -79,3 +79,17 @@ def test_actionlint_finds_nothing_in_the_workflow():
         pytest.skip("needs actionlint")
     done = subprocess.run(["actionlint", shipped("ci") / "github-actions.yml"], capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"")
+
+
+@pytest.mark.parametrize(
+    "stages, stage",
+    [("", "test"), ("stages: [.pre, build, ship]", "build"), ("stages:\n  - a\n  - test", "test")],
+)
+def test_the_gitlab_job_has_a_stage_that_exists_and_a_python_that_is_allowed(
+    workspace, stages, stage
+):
+    workspace.write("pyproject.toml", '[project]\nname = "mine"\nrequires-python = ">=3.12"')
+    workspace.write(".gitlab-ci.yml", stages)
+    assert workspace.isoarch("init").code == 0
+    job = yaml.safe_load((workspace.root / "ci/isoarch.gitlab-ci.yml").read_text())[".isoarch"]
+    assert (job["stage"], job["image"]) == (stage, "python:3.13-slim-trixie")

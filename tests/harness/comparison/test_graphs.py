@@ -172,3 +172,18 @@ def test_its_fix_is_reassociated_in_three_places(shared, cell):
     comparison = isoarch.compare(folder / f"{cell}.before.expect", folder / f"{cell}.after.expect")
     assert comparison.verdict == "reassociated"
     assert [line[:2] for line in comparison.explain()] == ["in", "- ", "+ "] * 3
+
+
+REPORTS = {
+    "torch-logs": "reordered",
+    "triton-ttir": "identical",
+    "onnx-ir-text": "reordered",
+    "jaxpr-axis-set": "identical",
+    "mhlo-pointer": "different",
+}
+
+
+@pytest.mark.parametrize("name", REPORTS)
+def test_each_reported_pair_gets_its_answer(shared, name):
+    pair = sorted((shared / f"cases/reported/dump-{name}").iterdir())
+    assert isoarch.compare(*pair).verdict == REPORTS[name]

@@ -1,4 +1,4 @@
-"""Record there, judge here; and reviewing what was recorded."""
+"""Record there, judge here."""
 
 import json
 import shutil
@@ -98,39 +98,23 @@ def test_a_test_id_cannot_lead_a_golden_out_of_its_folder(workspace):
     assert len(workspace.goldens()) == 1
 
 
-def test_review_accepts_what_is_chosen_without_running_a_test(workspace):
-    workspace.set_targets("one", "two")
-    assert "no run to review" in workspace.isoarch("review").err
-    test = workspace.write(
-        "test_a.py",
-        """
-        import random
-
-        def test_agreed(golden): golden.text("a")
-        def test_random(golden): golden.array(random.random())
-        def test_skip_me(golden): golden.text("a")
-        def test_differs(golden, target): golden.text(target.name)
-        """,
-    )
-    assert workspace.matrix().code == 1
-    test.unlink()
-    ran = workspace.isoarch("review", input="a\nwhat\ns\na\na\nits name\n")
-    assert (ran.code, ran.out.splitlines()[-1]) == (1, "Accepted 3, left 4.")
-    assert "- one (no newline at the end)" in ran.out
-    assert "unstable" in ran.out
-    goldens = workspace.goldens()
-    assert [name.replace("test_a/test_", "") for name in goldens] == [
-        "shared/agreed.text.golden",
-        "shared/differs.text.golden",
-        "two/differs.text.golden",
-    ]
-    assert b"# reason: its name\n" in goldens["two/test_a/test_differs.text.golden"]
-    assert workspace.isoarch("review", input="q\n").code == 1
-    assert workspace.goldens() == goldens
-
-
 def test_a_part_that_could_not_run_is_not_hidden_by_one_that_did(tmp_path):
     save_all([Recording("one", "ssh", Status.UNAVAILABLE, "no host")], tmp_path / "lost")
     for whole, status in ((False, "unavailable"), (True, "ran")):
         save_all([recording("one", run(TEST, text("a")), whole=whole)], tmp_path / "ran")
         assert load_all(Project(tmp_path), [tmp_path])[0].status == status
+
+
+def test_a_recording_of_other_source_is_refused_by_name(workspace):
+    workspace.write("helper.py", "VALUE = 'a'")
+    workspace.write("data.txt", "1")
+    workspace.write("test_a.py", "from helper import VALUE\ndef test_x(golden): golden.text(VALUE)")
+    assert workspace.matrix("--record", "made").code == 1
+    workspace.write("README.md", "Words change no value.")
+    assert workspace.matrix("made", "--accept", command="judge").code == 0
+    assert workspace.matrix("made", command="judge").code == 0
+    for name, named in (("helper.py", ""), ("data.txt", ""), ("test_b.py", " (new)")):
+        workspace.write(name, "# edited")
+        for command in (["judge", "made"], ["judge", "made", "--accept"], ["review", "made"]):
+            ran = workspace.isoarch(*command)
+            assert (ran.code, name + named in ran.err) == (2, True), ran.err

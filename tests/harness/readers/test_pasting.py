@@ -4,7 +4,8 @@ import pytest
 
 import isoarch
 from isoarch.readers import limits, read
-from tests.harness.support.samples import LLVM, TRITON, TVM
+from tests.harness.support.graphs import verdict
+from tests.harness.support.samples import FX_CODE, LLVM, TRITON, TVM
 
 CLEAN = """graph(%x : Float(4),
       %y : Float(4)):
@@ -107,3 +108,11 @@ def test_a_file_past_the_size_limit_is_refused():
 def test_an_unknown_format_suggests_the_nearest():
     with pytest.raises(isoarch.IsoarchError, match='Did you mean "torchscript"'):
         read(CLEAN.encode(), "f", "torchscrpt")
+
+
+@pytest.mark.parametrize("tag", ["[!0/2/0_1]", "[0/0]", "[!1]", "[-/-]", "[3/1_1]"])
+def test_a_compile_id_in_a_log_is_a_prefix(tag):
+    prefix = f"I0102 03:04:05.000000 77 torch/x.py:12] {tag} [__aot_graphs] "
+    assert (
+        verdict(FX_CODE, "".join(prefix + line for line in FX_CODE.splitlines(True))) == "identical"
+    )

@@ -65,3 +65,54 @@ def test_a_models_settings_stay_readable():
     message = " ".join(settings.values())
     assert Secrets(settings).masked(message) == message
     assert Secrets({"DB_PASSWORD": "131072"}).masked("131072") == "***"
+
+
+PREFIXED = "ghp_x7Kq2mZp9Lw4Rt8Yv1Bn6Cd3Fs5Hj0Ae"
+
+
+def test_a_token_from_the_environment_reaches_no_recording_and_no_report(workspace):
+    workspace.write(
+        "test_a.py",
+        """
+        import os, sys, pytest
+
+        PREFIXED = os.environ["DEPLOY"]
+        def test_shortened(): assert "Bearer " + PREFIXED + " and more besides" == ""
+        def test_printed(): print(os.environ["DATABASE"], file=sys.stderr); assert False
+        def test_skipped(): pytest.skip(os.environ["MY_PASSWORD"])
+        def test_recorded(golden): golden.text(PREFIXED)
+        @pytest.mark.parametrize("given", [PREFIXED, os.environ["DATABASE"]])
+        def test_id(given): pass
+        def test_dies(): os.write(2, PREFIXED.encode()); os._exit(3)
+        """,
+    )
+    secrets = {"DEPLOY": PREFIXED, "MY_PASSWORD": "hunter22", "DATABASE": "pg://me:s3same@db/x"}
+    reports = ["--junit", "out/j.xml", "--html", "out/p.html", "--markdown", "out/m.md"]
+    ran = workspace.matrix("--record", "out", "--no-repeat", *reports, **secrets)
+    files = [path for path in (workspace.root / "out").rglob("*") if path.is_file()]
+    told = "".join([ran.out, ran.err, str(ran.report), *(path.read_text() for path in files)])
+    assert "pg://me:***@db/x" in told
+    pieces = [PREFIXED[at : at + 8] for at in range(len(PREFIXED) - 7)]
+    assert [piece for piece in (*pieces, "hunter22", "s3same") if piece in told] == []
+
+
+def test_a_token_in_a_commands_words_is_masked_too(workspace):
+    arguments = ["--run", f"echo {PREFIXED}", "--arch", "one", "--arch", "two", "--record", "out"]
+    ran = workspace.matrix(*arguments, DEPLOY=PREFIXED)
+    files = [path for path in (workspace.root / "out").rglob("*") if path.is_file()]
+    assert ran.code == 0
+    assert PREFIXED not in "".join(
+        [ran.out, str(ran.report), *(path.read_text() for path in files)]
+    )
+
+
+def test_masking_spares_ordinary_settings_and_keeps_texts_that_differ_apart():
+    plain = {
+        "SSH_AUTH_SOCK": "/tmp/agent.sock",
+        "TOKENIZERS_PARALLELISM": "false",
+        "BRANCH": "Fix-2-Failing-Tests-On-Power9",
+    }
+    message = " ".join(plain.values())
+    assert Secrets(plain).masked(message) == message
+    secrets = Secrets({"A_TOKEN": PREFIXED, "B_TOKEN": PREFIXED[::-1]})
+    assert secrets.hashed(PREFIXED.encode()) != secrets.hashed(PREFIXED[::-1].encode())

@@ -26,6 +26,7 @@ from isoarch.store.goldens import Store
 from tests.harness.support import (
     PRODUCT,
     REGROUPED,
+    TEST,
     accept,
     array,
     graph,
@@ -202,3 +203,25 @@ def test_a_log_hears_of_progress_only_after_a_long_silence(monkeypatch, capsys):
         for now in range(70):
             say(f"{now} of 70 tests", None)
     assert capsys.readouterr().err == "one: 31 of 70 tests\none: 62 of 70 tests\n"
+
+
+def test_github_is_given_no_more_annotations_than_it_shows(workspace):
+    workspace.write(
+        "test_a.py", "".join(f"def test_{n}(golden): golden.text('a')\n" for n in range(14))
+    )
+    errors = [
+        line
+        for line in workspace.matrix("--no-repeat", "--annotations").out.splitlines()
+        if line.startswith("::error")
+    ]
+    assert (len(errors), "And 5 more" in errors[-1]) == (10, True)
+
+
+def test_a_failure_names_the_libraries_that_changed_since_its_golden(project):
+    def with_torch(target, version, value):
+        versions = Environment({"torch": version, "numpy": "2.4"})
+        return [recording(target, run(TEST, text(value)), environment=versions)]
+
+    accept(project, with_torch("one", "2.13.0", "a"))
+    (result,) = judge(project, with_torch("two", "2.9.1", "b")).results
+    assert words.advice(result) == ["The golden was made with torch 2.13.0; two has 2.9.1."]

@@ -1,4 +1,6 @@
-"""Graph text 2 of LLVM IR, MLIR and TVMScript, as release 0.2.0 stored it in goldens."""
+"""Graph text 1 and 2, as releases stored it in goldens."""
+
+import re
 
 import pytest
 
@@ -47,3 +49,14 @@ def test_a_golden_that_lacks_something_opens_and_says_to_accept_it_again(name):
     assert result.verdict == "different"
     assert any("accept it again" in warning for warning in result.warnings)
     assert isoarch.compare(isoarch.canonical_text(LACKING[name]), LACKING[name]).warnings == ()
+
+
+@pytest.mark.parametrize("file", sorted((SAMPLES / "graph-text-1").iterdir()), ids=lambda p: p.stem)
+def test_graph_text_of_version_1_opens_and_never_passes_by_what_it_lacks(file):
+    today = isoarch.canonical_text(file)
+    assert re.search(r"^end$", today, re.M)
+    result = isoarch.compare(file, today.replace("; hidden", ""), ignore_hidden=True)
+    if file.stem.startswith("whole"):
+        assert result.verdict.within("reordered")
+    else:
+        assert (result.verdict, result.explain()[2]) == ("undecided", "Accept it again.")

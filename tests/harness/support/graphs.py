@@ -46,3 +46,9 @@ def captured(torch, form, module, x):
         return torch.fx.GraphModule(module, tracer.trace(module))
     traced = torch.jit.trace(module, x, check_trace=False)
     return torch.jit.freeze(traced.eval()) if form == "frozen" else traced
+
+
+def assert_told_apart(make, a, b):
+    assert verdict(make(a), make(a)) == "identical"
+    assert verdict(make(a), make(b)) == "different"
+    assert isoarch.graph_hash(make(a)) != isoarch.graph_hash(make(b))

@@ -1,14 +1,9 @@
-import codecs
 import json
-import threading
-import time
 
 import pytest
 
-from isoarch.errors import IsoarchError
-from isoarch.project import Project, find_project
-from isoarch.provision import cache
-from isoarch.runners import table as runners
+from isoarch.errors import InputError, IsoarchError
+from isoarch.project import Project
 from isoarch.targets.arches import host_machine
 from isoarch.targets.profile import Profile, load_profile
 
@@ -84,41 +79,6 @@ def test_a_bad_profile_is_named_with_its_line(workspace, text, message):
     assert message in str(error.value)
 
 
-def test_settings_are_found_from_a_folder_below_and_checked(tmp_path):
-    (tmp_path / "tests").mkdir()
-    (tmp_path / "tests/pyproject.toml").write_text('[project]\nname = "inner"')
-    settings = tmp_path / "pyproject.toml"
-    settings.write_bytes(codecs.BOM_UTF8 + b'[tool.isoarch]\r\ngolden = "g"\r\n')
-    assert find_project(tmp_path / "tests") == Project(tmp_path, golden="g")
-    settings.write_text("[tool.other]\ntarget = 1\n[tool.isoarch]\ntarget = []\n")
-    with pytest.raises(
-        IsoarchError, match=r'toml:4: unknown key "target"\. Did you mean "targets"'
-    ):
-        find_project(tmp_path)
-
-
-def test_auto_picks_native_then_qemu_then_docker(monkeypatch):
-    foreign = Profile("p", "s390x" if host_machine() != "s390x" else "ppc64le")
-    monkeypatch.setattr("isoarch.provision.debian.obstacle", lambda: None)
-    assert runners.choose(Profile("p")).runner == "native"
-    assert runners.choose(foreign).runner == "qemu"
-    monkeypatch.setattr("isoarch.runners.docker.missing", lambda profile: [])
-    monkeypatch.setattr("isoarch.runners.qemu.sys.platform", "darwin")
-    assert runners.choose(foreign).runner == "docker"
-
-
-@pytest.mark.parametrize(
-    ("profile", "key"),
-    [
-        (Profile("p", hosts=("a",), cpu="Nehalem"), "`cpu`"),
-        (Profile("p", hosts=("a",), packages=("gcc",)), "`packages`"),
-        (Profile("p", runner="native", cpu="Nehalem"), "`cpu`"),
-    ],
-)
-def test_a_key_that_the_runner_would_ignore_makes_the_target_unavailable(profile, key):
-    assert runners.choose(profile).obstacle.startswith(key)
-
-
 def test_targets_lists_every_profile_with_what_it_needs(workspace):
     nowhere = {
         "ISOARCH_CACHE": str(workspace.root / "cache"),
@@ -140,43 +100,6 @@ def test_targets_lists_every_profile_with_what_it_needs(workspace):
     assert (rows["cuda"]["status"], rows["cuda"]["optional"]) == ("unavailable", True)
 
 
-def quiet(*_, **__):
-    pass
-
-
-def test_an_interrupted_build_leaves_no_entry_and_the_next_starts_afresh(tmp_path):
-    def interrupted(folder):
-        (folder / "half").touch()
-        raise KeyboardInterrupt
-
-    entry = tmp_path / "entry"
-    with pytest.raises(KeyboardInterrupt):
-        cache.provide(entry, interrupted, quiet)
-    assert not entry.exists()
-    (tmp_path / "entry.partial/left by kill -9").mkdir(parents=True)
-    cache.provide(entry, lambda folder: (folder / "all").touch(), quiet)
-    assert sorted(path.name for path in entry.iterdir()) == [".whole", "all"]
-
-
-def test_builds_at_the_same_time_make_the_entry_once(tmp_path):
-    built, seen = [], []
-
-    def build(folder):
-        built.append(folder)
-        time.sleep(0.3)
-        (folder / "all").touch()
-
-    def user():
-        seen.append((cache.provide(tmp_path / "entry", build, quiet) / "all").exists())
-
-    threads = [threading.Thread(target=user) for _ in range(3)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert (len(built), seen) == (1, [True] * 3)
-
-
 def test_a_profiles_variable_is_utf_8_in_any_locale(workspace):
     workspace.profile("one", '[env]\nWHO = "Zoë"')
     workspace.write(
@@ -190,3 +113,18 @@ def test_one_invalid_profile_does_not_hide_the_others(workspace):
     workspace.profile("broken", "pakages = []")
     ran = workspace.isoarch("targets")
     assert (ran.code, "s390x" in ran.out, "broken.toml:1" in ran.err) == (2, True, True)
+
+
+@pytest.mark.parametrize(
+    "name, content, said",
+    [
+        ("power9", "", "names a CPU"),
+        ("arm-small", 'cflags = ["-Os"]', "names a CPU"),
+        ("gpu", "optional = true", "no GPU"),
+        ("fast", "# to do", "it is empty"),
+    ],
+)
+def test_a_profile_that_would_pass_under_a_false_name_is_refused(workspace, name, content, said):
+    workspace.profile(name, content)
+    with pytest.raises(InputError, match=said):
+        load_profile(Project(workspace.root), name)

@@ -222,3 +222,15 @@ def test_annotations_give_sources_and_are_no_content():
 def test_an_error_names_its_line(old, new, message):
     with pytest.raises(isoarch.InputError, match=message):
         nodes(JAXPR.replace(old, new))
+
+
+def test_a_set_of_axes_has_no_order():
+    def jaxpr(first, second, spec="'x', 'y'"):
+        return (
+            f"{{ lambda ; a:f32[1]{{{first},{second}}}. let b:f32[1] = mark[spec=P({spec}) "
+            f"manual_axes=frozenset({{'{first}', '{second}'}})] a in (b,) }}"
+        )
+
+    assert verdict(jaxpr("x", "y"), jaxpr("y", "x")) == "identical"
+    assert verdict(jaxpr("x", "y"), jaxpr("x", "z")) == "different"
+    assert verdict(jaxpr("x", "y"), jaxpr("x", "y", "'y', 'x'")) == "different"

@@ -273,3 +273,12 @@ def test_a_python_callback_is_undecided():
 def test_an_error_names_its_line(old, new, message):
     with pytest.raises(isoarch.InputError, match=message):
         nodes(MLIR.replace(old, new))
+
+
+def test_the_bytes_of_a_pointer_in_a_string_look_like_an_address():
+    call = '%0 = mhlo.custom_call @k() {{backend_config = "{}\\00\\00"}} : () -> tensor<f32>\n'
+    result = isoarch.compare(
+        *(call.format(raw) for raw in (r"\80\12\AB\04qU", r"\10a\0B\D8\1A\7F"))
+    )
+    assert result.verdict == "different"
+    assert "looks like a memory address" in result.warnings[0]

@@ -15,7 +15,12 @@ from isoarch.comparison.canonical import canonical_text, golden_text
 from isoarch.readers import onnx as reader
 from isoarch.readers import read
 from isoarch.readers.source import Source
-from tests.harness.support.graphs import edited, error_of, verdict
+from tests.harness.support.graphs import (
+    assert_told_apart,
+    edited,
+    error_of,
+    verdict,
+)
 from tests.harness.support.pastes import PASTES
 
 onnx = pytest.importorskip("onnx")
@@ -362,3 +367,34 @@ def test_text_parser_agrees_with_protobufs_own(corpus):
 def test_element_types_printed_by_name_are_read():
     text = str(model())
     assert verdict(text, text.replace("elem_type: 1\n", "elem_type: FLOAT\n")) == "identical"
+
+
+def test_onnx_inputs_and_outputs_count_by_name():
+    parser = pytest.importorskip("onnx.parser")
+
+    def make(names):
+        a, b, y = names
+        graph = f"g (float[2] {a}, float[2] {b}) => (float[2] {y}) {{ {y} = Sub({a}, {b}) }}"
+        return parser.parse_model(f'<ir_version: 8, opset_import: ["" : 17]> {graph}')
+
+    assert_told_apart(make, "aby", "bay")
+    assert_told_apart(make, "aby", "abz")
+
+
+@pytest.mark.parametrize(("length", "expected"), [("0", "different"), ("2", "undecided")])
+def test_onnx_external_weights_count_whatever_their_stated_length(tmp_path, length, expected):
+    def make(value):
+        weight = onnx.TensorProto(name="w", data_type=1, dims=[1], data_location=1)
+        weight.external_data.add(key="location", value="w.bin")
+        weight.external_data.add(key="length", value=length)
+        out = onnx.helper.make_tensor_value_info("w", 1, [1])
+        model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [out], [weight]))
+        (folder := tmp_path / str(value)).mkdir()
+        (folder / "w.bin").write_bytes(np.float32(value).tobytes())
+        (folder / "m.onnx").write_bytes(model.SerializeToString())
+        return folder / "m.onnx"
+
+    first = make(1.0)
+    assert verdict(first, make(2.0)) == expected
+    recorded = isoarch.readers.read(first.read_bytes(), str(first), external_files=False)
+    assert all(node.op.hidden for node in recorded.nodes())

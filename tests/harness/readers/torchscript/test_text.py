@@ -8,7 +8,7 @@ import isoarch
 from isoarch.comparison.canonical import canonical_text, golden_text
 from isoarch.comparison.graphs import compare_with_golden
 from isoarch.readers import read
-from tests.harness.support.graphs import nodes
+from tests.harness.support.graphs import assert_undecided, nodes
 from tests.harness.support.programs import graph
 
 OLD = """graph(%a : Float(3, 20!)
@@ -183,3 +183,18 @@ def test_every_corpus_file_reads_back_and_keeps_pytorchs_node_count(shared):
         if found < 1000:
             golden = read(golden_text(document).encode(), "golden")
             assert compare_with_golden(golden, document, ignore_hidden=True).verdict == "identical"
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        "%y : Double() = prim::Constant[value={0.5}]()",
+        "%y : Float() = prim::Constant[value={1}]()",
+        "%y : Tensor = prim::Constant[value= 1  2 [ CPUFloatType{2} ]]()",
+        "%y : Tensor = ^MyFn()(%x)",
+    ],
+)
+def test_torchscript_text_with_a_float_tensor_or_python_is_undecided(node):
+    text = f"graph(%x : Tensor):\n  {node}\n  return (%y)\n"
+    assert_undecided(text)
+    assert_undecided(isoarch.canonical_text(text))

@@ -1,10 +1,8 @@
-"""Dumps that people have reported, restated as small inputs."""
+"""Models as the onnx-ir package prints them."""
 
 import pytest
 
-import isoarch
 from tests.harness.support.graphs import edited, error_of, verdict
-from tests.harness.support.samples import FX_CODE
 
 PRINTED = """\
 <
@@ -93,46 +91,3 @@ def test_onnx_ir_still_prints_that_way():
         "identical",
         "different",
     ]
-
-
-@pytest.mark.parametrize("tag", ["[!0/2/0_1]", "[0/0]", "[!1]", "[-/-]", "[3/1_1]"])
-def test_a_compile_id_in_a_log_is_a_prefix(tag):
-    prefix = f"I0102 03:04:05.000000 77 torch/x.py:12] {tag} [__aot_graphs] "
-    assert (
-        verdict(FX_CODE, "".join(prefix + line for line in FX_CODE.splitlines(True))) == "identical"
-    )
-
-
-def test_a_set_of_axes_has_no_order():
-    def jaxpr(first, second, spec="'x', 'y'"):
-        return (
-            f"{{ lambda ; a:f32[1]{{{first},{second}}}. let b:f32[1] = mark[spec=P({spec}) "
-            f"manual_axes=frozenset({{'{first}', '{second}'}})] a in (b,) }}"
-        )
-
-    assert verdict(jaxpr("x", "y"), jaxpr("y", "x")) == "identical"
-    assert verdict(jaxpr("x", "y"), jaxpr("x", "z")) == "different"
-    assert verdict(jaxpr("x", "y"), jaxpr("x", "y", "'y', 'x'")) == "different"
-
-
-def test_the_bytes_of_a_pointer_in_a_string_look_like_an_address():
-    call = '%0 = mhlo.custom_call @k() {{backend_config = "{}\\00\\00"}} : () -> tensor<f32>\n'
-    result = isoarch.compare(
-        *(call.format(raw) for raw in (r"\80\12\AB\04qU", r"\10a\0B\D8\1A\7F"))
-    )
-    assert result.verdict == "different"
-    assert "looks like a memory address" in result.warnings[0]
-
-
-REPORTS = {
-    "torch-logs": "reordered",
-    "triton-ttir": "identical",
-    "onnx-ir-text": "reordered",
-    "jaxpr-axis-set": "identical",
-    "mhlo-pointer": "different",
-}
-
-
-@pytest.mark.parametrize("name", REPORTS)
-def test_each_reported_pair_gets_its_answer(shared, name):
-    assert verdict(*sorted((shared / f"cases/reported/dump-{name}").iterdir())) == REPORTS[name]
