@@ -7,9 +7,29 @@ from isoarch.matrix.last_run import last_run_folder
 from isoarch.project import Project
 from isoarch.runners import table as runners
 from isoarch.targets.profile import Profile
-from tests.harness.support import Workspace
+from tests.harness.support import Workspace, skip_unless_ci
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+LONGEST = (
+    "test_explain",
+    "test_shake",
+    "test_shake_deeper",
+    "test_docker",
+    "test_qemu",
+    "test_workflow",
+    "test_installed",
+    "test_ssh",
+    "pytorch",
+)
+"""Files and folders. Each file goes whole to one worker, so a long one must not come last."""
+
+
+def pytest_collection_modifyitems(items):
+    def rank(item):
+        names = (item.path.stem, item.path.parent.name)
+        return next((n for n, name in enumerate(LONGEST) if name in names), len(LONGEST))
+
+    items.sort(key=rank)
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +48,6 @@ def workspace(tmp_path):
 
 @pytest.fixture(scope="session")
 def emulation():
-    """Skips where no sysroot can be had."""
+    """For a test that needs a sysroot."""
     if obstacle := runners.choose(Profile("p", "ppc64le", runner="qemu")).obstacle:
-        pytest.skip(obstacle)
+        skip_unless_ci(obstacle)

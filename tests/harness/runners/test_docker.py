@@ -12,7 +12,7 @@ import pytest
 
 from isoarch.provision import sysroot, toolchain
 from isoarch.runners import bundle
-from tests.harness.support import ISOARCH, REPOSITORY, TEST, needs_x86_64, wait_for
+from tests.harness.support import ISOARCH, REPOSITORY, TEST, needs_x86_64, skip_unless_ci, wait_for
 from tests.harness.support.scenarios import (
     STUCK,
     assert_causes_are_isolated,
@@ -48,7 +48,7 @@ def daemon():
             try:
                 wait_for(lambda: process.poll() is not None or "API listen" in log.read_text())
                 if process.poll() is not None:
-                    pytest.skip(f"dockerd can't run here: {log.read_text()[-300:]}")
+                    skip_unless_ci(f"dockerd can't run here: {log.read_text()[-300:]}")
                 yield host
             finally:
                 process.terminate()

@@ -25,6 +25,7 @@ SAMPLES = REPOSITORY / "tests/harness/samples"
 ISOARCH = str(Path(sys.executable).with_name("isoarch"))
 TEST = "test_a.py::test_x"
 NOBODY = 65534
+IN_CI = os.environ.get("CI") == "true"
 needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86_64 host")
 
 PRODUCT = """\
@@ -34,6 +35,11 @@ graph(%x : Float(4), %y : Float(4), %z : Float(4)):
   return (%b)
 """
 REGROUPED = PRODUCT.replace("(%x, %y)", "(%y, %z)").replace("(%a, %z)", "(%x, %a)")
+
+
+def skip_unless_ci(reason):
+    """For what ci/test installs or provisions: where it has run, doing without is a fault."""
+    (pytest.fail if IN_CI else pytest.skip)(reason)
 
 
 @dataclasses.dataclass

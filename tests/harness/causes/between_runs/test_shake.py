@@ -20,8 +20,13 @@ def project(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def shaken(shaking):
-    return shaking[1].result()
+def shaken_project(tmp_path_factory):
+    return copy_of(CASES, tmp_path_factory.mktemp("shake"))
+
+
+@pytest.fixture(scope="module")
+def shaken(shaken_project):
+    return isoarch(shaken_project, "shake")
 
 
 def cause_of(ran, test):
@@ -68,12 +73,12 @@ class TestOneShakeOfEveryCase:
         assert shaken.result("test_names")["verdict"] == "renamed"
 
     @pytest.mark.parametrize("test", ["test_objects", "test_glob", "test_subnormal"])
-    def test_prints_a_replay_that_reproduces(self, shaking, shaken, test):
-        again = isoarch(shaking[0], *shlex.split(cause_of(shaken, test)["replay"])[1:])
+    def test_prints_a_replay_that_reproduces(self, shaken_project, shaken, test):
+        again = isoarch(shaken_project, *shlex.split(cause_of(shaken, test)["replay"])[1:])
         assert (again.code, again.result(test)["outcome"]) == (1, "unstable")
 
-    def test_writes_no_golden(self, shaking, shaken):
-        assert not (shaking[0] / "golden").exists()
+    def test_writes_no_golden(self, shaken_project, shaken):
+        assert not (shaken_project / "golden").exists()
 
 
 def test_level_relaxes_what_counts(project):

@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from isoarch.targets.arches import host_machine
+from tests.harness.support import skip_unless_ci
 from tests.harness.support.causes import CASES, copy_of, isoarch, needs_compilers
 
 from .cases.expected import DEEPER
@@ -66,7 +67,7 @@ def test_every_kind_gets_its_cause_in_each_language_and_its_replay_reproduces(pr
 def test_a_pointer_in_an_unset_variable_is_not_blamed_on_the_order_of_addresses(project):
     flagged = ["cc", "-ftrivial-auto-var-init=pattern", "-fsyntax-only", project / "residue.c"]
     if subprocess.run(flagged).returncode:
-        pytest.skip("needs gcc 12 or clang 8")
+        skip_unless_ci("needs gcc 12 or clang 8")
     ran = isoarch(project, "shake", "rebuilt.py")
     assert ran.causes("test_residue") == [("uninitialised", "confirmed")]
 
@@ -103,7 +104,7 @@ def test_a_steady_command_has_every_factor_varied(tool):
 def test_a_static_command_is_said_to_be_out_of_reach(tool, project):
     static = ["cc", "-static", "-pthread", project / "native.c", "-o", tool / "static"]
     if subprocess.run(static).returncode:
-        pytest.skip("needs a static C library")
+        skip_unless_ci("needs a static C library")
     ran = isoarch(tool, "shake", "--run=./static slots", "--runs=2")
     preloaded = {"address-order", "alignment", "uninitialised", "race", "directory-order", "clock"}
     assert unvaried(ran) == preloaded

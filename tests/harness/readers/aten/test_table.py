@@ -3,6 +3,7 @@
 import pytest
 
 from isoarch.readers.aten.table import operators
+from tests.harness.support import skip_unless_ci
 
 torch = pytest.importorskip("torch")
 
@@ -12,7 +13,7 @@ def test_the_table_is_what_the_installed_schemas_give():
 
     stored, derived = TABLE.read_text(), table_text()
     if stored.partition("\n")[0] != derived.partition("\n")[0]:
-        pytest.skip("the table was derived from another version of PyTorch")
+        skip_unless_ci("the table was derived from another version of PyTorch")
     # Importing parts of PyTorch registers further operators.
     assert set(stored.split()) <= set(derived.split())
     assert len(operators()) > 1400
