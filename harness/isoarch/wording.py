@@ -39,11 +39,6 @@ def line_colour(line: str) -> str | None:
     return {"- ": "red", "+ ": "green"}.get(line[:2])
 
 
-def error_lines(text: str) -> list[str]:
-    """The lines that pytest marks with "E" in a traceback, without the mark."""
-    return [line[1:].strip() for line in text.splitlines() if line.startswith("E ")]
-
-
 def listed(items: Sequence[str], most: int = 5) -> str:
     more = f" and {len(items) - most:,} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more

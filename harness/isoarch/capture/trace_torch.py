@@ -95,7 +95,7 @@ def _record_nodes(tape: Tape, fx: Any, module: Any, args: tuple[Any, ...]) -> No
 
     result = Recording(module).run(*args)
     # An exported program's last node gives a flat tuple, from which its keys are then restored.
-    if tape.lines and tape.describe(result)[1] not in tape.lines[-1]:
+    if tape.lines and tape.describe(result)[1] != tape.last[1]:
         tape.add(STRUCTURE, [len(tape.lines) - 1], result)
     state.finish()
 

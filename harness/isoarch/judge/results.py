@@ -99,6 +99,8 @@ class Result:
     """The test passed, and gave no value to compare with the other targets'."""
     needs_reason: bool = False
     """It was not accepted only because no reason was given."""
+    asserted: bool = False
+    """As `Run.asserted`."""
 
     @property
     def acceptable(self) -> bool:

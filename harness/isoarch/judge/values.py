@@ -146,7 +146,9 @@ def result_of(
 def own_result(target: str, run: Run) -> Result:
     """What became of the test itself, apart from its values."""
     detail = tuple(run.detail.splitlines())
-    return Result(run.test, target, run.outcome, summary=run.message, detail=detail)
+    return Result(
+        run.test, target, run.outcome, summary=run.message, detail=detail, asserted=run.asserted
+    )
 
 
 def unchosen_skip(target: str, run: Run) -> Result:

@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import dataclass, field
 
 from isoarch.errors import IsoarchError
+from isoarch.matrix.ending import Ended
 from isoarch.matrix.transcript import Transcript
-from isoarch.matrix.watch import Ended
 from isoarch.record.recording import Coverage, Environment, Outcome, Run
 from isoarch.record.variation import Observed
 from isoarch.targets.arches import machine_named
 from isoarch.targets.target import PreparedTarget, Unavailable
-from isoarch.wording import error_lines
 
 # pytest's exit codes. Importing it for them would slow every start.
 _INTERNAL_ERROR, _USAGE_ERROR, _NO_TESTS = 3, 4, 5
-
-
-class BadUsage(IsoarchError):
-    """pytest refused its arguments."""
 
 
 @dataclass
@@ -36,6 +30,8 @@ class Ledger:
     coverage: Coverage | None = None
     failure: str = ""
     """Why the target, rather than any test, failed."""
+    absent_module: str = ""
+    """One whose failed import is a part of that."""
 
     def in_order(self) -> tuple[Run, ...]:
         """As collected, so that nothing depends on how the workers shared the tests out."""
@@ -56,7 +52,10 @@ class Ledger:
     def enter(self, ended: Ended, target: PreparedTarget, timeout: float) -> bool:
         """Add a session. True if it was cut short, and another would get further."""
         said = ended.transcript
-        _raise_if_refused(ended)
+        if said.unavailable:
+            raise Unavailable(said.unavailable)
+        if said.bad_usage and said.exit_code == _USAGE_ERROR:
+            raise IsoarchError(said.bad_usage)
         self.environment |= said.environment
         self.observed.add(said.observed)
         self.compiles |= said.compiles
@@ -77,26 +76,18 @@ class Ledger:
         broke = said.exit_code in (None, _INTERNAL_ERROR, _USAGE_ERROR) or bool(said.workers_down)
         advanced = bool(deaths or lost or said.runs.keys() & said.collected.keys())
         self.failure = said.fault or self.failure or said.missing_tool
-        if not self.failure and broke and not advanced:
-            self.failure = _breakdown(ended)
-        if not self.failure and self.complete() and not deaths and not lost:
-            self.failure = _unexplained_ending(ended)
+        if not self.failure:
+            self.absent_module = said.absent_module or ended.log.absent_module
+            if broke and not advanced:
+                self.failure = _breakdown(ended)
+            elif self.complete() and not deaths and not lost:
+                self.failure = _unexplained_ending(ended)
         return advanced and (broke or bool(deaths)) and not said.fault
 
 
 def machine_mismatch(target: PreparedTarget, said: Transcript) -> str:
     wrong = sorted(name for name in said.machines if machine_named(name) != target.profile.arch)
     return f"it reports the machine type {wrong[0]}, not {target.profile.arch}" if wrong else ""
-
-
-def _raise_if_refused(ended: Ended) -> None:
-    if ended.transcript.unavailable:
-        raise Unavailable(ended.transcript.unavailable)
-    usage = re.search(r"^ERROR: (.*)", ended.log, re.M | re.S)
-    if usage and ended.transcript.exit_code == _USAGE_ERROR:
-        lines = usage[1].strip().splitlines()
-        causes = (line.partition("error: ")[2] for line in lines if "error: " in line)
-        raise BadUsage(next(causes, lines[0]))
 
 
 def _unexplained_ending(ended: Ended) -> str:
@@ -107,21 +98,17 @@ def _unexplained_ending(ended: Ended) -> str:
     if not ended.status and (clean or (a_test_failed and said.exit_code is not None)):
         return ""
     how = ended.why() if ended.status else f"pytest ended with status {said.exit_code}"
-    return f"its session failed outside any test: {how}\n{ended.last_words()}"
+    return f"its session failed outside any test: {how}\n{ended.log.last_words}"
 
 
 def _breakdown(ended: Ended) -> str:
     """Why a session ran no test at all."""
     said = ended.transcript
     if said.failed_import:
-        return f"a conftest can't be imported: {said.failed_import}\n{ended.last_words()}".strip()
-    # xdist adds complaints of its own to a worker's: "Not properly terminated", "assert False".
-    errors = [said.internal_error, *said.workers_down.values()]
-    own = next((e for e in errors if e.strip() and "Not properly terminated" not in e), "")
+        return f"a conftest can't be imported: {said.failed_import}\n{ended.log.last_words}".strip()
+    own = next(filter(None, [said.internal_error, *said.workers_down.values()]), "")
     if not own and not said.workers_down:
         how = "pytest could not run" if said.exit_code else f"its session died: {ended.why()}"
-        return f"{how}\n{ended.last_words()}".strip()
-    marked = [line for line in error_lines(own) if "assert False" not in line]
-    cause = (marked or own.strip().splitlines() or [ended.last_words()])[-1].strip()
+        return f"{how}\n{ended.log.last_words}".strip()
     what = "a worker died" if said.workers_down else "pytest failed"
-    return f"{what} outside any test: {cause}"
+    return f"{what} outside any test: {own or ended.log.last_words.strip()}"

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import re
 import time
 
 from isoarch.judge.shared import Homes, at_home, homes_in
@@ -96,7 +95,7 @@ class Recorder:
         return dataclasses.replace(
             blank,
             status=Status.FAILED if ledger.failure else Status.RAN,
-            reason=self._with_hint(ledger.failure) or None,
+            reason=self._with_hint(ledger.failure, ledger.absent_module) or None,
             machine=ledger.machine,
             emulated=target.facts.emulated,
             environment=ledger.environment | target.environment | own,
@@ -153,25 +152,25 @@ class Recorder:
             raise Unfit(f"its emulator gets a known answer wrong: {said.wrong_answers[0]}")
         if said.exit_code is None:
             why = f"its emulator failed the known-answer probe: {ended.why()}"
-            raise Unfit(f"{why}\n{ended.last_words()}".strip())
+            raise Unfit(f"{why}\n{ended.log.last_words}".strip())
         with contextlib.suppress(OSError):
             proof.touch()
 
     def _explained(self, run: Run) -> Run:
-        if {run.missing_module, *_parents(run.missing_module)} & {*self.profile.without}:
+        if any(f"{run.missing_module}.".startswith(f"{name}.") for name in self.profile.without):
             return dataclasses.replace(run, missing_module="")
         if run.outcome not in (Outcome.ERROR, Outcome.FAILED, Outcome.SKIPPED):
             return run
-        return dataclasses.replace(run, message=self._with_hint(run.message, run.detail))
+        return dataclasses.replace(run, message=self._with_hint(run.message, run.absent_module))
 
-    def _with_hint(self, message: str, detail: str = "") -> str:
+    def _with_hint(self, message: str, module: str) -> str:
         """Name a dependency that the target lacks because the host's copy is compiled."""
-        found = re.search(r"No module named '(\w+)", message + detail)
-        if found and self._target and self._target.sent and (hint := held_back_hint(found[1])):
-            return f"{message.rstrip('.')}. {hint}"
-        if not found or (self.choice.runner == "native" and not self.profile.packages):
+        if not (message and module):
             return message
-        name = dependencies.compiled_distribution(found[1])
+        if self._target and self._target.sent and (hint := held_back_hint(module)):
+            return f"{message.rstrip('.')}. {hint}"
+        uses_our_python = self.choice.runner == "native" and not self.profile.packages
+        name = None if uses_our_python else dependencies.compiled_distribution(module)
         if name is None:
             return message
         return f"{message.rstrip('.')}. {self._how_to_add(name)}"
@@ -199,7 +198,3 @@ def _coverage(ledger: Ledger, request: Request) -> Coverage:
     )
     whole = seen.whole and request.unfiltered and ledger.complete() and not uncollected
     return dataclasses.replace(seen, whole=whole)
-
-
-def _parents(module: str) -> list[str]:
-    return [module[: dot.start()] for dot in re.finditer(r"\.", module)]

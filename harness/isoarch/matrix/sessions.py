@@ -24,7 +24,7 @@ def run_tests(
 ) -> Ledger:
     """Run what `request` selects, or just the tests in `only`, in that order.
 
-    Raises Unavailable, or BadUsage.
+    Raises Unavailable, or IsoarchError if pytest refuses its arguments.
     """
     work = work_of(request.mode)
     ledger = Ledger(collected=dict.fromkeys(only or ()))

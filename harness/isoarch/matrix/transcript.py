@@ -48,6 +48,9 @@ class Transcript:
     """pytest's first. When a worker can't boot that is its own, and xdist's confusion follows."""
     compiles: bool = False
     failed_import: str = ""
+    absent_module: str = ""
+    """One whose failed import caused an error outside any test."""
+    bad_usage: str = ""
     unavailable: str = ""
     missing_tool: str = ""
     no_device: str = ""
@@ -77,6 +80,7 @@ class Transcript:
             self.machines.add(event["machine"])
         if "observed" in event:
             self.observed.add(msgspec.convert(event["observed"], Observed))
+        self.absent_module = self.absent_module or event.get("absent_module", "")
         match event["event"]:
             case "collected":
                 self.collected |= dict.fromkeys(event["tests"])
@@ -89,11 +93,13 @@ class Transcript:
                 if (started := self.running.pop(event["test"], None)) is not None:
                     self.deaths.append(Death(event["test"], self.heard - started, event["worker"]))
             case "worker_down":
-                self.workers_down[event["worker"]] = event["error"]
+                self.workers_down[event["worker"]] = event["cause"]
             case "internal_error":
-                self.internal_error = self.internal_error or event["error"]
+                self.internal_error = self.internal_error or event["cause"]
             case "failed_import":
                 self.failed_import = event["cause"]
+            case "bad_usage":
+                self.bad_usage = event["cause"]
             case "wrong":
                 self.wrong_answers.append(event["answer"])
             case "unavailable":

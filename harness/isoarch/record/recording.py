@@ -84,6 +84,10 @@ class Run:
     """A command wrote a file outside its copy, which another target may have been writing too."""
     counted: int = 0
     """How many of its assertions held nothing to compare."""
+    asserted: bool = False
+    """It failed by an assertion or `pytest.fail`, and not by another exception."""
+    absent_module: str = ""
+    """The top-level module that it, or a child of it, failed to import."""
 
     def own_names(self) -> set[str]:
         return {value.name for value in self.values if not value.shared}

@@ -65,6 +65,8 @@ class Value:
     sha256: str = ""
     """Set when the bytes reach the controller. Equal values of one recording share their bytes."""
     data: Data = field(default=b"", compare=False, repr=False)
+    is_listing: bool = False
+    """It lists what a command wrote in the folder that it is named after."""
 
     @property
     def shared(self) -> bool:

@@ -59,11 +59,11 @@ def libraries(targets: Sequence[Recording]) -> str:
     ran = sum(target.status is Status.RAN for target in targets)
     alike = [
         f"{name} {version}" + (f" ({' and '.join(having)} only)" if len(having) < ran else "")
-        for name, found in _by_version(targets).items()
+        for name, found in sorted(_by_version(targets).items(), key=lambda p: p[0] not in LIBRARIES)
         if len(found) == 1 and name in imported - {"python", "libc", "compiler"}
         for version, having in found.items()
     ]
-    return plain(listed(sorted(alike, key=lambda text: text.split()[0] not in LIBRARIES), 10))
+    return plain(listed(alike, 10))
 
 
 def _versions(target: Recording) -> dict[str, str]:

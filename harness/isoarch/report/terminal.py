@@ -152,8 +152,5 @@ def _likeness(result: Result) -> object:
     if result.name and (result.outcome is not Outcome.NEW or words.differs(result)):
         return result.test, result.name, words.headline(result), tuple(words.body(result))
     # The same error in many tests has one cause, but a bare assertion says too little to tell.
-    vague = result.summary.startswith(("assert", "AssertionError", "Failed")) or result.outcome in (
-        Outcome.CRASHED,
-        Outcome.TIMEOUT,
-    )
+    vague = result.asserted or result.outcome in (Outcome.CRASHED, Outcome.TIMEOUT)
     return result.outcome, words.summary(result), result.advice, result.test if vague else None

@@ -45,7 +45,7 @@ def _folders_of_passes(
     """Each folder, with the origin of each dump by its path in it. Listed folders come first."""
     from isoarch.readers.passes import is_pass_file
 
-    listed = [value.name for value in values if value.name.endswith("/")]
+    listed = [value.name for value in values if value.is_listing]
     folders: dict[str, dict[str, str]] = {}
     for origin in files:
         inside = (f for f in listed if not os.path.relpath(origin, f).startswith("../"))

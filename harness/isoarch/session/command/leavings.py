@@ -195,13 +195,14 @@ def _listings(
     for folder in folders:
         if names := [name for name in lines if name != folder and _is_within(name, [folder])]:
             listed.update(names)
-            yield _text(f"{folder}/", map(lines.__getitem__, names))
+            yield _text(f"{folder}/", map(lines.__getitem__, names), is_listing=True)
     if rest := [lines[name] for name in lines if name not in listed and notes[name]]:
         yield _text(OTHER_CHANGES, rest)
 
 
-def _text(name: str, lines: Iterable[str]) -> Value:
-    return Value(name, "output", data="".join(lines).encode(errors="backslashreplace"))
+def _text(name: str, lines: Iterable[str], *, is_listing: bool = False) -> Value:
+    data = "".join(lines).encode(errors="backslashreplace")
+    return Value(name, "output", data=data, is_listing=is_listing)
 
 
 def _is_file(path: Path) -> bool:

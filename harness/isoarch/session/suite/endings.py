@@ -9,8 +9,8 @@ from typing import Any
 
 import pytest
 
+from isoarch.record.printed import absent_module, error_lines
 from isoarch.record.secrets import Secrets
-from isoarch.wording import error_lines
 
 MAX_DETAIL = 8000
 _MARGIN = 4000
@@ -26,7 +26,8 @@ def describe(
         reason = report.longrepr[2] if isinstance(report.longrepr, tuple) else "an expected failure"
         message = masked(reason.removeprefix("Skipped: "))
         module = _wanted_module(error) if error else ""
-        flags = {"must_run": not module, "xfailed": hasattr(report, "wasxfail")}
+        flags: dict[str, Any] = {"must_run": not module, "xfailed": hasattr(report, "wasxfail")}
+        flags["absent_module"] = _absent(error, reason)
         return {"message": message, "missing_module": module, **flags}
     text = report.longreprtext
     errors = error_lines(text)
@@ -38,7 +39,26 @@ def describe(
     return {
         "message": masked(message.strip().partition("\n")[0][:_MARGIN])[:500],
         "detail": masked(text[-MAX_DETAIL - _MARGIN :])[-MAX_DETAIL:],
+        "asserted": isinstance(error, AssertionError | pytest.fail.Exception),
+        "absent_module": _absent(error, f"{message}\n{text}"),
     }
+
+
+def outside_tests(printed: object, error: BaseException | None = None) -> dict[str, str]:
+    """The fields of an event for an error of pytest's, or of a worker's that xdist passes on."""
+    text = Secrets(os.environ).masked(str(printed))[-MAX_DETAIL:]
+    # xdist raises a worker's error by "assert False", and has one phrase for a worker that is mute.
+    marked = [line for line in error_lines(text) if "assert False" not in line]
+    lines = [] if "Not properly terminated" in text else marked or text.strip().splitlines()
+    cause = lines[-1].strip() if lines else ""
+    return {"cause": cause, "absent_module": _absent(error, cause)}
+
+
+def _absent(error: BaseException | None, printed: str) -> str:
+    """A child process, a worker and `importorskip` keep no exception, and only print it."""
+    names = [e.name for e in chain(error) if isinstance(e, ModuleNotFoundError) and e.name]
+    module = names[-1].partition(".")[0] if names else absent_module(printed)
+    return Secrets(os.environ).masked(module) if module else ""
 
 
 def chain(error: BaseException | None) -> Iterator[BaseException]:

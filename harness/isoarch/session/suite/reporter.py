@@ -14,7 +14,7 @@ import pytest
 from isoarch.record import wire
 from isoarch.record.recording import Outcome
 from isoarch.record.secrets import Secrets
-from isoarch.session.suite.endings import MAX_DETAIL, describe, import_failure
+from isoarch.session.suite.endings import describe, import_failure, outside_tests
 from isoarch.session.suite.following import new_log
 from isoarch.session.suite.worker import ENDING, PAYLOAD
 
@@ -60,8 +60,21 @@ class Reporter:
         except Exception as error:
             # pytest prints only the last of a chain of exceptions, and the cause is the first.
             if cause := import_failure(error.__cause__):
-                self._send("failed_import", cause=_masked(cause).split("\n")[0])
+                self._send("failed_import", **outside_tests(cause.split("\n")[0], error.__cause__))
             raise
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_cmdline_parse(self) -> Generator[None, Any, Any]:
+        try:
+            return (yield)
+        except pytest.UsageError as error:
+            # argparse puts its usage above the cause.
+            text = Secrets(os.environ).masked("\n".join(map(str, error.args)))
+            cause = (text.partition("error: ")[2] or text).strip().partition("\n")[0]
+            self._send("bad_usage", cause=cause)
+            raise
+
+    pytest_cmdline_main = pytest_cmdline_parse
 
     def pytest_collection_finish(self, session: pytest.Session) -> None:
         self._send("collected", tests=[item.nodeid for item in session.items])
@@ -75,10 +88,10 @@ class Reporter:
     @pytest.hookimpl(optionalhook=True)
     def pytest_testnodedown(self, node: Any, error: object) -> None:
         if error:
-            self._send("worker_down", worker=node.gateway.id, error=_masked(error))
+            self._send("worker_down", worker=node.gateway.id, **outside_tests(error))
 
     def pytest_internalerror(self, excrepr: object) -> None:
-        self._send("internal_error", error=_masked(excrepr))
+        self._send("internal_error", **outside_tests(excrepr))
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
         self._endings.pop(nodeid, None)
@@ -135,7 +148,3 @@ def _ending(report: pytest.TestReport | pytest.CollectReport, failure: Outcome) 
     # A plugin may have changed the outcome since the worker described it.
     told = vars(report).get(ENDING, {}).get(report.outcome) or describe(report)
     return {"outcome": Outcome.SKIPPED if report.skipped else failure, **told}
-
-
-def _masked(error: object) -> str:
-    return Secrets(os.environ).masked(str(error))[-MAX_DETAIL:]
