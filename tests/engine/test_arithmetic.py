@@ -143,7 +143,7 @@ def test_fma_in_software_and_in_hardware_matches_the_reference(dtype, level, mon
 
 
 def documented_sum(terms):
-    """docs/same-bits.md, word for word."""
+    """docs/reference/same-bits.md, word for word."""
     if len(terms) > 1024:
         return documented_sum(
             [documented_sum(terms[i : i + 1024]) for i in range(0, len(terms), 1024)]

@@ -202,6 +202,7 @@ def test_subnormals_survive_a_library_that_turns_on_flush_to_zero():
 
 
 def test_the_manuals_example_runs(capsys):
-    (example,) = re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs/engine.md").read_text())
+    page = (ROOT / "docs/reference/engine.md").read_text()
+    (example,) = re.findall(r"(?s)```python\n(.*?)```", page)
     exec(example, {})
     assert "prim::FusedConcat" in capsys.readouterr().out

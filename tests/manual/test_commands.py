@@ -15,7 +15,7 @@ import isoarch
 import isoarch_kernels as ik
 
 from ..harness.support import REPOSITORY, Workspace
-from .pages import PAGES, Example, claims, spans
+from .pages import PAGES, spans
 
 INLINE = [(page, span.content) for page in PAGES for span in spans(page, "code_inline")]
 OPTION = re.compile(r"(?<![\w-])(?:--[a-z][\w-]*|-[a-zA-Z]\b)")
@@ -30,6 +30,7 @@ OF_OTHER_PROGRAMS = {
     "--mlir-print-ir-module-scope",
     "--mlir-print-op-generic",
     "-E",
+    "-I",
     "-g",
 }
 # One process serves, since ten would spend seconds on the same imports.
@@ -41,20 +42,7 @@ for command in sys.argv[1:]:
         runpy.run_module("isoarch", run_name="__main__")
     print("\\f")
 """
-BENCHMARKS = [
-    Example("docs/benchmarks.md", "harness_targets.py"),
-    Example("docs/benchmarks.md", "harness_goldens.py"),
-    Example("docs/benchmarks.md", "harness_asserts.py"),
-    Example("docs/engine-benchmarks.md", "engine_accuracy.py"),
-    Example("docs/engine-benchmarks.md", "engine_binding.py"),
-    Example("docs/engine-benchmarks.md", "engine_cpu.py"),
-    Example("docs/engine-benchmarks.md", "engine_regression.py"),
-    *(
-        Example("docs/engine-models.md", words)
-        for words in ("--threads", "--first-call", "--errors")
-    ),
-    Example("docs/graph-benchmarks.md", "graph_compare.py"),
-]
+BENCHMARKS = [code for _, code in INLINE if re.match(r"(\w+=\w+ )?python benchmarks/", code)]
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +63,7 @@ def options(tmp_path_factory):
 
 
 def test_inline_commands_and_options_exist(options):
-    anywhere = set().union(*options.values(), OF_OTHER_PROGRAMS)
+    anywhere = set().union(*options.values(), OF_OTHER_PROGRAMS, ["--help"])
     wrong = []
     for page, code in INLINE:
         command = re.sub(r"^isoarch (?=[a-z])(?!graph )", "", code).split()[0]
@@ -92,30 +80,17 @@ def test_inline_commands_and_options_exist(options):
 
 def test_the_manual_names_every_command_and_option(options):
     named = set(re.findall(r"[\w-]+", " ".join(code for _, code in INLINE)))
-    named |= set(OPTION.findall(Example("docs/causes.md", "[TESTS…]").text))
     assert set(options).union(*options.values()) - named <= {"-h", "--show-completion"}
-
-
-@claims("docs/causes.md", synopsis="[TESTS…]")
-def test_the_synopsis_has_the_commands_own_options(options, synopsis):
-    program, command, *_ = synopsis.text.split()
-    assert program == "isoarch"
-    assert set(OPTION.findall(synopsis.text)) <= options[command]
 
 
 class Parsed(Exception):
     pass
 
 
-@pytest.mark.parametrize(
-    "example",
-    [*BENCHMARKS, *(code for _, code in INLINE if code.startswith("python benchmarks/"))],
-    ids=lambda example: getattr(example, "words", example),
-)
-def test_a_benchmark_starts_and_takes_the_arguments_shown(example, monkeypatch):
+@pytest.mark.parametrize("command", BENCHMARKS)
+def test_a_benchmark_starts_and_takes_the_arguments_shown(command, monkeypatch):
     """Each takes minutes, so it is stopped once its own parser has taken them."""
-    text = getattr(example, "text", example).removeprefix("nice ").removeprefix("CPU_TIME=1 ")
-    python, *arguments = shlex.split(text)
+    python, *arguments = shlex.split(command.removeprefix("CPU_TIME=1 "))
     assert python == "python"
     script = REPOSITORY / arguments[0]
     if "import torch" in script.read_text():

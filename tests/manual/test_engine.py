@@ -32,7 +32,7 @@ def cell(reader, monkeypatch):
     return runpy.run_path("cell.py")
 
 
-@claims("docs/engine.md", errors="can't multiply")
+@claims("docs/reference/engine.md", errors="can't multiply")
 def test_the_errors_shown_are_real(cell, errors):
     for name, shown in zip(("product", "branch"), errors.lines, strict=True):
         with pytest.raises(ik.KernelError) as caught:
@@ -40,7 +40,7 @@ def test_the_errors_shown_are_real(cell, errors):
         assert str(caught.value) == shown
 
 
-@claims("docs/engine.md", graph="aten::sigmoid")
+@claims("docs/reference/engine.md", graph="aten::sigmoid")
 def test_the_operations_shown_are_in_a_real_gradient(cell, graph):
     def lines(text):
         """Less the line numbers of the engine's own source."""
@@ -52,7 +52,7 @@ def test_the_operations_shown_are_in_a_real_gradient(cell, graph):
     assert set(lines(graph.text)) <= set(lines(real)), real
 
 
-@claims("docs/same-bits.md", step="fma(")
+@claims("docs/reference/same-bits.md", step="fma(")
 def test_a_loop_around_the_step_shown_gives_the_bits_of_matmul(reader, step):
     reader.write(
         "product.c",

@@ -46,14 +46,14 @@ LSTM = REPOSITORY / "examples/pytorch_lstm"
 TRACE = "test_lstm/test_where_the_difference_starts.trace.golden"
 
 
-@claims("docs/verdicts.md", session="$ isoarch diff")
+@claims("docs/guides/program.md", session="$ isoarch diff before")
 def test_the_diff_shown_is_real(reader, session):
     reader.write("before.txt", BEFORE)
     reader.write("after.txt", AFTER)
     assert reader.replay(session.text) == [1]
 
 
-@claims("docs/diff.md", session="$ isoarch diff before.log")
+@claims("docs/reference/diff.md", session="$ isoarch diff before.log")
 def test_the_difference_in_text_shown_is_real(reader, session):
     for name, value, loss in (("before", "b", "0.125"), ("after", "c", "nan")):
         graph = f"{{ lambda ; a:f32[]. let {value}:f32[] = sin a in ({value},) }}"
@@ -61,7 +61,7 @@ def test_the_difference_in_text_shown_is_real(reader, session):
     assert reader.replay(session.text) == [1]
 
 
-@claims("docs/diff.md", session="$ isoarch diff run1.log")
+@claims("docs/guides/program.md", session="$ isoarch diff run1.log")
 def test_the_first_pass_shown_is_real(reader, session):
     def log(*orders):
         dump = "; *** IR Dump After {} on f ***\ndefine i32 @f(i32 %a, i32 %b, i32 %c) {{\n"
@@ -74,7 +74,7 @@ def test_the_first_pass_shown_is_real(reader, session):
     assert reader.replay(session.text) == [1]
 
 
-@claims("docs/python-api.md", code="isoarch.compare")
+@claims("docs/reference/python-api.md", code="isoarch.compare")
 def test_the_api_example_prints_only_a_difference_that_matters(code, capsys):
     exec(code.text, {"before": BEFORE, "after": BEFORE.replace("%part", "%other")})
     assert capsys.readouterr().out == ""
@@ -83,7 +83,7 @@ def test_the_api_example_prints_only_a_difference_that_matters(code, capsys):
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")
-@claims("docs/verdicts.md", setup="textconv")
+@claims("docs/reference/diff.md", setup="textconv")
 def test_the_textconv_hides_renaming_from_git_and_shows_a_change(reader, setup):
     reader.write("a.expect", BEFORE)
     reader.follow(f"git init; git add a.expect\n{setup.text}")
@@ -95,13 +95,15 @@ def test_the_textconv_hides_renaming_from_git_and_shows_a_change(reader, setup):
     assert "+no graph" in reader.follow("git diff")
 
 
-@claims("docs/formats.md", text="isoarch graph 2")
+@claims("docs/reference/stored-formats.md", text="isoarch graph 2")
 def test_the_canonical_text_shown_is_real_and_reads_back(text):
     assert isoarch.canonical_text(BRANCHES) == text.text
     assert isoarch.canonical_text(text.text) == text.text
 
 
-@claims("docs/formats.md", entry="entry-points", code="FORMAT = ", session="$ pip install")
+@claims(
+    "docs/reference/formats.md", entry="entry-points", code="FORMAT = ", session="$ pip install"
+)
 def test_the_example_reader_is_quoted_truly_and_installs(reader, entry, code, session):
     example = REPOSITORY / "examples/custom_reader"
     project = tomllib.loads((example / "pyproject.toml").read_text())["project"]
@@ -120,7 +122,7 @@ def test_the_example_reader_is_quoted_truly_and_installs(reader, entry, code, se
     assert reader.replay(session.text, PIP_TARGET=site, PYTHONPATH=site, **pip) == [0, 1]
 
 
-@claims("docs/formats.md", command="fuzz_readers.py")
+@claims("docs/architecture.md", command="fuzz_readers.py")
 def test_the_fuzzers_command_is_the_one_in_its_own_usage(command):
     """It runs for a minute and needs atheris, which the tests don't install."""
     _, script, format, _, _, *flags = shlex.split(command.text)
@@ -129,9 +131,9 @@ def test_the_fuzzers_command_is_the_one_in_its_own_usage(command):
     assert isoarch.canonical_text(BEFORE, format=format)
 
 
-@claims("docs/formats-jax-xla.md", jax="def test_step")
-@claims("docs/formats-pytorch-onnx.md", export="def test_export")
-@claims("docs/causes.md", trace="golden.trace", report="is the first operation")
+@claims("docs/reference/formats-jax-xla.md", jax="def test_step")
+@claims("docs/reference/formats-pytorch-onnx.md", export="def test_export")
+@claims("docs/guides/model.md", trace="golden.trace", report="is the first operation")
 def test_the_pytorch_and_jax_examples_record_whole_values(reader, jax, export, trace, report):
     """They share a session, which spends most of its time importing the two."""
     if not (importlib.util.find_spec("torch") and importlib.util.find_spec("jax")):
@@ -157,7 +159,7 @@ def test_the_pytorch_and_jax_examples_record_whole_values(reader, jax, export, t
     assert_shown(report.text, ran.out, [r"\b[0-9a-f]{24}\b", r"\d+(?= of 23)"])
 
 
-@claims("docs/causes.md", report="is the first operation")
+@claims("docs/guides/model.md", report="is the first operation")
 def test_the_traces_digests_are_those_stored_for_x86_and_power(reader, report):
     """Running Debian's PyTorch on both takes a 2 GB download, so their goldens are compared."""
     ran = reader.isoarch("diff", LSTM / "golden/shared" / TRACE, LSTM / "golden/ppc64le" / TRACE)

@@ -11,12 +11,11 @@ import pytest
 from ..harness.support import REPOSITORY
 from .pages import PAGES, Example, blocks, spans, tokens
 
-DIAGRAMS = [
-    Example("docs/architecture.md", "profile → session"),
-    Example("docs/engine-inside.md", "primitives ─"),
-]
+DIAGRAMS = [Example("docs/architecture.md", "profile → session")]
 RUN_ELSEWHERE = {
-    Example("docs/engine.md", "def loss"): "tests.engine.test_calls:test_the_manuals_example_runs",
+    Example(
+        "docs/reference/engine.md", "def loss"
+    ): "tests.engine.test_calls:test_the_manuals_example_runs",
 }
 
 

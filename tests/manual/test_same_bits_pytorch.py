@@ -7,7 +7,7 @@ import pytest
 from ..harness.support import REPOSITORY
 from .pages import claims
 
-PAGE = "docs/same-bits-pytorch.md"
+PAGE = "docs/guides/model.md"
 
 
 @claims(PAGE, example="import torch")
@@ -46,7 +46,7 @@ def is_source(path):
     return path.suffix in (".py", ".toml", ".txt")
 
 
-@claims("docs/same-bits-operators.md", command="opinfo")
+@claims("docs/reference/pytorch.md", command="opinfo")
 def test_the_conformance_command_is_the_one_that_the_tests_run(command):
     _, _, module, *_ = shlex.split(command.text)
     assert (

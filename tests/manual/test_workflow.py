@@ -70,25 +70,30 @@ def test_the_readmes_failure_is_what_the_rewritten_builder_gives(clone, report):
     assert_shown(report.text, ran.out)
 
 
-@claims("docs/engine.md", command="ci/gpu")
-@claims("docs/engine-benchmarks.md", benchmark="ci/gpu")
-def test_the_gpu_script_runs_as_far_as_finding_no_gpu(clone, command, benchmark):
-    assert benchmark.text == command.text
+@claims("docs/reference/engine.md", command="ci/gpu")
+def test_the_gpu_script_runs_as_far_as_finding_no_gpu(clone, command):
     ran = clone.shell(command.text)
     assert ran.code == 3
     assert re.search(r"cuda +unavailable", ran.out)
 
 
 @claims("README.md", first="def test_gradient", commands="--accept")
-@claims("docs/first-steps.md", tests="def test_values", case="class TestJit")
-@claims("docs/stored-formats.md", text="kind: text", array="kind: array")
+@claims("docs/guides/suite.md", tests="def test_values")
+@claims("docs/guides/program.md", program="def test_program")
+@claims("docs/reference/tests.md", case="class TestJit")
+@claims("docs/reference/stored-formats.md", text="kind: text", array="kind: array")
 def test_the_example_tests_are_accepted_as_the_goldens_shown_and_then_pass(
-    reader, first, commands, tests, case, text, array
+    reader, first, commands, tests, program, case, text, array
 ):
     """They share a project, since an accept takes eight sessions."""
     reader.write("pyproject.toml", '[tool.isoarch]\ntargets = ["x86_64"]')
     reader.follow("isoarch init")
-    for name, example in {"first": first, "values": tests, "case": case}.items():
+    for name, example in {
+        "first": first,
+        "values": tests,
+        "program": program,
+        "case": case,
+    }.items():
         reader.write(f"test_{name}.py", example.text)
     reader.write("test_a.py", STORED_VALUES)
     accepted, passed = map(reader.follow, commands.lines)
@@ -101,7 +106,7 @@ def test_the_example_tests_are_accepted_as_the_goldens_shown_and_then_pass(
         assert_shown(shown.text, golden, [r"(?<=# versions: numpy ).*"])
 
 
-@claims("docs/first-steps.md", settings="[tool.isoarch]")
+@claims("docs/reference/cli.md", settings="[tool.isoarch]")
 def test_the_settings_shown_are_the_defaults(reader, settings):
     reader.stand_in_for_power()
     for file in ("test_a.py", "tests/test_b.py"):
@@ -117,7 +122,7 @@ def test_the_settings_shown_are_the_defaults(reader, settings):
     assert len(reports[0][1]) == 4
 
 
-@claims("docs/targets.md", local="python3-torch", remote="hosts =")
+@claims("docs/reference/targets.md", local="python3-torch", remote="hosts =")
 def test_the_example_profiles_load(reader, local, remote):
     """Neither can run here: one takes a 2 GB download, and the other two POWER machines."""
     names = [reader.write(each.text.split()[1], each.text).stem for each in (local, remote)]
@@ -130,7 +135,7 @@ def test_the_example_profiles_load(reader, local, remote):
 
 
 @claims(
-    "docs/pytorch.md",
+    "docs/guides/model.md",
     settings="[tool.isoarch]",
     reference="# arch_profiles/x86_64-debian",
     power="# arch_profiles/ppc64le",
@@ -152,8 +157,8 @@ def shape(value):
     return type(value)
 
 
-@claims("docs/ci.md", record="--record", accept="isoarch review", report='"schema"')
-@claims("docs/goldens.md", files="golden/shared/")
+@claims("docs/reference/ci.md", record="--record", accept="isoarch review", report='"schema"')
+@claims("docs/reference/goldens.md", files="golden/shared/")
 def test_a_recorded_difference_is_judged_and_accepted_as_shown(
     reader, record, accept, report, files
 ):
@@ -181,7 +186,7 @@ def test_a_recorded_difference_is_judged_and_accepted_as_shown(
         shutil.rmtree(reader.root / "golden/ppc64le")
 
 
-@claims("docs/causes.md", test="def test_signature", report="cause: hash-seed")
+@claims("docs/reference/causes.md", test="def test_signature", report="cause: hash-seed")
 def test_the_shake_report_is_real_and_its_replay_shows_the_difference(reader, test, report):
     reader.write("test_kernel.py", test.text)
     # Two varied runs find it as the default eight do.
@@ -193,13 +198,13 @@ def test_the_shake_report_is_real_and_its_replay_shows_the_difference(reader, te
     assert_shown(textwrap.dedent("\n".join(report.lines[2:5])), replayed.out)
 
 
-@claims("docs/suites.md", suite="def test_cast", report="in test_cast")
+@claims("docs/guides/suite.md", suite="def test_cast", report="in test_cast")
 def test_the_suites_report_is_real(reader, emulation, suite, report):
     reader.write(suite.text.split()[1], suite.text)
     assert_shown(report.text, reader.shell("isoarch run-matrix --asserts --no-repeat").out)
 
 
-@claims("docs/commands.md", commands="--build make")
+@claims("docs/guides/program.md", commands="--build make")
 def test_the_example_commands_run(reader, commands):
     reader.stand_in_for_power()
     source = '#include <stdio.h>\nint main() { return fputs("raw", fopen("out.npy", "w")) < 0; }'

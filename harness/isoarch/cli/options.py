@@ -78,13 +78,13 @@ TargetNames = Annotated[
     list[str], typer.Argument(metavar="NAME...", help="Targets.", autocompletion=_target_names)
 ]
 Timeout = Annotated[
-    float, typer.Option(metavar="S", min=0.01, max=1e6, help="Seconds for each test.")
+    float, typer.Option(metavar="S", min=0.01, max=1e6, help="Seconds for each test or step.")
 ]
 NoGoldens = Annotated[
     bool, typer.Option("--no-goldens", help="Compare the targets with the reference, not goldens.")
 ]
 Asserts = Annotated[
-    bool, typer.Option("--asserts", help="Compare what the tests hand to numeric assertions.")
+    bool, typer.Option("--asserts", help="Compare what the tests hand to their assertions.")
 ]
 Run = Annotated[
     str | None,
@@ -92,13 +92,16 @@ Run = Annotated[
 ]
 Output = Annotated[
     list[str] | None,
-    typer.Option(metavar="PATH", help="A file or folder that --run writes. May be repeated."),
+    typer.Option(
+        metavar="PATH", help="Of the files that --run writes, compare only this. May be repeated."
+    ),
 ]
 Ignore = Annotated[
     list[str] | None,
     typer.Option(
         metavar="WHAT",
-        help="Leave out a path, stdout or stderr of --run; or a FILE:LINE or a test of --asserts.",
+        help="Leave out a path, stdout or stderr of --run; or a FILE:LINE or a test of --asserts. "
+        "May be repeated.",
     ),
 ]
 Scrub = Annotated[

@@ -1,4 +1,4 @@
-"""Compares the text around the graphs. docs/diff.md lists what doesn't count in it."""
+"""Compares the text around the graphs. docs/reference/diff.md lists what doesn't count."""
 
 from __future__ import annotations
 

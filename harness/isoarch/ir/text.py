@@ -1,4 +1,4 @@
-"""Prints the text that goldens and `isoarch canon` hold. docs/formats.md gives its grammar."""
+"""Prints the text of goldens and `isoarch canon`. See docs/reference/stored-formats.md."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""A recording on disk: a folder with `recording.json` and `values.bin`. See docs/stored-formats.md.
+"""A recording on disk: `recording.json` and `values.bin`. See docs/reference/stored-formats.md.
 
 A recording may come from anywhere. It holds no code and names no file, and its sizes are bounded.
 """

@@ -1,4 +1,4 @@
-"""How large a dump may be. Each limit is far above real dumps; docs/verdicts.md lists them."""
+"""How large a dump may be. Each limit is far above real dumps; see docs/reference/verdicts.md."""
 
 MAX_BYTES = 512 * 2**20
 MAX_LINES = 5_000_000

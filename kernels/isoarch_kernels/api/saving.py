@@ -1,4 +1,4 @@
-"""Programs as files. docs/engine-files.md has the format."""
+"""Programs as files. docs/reference/stored-formats.md has the format."""
 
 from __future__ import annotations
 

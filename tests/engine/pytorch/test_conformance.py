@@ -36,8 +36,6 @@ def test_most_entries_match_and_none_is_wrong():
 
 
 def test_the_manual_lists_just_the_operators_that_have_rules():
-    page = (
-        (ROOT / "docs/same-bits-operators.md").read_text().partition("## Operators with rules")[2]
-    )
-    rows = [line for line in page.splitlines() if line.startswith("|")]
-    assert set(re.findall(r"`(\w+)`", "".join(rows))) == {n for n in RULES if "backward" not in n}
+    page = (ROOT / "docs/reference/pytorch.md").read_text()
+    listed = page.partition("<!-- generated: operators -->")[2]
+    assert set(re.findall(r"`(\w+)`", listed)) == {n for n in RULES if "backward" not in n}

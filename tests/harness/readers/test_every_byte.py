@@ -1,6 +1,6 @@
 """Any token or line of a dump may be changed, inserted or deleted, and the verdict moves.
 
-The only exceptions are those of "What does not count" in docs/diff.md, which are restated here
+The only exceptions are those of "What does not count" in docs/reference/diff.md, restated here
 as patterns, apart from the readers: two texts that are equal without them may be `identical`.
 """
 
