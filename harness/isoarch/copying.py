@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 import shutil
@@ -35,6 +36,24 @@ def is_environment(folder: Path) -> bool:
     """Whether a package manager fills it, and not the project."""
     signs = ("pyvenv.cfg", "conda-meta")
     return folder.name == "node_modules" or any(os.path.exists(folder / sign) for sign in signs)
+
+
+def spellings(folder: Path, text: str) -> set[str]:
+    """The absolute paths in `text` that lead to `folder`, as through a link."""
+    found, real = set(), os.path.realpath(folder)
+    for start in re.finditer(r"(?:(?<![\w./+-])|(?<=://)|(?<=-\w))/(?=[^/*\s])", text):
+        rest = text[start.start() : start.start() + 1024]
+        for end in re.finditer(r"(?<=.)[^\w.+-]|$", rest):
+            if (leads_to := _folder_at(rest[: end.start()])) == real:
+                found.add(rest[: end.start()])
+            if leads_to == real or end[0] in ("\n", "\0") or (end[0] == "/" and not leads_to):
+                break
+    return found
+
+
+@functools.lru_cache(1 << 12)
+def _folder_at(path: str) -> str:
+    return os.path.realpath(path) if os.path.isdir(path) else ""
 
 
 def reached(folder: Path, words: Iterable[str]) -> list[Path]:
@@ -132,6 +151,7 @@ class Plan:
                 (place / "info/alternates").write_bytes(os.fsencode(path) + b"\n")
             else:
                 copy_tree(path, place)
+                _relink(path, place, relocate)
                 texts += [*place.glob("bin/*"), *place.glob("lib/*/site-packages/*.pth")]
         for text in texts:
             _rewrite(text, relocate)
@@ -175,6 +195,16 @@ def remove_tree(folder: Path) -> None:
 
 def is_our_cache(folder: Path) -> bool:
     return folder.name == "targets" and os.path.exists(folder / "CACHEDIR.TAG")
+
+
+def _relink(original: Path, copy: Path, relocate: Callable[[bytes], bytes]) -> None:
+    """Have each link that leads into the project lead into its copy."""
+    for at, folders, files in os.walk(copy):
+        for link in filter(Path.is_symlink, (Path(at, name) for name in folders + files)):
+            leads_to = os.fsencode(os.path.realpath(original / link.relative_to(copy)))
+            if (inside := relocate(leads_to)) != leads_to:
+                link.unlink()
+                link.symlink_to(os.fsdecode(inside))
 
 
 def _rewrite(file: Path, change: Callable[[bytes], bytes]) -> None:

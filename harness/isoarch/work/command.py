@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import itertools
 import os
-import re
 import shlex
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
+from isoarch.copying import spellings
 from isoarch.record.variation import Observed, Variation
 from isoarch.record.wire import PLACE, Command, Mode, SessionSpec
 from isoarch.work.base import Request, Work
@@ -64,12 +65,7 @@ class OneCommand(Work):
 
     def _aliases(self) -> tuple[str, ...]:
         """Each way in which the command's words, or the user's shell, spell the working folder."""
-        here, found = os.getcwd(), {os.getcwd()}
-        words = itertools.chain(self._command.words, *self._command.builds)
-        for word in (os.environ.get("PWD", ""), *words):
-            ends = [end.start() for end in re.finditer(r"[^\w.+-]|$", word)]
-            for start in (slash.start() for slash in re.finditer("/", word)):
-                paths = (word[start:end] for end in ends if start + 1 < end <= start + 1024)
-                same = (p for p in paths if os.path.isdir(p) and os.path.samefile(p, here))
-                found.update(itertools.islice(same, 1))
-        return tuple(sorted(found))
+        words = itertools.chain(
+            [os.environ.get("PWD", "")], self._command.words, *self._command.builds
+        )
+        return tuple(sorted({os.getcwd(), *spellings(Path.cwd(), "\n".join(words))}))

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any, TypeVar
 
@@ -118,9 +118,13 @@ def _wrapper(
     original: Any, depth: int | None, skip: int, *, in_plain: bool = True, swapped: bool = False
 ) -> Any:
     """`in_plain` is false where a plain assertion that calls it has kept its operands already."""
+    lists = getattr(original, "__name__", "") == "assertCountEqual"
 
     def wrapper(*args: Any, **options: Any) -> Any:
         __tracebackhide__ = True
+        if lists:
+            # It would list them itself, and an iterator can be read only once.
+            args = tuple(list(each) if isinstance(each, Iterator) else each for each in args)
         if not is_compiling():
             at = place_of(sys._getframe(1))
             if at and (in_plain or at not in _rewritten):

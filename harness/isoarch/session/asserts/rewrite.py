@@ -48,9 +48,12 @@ def _hook(name: str, *arguments: Any, kind: type[ast.Call] = ast.Call) -> ast.Ca
     return kind(function, nodes, [])
 
 
+def _named(node: ast.AST) -> str:
+    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
+
+
 def _called(node: ast.AST) -> str:
-    function = node.func if isinstance(node, ast.Call) else None
-    return str(getattr(function, "attr", None) or getattr(function, "id", ""))
+    return _named(node.func) if isinstance(node, ast.Call) else ""
 
 
 class _Module(ast.NodeTransformer):
@@ -64,6 +67,13 @@ class _Module(ast.NodeTransformer):
         imports = (each for each in tree.body if isinstance(each, ast.ImportFrom))
         aliases = [alias for each in imports for alias in each.names]
         self._predicates |= {a.asname for a in aliases if a.asname and a.name in self._predicates}
+        self._truth_tests = {*hooks.TRUTH_TESTS}
+        self._truth_tests |= {a.asname for a in aliases if a.asname and a.name in hooks.TRUTH_TESTS}
+
+    def visit_Assign(self, node: ast.Assign) -> ast.AST:
+        if _named(node.value) in self._truth_tests:
+            self._truth_tests.update(filter(None, map(_named, node.targets)))
+        return self.generic_visit(node)
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
         begin, node.test = self._plain(node, node.test)
@@ -71,7 +81,7 @@ class _Module(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr) -> Any:
         call = node.value
-        if isinstance(call, ast.Call) and _called(call) in hooks.TRUTH_TESTS and call.args:
+        if isinstance(call, ast.Call) and _called(call) in self._truth_tests and call.args:
             begin, call.args[0] = self._plain(node, call.args[0])
             return [begin, node]
         return self.generic_visit(node)
@@ -165,6 +175,8 @@ class _Test:
         keep: Any = (lambda each: self.kept(each, OBJECTS)) if compares else self._operand
         if isinstance(node.func, ast.Attribute):
             node.func.value = keep(node.func.value)
+        elif isinstance(node.func, ast.Lambda):
+            node.func.body = self.kept(node.func.body)
         node.args = list(map(keep, node.args))
         for keyword in node.keywords:
             keyword.value = keep(keyword.value)

@@ -17,7 +17,7 @@ from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.recording import Unexamined, UnexaminedKind
 from isoarch.record.values import MAX_VALUE_BYTES, Value
 from isoarch.session.command.programs import Fault
-from isoarch.session.command.tool_files import is_a_tools_own
+from isoarch.session.command.tool_files import TESTS_OUTPUT, is_a_tools_own
 from isoarch.session.command.workplace import Workplace
 
 MAX_FILES = 10_000
@@ -73,6 +73,8 @@ class Collector:
             changed |= self._built(name, changed, after)
         own = [p for p in sorted(changed | gone) if not p.is_relative_to(area / "git")]
         paths = [p for p in own if p.parent not in gone and not is_a_tools_own(p, area)]
+        for log in (path for path in own if path.as_posix().endswith(TESTS_OUTPUT)):
+            self._leave_out(self._name(log), "what the tests printed; have the runner show it")
         temporary = {path for path in paths if path.is_relative_to(self._place.temporary)}
         named = {self._name(path): path for path in paths if path not in temporary}
         files = {name: path for name, path in named.items() if path in changed and _is_file(path)}

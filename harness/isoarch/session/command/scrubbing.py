@@ -12,10 +12,18 @@ from isoarch.record.wire import TargetFacts
 from isoarch.session.build_tools import EMULATOR
 
 _PLACE = b"/isoarch"
+_MAX_LOG_BYTES = 16 << 20
 _CROSS_TOOL = re.compile(
     rb"(?:/[\w/.+-]*/)?\b\w+-linux-gnu-(gcc|g\+\+|as|ld|ar|nm|objcopy|ranlib|strip)(?:-\d+)?\b"
     rb"|/usr/bin/(as|ld|ar|nm|objcopy|ranlib|strip)\b"
 )
+_RUNNERS_TIMES = re.compile(
+    rb"^( *\d+/\d+ Test +#\d+: .*?|Total Test time \(real\) =|.* =(?=.* sec\*proc \()) +[\d.]+ sec"
+    rb"|^(Testing Time:|(?:=+ )?\d+ (?:passed|skipped)(?:, \d+ \w+)* in|Ran \d+ tests? in) [\d.]+s"
+    rb"|^( *\d+/\d+ .* (?:OK|SKIP|EXPECTEDFAIL)) +[\d.]+s",
+    re.MULTILINE,
+)
+"""The lines in which ctest, lit, pytest, unittest and meson say how long they took."""
 
 
 class Scrubber:
@@ -31,6 +39,8 @@ class Scrubber:
             return data.replace(self._place, _PLACE.ljust(len(self._place), b"/"))
         data = data.replace(self._place, _PLACE)
         data = re.sub(rb'/isoarch/run/tools/%b"?[ ;]"?' % EMULATOR.encode(), b"", data)
+        if len(data) < _MAX_LOG_BYTES:
+            data = _RUNNERS_TIMES.sub(lambda found: found[found.lastindex or 0], data)
         for root in self._roots:
             data = data.replace(root, b"")
         if compiled:

@@ -23,6 +23,8 @@ _BELOW = {
     r"|([\w-]+/){1,2}(\.fingerprint(/.*)?|incremental(/.*)?|\.cargo-lock)",
 }
 """By a file that shows a folder to be that tool's: what is the tool's own in there."""
+TESTS_OUTPUT = ("Testing/Temporary/LastTest.log", "meson-logs/testlog.txt")
+"""These logs alone hold what a runner's tests printed, so they are listed as unexamined."""
 _BY_CONTENT = {
     ".d": re.compile(rb"[^\s:]+\.(o|obj|lo|d|rmeta|rlib)\b[^:\n]*: "),
     ".la": re.compile(rb"# \S+ - a libtool library file\n"),

@@ -15,6 +15,7 @@ from isoarch.copying import (
     detach_from_git,
     reached,
     remove_tree,
+    spellings,
 )
 from isoarch.record import wire
 from isoarch.record.recording import Unexamined
@@ -22,6 +23,8 @@ from isoarch.session import build_tools, followed
 from isoarch.session.command.cover import covering
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished, run_program
 
+_SCRIPT_BYTES = 1 << 16
+"""A larger text is not searched for other spellings of the working folder."""
 _PATH_START, _PATH_END = r"(?:(?<![\w./+-])|(?<=://))", r"(?![\w.+-])"
 
 
@@ -157,6 +160,8 @@ class Workplace:
         )
 
     def _relocated(self, text: bytes) -> bytes:
+        if len(text) <= _SCRIPT_BYTES:
+            self._names |= dict.fromkeys(spellings(self.original, os.fsdecode(text)), self.original)
         if not any(os.fsencode(name) in text for name in self._names):
             return text
         return os.fsencode(self._translated(os.fsdecode(text)))

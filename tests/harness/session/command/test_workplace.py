@@ -52,6 +52,9 @@ def test_a_destructive_command_changes_only_its_copy(pair):
     pair.write("../elsewhere/x", "mine")
     (top / "alias").symlink_to(root)
     (root / "out").symlink_to(top / "elsewhere")
+    (top / "other").symlink_to(root)
+    (root / "venv/lib/edited").symlink_to(pair.write("src/f.o", "mine").parent)
+    pair.write("g.o", "mine")
     (root / "up").symlink_to("..")
     git(root, "init")
     git(root, "add", "a.o")
@@ -60,7 +63,7 @@ def test_a_destructive_command_changes_only_its_copy(pair):
         "wreck.sh",
         f"""
         set -e
-        rm {root}/b.o "$SOURCE/d.o" up/project/e.o out/x
+        rm {root}/b.o "$SOURCE/d.o" up/project/e.o out/x venv/lib/edited/f.o {top}/other/g.o
         git cat-file -e HEAD:a.o
         echo changed > venv/lib/x
         rm -r node_modules/* venv/pyvenv.cfg .git/objects/*
@@ -115,10 +118,11 @@ def test_ctest_writes_beside_its_build_and_gets_an_emulator_of_one_word(workspac
     )
     builds = ["--build", "cmake -B b", "--build", "cmake --build b", "--no-repeat"]
     ran = workspace.matrix(
-        *builds, "--run", "ctest -Q --test-dir b", "--arch=x86_64", "--arch=ppc64le"
+        *builds, "--run", "ctest --test-dir b", "--arch=x86_64", "--arch=ppc64le"
     )
     assert [r["name"] for r in ran.report["results"] if r["outcome"] != "passed"] == ["b/out"]
     assert "+ 255" in ran.out
+    assert "file: b/Testing/Temporary/LastTest.log" in ran.out
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])

@@ -1,0 +1,27 @@
+"""What isoarch or a test runner brought into a command's text does not count. All else does."""
+
+from pathlib import Path
+
+import pytest
+
+from isoarch.record.wire import TargetFacts
+from isoarch.session.command.scrubbing import Scrubber
+
+
+@pytest.mark.parametrize(
+    "line, counts",
+    [
+        ("1/2 Test #1: sum ......   Passed    {} sec", False),
+        ("Total Test time (real) =   {} sec", False),
+        ("quick    =   {} sec*proc (1 test)", False),
+        ("Testing Time: {}s", False),
+        ("==== 3 passed, 1 warning in {}s ====", False),
+        ("1/1 sum        OK              {}s", False),
+        ("1/2 Test #1: sum-{} ......   Passed    0.01 sec", True),
+        ("the period is {} sec", True),
+    ],
+)
+def test_only_a_runners_own_times_are_left_out(line, counts):
+    scrubber = Scrubber(TargetFacts("one"), Path("/tmp/place"), ())
+    a, b = (scrubber.scrubbed(line.format(n).encode(), compiled=False) for n in (0.25, 10.5))
+    assert (a != b) is counts
