@@ -210,7 +210,8 @@ def test_the_example_commands_run(reader, commands):
     source = '#include <stdio.h>\nint main() { return fputs("raw", fopen("out.npy", "w")) < 0; }'
     reader.write("tool.c", source)
     reader.write("Makefile", "tool: tool.c")
+    # On each target: the exit status, the two streams and the file.
     assert [reader.follow(line).splitlines()[-1] for line in commands.lines] == [
-        "OK: 6 passed; cuda did not run",
-        "OK: 3 passed",
+        "OK: 8 passed; cuda did not run; 0 unexamined",
+        "OK: 4 passed; 0 unexamined",
     ]
