@@ -78,8 +78,8 @@ def compare(
     from isoarch.capture.graphs import capture_graph
     from isoarch.comparison.dumps import Unread, compare_loaded, load
     from isoarch.comparison.lines import compare_lines
-    from isoarch.comparison.result import Rules
     from isoarch.ir.memory import paused_collector
+    from isoarch.record.values import Check
 
     def loaded(graph: object) -> Document | Unread:
         dump = capture_graph(graph)
@@ -91,9 +91,9 @@ def compare(
     if format == "text":
         return compare_lines(capture_graph(a).data, capture_graph(b).data)
     # The caller chooses a level afterwards, so a log of passes is read on past any milder verdict.
-    rules = Rules(Verdict.REASSOCIATED, ignore_hidden, graphs_only)
+    rules = Check(Verdict.REASSOCIATED, ignore_hidden, graphs_only=graphs_only)
     with paused_collector():
-        return compare_loaded(loaded(a), loaded(b), rules)[1]
+        return compare_loaded(loaded(a), loaded(b), rules)
 
 
 def canonical_text(graph: object, *, format: str | None = None) -> str:

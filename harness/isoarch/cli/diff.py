@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
+from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
 
 from isoarch.cli import options
 from isoarch.cli.files import write_json
-from isoarch.cli.pairs import Diff, Options, diff_files, diff_folders
-from isoarch.comparison.result import Comparison, Operation
+from isoarch.cli.pairs import Diff, diff_files, diff_folders
+from isoarch.comparison.result import Comparison
 from isoarch.comparison.values.finding import Finding
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Exit
@@ -45,8 +46,8 @@ def command(
     if len(folders) == 1 and all(os.path.exists(path) for path in (a, b)):
         raise IsoarchError(f"can't compare the folder {folders[0]} with a file")
     compare = diff_folders if folders else diff_files
-    check = Check(level, ignore_hidden, ulp, atol, nan_bits)
-    diff = compare(a, b, Options(check, format, graphs_only))
+    check = Check(level, ignore_hidden, ulp, atol, nan_bits, graphs_only)
+    diff = compare(a, b, check, format)
     if json != "-":
         _print(diff.finding)
         _print_files(diff)
@@ -85,15 +86,9 @@ def _as_json(diff: Diff) -> dict[str, Any]:
     files = [{"name": name, **_as_json(each)} for name, each in diff.files.items()]
     return {
         "verdict": finding.verdict,
-        "changes": [{"a": _side(change.a), "b": _side(change.b)} for change in changes],
+        "changes": [asdict(change) for change in changes],
         "warnings": list(finding.warnings),
         "message": "\n".join(filter(None, [finding.summary, *finding.detail])),
         "first_pass": diff.first_pass,
         **({"files": files} if files else {}),
     }
-
-
-def _side(operation: Operation | None) -> dict[str, Any] | None:
-    if operation is None:
-        return None
-    return {"line": operation.line, "text": operation.text, "source": operation.source}

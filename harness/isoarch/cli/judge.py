@@ -10,7 +10,7 @@ import typer
 
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.selection import checked_reason, refuse_for_peers, select_profiles
+from isoarch.cli.selection import Accepting, refuse_for_peers, select_profiles
 from isoarch.judge import verdicts
 from isoarch.judge.peers import compare_targets
 from isoarch.judge.values import Judge
@@ -22,22 +22,16 @@ from isoarch.store.writing import sweep
 from isoarch.work import work_of
 
 
+@options.grouped
 def command(
+    *,
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="What --record wrote.")],
     arch: options.Arches = None,
     no_goldens: options.NoGoldens = False,
-    accept: options.Accept = False,
-    reason: options.Reason = None,
-    prune: options.Prune = False,
-    json: options.Json = None,
-    junit: options.Junit = None,
-    html: options.Html = None,
-    markdown: options.Markdown = None,
-    annotations: options.Annotations = False,
+    accepting: Accepting,
+    outputs: Outputs,
 ) -> None:
     """Judge recordings made elsewhere. A required target with no recording fails the run."""
-    outputs = Outputs(json, junit, html, markdown, annotations)
-    reason = checked_reason(accept, reason, prune)
     project = find_project(Path.cwd())
     found = {recording.target: recording for recording in load_all(project, folders)}
     profiles, required = select_profiles(project, arch, also=found)
@@ -47,11 +41,11 @@ def command(
             note = "its recording is of format 1, which does not say what source it was made from"
             print(f"{recording.target}: {note}", file=sys.stderr)
     if no_goldens or not all(work_of(recording.mode).has_goldens for recording in found.values()):
-        refuse_for_peers(accept, profiles)
+        refuse_for_peers(accepting.accept, profiles)
         outputs.finish(project, compare_targets(Judge(Store(project)), recordings, required))
     sweep(project)
-    if accept:
-        report = verdicts.accept(project, recordings, required, reason, prune)
+    if accepting.accept:
+        report = verdicts.accept(project, recordings, required, accepting.reason, accepting.prune)
     else:
         report = verdicts.judge_recordings(Judge(Store(project)), recordings, required)
     keep_differences(project, report)

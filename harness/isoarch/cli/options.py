@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import atexit
+import functools
 import gc
+import inspect
+from collections.abc import Callable
+from dataclasses import is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -83,40 +87,6 @@ Timeout = Annotated[
 NoGoldens = Annotated[
     bool, typer.Option("--no-goldens", help="Compare the targets with the reference, not goldens.")
 ]
-Asserts = Annotated[
-    bool, typer.Option("--asserts", help="Compare what the tests hand to their assertions.")
-]
-Run = Annotated[
-    str | None,
-    typer.Option("--run", metavar="CMD", help="Compare this command's output. No shell reads it."),
-]
-Output = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="PATH", help="Of the files that --run writes, compare only this. May be repeated."
-    ),
-]
-Ignore = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="WHAT",
-        help="Leave out a path, stdout or stderr of --run; or a FILE:LINE or a test of --asserts. "
-        "May be repeated.",
-    ),
-]
-Scrub = Annotated[
-    list[str] | None,
-    typer.Option(metavar="REGEX", help="Mask its matches in the text of --run. May be repeated."),
-]
-Build = Annotated[
-    list[str] | None,
-    typer.Option(metavar="CMD", help="Run first, with the target's cc and c++. May be repeated."),
-]
-Accept = Annotated[bool, typer.Option("--accept", help="Write new and changed values as goldens.")]
-Reason = Annotated[
-    str | None, typer.Option(metavar="TEXT", help="Why a target needs goldens of its own.")
-]
-Prune = Annotated[bool, typer.Option("--prune", help="With --accept, delete unused goldens.")]
 Level = Annotated[
     str,
     typer.Option(
@@ -137,12 +107,27 @@ Json = Annotated[
     str | None,
     typer.Option("--json", metavar="FILE", help='Write JSON. With "-", that is all the output.'),
 ]
-Junit = Annotated[str | None, typer.Option(metavar="FILE", help="Write JUnit XML.")]
-Html = Annotated[str | None, typer.Option(metavar="FILE", help="Write one self-contained page.")]
-Markdown = Annotated[str | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")]
-Annotations = Annotated[
-    bool, typer.Option("--annotations", help="Print annotations for GitHub Actions.")
-]
+
+
+def grouped(command: Callable[..., None]) -> Callable[..., None]:
+    """Let a command take a dataclass of options as one parameter. typer wants each by itself."""
+    own = inspect.signature(command, eval_str=True).parameters
+    groups = {
+        name: inspect.signature(each.annotation, eval_str=True).parameters
+        for name, each in own.items()
+        if is_dataclass(each.annotation)
+    }
+
+    @functools.wraps(command)
+    def flat(**given: Any) -> None:
+        for name, fields in groups.items():
+            given[name] = own[name].annotation(**{field: given.pop(field) for field in fields})
+        command(**given)
+
+    every = [each for name in own for each in groups.get(name, {name: own[name]}).values()]
+    vars(flat)["__signature__"] = inspect.Signature([p.replace(kind=p.KEYWORD_ONLY) for p in every])
+    flat.__annotations__ = {each.name: each.annotation for each in every}
+    return flat
 
 
 def never_collect() -> None:

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 from dataclasses import dataclass
-from typing import NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
+from isoarch.cli import options
 from isoarch.cli.files import write_json, write_output
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report
@@ -22,11 +23,17 @@ from isoarch.store.goldens import Store
 
 @dataclass(frozen=True)
 class Outputs:
-    json: str | None = None
-    junit: str | None = None
-    html: str | None = None
-    markdown: str | None = None
-    annotations: bool = False
+    json: options.Json = None
+    junit: Annotated[str | None, typer.Option(metavar="FILE", help="Write JUnit XML.")] = None
+    html: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write one self-contained page.")
+    ] = None
+    markdown: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Write a Markdown summary.")
+    ] = None
+    annotations: Annotated[
+        bool, typer.Option("--annotations", help="Print annotations for GitHub Actions.")
+    ] = False
 
     def __post_init__(self) -> None:
         if [self.json, self.junit, self.html, self.markdown].count("-") > 1:

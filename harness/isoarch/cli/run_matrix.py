@@ -10,7 +10,13 @@ import typer
 
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.selection import checked_reason, refuse_for_peers, select_profiles, select_work
+from isoarch.cli.selection import (
+    Accepting,
+    WorkOptions,
+    refuse_for_peers,
+    select_profiles,
+    select_work,
+)
 from isoarch.errors import IsoarchError
 from isoarch.judge import verdicts
 from isoarch.judge.peers import compare_targets
@@ -31,19 +37,15 @@ REVIEW_SECONDS = 60.0
 """The most time that a run spends, unasked, on repeats. `isoarch review` runs those it lacks."""
 
 
+@options.grouped
 def command(
+    *,
     context: typer.Context,
     tests: options.Tests = None,
     keyword: options.Keyword = "",
     arch: options.Arches = None,
     no_goldens: options.NoGoldens = False,
-    asserts: options.Asserts = False,
-    run: options.Run = None,
-    output: options.Output = None,
-    build: options.Build = None,
-    ignore: options.Ignore = None,
-    scrub: options.Scrub = None,
-    ignore_hidden: options.IgnoreHidden = False,
+    work: WorkOptions,
     workers: Annotated[
         int, typer.Option("-n", metavar="N", min=0, max=1024, help="xdist workers on each target.")
     ] = 0,
@@ -57,9 +59,7 @@ def command(
             metavar="DIR", help="Explain, and write a script for each trace that differs."
         ),
     ] = None,
-    accept: options.Accept = False,
-    reason: options.Reason = None,
-    prune: options.Prune = False,
+    accepting: Accepting,
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write a recording, for `judge`.")
     ] = None,
@@ -70,40 +70,24 @@ def command(
             help="Don't repeat the tests that differ, to see if they are stable.",
         ),
     ] = False,
-    json: options.Json = None,
-    junit: options.Junit = None,
-    html: options.Html = None,
-    markdown: options.Markdown = None,
-    annotations: options.Annotations = False,
+    outputs: Outputs,
 ) -> None:
     """Run the tests or a command on each target, and compare with the goldens or the reference.
 
     Arguments after -- go to pytest.
     """
-    outputs = Outputs(json, junit, html, markdown, annotations)
-    reason = checked_reason(accept, reason, prune)
-    if accept and no_repeat:
+    if accepting.accept and no_repeat:
         raise IsoarchError(
             "--accept can't go with --no-repeat: a value is stored only once the repeats have "
             "shown it to be stable, or a lucky run would become the golden"
         )
     passed_on = context.meta[options.PYTEST_ARGS]
-    project, selected, mode = select_work(
-        tests,
-        asserts,
-        run,
-        output,
-        build,
-        ignore,
-        scrub,
-        bool(keyword or passed_on),
-        ignore_hidden=ignore_hidden,
-        across=True,
-    )
+    for_pytest = bool(keyword or passed_on)
+    project, selected, mode = select_work(tests, work, for_pytest=for_pytest, across=True)
     profiles, required = select_profiles(project, arch)
     no_goldens = no_goldens or not work_of(mode).has_goldens
     if no_goldens:
-        refuse_for_peers(accept, profiles, alone_too=not record)
+        refuse_for_peers(accepting.accept, profiles, alone_too=not record)
     else:
         sweep(project)
     request = Request(selected, keyword, workers, timeout, passed_on, "", mode, no_goldens)
@@ -117,7 +101,7 @@ def command(
         if no_goldens and not no_repeat:
             recordings = matrix.repeat_differences(recordings)
         elif not no_repeat:
-            budget = math.inf if accept or record else REVIEW_SECONDS
+            budget = math.inf if accepting.accept or record else REVIEW_SECONDS
             recordings = matrix.repeat(recordings, everywhere=bool(record), budget=budget)
         if record:
             save_all(with_source(project, recordings, matrix.started), record)
@@ -126,15 +110,17 @@ def command(
         if no_goldens:
             report = compare_targets(matrix.judge, recordings, required)
         else:
-            if accept:
-                report = verdicts.accept(project, recordings, required, reason, prune)
+            if accepting.accept:
+                report = verdicts.accept(
+                    project, recordings, required, accepting.reason, accepting.prune
+                )
             else:
                 report = verdicts.judge_recordings(matrix.judge, recordings, required)
             keep_differences(project, report, matrix.started, request)
         if explain or reproducer:
             from isoarch.causes.explain import explain as with_causes
 
-            report = with_causes(matrix, report, drift=bool(html), reproducers=reproducer)
+            report = with_causes(matrix, report, drift=bool(outputs.html), reproducers=reproducer)
     outputs.finish(project, report)
 
 

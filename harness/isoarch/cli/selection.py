@@ -7,8 +7,13 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
+import typer
+
+from isoarch.cli import options
 from isoarch.errors import InputError, IsoarchError
 from isoarch.project import Project, find_project
 from isoarch.record.assertions import file_in
@@ -54,29 +59,73 @@ def refuse_for_peers(accept: bool, profiles: Sequence[Profile], *, alone_too: bo
         )
 
 
-def checked_reason(accept: bool, reason: str | None, prune: bool) -> str | None:
-    if not accept and (reason is not None or prune):
-        raise IsoarchError(f"{'--prune' if prune else '--reason'} goes with --accept")
-    return (reason or "").strip() or None
+@dataclass
+class Accepting:
+    accept: Annotated[
+        bool, typer.Option("--accept", help="Write new and changed values as goldens.")
+    ] = False
+    reason: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="Why a target needs goldens of its own.")
+    ] = None
+    prune: Annotated[
+        bool, typer.Option("--prune", help="With --accept, delete unused goldens.")
+    ] = False
+
+    def __post_init__(self) -> None:
+        if not self.accept and (self.reason is not None or self.prune):
+            raise IsoarchError(f"{'--prune' if self.prune else '--reason'} goes with --accept")
+        self.reason = (self.reason or "").strip() or None
+
+
+@dataclass(frozen=True)
+class WorkOptions:
+    asserts: Annotated[
+        bool, typer.Option("--asserts", help="Compare what the tests hand to their assertions.")
+    ] = False
+    run: Annotated[
+        str | None,
+        typer.Option(
+            "--run", metavar="CMD", help="Compare this command's output. No shell reads it."
+        ),
+    ] = None
+    output: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="PATH",
+            help="Of the files that --run writes, compare only this. May be repeated.",
+        ),
+    ] = None
+    build: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CMD", help="Run first, with the target's cc and c++. May be repeated."
+        ),
+    ] = None
+    ignore: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="WHAT",
+            help="Leave out a path, stdout or stderr of --run; or a FILE:LINE or a test of "
+            "--asserts. May be repeated.",
+        ),
+    ] = None
+    scrub: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="REGEX", help="Mask its matches in the text of --run. May be repeated."
+        ),
+    ] = None
+    ignore_hidden: options.IgnoreHidden = False
 
 
 def select_work(
-    tests: Sequence[str] | None,
-    asserts: bool,
-    run: str | None,
-    outputs: Sequence[str] | None,
-    builds: Sequence[str] | None,
-    ignored: Sequence[str] | None,
-    scrubs: Sequence[str] | None,
-    for_pytest: bool,
-    *,
-    ignore_hidden: bool,
-    across: bool,
+    tests: Sequence[str] | None, asked: WorkOptions, *, for_pytest: bool, across: bool
 ) -> tuple[Project, tuple[str, ...], Mode]:
     """The project, its tests, and where the values come from."""
+    run, asserts, ignored = asked.run, asked.asserts, asked.ignore
     if run is None:
-        own = {"--output": outputs, "--build": builds, "--scrub": scrubs}
-        for option, given in (*own.items(), ("--ignore-hidden", ignore_hidden)):
+        own = {"--output": asked.output, "--build": asked.build, "--scrub": asked.scrub}
+        for option, given in (*own.items(), ("--ignore-hidden", asked.ignore_hidden)):
             if given:
                 raise IsoarchError(f"{option} goes with --run")
         if ignored and not asserts:
@@ -93,11 +142,11 @@ def select_work(
         )
     command = Command(
         _words("--run", run),
-        tuple(map(_inside, outputs or ())),
-        tuple(_words("--build", build) for build in builds or ()),
+        tuple(map(_inside, asked.output or ())),
+        tuple(_words("--build", build) for build in asked.build or ()),
         f"run::{Secrets(os.environ).masked(shlex.join(_words('--run', run)))}",
-        tuple(map(_pattern, scrubs or ())),
-        ignore_hidden,
+        tuple(map(_pattern, asked.scrub or ())),
+        asked.ignore_hidden,
         across,
     )
     # The command runs in the working folder, with the profiles of the project around it.

@@ -11,7 +11,7 @@ from isoarch.causes.between_runs.replay import Replay, replay
 from isoarch.causes.between_runs.shake import shake
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.selection import select_profiles, select_tests, select_work
+from isoarch.cli.selection import WorkOptions, select_profiles, select_tests, select_work
 from isoarch.errors import IsoarchError
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.wire import DEFAULT_TIMEOUT
@@ -47,17 +47,13 @@ After = Annotated[
 ]
 
 
+@options.grouped
 def command(
+    *,
     context: typer.Context,
     tests: options.Tests = None,
     keyword: options.Keyword = "",
-    asserts: options.Asserts = False,
-    run: options.Run = None,
-    output: options.Output = None,
-    build: options.Build = None,
-    ignore: options.Ignore = None,
-    scrub: options.Scrub = None,
-    ignore_hidden: options.IgnoreHidden = False,
+    work: WorkOptions,
     arch: Arch = None,
     runs: Runs = None,
     seed: Seed = 0,
@@ -65,31 +61,16 @@ def command(
     timeout: options.Timeout = DEFAULT_TIMEOUT,
     variation: Variation = None,
     after: After = None,
-    json: options.Json = None,
-    junit: options.Junit = None,
-    html: options.Html = None,
-    markdown: options.Markdown = None,
-    annotations: options.Annotations = False,
+    outputs: Outputs,
     no_goldens: Annotated[bool, typer.Option("--no-goldens", hidden=True)] = True,
 ) -> None:
     """Run tests or a command under deliberate variation, and name the cause of each change.
 
     It needs no golden. Arguments after -- go to pytest.
     """
-    outputs = Outputs(json, junit, html, markdown, annotations)
     passed_on = context.meta[options.PYTEST_ARGS]
-    project, selected, mode = select_work(
-        tests,
-        asserts,
-        run,
-        output,
-        build,
-        ignore,
-        scrub,
-        bool(keyword or passed_on),
-        ignore_hidden=ignore_hidden,
-        across=False,
-    )
+    for_pytest = bool(keyword or passed_on)
+    project, selected, mode = select_work(tests, work, for_pytest=for_pytest, across=False)
     profiles, _ = select_profiles(project, arch or [project.reference])
     if not arch and profiles[0].arch != host_machine():
         profiles, _ = select_profiles(project, [host_machine()])

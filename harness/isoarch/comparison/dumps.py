@@ -8,10 +8,11 @@ from isoarch.comparison.around import compare_around, joined
 from isoarch.comparison.graphs import compare_documents
 from isoarch.comparison.lines import compare_lines
 from isoarch.comparison.passes import compare_passes
-from isoarch.comparison.result import Comparison, Rules
+from isoarch.comparison.result import Comparison
 from isoarch.errors import InputError, NoGraph
 from isoarch.ir import Document
 from isoarch.readers import is_pass_log, read
+from isoarch.record.values import Check
 
 _AS_TEXT = "no known format was found, so the files were compared as text"
 
@@ -44,14 +45,11 @@ def load(
         return Unread(data, origin, format, error)
 
 
-def compare_loaded(
-    a: Document | Unread, b: Document | Unread, rules: Rules
-) -> tuple[str | None, Comparison]:
-    """The first pass that differs, if these are logs of passes, and how they differ."""
+def compare_loaded(a: Document | Unread, b: Document | Unread, rules: Check) -> Comparison:
     if isinstance(a, Unread) and isinstance(b, Unread):
         if a.no_graph and b.no_graph:
             found = compare_lines(a.data, b.data)
-            return None, replace(found, warnings=(*found.warnings, _AS_TEXT))
+            return replace(found, warnings=(*found.warnings, _AS_TEXT))
         if a.no_graph or b.no_graph:
             log, other = (b, a) if a.no_graph else (a, b)
             raise InputError(f"it has no dumps of passes, as {log.origin} has", other.origin)
@@ -59,4 +57,4 @@ def compare_loaded(
     ours, theirs = (each.document() if isinstance(each, Unread) else each for each in (a, b))
     with_text = not (rules.graphs_only or ours.canonical or theirs.canonical)
     graphs = compare_documents(ours, theirs, ignore_hidden=rules.ignore_hidden, with_text=with_text)
-    return None, graphs if rules.graphs_only else joined(graphs, compare_around(ours, theirs))
+    return graphs if rules.graphs_only else joined(graphs, compare_around(ours, theirs))

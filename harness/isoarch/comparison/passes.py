@@ -11,11 +11,12 @@ from typing import NamedTuple
 from isoarch.comparison.around import compare_around, compare_text_lines, joined
 from isoarch.comparison.graphs import compare_documents, gravest
 from isoarch.comparison.lines import compare_lines
-from isoarch.comparison.result import Change, Comparison, FirstPass, Operation, Rules
+from isoarch.comparison.result import Change, Comparison, Operation
 from isoarch.errors import InputError, NoGraph
 from isoarch.readers import read
 from isoarch.readers.around import without_graphs
 from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, split_log
+from isoarch.record.values import Check
 from isoarch.verdict import Verdict
 
 Dumps = bytes | Mapping[str, bytes]
@@ -36,7 +37,7 @@ class _Pair(NamedTuple):
 
     old: PassDump
     new: PassDump
-    rules: Rules
+    rules: Check
 
     def quickly(self) -> _Found:
         """Lines are counted from the dump's own start, or a long log would take quadratic time."""
@@ -66,21 +67,18 @@ class _Pair(NamedTuple):
 
 def first_pass(
     a: Dumps, b: Dumps, *, level: str = "reordered", origins: tuple[str, str] = ("a", "b")
-) -> FirstPass | None:
+) -> Comparison | None:
     """The first pass whose outputs visibly differ by more than `level`.
 
     None if there is none, which includes input that holds no dumps of passes. A damaged dump
     raises `InputError`.
     """
-    rules = Rules(level, ignore_hidden=True, graphs_only=True)
-    name, comparison = compare_passes(a, b, rules, origins)
-    return None if name is None else FirstPass(name, comparison)
+    found = compare_passes(a, b, Check(level, ignore_hidden=True, graphs_only=True), origins)
+    return None if found.first_pass is None else found
 
 
-def compare_passes(
-    a: Dumps, b: Dumps, rules: Rules, origins: tuple[str, str]
-) -> tuple[str | None, Comparison]:
-    """The first pass that differs, and how; or None, and the gravest of all else that differs.
+def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -> Comparison:
+    """The first pass that differs, and how; or else the gravest of all else that differs.
 
     Other text is blamed on no pass, or a line of timings would hide the pass that matters.
     """
@@ -112,17 +110,17 @@ def compare_passes(
             lines = [_blame(old), f"dump {index + 1:,} of {len(ours):,}: {old.heading}"]
             if moved := firsts.get(Verdict.REORDERED):
                 lines.append(f"the order of operations already differs after {moved.old.name}")
-            return old.name, _reported(pair, verdict, lines)
+            return replace(_reported(pair, verdict, lines), first_pass=old.name)
         firsts.setdefault(verdict, pair)
         if text.verdict is Verdict.IDENTICAL and found.text.verdict is Verdict.DIFFERENT:
             text = pair.for_a_report().text
         elif found.text.warnings and not text.warnings:
             text = replace(text, warnings=found.text.warnings)
     if not firsts:
-        return None, joined(_SAME, text)
+        return joined(_SAME, text)
     pair = firsts[verdict := gravest(firsts)]
     lines = [] if verdict is Verdict.IDENTICAL else [f"first in the dump {pair.old.heading}"]
-    return None, joined(_reported(pair, verdict, lines), text)
+    return joined(_reported(pair, verdict, lines), text)
 
 
 def _reported(pair: _Pair, verdict: Verdict, lines: Sequence[str]) -> Comparison:
@@ -142,11 +140,11 @@ def _blame(dump: PassDump) -> str:
     return f"the first pass whose output differs is {dump.name}"
 
 
-def _other_passes(ours: Sequence[PassDump], theirs: Sequence[PassDump]) -> tuple[str, Comparison]:
+def _other_passes(ours: Sequence[PassDump], theirs: Sequence[PassDump]) -> Comparison:
     """One run has a dump that the other lacks: a pass ran, or changed something, only there."""
     is_ours = not theirs or (bool(ours) and [d.step for d in theirs[1:2]] != [ours[0].step])
     extra = ours[0] if is_ours else theirs[0]
     side = Operation(extra.lines_above + 1, extra.heading, None)
     lines = (_blame(extra), f"only {extra.origin} has the dump {extra.heading}")
     change = Change(side, None) if is_ours else Change(None, side)
-    return extra.name, Comparison(Verdict.DIFFERENT, (change,), (), lines)
+    return Comparison(Verdict.DIFFERENT, (change,), (), lines, extra.name)

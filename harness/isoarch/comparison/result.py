@@ -8,15 +8,6 @@ from isoarch.comparison.values.finding import Evidence
 from isoarch.verdict import Verdict
 
 
-@dataclass(frozen=True)
-class Rules:
-    """What the user lets pass."""
-
-    level: str = "reordered"
-    ignore_hidden: bool = False
-    graphs_only: bool = False
-
-
 @dataclass(frozen=True, slots=True)
 class Operation:
     """One side of a change: an operation, an input, or a block's first or last line."""
@@ -45,14 +36,9 @@ class Comparison(Evidence):
     """The operations that changed, not their dependents; for `reordered`, those that moved."""
     warnings: tuple[str, ...] = ()
     explanation: tuple[str, ...] = field(default=(), repr=False)
+    first_pass: str | None = field(default=None, repr=False)
+    """In the dumps of passes, the first whose output differs; "(input)" if its input does."""
 
     def explain(self) -> list[str]:
         """Plain lines that show the first changes. The verdict and warnings are not among them."""
         return list(self.explanation)
-
-
-@dataclass(frozen=True)
-class FirstPass(Evidence):
-    name: str
-    """The pass whose output differs, or "(input)" if the first pass was given other input."""
-    comparison: Comparison

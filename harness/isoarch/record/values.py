@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any
 
 MAX_VALUE_BYTES = 1 << 30
 
@@ -18,6 +18,8 @@ class Check:
     ulp: int = 0
     atol: float = 0.0
     nan_bits: bool = False
+    graphs_only: bool = False
+    """For a dump: leave out the text around its graphs."""
     actual_only: bool = False
     """For an assertion: leave out what it was expected to be, which may have a cause of its own."""
 
@@ -40,14 +42,10 @@ class Leaf:
         return self.count * self.itemsize
 
 
-class Stored(Protocol):
-    """Bytes that stay on disk until they are needed."""
-
-    def read(self) -> bytes: ...
-
-
 if TYPE_CHECKING:
-    Data = bytes | Stored
+    from isoarch.record.blobs import Blob
+
+    Data = bytes | Blob
 else:
     # It is never in the JSON, and msgspec would refuse the union.
     Data = Any

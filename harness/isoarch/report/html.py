@@ -6,7 +6,7 @@ import difflib
 import itertools
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import jinja2
 
@@ -31,19 +31,15 @@ MAX_DRAWN = 100
 """Drawing reads both graphs again, so only the first differences get one."""
 
 
-@dataclass(frozen=True)
-class Cell:
-    text: str
-    line: int | None = None
-    source: str | None = None
+Pair = tuple[Operation | None, Operation | None, bool]
+"""The golden's side, this run's, and whether they differ."""
 
 
 @dataclass
 class Section:
     anchor: str
     result: Result
-    pairs: list[tuple[Cell | None, Cell | None, bool]] = field(default_factory=list)
-    """The golden's side, this run's, and whether they differ."""
+    pairs: list[Pair] = field(default_factory=list)
     drawings: list[drawing.Drawing | None] = field(default_factory=list)
     arrays: list[ArrayDifference] = field(default_factory=list)
 
@@ -99,7 +95,7 @@ def _worth_telling(result: Result) -> bool:
 
 def _fill(section: Section, store: Store, value: Value | None, golden: str | Value | None) -> None:
     evidence = section.result.evidence
-    if isinstance(evidence, Comparison):
+    if isinstance(evidence, Comparison) and not evidence.first_pass:
         changes = evidence.changes[:MAX_CHANGES]
         section.pairs = [(_side(change.a), _side(change.b), True) for change in changes]
         if value and golden and changes and section.result.outcome is not Outcome.UNSTABLE:
@@ -110,8 +106,8 @@ def _fill(section: Section, store: Store, value: Value | None, golden: str | Val
         section.arrays = list(evidence.arrays[:6])
 
 
-def _side(operation: Operation | None) -> Cell | None:
-    return Cell(operation.text[:2000], operation.line, operation.source) if operation else None
+def _side(operation: Operation | None) -> Operation | None:
+    return replace(operation, text=operation.text[:2000]) if operation else None
 
 
 def _drawings(
@@ -132,11 +128,11 @@ def _drawings(
     ]
 
 
-def _text_pairs(text: TextDifference) -> Iterator[tuple[Cell | None, Cell | None, bool]]:
+def _text_pairs(text: TextDifference) -> Iterator[Pair]:
     matcher = difflib.SequenceMatcher(None, text.expected, text.actual, autojunk=False)
     for tag, i, i_end, j, j_end in itertools.chain(*matcher.get_grouped_opcodes(2)):
-        left = (Cell(text.expected[n], text.line + n) for n in range(i, i_end))
-        right = (Cell(text.actual[n], text.line + n) for n in range(j, j_end))
+        left = (Operation(text.line + n, text.expected[n], None) for n in range(i, i_end))
+        right = (Operation(text.line + n, text.actual[n], None) for n in range(j, j_end))
         yield from ((a, b, tag != "equal") for a, b in itertools.zip_longest(left, right))
 
 

@@ -6,7 +6,7 @@ import dataclasses
 import sys
 from typing import Any
 
-from isoarch.comparison.result import FirstPass
+from isoarch.comparison.result import Comparison
 from isoarch.judge.results import Departure, Report, Result
 from isoarch.record.recording import Recording
 from isoarch.report import operations, surroundings, words
@@ -68,7 +68,8 @@ def _result(result: Result) -> dict[str, Any]:
 def _particulars(result: Result) -> dict[str, Any]:
     """Fields that only some results have."""
     fields: dict[str, Any] = {"against": result.against}
-    fields["first_pass"] = result.evidence.name if isinstance(result.evidence, FirstPass) else None
+    if isinstance(result.evidence, Comparison):
+        fields["first_pass"] = result.evidence.first_pass
     if found := result.operations:
         fields |= {"operations": list(map(_operation, found.departures))}
         fields["reproducer"] = found.reproducer or None

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
 
-from isoarch.comparison.result import Comparison, FirstPass, Rules
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.comparison.values.text import compare_text
 from isoarch.errors import InputError
@@ -100,11 +99,13 @@ def _with_weights(value: Value, data: bytes, files: Mapping[str, Value], blobs: 
 def compare_dumps(expected: bytes, actual: bytes, check: Check) -> Finding:
     from isoarch.comparison.dumps import compare_loaded, load
 
-    def compare(rules: Rules) -> tuple[str | None, Comparison]:
+    try:
         a = load(expected, _ORIGINS[0], external_files=False)
-        return compare_loaded(a, load(actual, _ORIGINS[1], external_files=False), rules)
-
-    return _finding(compare, check) or compare_text(expected, actual)
+        b = load(actual, _ORIGINS[1], external_files=False)
+        return graph_finding(compare_loaded(a, b, check), check.level)
+    except InputError:
+        # Where `diff` would refuse a file, what a command printed counts byte for byte.
+        return compare_text(expected, actual)
 
 
 def compare_pass_dumps(expected: bytes, actual: bytes, check: Check) -> Finding:
@@ -119,20 +120,10 @@ def compare_pass_dumps(expected: bytes, actual: bytes, check: Check) -> Finding:
         else data
         for data in (expected, actual)
     )
-    found = _finding(lambda rules: compare_passes(a, b, rules, _ORIGINS), check)
-    return found or compare_text(expected, actual)
-
-
-def _finding(
-    compare: Callable[[Rules], tuple[str | None, Comparison]], check: Check
-) -> Finding | None:
-    """None where `diff` would refuse a file. What a command printed then counts byte for byte."""
     try:
-        name, found = compare(Rules(check.level, check.ignore_hidden))
+        return graph_finding(compare_passes(a, b, check, _ORIGINS), check.level)
     except InputError:
-        return None
-    finding = graph_finding(found, check.level)
-    return dataclasses.replace(finding, evidence=FirstPass(name, found)) if name else finding
+        return compare_text(expected, actual)
 
 
 def compare_bytes(expected: bytes, actual: bytes, check: Check) -> Finding:

@@ -102,7 +102,7 @@ SAME, MOVED, OTHER = function("abs"), function("sine", "abs"), function("tanh")
 )
 def test_the_first_pass_is_the_one_whose_output_differs(when, dumps, level, expected):
     found = first_pass(log(when, SAME, SAME, SAME), log(when, *dumps), level=level)
-    assert (found and found.name) == expected
+    assert (found and found.first_pass) == expected
 
 
 def test_one_dump_pasted_with_its_header_is_just_a_graph(workspace):
@@ -138,4 +138,4 @@ def test_xlas_dumps_are_taken_in_the_order_of_their_passes():
         return {f"module_0003.jit_f.{name}.txt": module(op).encode() for name, op in names.items()}
 
     assert first_pass(folder("abs"), folder("abs")) is None
-    assert first_pass(folder("abs"), folder("sine")).name == "algsimp"
+    assert first_pass(folder("abs"), folder("sine")).first_pass == "algsimp"

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from isoarch.causes.between_targets.numbers import in_texts, printed_epsilon
-from isoarch.cli.pairs import Options, diff_files, diff_folders
+from isoarch.cli.pairs import diff_files, diff_folders
 from isoarch.judge.matching import compare
 from isoarch.judge.values import as_golden
 from isoarch.record.blobs import BlobFile
@@ -84,10 +84,10 @@ def test_diff_and_run_give_the_same_answer(tmp_path, case, level):
     *contents, expected = PAIRS[case]
     a, b = ({"f.npz": each if isinstance(each, bytes) else each.encode()} for each in contents)
     paths = (f"{written(tmp_path / side, files)}/f.npz" for side, files in (("a", a), ("b", b)))
-    diff, ran = diff_files(*paths, Options(Check(level))), under_run(a, b, Check(level))["f.npz"]
+    diff, ran = diff_files(*paths, Check(level)), under_run(a, b, Check(level))["f.npz"]
     assert (diff.finding.verdict, ran.verdict) == (expected, expected)
     assert ran.passed == diff.finding.passed == ran.verdict.within(level)
-    assert getattr(ran.evidence, "name", None) == diff.first_pass
+    assert getattr(ran.evidence, "first_pass", None) == diff.first_pass
     assert case != "a pass" or diff.first_pass == "GVN"
 
 
@@ -107,8 +107,8 @@ def test_written_dumps_of_passes_name_the_first_that_differs_and_their_text_coun
     for n, (other, name) in enumerate([(folder("sine"), "cse"), (folder("abs", "FAIL\n"), None)]):
         (ran,) = under_run(folder("abs"), other, Check()).values()
         paths = written(tmp_path / "a", folder("abs")), written(tmp_path / str(n), other)
-        diff = diff_folders(*paths, Options(Check()))
-        assert (ran.verdict, getattr(ran.evidence, "name", None)) == ("different", name)
+        diff = diff_folders(*paths, Check())
+        assert (ran.verdict, getattr(ran.evidence, "first_pass", None)) == ("different", name)
         assert (diff.finding.verdict, diff.first_pass) == ("different", name)
 
 

@@ -5,8 +5,8 @@ import pytest
 import isoarch
 from isoarch.comparison import passes
 from isoarch.comparison.graphs import compare_with_golden
-from isoarch.comparison.result import Rules
 from isoarch.readers import is_graph, read
+from isoarch.record.values import Check
 from tests.harness.support import samples
 from tests.harness.support.graphs import edited, verdict
 from tests.harness.support.pastes import prefixed
@@ -135,14 +135,14 @@ def test_all_of_a_log_of_passes_counts(old, new, expected):
 
 
 def compared(a, b, **rules):
-    return passes.compare_passes(a.encode(), b.encode(), Rules(**rules), ("a", "b"))
+    return passes.compare_passes(a.encode(), b.encode(), Check(**rules), ("a", "b"))
 
 
 def test_a_log_that_ends_in_an_error_differs_and_no_pass_is_blamed():
     failed = llvm_log(name="y") + "LLVM ERROR: out of memory\n"
-    name, found = compared(llvm_log(), failed)
-    assert (name, found.verdict, found.changes[0].b.line) == (None, "different", 19)
-    assert compared(llvm_log(), failed, graphs_only=True)[1].verdict == "renamed"
+    found = compared(llvm_log(), failed)
+    assert (found.first_pass, found.verdict, found.changes[0].b.line) == (None, "different", 19)
+    assert compared(llvm_log(), failed, graphs_only=True).verdict == "renamed"
 
 
 def test_other_text_does_not_hide_the_first_pass_that_differs():
@@ -152,7 +152,7 @@ def test_other_text_does_not_hide_the_first_pass_that_differs():
         )
         return f"ret i32 {result}".join(timed.rsplit("ret i32 1", 1))
 
-    assert compared(log(1, 1), log(2, 2))[0] == "P2"
+    assert compared(log(1, 1), log(2, 2)).first_pass == "P2"
 
 
 def test_the_bytes_that_are_read_grow_in_step_with_a_log(monkeypatch):
@@ -164,5 +164,5 @@ def test_the_bytes_that_are_read_grow_in_step_with_a_log(monkeypatch):
 
     monkeypatch.setattr(passes, "read", counting)
     a, b = llvm_log(300), llvm_log(300, "y")
-    assert compared(a, b)[1].verdict == "renamed"
+    assert compared(a, b).verdict == "renamed"
     assert len(a + b) <= sum(sizes) < 1.1 * len(a + b)

@@ -39,9 +39,9 @@ def test_tritons_log_names_the_pass_that_differs(workspace):
 
     usual = log(script)
     assert first_pass(usual, log("# Other lines.\n" + script)) is None
-    assert first_pass(usual, log(script.replace("tl.exp(", "tl.exp2("))).name == "(input)"
+    assert first_pass(usual, log(script.replace("tl.exp(", "tl.exp2("))).first_pass == "(input)"
     other_warps = log(script.replace("90, 32))", '90, 32), options={"num_warps": 2})'))
-    assert first_pass(usual, other_warps).name == "ConvertTritonToTritonGPU"
+    assert first_pass(usual, other_warps).first_pass == "ConvertTritonToTritonGPU"
 
 
 def test_tvms_gradient_matches_its_goldens_and_a_pass_that_follows_addresses_is_caught(workspace):

@@ -10,7 +10,7 @@ import re
 import pytest
 
 import isoarch
-from isoarch.cli.pairs import Options, diff_folders
+from isoarch.cli.pairs import diff_folders
 from isoarch.readers import read
 from isoarch.record.values import Check
 from tests.harness.support import samples
@@ -186,7 +186,7 @@ def test_no_change_to_a_file_of_a_folder_is_missed(tmp_path, count):
 
     def is_seen():
         try:
-            diff = diff_folders(*map(str, folders), Options(Check()))
+            diff = diff_folders(*map(str, folders), Check())
         except isoarch.InputError:
             return True
         warnings = [each for file in diff.files.values() for each in file.finding.warnings]

@@ -99,7 +99,10 @@ def test_llvms_log_names_the_first_pass_that_differs():
 
     usual = log()
     assert first_pass(usual, log("-fno-discard-value-names")) is None
-    assert first_pass(usual, log("-mllvm", "-rotation-max-header-size=0")).name == "LoopRotatePass"
+    assert (
+        first_pass(usual, log("-mllvm", "-rotation-max-header-size=0")).first_pass
+        == "LoopRotatePass"
+    )
 
 
 def printed_by_mlir_opt(modules, *flags):
