@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -18,8 +19,8 @@ from isoarch.record.elf import head_of, is_compiled
 MAX_BYTES = 2 << 30
 MAX_FILES = 200_000
 LIGHT_FILES, LIGHT_BYTES = 3000, 1 << 20
-STALE = 1
-"""The time of a compiled file in a copy that is to be built, so that make builds it again."""
+STALE, GENERATED = 1, 2
+"""The times of a compiled file and of one that git ignores, in a copy that is to be built."""
 _MAX_RELOCATED_BYTES = 4 << 20
 
 
@@ -29,7 +30,7 @@ def light_copy(root: Path, copy: Path) -> None:
     beside = os.listdir(root.parent) if os.access(root.parent, os.R_OK) else []
     names = sorted({*beside} - {copy.name})[:LIGHT_FILES]
     plan.links += [(root.parent / name, copy.parent / name) for name in names]
-    plan.carry_out(to_build=False)
+    plan.carry_out()
 
 
 def is_environment(folder: Path) -> bool:
@@ -97,7 +98,7 @@ class Plan:
             elif leads_to and (not path.is_dir() or path.parent.resolve().is_relative_to(leads_to)):
                 self.links.append((leads_to, place))
             elif path.is_dir() and (path == source or not (to_build and _is_cmake_build(path))):
-                pending += self._folder(path, place, copy, is_top=path == source)
+                pending += self._folder(path, place, source, copy)
             count = len(self.files) + len(self.folders)
             if not self.light and (self.size > MAX_BYTES or count > MAX_FILES):
                 raise OSError(
@@ -114,30 +115,72 @@ class Plan:
             path.name.startswith((".", "__pycache__")) or is_environment(path) or is_our_cache(path)
         )
 
-    def _folder(self, path: Path, place: Path, copy: Path, is_top: bool) -> list[tuple[Path, Path]]:
+    def _folder(self, path: Path, place: Path, source: Path, copy: Path) -> list[tuple[Path, Path]]:
         """What is in it and is still to be planned."""
         self.folders.append((path, place))
         in_git = os.path.exists(path.parent / "HEAD") and os.path.isdir(path.parent / "refs")
         if not os.access(path, os.R_OK | os.X_OK) or (in_git and path.name == "worktrees"):
             return []
         stores = in_git and path.name in ("objects", "lfs")
-        if not is_top and (stores or is_environment(path) or is_our_cache(path)):
+        if path != source and (stores or is_environment(path) or is_our_cache(path)):
             self.environments.append((path.resolve(), place))
+            if is_environment(path):
+                self._follow_links(path.resolve(), place, source.resolve(), copy)
         else:
             names = (name for name in os.listdir(path) if not copy.is_relative_to(path / name))
             return [(path / name, place / name) for name in names]
         return []
 
-    def carry_out(self, *, to_build: bool) -> None:
+    def _follow_links(self, environment: Path, place: Path, source: Path, copy: Path) -> None:
+        """A package that is linked into an environment is the user's own work."""
+        for name in _listed("find", ".", "-type", "l", "-print0", folder=environment):
+            leads_to = Path(os.path.realpath(environment / name))
+            if leads_to.is_relative_to(source) and not leads_to.is_relative_to(environment):
+                counterpart = copy / leads_to.relative_to(source)
+            elif leads_to.is_dir() and not leads_to.is_relative_to(environment):
+                if source.is_relative_to(leads_to):
+                    continue
+                counterpart = copy.with_name(f".linked-{len(self.environments)}")
+                self.folders.append((leads_to, counterpart))
+                self.environments.append((leads_to, counterpart))
+            else:
+                continue
+            link = place / name
+            self.links.append((Path(os.path.relpath(counterpart, link.parent)), link))
+
+    def age_what_was_built(self, source: Path) -> list[Path]:
+        """Have make build again what an earlier build left. Gives what may have escaped that."""
+        known = _listed("git", "ls-files", "-z", folder=source)
+        ignored = _listed("git", "ls-files", "-zoi", "--exclude-standard", folder=source)
+        built, tracked = ({source / name for name in names} for names in (ignored, known))
+        times = {
+            path: place.stat().st_mtime_ns for path, place in self.files if path not in tracked
+        }
+        compiled = []
+        for path, place in self.files:
+            if is_compiled(head_of(place)):
+                compiled += [times.pop(path)] if path in times else []
+                os.utime(place, (STALE, STALE))
+            # Where git ignores the whole folder, that says nothing.
+            elif path in built and tracked:
+                del times[path]
+                os.utime(place, (GENERATED, GENERATED))
+        first, last = min(compiled, default=0), max(compiled, default=0)
+        return [path for path, time in times.items() if first < time < last]
+
+    def carry_out(self) -> None:
         for _, place in self.folders:
             place.mkdir(parents=True, exist_ok=True)
-        for leads_to, place in self.links:
-            place.symlink_to(leads_to)
+        self._make_links()
         for path, place in self.files:
             place.parent.mkdir(parents=True, exist_ok=True)
             shutil.copy2(path, place)
-            if to_build and is_compiled(head_of(place)):
-                os.utime(place, (STALE, STALE))
+
+    def _make_links(self) -> None:
+        for leads_to, place in self.links:
+            place.parent.mkdir(parents=True, exist_ok=True)
+            place.unlink(missing_ok=True)
+            place.symlink_to(leads_to)
 
     def stand_alone(self, relocate: Callable[[bytes], bytes]) -> None:
         """Where nothing can be mounted: copy the environments, and have texts name the copy."""
@@ -151,8 +194,8 @@ class Plan:
                 (place / "info/alternates").write_bytes(os.fsencode(path) + b"\n")
             else:
                 copy_tree(path, place)
-                _relink(path, place, relocate)
                 texts += [*place.glob("bin/*"), *place.glob("lib/*/site-packages/*.pth")]
+        self._make_links()
         for text in texts:
             _rewrite(text, relocate)
 
@@ -170,7 +213,7 @@ def detach_from_git(plan: Plan, copy: Path, store: Path) -> None:
         private = store / str(number)
         for part in parts:
             (each := Plan()).add(part.resolve(), private, to_build=False)
-            each.carry_out(to_build=False)
+            each.carry_out()
             each.stand_alone(lambda text: text)
         for name in ("commondir", "gitdir"):
             (private / name).unlink(missing_ok=True)
@@ -197,14 +240,12 @@ def is_our_cache(folder: Path) -> bool:
     return folder.name == "targets" and os.path.exists(folder / "CACHEDIR.TAG")
 
 
-def _relink(original: Path, copy: Path, relocate: Callable[[bytes], bytes]) -> None:
-    """Have each link that leads into the project lead into its copy."""
-    for at, folders, files in os.walk(copy):
-        for link in filter(Path.is_symlink, (Path(at, name) for name in folders + files)):
-            leads_to = os.fsencode(os.path.realpath(original / link.relative_to(copy)))
-            if (inside := relocate(leads_to)) != leads_to:
-                link.unlink()
-                link.symlink_to(os.fsdecode(inside))
+def _listed(*command: str, folder: Path) -> list[str]:
+    """The names that a program of the host's prints, or none where it is missing."""
+    with contextlib.suppress(OSError):
+        done = subprocess.run(command, cwd=folder, capture_output=True)
+        return os.fsdecode(done.stdout).split("\0")[:-1]
+    return []
 
 
 def _rewrite(file: Path, change: Callable[[bytes], bytes]) -> None:

@@ -50,7 +50,8 @@ def run_command(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
     secrets = Secrets({k: v for k, v in os.environ.items() if k not in spec.profile_variables})
     blobs = [secrets.in_output(value.read()) for value in run.values]
     detail = secrets.masked(run.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:]
-    unexamined = tuple(dict.fromkeys([*job.unexamined, *place.prepared.strangers]))
+    prepared = place.prepared
+    unexamined = tuple(dict.fromkeys([*job.unexamined, *prepared.strangers, *prepared.left_over]))
     run = replace(run, message=secrets.masked(run.message), detail=detail, unexamined=unexamined)
     wire.send(stream, "run", blobs, run=run, observed=job.observed)
     return 0

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from isoarch.copying import STALE
+from isoarch.copying import GENERATED
 from isoarch.record import wire
 from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.recording import Unexamined, UnexaminedKind
@@ -153,8 +153,9 @@ class Collector:
 
     def _is_new(self, path: Path) -> bool:
         original = Path(self._place.original_of(str(path)))
-        times = (original.stat().st_mtime_ns, STALE * 10**9) if original.is_file() else ()
-        return bool(self._command.builds) and path.stat().st_mtime_ns not in times
+        copied = original.stat().st_mtime_ns if original.is_file() else 0
+        time = path.stat().st_mtime_ns
+        return bool(self._command.builds) and time != copied and time > GENERATED * 10**9
 
     def _is_wanted(self, name: str) -> bool:
         outputs = self._command.outputs

@@ -18,7 +18,7 @@ from isoarch.copying import (
     spellings,
 )
 from isoarch.record import wire
-from isoarch.record.recording import Unexamined
+from isoarch.record.recording import Unexamined, UnexaminedKind
 from isoarch.session import build_tools, followed
 from isoarch.session.command.cover import covering
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished, run_program
@@ -36,6 +36,7 @@ class _Prepared:
     covered: bool = False
     strangers: list[Unexamined] = field(default_factory=list)
     """The host's programs that the build ran."""
+    left_over: list[Unexamined] = field(default_factory=list)
 
 
 class Workplace:
@@ -178,7 +179,10 @@ class Workplace:
         plan, to_build = Plan(), bool(self._command.builds)
         for source in self._sources:
             plan.add(source, self.copy_of(source), to_build=to_build)
-        plan.carry_out(to_build=to_build)
+        plan.carry_out()
+        for path in plan.age_what_was_built(self.original) if to_build else ():
+            name, why = os.path.relpath(path, self.original), "an earlier build may have left it"
+            self.prepared.left_over.append(Unexamined(UnexaminedKind.FILE, name, why, True))
         self._made(self.folder), self._made(self.temporary)
         self.prepared.environments = plan.environments
         self._cover = self._covering()

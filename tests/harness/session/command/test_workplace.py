@@ -55,6 +55,10 @@ def test_a_destructive_command_changes_only_its_copy(pair):
     (top / "other").symlink_to(root)
     (root / "venv/lib/edited").symlink_to(pair.write("src/f.o", "mine").parent)
     pair.write("g.o", "mine")
+    pair.write("../package/x", "mine")
+    pair.write("../package/y", "mine")
+    (root / "node_modules/absolute").symlink_to(top / "package")
+    (root / "node_modules/relative").symlink_to("../../package")
     (root / "up").symlink_to("..")
     git(root, "init")
     git(root, "add", "a.o")
@@ -64,6 +68,7 @@ def test_a_destructive_command_changes_only_its_copy(pair):
         f"""
         set -e
         rm {root}/b.o "$SOURCE/d.o" up/project/e.o out/x venv/lib/edited/f.o {top}/other/g.o
+        rm node_modules/absolute/x node_modules/relative/y
         git cat-file -e HEAD:a.o
         echo changed > venv/lib/x
         rm -r node_modules/* venv/pyvenv.cfg .git/objects/*
@@ -88,6 +93,20 @@ def test_git_in_a_worktree_leaves_the_repository_alone(pair):
     ran = pair.isoarch("run-matrix", "--run", f"sh -c '{script}'")
     assert ran.code == 0, ran.out
     assert digest(top) == before
+
+
+def test_what_an_earlier_build_generated_is_made_again_or_listed(workspace):
+    workspace.set_targets("one", "two")
+    workspace.write("a.c", "int main() {}")
+    rules = "all: first table last\nfirst last: a.c\n\tsleep 0.02; cc -o $@ a.c; sleep 0.02\n"
+    workspace.write("Makefile", f"{rules}table: a.c\n\techo $(WHO) > table\n")
+    assert workspace.run("make").code == 0
+    run = ["--build", "make", "--run", "cat table", "--no-repeat"]
+    assert "file: table (an earlier build" in workspace.matrix(*run).out
+    workspace.write(".gitignore", "table")
+    git(workspace.root, "init")
+    git(workspace.root, "add", "a.c")
+    assert "+ two" in workspace.matrix(*run).out
 
 
 def test_a_run_sees_the_paths_and_the_environment_that_its_build_made(pair):
