@@ -190,8 +190,9 @@ class Plan:
                 place.rmdir()
                 place.symlink_to(path)
             elif path.name == "objects":
-                (place / "info").mkdir()
-                (place / "info/alternates").write_bytes(os.fsencode(path) + b"\n")
+                (place / "info").mkdir(exist_ok=True)
+                with open(place / "info/alternates", "ab") as alternates:
+                    alternates.write(os.fsencode(path) + b"\n")
             else:
                 copy_tree(path, place)
                 texts += [*place.glob("bin/*"), *place.glob("lib/*/site-packages/*.pth")]

@@ -87,9 +87,15 @@ def test_git_in_a_worktree_leaves_the_repository_alone(pair):
     git(root, "add", ".")
     for message in ("one", "two"):
         git(root, "commit", "--allow-empty", "-m", message)
+    local = ("-c", "protocol.file.allow=always", "submodule")
+    git(top, "clone", "project", "library")
+    git(root, *local, "add", "../library")
+    for message in ("three", "four"):
+        git(root, "commit", "--allow-empty", "-m", message)
     git(root, "worktree", "add", "../tree")
+    git(top / "tree", *local, "update", "--init")
     pair.root, before = top / "tree", digest(top)
-    script = "git reset -q --hard HEAD~ && git tag made && git gc -q && git log --format=%s"
+    script = "git reset -q --hard HEAD~ && git tag made && git gc -q && git -C library tag made"
     ran = pair.isoarch("run-matrix", "--run", f"sh -c '{script}'")
     assert ran.code == 0, ran.out
     assert digest(top) == before
