@@ -1,4 +1,4 @@
-"""Our own gradients, where PyTorch's releases have different ones."""
+"""Our own gradients, where PyTorch's differ by release or by device."""
 
 from __future__ import annotations
 
@@ -40,6 +40,19 @@ def _cumprod(theirs: Any, x: Any, dim: int, dtype: Any = None) -> Any:
     if _needs_gradient(x):
         return _Cumprod.apply(x.to(dtype or x.dtype), dim)
     return theirs(x, dim, dtype=dtype)
+
+
+def _renorm(theirs: Any, x: Any, *settings: Any) -> Any:
+    """PyTorch's gradient has float64 steps on a CPU alone, so a GPU's tensor goes by way of it."""
+    if x.is_cpu or not _needs_gradient(x):
+        return theirs(x, *settings)
+    return x.cpu().renorm(*settings).to(x.device)
+
+
+def _renorm_in_place(theirs: Any, x: Any, *settings: Any) -> Any:
+    if x.is_cpu or not _needs_gradient(x):
+        return theirs(x, *settings)
+    return x.copy_(x.renorm(*settings))
 
 
 def _is_inside(x: Any, low: Any = None, high: Any = None) -> Any:
@@ -108,7 +121,11 @@ AT_TIES: dict[Any, Callable[..., Any]] = {
     },
 }
 # Each takes PyTorch's kernel, and then the operator's arguments.
-OURS: dict[Any, Callable[..., Any]] = {aten.cumprod.default: _cumprod}
+OURS: dict[Any, Callable[..., Any]] = {
+    aten.cumprod.default: _cumprod,
+    aten.renorm.default: _renorm,
+    aten.renorm_.default: _renorm_in_place,
+}
 # Until then PyTorch's own gradients at ties are these, and take fewer steps.
 if torch.__version__ >= "2.14":
     OURS |= AT_TIES

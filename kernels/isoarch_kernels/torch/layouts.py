@@ -21,6 +21,7 @@ _BY_CHANNELS = {
     "convolution": (0, 1),
     "convolution_backward": (1, 2),
     **dict.fromkeys(["native_batch_norm", "_native_batch_norm_legit", "max_unpool2d"], (0,)),
+    "native_group_norm": (0,),
     "native_batch_norm_backward": (1,),
     **{f"{kind}_pad{n}d_backward": (1,) for kind in ("reflection", "replication") for n in (2, 3)},
 }

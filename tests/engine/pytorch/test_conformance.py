@@ -35,6 +35,12 @@ def test_most_entries_match_and_none_is_wrong():
     assert counts("--samples", "8")["matches"] >= 500
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize(("dtype", "least"), [("bfloat16", 485), ("int64", 350)])
+def test_none_is_wrong_in_other_dtypes(dtype, least):
+    assert counts("--samples", "2", "--dtype", dtype)["matches"] >= least
+
+
 def test_the_manual_lists_just_the_operators_that_have_rules():
     page = (
         (ROOT / "docs/same-bits-operators.md").read_text().partition("## Operators with rules")[2]
