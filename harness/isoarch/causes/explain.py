@@ -8,16 +8,17 @@ from pathlib import Path
 
 from isoarch.causes.between_runs.isolate import isolate
 from isoarch.causes.between_runs.survey import survey
-from isoarch.causes.between_targets.diagnose import diagnose
-from isoarch.causes.between_targets.remedies import reason_for
+from isoarch.causes.between_targets.decide import decide, reason_for
+from isoarch.causes.between_targets.gather import gather
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.changes import Comparer, SeenChange, Subject
+from isoarch.causes.commands import command_line
 from isoarch.causes.traces.operations import examine
 from isoarch.causes.traces.reproducer import with_reproducer
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
 from isoarch.judge.results import Report, Result, TraceFindings
-from isoarch.judge.stability import FIND_THE_CAUSE, RUNS, Stability
+from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
@@ -78,17 +79,16 @@ def explain(
     }
     unsteady = _between_runs(asked, differences, everywhere, judge)
     steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
-    between_targets = diagnose(steady, everywhere)
+    evidence = gather(steady, everywhere)
     results = list(report.results)
     for index, result in asked.items():
         if causes := unsteady.get(_subject(result)):
             if result.verdict is Verdict.CLOSE:
                 # A shake allows what the test allows, so it would not show this change.
                 causes = [dataclasses.replace(each, replay="") for each in causes]
-            advice = result.advice.removeprefix(FIND_THE_CAUSE)
-            results[index] = dataclasses.replace(result, causes=tuple(causes), advice=advice)
+            results[index] = dataclasses.replace(result, causes=tuple(causes))
         elif index in differences:
-            found = between_targets[differences[index]]
+            found = decide(evidence[differences[index]], _replay(differences[index]))
             results[index] = dataclasses.replace(result, causes=tuple(found))
             if report.reference is None and result.name:
                 results[index] = _with_causes(result, differences[index], found, judge)
@@ -102,6 +102,13 @@ def explain(
             outgrown = _matches_shared(result, sides[result.target], judge)
             results[index] = _advised(result, _OVERRIDE_OUTGROWN if outgrown else _MOVED_ALIKE)
     return dataclasses.replace(report, results=tuple(results))
+
+
+def _replay(difference: Difference) -> str:
+    recorder = difference.home.recorder
+    options = [f"--arch={difference.home.name}", f"--arch={difference.away.name}", "--explain"]
+    options += ["--no-goldens"] if recorder.request.no_goldens and recorder.work.has_goldens else []
+    return command_line("run-matrix", recorder, difference.subject.test, *options)
 
 
 def _operations(difference: Difference, drift: bool, folder: Path | None) -> TraceFindings | None:

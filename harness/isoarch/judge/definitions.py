@@ -49,13 +49,6 @@ class TestSource:
             return (self._root / file_of(test)).exists()
         return not all(map(_records_plainly, functions))
 
-    def source_of(self, test: str) -> str:
-        """The test's function, and those of its file's that it names, without their comments."""
-        own = self._functions(test)
-        named = {n.id for each in own for n in ast.walk(each) if isinstance(n, ast.Name)}
-        others = (n for n in self._nodes(file_of(test)) or () if isinstance(n, _Function))
-        return "\n".join(map(ast.unparse, [*own, *(n for n in others if n.name in named)]))
-
     def _functions(self, test: str) -> list[_Function]:
         nodes = self._nodes(file_of(test)) or ()
         return [n for n in nodes if isinstance(n, _Function) and n.name == function_name(test)]

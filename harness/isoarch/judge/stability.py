@@ -12,7 +12,6 @@ from isoarch.store.kinds import shown_kind
 
 RUNS = 8
 """Two runs of an unstable value agree by luck half the time."""
-FIND_THE_CAUSE = "An unstable value never passes. `isoarch shake` finds the cause."
 
 
 def shaken_result(target: str, shaken: Shaken) -> Result:
@@ -52,7 +51,6 @@ class Stability:
                     outcome=Outcome.UNSTABLE,
                     summary=f"it changes between runs ({conditions}): {found.summary}".rstrip(": "),
                     unreadable=False,
-                    advice=FIND_THE_CAUSE,
                 )
         return None
 

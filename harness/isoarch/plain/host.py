@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from isoarch.project import Project
+from isoarch.provision.languages import DRIVERS
 from isoarch.record.wire import TargetFacts
 from isoarch.targets.arches import host_machine
 from isoarch.targets.profile import Profile, load_profile, profile_names
@@ -19,4 +20,4 @@ def host_profile(project: Project) -> Profile:
 
 def host_facts(project: Project) -> TargetFacts:
     profile = host_profile(project)
-    return TargetFacts(profile.name, cflags=profile.cflags)
+    return TargetFacts(profile.name, cflags=profile.cflags, drivers=DRIVERS)

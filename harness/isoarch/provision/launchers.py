@@ -13,6 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from isoarch import shims
+from isoarch.provision.languages import DRIVERS
 from isoarch.provision.sysroot import Sysroot
 from isoarch.provision.toolchain import BINUTILS, Compilers, write_script
 from isoarch.record.elf import machine_of
@@ -38,10 +39,9 @@ def native_loader(sysroot: Sysroot) -> Loader:
 
 
 def write_compilers(folder: Path, compilers: Compilers, triplet: str) -> None:
-    for name in ("cc", "gcc", f"{triplet}-gcc"):
-        write_script(folder / "bin" / name, compilers.c)
-    for name in ("c++", "g++", f"{triplet}-g++"):
-        write_script(folder / "bin" / name, compilers.cxx)
+    for driver, command in zip(DRIVERS, compilers.commands, strict=True):
+        for name in (*driver.names, f"{triplet}-{driver.programs['gcc']}"):
+            write_script(folder / "bin" / name, command)
     for drivers in compilers.folders:
         for name in BINUTILS:
             for prefix in ("", f"{triplet}-"):

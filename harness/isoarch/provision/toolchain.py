@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from isoarch.provision import cache, debian
+from isoarch.provision.languages import DRIVERS
 from isoarch.targets.arches import ARCHES, Arch, host_machine
 from isoarch.targets.target import Progress, Unavailable, no_progress
 
@@ -18,10 +19,8 @@ _PARTS_OF_GCC = ("cc1", "cc1plus", "collect2", "lto1", "lto-wrapper")
 
 @dataclass(frozen=True)
 class Compilers:
-    """Shell commands for the C and the C++ compiler, to which arguments are appended."""
-
-    c: str
-    cxx: str
+    commands: tuple[str, ...]
+    """A shell command for each of `DRIVERS`, to which arguments are appended."""
     folders: tuple[Path, ...] = ()
     """For provisioned compilers, the one with the programs that they start, BINUTILS among them."""
     root: Path | None = None
@@ -33,8 +32,12 @@ def host_arch() -> Arch:
     return ARCHES[host_machine()]
 
 
+def _emulators() -> list[str]:
+    return sorted({arch.emulator for arch in ARCHES.values()})
+
+
 def emulators_location() -> Path:
-    return cache.entry("qemu", debian.suite(), host_machine())
+    return cache.entry("qemu", debian.suite(), host_machine(), _emulators())
 
 
 def emulator(arch: Arch, progress: Progress) -> Path:
@@ -43,12 +46,12 @@ def emulator(arch: Arch, progress: Progress) -> Path:
     def build(folder: Path) -> None:
         root = folder / "root"
         debian.unpack(host_arch().debian, ("qemu-user-static",), root, "qemu", progress)
-        for machine in ARCHES:
-            shutil.copy(root / f"usr/bin/qemu-{machine}-static", folder / f"qemu-{machine}")
+        for name in _emulators():
+            shutil.copy(root / f"usr/bin/{name}-static", folder / name)
         (root / debian.VERSIONS).rename(folder / debian.VERSIONS)
         shutil.rmtree(root)
 
-    return cache.provide(emulators_location(), build, progress) / f"qemu-{arch.machine}"
+    return cache.provide(emulators_location(), build, progress) / arch.emulator
 
 
 def _packages(arch: Arch, compiler: str) -> tuple[str, ...]:
@@ -79,14 +82,13 @@ def compilers(arch: Arch, compiler: str, root: Path, sysroot: Path | None) -> Co
     flags = [f"--sysroot={root if native or sysroot is None else sysroot}", f"-B{drivers}/"]
     if native and sysroot:
         flags += native_flags(arch, sysroot)
-    names = ["gcc", "g++"]
     if compiler == "clang":
-        names = ["clang", "clang++"]
         resources = next(root.glob("usr/lib/llvm-*/lib/clang/*"))
         flags += [f"--target={arch.triplet}", f"--gcc-toolchain={root}/usr", "-Qunused-arguments"]
         flags += ["-no-canonical-prefixes", f"-resource-dir={resources}"]
-    c, cxx = (f"exec {shlex.join([str(drivers / name), *flags])}" for name in names)
-    return Compilers(c, cxx, (drivers,), root)
+    names = (driver.programs[compiler] for driver in DRIVERS)
+    commands = tuple(f"exec {shlex.join([str(drivers / name), *flags])}" for name in names)
+    return Compilers(commands, (drivers,), root)
 
 
 def host_compiler(progress: Progress) -> list[str]:
@@ -94,22 +96,23 @@ def host_compiler(progress: Progress) -> list[str]:
     if shutil.which("cc"):
         return ["cc"]
     root = tools(host_arch(), "gcc", progress)
-    return shlex.split(compilers(host_arch(), "gcc", root, None).c)[1:]
+    return shlex.split(compilers(host_arch(), "gcc", root, None).commands[0])[1:]
 
 
 def _drivers(arch: Arch, root: Path) -> Path:
     """Scripts that start each tool with the glibc it was built for. The host's may be older."""
     libraries = root / "usr/lib" / host_arch().triplet
     loader = shlex.join([str(libraries / host_arch().loader), "--library-path", str(libraries)])
-    programs = {name: root / f"usr/bin/{arch.triplet}-{name}" for name in ("gcc", "g++", *BINUTILS)}
-    programs |= {name: root / f"usr/bin/{name}" for name in ("clang", "clang++")}
+    gnu, llvm = ([driver.programs[each] for driver in DRIVERS] for each in ("gcc", "clang"))
+    programs = {name: root / f"usr/bin/{arch.triplet}-{name}" for name in (*gnu, *BINUTILS)}
+    programs |= {name: root / f"usr/bin/{name}" for name in llvm}
     for name in _PARTS_OF_GCC:
         programs |= {p.name: p for p in root.glob(f"usr/lib*/gcc*/{arch.triplet}/*/{name}")}
 
     def build(folder: Path) -> None:
         for name, program in programs.items():
             # gcc finds its own files by this name. clang starts itself again by it.
-            known_as = '"$0"' if name.startswith("clang") else shlex.quote(str(program))
+            known_as = '"$0"' if name in llvm else shlex.quote(str(program))
             if program.exists():
                 write_script(
                     folder / name, f"exec {loader} --argv0 {known_as} {shlex.quote(str(program))}"

@@ -88,6 +88,10 @@ class Run:
     """It failed by an assertion or `pytest.fail`, and not by another exception."""
     absent_module: str = ""
     """The top-level module that it, or a child of it, failed to import."""
+    raised: str = ""
+    """The type of the exception that ended it."""
+    raised_at: int = 0
+    """The first line of its own file that the exception came through."""
 
     def own_names(self) -> set[str]:
         return {value.name for value in self.values if not value.shared}

@@ -24,6 +24,19 @@ STDOUT, STDERR, STATUS = "standard output", "standard error", "exit status"
 
 
 @dataclass(frozen=True)
+class Driver:
+    """The program that compiles one kind of source."""
+
+    title: str
+    variable: str
+    names: tuple[str, ...]
+    """Those that builds call it by, the usual one first."""
+    programs: dict[str, str]
+    """Its own name, for each `compiler` that a profile may have."""
+    suffixes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class TargetFacts:
     """What the `target` fixture needs to know."""
 
@@ -40,6 +53,7 @@ class TargetFacts:
     """`shims/follow.c`, built for the programs that the kernel runs by itself."""
     guest_follower: str = ""
     """The same for those that our emulator runs."""
+    drivers: tuple[Driver, ...] = field(kw_only=True)
 
 
 @dataclass(frozen=True)

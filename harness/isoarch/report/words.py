@@ -11,7 +11,7 @@ from isoarch.record.ids import is_test, without_parameters
 from isoarch.record.recording import Outcome, Recording, Status, Unexamined, UnexaminedKind
 from isoarch.report import operations
 from isoarch.verdict import Verdict
-from isoarch.wording import counted, plain
+from isoarch.wording import counted, listed, plain
 
 _WORST_FIRST = (
     Outcome.CRASHED,
@@ -99,6 +99,8 @@ def advice(result: Result, reason_option: str = "--reason") -> list[str]:
     if result.needs_reason:
         own = f"a golden of {result.target}'s own"
         lines.append(f"Not accepted: {own} needs a reason; give {reason_option}.")
+    if result.outcome is Outcome.UNSTABLE and not (result.causes or result.advice):
+        lines.append("An unstable value never passes. `isoarch shake` finds the cause.")
     return lines + ([result.advice] if result.advice else [])
 
 
@@ -139,8 +141,7 @@ def skips(report: Report) -> list[str]:
     lines = []
     for (target, reason), skipped in groups.items():
         tests = [test for test in skipped if is_test(test)] or skipped
-        others = f" and {len(tests) - 1:,} more" if len(tests) > 1 else ""
-        lines.append(plain(f"{tests[0]}{others} on {target}: {reason}"))
+        lines.append(plain(f"{listed(tests, 1)} on {target}: {reason}"))
     return lines
 
 

@@ -16,6 +16,7 @@ from typing import IO, Any, cast
 
 from isoarch.project import Project
 from isoarch.provision import dependencies, requirements
+from isoarch.provision.languages import DRIVERS
 from isoarch.record import environment
 from isoarch.record.recording import Sent
 from isoarch.runners.outgoing import Outgoing
@@ -131,4 +132,4 @@ def refuse_what_needs_a_sysroot(profile: Profile) -> None:
 
 def compiler_variables(profile: Profile) -> dict[str, str]:
     """Nothing is provisioned there, so clang must be its own."""
-    return {"CC": "clang", "CXX": "clang++"} if profile.compiler == "clang" else {}
+    return {d.variable: d.programs["clang"] for d in DRIVERS} if profile.compiler == "clang" else {}

@@ -12,6 +12,7 @@ import docker.errors
 
 from isoarch.project import Project
 from isoarch.provision import dependencies, launchers, sysroot, toolchain
+from isoarch.provision.languages import DRIVERS
 from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
 from isoarch.runners import bundle, containers, local, outgoing, qemu
@@ -118,7 +119,7 @@ def _from_image(
     emulated = profile.arch != daemon
     emulator = "the daemon's own, through binfmt" if emulated else ""
     # The daemon's emulator can change unseen, so there is no identity and it is probed every time.
-    told = TargetFacts(profile.name, profile.device, emulated, profile.cflags)
+    told = TargetFacts(profile.name, profile.device, emulated, profile.cflags, drivers=DRIVERS)
     env = {"PYTHONPATH": ":".join(search), **bundle.compiler_variables(profile)}
     return DockerTarget(
         project,

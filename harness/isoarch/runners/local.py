@@ -23,6 +23,7 @@ from isoarch.provision import (
     requirements,
     toolchain,
 )
+from isoarch.provision.languages import DRIVERS
 from isoarch.provision.sysroot import Sysroot
 from isoarch.provision.toolchain import Compilers
 from isoarch.record.recording import Environment
@@ -106,7 +107,7 @@ def start_session(
 def with_compilers(env: Mapping[str, str], folder: Path) -> dict[str, str]:
     """`env`, with the scripts of `launchers` in `folder` as its Python and its compilers."""
     path = os.pathsep.join([str(folder / "bin"), env.get("PATH", os.defpath)])
-    return {**env, "PATH": path, "CC": str(folder / "bin/cc"), "CXX": str(folder / "bin/c++")}
+    return {**env, "PATH": path, **{d.variable: str(folder / "bin" / d.names[0]) for d in DRIVERS}}
 
 
 def package_versions(profile: Profile, root: Sysroot) -> dict[str, str]:
@@ -160,6 +161,7 @@ def in_sysroot(
         str(compilers.root or ""),
         str(folder / launchers.FOLLOWER) if emulator else "",
         str(folder / launchers.GUEST_FOLLOWER) if emulator else "",
+        drivers=DRIVERS,
     )
     paths = dependencies.source_folders()
     env["PYTHONPATH"] = os.pathsep.join(map(str, paths))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from isoarch.project import Project
 from isoarch.provision import cache, extensions, launchers, requirements, sysroot, toolchain
+from isoarch.provision.languages import DRIVERS
 from isoarch.record.environment import find_gpu
 from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
@@ -54,7 +55,7 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedT
         site = requirements.provide(profile.requirements, None, project.root, progress)
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(site), env.get("PYTHONPATH")]))
         versions = Environment(wheels=requirements.versions(site))
-    facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags)
+    facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags, drivers=DRIVERS)
     # The user's own build is made with the usual compiler and flags, so it serves only for those.
     usual = (
         profile.compiler == "gcc"
@@ -75,11 +76,10 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedT
 def _compilers(profile: Profile, root: Path | None, progress: Progress) -> toolchain.Compilers:
     """The host's compilers where it has them, and Debian's otherwise."""
     arch = toolchain.host_arch()
-    names = ("clang", "clang++") if profile.compiler == "clang" else ("gcc", "g++")
+    names = [driver.programs[profile.compiler] for driver in DRIVERS]
     programs = [found for name in names if (found := shutil.which(name))]
     if len(programs) < len(names):
         tools = toolchain.tools(arch, profile.compiler, progress)
         return toolchain.compilers(arch, profile.compiler, tools, root)
     flags = toolchain.native_flags(arch, root) if root else []
-    c, cxx = (f"exec {shlex.join([program, *flags])}" for program in programs)
-    return toolchain.Compilers(c, cxx)
+    return toolchain.Compilers(tuple(f"exec {shlex.join([each, *flags])}" for each in programs))

@@ -23,6 +23,7 @@ from typing import IO
 
 from isoarch.project import Project
 from isoarch.provision import dependencies
+from isoarch.provision.languages import DRIVERS
 from isoarch.record.recording import Environment, LostHost
 from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.runners import bundle, local, outgoing
@@ -100,7 +101,7 @@ def missing(profile: Profile) -> list[Path]:
 
 def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedTarget:
     config = str(project.root / Path(profile.ssh_config).expanduser()) if profile.ssh_config else ""
-    facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags)
+    facts = TargetFacts(profile.name, profile.device, cflags=profile.cflags, drivers=DRIVERS)
     target = SshTarget(project, profile, facts, chosen=outgoing.choose(project))
     surveys = []
     for name in profile.hosts:

@@ -1,4 +1,4 @@
-"""The `cc`, `c++` and `uname` that a command and its build find: the target's, with its flags."""
+"""The compilers and the `uname` that a command and its build find: the target's, with its flags."""
 
 from __future__ import annotations
 
@@ -13,14 +13,14 @@ from isoarch.record.wire import TargetFacts
 COMPILED = "ISOARCH_COMPILED"
 """Names a file that is made when the target's compiler starts."""
 EMULATOR = "emulator"
-_NAMES = {"CC": ("cc", "gcc"), "CXX": ("c++", "g++")}
 
 
 def variables(facts: TargetFacts, folder: Path) -> dict[str, str]:
     """Write the tools into `folder`, and give the environment that finds them."""
     folder.mkdir(parents=True, exist_ok=True)
     env = dict(os.environ)
-    for variable, names in _NAMES.items():
+    for driver in facts.drivers:
+        variable, names = driver.variable, driver.names
         program, *options = shlex.split(env.get(variable, "")) or [names[0]]
         if found := shutil.which(program):
             mark = f'[ -z "${COMPILED}" ] || : > "${COMPILED}"\n'

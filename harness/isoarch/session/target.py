@@ -16,10 +16,9 @@ from pathlib import Path
 from typing import Any
 
 from isoarch.record.elf import machine_of
-from isoarch.record.wire import TargetFacts
+from isoarch.record.wire import Driver, TargetFacts
 
 Arguments = Sequence[str | os.PathLike[str]]
-_CXX = (".cpp", ".cc", ".cxx", ".c++", ".C", ".CPP")
 
 
 class MissingTool(RuntimeError):
@@ -66,14 +65,17 @@ class Target:
         if not names:
             raise ValueError("target.compile needs at least one source")
         self._surroundings.on_compile()
-        cxx = any(name.endswith(_CXX) for name in names)
+        # A later driver can link an earlier one's objects, as C++'s can C's.
+        first, *later = self._facts.drivers
+        driver = [first, *(d for d in later if any(n.endswith(d.suffixes) for n in names))][-1]
         stem = Path(names[0]).stem
         output = Path(tempfile.mkdtemp(dir=self._surroundings.scratch))
         output /= f"lib{stem}.so" if shared else stem
-        command = [*_compiler(cxx), *(["-shared", "-fPIC"] if shared else []), "-o", str(output)]
+        command = [*_compiler(driver), *(["-shared", "-fPIC"] if shared else []), "-o", str(output)]
         for name in names:
             # The C++ driver would take a .c file for C++.
-            command += ["-xc", name, "-xnone"] if cxx and name.endswith(".c") else [name]
+            is_c = driver is not first and name.endswith(".c")
+            command += ["-xc", name, "-xnone"] if is_c else [name]
         command += shlex.split(flags) if isinstance(flags, str) else [os.fspath(f) for f in flags]
         command += self._facts.cflags
         folder = self._surroundings.test_file().parent
@@ -122,13 +124,13 @@ def program_for(facts: TargetFacts, program: str, cwd: Any, path: str, builder: 
     raise _foreign(program, builder)
 
 
-def _compiler(cxx: bool) -> list[str]:
+def _compiler(driver: Driver) -> list[str]:
     __tracebackhide__ = True
-    variable, default, language = ("CXX", "c++", "C++") if cxx else ("CC", "cc", "C")
-    command = shlex.split(os.environ.get(variable, "")) or [default]
+    command = shlex.split(os.environ.get(driver.variable, "")) or [driver.names[0]]
     if shutil.which(command[0]) is None:
         raise MissingTool(
-            f'no {language} compiler: "{command[0]}" was not found. Install g++, or set {variable}.'
+            f'no {driver.title} compiler: "{command[0]}" was not found. '
+            f"Install {driver.programs['gcc']}, or set {driver.variable}."
         )
     return command
 

@@ -140,6 +140,6 @@ def test_the_provisioned_compiler_runs_on_a_host_with_no_glibc_of_its_own(tmp_pa
     for folder in (tools, root.path, *compilers.folders):
         shutil.copytree(folder, host / folder.relative_to("/"), symlinks=True)
     (host / "a.cpp").write_text("#include <iostream>\nint main() { std::cout << 1; }")
-    command = ["chroot", host, "/bin/sh", "-c", f"{compilers.cxx} a.cpp -o a"]
+    command = ["chroot", host, "/bin/sh", "-c", f"{compilers.commands[1]} a.cpp -o a"]
     subprocess.run(command, check=True, env={"PATH": "/usr/sbin:/usr/bin:/bin"})
     assert (host / "a").read_bytes()[18] == 21  # EM_PPC64

@@ -16,6 +16,10 @@ CASES = REPOSITORY / "tests/harness/causes/between_runs/cases"
 needs_compilers = pytest.mark.skipif(
     not (shutil.which("cc") and shutil.which("c++")), reason="needs a C and a C++ compiler"
 )
+_CPU = Path("/proc/cpuinfo").read_text().split() if sys.platform == "linux" else ()
+needs_avx2 = pytest.mark.skipif(
+    not {"avx2", "fma"} <= {*_CPU}, reason="needs a CPU with more than the baseline's instructions"
+)
 
 
 @dataclass

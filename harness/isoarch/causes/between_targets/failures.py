@@ -1,45 +1,35 @@
-"""A test that passes on one target and fails on another, as a value that experiments can move."""
+"""The numbers behind a test that passes on one target and fails on another."""
 
 from __future__ import annotations
 
 import dataclasses
-import hashlib
-import re
 
-from isoarch.record.recording import Outcome, Run
-from isoarch.record.values import Value
-
-_FRAME = re.compile(r"^(\S+:\d+): in \w+$", re.MULTILINE)
-# What is found, and then what is expected, as pytest, numpy and unittest print them.
-_OPERANDS = (
-    re.compile(r"^E +Obtained: (.*)\nE +Expected: (\S*)", re.MULTILINE),
-    re.compile(
-        r"^E +(?:x|ACTUAL): ((?:.|\nE {8})*)\nE +(?:y|DESIRED): ((?:.|\nE {8})*)", re.MULTILINE
-    ),
-    re.compile(r"^E +(?:\w+Error: )?(?:assert )?(.+) [=!]= (.+)", re.MULTILINE),
-)
+from isoarch.causes.between_targets import numbers
+from isoarch.causes.between_targets.sides import Difference, Side
+from isoarch.matrix.recorder import Recorder
+from isoarch.record.recording import Run
+from isoarch.store.assertions import calls_in
+from isoarch.variation.trial import Trial
 
 
-def outcome_value(run: Run) -> Value | None:
-    """Two failures are the same if they are of one type, at one line. None if nothing ran."""
-    if run.xfailed:
-        run = dataclasses.replace(run, outcome=Outcome.FAILED)
-    if run.outcome not in (Outcome.PASSED, Outcome.FAILED, Outcome.CRASHED):
-        return None
-    error = re.match(r"\w+(?:Error|Exception)\b", run.message)
-    name = error[0] if error else "AssertionError" if run.outcome is Outcome.FAILED else ""
-    if name in ("ImportError", "ModuleNotFoundError"):
-        return None
-    data = " ".join([run.outcome, name, *_FRAME.findall(run.detail)[:1]]).encode(errors="replace")
-    return Value("outcome", "text", sha256=hashlib.sha256(data).hexdigest(), data=data)
+def operands(difference: Difference) -> list[numbers.Pair]:
+    """What the last assertion to differ was handed on each side, when it was last reached."""
+    home, away = (_asserted(s, difference.subject.test) for s in (difference.home, difference.away))
+    for theirs in reversed(away.values):
+        if theirs.kind == "assertion" and (ours := home.value(theirs.name)) and ours != theirs:
+            # The side that passed may have gone on to reach it again.
+            *_, last = zip(calls_in(ours.read()), calls_in(theirs.read()), strict=False)
+            if last[0] != last[1]:
+                return numbers.in_arrays(*last, nan_bits=False)
+    return []
 
 
-def operands(run: Run) -> tuple[bytes, bytes]:
-    """What the failed assertion expected, and what it found."""
-    found = next(filter(None, (pattern.search(run.detail) for pattern in _OPERANDS)), None)
-    if not found:
-        return b"", b""
-    expected, actual = (
-        re.sub(r",? *dtype=\w+|\nE|np\.\w+|array|[()\[\],']", " ", found[n]) for n in (2, 1)
-    )
-    return expected.encode(errors="replace"), actual.encode(errors="replace")
+def _asserted(side: Side, test: str) -> Run:
+    recorder, request = side.recorder, side.recorder.request
+    if request.mode.asserts:
+        return side.runs[test]
+    if test not in side.asserted:
+        request = dataclasses.replace(request, mode=dataclasses.replace(request.mode, asserts=True))
+        recorder = Recorder(recorder.project, recorder.profile, request, recorder.progress)
+        side.asserted |= recorder.again(Trial(side.with_others(test)), "recording operands").runs
+    return side.asserted[test]

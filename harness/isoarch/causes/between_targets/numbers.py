@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from decimal import Decimal
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +16,7 @@ from isoarch.store.kinds import kind_named
 
 MAX_PAIRS = 4096
 MAX_TEXT_BYTES = 1 << 22
+_Arrays = Sequence[tuple[Leaf, bytes | memoryview]]
 _NUMBER = re.compile(
     r"(?<![\w.])([-+]?(?:0x[0-9a-f]+(?:\.[0-9a-f]*)?(?:p[-+]?\d{1,3})?|[0-9a-f]{16}\b|[0-9a-f]{8}\b(?!\.)"
     r"|\d{1,400}(?:\.\d*)?(?:e[-+]?\d+)?|nan\b|inf\b))",
@@ -48,19 +49,22 @@ def differing(a: Value, b: Value, nan_bits: bool) -> list[Pair]:
     kind = kind_named(a.kind, a.name)
     if a.kind != b.kind or kind.arrays is None:
         return in_texts(a.read(), b.read()) if a.kind == b.kind and kind.textual else []
-    ours, theirs = kind.arrays(a), kind.arrays(b)
-    if ours.leaves != theirs.leaves:
+    return in_arrays([*kind.arrays(a)], [*kind.arrays(b)], nan_bits)
+
+
+def in_arrays(ours: _Arrays, theirs: _Arrays, nan_bits: bool) -> list[Pair]:
+    if [leaf for leaf, _ in ours] != [leaf for leaf, _ in theirs]:
         return []
     pairs: list[Pair] = []
     for (leaf, x), (_, y) in zip(ours, theirs, strict=True):
         if x != y and not (real_type(leaf.dtype) in FORMATS or "int" in leaf.dtype):
             return []
-        found = (p for p in _in_arrays(leaf, x, y) if nan_bits or p.a == p.a or p.b == p.b)
+        found = (p for p in _in_leaf(leaf, x, y) if nan_bits or p.a == p.a or p.b == p.b)
         pairs += islice(found, MAX_PAIRS) if x != y else ()
     return pairs
 
 
-def _in_arrays(leaf: Leaf, a: memoryview, b: memoryview) -> Iterator[Pair]:
+def _in_leaf(leaf: Leaf, a: bytes | memoryview, b: bytes | memoryview) -> Iterator[Pair]:
     dtype = real_type(leaf.dtype)
     width = leaf.itemsize // (1 if dtype == leaf.dtype else 2)
     code = f"<{'i' if dtype.startswith('int') else 'u'}{width}"

@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
+import hashlib
 from dataclasses import dataclass, field
 
-from isoarch.causes.between_targets import failures, numbers
+from isoarch.causes.between_targets.look import Setup
 from isoarch.causes.changes import Comparer, Subject
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
-from isoarch.judge.definitions import TestSource
 from isoarch.matrix.recorder import Recorder
-from isoarch.record.recording import Recording, Run
+from isoarch.provision.languages.base import Language, Undefined
+from isoarch.record.recording import Outcome, Recording, Run
+from isoarch.record.usage import Usage
 from isoarch.record.values import Check, Value
+from isoarch.targets.arches import arch_of
+from isoarch.targets.profile import load_profile
 from isoarch.variation.trial import Alteration, Trial
 
 
@@ -25,12 +28,20 @@ class Side:
     recording: Recording
     tests: tuple[str, ...] = ()
     """Those that its experiments run, all in one session."""
+    asserted: dict[str, Run] = field(default_factory=dict)
+    usage: dict[str, Usage] = field(default_factory=dict)
+    reports: dict[Language, dict[tuple[str, ...], list[Undefined]]] = field(default_factory=dict)
     _altered: dict[Alteration, dict[str, Run]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        self.name, self.profile = self.recording.target, self.recorder.profile
-        self.runs = {run.test: run for run in self.recording.runs}
-        self.arch = self.recording.machine or self.profile.arch
+        ran, profile = self.recording, self.recorder.profile
+        self.name, self.runs = ran.target, {run.test: run for run in ran.runs}
+        arch, versions = arch_of(ran.machine or profile.arch), ran.environment.versions
+        baseline = load_profile(self.recorder.project, arch.baseline).env if arch.baseline else {}
+        self.setup = Setup(self.name, arch, profile, ran.runner, ran.emulated, versions, baseline)
+
+    def with_others(self, test: str) -> tuple[str, ...]:
+        return self.tests if test in self.tests else (test,)
 
     def value(self, subject: Subject) -> Value | None:
         run = self.runs.get(subject.test)
@@ -38,22 +49,26 @@ class Side:
 
     def altered(self, alteration: Alteration, subject: Subject) -> Value | None:
         """None if the test gave no such value, as when it doesn't build that way."""
-        if not (
-            self.recorder.takes_flags
-            or alteration.env
-            or alteration.compiler
-            or alteration.libraries
-        ):
+        beyond_flags = alteration.env or alteration.compiler or alteration.libraries
+        if not (self.recorder.takes_flags or beyond_flags):
             return self.value(subject)
         runs = self._altered.setdefault(alteration, {})
         if subject.test not in runs:
-            tests = self.tests if subject.test in self.tests else (subject.test,)
-            runs |= self.recorder.again(Trial(tests, alteration=alteration), alteration.words).runs
+            trial = Trial(self.with_others(subject.test), alteration=alteration)
+            runs |= self.recorder.again(trial, alteration.words).runs
         return _value(runs[subject.test], subject)
 
 
 def _value(run: Run, subject: Subject) -> Value | None:
-    return run.value(subject.name) if subject.name else failures.outcome_value(run)
+    """With no name, its outcome. Two failures are the same if of one type, at one line."""
+    if subject.name:
+        return run.value(subject.name)
+    outcome = Outcome.FAILED if run.xfailed else run.outcome
+    ran = outcome in (Outcome.PASSED, Outcome.FAILED, Outcome.CRASHED)
+    if not ran or run.raised in (ImportError.__name__, ModuleNotFoundError.__name__):
+        return None
+    data = f"{outcome} {run.raised} {run.raised_at}".encode()
+    return Value("outcome", "text", sha256=hashlib.sha256(data).hexdigest(), data=data)
 
 
 @dataclass(eq=False)
@@ -77,17 +92,10 @@ class Difference:
     def finding(self) -> Finding:
         return self.compare(*self.values)
 
-    @functools.cached_property
-    def pairs(self) -> list[numbers.Pair]:
-        """The numbers that differ, home's first. For a failure, those in its assertion."""
-        if self.subject.name is None:
-            return numbers.in_texts(*failures.operands(self.away.runs[self.subject.test]))
-        return numbers.differing(*self.values, self.check.nan_bits)
-
-    @functools.cached_property
-    def source(self) -> str:
-        """The test's own function, whose words may hint at a cause."""
-        return TestSource(self.home.recorder.project.root).source_of(self.subject.test)
+    @property
+    def sides(self) -> list[Side]:
+        """The quicker first."""
+        return sorted((self.home, self.away), key=lambda side: side.setup.emulated)
 
     def other(self, side: Side) -> Side:
         return self.away if side is self.home else self.home

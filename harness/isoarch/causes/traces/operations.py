@@ -16,6 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from isoarch.capture.trace import ARGUMENT, CONSTANT, STRUCTURE, WRITTEN
+from isoarch.causes.between_targets.look import ROUNDING_EPSILONS
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.comparison.values.distance import measure
 from isoarch.comparison.values.floats import FORMATS, real_type
@@ -27,8 +28,6 @@ from isoarch.store import trace_format
 from isoarch.store.assertions import calls_in
 from isoarch.variation.trial import Trial
 
-ROUNDING_EPSILONS = 256
-"""An error above this, in epsilons of the largest element, is more than rounding."""
 FAR = 16
 """A target is wrong only if its error is also this many times the other's."""
 _NO_OPERATION = (ARGUMENT, CONSTANT, STRUCTURE, "result", "compiled")

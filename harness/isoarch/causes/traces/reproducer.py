@@ -67,9 +67,9 @@ def _outputs(difference: Difference, folder: Path) -> list[str]:
     """What the script in `folder` prints on each target. Empty where it fails."""
 
     def run(side: Side) -> str:
-        variables = {**side.profile.env, "DEVICE": side.profile.device}
+        variables = {**side.setup.profile.env, "DEVICE": side.setup.profile.device}
         project = Project(folder, include=("*.npy",), runs_python=False)
-        profile = dataclasses.replace(side.profile, env=variables)
+        profile = dataclasses.replace(side.setup.profile, env=variables)
         mode = Mode(command=Command(("python", SCRIPT)))
         request = Request(timeout=side.recorder.request.timeout, mode=mode)
         runs = Recorder(project, profile, request, side.recorder.progress).record().runs
@@ -82,7 +82,7 @@ def _comment(difference: Difference, script: scripts.Script, outputs: list[str])
     lines = [f"{script.call['function']} gives other bits on two machines, from the same inputs."]
     for side, output in zip((difference.home, difference.away), outputs, strict=True):
         found = side.recording.environment
-        facts = [side.arch, found.emulator or found.gpu or found.cpu]
+        facts = [side.setup.arch.machine, found.emulator or found.gpu or found.cpu]
         facts += [f"{name} {found.versions[name]}" for name in LIBRARIES if name in found.versions]
         facts += [
             f"{name}={value}"

@@ -36,9 +36,13 @@ def describe(
     if report.capstderr.strip():
         printed = masked(report.capstderr[-MAX_DETAIL // 4 - _MARGIN :])[-MAX_DETAIL // 4 :]
         text += f"\nits standard error:\n{printed}"
+    frames = traceback.walk_tb(error.__traceback__ if error else None)
+    file = f"/{os.path.basename(report.fspath)}"
     return {
         "message": masked(message.strip().partition("\n")[0][:_MARGIN])[:500],
         "detail": masked(text[-MAX_DETAIL - _MARGIN :])[-MAX_DETAIL:],
+        "raised": type(error).__name__ if error else "",
+        "raised_at": next((n for at, n in frames if at.f_code.co_filename.endswith(file)), 0),
         "asserted": isinstance(error, AssertionError | pytest.fail.Exception),
         "absent_module": _absent(error, f"{message}\n{text}"),
     }

@@ -26,6 +26,7 @@ from isoarch.record.assertions import ignoring
 from isoarch.record.recording import SAME_EVERYWHERE, SHAKE, Environment, Unexamined
 from isoarch.record.schema import to_json
 from isoarch.record.secrets import Secrets
+from isoarch.record.usage import WATCHED
 from isoarch.record.values import Value
 from isoarch.record.variation import Observed
 from isoarch.record.wire import SessionSpec
@@ -49,6 +50,10 @@ def enlist(config: pytest.Config, spec: SessionSpec | None) -> Worker:
 
         following = Following(config, worker.spec, worker.unexamined, worker.observed)
         config.pluginmanager.register(following)
+    if WATCHED in os.environ:
+        from isoarch.session.suite.watching import Watching
+
+        config.pluginmanager.register(Watching(config.rootpath))
     if worker.spec.variation:
         from isoarch.session.suite.conditions import apply
 

@@ -22,6 +22,6 @@ from isoarch.session.command.scrubbing import Scrubber
     ],
 )
 def test_only_a_runners_own_times_are_left_out(line, counts):
-    scrubber = Scrubber(TargetFacts("one"), Path("/tmp/place"), ())
+    scrubber = Scrubber(TargetFacts("one", drivers=()), Path("/tmp/place"), ())
     a, b = (scrubber.scrubbed(line.format(n).encode(), compiled=False) for n in (0.25, 10.5))
     assert (a != b) is counts

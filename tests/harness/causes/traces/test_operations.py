@@ -8,9 +8,12 @@ import pytest
 
 from isoarch.causes.changes import Subject
 from isoarch.causes.traces.operations import examine
-from isoarch.record.recording import Outcome, Repeat, Run
+from isoarch.record.recording import Outcome, Run
+from isoarch.record.variation import Observed
 from isoarch.session.golden import Golden, close
-from tests.harness.support import Workspace, needs_x86_64
+from isoarch.variation.trial import Observation
+from tests.harness.support import Workspace
+from tests.harness.support.causes import needs_avx2
 
 
 def examined_here(model, x, faults):
@@ -22,12 +25,11 @@ def examined_here(model, x, faults):
         return close(golden)[0]
 
     def side(name):
-        def repeat(request, tests, conditions, doing):
-            return Repeat(
-                "", (Run("t", Outcome.PASSED, values=values(name, conditions.probes["t"])),)
-            )
+        def again(trial, doing):
+            run = Run("t", Outcome.PASSED, values=values(name, trial.probes["t"]))
+            return Observation({"t": run}, Observed())
 
-        return SimpleNamespace(name=name, request=None, recorder=SimpleNamespace(repeat=repeat))
+        return SimpleNamespace(name=name, recorder=SimpleNamespace(again=again))
 
     traces = tuple(values(name, {})[0] for name in faults)
     home, away = map(side, faults)
@@ -128,7 +130,7 @@ REAL = {
 }
 
 
-@needs_x86_64
+@needs_avx2
 @pytest.mark.slow
 @pytest.mark.parametrize("framework", REAL)
 def test_a_reproducer_is_small_and_shows_the_difference_without_isoarch(workspace, framework):
@@ -137,8 +139,6 @@ def test_a_reproducer_is_small_and_shows_the_difference_without_isoarch(workspac
     workspace.write("test_a.py", REAL[framework])
     ran = workspace.matrix("--no-goldens", "--no-repeat", "--reproducer", "out")
     found = ran.result("test_x", "x86_64-baseline")
-    if found["outcome"] == "passed":
-        pytest.skip("this CPU has no other kernel for it")
     (operation,) = found["operations"]
     assert operation["rounding"]
     assert ("same_bits()" in found["causes"][0]["remedy"]) == (framework == "torch")

@@ -1,4 +1,5 @@
 import functools
+import hashlib
 import math
 import os
 
@@ -116,3 +117,25 @@ def test_dispatch_sin(golden, dtype):
 
 def test_dispatch_libm(golden):
     golden.array([math.exp(n / 997) for n in range(20_000)])
+
+
+def test_words_that_never_ran(golden, target):
+    if not target:
+        np.longdouble(np.nan).astype(np.int32).tobytes()
+    golden.text(target.machine)
+
+
+def test_digest_of_a_nan(golden):
+    with np.errstate(all="ignore"):
+        golden.text(hashlib.sha256((np.zeros(2) / 0).tobytes()).hexdigest())
+
+
+def test_fails_by_a_cast():
+    for number, expected in ((1.0, 1), (np.inf, -(2**31)), (2.0, 2)):
+        with np.errstate(all="ignore"):
+            assert np.array(number).astype(np.int32) == expected
+
+
+@pytest.mark.parametrize("name", ["plain", "maths"])
+def test_last_bit(golden, output, name):
+    golden.array(float.fromhex(output(f"{name}-last-bit")))

@@ -1,12 +1,13 @@
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from isoarch.project import Project
 from isoarch.targets.arches import host_machine
-from tests.harness.support import TEST, accept, recording, run, text
-from tests.harness.support.causes import copy_of, isoarch, needs_compilers
+from tests.harness.support import TEST, accept, recording, run, skip_unless_ci, text
+from tests.harness.support.causes import copy_of, isoarch, needs_avx2, needs_compilers
 
 pytestmark = [
     needs_compilers,
@@ -28,7 +29,8 @@ def run_matrix(project, targets, *arguments, **variables):
     ran = isoarch(project, "run-matrix", *(f"--arch={t}" for t in targets), *arguments, **variables)
     for each in ran.report["targets"]:
         if each["status"] == "unavailable":
-            pytest.skip(f"{each['name']} is unavailable: {each['reason']}")
+            skip_unless_ci(f"{each['name']} is unavailable: {each['reason']}")
+        assert each["status"] == "ran", each["reason"]
     return ran
 
 
@@ -60,6 +62,9 @@ def ran(project):
         ("test_flushed", None, "subnormals", SUSPECTED),
         ("test_unsteady", None, "hash-seed", CONFIRMED),
         ("test_machine", None, "unknown", SUSPECTED),
+        ("test_words_that_never_ran", None, "unknown", SUSPECTED),
+        ("test_digest_of_a_nan", None, "nan-bits", SUSPECTED),
+        ("test_fails_by_a_cast", None, "float-to-int", SUSPECTED),
     ],
 )
 def test_difference_on_power_gets_its_cause_and_no_other(ran, test, name, factor, confidence):
@@ -77,15 +82,20 @@ def test_undefined_behaviour_that_is_not_the_cause_is_not_confirmed(ran):
     assert causes == [("undefined-behaviour", SUSPECTED)]
 
 
+@pytest.mark.parametrize(("name", "first"), [("maths", "libm"), ("plain", "reduction-order")])
+def test_libm_is_the_first_guess_only_for_a_program_that_calls_it(ran, name, first):
+    assert ran.causes(f"test_last_bit[{name}]", target="ppc64le")[0] == (first, SUSPECTED)
+
+
 def test_a_wrapped_cast_is_seen_through_a_later_dtype(ran):  # numpy#23481
     causes = ran.causes("test_bytes_of_negative_floats", target="s390x")
     assert causes == [("float-to-int", SUSPECTED)]
 
 
+@needs_avx2
+@pytest.mark.skipif(np.__version__ < "2", reason="needs a numpy that sorts with AVX2")
 def test_ties_are_told_to_sort_stably_and_integers_get_no_tolerance(ran):  # numpy#24064
     found = ran.result("test_ties", target="x86_64-baseline")
-    if found["outcome"] == "passed":
-        pytest.skip("this CPU has no other kernel for it")
     (cause,) = found["causes"]
     assert (cause["factor"], "stable" in cause["remedy"], "ulp" in cause["remedy"]) == (
         "simd",
@@ -94,9 +104,8 @@ def test_ties_are_told_to_sort_stably_and_integers_get_no_tolerance(ran):  # num
     )
 
 
+@pytest.mark.skipif(np.__version__ == "1.24.2", reason="this machine has Debian's own numpy")
 def test_other_numpy_is_confirmed_by_running_that_version_natively(ran):
-    if ran.result("test_version", target="ppc64le")["outcome"] == "passed":
-        pytest.skip("this machine has Debian's own numpy")
     assert ran.causes("test_version", target="ppc64le") == [("library-version", CONFIRMED)]
 
 
@@ -147,9 +156,8 @@ def test_raw_bytes_fail_on_big_endian_and_the_array_passes(ran):  # onnx#2992
         ("test_dispatch_libm", [["libm", "simd"]]),
     ],
 )
+@needs_avx2
 def test_cpu_dispatch_is_confirmed_natively(ran, test, answers):
-    if ran.result(test, target="x86_64-baseline")["outcome"] == "passed":
-        pytest.skip("this CPU has no other kernel for it")
     causes = ran.causes(test, target="x86_64-baseline")
     assert causes in [[(factor, CONFIRMED) for factor in answer] for answer in answers]
 

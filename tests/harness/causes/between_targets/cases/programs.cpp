@@ -46,5 +46,8 @@ int main(int, char **argv) {
     volatile int wide = 40, most = 2147483647;
     if (is("shift")) printf("%d", 123456 >> wide);
     if (is("harmless-overflow")) printf("%d %d", most + 1, (int)strlen(ARCH));
+    double bit = strlen(ARCH) > 3 ? 0x1p-52 : 0;
+    if (is("plain-last-bit")) printf("%a", a + bit);
+    if (is("maths-last-bit")) printf("%a", __builtin_exp(zero) + bit);
     if (is("nan")) printf("%f", zero / zero);
 }

@@ -1,0 +1,153 @@
+"""From the evidence about one difference between two targets to its causes. Nothing runs here."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import NamedTuple
+
+from isoarch.causes.between_targets.factors import FACTORS
+from isoarch.causes.between_targets.factors.base import Factor, Weight
+from isoarch.causes.between_targets.look import Look
+from isoarch.provision.languages import LANGUAGES
+from isoarch.provision.languages.base import Build, Language, Undefined
+from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause
+
+
+class Effect(Enum):
+    """What an experiment did to a value, and how a report says so."""
+
+    NONE = ""
+    MOVED = "{side}, {how}, gives another value, though not {other}'s."
+    MATCHED = "{side}, {how}, gives {other}'s value."
+    MET = "The two agree when both are {how}."
+    MENDED = "{side}, {how}, gives {other}'s value for {operation}, but the two part later on."
+
+    @property
+    def closes(self) -> bool:
+        return self not in (Effect.NONE, Effect.MOVED)
+
+
+class Finding(NamedTuple):
+    factor: Factor
+    why: str
+    languages: Sequence[Language] = LANGUAGES
+
+
+class Tried(NamedTuple):
+    finding: Finding
+    effect: Effect
+    broad: bool = False
+    unoptimised_too: bool = False
+    """For a broad one that closed the gap: neither value owes anything to the optimiser."""
+
+
+class Reported(NamedTuple):
+    report: Undefined
+    language: Language
+    wraps_alike: bool = False
+    """The two agree once signed arithmetic is made to wrap."""
+
+
+@dataclass
+class Evidence:
+    look: Look
+    tried: list[Tried] = field(default_factory=list)
+    sanitized: bool = False
+    """The sanitizer has had its turn, whether or not it could serve."""
+    reported: Reported | None = None
+
+
+def signs(look: Look, weight: Weight) -> list[Finding]:
+    return [Finding(f, why) for f in FACTORS for each, why in f.signs(look) if each is weight]
+
+
+def signature(look: Look) -> list[Finding]:
+    return signs(look, Weight.PLAIN) or signs(look, Weight.FAINT)
+
+
+def plain_factors(look: Look) -> list[Factor]:
+    """Those whose signature is so plain that a costly experiment would add nothing."""
+    return [each.factor for each in signature(look) if not each.factor.worth_any_experiment]
+
+
+def unproven(evidence: Evidence) -> Finding | None:
+    """What a broad experiment points to. A compiler also has its own macros, for one."""
+    return next((each.finding for each in evidence.tried if each.unoptimised_too), None)
+
+
+def confirmed(evidence: Evidence) -> Finding | None:
+    look, reported = evidence.look, evidence.reported
+    for each in evidence.tried:
+        if each.effect.closes and (not each.broad or (look.rearranged and not signature(look))):
+            return each.finding
+    if reported and reported.report.follows_the_cpu:
+        return _of_report(reported)
+    if reported and reported.wraps_alike:
+        flags = " ".join(reported.language.flags[Build.WRAPPING])
+        return _of_report(reported, Effect.MET.value.format(how=f"built with {flags}"))
+    same_compiler = look.home.profile.compiler == look.away.profile.compiler
+    if (found := unproven(evidence)) and evidence.sanitized and same_compiler and not reported:
+        return found._replace(why=f"{found.why} Neither value moves unoptimised.")
+    return None
+
+
+def decide(evidence: Evidence, replay: str = "") -> list[Cause]:
+    look = evidence.look
+    if found := confirmed(evidence):
+        findings = [found._replace(factor=each) for each in (found.factor, *found.factor.implies)]
+    else:
+        findings = _suspects(evidence)
+    causes: dict[Factor, Cause] = {}
+    for factor, why, languages in findings:
+        remedy = factor.remedy_in(languages)
+        remedy = factor.fitted(remedy, look) if factor.fitted else remedy
+        confidence = CONFIRMED if found else SUSPECTED
+        causes.setdefault(factor, Cause(factor.name, confidence, why, replay, remedy))
+    nothing = (
+        f"It is steady on {look.home.name} and on {look.away.name}, no experiment brought the two "
+        "together, and the difference has no known signature."
+    )
+    return [*causes.values()] or [Cause(UNKNOWN, SUSPECTED, nothing, replay)]
+
+
+def reason_for(causes: Sequence[Cause]) -> str | None:
+    """For an override, quoted for a shell. None unless the evidence points to this cause alone."""
+    first = causes[0]
+    factor = next((each for each in FACTORS if each.name == first.factor), None)
+    if not factor or factor.is_a_bug or (first.confidence != CONFIRMED and len(causes) > 1):
+        return None
+    doubt = "" if first.confidence == CONFIRMED else " (suspected)"
+    return shlex.quote(f"{factor.name}{doubt}: {factor.meaning}".replace("'", "’"))
+
+
+def _suspects(evidence: Evidence) -> list[Finding]:
+    look, tried, broad = evidence.look, evidence.tried, unproven(evidence)
+    found = signature(look) or [
+        *([broad._replace(why=f"{broad.why} Compilers differ in more, too.")] if broad else []),
+        *signs(look, Weight.USED),
+        *(
+            t.finding
+            for t in tried
+            if t.effect is Effect.MOVED and (look.rearranged or not t.broad)
+        ),
+        *signs(look, Weight.ROUNDING),
+    ]
+    guesses = signs(look, Weight.OTHERWISE)
+    guesses = guesses if evidence.reported else [*signs(look, Weight.LAST), *guesses]
+    tested = {each.finding.factor for each in tried}
+    guesses = [each for each in guesses if each.factor not in tested and not found]
+    found += [*signs(look, Weight.ALWAYS), *guesses]
+    # Last, since a program may do something undefined that is not why the targets differ.
+    if evidence.reported:
+        found.append(_of_report(evidence.reported, "That may not be why they differ."))
+    return found
+
+
+def _of_report(reported: Reported, more: str = "") -> Finding:
+    report = reported.report
+    factor = next(each for each in FACTORS if each.reported and each.reported(report))
+    why = f"The sanitizer reports {report.place}: {report.what}. {more}"
+    return Finding(factor, why.strip(), [reported.language])
