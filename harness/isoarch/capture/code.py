@@ -37,18 +37,18 @@ def uses(code: CodeType) -> Uses:
     """What the code and the functions inside it name, each sorted."""
     found: dict[str, set[str]] = {"global": set(), "import": set(), "attribute": set()}
     roles = {"LOAD_GLOBAL": "global", "LOAD_NAME": "global", "IMPORT_NAME": "import"}
-    for inner in _codes(code):
+    for inner in nested_codes(code):
         for instruction in dis.get_instructions(inner):
             if instruction.opcode in dis.hasname:
                 found[roles.get(instruction.opname, "attribute")].add(instruction.argval)
     return Uses(*(sorted(found[role]) for role in ("global", "attribute", "import")))
 
 
-def _codes(code: CodeType) -> Iterator[CodeType]:
+def nested_codes(code: CodeType) -> Iterator[CodeType]:
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
-            yield from _codes(constant)
+            yield from nested_codes(constant)
 
 
 @lru_cache(maxsize=16)
@@ -56,7 +56,7 @@ def _compiled(source: str) -> tuple[list[_Definition], frozenset[CodeType]]:
     try:
         with warnings.catch_warnings(action="ignore"):
             tree = ast.parse(source)
-            codes = frozenset(_codes(compile(tree, "", "exec", dont_inherit=True)))
+            codes = frozenset(nested_codes(compile(tree, "", "exec", dont_inherit=True)))
     except (SyntaxError, ValueError):
         return [], frozenset()
     return [node for node in ast.walk(tree) if isinstance(node, _Definition)], codes

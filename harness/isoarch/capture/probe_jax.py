@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import Any
 
 from isoarch.capture.prober import FrameworkCall, StepContext
-from isoarch.capture.raw import swapped
+from isoarch.capture.raw import host_order
 from isoarch.record.probes import Arrays
 
 
@@ -71,8 +71,7 @@ def replaced(values: Sequence[Any], imposed: Arrays) -> list[Any]:
     jax, numpy, results = sys.modules["jax"], sys.modules["numpy"], []
     for value, (leaf, data) in zip(values, imposed, strict=True):
         dtype = jax.numpy.dtype(leaf.dtype)
-        unit = dtype.itemsize // (2 if dtype.kind == "c" else 1)
-        raw = swapped(data, unit) if sys.byteorder == "big" else data
+        raw = host_order(data, dtype.itemsize, dtype.kind == "c")
         plain = getattr(value, "dtype", dtype) == dtype
         results.append(
             jax.numpy.asarray(numpy.frombuffer(raw, dtype).reshape(leaf.shape)) if plain else value

@@ -10,7 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from isoarch.capture.prober import FrameworkCall, Prober, StepContext
-from isoarch.capture.raw import swapped
+from isoarch.capture.raw import host_order
 
 _PYTREE = "torch.utils._pytree"
 
@@ -90,8 +90,7 @@ def probe(
     imposed = prober.step(number, results, about or StepContext()) if prober else None
     for tensor, (_, data) in zip(results, imposed or (), strict=False):
         if data:
-            unit = tensor.element_size() // (2 if tensor.is_complex() else 1)
-            raw = bytearray(swapped(data, unit) if sys.byteorder == "big" else data)
+            raw = bytearray(host_order(data, tensor.element_size(), tensor.is_complex()))
             # An expanded view can't be written, and has its base's bits already.
             with contextlib.suppress(RuntimeError):
                 tensor.data.copy_(torch.frombuffer(raw, dtype=tensor.dtype).reshape(tensor.shape))

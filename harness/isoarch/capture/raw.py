@@ -15,13 +15,16 @@ def swapped(data: bytes, unit: int) -> bytes:
     return bytes(swapped)
 
 
+def host_order(data: bytes, itemsize: int, is_complex: bool) -> bytes:
+    """Little-endian elements in this machine's order, or the other way round."""
+    return swapped(data, itemsize // (1 + is_complex)) if sys.byteorder == "big" else data
+
+
 def tensor_bytes(tensor: Any) -> bytes:
     """The elements of a contiguous PyTorch tensor on the host."""
     # Not through numpy, which may be absent and has no bfloat16.
     import ctypes
 
-    itemsize = tensor.element_size()
-    data = ctypes.string_at(tensor.data_ptr(), tensor.numel() * itemsize) if tensor.numel() else b""
-    if sys.byteorder == "big":
-        return swapped(data, itemsize // 2 if tensor.is_complex() else itemsize)
-    return data
+    size = tensor.numel() * tensor.element_size()
+    data = ctypes.string_at(tensor.data_ptr(), size) if size else b""
+    return host_order(data, tensor.element_size(), tensor.is_complex())

@@ -10,6 +10,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 import stat
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -17,21 +18,20 @@ from typing import IO
 
 import msgspec
 
+from isoarch.comparison.values.arrays import implied_size
+from isoarch.errors import InputError
 from isoarch.matrix.migration import from_format_1
 from isoarch.record.blobs import Blob, BlobFile
 from isoarch.record.recording import Recording, Run
 from isoarch.record.schema import to_json
-from isoarch.record.values import MAX_VALUE_BYTES, Value
+from isoarch.record.values import MAX_VALUE_BYTES, Leaf, Value
 from isoarch.targets.profile import TARGET_NAME
+from isoarch.verdict import LEVELS
 
 FORMAT = 3
 MANIFEST = "recording.json"
 VALUES = "values.bin"
 MAX_MANIFEST_BYTES = 256 << 20
-
-
-class BadRecording(ValueError):
-    """Its arguments are the cause and the file."""
 
 
 def save(recordings: Mapping[Path, Recording]) -> None:
@@ -40,7 +40,7 @@ def save(recordings: Mapping[Path, Recording]) -> None:
     try:
         for folder, recording in recordings.items():
             folder.mkdir(parents=True, exist_ok=True)
-            values = {value.sha256: value for value in all_values(recording)}
+            values = {value.sha256: value for value in _all_values(recording)}
             with _staged(folder / VALUES) as file:
                 sizes = {sha256: file.write(value.read()) for sha256, value in values.items()}
             manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": recording}
@@ -69,7 +69,7 @@ def _staged(path: Path) -> Iterator[IO[bytes]]:
 
 
 def load(folder: Path) -> Recording:
-    """Read and check the recording in `folder`, or raise BadRecording."""
+    """Read and check the recording in `folder`, or raise InputError."""
     path = folder / MANIFEST
     try:
         with open(_open_plain(path), "rb") as file:
@@ -81,14 +81,15 @@ def load(folder: Path) -> Recording:
         path = folder / MANIFEST
         repeats = (dataclasses.replace(r, runs=_bind(r.runs, blobs)) for r in recording.repeats)
         runs = _bind(recording.runs, blobs)
-        return dataclasses.replace(recording, runs=runs, repeats=tuple(repeats))
+        target = recording.target.lower()
+        return dataclasses.replace(recording, target=target, runs=runs, repeats=tuple(repeats))
     except OSError as error:
-        raise BadRecording(error.strerror, str(path)) from None
+        raise InputError(error.strerror or "can't be read", str(path)) from None
     except (ValueError, RecursionError, msgspec.ValidationError) as error:
-        raise BadRecording(f"not a valid recording: {error}", str(path)) from None
+        raise InputError(f"not a valid recording: {error}", str(path)) from None
 
 
-def all_values(recording: Recording) -> Iterator[Value]:
+def _all_values(recording: Recording) -> Iterator[Value]:
     for runs in (recording.runs, *(repeat.runs for repeat in recording.repeats)):
         for run in runs:
             yield from run.values
@@ -139,6 +140,7 @@ def _bind(runs: tuple[Run, ...], blobs: dict[str, Blob]) -> tuple[Run, ...]:
 def _bind_values(run: Run, blobs: dict[str, Blob]) -> tuple[Value, ...]:
     if len({value.name for value in run.values}) != len(run.values):
         raise ValueError(f"{run.test!r} lists a value twice")
+    bound = []
     for value in run.values:
         blob = blobs.get(value.sha256)
         numbers = [n for leaf in value.leaves for n in (leaf.itemsize, *leaf.shape)]
@@ -149,4 +151,28 @@ def _bind_values(run: Run, blobs: dict[str, Blob]) -> tuple[Value, ...]:
             raise ValueError(f"{value.name!r} of {run.test!r} has no bytes, or an impossible shape")
         if value.kind == "array" and sum(leaf.size for leaf in value.leaves) != blob.size:
             raise ValueError(f"the shape of {value.name!r} of {run.test!r} does not fit its bytes")
-    return tuple(dataclasses.replace(value, data=blobs[value.sha256]) for value in run.values)
+        bound.append(dataclasses.replace(value, data=blob))
+        if not _is_sound(bound[-1]):
+            raise ValueError(f"the value {value.name!r} is malformed")
+    return tuple(bound)
+
+
+def _is_sound(value: Value) -> bool:
+    if value.kind == "text":
+        try:
+            value.read().decode("utf-8", "surrogatepass")
+        except UnicodeDecodeError:
+            return False
+    checkable = value.check.level in LEVELS and bool(value.name)
+    return (
+        checkable
+        and all(map(_is_sound_leaf, value.leaves))
+        and (value.kind != "array" or bool(value.leaves))
+    )
+
+
+def _is_sound_leaf(leaf: Leaf) -> bool:
+    named = re.fullmatch(r"[\w\[\]]{1,64}", leaf.dtype, re.ASCII) is not None
+    long = leaf.dtype.endswith(("float80", "float128", "float64x2"))
+    size = 16 * (1 + leaf.dtype.startswith("complex")) if long else implied_size(leaf.dtype)
+    return named and size in (None, leaf.itemsize)

@@ -36,12 +36,8 @@ class Recorder:
     def __init__(
         self, project: Project, profile: Profile, request: Request, progress: Progress
     ) -> None:
-        self.project, self.profile, self.request, self.progress = (
-            project,
-            profile,
-            request,
-            progress,
-        )
+        self.project, self.profile = project, profile
+        self.request, self.progress = request, progress
         self.work = work_of(request.mode)
         self.choice = runners.choose(profile)
         self.overhead = 0.0

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import dataclasses
 import os
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from isoarch.comparison.values.arrays import implied_size
 from isoarch.errors import InputError, IsoarchError
 from isoarch.matrix import archive
 from isoarch.matrix.discretion import discreet
 from isoarch.matrix.source import fingerprint, refuse_stale
 from isoarch.project import Project
 from isoarch.record.recording import Coverage, Recording, Status
-from isoarch.record.values import Leaf, Value
 from isoarch.targets.arches import machine_named
 from isoarch.targets.profile import Profile
-from isoarch.verdict import LEVELS
 
 MAX_DEPTH = 3
 """A CI system puts each job's upload in a folder of its own."""
@@ -51,7 +47,7 @@ def load_all(project: Project, folders: Sequence[Path]) -> list[Recording]:
             raise InputError(f"{cause}. `isoarch run-matrix --record DIR` makes one.", str(folder))
         found |= {path.resolve(): path for path in own}
     by_target: dict[str, Recording] = {}
-    loaded = {path: _load(path) for path in found.values()}
+    loaded = {path: archive.load(path) for path in found.values()}
     refuse_stale(project, list(loaded.values()))
     for path, recording in loaded.items():
         earlier = by_target.get(recording.target)
@@ -78,39 +74,6 @@ def _holders(folder: Path, depth: int) -> Iterator[Path]:
         for child in sorted(folder.iterdir()):
             if not child.is_symlink():
                 yield from _holders(child, depth - 1)
-
-
-def _load(folder: Path) -> Recording:
-    try:
-        recording = archive.load(folder)
-    except archive.BadRecording as error:
-        raise InputError(*error.args) from None
-    for value in archive.all_values(recording):
-        if not _is_sound(value):
-            cause = f"not a valid recording: the value {value.name!r} is malformed"
-            raise InputError(cause, str(folder / archive.MANIFEST))
-    return dataclasses.replace(recording, target=recording.target.lower())
-
-
-def _is_sound(value: Value) -> bool:
-    if value.kind == "text":
-        try:
-            value.read().decode("utf-8", "surrogatepass")
-        except UnicodeDecodeError:
-            return False
-    checkable = value.check.level in LEVELS and bool(value.name)
-    return (
-        checkable
-        and all(map(_is_sound_leaf, value.leaves))
-        and (value.kind != "array" or bool(value.leaves))
-    )
-
-
-def _is_sound_leaf(leaf: Leaf) -> bool:
-    named = re.fullmatch(r"[\w\[\]]{1,64}", leaf.dtype, re.ASCII) is not None
-    long = leaf.dtype.endswith(("float80", "float128", "float64x2"))
-    size = 16 * (1 + leaf.dtype.startswith("complex")) if long else implied_size(leaf.dtype)
-    return named and size in (None, leaf.itemsize)
 
 
 def _joined(a: Recording, b: Recording, path: Path) -> Recording:

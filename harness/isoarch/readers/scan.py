@@ -19,6 +19,7 @@ CLOSER = {"(": ")", "[": "]", "{": "}", "<": ">"}
 OPENER = {closer: opener for opener, closer in CLOSER.items()}
 _PLAIN = re.compile(rf'{STRING}|[()\[\]{{}},"]')
 _ANGLED = re.compile(rf'{STRING}|->|[<>]=|[()\[\]{{}}<>,"]')
+_EXCERPT = 60
 _SPACE = re.compile(r"\s*")
 _SPACES = re.compile(rf"({STRING})|\s+")
 _LOOSE_SPACE = re.compile(rf"({STRING})|(?<![\w\"]) | (?![\w\"])|(?<=,) ")
@@ -82,10 +83,10 @@ def tighten(text: str) -> str:
     return _LOOSE_SPACE.sub(lambda match: match.group(1) or "", squeeze(text))
 
 
-def excerpt(text: str, width: int = 60) -> str:
+def excerpt(text: str) -> str:
     """The start of some text, quoted and escaped for an error message."""
     text = text.strip()
-    return repr(text if len(text) <= width else text[:width] + "…")
+    return repr(text if len(text) <= _EXCERPT else text[:_EXCERPT] + "…")
 
 
 class Scanner:

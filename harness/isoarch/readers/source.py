@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,7 @@ LINE_END = sys.maxsize
 DIRECTIVE = r"#[ \t]*+(?:define|undef|include|pragma|(?:el)?if(?:n?def)?|else|endif)\b"
 HASH_COMMENT = rf"^[ \t]*+(?!{DIRECTIVE})#++(?:[ \t].*+|$)"
 """A line that is a comment in Python's style, and no directive of a C file that holds a graph."""
+HASH_REMARKS = re.compile(HASH_COMMENT, re.M)
 SLASH_COMMENT = r"^[ \t]*+//.*+"
 
 
@@ -71,6 +73,16 @@ class Source:
     def error(self, cause: str, line: int | None) -> InputError:
         """An error to raise."""
         return InputError(cause, self.origin, line or None)
+
+    @contextmanager
+    def blaming(self, line: Callable[[], int]) -> Iterator[None]:
+        """A `ValueError` inside becomes an error about the line that the reader has reached."""
+        try:
+            yield
+        except InputError:
+            raise
+        except ValueError as error:
+            raise self.error(str(error), line()) from None
 
 
 @dataclass(frozen=True, slots=True)

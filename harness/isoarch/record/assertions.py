@@ -12,6 +12,10 @@ from isoarch.record.values import Leaf
 END_OF_CALL = b"\n"
 DIGEST = "sha256"
 """The dtype of what is kept only as its digest."""
+ACTUAL, DESIRED = "actual", "desired"
+"""The roles of an assertion's two operands. An array's path starts with its operand's role."""
+OUTLINE = "the text or structure of "
+"""Before the role, in the path of the digest of all that is no number."""
 _LINE = re.compile(rb'([\w\[\]]{1,64}) (\d{1,10}) ((?:\d{1,19},){0,64}) ("(?:[^"\\]|\\.)*")\n')
 
 
@@ -29,6 +33,11 @@ def leaf_of(line: bytes) -> Leaf | None:
         return Leaf(json.loads(found[4]), found[1].decode(), shape, int(found[2]))
     except ValueError:
         return None
+
+
+def is_desired(leaf: Leaf) -> bool:
+    """Whether it is a part of the operand that says what was expected."""
+    return re.match(rf"(?:{OUTLINE})?{DESIRED}\b", leaf.path) is not None
 
 
 def ignoring(patterns: Iterable[str], test: str, place: str) -> str:

@@ -12,7 +12,7 @@ from isoarch.record.recording import Outcome, Status
 from isoarch.report import surroundings, words
 from isoarch.report.lines import IN_FULL, brief, by_line
 from isoarch.report.table import STYLES, print_table
-from isoarch.wording import line_colour, plain
+from isoarch.wording import line_colour, listed, plain
 
 MAX_FAILURES = 40
 MAX_LISTED = 20
@@ -78,11 +78,8 @@ def _print_list(console: Console, title: str, items: list[str], most: int = MAX_
 def _print_lines(report: Report, console: Console, prefix: str) -> None:
     groups = by_line(report.results)
     for group in groups[:IN_FULL]:
-        tests = len({result.test for result in group})
-        where = f"in {group[0].test.partition('::')[2]}" + (
-            f" and {tests - 1:,} more" if tests > 1 else ""
-        )
-        _print_group(report, console, prefix, f"{group[0].name} {where}", group)
+        tests = [test.partition("::")[2] for test in dict.fromkeys(r.test for r in group)]
+        _print_group(report, console, prefix, f"{group[0].name} in {listed(tests, 1)}", group)
         others = [
             f"{r.target}, {r.test.partition('::')[2]}: {words.headline(r)}" for r in _varied(group)
         ]
@@ -114,8 +111,7 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
     most = _FEW if report.work.by_line else MAX_FAILURES
     for group in list(groups.values())[:most]:
         subjects = list(dict.fromkeys(report.work.title(r.test, r.name) for r in group))
-        others = f" and {len(subjects) - 1:,} more" if len(subjects) > 1 else ""
-        _print_group(report, console, prefix, subjects[0] + others, group)
+        _print_group(report, console, prefix, listed(subjects, 1), group)
     if len(groups) > most:
         console.print(f"\nand {len(groups) - most:,} more failures; --html shows them all")
 

@@ -14,7 +14,7 @@ from collections.abc import Iterable, Iterator
 from isoarch.comparison.values.arrays import ArrayDifferences, Arrays, compare_arrays, describe
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.errors import InputError
-from isoarch.record.assertions import END_OF_CALL, leaf_of
+from isoarch.record.assertions import END_OF_CALL, is_desired, leaf_of
 from isoarch.record.values import Check, Leaf
 from isoarch.verdict import Verdict
 from isoarch.wording import counted
@@ -89,7 +89,7 @@ def joined(data: bytes) -> Arrays:
 
 def _kept(data: bytes, check: Check) -> Iterator[_Call]:
     for call in calls_in(data):
-        yield [each for each in call if not (check.actual_only and "desired" in each[0].path)]
+        yield [each for each in call if not (check.actual_only and is_desired(each[0]))]
 
 
 def _joined(calls: Iterable[_Call]) -> Arrays:
@@ -98,7 +98,7 @@ def _joined(calls: Iterable[_Call]) -> Arrays:
     for call in calls:
         for leaf, content in call:
             parts.setdefault(_group(leaf), (leaf, bytearray()))[1].extend(content)
-    ordered = sorted(parts.values(), key=lambda part: "desired" in part[0].path)
+    ordered = sorted(parts.values(), key=lambda part: is_desired(part[0]))
     leaves = [
         dataclasses.replace(
             leaf,

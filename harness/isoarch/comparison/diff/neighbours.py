@@ -31,12 +31,13 @@ def pairs_by_surroundings(a: Flat, b: Flat) -> list[tuple[int, int]]:
 def _neighbours(flat: Flat) -> list[list[tuple[int, int]]]:
     """Each vertex's edges as (port, other end). Those to its users have negative ports."""
     near: list[list[tuple[int, int]]] = [[] for _ in flat.args]
+    literals = set(flat.literals.values())
     for vertex, args in enumerate(flat.args):
         if flat.labels[vertex] == EXIT and getattr(flat.places[vertex], "branches", False):
             args = args[:2]  # Its entry, and one terminator that always comes first.
         for port, arg in [*enumerate(args, 1), *((_LOOSE, m) for m in flat.loose.get(vertex, ()))]:
             near[vertex].append((port, arg))
-            if not flat.labels[arg].startswith("literal "):
+            if arg not in literals:
                 near[arg].append((-port, vertex))
     return near
 

@@ -51,6 +51,8 @@ class Flat:
     module's named definitions from its exit. This is no content. It only spares a search."""
     statements: dict[int, list[int]] = field(default_factory=dict)
     """For an exit or a terminator: the nodes of its block that have no results."""
+    literals: dict[tuple[str, str], int] = field(default_factory=dict)
+    """The vertex of each inline literal, by its text and type."""
 
     def add(self, label: str, args: list[int], place: Node | Block | SSAValue | None = None) -> int:
         self.labels.append(label)
@@ -87,7 +89,6 @@ class _Vertices(dict[SSAValue, int]):
 
     def __init__(self, flat: Flat) -> None:
         self._flat = flat
-        self._literals: dict[tuple[str, str], int] = {}
         self.early: dict[SSAValue, int] = {}
         """The values that were used before their nodes came, each with the vertex that stood in."""
 
@@ -100,9 +101,9 @@ class _Vertices(dict[SSAValue, int]):
                 self[value] = self.early[value] = self._flat.add(_AHEAD, [])
             return self[value]
         key = (value.literal or "", value.type)
-        if key not in self._literals:
-            self._literals[key] = self._flat.add(f"literal {key!a}", [])
-        return self._literals[key]
+        if key not in self._flat.literals:
+            self._flat.literals[key] = self._flat.add(f"literal {key!a}", [])
+        return self._flat.literals[key]
 
 
 class _OpLabels(dict[Op, str]):

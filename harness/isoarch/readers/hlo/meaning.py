@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import re
-from functools import lru_cache
-
 from isoarch.ir import BARRIER, CONSTANT, IO, PURE, RANDOM, Meaning, Node
 from isoarch.readers.xla import arithmetic, calls
-from isoarch.readers.xla.arithmetic import Element
 
 _PURE = """
     abs acos acosh add-dependency after-all asin asinh atan2 atanh batch-norm-grad
@@ -34,6 +30,7 @@ _MEANINGS = {
     "rng-get-and-update-state": RANDOM,
     "parameter": CONSTANT,
 }
+_element = arithmetic.elements(exact=r"pred|[su]\d", complex=r"c\d", real=r"b?f\d")
 
 
 def meaning(node: Node) -> Meaning:
@@ -52,12 +49,3 @@ def meaning(node: Node) -> Meaning:
         effect = op.attr("custom_call_has_side_effect")
         return PURE if effect in (None, "false") else arithmetic.SIDE_EFFECT
     return _MEANINGS.get(op.name, BARRIER)
-
-
-@lru_cache(maxsize=1024)
-def _element(shape: str) -> Element:
-    if re.match(r"pred|[su]\d", shape):
-        return Element.EXACT
-    if re.match(r"c\d", shape):
-        return Element.COMPLEX
-    return Element.REAL if re.match(r"b?f\d", shape) else Element.OTHER

@@ -21,20 +21,11 @@ from isoarch.readers.scan import ScanError, Scanner, excerpt, split, tighten
 from isoarch.readers.source import Source
 from isoarch.readers.xla import calls, constants
 
-_CALLING = frozenset(
-    [
-        "to_apply",
-        "calls",
-        "condition",
-        "body",
-        "select",
-        "scatter",
-        "true_computation",
-        "false_computation",
-        "branch_computations",
-        "called_computations",
-    ]
-)
+_CALLING_NAMES = """
+    to_apply calls condition body select scatter true_computation false_computation
+    branch_computations called_computations
+"""
+_CALLING = frozenset(_CALLING_NAMES.split())
 _WITH_LITERAL = ("constant", "parameter")
 _NAME = re.compile(r"[A-Za-z_][\w.-]*+")
 _OPERAND = re.compile(rf"(?:(.*[\s\])}}]))?%?({_NAME.pattern})", re.S)

@@ -6,7 +6,7 @@ import re
 
 from isoarch.ir import Dialect, Graph
 from isoarch.readers.jaxpr.meaning import is_ref, meaning
-from isoarch.readers.source import HASH_COMMENT, Format, Source
+from isoarch.readers.source import HASH_REMARKS, Format, Source
 from isoarch.readers.xla.prose import first_graph, read_each
 
 _STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
@@ -14,7 +14,6 @@ _STRAY = re.compile(r"^[ \t]*+[a-z_]++:\w++\[[\d,]*+\] = \w", re.M)
 _SET = re.compile(
     r"(?:\](?=\{)|frozenset\(|_axes=|axis_names=)\{(?:[UVR]:)?\(?((?:[\w']++, ?)+[\w']++)\)?\}"
 )
-_REMARKS = re.compile(HASH_COMMENT, re.M)
 
 
 def _sorted(match: re.Match[str]) -> str:
@@ -52,4 +51,4 @@ def _read(source: Source) -> list[Graph]:
     return read_each(source, syntax.START, _STRAY, read)
 
 
-FORMAT = Format(Dialect("jaxpr", meaning, is_ref), _find, _read, remarks=_REMARKS)
+FORMAT = Format(Dialect("jaxpr", meaning, is_ref), _find, _read, remarks=HASH_REMARKS)

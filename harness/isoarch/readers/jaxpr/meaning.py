@@ -2,12 +2,8 @@
 
 from __future__ import annotations
 
-import re
-from functools import lru_cache
-
 from isoarch.ir import ALL, BARRIER, CONSTANT, IO, PURE, RANDOM, Meaning, Node
 from isoarch.readers.xla import arithmetic, calls
-from isoarch.readers.xla.arithmetic import Element
 
 _RULES = {
     "add": arithmetic.SUM,
@@ -79,6 +75,9 @@ _WITH_BODY = frozenset((*_CALLS.split(), calls.UNUSED))
 _WRITE = Meaning(writes=(0,))
 _ON_REFS = {"get": PURE, **dict.fromkeys(("swap", "addupdate", "freeze", "free_ref"), _WRITE)}
 _PASSES_REFS = Meaning(writes=ALL, aliases=ALL)
+_element = arithmetic.elements(
+    exact=r"bool|u?int\d|[iu]\d", complex=r"c\d|complex", real=r"b?f(?:loat)?\d"
+)
 
 
 def is_ref(type: str) -> bool:
@@ -106,12 +105,3 @@ def meaning(node: Node) -> Meaning:
 def _has_complex_literal(node: Node) -> bool:
     """Whether an equation without printed types shows that it is complex all the same."""
     return node.op.types == ("",) and any("j" in (v.literal or "") for v in node.operands)
-
-
-@lru_cache(maxsize=1024)
-def _element(type: str) -> Element:
-    if re.match(r"bool|u?int\d|[iu]\d", type):
-        return Element.EXACT
-    if re.match(r"c\d|complex", type):
-        return Element.COMPLEX
-    return Element.REAL if re.match(r"b?f(?:loat)?\d", type) else Element.OTHER

@@ -155,12 +155,10 @@ class FunctionReader:
                 position = match.end()
         key = (*pieces, text[position:])
         if key not in self._forms:
-            try:
+            with self._source.blaming(lambda: line):
                 if any("%" in syntax.LOCAL_OR_STRING.sub("", piece) for piece in key):
                     raise ValueError('expected a name after "%"')
                 self._forms[key] = form_of("%".join(key), self._spelling)
-            except ValueError as error:
-                raise self._source.error(str(error), line) from None
         return self._forms[key], names
 
     def _is_value(self, match: re.Match[str]) -> bool:

@@ -6,7 +6,6 @@ import re
 from functools import partial
 from itertools import pairwise
 
-from isoarch.errors import InputError
 from isoarch.ir import Block, Graph, Op, SSAValue
 from isoarch.readers.definitions import ModuleBuilder
 from isoarch.readers.gained import DEBUG_TYPE, LINKED_NAME, LONG_ASSEMBLY, SECTION, UNKNOWN_LINES
@@ -113,7 +112,7 @@ class _Module:
         self._line = 0
 
     def read(self) -> list[Graph]:
-        try:
+        with self._source.blaming(lambda: self._line):
             self._scan()
             body = self._definitions.body
             if not body.line:
@@ -122,10 +121,6 @@ class _Module:
             self._check_metadata()
             self._find_names()
             self._build()
-        except InputError:
-            raise
-        except ValueError as error:
-            raise self._source.error(str(error), self._line) from None
         self._settings.pop("source_filename", None)
         body.attrs = tuple(sorted(self._settings.items()))
         return [Graph(self._definitions.finish(), (*sorted(self._spelling.types), *self._names))]

@@ -37,7 +37,6 @@ OPCODES = (
 
 LOCAL = re.compile(rf"%({NAME})")
 LOCAL_OR_STRING = re.compile(rf"%({NAME})|{STRING}")
-GLOBAL = re.compile(rf"@({NAME})")
 LABEL = re.compile(rf"({NAME}):")
 COMMENT = re.compile(rf"{STRING}|(;.*+)")
 _LOCATION = re.compile(r",? !(?:dbg|DIAssignID|srcloc|heapallocsite) !(\d++)")

@@ -10,7 +10,9 @@ from isoarch.ir import Block, SSAValue
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.tokens import Dictionary, Tokens
 from isoarch.readers.scan import excerpt
+from isoarch.readers.source import Source
 
+_MAX_RESULTS = 100_000
 Argument = tuple[str, str]
 """A block argument's name and type."""
 
@@ -33,6 +35,18 @@ class ParsedOp:
     @property
     def dialect(self) -> str:
         return self.name.partition(".")[0]
+
+    def result_names(self, left: str, source: Source) -> list[str]:
+        """One for each result, from the text before its `=`."""
+        groups = [(name, int(count[:9] or 1)) for name, count in syntax.RESULT.findall(left)]
+        total = sum(count for _, count in groups)
+        if self.is_custom and total <= _MAX_RESULTS:
+            self.result_types = [""] * total
+        if not groups:
+            return [""] * len(self.result_types)
+        if total != len(self.result_types):
+            raise source.error(f"{total} results have {len(self.result_types)} types", self.line)
+        return [f"{name}#{i}" if i else name for name, count in groups for i in range(count)]
 
 
 Convert = Callable[[Tokens, ParsedOp, str], str]

@@ -7,16 +7,19 @@ the attribute `syntax`, so nothing is skipped.
 from __future__ import annotations
 
 import re
+from typing import TYPE_CHECKING
 
 from isoarch.readers.gained import LINKED_NAME
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.clauses import Argument, ParsedOp
 from isoarch.readers.mlir.dialects import is_known, sorted_operand_types
-from isoarch.readers.mlir.forms import RegionReader
 from isoarch.readers.mlir.syntax import SYNTAX
 from isoarch.readers.mlir.tokens import Tokens, symbol_name
 from isoarch.readers.scan import CLOSER, STRING, nested
 from isoarch.readers.xla import constants
+
+if TYPE_CHECKING:
+    from isoarch.readers.mlir.parser import Parser
 
 _TOKEN = re.compile(
     rf"{STRING}|(?P<value>%[\w$.-])|(?P<label>\^[\w$.-])|(?P<location>(?<![\w.#!@]){syntax.LOCATION.pattern})"
@@ -46,7 +49,7 @@ _DENSE = re.compile(r"dense\s*+<(?>(?:[^<>\"]++|\"[^\"]*+\")*)>")
 _LONG = 200
 
 
-def custom(reader: RegionReader, op: ParsedOp, column: int) -> None:
+def custom(reader: Parser, op: ParsedOp, column: int) -> None:
     """Read from after the operation's name. `column` is where its line's text starts."""
     tokens = reader.tokens
     text, start = tokens.text, tokens.position
@@ -80,7 +83,7 @@ def custom(reader: RegionReader, op: ParsedOp, column: int) -> None:
 
 
 def _part(
-    reader: RegionReader,
+    reader: Parser,
     op: ParsedOp,
     kind: str | None,
     pieces: list[str],
@@ -113,7 +116,7 @@ def _part(
 
 
 def _last_values(
-    reader: RegionReader, op: ParsedOp, pieces: list[str], names: list[tuple[int, str, int]]
+    reader: Parser, op: ParsedOp, pieces: list[str], names: list[tuple[int, str, int]]
 ) -> None:
     """The values after any region are operands, unless a function or a circuit is declared."""
     declared: list[str] = []
@@ -133,7 +136,7 @@ def _parameter(op: ParsedOp, name: str) -> str:
     return f"%^<{LINKED_NAME} {name}>" if _HAS_PORTS.search(op.name) else "%^"
 
 
-def _is_argument(reader: RegionReader, op: ParsedOp, name: str, end: int) -> bool:
+def _is_argument(reader: Parser, op: ParsedOp, name: str, end: int) -> bool:
     """Whether a value before a region is defined there: `%i = %lb`, `(%i, %j) in`, `%a: f32`."""
     text = reader.tokens.text
     if _BOUND.match(text, end):
@@ -145,7 +148,7 @@ def _is_argument(reader: RegionReader, op: ParsedOp, name: str, end: int) -> boo
     return not is_known(op.name) and reader.assume(name)
 
 
-def _ends(reader: RegionReader, newline: int, column: int) -> bool:
+def _ends(reader: Parser, newline: int, column: int) -> bool:
     """Whether the operation ends with this line."""
     text = reader.tokens.text
     if text[max(newline - 40, 0) : newline].rstrip().endswith((",", "=", ":", "->")):

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
-from typing import Protocol
+from collections.abc import Callable
+from typing import TYPE_CHECKING
 
-from isoarch.ir import SSAValue
 from isoarch.readers.mlir import syntax
 from isoarch.readers.mlir.clauses import (
     SDY_AXES,
@@ -24,31 +23,10 @@ from isoarch.readers.mlir.clauses import (
 )
 from isoarch.readers.mlir.tokens import Dictionary, Tokens
 
+if TYPE_CHECKING:
+    from isoarch.readers.mlir.parser import Parser
 
-class RegionReader(Protocol):
-    """What a form needs of the parser."""
-
-    tokens: Tokens
-
-    def region(self, op: ParsedOp, arguments: Sequence[Argument] = ()) -> None:
-        """Read a region into `op.blocks`."""
-
-    def reducer(self, op: ParsedOp, name: str, type: str) -> None:
-        """Give `op` a region that applies one operation to its two arguments."""
-
-    def successor(self) -> SSAValue:
-        """Read a basic block's label."""
-
-    def is_defined(self, name: str) -> bool: ...
-
-    def assume(self, name: str) -> bool:
-        """Take a new name for a region's argument. It is an error if that turns out wrong."""
-
-    def at_top(self) -> bool:
-        """Whether prose may follow the operation."""
-
-
-CustomForm = Callable[[RegionReader, ParsedOp], None]
+CustomForm = Callable[["Parser", ParsedOp], None]
 
 _RANGE = re.compile(r"(-?\d++)\s*+:\s*+(-?\d++)(?:\s*+:\s*+(-?\d++))?")
 _ATTRIBUTES = syntax.keyword("attributes")
@@ -63,14 +41,31 @@ def form_of(name: str) -> CustomForm | None:
     return _FORMS.get(short_name(name), _plain)
 
 
-def _plain(context: RegionReader, op: ParsedOp) -> None:
+def generic(context: Parser, op: ParsedOp) -> None:
+    """`(%a, %b)[^successors] <{properties}> (regions) {attributes} : types`"""
+    tokens = context.tokens
+    if not op.name:
+        raise tokens.problem("an operation's name is empty")
+    op.operands = tokens.enclosed(tokens.value)
+    if tokens.peek("["):
+        op.successors = tokens.enclosed(context.successor, "[]")
+    properties(tokens, op)
+    if tokens.take("("):
+        tokens.separated(lambda: context.region(op))
+        tokens.expect(")")
+    tokens.merge(op.attrs, tokens.dictionary())
+    tokens.expect(":")
+    op.operand_types, op.result_types = tokens.function_type()
+
+
+def _plain(context: Parser, op: ParsedOp) -> None:
     """`%a, %b, key = value {attributes} : types`"""
     op.operands += context.tokens.values()
     keyed(context.tokens, op)
     signature(context.tokens, op)
 
 
-def _constant(context: RegionReader, op: ParsedOp) -> None:
+def _constant(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     if tokens.take("("):
         tokens.expect(")")
@@ -86,7 +81,7 @@ def _constant(context: RegionReader, op: ParsedOp) -> None:
     tokens.merge(op.attrs, {"value": tokens.attribute(tokens.text[start : tokens.position])})
 
 
-def _compare(context: RegionReader, op: ParsedOp) -> None:
+def _compare(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     direction = tokens.require(syntax.NAME, "a direction, such as LT")[0]
     op.attrs["comparison_direction"] = f"#{op.dialect}<comparison_direction {direction}>"
@@ -97,7 +92,7 @@ def _compare(context: RegionReader, op: ParsedOp) -> None:
     signature(tokens, op)
 
 
-def _slice(context: RegionReader, op: ParsedOp) -> None:
+def _slice(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = [tokens.value()]
     ranges = tokens.enclosed(lambda: tokens.require(_RANGE, "start:limit").groups("1"), "[]")
@@ -106,7 +101,7 @@ def _slice(context: RegionReader, op: ParsedOp) -> None:
     signature(tokens, op)
 
 
-def _get_tuple_element(context: RegionReader, op: ParsedOp) -> None:
+def _get_tuple_element(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = [tokens.value()]
     tokens.expect("[")
@@ -115,7 +110,7 @@ def _get_tuple_element(context: RegionReader, op: ParsedOp) -> None:
     signature(tokens, op)
 
 
-def _dot_general(context: RegionReader, op: ParsedOp) -> None:
+def _dot_general(context: Parser, op: ParsedOp) -> None:
     _plain(context, op)
     fields = [
         f"{side}_{kind}_dimensions={dimensions}"
@@ -129,7 +124,7 @@ def _dot_general(context: RegionReader, op: ParsedOp) -> None:
     context.tokens.merge(op.attrs, {"dot_dimension_numbers": numbers})
 
 
-def _reduce_precision(context: RegionReader, op: ParsedOp) -> None:
+def _reduce_precision(context: Parser, op: ParsedOp) -> None:
     _plain(context, op)
     bits = re.fullmatch(r"e(\d+)m(\d+)", op.attrs.pop("format", ""))
     if bits is None:
@@ -138,7 +133,7 @@ def _reduce_precision(context: RegionReader, op: ParsedOp) -> None:
     context.tokens.merge(op.attrs, widths)
 
 
-def _convolution(context: RegionReader, op: ParsedOp) -> None:
+def _convolution(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = tokens.enclosed(tokens.value)
     _words(tokens, "dim_numbers =")
@@ -156,7 +151,7 @@ def _words(tokens: Tokens, words: str) -> None:
         tokens.expect(word)
 
 
-def _call(context: RegionReader, op: ParsedOp) -> None:
+def _call(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     if op.name in syntax.CALLS:
         op.attrs["callee"] = tokens.require(syntax.SYMBOL, "a name with @")[0]
@@ -166,7 +161,7 @@ def _call(context: RegionReader, op: ParsedOp) -> None:
     signature(tokens, op)
 
 
-def _composite(context: RegionReader, op: ParsedOp) -> None:
+def _composite(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs["name"] = tokens.require(syntax.QUOTED, "a name in quotes")[0]
     op.operands = tokens.values()
@@ -175,7 +170,7 @@ def _composite(context: RegionReader, op: ParsedOp) -> None:
     signature(tokens, op)
 
 
-def _optimization_barrier(context: RegionReader, op: ParsedOp) -> None:
+def _optimization_barrier(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs = tokens.dictionary()
     if tokens.take("("):
@@ -184,7 +179,7 @@ def _optimization_barrier(context: RegionReader, op: ParsedOp) -> None:
         _plain(context, op)
 
 
-def _return(context: RegionReader, op: ParsedOp) -> None:
+def _return(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs = tokens.dictionary()
     op.operands = tokens.values()
@@ -194,7 +189,7 @@ def _return(context: RegionReader, op: ParsedOp) -> None:
         op.operand_types = tokens.separated(tokens.type)
 
 
-def _reduce(context: RegionReader, op: ParsedOp) -> None:
+def _reduce(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
 
     def operand() -> tuple[str, str]:
@@ -222,7 +217,7 @@ def _reduce(context: RegionReader, op: ParsedOp) -> None:
     context.region(op, [argument for side in zip(*pairs, strict=True) for argument in side])
 
 
-def _while(context: RegionReader, op: ParsedOp) -> None:
+def _while(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
 
     def carried() -> str:
@@ -248,7 +243,7 @@ def _trailing_attributes(tokens: Tokens, op: ParsedOp) -> None:
         tokens.merge(op.attrs, tokens.dictionary())
 
 
-def _top_k(context: RegionReader, op: ParsedOp) -> None:
+def _top_k(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     tokens.expect("(")
     op.operands = tokens.values()
@@ -257,7 +252,7 @@ def _top_k(context: RegionReader, op: ParsedOp) -> None:
     signature(tokens, op)
 
 
-def _scan(context: RegionReader, op: ParsedOp) -> None:
+def _scan(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     inputs = tokens.enclosed(tokens.value)
     tokens.expect("inits")
@@ -271,7 +266,7 @@ def _scan(context: RegionReader, op: ParsedOp) -> None:
         op.attrs[f"{key}SegmentSizes"] = array([str(count), str(len(inits))], "i32")
 
 
-def _mesh(context: RegionReader, op: ParsedOp) -> None:
+def _mesh(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.attrs["sym_name"] = tokens.symbol()
     tokens.expect("=")
@@ -279,20 +274,20 @@ def _mesh(context: RegionReader, op: ParsedOp) -> None:
     tokens.merge(op.attrs, tokens.dictionary())
 
 
-def _sharded(context: RegionReader, op: ParsedOp) -> None:
+def _sharded(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     op.operands = [tokens.value()]
     op.attrs["sharding"] = f"#sdy.sharding{term(tokens)}"
     signature(tokens, op)
 
 
-def _sdy_collective(context: RegionReader, op: ParsedOp) -> None:
+def _sdy_collective(context: Parser, op: ParsedOp) -> None:
     key, kind = SDY_AXES[op.name]
     op.attrs[key] = f"#sdy<{kind}{term(context.tokens)}>"
     _plain(context, op)
 
 
-def _sdy_computation(context: RegionReader, op: ParsedOp) -> None:
+def _sdy_computation(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     if op.name == "sdy.named_computation":
         op.attrs["name"] = term(tokens)[1:-1]
@@ -302,7 +297,7 @@ def _sdy_computation(context: RegionReader, op: ParsedOp) -> None:
     signature(tokens, op)
 
 
-def _module(context: RegionReader, op: ParsedOp) -> None:
+def _module(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     if tokens.peek("@"):
         op.attrs["sym_name"] = tokens.symbol()
@@ -310,7 +305,7 @@ def _module(context: RegionReader, op: ParsedOp) -> None:
     context.region(op)
 
 
-def _function(context: RegionReader, op: ParsedOp) -> None:
+def _function(context: Parser, op: ParsedOp) -> None:
     tokens = context.tokens
     if visibility := tokens.match(_VISIBILITY):
         op.attrs["sym_visibility"] = f'"{visibility[0]}"'

@@ -5,15 +5,12 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
-from functools import lru_cache
 
 from isoarch.ir import BARRIER, IO, PURE, RANDOM, Meaning, Node
 from isoarch.readers.mlir.dialects import dialect_meaning
 from isoarch.readers.mlir.tables import ANY_ORDER
 from isoarch.readers.xla import arithmetic, calls
-from isoarch.readers.xla.arithmetic import Element
 
 _STABLEHLO = """
     abs after_all atan2 batch_norm_grad batch_norm_inference batch_norm_training bitcast_convert
@@ -58,6 +55,10 @@ _OF_OTHERS = {
 }
 _UNKNOWN = replace(BARRIER, keeps_place=True)
 """In a module, an unknown definition may have a constructor, or be printed where it stands."""
+_SHAPE = r"(?:tensor<(?:[\d?*]+x)*)?"
+_element = arithmetic.elements(
+    exact=rf"{_SHAPE}[su]?i\d", complex=f"{_SHAPE}complex<", real=rf"{_SHAPE}[bt]?f\d"
+)
 
 
 def meaning(node: Node) -> Meaning:
@@ -93,13 +94,3 @@ def _meaning(node: Node) -> Meaning:
             return BARRIER
         return PURE if op.attr("has_side_effect") is None else arithmetic.SIDE_EFFECT
     return _OF_STABLEHLO.get(name, BARRIER)
-
-
-@lru_cache(maxsize=1024)
-def _element(type: str) -> Element:
-    element = re.sub(r"^tensor<(?:[\d?*]+x)*", "", type)
-    if re.match(r"[su]?i\d", element):
-        return Element.EXACT
-    if element.startswith("complex<"):
-        return Element.COMPLEX
-    return Element.REAL if re.match(r"[bt]?f\d", element) else Element.OTHER

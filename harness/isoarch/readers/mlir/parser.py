@@ -31,7 +31,6 @@ _FULL_NAMES = {
 _RETURNS = frozenset({"func.return", "stablehlo.return", "mhlo.return", "sdy.return"}) | YIELDS
 _END = re.compile(r"([^\n]*?)(?: loc\(#\w++\))?(?=\n\s*+\})")
 _MAX_TEXT = 2000
-_MAX_RESULTS = 100_000
 
 
 class _Form(NamedTuple):
@@ -240,14 +239,17 @@ class Parser:
         return self._builder.lookup(name) is not None
 
     def assume(self, name: str) -> bool:
+        """Take a new name for a region's argument. It is an error if that turns out wrong."""
         for region in self._regions:
             region.assumed.setdefault(name, self._source.line_at(self.tokens.position))
         return True
 
     def at_top(self) -> bool:
+        """Whether prose may follow the operation."""
         return len(self._regions) == 1
 
     def reducer(self, op: ParsedOp, name: str, type: str) -> None:
+        """Give `op` a region that applies one operation to its two arguments."""
         builder = self._builder
         builder.open(line=op.line)
         operands = [builder.input(side, type, line=op.line) for side in ("lhs", "rhs")]
@@ -298,7 +300,7 @@ class Parser:
         left = tokens.match(syntax.RESULTS)
         if quoted := tokens.match(syntax.QUOTED):
             op = ParsedOp(quoted[0][1:-1], line)
-            self._generic(op)
+            forms.generic(self, op)
         else:
             name = tokens.require(syntax.NAME, 'an operation or "}"')[0]
             op = ParsedOp(_FULL_NAMES.get(name, name), line, has_results=bool(left))
@@ -324,38 +326,11 @@ class Parser:
             if parts[1::2] == op.operands:
                 self._ends[tuple(parts[::2])] = op
             return op, text
-        node = self._add(op, self._result_names(left[0] if left else "", op), text)
+        node = self._add(op, op.result_names(left[0] if left else "", self._source), text)
         if location:
             self._located.append((node, location))
         self._remember(node, op, start, end)
         return None
-
-    def _generic(self, op: ParsedOp) -> None:
-        tokens = self.tokens
-        if not op.name:
-            raise tokens.problem("an operation's name is empty")
-        op.operands = tokens.enclosed(tokens.value)
-        if tokens.peek("["):
-            op.successors = tokens.enclosed(self.successor, "[]")
-        clauses.properties(tokens, op)
-        if tokens.take("("):
-            self.region(op)
-            while tokens.take(","):
-                self.region(op)
-            tokens.expect(")")
-        tokens.merge(op.attrs, tokens.dictionary())
-        tokens.expect(":")
-        op.operand_types, op.result_types = tokens.function_type()
-
-    def _result_names(self, left: str, op: ParsedOp) -> list[str]:
-        groups = [(name, int(count[:9] or 1)) for name, count in syntax.RESULT.findall(left)]
-        if op.is_custom and sum(count for _, count in groups) <= _MAX_RESULTS:
-            op.result_types = [""] * sum(count for _, count in groups)
-        if not groups:
-            return [""] * len(op.result_types)
-        if (total := sum(count for _, count in groups)) != len(op.result_types):
-            raise self._source.error(f"{total} results have {len(op.result_types)} types", op.line)
-        return [f"{name}#{i}" if i else name for name, count in groups for i in range(count)]
 
     def _add(self, op: ParsedOp, results: list[str], text: str) -> Node:
         attrs = content(self.tokens, op, text)

@@ -10,7 +10,7 @@ from isoarch.ir import Dialect, Graph
 from isoarch.readers.onnx import printed
 from isoarch.readers.onnx.meaning import meaning
 from isoarch.readers.onnx.sniff import is_model
-from isoarch.readers.source import HASH_COMMENT, Format, Source
+from isoarch.readers.source import HASH_REMARKS, Format, Source
 
 START = re.compile(
     r"(?<!\S)(?:ir_version\s*+:\s*+\d++(?=\s++[a-z_]++\s*+[:{<]|\s*+\Z)"
@@ -18,7 +18,6 @@ START = re.compile(
     r"|graph\s*+:?\s*+[{<](?=\s*+node\s*+:?\s*+[{<])"
     r'|node \{(?=\s++(?:in|out)put: "))'
 )
-_REMARKS = re.compile(HASH_COMMENT, re.M)
 
 
 def _find(text: str) -> int | None:
@@ -52,4 +51,4 @@ def _read_binary(data: bytes, source: Source) -> list[Graph]:
     return [read_model(parse_binary(data, source.origin), source, {})]
 
 
-FORMAT = Format(Dialect("onnx", meaning), _find, _read, is_model, _read_binary, _REMARKS)
+FORMAT = Format(Dialect("onnx", meaning), _find, _read, is_model, _read_binary, HASH_REMARKS)

@@ -14,9 +14,8 @@ from typing import Any, NamedTuple
 import onnx
 from google.protobuf import text_encoding
 
-from isoarch.errors import InputError
 from isoarch.readers.limits import MAX_NESTING
-from isoarch.readers.scan import CLOSER, QUOTED, excerpt
+from isoarch.readers.scan import CLOSER, QUOTED, Scanner, excerpt
 from isoarch.readers.source import Source
 
 Lines = dict[int, tuple[int, Any]]
@@ -37,6 +36,7 @@ _NODE_START = re.compile(
 _ELEMENT = re.compile(rf"{_GAP}(?:({_SCALAR}){_GAP}([,\]])|([{{<])|\])[ \t]*+;?")
 _LIST_END = re.compile(r"[ \t]*+,")
 _SPACE = re.compile(_GAP)
+_KEY = re.compile(rf"{_GAP}(\w++)[^\S\n]*+[:{{]")
 _PIECE = re.compile(rf"({QUOTED})|#[^\n]*+")
 _FIELD_LIKE = re.compile(r"^[ \t]*+(?:[a-z_]++ \{[ \t]*+$|(?:op_type|ir_version):.*+)", re.M)
 _OCTAL = re.compile(r"-?0[0-7]+")
@@ -122,18 +122,16 @@ def parse_models(source: Source, start: re.Pattern[str]) -> Iterator[tuple[Any, 
         yield model, parser.lines
 
 
-class _Parser:
+class _Parser(Scanner):
     def __init__(self, source: Source, position: int) -> None:
-        self._source = source
-        self._text = source.text
-        self.position = position
+        super().__init__(source, position, _SPACE)
         self.lines: Lines = {}
 
     def message(self, message: Any, closer: str, depth: int) -> None:
         """Fill a message, up to its closing bracket; with "", for as long as its fields go on."""
         if depth > _MAX_DEPTH:
-            raise self._error(f"messages are nested more than {_MAX_DEPTH} deep")
-        fields, text, item = _fields(message.DESCRIPTOR), self._text, _ITEM.match
+            raise self.error(f"messages are nested more than {_MAX_DEPTH} deep")
+        fields, text, item = _fields(message.DESCRIPTOR), self.text, _ITEM.match
         while match := item(text, self.position):
             name, plain, opener, scalar, closed = match.groups()
             if closed == closer:
@@ -145,7 +143,7 @@ class _Parser:
             if not field.repeated and message.HasField(name):
                 if not closer and name == "ir_version":
                     return
-                raise self._error(f'the field "{name}" is given twice')
+                raise self.error(f'the field "{name}" is given twice')
             if plain is not None and field.is_text:
                 if field.repeated:
                     getattr(message, name).append(plain)
@@ -162,19 +160,19 @@ class _Parser:
 
     def _is_at_field(self, fields: dict[str, _Field]) -> bool:
         """A damaged field of the model itself is no prose."""
-        word = re.match(r"(\w++)\s*+[:{]", self._rest())
+        word = _KEY.match(self.text, self.position)
         return word is not None and word[1] in fields
 
     def _set(self, message: Any, name: str, field: _Field, text: str) -> None:
         if field.convert is None:
-            raise self._error(f'expected "{{" after "{name}"')
+            raise self.error(f'expected "{{" after "{name}"')
         try:
             if field.repeated:
                 getattr(message, name).append(field.convert(text))
             else:
                 setattr(message, name, field.convert(text))
         except (ValueError, TypeError, OverflowError):
-            raise self._error(f'{excerpt(text)} is no valid "{name}"') from None
+            raise self.error(f'{excerpt(text)} is no valid "{name}"') from None
 
     def _nested(
         self, message: Any, name: str, field: _Field, match: re.Match[str], depth: int
@@ -183,9 +181,9 @@ class _Parser:
             self._child(message, name, field, match, depth)
             return
         if not field.repeated:
-            raise self._error(f'"{name}" takes one value, not a list')
+            raise self.error(f'"{name}" takes one value, not a list')
         self.position = match.end()
-        while element := _ELEMENT.match(self._text, self.position):
+        while element := _ELEMENT.match(self.text, self.position):
             if element[3]:
                 self._child(message, name, field, element, depth)
                 continue
@@ -193,7 +191,7 @@ class _Parser:
                 self._set(message, name, field, element[1])
             self.position = element.end()
             if element[2] != ",":
-                comma = _LIST_END.match(self._text, self.position)
+                comma = _LIST_END.match(self.text, self.position)
                 self.position = comma.end() if comma else self.position
                 return
         raise self.expected(f'an element of "{name}", or "]"')
@@ -202,7 +200,7 @@ class _Parser:
         self, message: Any, name: str, field: _Field, match: re.Match[str], depth: int
     ) -> None:
         if field.convert is not None:
-            raise self._error(f'"{name}" takes a plain value, not a message')
+            raise self.error(f'"{name}" takes a plain value, not a message')
         if field.repeated:
             child = getattr(message, name).add()
         else:
@@ -210,27 +208,11 @@ class _Parser:
             child.SetInParent()
         self.position = match.end()
         if field.is_placed:
-            self.lines[id(child)] = self._source.line_at(match.start(3)), child
-        if name == "node" and (start := _NODE_START.match(self._text, self.position)):
+            self.lines[id(child)] = self.source.line_at(match.start(3)), child
+        if name == "node" and (start := _NODE_START.match(self.text, self.position)):
             child.input.extend(start[1].split('"')[1::2])
             child.output.extend(start[2].split('"')[1::2])
             if start[3] is not None:
                 child.name = start[3]
             child.op_type, self.position = start[4], start.end()
         self.message(child, CLOSER[match[3]], depth + 1)
-
-    def _next(self) -> int:
-        gap = _SPACE.match(self._text, self.position)
-        return gap.end() if gap else self.position
-
-    def _rest(self) -> str:
-        return self._text[self._next() : self._next() + 80].partition("\n")[0]
-
-    def _error(self, cause: str) -> InputError:
-        offset = min(self._next(), len(self._text.rstrip()))
-        return self._source.error(cause, self._source.line_at(offset))
-
-    def expected(self, what: str) -> InputError:
-        if self._next() == len(self._text):
-            return self._error(f"the file ends where {what} should be. Is it cut short?")
-        return self._error(f"expected {what}, found {excerpt(self._rest())}")

@@ -1,13 +1,9 @@
 """TorchScript's printed graphs, from 2018's syntax to today's."""
 
-import re
-
 from isoarch.ir import Dialect
 from isoarch.readers.aten import is_mutable
-from isoarch.readers.source import HASH_COMMENT, Format
+from isoarch.readers.source import HASH_REMARKS, Format
 from isoarch.readers.torchscript.meaning import meaning
 from isoarch.readers.torchscript.reader import find, read
 
-_REMARKS = re.compile(HASH_COMMENT, re.M)
-
-FORMAT = Format(Dialect("torchscript", meaning, is_mutable), find, read, remarks=_REMARKS)
+FORMAT = Format(Dialect("torchscript", meaning, is_mutable), find, read, remarks=HASH_REMARKS)

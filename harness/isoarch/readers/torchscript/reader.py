@@ -6,7 +6,6 @@ import re
 from operator import itemgetter
 
 from isoarch.capture.bits import EXACT_MARK
-from isoarch.errors import InputError
 from isoarch.ir import Block, Graph, Hidden, Node, Op
 from isoarch.readers.builder import Builder
 from isoarch.readers.scan import ScanError, excerpt
@@ -44,12 +43,8 @@ def find(text: str) -> int | None:
 
 def read(source: Source) -> list[Graph]:
     reader = _Reader(source)
-    try:
+    with source.blaming(lambda: reader.number):
         return reader.graphs()
-    except InputError:
-        raise
-    except ValueError as error:
-        raise source.error(str(error), reader.number) from None
 
 
 def _bare(line: str) -> str:

@@ -5,12 +5,11 @@ from __future__ import annotations
 import re
 
 from isoarch.ir import Dialect, Graph
-from isoarch.readers.source import HASH_COMMENT, Format, Source
+from isoarch.readers.source import HASH_REMARKS, Format, Source
 from isoarch.readers.tvm.meaning import is_buffer, meaning
 from isoarch.readers.tvm.syntax import DECORATOR
 
 _START = re.compile(rf"^[ \t]*+{DECORATOR.pattern}", re.M)
-_REMARKS = re.compile(HASH_COMMENT, re.M)
 
 
 def _find(text: str) -> int | None:
@@ -24,4 +23,4 @@ def _read(source: Source) -> list[Graph]:
     return read_modules(source)
 
 
-FORMAT = Format(Dialect("tvm", meaning, is_buffer), _find, _read, remarks=_REMARKS)
+FORMAT = Format(Dialect("tvm", meaning, is_buffer), _find, _read, remarks=HASH_REMARKS)

@@ -174,12 +174,8 @@ class FunctionReader:
         return self._size(name)
 
     def _compile(self, text: str) -> Statement:
-        try:
+        with self._lines.source.blaming(lambda: self._line):
             return Compiler(self._module, self._function).statement(parse(text))
-        except InputError:
-            raise
-        except ValueError as error:
-            raise self._error(str(error)) from None
 
     def _statement(self, text: str) -> tuple[Statement, list[str], str]:
         """The statement that starts with this line, the variables in it, and its whole text."""

@@ -134,16 +134,12 @@ class _Module:
             return
         text = lines.take()
         definitions.body.end_line = lines.index
-        try:
-            if (not text.startswith(("I.", "pass")) and not _FUNCTION.match(text)) or text[
-                0
-            ] == "d":
+        with lines.source.blaming(lambda: line):
+            if text[0] == "d" or not (text.startswith(("I.", "pass")) or _FUNCTION.match(text)):
                 raise ValueError(f"expected a function of the module, found {excerpt(text)}")
             statement = Compiler(module, self._function).statement(parse(text))
             if len(statement.names) > len(statement.targets):
                 raise ValueError(f'the value "{statement.names[-1]}" is not defined')
-        except ValueError as error:
-            raise lines.source.error(str(error), line) from None
         made: list[SSAValue] = []
         for op, template in statement.steps:
             operands = [made[-each - 1] if isinstance(each, int) else each for each in template]

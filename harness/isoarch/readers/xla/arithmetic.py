@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from enum import Enum, auto
 from functools import lru_cache
@@ -18,6 +19,17 @@ class Element(Enum):
     COMPLEX = auto()
     OTHER = auto()
     """Quantised or unknown."""
+
+
+def elements(*, exact: str, complex: str, real: str) -> Callable[[str], Element]:
+    """Tells a format's types apart, by a pattern for how each kind starts."""
+    kinds = {exact: Element.EXACT, complex: Element.COMPLEX, real: Element.REAL}
+
+    @lru_cache(maxsize=1024)
+    def element_of(type: str) -> Element:
+        return next((kinds[start] for start in kinds if re.match(start, type)), Element.OTHER)
+
+    return element_of
 
 
 Rule = dict[Element, Meaning]
@@ -68,8 +80,8 @@ def apply(rule: Rule, node: Node, element_of: Callable[[str], Element]) -> Meani
     first, last = operands[0].type, operands[-1].type
     if first and first == last == node.op.types[0]:
         return rule[element_of(first)]
-    elements = [element_of(type) for type in (first, last, node.op.types[0]) if type]
-    return rule[max(elements, key=lambda element: element.value, default=Element.REAL)]
+    kinds = [element_of(type) for type in (first, last, node.op.types[0]) if type]
+    return rule[max(kinds, key=lambda element: element.value, default=Element.REAL)]
 
 
 @lru_cache(maxsize=4096)

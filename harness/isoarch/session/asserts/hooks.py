@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any, TypeVar
 
+from isoarch.record.assertions import ACTUAL, DESIRED
 from isoarch.session.asserts.contents import EVERYTHING, NUMBERS, OBJECTS
 from isoarch.session.asserts.journal import JOURNAL
 from isoarch.session.asserts.places import PLACES
@@ -23,8 +24,8 @@ _NOT_OF_EQUALITY = re.compile(
 )
 """These say nothing of the whole of a text, which may well hold a time or a random name."""
 _OPERAND_NAMES = (
-    ("actual", "x", "a", "first", "input", "left"),
-    ("desired", "expected", "y", "b", "second", "other", "right"),
+    (ACTUAL, "x", "a", "first", "input", "left"),
+    (DESIRED, "expected", "y", "b", "second", "other", "right"),
 )
 _rewritten: set[str] = set()
 """The lines of plain assertions."""
@@ -154,7 +155,7 @@ def _note(place: str, depth: int | None, args: tuple[Any, ...], options: dict[st
     JOURNAL.begin(place)
     if depth is None or place in _of_addresses:
         return
-    operands = dict(zip(("actual", "desired"), args, strict=False))
+    operands = dict(zip((ACTUAL, DESIRED), args, strict=False))
     others = dict(options)
     for names in _OPERAND_NAMES[len(operands) :]:
         if given := next((name for name in names if name in others), None):

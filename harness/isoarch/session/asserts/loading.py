@@ -14,12 +14,13 @@ import marshal
 import os
 import sys
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType
 from typing import Any
 
+from isoarch.capture.code import nested_codes
 from isoarch.session.after_import import AfterImport
 from isoarch.session.asserts import hooks, rewrite
 from isoarch.session.asserts.places import PLACES
@@ -86,7 +87,7 @@ def _hide_from_numba(bytecode: Any) -> None:
 
     def as_written(function: Any) -> Any:
         code = get_code_object(function)
-        if code is None or not any(hooks.NAME in each.co_names for each in _nested(code)):
+        if code is None or not any(hooks.NAME in each.co_names for each in nested_codes(code)):
             return code
         return _originals(code.co_filename).get((code.co_qualname, code.co_firstlineno), code)
 
@@ -97,11 +98,4 @@ def _hide_from_numba(bytecode: Any) -> None:
 def _originals(file: str) -> dict[tuple[str, int], CodeType]:
     with warnings.catch_warnings(action="ignore"):
         module = compile(Path(file).read_bytes(), file, "exec", dont_inherit=True)
-    return {(code.co_qualname, code.co_firstlineno): code for code in _nested(module)}
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _nested(constant)
+    return {(code.co_qualname, code.co_firstlineno): code for code in nested_codes(module)}

@@ -14,7 +14,7 @@ import re
 import sys
 from typing import Any
 
-from isoarch.record.assertions import DIGEST, line_of
+from isoarch.record.assertions import DIGEST, OUTLINE, line_of
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Leaf
 from isoarch.session.asserts.contents import EVERYTHING, Flat, fields_of, pack_float, pack_int
@@ -80,7 +80,7 @@ def _flattened(role: str, value: Any, depth: int) -> tuple[bytes, bool]:
         found.append(_array(role, _head(role, dtype, shape, size), data))
     if flat.has_text or (found and len(flat.outline) > 1):
         outline = "\0".join(flat.outline).encode(errors="surrogatepass")
-        found.append(digest(f"the text or structure of {role}", outline))
+        found.append(digest(OUTLINE + role, outline))
     return b"".join(found), flat.on_device
 
 

@@ -6,6 +6,7 @@ import ast
 import re
 from typing import Any
 
+from isoarch.record.assertions import DESIRED
 from isoarch.session.asserts import hooks
 from isoarch.session.asserts.contents import NUMBERS, OBJECTS
 
@@ -121,7 +122,7 @@ class _Test:
             return node
         if _is_literal(node):
             return node
-        role = "desired" if _called(node) == "approx" else self._role(node)
+        role = DESIRED if _called(node) == "approx" else self._role(node)
         node = self._inside(node)
         if _is_an_answer(node) or _called(node) in _ADDRESSES:
             return node
