@@ -207,7 +207,8 @@ def detach_from_git(plan: Plan, copy: Path, store: Path) -> None:
     for number, (path, place) in enumerate(pointers):
         named = os.fsdecode(path.read_bytes()).removeprefix("gitdir:").strip()
         own = (path.parent / named).resolve()
-        if not own.is_dir() or (place.parent / named).resolve().is_relative_to(copy):
+        copied = (place.parent / named).resolve()
+        if not own.is_dir() or (copied.is_relative_to(copy) and copied.is_dir()):
             continue
         common = own / "commondir"
         parts = [own / common.read_text().strip(), own] if common.exists() else [own]
