@@ -19,7 +19,7 @@ LONGEST = (
     "test_workflow",
     "test_installed",
     "test_ssh",
-    "pytorch",
+    "torch",
 )
 """Files and folders. Each file goes whole to one worker, so a long one must not come last."""
 

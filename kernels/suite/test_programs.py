@@ -1,4 +1,4 @@
-"""Small PyTorch models, exported on x86_64. tests/engine/pytorch checks them against live ones."""
+"""Small PyTorch models, exported on x86_64. tests/engine/torch checks them against live ones."""
 
 from pathlib import Path
 

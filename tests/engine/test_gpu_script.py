@@ -5,20 +5,19 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from .support import ROOT
+from tests.engine.support import ROOT
 
 STAGES = {
     "bin/python": f'#!/bin/sh\n[ "$1" = -c ] || exec {sys.executable} "$@"',
     "bin/isoarch": "#!/bin/sh\nexit 1",
     "ci/setup.sh": 'need_environment() { mkdir -p $1; ln -sfn "$PWD/bin" $1/bin; }\n'
     "cuda_extra() { :; }",
-    "tests/engine/test_gpu.py": "def test_a(): pass",
-    "tests/engine/pytorch/test_gpu.py": "import pytest\ndef test_a(): pytest.skip()",
-    "tests/engine/pytorch/test_digests.py": "import pytest\npytest.skip(allow_module_level=True)",
+    "tests/engine/runtime/test_gpu.py": "def test_a(): pass",
+    "tests/engine/torch/test_gpu.py": "import pytest\ndef test_a(): pytest.skip()",
+    "tests/engine/torch/test_digests.py": "import pytest\npytest.skip(allow_module_level=True)",
     "benchmarks/engine_gpu.py": "import time\ntime.sleep(600)",
     "tests/__init__.py": "",
 }
@@ -31,8 +30,9 @@ def gpu(tmp_path):
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
         path.chmod(0o755)
-    for name in ("ci/gpu", "tests/engine/no_skips.py"):
-        shutil.copy(ROOT / name, tmp_path / Path(name).parent)
+    for name in ("ci/gpu", "tests/engine/plugins/no_skips.py"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        shutil.copy(ROOT / name, tmp_path / name)
 
     def run(*stages, **env):
         env = os.environ | {"PYTEST_XDIST_AUTO_NUM_WORKERS": "1", **env}

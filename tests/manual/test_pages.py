@@ -15,7 +15,7 @@ DIAGRAMS = [Example("docs/architecture.md", "profile → session")]
 RUN_ELSEWHERE = {
     Example(
         "docs/reference/engine.md", "def loss"
-    ): "tests.engine.test_calls:test_the_manuals_example_runs",
+    ): "tests.engine.api.test_calls:test_the_manuals_example_runs",
 }
 
 

@@ -51,5 +51,5 @@ def test_the_conformance_command_is_the_one_that_the_tests_run(command):
     _, _, module, *_ = shlex.split(command.text)
     assert (
         f"from {module} import main"
-        in (REPOSITORY / "tests/engine/pytorch/test_conformance.py").read_text()
+        in (REPOSITORY / "tests/engine/torch/test_conformance.py").read_text()
     )

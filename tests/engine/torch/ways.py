@@ -22,10 +22,10 @@ from multiprocessing.pool import ThreadPool
 import torch
 from torch.utils._mode_utils import no_dispatch
 
-from tests.engine.pytorch.support import digest
+from tests.engine.torch.support import digest
 
 X = torch.tensor([(i * 37 % 101 - 50) / 13 for i in range(600)]).reshape(3, 200)
-CODE = "from tests.engine.pytorch.ways import work; print(work())"
+CODE = "from tests.engine.torch.ways import work; print(work())"
 
 
 def formula(x):

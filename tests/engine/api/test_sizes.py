@@ -11,8 +11,7 @@ import isoarch_kernels as ik
 from isoarch_kernels.runtime import toolchain
 from suite import models
 from suite.inputs import arrays
-
-from .support import assert_same_bits, reference
+from tests.engine.support import assert_same_bits, reference
 
 
 def layer(tokens, table, positions, w_qkv, scale, shift):

@@ -13,10 +13,9 @@ import isoarch_kernels as ik
 from isoarch_kernels.api import saving
 from isoarch_kernels.core import tree
 from suite.inputs import arrays
+from tests.engine.support import PROGRAMS, assert_same_bits, reference
 
-from .support import PROGRAMS, assert_same_bits, reference
-
-SAMPLE = Path(__file__).with_name("samples") / "version-1.ik"
+SAMPLE = Path(__file__).parents[1] / "samples" / "version-1.ik"
 TOKENS = np.array([2, 0, 2])
 
 

@@ -10,8 +10,7 @@ import torch.nn.functional as F
 import isoarch_kernels as ik
 from suite import models, table
 from suite.inputs import DTYPES, arrays, operands
-
-from .support import assert_same_bits, reference
+from tests.engine.support import assert_same_bits, reference
 
 
 def silu_backward(grad, x):

@@ -8,8 +8,7 @@ import pytest
 
 from isoarch_kernels.codegen import c
 from isoarch_kernels.runtime import cache, toolchain
-
-from .support import output_of, run_python, start_python
+from tests.engine.support import output_of, run_python, start_python
 
 SOURCE = "int answer(void) { return 42; }"
 NEGATE = "import isoarch_kernels as ik; print(ik.neg(2.0))"

@@ -14,9 +14,8 @@ from isoarch_kernels.codegen import cuda as codegen
 from isoarch_kernels.runtime import cuda, nvidia
 from isoarch_kernels.runtime.simulator import SimulatedDriver
 from suite.inputs import arrays
-
-from . import stand_in
-from .support import (
+from tests.engine.plugins import stand_in
+from tests.engine.support import (
     PROGRAMS,
     assert_matches_reference,
     assert_same_bits,
@@ -199,7 +198,7 @@ def through_bindings(tmp_path_factory):
     prelude = """
         import os, numpy as np, isoarch_kernels as ik
         from isoarch_kernels.runtime import cuda
-        from tests.engine import stand_in
+        from tests.engine.plugins import stand_in
         from tests.engine.support import PROGRAMS, assert_matches_reference
         stand_in.pytest_configure()
     """

@@ -1,6 +1,6 @@
 """PyTorch's own OpInfo table as a conformance test, gradients included.
 
-    python -m tests.engine.pytorch.opinfo [--device DEVICE] [--samples N] [--compiled] [NAME]...
+    python -m tests.engine.torch.opinfo [--device DEVICE] [--samples N] [--compiled] [NAME]...
 
 An entry matches if all its samples do, in values, dtypes, strides and versions: as they are, with
 their axes in another order in memory, and in place. So must its errors.

@@ -8,8 +8,7 @@ import pytest
 import isoarch_kernels as ik
 from isoarch_kernels.api.functional import apply
 from suite.inputs import arrays
-
-from .support import assert_matches_reference, assert_same_bits, reference
+from tests.engine.support import assert_matches_reference, assert_same_bits, reference
 
 (X,) = arrays("indexing", [(4, 5, 6)])
 ROWS, PAIR = np.array([[3, -1], [0, 3]]), np.array([1, -2], "int32")

@@ -13,8 +13,7 @@ import pytest
 
 import isoarch
 import isoarch_kernels as ik
-
-from .support import assert_same_bits, reference, run_python
+from tests.engine.support import assert_same_bits, reference, run_python
 
 ONE = np.ones(2)
 RATE = 1.0

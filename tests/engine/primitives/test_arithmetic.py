@@ -10,8 +10,7 @@ import pytest
 import isoarch_kernels as ik
 from suite import table
 from suite.inputs import DTYPES, arrays, edges, specials
-
-from .support import assert_same_bits, reference
+from tests.engine.support import assert_same_bits, reference
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 TRUTHS = {

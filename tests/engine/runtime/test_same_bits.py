@@ -15,9 +15,8 @@ from isoarch_kernels.runtime import cpu, devices, toolchain
 from isoarch_kernels.schedule.running_sums import fuse_column_sums
 from suite import models
 from suite.inputs import DTYPES, arrays, edges
-
-from .random_programs import random_program
-from .support import PROGRAMS, assert_matches_reference, assert_same_bits, reference
+from tests.engine.support import PROGRAMS, assert_matches_reference, assert_same_bits, reference
+from tests.engine.support.random_programs import random_program
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 on_x86 = pytest.mark.skipif(toolchain.least_cpu() not in toolchain.X86, reason="needs x86_64")

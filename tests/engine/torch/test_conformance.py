@@ -9,7 +9,7 @@ from isoarch_kernels.torch.rules.table import RULES
 
 from ..support import ROOT, run_python
 
-MAIN = "import sys; from tests.engine.pytorch.opinfo import main; sys.exit(main())"
+MAIN = "import sys; from tests.engine.torch.opinfo import main; sys.exit(main())"
 pytestmark = pytest.mark.filterwarnings("ignore")
 
 

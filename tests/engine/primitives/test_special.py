@@ -11,8 +11,7 @@ import pytest
 import isoarch_kernels as ik
 from suite import table
 from suite.inputs import DTYPES, specials
-
-from .support import assert_matches_reference, assert_same_bits
+from tests.engine.support import assert_matches_reference, assert_same_bits
 
 each_dtype = pytest.mark.parametrize("dtype", DTYPES)
 HALVES = {"float16": np.float16, "bfloat16": ml_dtypes.bfloat16}

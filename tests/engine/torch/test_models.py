@@ -137,7 +137,7 @@ def hashes(device="cpu", names=MODELS):
 
 
 def test_one_hash_under_any_threads_and_cpu_levels():
-    code = "from tests.engine.pytorch.test_models import hashes; print(hashes())"
+    code = "from tests.engine.torch.test_models import hashes; print(hashes())"
     least = {"ATEN_CPU_CAPABILITY": "default", "ISOARCH_KERNELS_CPU": "baseline"}
     assert run_python(code, OMP_NUM_THREADS="1", **least) == str(hashes())
 

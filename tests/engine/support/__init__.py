@@ -17,7 +17,7 @@ from isoarch_kernels.runtime import devices
 from suite import models, table
 from suite.inputs import DTYPES, arrays
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
 
 
 def assert_same_bits(got, expected):

@@ -9,8 +9,7 @@ from isoarch_kernels.errors import DispatchError
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.dispatch import COMPOSITE, Registration, build_table
 from suite.inputs import arrays
-
-from .support import assert_same_bits, run_python
+from tests.engine.support import assert_same_bits, run_python
 
 SILU = [r for r in dispatch.registrations() if r.op == "silu_backward"]
 X, Y = arrays("dispatch", [(3, 5), (3, 5)])

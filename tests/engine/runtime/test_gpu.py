@@ -5,9 +5,14 @@ import pytest
 
 import isoarch_kernels as ik
 from suite.inputs import arrays
-
-from .random_programs import random_program
-from .support import PROGRAMS, assert_matches_reference, assert_same_bits, blocked_matmul, module_of
+from tests.engine.support import (
+    PROGRAMS,
+    assert_matches_reference,
+    assert_same_bits,
+    blocked_matmul,
+    module_of,
+)
+from tests.engine.support.random_programs import random_program
 
 
 @pytest.fixture(autouse=True, scope="module")

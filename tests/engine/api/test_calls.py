@@ -10,8 +10,13 @@ import pytest
 
 import isoarch_kernels as ik
 from suite.inputs import arrays
-
-from .support import ROOT, assert_matches_reference, assert_same_bits, reference, run_python
+from tests.engine.support import (
+    ROOT,
+    assert_matches_reference,
+    assert_same_bits,
+    reference,
+    run_python,
+)
 
 (X,) = arrays("calls", [(5, 37)])
 each_device = pytest.mark.parametrize("device", ["cpu", "cuda-simulated"])

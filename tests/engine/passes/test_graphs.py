@@ -14,9 +14,8 @@ from isoarch_kernels.core.nodes import DIFFERENTIABLE_GRAPH, FUSION_GROUP
 from isoarch_kernels.reference import interpreter
 from suite import models, table
 from suite.inputs import arrays, operands
-
-from .random_programs import random_program
-from .support import PROGRAMS, assert_same_bits, reference, run_python
+from tests.engine.support import PROGRAMS, assert_same_bits, reference, run_python
+from tests.engine.support.random_programs import random_program
 
 VIEWS = ["view", "view_as", "reshape", "reshape_as", "transpose", "t", "expand", "expand_as"]
 X = arrays("x", [(3, 4)])[0]

@@ -1,6 +1,6 @@
 """Small models with random weights, as transformers and torch define them.
 
-`python -m tests.engine.pytorch.models` exports them for the suite.
+`python -m tests.engine.torch.models` exports them for the suite.
 """
 
 import torch
