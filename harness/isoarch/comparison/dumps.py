@@ -57,4 +57,6 @@ def compare_loaded(a: Document | Unread, b: Document | Unread, rules: Check) -> 
     ours, theirs = (each.document() if isinstance(each, Unread) else each for each in (a, b))
     with_text = not (rules.graphs_only or ours.canonical or theirs.canonical)
     graphs = compare_documents(ours, theirs, ignore_hidden=rules.ignore_hidden, with_text=with_text)
-    return graphs if rules.graphs_only else joined(graphs, compare_around(ours, theirs))
+    if rules.graphs_only:
+        return graphs
+    return joined(graphs, compare_around(ours, theirs, titles=rules.titles))

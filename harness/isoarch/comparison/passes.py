@@ -62,7 +62,8 @@ class _Pair(NamedTuple):
             return _Found(compare_text_lines(*lines, (old.origin, new.origin), titles=False), _SAME)
         with_text = not rules.graphs_only
         graphs = compare_documents(a, b, ignore_hidden=rules.ignore_hidden, with_text=with_text)
-        return _Found(graphs, compare_around(a, b, titles=not old.in_log) if with_text else _SAME)
+        titles = rules.titles and not old.in_log
+        return _Found(graphs, compare_around(a, b, titles=titles) if with_text else _SAME)
 
 
 def first_pass(
@@ -86,7 +87,7 @@ def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -
     text = _SAME
     if our_head != their_head and not rules.graphs_only:
         heads = without_graphs(our_head), without_graphs(their_head)
-        text = compare_text_lines(*heads, origins, titles=True)
+        text = compare_text_lines(*heads, origins, titles=rules.titles)
     # Two lone dumps are compared whichever passes they came after.
     lone = len(ours) == len(theirs) == 1
     firsts: dict[Verdict, _Pair] = {}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -119,6 +120,7 @@ def _secrets(name: str, value: str) -> Iterator[str]:
         return
     elif _SECRET_NAME.search(name) or (_RANDOM.fullmatch(value) and _is_jumbled(value)):
         yield value.strip()
+        yield json.dumps(value.strip())[1:-1]
         # Printed with repr, a key of several lines is no longer one string.
         yield from (word for word in value.split() if len(word) >= _SHORTEST_TOKEN)
 

@@ -1,4 +1,5 @@
 /* The part of follow.c that logs each file which is written outside the folder ISOARCH_INSIDE. */
+#include <sys/mman.h>
 
 static void wrote(int folder, const char *name) {
     const char *inside = ours("ISOARCH_INSIDE");
@@ -51,6 +52,17 @@ static FILE *opened_stream(FILE *file, const char *mode) {
     }
 OPENERS()
 OPENERS(64)
+
+int shm_open(const char *name, int flags, mode_t mode) {
+    __typeof__(shm_open) *real = NEXT(shm_open);
+    return real ? opened(real(name, flags, mode), flags) : (errno = ENOSYS, -1);
+}
+
+int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int file,
+                                     const char *path, int flags, mode_t mode) {
+    if ((flags & O_ACCMODE) != O_RDONLY) wrote(AT_FDCWD, path);
+    return NEXT(posix_spawn_file_actions_addopen)(actions, file, path, flags, mode);
+}
 
 static int moved(int failure, int folder, const char *name) {
     if (!failure) wrote(folder, name);

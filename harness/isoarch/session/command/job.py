@@ -129,7 +129,8 @@ class _Job:
             replace(value, data=scrubber.masked(scrubber.scrubbed(value.read(), compiled=compiled)))
             for value in (*(Value(n, "output", data=data) for n, data in streams.items()), *files)
         ]
-        check = Check(ignore_hidden=self._command.ignore_hidden)
+        # One program printed both sides, so no person added a title to either.
+        check = Check(ignore_hidden=self._command.ignore_hidden, titles=False)
         values = [replace(value, check=check) for value in values]
         rest = (value.read().replace(b"<scrubbed>", b"").strip() for value in values)
         if done.output.strip() and not done.status and not any(rest):

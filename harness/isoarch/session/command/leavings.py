@@ -42,6 +42,10 @@ def stamps(top: Path) -> dict[Path, Stamp]:
                 is_folder = stat.S_ISDIR(status.st_mode)
                 found[Path(entry.path)] = Stamp(status.st_mode, () if is_folder else change)
                 pending += [entry.path] if is_folder else []
+                if (is_folder or entry.is_file()) and not status.st_mode & stat.S_IRUSR:
+                    os.chmod(
+                        entry.path, status.st_mode | (stat.S_IRWXU if is_folder else stat.S_IRUSR)
+                    )
     return found
 
 

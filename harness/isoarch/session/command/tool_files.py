@@ -15,10 +15,10 @@ _ANYWHERE = re.compile(
 )
 _BELOW = {
     "CMakeCache.txt": r"CMakeCache\.txt|compile_commands\.json|build\.ninja|install_manifest\.txt"
-    r"|Testing(/Temporary(/.*)?)?|\.cmake(/.*)?|DartConfiguration\.tcl"
+    r"|Testing(/Temporary(/(LastTest|CTest)[\w.]+)?)?|\.cmake(/api.*)?|DartConfiguration\.tcl"
     r"|(.*/)?(Makefile|cmake_install\.cmake|CTestTestfile\.cmake)",
     "meson-private": r"build\.ninja|compile_commands\.json|\.gitignore|\.hgignore|CACHEDIR\.TAG",
-    "config.status": r"config\.(log|status|cache)|(.*/)?(test-suite\.log|\.deps(/.*)?)",
+    "config.status": r"config\.(log|status|cache)|(.*/)?(test-suite\.log|\.deps(/.*\.(Po|Plo|dirstamp))?)",
     ".rustc_info.json": r"\.rustc_info\.json|CACHEDIR\.TAG"
     r"|([\w-]+/){1,2}(\.fingerprint(/.*)?|incremental(/.*)?|\.cargo-lock)",
 }

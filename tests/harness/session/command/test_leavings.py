@@ -3,7 +3,7 @@
 import pytest
 
 from isoarch.session.command.tool_files import is_a_tools_own
-from tests.harness.support import needs_x86_64
+from tests.harness.support import PRODUCT, needs_x86_64
 
 PLANTS = """
     echo $WHO
@@ -72,6 +72,14 @@ def test_what_is_left_out_is_listed_and_does_not_fail(pair):
 def test_leaving_everything_out_is_no_pass(pair, options):
     ran = pair.matrix("--run", "sh -c 'echo $WHO'", *options)
     assert (ran.code, "nothing to compare" in ran.out) == (1, True)
+
+
+def test_a_line_that_one_target_prints_above_a_graph_is_no_title(pair):
+    pair.write("graph", PRODUCT)
+    ran = pair.matrix(
+        "--run", "sh -c '[ $WHO = one ] || echo It overflowed; cat graph'", "--no-repeat"
+    )
+    assert failing(ran).keys() == {"standard output"}
 
 
 def test_a_bad_pattern_is_refused(pair):
