@@ -18,7 +18,8 @@ _BELOW = {
     r"|Testing(/Temporary(/(LastTest|CTest)[\w.]+)?)?|\.cmake(/api.*)?|DartConfiguration\.tcl"
     r"|(.*/)?(Makefile|cmake_install\.cmake|CTestTestfile\.cmake)",
     "meson-private": r"build\.ninja|compile_commands\.json|\.gitignore|\.hgignore|CACHEDIR\.TAG",
-    "config.status": r"config\.(log|status|cache)|(.*/)?(test-suite\.log|\.deps(/.*\.(Po|Plo|dirstamp))?)",
+    "config.status": r"config\.(log|status|cache)"
+    r"|(.*/)?(test-suite\.log|\.deps(/.*\.(Po|Plo|dirstamp))?)",
     ".rustc_info.json": r"\.rustc_info\.json|CACHEDIR\.TAG"
     r"|([\w-]+/){1,2}(\.fingerprint(/.*)?|incremental(/.*)?|\.cargo-lock)",
 }
