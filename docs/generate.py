@@ -22,8 +22,10 @@ from typer.core import TyperArgument
 from isoarch.cli.help_text import COMMANDS
 
 PART = re.compile(r"<!-- generated: ([\w-]+) -->.*?<!-- end -->", re.DOTALL)
-# In the text of a help or a remedy: a flag, a keyword argument, or a name with an underscore.
-CODE = re.compile(r"(?<![\w`.-])(--?[a-z][\w=-]*|\w+=(?!\w)|np\.\w+|\w*_\w+(?:=\w+)?)")
+# In a help or a remedy: a flag, a keyword argument, a call, or a name with an underscore.
+CODE = re.compile(
+    r"(?<![\w`.-])(--?[a-z][\w=-]*|\w+=(?!\w)|\w+\([^)]*\)|np\.\w+|\[env\]|\w*_[\w=-]+)"
+)
 
 
 def marked(text: str) -> str:

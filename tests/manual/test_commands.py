@@ -23,6 +23,8 @@ OF_OTHER_PROGRAMS = {
     "-S",
     "--quiet",
     "--device",
+    "--dtype",
+    "--samples",
     "--fmad",
     "--ftz",
     "--mlir-disable-threading",
@@ -31,6 +33,8 @@ OF_OTHER_PROGRAMS = {
     "--mlir-print-op-generic",
     "-E",
     "-I",
+    "-m",
+    "-p",
     "-g",
 }
 # One process serves, since ten would spend seconds on the same imports.
