@@ -18,9 +18,7 @@ CONFIRMED, SUSPECTED = "confirmed", "suspected"
 
 @pytest.fixture(scope="module")
 def project(tmp_path_factory):
-    project = copy_of(
-        Path(__file__).with_name("between_targets"), tmp_path_factory.mktemp("explain")
-    )
+    project = copy_of(Path(__file__).with_name("cases"), tmp_path_factory.mktemp("explain"))
     assert isoarch(project, "run-matrix", "--arch=x86_64", "--accept").code == 0
     return project
 
