@@ -46,7 +46,7 @@ def command(
     if len(folders) == 1 and all(os.path.exists(path) for path in (a, b)):
         raise IsoarchError(f"can't compare the folder {folders[0]} with a file")
     compare = diff_folders if folders else diff_files
-    check = Check(level, ignore_hidden, ulp, atol, nan_bits, graphs_only)
+    check = Check(level, ignore_hidden, ulp, atol, nan_bits, graphs_only=graphs_only)
     diff = compare(a, b, check, format)
     if json != "-":
         _print(diff.finding)
