@@ -48,7 +48,7 @@ def command(
         typer.Argument(metavar="[PART]...", help=f"{', '.join(PARTS)}. By default, all."),
     ] = None,
     clear: Annotated[
-        bool, typer.Option("--clear", help="Delete them. Let no run be going.")
+        bool, typer.Option("--clear", help="Delete them. Don't do it during a run.")
     ] = False,
 ) -> None:
     """Show what isoarch keeps on disk, or delete it. All of it is made again when it is needed."""

@@ -33,9 +33,9 @@ def command(
     graphs_only: Annotated[
         bool, typer.Option("--graphs-only", help="Leave out the text around the graphs.")
     ] = False,
-    ulp: Annotated[int, typer.Option(metavar="N", min=0, help="Tolerance for arrays.")] = 0,
+    ulp: Annotated[int, typer.Option(metavar="N", min=0, help="Tolerance for arrays, in ULP.")] = 0,
     atol: Annotated[
-        float, typer.Option(metavar="X", min=0, max=1e308, help="Tolerance for arrays.")
+        float, typer.Option(metavar="X", min=0, max=1e308, help="Absolute tolerance for arrays.")
     ] = 0.0,
     nan_bits: Annotated[bool, typer.Option("--nan-bits", help="Tell NaNs apart.")] = False,
     json: options.Json = None,

@@ -80,7 +80,9 @@ def test_the_terminal_report_is_plain_text_that_fits_80_columns(report, monkeypa
     assert all(line.isprintable() and not line.startswith("::") for line in output.split("\n"))
     assert "[red]*a*" in output
     assert "numpy 2.0 on one; 1.24 on two" in output
-    assert output.endswith("FAILED: 3 failed, 5 passed, 2 skipped; cuda did not run\n")
+    assert output.endswith(
+        "FAILED: 3 failed, 5 passed, 2 skipped; cuda did not run; 0 unexamined\n"
+    )
 
 
 @pytest.mark.parametrize("no_color", [False, True])
