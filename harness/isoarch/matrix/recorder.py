@@ -39,7 +39,9 @@ class Recorder:
         self.project, self.profile = project, profile
         self.request, self.progress = request, progress
         self.work = work_of(request.mode)
-        self.choice = runners.choose(profile)
+        if self.work.in_process:
+            self.profile = dataclasses.replace(profile, command_cpu="")
+        self.choice = runners.choose(self.profile, for_python=self.work.in_process)
         self.overhead = 0.0
         """The seconds that its last run spent outside any test, as in importing PyTorch."""
         self.takes_flags = True
@@ -60,11 +62,14 @@ class Recorder:
         """Provisioned and proven on first use. Raises Unavailable or Unfit."""
         if self._target is None:
             target = runners.prepare(self.project, self.profile, self.choice, self.progress)
-            if target.facts.emulated:
+            if target.facts.emulated or target.facts.probe:
                 self._prove(target)
             self._target = target
             if not self.work.in_process:
                 self.preloader.follow()
+            if target.facts.plain_cpu and not target.facts.follower:
+                self._target = None
+                raise Unavailable("with no C compiler, it can't hide the CPU from a program")
         return self._target
 
     def record(self) -> Recording:

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from isoarch import shims
+from isoarch import record, shims
 from isoarch.provision.languages import DRIVERS
 from isoarch.provision.sysroot import Sysroot
 from isoarch.provision.toolchain import BINUTILS, Compilers, write_script
@@ -21,6 +21,8 @@ from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.target import Unfit
 
 FOLLOWER, GUEST_FOLLOWER = "isoarch-follow.so", "isoarch-follow-guest.so"
+PROBE = "isoarch-probe"
+PROBE_SOURCE = Path(record.__file__).with_name("probe.c")
 
 
 @dataclass(frozen=True)
@@ -33,7 +35,7 @@ class Loader:
 
 
 def native_loader(sysroot: Sysroot) -> Loader:
-    libraries = sysroot.path / "usr/lib" / sysroot.arch.triplet
+    libraries = sysroot.path / "usr/lib" / sysroot.arch.multiarch
     search = f"{libraries}:{sysroot.path}/usr/lib"
     return Loader((str(libraries / sysroot.arch.loader), "--library-path", search), "--argv0")
 
@@ -67,11 +69,15 @@ def write_python(
     (packages / "isoarch.pth").write_text("".join(lines))
 
 
+def build_probe(folder: Path, compiler: Sequence[str | Path]) -> None:
+    run([*compiler, "-O1", "-o", folder / PROBE, PROBE_SOURCE, "-lm"])
+
+
 def build_followers(folder: Path, sysroot: Sysroot, host: Sequence[str]) -> None:
     """`folder` has the target's compilers, and `host` calls this machine's."""
     machines = [
         f"-DHOST={machine_of('/bin/sh')}",
-        f"-DTARGET={machine_of(sysroot.path / 'usr/bin' / sysroot.python)}",
+        f"-DTARGET={machine_of(native_loader(sysroot).command[0])}",
     ]
     guest = [folder / "bin/cc", "-DGUEST"]
     try:

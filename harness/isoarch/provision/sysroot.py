@@ -6,6 +6,7 @@ import contextlib
 import os
 import shutil
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,12 +33,16 @@ def location(arch: Arch, packages: tuple[str, ...]) -> Path:
 
 
 def provide(arch: Arch, packages: tuple[str, ...], progress: Progress) -> Sysroot:
+    """It shares files with the architecture's other sysroots, and so costs only what is new."""
+
     def build(root: Path) -> None:
-        debian.unpack(arch.debian, BASE + packages, root, f"the {arch.machine} sysroot", progress)
-        _link_alternatives(root / "usr/lib" / arch.triplet)
+        label, others = f"the {arch.machine} sysroot", cache.built(f"sysroot-{arch.machine}")
+        debian.unpack(arch.debian, BASE + packages, root, label, progress, others)
+        _link_alternatives(root / "usr/lib" / arch.multiarch)
         _shed_host_folders(root)
         progress("compiling bytecode", None)
         _compile_bytecode(root)
+        cache.share_files(root, others)
 
     path = cache.provide(location(arch, packages), build, progress)
     return Sysroot(arch, path, _python_name(path))
@@ -48,6 +53,10 @@ def _python_name(root: Path) -> str:
 
 
 def _link_alternatives(libraries: Path) -> None:
+    # The sysroot that this one was made from may have had a lesser choice.
+    for link in libraries.glob("lib*.so*"):
+        if link.is_symlink() and str(link.readlink().parent) in _BLAS:
+            link.unlink()
     for folder in _BLAS:
         for library in sorted((libraries / folder).glob("lib*.so*")):
             with contextlib.suppress(FileExistsError):
@@ -74,7 +83,12 @@ def _compile_bytecode(root: Path) -> None:
     if python is None:
         return
     folders = [root / "usr/lib" / name, root / "usr/lib/python3"]
-    options = ["-qq", "-j0", "-x", "/tests?/", "--invalidation-mode", "unchecked-hash"]
+    tag = name.replace("python", "cpython-").replace(".", "")
+    sources = (path for folder in folders for path in folder.rglob("*.py"))
+    new = [p for p in sources if not (p.parent / f"__pycache__/{p.stem}.{tag}.pyc").exists()]
+    options = ["-qq", "-x", "/tests?/", "--invalidation-mode", "unchecked-hash", "-s", str(root)]
     # It fails on files that are not Python 3 on purpose, which nothing imports.
-    with contextlib.suppress(CommandFailed):
-        run([python, "-I", "-m", "compileall", *options, *folders])
+    with tempfile.TemporaryFile() as listing, contextlib.suppress(CommandFailed):
+        listing.writelines(os.fsencode(path) + b"\n" for path in new)
+        listing.seek(0)
+        run([python, "-I", "-m", "compileall", *options, "-i", "-"], stdin=listing)

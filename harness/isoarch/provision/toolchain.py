@@ -101,7 +101,7 @@ def host_compiler(progress: Progress) -> list[str]:
 
 def _drivers(arch: Arch, root: Path) -> Path:
     """Scripts that start each tool with the glibc it was built for. The host's may be older."""
-    libraries = root / "usr/lib" / host_arch().triplet
+    libraries = root / "usr/lib" / host_arch().multiarch
     loader = shlex.join([str(libraries / host_arch().loader), "--library-path", str(libraries)])
     gnu, llvm = ([driver.programs[each] for driver in DRIVERS] for each in ("gcc", "clang"))
     programs = {name: root / f"usr/bin/{arch.triplet}-{name}" for name in (*gnu, *BINUTILS)}
@@ -130,8 +130,8 @@ def write_script(path: Path, command: str) -> None:
 
 def native_flags(arch: Arch, sysroot: Path) -> list[str]:
     """Flags that let a compiler for the host's own architecture find a sysroot's packages."""
-    folders = [sysroot / "usr/include", sysroot / "usr/include" / arch.triplet]
-    return [*(f"-idirafter{folder}" for folder in folders), f"-L{sysroot}/usr/lib/{arch.triplet}"]
+    folders = [sysroot / "usr/include", sysroot / "usr/include" / arch.multiarch]
+    return [*(f"-idirafter{folder}" for folder in folders), f"-L{sysroot}/usr/lib/{arch.multiarch}"]
 
 
 def _relocate_linker_scripts(root: Path, arch: Arch) -> None:

@@ -18,6 +18,10 @@ def machine_of(path: str | os.PathLike[str]) -> int | None:
     return int.from_bytes(head[4:6] + head[18:20]) if head.startswith(b"\x7fELF") else None
 
 
+def is_32_bit(path: str | os.PathLike[str]) -> bool:
+    return head_of(path).startswith(b"\x7fELF\x01")
+
+
 def is_compiled(head: bytes) -> bool:
     """Whether it starts a program, an object, an archive, bitcode or a precompiled header."""
     return head.startswith(_COMPILED)

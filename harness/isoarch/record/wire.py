@@ -53,6 +53,13 @@ class TargetFacts:
     """`shims/follow.c`, built for the programs that the kernel runs by itself."""
     guest_follower: str = ""
     """The same for those that our emulator runs."""
+    machine: str = ""
+    python: str = ""
+    """Empty if it has none. A session that is given no `machine` fills both in with its own."""
+    plain_cpu: tuple[str, ...] = ()
+    """On a native target, the emulator that hides the CPU from the project's programs."""
+    probe: str = ""
+    """`record/probe.c`, built for an emulator that runs no Python."""
     drivers: tuple[Driver, ...] = field(kw_only=True)
 
 
@@ -114,6 +121,10 @@ class SessionSpec:
     host_programs: tuple[str, ...] = ()
     profile_variables: tuple[str, ...] = ()
     """The names of those that the profile sets."""
+    system: dict[str, str] = field(default_factory=dict)
+    """The target's versions of Python and libc, for a session on the host's Python."""
+    session_variables: tuple[str, ...] = ()
+    """Those that only the session's own Python needs, in order to start."""
     probes: dict[str, dict[str, TraceProbe]] = field(default_factory=dict)
     """By test, and then by the trace's name."""
 

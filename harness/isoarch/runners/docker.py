@@ -15,7 +15,7 @@ from isoarch.provision import dependencies, launchers, sysroot, toolchain
 from isoarch.provision.languages import DRIVERS
 from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
-from isoarch.runners import bundle, containers, local, outgoing, qemu
+from isoarch.runners import bundle, containers, local, outgoing, qemu, without_python
 from isoarch.runners.containers import DockerTarget
 from isoarch.targets.arches import ARCHES, host_machine, machine_named
 from isoarch.targets.profile import Profile
@@ -31,7 +31,7 @@ def missing(profile: Profile) -> list[Path]:
     if profile.image:
         bundle.refuse_what_needs_a_sysroot(profile)
         return []
-    if profile.arch not in ARCHES:
+    if profile.arch not in ARCHES or without_python.lacks_python(profile):
         raise Unavailable(f"no image can be built for {profile.arch}; name one with `image`")
     return qemu.unprovisioned(profile, emulated=_is_emulated(profile))
 

@@ -6,9 +6,10 @@ import atexit
 import contextlib
 import os
 import pickle
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from isoarch import shims
@@ -48,13 +49,17 @@ _HOST_ONLY = (
     "NPY_ENABLE_CPU_FEATURES",
     "ATEN_CPU_CAPABILITY",
 )
+_STARTS_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH")
 
 
 @dataclass
 class LocalTarget(PreparedTarget):
     python: str = ""
+    """Empty if it has none."""
     libraries: list[Path] = field(default_factory=list)
     """Folders outside the sysroot that its Python and its compilers need."""
+    system: dict[str, str] = field(default_factory=dict)
+    """If it is emulated, its versions of Python and libc."""
     _scratch: str = ""
 
     def scratch(self) -> str:
@@ -86,9 +91,16 @@ class LocalTarget(PreparedTarget):
             env["PWD"] = str(root)
             if not root.exists():
                 light_copy(self.project.root, root)
+        python = self.python
+        if self.facts.emulated and (spec.command or not python):
+            # This session only starts the target's programs, which it does sooner with no emulator.
+            needed = {n: os.environ[n] for n in _STARTS_PYTHON if n in os.environ and n not in env}
+            facts = replace(spec.target, machine=self.profile.arch, python=python)
+            spec = replace(spec, target=facts, system=self.system, session_variables=(*needed,))
+            python, env = sys.executable, env | needed
         with (
             fixed_addresses() if conditions.fixed_addresses else contextlib.nullcontext(),
-            start_session(self.python, spec, env, root) as session,
+            start_session(python, spec, env, root) as session,
         ):
             yield session
 
@@ -108,6 +120,11 @@ def with_compilers(env: Mapping[str, str], folder: Path) -> dict[str, str]:
     """`env`, with the scripts of `launchers` in `folder` as its Python and its compilers."""
     path = os.pathsep.join([str(folder / "bin"), env.get("PATH", os.defpath)])
     return {**env, "PATH": path, **{d.variable: str(folder / "bin" / d.names[0]) for d in DRIVERS}}
+
+
+def environment_in(folder: Path) -> dict[str, str]:
+    """This process's variables, as they suit a target whose launchers are in `folder`."""
+    return with_compilers({k: v for k, v in os.environ.items() if k not in _HOST_ONLY}, folder)
 
 
 def package_versions(profile: Profile, root: Sysroot) -> dict[str, str]:
@@ -149,7 +166,7 @@ def in_sysroot(
             launchers.build_followers(staging, root, toolchain.host_compiler(progress))
 
     cache.provide(folder, build, progress)
-    env = with_compilers({k: v for k, v in os.environ.items() if k not in _HOST_ONLY}, folder)
+    env = environment_in(folder)
     python = str(folder / "bin/python3")
     facts = TargetFacts(
         profile.name,

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import platform
 import shlex
 import shutil
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 from isoarch.project import Project
@@ -14,7 +16,7 @@ from isoarch.provision.languages import DRIVERS
 from isoarch.record.environment import find_gpu
 from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
-from isoarch.runners import local
+from isoarch.runners import local, qemu
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import PreparedTarget, Progress, Unavailable
 
@@ -35,10 +37,32 @@ def missing(profile: Profile) -> list[Path]:
         needed.append(sysroot.location(toolchain.host_arch(), profile.packages))
     if profile.compiler == "clang" and not shutil.which("clang++"):
         needed.append(toolchain.tools_location(toolchain.host_arch(), "clang"))
+    if profile.command_cpu:
+        needed.append(toolchain.emulators_location())
     return [path for path in needed if not cache.is_built(path)]
 
 
 def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedTarget:
+    target = _prepare(project, profile, progress)
+    if profile.command_cpu:
+        _hide_the_cpu(target, progress)
+    return target
+
+
+def _hide_the_cpu(target: PreparedTarget, progress: Progress) -> None:
+    """No variable reaches a program's own check of the CPU, so only an emulator can answer it."""
+    command, said = qemu.as_cpu(toolchain.host_arch(), target.profile.command_cpu, progress)
+    compiler = toolchain.host_compiler(progress)
+    folder = cache.entry(
+        "prober", compiler, platform.libc_ver(), launchers.PROBE_SOURCE.read_text()
+    )
+    cache.provide(folder, lambda at: launchers.build_probe(at, compiler), progress)
+    target.facts = replace(target.facts, plain_cpu=command, probe=str(folder / launchers.PROBE))
+    target.environment |= Environment(emulator=f"{said}, for the project's programs")
+    target.identity = repr((command, folder))
+
+
+def _prepare(project: Project, profile: Profile, progress: Progress) -> PreparedTarget:
     if profile.packages:
         root = sysroot.provide(toolchain.host_arch(), profile.packages, progress)
         compilers = _compilers(profile, root.path, progress)

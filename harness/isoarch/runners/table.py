@@ -9,6 +9,7 @@ from typing import Protocol, cast
 
 from isoarch.project import Project
 from isoarch.provision import debian
+from isoarch.runners.without_python import lacks_python
 from isoarch.targets.arches import host_machine
 from isoarch.targets.process import CommandFailed
 from isoarch.targets.profile import Profile
@@ -32,8 +33,11 @@ class Choice:
     provisioned: bool = False
 
 
-def choose(profile: Profile) -> Choice:
+def choose(profile: Profile, *, for_python: bool = False) -> Choice:
     """The first runner that can serve `profile`, or else why its first choice can't."""
+    if for_python and not (profile.hosts or profile.image) and (why := lacks_python(profile)):
+        advice = "so it runs only commands. Use --run, or a profile with `image` or `hosts`"
+        return Choice(_candidates(profile)[0], f"{why}, {advice}")
     choices = []
     for name in _candidates(profile):
         try:

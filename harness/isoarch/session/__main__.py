@@ -9,6 +9,7 @@ import pickle
 import pkgutil
 import platform
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
@@ -25,6 +26,11 @@ def main(path: str) -> None:
         fcntl.fcntl(stream, fcntl.F_SETPIPE_SZ, 1 << 20)
     stream.write(wire.GREETING)
     spec: wire.SessionSpec = pickle.loads(Path(path).read_bytes())
+    for name in spec.session_variables:
+        del os.environ[name]
+    if not spec.target.machine:
+        own = replace(spec.target, machine=platform.machine(), python=sys.executable)
+        spec = replace(spec, target=own)
     if spec.relay or _greet(spec, stream):
         wire.send(stream, "end", code=pkgutil.resolve_name(spec.session)(spec, stream))
 
@@ -35,9 +41,11 @@ def _greet(spec: wire.SessionSpec, stream: IO[bytes]) -> bool:
     except LookupError as error:
         wire.send(stream, "unavailable", reason=str(error))
         return False
-    versions = environment.system_versions() | {"compiler": environment.compiler_version()}
-    found = Environment(versions, environment.cpu_model(), gpu)
-    wire.send(stream, "hello", machine=platform.machine(), environment=found)
+    system = spec.system or environment.system_versions()
+    versions = system | {"compiler": environment.compiler_version()}
+    features = () if spec.target.emulated else environment.cpu_features()
+    found = Environment(versions, environment.cpu_model(), gpu, cpu_features=features)
+    wire.send(stream, "hello", machine=spec.target.machine, environment=found)
     return True
 
 

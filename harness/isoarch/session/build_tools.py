@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import platform
 import shlex
 import shutil
 from pathlib import Path
 
+from isoarch.record.elf import is_32_bit
 from isoarch.record.wire import TargetFacts
 
 COMPILED = "ISOARCH_COMPILED"
@@ -24,6 +24,10 @@ def variables(facts: TargetFacts, folder: Path) -> dict[str, str]:
         program, *options = shlex.split(env.get(variable, "")) or [names[0]]
         if found := shutil.which(program):
             mark = f'[ -z "${COMPILED}" ] || : > "${COMPILED}"\n'
+            if facts.plain_cpu:
+                # The compiler itself sees the real CPU.
+                own = f'set -- "$@" -march={facts.plain_cpu[-1].lower()}'
+                mark += f'case " $* " in *" -march=native "*) {own};; esac\n'
             call = f'exec {shlex.join([found, *options])} "$@" {shlex.join(facts.cflags)}'
             # A wrapper such as ccache looks its compiler up, and must not find this script.
             for name in names:
@@ -35,10 +39,13 @@ def variables(facts: TargetFacts, folder: Path) -> dict[str, str]:
 
 
 def _for_an_emulator(facts: TargetFacts, folder: Path) -> dict[str, str]:
-    machine = platform.machine()
+    machine = facts.machine
     uname = shlex.quote(shutil.which("uname") or "uname")
     _script(folder / "uname", f'{uname} "$@" | sed "s/$({uname} -m)/{machine}/g"')
-    triplet = next(Path(facts.sysroot, "usr/lib").glob("*-linux-gnu")).name
+    _script(folder / "arch", f"echo {machine}")
+    if is_32_bit(facts.guest_follower) and (getconf := shutil.which("getconf")):
+        _script(folder / "getconf", f'[ "$1" = LONG_BIT ] && echo 32 || exec {getconf} "$@"')
+    triplet = next(Path(facts.sysroot, "usr/lib").glob("*-linux-gnu*")).name
     env = {
         "PKG_CONFIG_SYSROOT_DIR": facts.sysroot,
         "PKG_CONFIG_LIBDIR": os.pathsep.join(

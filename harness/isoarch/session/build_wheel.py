@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import pickle
 import pkgutil
@@ -27,7 +28,8 @@ class WheelJob:
 
 def main(job: WheelJob) -> None:
     folder = Path(job.folder)
-    os.environ.update(build_tools.variables(job.target, folder / "tools"))
+    target = dataclasses.replace(job.target, machine=platform.machine())
+    os.environ.update(build_tools.variables(target, folder / "tools"))
     sys.path[:] = [*job.first, *sys.path, *job.last]
     # The backend's own helpers start this Python again.
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
@@ -54,7 +56,7 @@ def _meson_cross_file(target: TargetFacts) -> str:
         },
         "host_machine": {
             "system": "linux",
-            "cpu_family": machine.removesuffix("le"),
+            "cpu_family": {"i686": "x86", "armv7l": "arm"}.get(machine, machine.removesuffix("le")),
             "cpu": machine,
             "endian": sys.byteorder,
         },

@@ -17,6 +17,7 @@ from isoarch.record.wire import SessionSpec
 from isoarch.session.host_tools import SHELLS, START_NOTHING, is_tool
 
 LOG, INSIDE, TARGETS_PLACES = "ISOARCH_LOG", "ISOARCH_INSIDE", "ISOARCH_TARGETS_PLACES"
+BUILD = "the build"
 _EXEC = re.compile(rb'(\d*) ?execve(?:at)?\((?:-?\w+,)?"([^"]*)"')
 
 
@@ -97,6 +98,8 @@ class Accounts:
 
     def strangers(self, entries: Iterable[Entry], where: str) -> list[Unexamined]:
         """The host's programs that may have done an emulated target's work."""
+        if self.spec.target.plain_cpu:
+            return self._saw_the_real_cpu(list(entries), where)
         if not self.spec.target.guest_follower:
             return []
         found: dict[Unexamined, None] = {}
@@ -124,6 +127,15 @@ class Accounts:
             isolated = name.startswith("python") and re.fullmatch(r"-\w*[IE]\w*", entry.argument)
             if entry.kind is Kind.ALLOCATOR or isolated:
                 observed.own_allocator.append(entry.name)
+
+    def _saw_the_real_cpu(self, entries: list[Entry], where: str) -> list[Unexamined]:
+        """The profile's variables reach their libraries, but not their own checks."""
+        hidden = {entry.path for entry in entries if entry.kind is Kind.TARGET}
+        native = (e for e in entries if e.kind in (Kind.HOST, Kind.HOST_STATIC))
+        names = {e.name for e in native if e.path not in hidden and not self._is_harmless(e)}
+        what = f"simd, in any check of the CPU by {', '.join(sorted(names))}"
+        wanted = names and where != BUILD
+        return [Unexamined(UnexaminedKind.FACTOR, what, where, left_out=True)] if wanted else []
 
     def _is_harmless(self, entry: Entry) -> bool:
         if entry.is_static and os.path.basename(entry.path) not in START_NOTHING:

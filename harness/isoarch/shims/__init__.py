@@ -16,15 +16,20 @@ LIBRARIES = ("-ldl", "-lpthread")
 
 
 def names() -> list[str]:
-    return sorted(path.stem for path in _SOURCES.glob("*.c"))
+    return sorted({path.name.partition(".")[0] for path in _SOURCES.glob("*.c")})
+
+
+def _sources(*names: str) -> list[Path]:
+    """NAME.c, and any twins for 32 bits, such as NAME.time64.c."""
+    return [path for name in names for path in sorted(_SOURCES.glob(f"{name}.*c"))]
 
 
 def texts(*names: str) -> dict[str, str]:
     """Their sources and the headers, by file name."""
-    paths = [*(_SOURCES / f"{name}.c" for name in names), *sorted(_SOURCES.glob("*.h"))]
+    paths = [*_sources(*names), *sorted(_SOURCES.glob("*.h"))]
     return {path.name: path.read_text() for path in paths}
 
 
 def arguments(name: str, library: Path) -> list[str]:
     """What a C compiler takes to build one."""
-    return [*FLAGS, "-o", str(library), str(_SOURCES / f"{name}.c"), *LIBRARIES]
+    return [*FLAGS, "-o", str(library), *map(str, _sources(name)), *LIBRARIES]

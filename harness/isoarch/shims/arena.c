@@ -11,9 +11,15 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
-enum { STEP = 16, SMALL = 64, CLASSES = SMALL + 6, SLAB = 1 << 18, PLACES = 1 << 18 };
-enum { BATCH = 64, MAX_SLABS = 1 << 14, VECTOR = 64, WAITING = 256 };
+enum { STEP = 16, SMALL = 64, CLASSES = SMALL + 6, SLAB = 1 << 18 };
+enum { BATCH = 64, VECTOR = 64, WAITING = 256 };
+#if __SIZEOF_POINTER__ == 4
+enum { PLACES = 1 << 12, MAX_SLABS = 1 << 11 };
+#define FLOOR ((uintptr_t)0x90000000)
+#else
+enum { PLACES = 1 << 18, MAX_SLABS = 1 << 14 };
 #define FLOOR ((uintptr_t)1 << 37)
+#endif
 
 extern void *__libc_malloc(size_t), *__libc_calloc(size_t, size_t);
 

@@ -7,8 +7,9 @@
 #include <sys/time.h>
 #include <time.h>
 
-static int64_t shift, origin, readings;
+SHARED int64_t shift, origin, readings;
 
+#if !TWIN
 __attribute__((constructor)) static void start(void) {
     shift = setting("ISOARCH_CLOCK_SHIFT");
     origin = setting("ISOARCH_CLOCK_START");
@@ -16,6 +17,7 @@ __attribute__((constructor)) static void start(void) {
 }
 
 void isoarch_restart_clock(int key) { readings = 0; }
+#endif
 
 int clock_gettime(clockid_t clock, struct timespec *now) {
     int status = NEXT(clock_gettime)(clock, now);

@@ -51,12 +51,12 @@ int open(const char *path, int flags, ...) {
     int mode = flags & O_CREAT || (flags & O_TMPFILE) == O_TMPFILE ? va_arg(rest, int) : 0;
     va_end(rest);
     int file = device(path);
-    return file < 0 ? NEXT(open)(path, flags, mode) : file;
+    return file < 0 ? NEXT(open64)(path, flags, mode) : file;
 }
 
 FILE *fopen(const char *path, const char *mode) {
     int file = device(path);
-    return file < 0 ? NEXT(fopen)(path, mode) : fdopen(file, mode);
+    return file < 0 ? NEXT(fopen64)(path, mode) : fdopen(file, mode);
 }
 
 int open64(const char *, int, ...) __attribute__((alias("open")));

@@ -6,7 +6,8 @@
    - Files that are written outside the folder ISOARCH_INSIDE are logged too.
 
    For an emulated target it is built twice, with the machines HOST and TARGET defined, and for the
-   target itself with GUEST as well. Nothing allocates, since it may run between vfork and exec. */
+   target itself with GUEST as well. Built once, it emulates only to hide the CPU's features.
+   Nothing allocates, since it may run between vfork and exec. */
 #include "shim.h"
 
 #include <spawn.h>
@@ -17,7 +18,7 @@
 
 #ifndef HOST
 #define HOST machine_of(&__ehdr_start)
-#define TARGET 0
+#define TARGET HOST
 #endif
 
 enum { MOST = 128 };
@@ -146,12 +147,12 @@ static int call(const struct start *how, const char *path, char *const *argv, ch
 
 /* Where the host's own architecture is emulated, only its place tells whose a program is. */
 static int is_the_targets(const char *path, struct program found) {
-    if (found.script || !TARGET || found.machine != TARGET) return 0;
+    if (found.script || found.machine != TARGET) return 0;
     if (TARGET != HOST) return 1;
     char real[PATH_MAX];
     const char *places = ours("ISOARCH_TARGETS_PLACES") ?: "";
     for (const char *at = places; *at && realpath(path, real); at += strcspn(at, "\n") + 1)
-        if (!strncmp(real, at, strcspn(at, "\n"))) return 1;
+        if (!strncmp(real, at, strcspn(at, "\n"))) return !has_a_shadow(path);
     return 0;
 }
 
@@ -164,6 +165,11 @@ static int emulate(const struct start *how, const char *path, int followed, char
     strcpy(loader, given);
     for (char *word = strtok_r(loader, "\n", &rest); word; word = strtok_r(NULL, "\n", &rest))
         words[n++] = word;
+#ifndef GUEST
+    char real[PATH_MAX];
+    /* Once it runs, it can't tell itself from one of the host's. */
+    if (followed && TARGET == HOST && realpath(path, real)) note("target", real, path, "");
+#endif
     if (!followed) {
         /* It can't log what it starts, so qemu lists its system calls. */
         note("target-static", path, path, "");
@@ -279,3 +285,10 @@ FILE *popen(const char *command, const char *mode) {
 }
 
 #include "writes.h"
+
+#if defined GUEST && __SIZEOF_LONG__ == 4
+/* qemu hands on the host's 64-bit places in a folder, where a 32-bit kernel would give short ones.
+   A program that is not built for large files would then find its folders empty. */
+#define UNORDERED
+#include "walks.h"
+#endif

@@ -7,8 +7,6 @@
 #include <pthread.h>
 #include <stddef.h>
 
-_Static_assert(sizeof(struct dirent) == sizeof(struct dirent64), "for 64-bit targets");
-
 static struct listing {
     DIR *folder;
     struct dirent64 **entries;
@@ -33,7 +31,7 @@ static uint64_t rank(const char *name) {
     return hash;
 }
 
-static int compare_names(const char *a, const char *b) {
+SHARED int compare_names(const char *a, const char *b) {
     uint64_t x = rank(a), y = rank(b);
     int order = x == y ? strcmp(a, b) : x < y ? -1 : 1;
     return seed % 2 ? -order : order;
@@ -51,11 +49,6 @@ static struct listing *find(DIR *folder, int remove) {
     if (found && remove) *link = found->next;
     release();
     return found;
-}
-
-static void *must(void *block) {
-    if (!block) abort();
-    return block;
 }
 
 static struct listing *load(DIR *folder) {
@@ -89,8 +82,6 @@ struct dirent64 *readdir64(DIR *folder) {
     return all->given < all->count ? all->entries[all->given++] : NULL;
 }
 
-struct dirent *readdir(DIR *folder) { return (struct dirent *)readdir64(folder); }
-
 long telldir(DIR *folder) { return (find(folder, 0) ?: load(folder))->given; }
 
 void seekdir(DIR *folder, long place) { (find(folder, 0) ?: load(folder))->given = place; }
@@ -103,6 +94,21 @@ void rewinddir(DIR *folder) {
 int closedir(DIR *folder) {
     forget(folder);
     return NEXT(closedir)(folder);
+}
+
+/* Each batch of entries, as far as the caller's buffer goes. */
+ssize_t getdents64(int folder, void *buffer, size_t room) {
+    ssize_t size = syscall(SYS_getdents64, folder, buffer, room);
+    if (size <= 0) return size;
+    char *copy = memcpy(must(malloc(size)), buffer, size);
+    struct dirent64 **entries = must(malloc(size));
+    size_t count = 0;
+    for (char *at = copy; at < copy + size; at += entries[count++]->d_reclen)
+        entries[count] = (struct dirent64 *)at;
+    qsort(entries, count, sizeof *entries, compare);
+    for (size_t i = 0; i < count; i++) buffer = mempcpy(buffer, entries[i], entries[i]->d_reclen);
+    free(entries), free(copy);
+    return size;
 }
 
 int isoarch_listed(void) { return listed; }

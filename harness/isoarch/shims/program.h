@@ -1,6 +1,7 @@
 /* What kind of program a file is, as the kernel would start it. Nothing here allocates. */
 #include <limits.h>
 #include <stdio.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 
 extern const ElfW(Ehdr) __ehdr_start;
@@ -48,9 +49,9 @@ static struct program inspect(const char *path, int depth) {
     int file = syscall(SYS_openat, AT_FDCWD, real, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0) file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (file < 0) return found;
-    struct stat status;
+    struct stat64 status;
     read(file, head, sizeof head - 1);
-    if (!memcmp(head, ELFMAG, SELFMAG) && !fstat(file, &status)) {
+    if (!memcmp(head, ELFMAG, SELFMAG) && !fstat64(file, &status)) {
         read_loader(file, (unsigned char *)head, loader, sizeof loader);
         found.machine = machine_of(head);
         found.other_loader = *loader && !is_glibcs_loader(loader);
@@ -68,11 +69,27 @@ static struct program inspect(const char *path, int depth) {
     return found;
 }
 
+/* Whether it has a sanitizer that reserves terabytes. qemu would run out of memory tracking them. */
+static int has_a_shadow(const char *path) {
+    int file = syscall(SYS_openat, AT_FDCWD, path, O_RDONLY | O_CLOEXEC), found = 0;
+    size_t size = file < 0 ? 0 : lseek(file, 0, SEEK_END);
+    char *bytes = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
+    if (file >= 0) syscall(SYS_close, file);
+    if (bytes == MAP_FAILED) return 0;
+    for (const char *letter = "atm"; *letter; letter++) {
+        char symbol[] = "__?san_init";
+        symbol[2] = *letter;
+        found |= !!memmem(bytes, size, symbol, sizeof symbol);
+    }
+    munmap(bytes, size);
+    return found;
+}
+
 static int is_executable(const char *path) {
-    struct stat status;
+    struct stat64 status;
     char real[strlen(path) + 16];
     strcat(strcpy(real, *path == '/' ? "/proc/self/root" : ""), path);
-    return !stat(real, &status) && S_ISREG(status.st_mode) && !access(real, X_OK);
+    return !stat64(real, &status) && S_ISREG(status.st_mode) && !access(real, X_OK);
 }
 
 /* The file that execvp would start, or else `name`. */

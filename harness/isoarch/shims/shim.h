@@ -1,7 +1,22 @@
 /* What the preloaded libraries share. They use little of the C library, since they run before it
    is ready, and in programs that were built against another version of it. */
+#pragma once
 #define _GNU_SOURCE
 #undef _FORTIFY_SOURCE
+
+/* On 32 bits, a function may have a twin for large files, and another for 64-bit times. A file that
+   defines TWIN as one of these gets that twin's name and types from the headers. */
+#define LARGE_FILES 1
+#define LONG_TIMES 2
+#undef _FILE_OFFSET_BITS
+#undef _TIME_BITS
+#if TWIN >= LARGE_FILES
+#define _FILE_OFFSET_BITS 64
+#endif
+#if TWIN == LONG_TIMES
+#define _TIME_BITS 64
+#endif
+
 #include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -15,11 +30,20 @@
 
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
 
+/* One thing for a library and all its twins. */
+#define SHARED __attribute__((weak, visibility("hidden")))
+
+#if TWIN
+#define SYMBOL(name) ({ Dl_info in_; dladdr(name, &in_), in_.dli_sname; })
+#else
+#define SYMBOL(name) #name
+#endif
+
 /* The definition that ours hides. */
 #define NEXT(name)                                                        \
     ({                                                                    \
         static __typeof__(name) *next_;                                   \
-        if (!next_) next_ = (__typeof__(name) *)dlsym(RTLD_NEXT, #name);  \
+        if (!next_) next_ = (__typeof__(name) *)dlsym(RTLD_NEXT, SYMBOL(name)); \
         next_;                                                            \
     })
 
@@ -30,7 +54,7 @@
         Dl_info in_;                                                                \
         if (!current_) {                                                            \
             int ours_ = dladdr(NEXT(name), &in_) && strstr(in_.dli_fname, "/isoarch-"); \
-            current_ = (ours_ ? NULL : dlvsym(RTLD_NEXT, #name, "GLIBC_2.3.2")) ?: NEXT(name); \
+            current_ = (ours_ ? NULL : dlvsym(RTLD_NEXT, SYMBOL(name), "GLIBC_2.3.2")) ?: NEXT(name); \
         }                                                                           \
         current_;                                                                   \
     })
@@ -96,6 +120,11 @@ static inline uint64_t mix(uint64_t x) {
 }
 
 static inline uint64_t draw(uint64_t *state) { return mix(*state += 0x9e3779b97f4a7c15u); }
+
+static inline void *must(void *block) {
+    if (!block) abort();
+    return block;
+}
 
 static inline void lock(char *flag) {
     while (__atomic_test_and_set(flag, __ATOMIC_ACQUIRE)) sched_yield();

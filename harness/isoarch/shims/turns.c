@@ -40,7 +40,7 @@ static THREAD_LOCAL int number, starting, parking;
 static int64_t now(clockid_t clock) {
     struct timespec time;
     syscall(SYS_clock_gettime, clock, &time);
-    return time.tv_sec * 1000000000 + time.tv_nsec;
+    return (int64_t)time.tv_sec * 1000000000 + time.tv_nsec;
 }
 
 static void doze(int *unless_changed, int from, int64_t nanoseconds) {
@@ -267,20 +267,24 @@ int sem_wait(sem_t *s) {
     return woken(NEXT(sem_wait)(s));
 }
 
-int sem_timedwait(sem_t *s, Deadline t) { return woken(NEXT(sem_timedwait)(s, t)); }
-
-int sem_clockwait(sem_t *s, clockid_t clock, Deadline t) {
-    return woken(NEXT(sem_clockwait)(s, clock, t));
-}
-
 int pthread_cond_wait(pthread_cond_t *c, pthread_mutex_t *m) {
     return woken_holding(m, NEXT_CURRENT(pthread_cond_wait)(c, m));
 }
 
-int pthread_cond_timedwait(pthread_cond_t *c, pthread_mutex_t *m, Deadline t) {
-    return woken_holding(m, NEXT_CURRENT(pthread_cond_timedwait)(c, m, t));
-}
-
-int pthread_cond_clockwait(pthread_cond_t *c, pthread_mutex_t *m, clockid_t clock, Deadline t) {
-    return woken_holding(m, NEXT(pthread_cond_clockwait)(c, m, clock, t));
-}
+/* A deadline is only passed on, so the same code serves the twins for 64-bit times. */
+#define TIMED_WAITS(sem_timed, sem_clock, cond_timed, cond_clock)                          \
+    int sem_timed(sem_t *s, Deadline t) { return woken(NEXT(sem_timed)(s, t)); }           \
+    int sem_clock(sem_t *s, clockid_t clock, Deadline t) {                                 \
+        return woken(NEXT(sem_clock)(s, clock, t));                                        \
+    }                                                                                      \
+    int cond_timed(pthread_cond_t *c, pthread_mutex_t *m, Deadline t) {                    \
+        return woken_holding(m, NEXT_CURRENT(cond_timed)(c, m, t));                        \
+    }                                                                                      \
+    int cond_clock(pthread_cond_t *c, pthread_mutex_t *m, clockid_t clock, Deadline t) {   \
+        return woken_holding(m, NEXT(cond_clock)(c, m, clock, t));                         \
+    }
+TIMED_WAITS(sem_timedwait, sem_clockwait, pthread_cond_timedwait, pthread_cond_clockwait)
+#if __SIZEOF_LONG__ == 4
+TIMED_WAITS(__sem_timedwait64, __sem_clockwait64, __pthread_cond_timedwait64,
+            __pthread_cond_clockwait64)
+#endif

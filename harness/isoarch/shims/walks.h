@@ -1,31 +1,63 @@
-/* The part of listing.c for glibc's own ways to list, which never call our `readdir`. */
+/* glibc's own ways to list a folder never call our `readdir`. These do. */
+#include "shim.h"
+
+#include <dirent.h>
 #include <fts.h>
 #include <ftw.h>
 #include <glob.h>
 #include <limits.h>
+#include <stddef.h>
 #include <sys/stat.h>
 
 typedef int Filter(const struct dirent *);
 typedef int Order(const struct dirent **, const struct dirent **);
+SHARED int compare_names(const char *a, const char *b);
+
+#if !TWIN
+/* On 32 bits, an entry's own fields are narrower. It is rewritten in its place. */
+static struct dirent *narrowed(struct dirent64 *wide) {
+    struct dirent *entry = (struct dirent *)wide, head;
+    if (!wide || sizeof *wide == sizeof *entry) return entry;
+    head.d_ino = wide->d_ino, head.d_off = wide->d_off;
+    head.d_reclen = wide->d_reclen, head.d_type = wide->d_type;
+    memmove(entry->d_name, wide->d_name, strlen(wide->d_name) + 1);
+    return memcpy(entry, &head, offsetof(struct dirent, d_name));
+}
+
+struct dirent *readdir(DIR *folder) { return narrowed(readdir64(folder)); }
+#endif
+
+#if TWIN != LONG_TIMES
+static size_t size_of(const struct dirent *entry) {
+    return offsetof(struct dirent, d_name) + strlen(entry->d_name) + 1;
+}
 
 int readdir_r(DIR *folder, struct dirent *into, struct dirent **found) {
     struct dirent *entry = readdir(folder);
-    *found = entry ? memcpy(into, entry, offsetof(struct dirent, d_name) + strlen(entry->d_name) + 1)
-                   : NULL;
+    *found = entry ? memcpy(into, entry, size_of(entry)) : NULL;
     return 0;
 }
 
 int scandirat(int at, const char *path, struct dirent ***list, Filter *filter, Order *order) {
-    int count = NEXT(scandirat)(at, path, list, filter, NULL);
-    if (count > 0) qsort(*list, count, sizeof **list, compare);
+    int file = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC), count = 0, room = 0;
+    DIR *folder = file < 0 ? NULL : fdopendir(file);
+    if (!folder) return -1;
+    *list = NULL;
+    for (struct dirent *entry; (entry = readdir(folder));) {
+        if (filter && !filter(entry)) continue;
+        if (count == room) *list = must(realloc(*list, (room = 2 * room + 16) * sizeof entry));
+        (*list)[count++] = memcpy(must(malloc(entry->d_reclen)), entry, size_of(entry));
+    }
+    closedir(folder);
     /* Entries that the caller's order takes for equal stay in ours. */
-    if (count > 0 && order) qsort(*list, count, sizeof **list, (__compar_fn_t)order);
+    if (count && order) qsort(*list, count, sizeof **list, (__compar_fn_t)order);
     return count;
 }
 
 int scandir(const char *path, struct dirent ***list, Filter *filter, Order *order) {
     return scandirat(AT_FDCWD, path, list, filter, order);
 }
+#endif
 
 int glob(const char *pattern, int flags, int (*on_error)(const char *, int), glob_t *found) {
     if (!(flags & GLOB_ALTDIRFUNC)) {
@@ -35,6 +67,7 @@ int glob(const char *pattern, int flags, int (*on_error)(const char *, int), glo
     return NEXT(glob)(pattern, flags | GLOB_ALTDIRFUNC, on_error, found);
 }
 
+#ifndef UNORDERED
 static int in_our_order(const FTSENT **a, const FTSENT **b) {
     return compare_names((*a)->fts_name, (*b)->fts_name);
 }
@@ -45,6 +78,7 @@ FTS *fts_open(char *const *paths, int flags, int (*order)(const FTSENT **, const
     if (tree && !order) tree->fts_compar = (void *)in_our_order;
     return tree;
 }
+#endif
 
 struct walk {
     __nftw_func_t visit;
@@ -124,27 +158,14 @@ int ftw(const char *path, __ftw_func_t function, int most) {
     return walk_tree(path, (__nftw_func_t)function, 0, 1);
 }
 
-/* Each batch of entries, as far as the caller's buffer goes. */
-ssize_t getdents64(int folder, void *buffer, size_t room) {
-    ssize_t size = syscall(SYS_getdents64, folder, buffer, room);
-    if (size <= 0) return size;
-    char *copy = memcpy(must(malloc(size)), buffer, size);
-    struct dirent64 **entries = must(malloc(size));
-    size_t count = 0;
-    for (char *at = copy; at < copy + size; at += entries[count++]->d_reclen)
-        entries[count] = (struct dirent64 *)at;
-    qsort(entries, count, sizeof *entries, compare);
-    for (size_t i = 0; i < count; i++) buffer = mempcpy(buffer, entries[i], entries[i]->d_reclen);
-    free(entries), free(copy);
-    return size;
-}
-
+#if __SIZEOF_LONG__ == 8
 /* On a 64-bit target, each twin for large files is the same function. */
-#define TWIN(twin, name) extern __typeof__(twin) twin __attribute__((alias(#name)));
-TWIN(readdir64_r, readdir_r)
-TWIN(scandir64, scandir)
-TWIN(scandirat64, scandirat)
-TWIN(glob64, glob)
-TWIN(fts64_open, fts_open)
-TWIN(nftw64, nftw)
-TWIN(ftw64, ftw)
+#define ALIAS(twin, name) extern __typeof__(twin) twin __attribute__((alias(#name)));
+ALIAS(readdir64_r, readdir_r)
+ALIAS(scandir64, scandir)
+ALIAS(scandirat64, scandirat)
+ALIAS(glob64, glob)
+ALIAS(fts64_open, fts_open)
+ALIAS(nftw64, nftw)
+ALIAS(ftw64, ftw)
+#endif

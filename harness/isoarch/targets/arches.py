@@ -16,9 +16,11 @@ class Arch:
     debian: str = ""
     """Empty if it can't be provisioned, and so is only ever a real host or an image."""
     triplet: str = ""
+    """The prefix of its compilers. Its libraries' folder is `multiarch`."""
     loader: str = ""
     platform: str = ""
     """As Docker names it."""
+    aliases: tuple[str, ...] = ()
     emulator: str = ""
     cpu: str = ""
     """qemu's CPU model, where its default won't do."""
@@ -32,8 +34,17 @@ class Arch:
     """Whether gcc evaluates a call's arguments from the right."""
     casts_wrap: bool = False
     """A float that is out of an integer's range wraps around, and does not stop at the limit."""
+    excess_precision: bool = False
+    """Whether floats are kept wider than their type until they are stored."""
     baseline: str = ""
     """The profile that switches off each library's choice of vector instructions."""
+    only_cross_in: tuple[str, ...] = ()
+    """The Debian releases that have a cross compiler for it, but no packages, and so no Python."""
+
+    @property
+    def multiarch(self) -> str:
+        """The folder of its libraries, in /usr/lib."""
+        return self.triplet.replace("i686", "i386")
 
 
 _ROWS = (
@@ -62,6 +73,32 @@ _ROWS = (
         emulator="qemu-s390x",
         byte_order="big",
     ),
+    Arch(
+        *("i686", "i386", "i686-linux-gnu", "ld-linux.so.2", "linux/386"),
+        aliases=("386",),
+        emulator="qemu-i386",
+        bits=32,
+        signed_char=True,
+        fma=False,
+        long_double="float80",
+        right_to_left=True,
+        casts_wrap=True,
+        excess_precision=True,
+    ),
+    Arch(
+        *("armv7l", "armhf", "arm-linux-gnueabihf", "ld-linux-armhf.so.3", "linux/arm/v7"),
+        aliases=("arm", "armv8l"),
+        emulator="qemu-arm",
+        bits=32,
+        fma=False,
+        long_double="float64",
+    ),
+    Arch(
+        *("riscv64", "riscv64", "riscv64-linux-gnu", "ld-linux-riscv64-lp64d.so.1"),
+        platform="linux/riscv64",
+        emulator="qemu-riscv64",
+        only_cross_in=("bullseye", "bookworm"),
+    ),
     Arch("ppc64", byte_order="big", long_double="float64x2"),
 )
 ARCHES = {arch.machine: arch for arch in _ROWS if arch.debian}
@@ -71,7 +108,7 @@ ARCHES = {arch.machine: arch for arch in _ROWS if arch.debian}
 def machine_named(name: str) -> str:
     """`name` as `platform.machine()` spells it on Linux: amd64 is x86_64."""
     name = name.lower()
-    return next((arch.machine for arch in ARCHES.values() if arch.debian == name), name)
+    return next((a.machine for a in ARCHES.values() if name in (a.debian, *a.aliases)), name)
 
 
 def arch_of(name: str) -> Arch:

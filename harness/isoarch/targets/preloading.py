@@ -27,6 +27,8 @@ def preloading(
         # AddressSanitizer refuses to start behind another library, unless it is told to.
         "ASAN_OPTIONS": _joined(":", "verify_asan_link_order=0", before.get("ASAN_OPTIONS")),
     }
+    if facts.plain_cpu:
+        found["ISOARCH_LOADER"] = "\n".join(facts.plain_cpu)
     if not facts.guest_follower:
         return found | {"ISOARCH_PRELOAD": ours, "LD_PRELOAD": preloaded}
     return found | {

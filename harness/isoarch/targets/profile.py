@@ -35,6 +35,8 @@ class Profile:
     """It names no architecture, so `arch` is the host's."""
     runner: str = "auto"
     cpu: str = ""
+    command_cpu: str = ""
+    """On a native target, qemu's model for the project's own programs under `--run`."""
     device: str = "cpu"
     compiler: str = "gcc"
     optional: bool = False
@@ -138,6 +140,7 @@ def _settings(table: TomlTable) -> dict[str, Any]:
         "arch": lambda key: _arch(table),
         "runner": lambda key: table.string(key, RUNNERS),
         "cpu": table.string,
+        "command_cpu": table.string,
         "device": lambda key: table.string(key, ("cpu", "cuda")),
         "compiler": lambda key: table.string(key, ("gcc", "clang")),
         "optional": table.flag,

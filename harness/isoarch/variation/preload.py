@@ -23,7 +23,7 @@ from isoarch.targets.target import PreparedTarget, no_progress
 
 _LOADS = "import sys; sys.exit({!r} not in open('/proc/self/maps').read())"
 _BUILDS = """\
-import base64, os, shlex, shutil, subprocess, sys, tempfile
+import base64, glob, os, shlex, shutil, subprocess, sys, tempfile
 compiler = shlex.split(os.environ.get("CC", "")) or ["cc"]
 if not shutil.which(compiler[0]):
     sys.exit(f'there is no C compiler ("{{compiler[0]}}")')
@@ -32,7 +32,8 @@ with tempfile.TemporaryDirectory() as folder:
         with open(os.path.join(folder, name), "w") as file:
             file.write(text)
     for name in {names!r}:
-        words = [*compiler, *{flags!r}, "-o", name, name + ".c", *{libraries!r}]
+        sources = sorted(glob.glob(name + ".*c", root_dir=folder))
+        words = [*compiler, *{flags!r}, "-o", name, *sources, *{libraries!r}]
         if subprocess.call(words, cwd=folder):
             sys.exit("its C compiler can't build a library of ours")
         with open(os.path.join(folder, name), "rb") as file:
@@ -102,9 +103,11 @@ def _build_here(target: PreparedTarget, name: str, env: Mapping[str, str]) -> Pa
             # A library that doesn't load makes every program complain, so try it first.
             try:
                 trial = environment_of(target, folder / library)
-                run([target.python, "-S", "-c", _LOADS.format(library)], trial)
+                python = [target.python, "-S", "-c", _LOADS.format(library)]
+                compiled = [*target.facts.loader, target.facts.probe, "loaded", library]
+                run(python if target.python else compiled, trial)
             except CommandFailed:
-                raise CommandFailed(f"its Python can't preload {folder / library}") from None
+                raise CommandFailed(f"its programs can't preload {folder / library}") from None
 
     system = target.facts.sysroot or platform.libc_ver()
     tried = isinstance(target, LocalTarget)

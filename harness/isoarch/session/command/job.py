@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import shutil
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -163,7 +162,7 @@ class _Job:
         facts, given, place = self._spec.target, self._command.words[0], self._place
         program, *rest = place.translated(self._command.words)
         if re.fullmatch(r"python3?", program):
-            program = sys.executable
+            program = facts.python or program
         found = str(place.folder / program) if "/" in program else ""
         found = found or shutil.which(program, path=env["PATH"]) or ""
         is_ours = is_tool(found, ()) or Path(found).parent == place.scratch / "tools"
@@ -177,7 +176,8 @@ class _Job:
         if self._command.builds and path.stat().st_mtime_ns == STALE * 10**9:
             raise Fault(f"the build did not make {given}, so it would be the one you had before")
         # Its first line may name the host's own Python.
-        if facts.loader and re.match(rb"#!.*\bpython", head_of(path, 200)) and not is_ours:
-            return [sys.executable, found, *rest]
+        is_python = re.match(rb"#!.*\bpython", head_of(path, 200))
+        if facts.loader and facts.python and is_python and not is_ours:
+            return [facts.python, found, *rest]
         needs_loader = facts.loader and not facts.guest_follower and machine_of(path)
         return [*facts.loader, found, *rest] if needs_loader else [program, *rest]

@@ -203,7 +203,7 @@ class Workplace:
             if done.status:
                 printed = (done.output[-MAX_DETAIL:] + done.errors).decode(errors="replace")
                 raise Fault(f"the build failed: {done.how(words)}", printed)
-            strangers = self.accounts.strangers(log, "the build")
+            strangers = self.accounts.strangers(log, followed.BUILD)
             self.prepared.strangers += (replace(each, left_out=True) for each in strangers)
             on_step()
         if self._spec.own_compiler and not self.called_the_compiler():

@@ -1,0 +1,5 @@
+/* The clock again, for 32-bit programs that are built for 64-bit times. */
+#if __SIZEOF_LONG__ == 4
+#define TWIN 2
+#include "clock.c"
+#endif
