@@ -157,7 +157,9 @@ def shape(value):
     return type(value)
 
 
-@claims("docs/reference/ci.md", record="--record", accept="isoarch review", report='"schema"')
+@claims(
+    "docs/reference/ci.md", record="--record recordings", accept="isoarch review", report='"schema"'
+)
 @claims("docs/reference/goldens.md", files="golden/shared/")
 def test_a_recorded_difference_is_judged_and_accepted_as_shown(
     reader, record, accept, report, files
@@ -184,6 +186,19 @@ def test_a_recorded_difference_is_judged_and_accepted_as_shown(
         assert list(reader.goldens()) == paths
         assert b"# reason: gcc contracts this into an fma\n" in reader.goldens()[override]
         shutil.rmtree(reader.root / "golden/ppc64le")
+
+
+@pytest.mark.slow
+@claims("docs/reference/ci.md", machines="--as laptop")
+def test_two_machines_are_judged_as_shown(reader, machines):
+    reader.write("pyproject.toml", "[tool.isoarch]")
+    reader.write("test_it.py", "import os\ndef test_it(): assert float(os.environ['CORES']) > 0")
+    steps = []
+    for cores, line in enumerate(machines.lines, 1):
+        reader.env["CORES"] = str(cores)
+        steps.append(reader.shell(line))
+    assert [step.code for step in steps] == [0, 0, 1], steps[-1].out + steps[-1].err
+    assert "test_it.py:2 in test_it   laptop" in steps[-1].out
 
 
 @claims("docs/reference/causes.md", test="def test_signature", report="cause: hash-seed")

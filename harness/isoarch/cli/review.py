@@ -14,6 +14,7 @@ from isoarch.judge.accept import Plan, plan_accept
 from isoarch.judge.results import Exit, Result
 from isoarch.judge.values import Judge
 from isoarch.matrix.last_run import last_request, last_run_folder
+from isoarch.matrix.machines import as_targets
 from isoarch.matrix.recordings import load_all, standing_for
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project, find_project
@@ -45,7 +46,7 @@ def command(
     project = find_project(Path.cwd())
     if not folders and not last_run_folder(project).is_dir():
         raise IsoarchError("there is no run to review; run `isoarch run-matrix` first")
-    found = load_all(project, folders or [last_run_folder(project)])
+    found = as_targets(load_all(project, folders or [last_run_folder(project)]))
     recordings = [standing_for(load_profile(project, each.target), each) for each in found]
     # The reference goes first: once it is accepted, the targets that agree with it need no answer.
     recordings.sort(key=lambda recording: recording.target != project.reference)

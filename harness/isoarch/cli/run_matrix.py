@@ -22,6 +22,7 @@ from isoarch.judge import verdicts
 from isoarch.judge.peers import compare_targets
 from isoarch.judge.results import Exit
 from isoarch.matrix.last_run import keep_differences
+from isoarch.matrix.machines import check_name, named
 from isoarch.matrix.recordings import save_all, with_source
 from isoarch.matrix.workflow import Matrix
 from isoarch.record.recording import SHAKE, Recording, Status
@@ -63,6 +64,12 @@ def command(
     record: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Also write a recording, for `judge`.")
     ] = None,
+    name: Annotated[
+        str | None,
+        typer.Option(
+            "--as", metavar="NAME", help="Record under this machine's name, not the target's."
+        ),
+    ] = None,
     no_repeat: Annotated[
         bool,
         typer.Option(
@@ -82,9 +89,11 @@ def command(
             "shown it to be stable, or a lucky run would become the golden"
         )
     passed_on = context.meta[options.PYTEST_ARGS]
-    for_pytest = bool(keyword or passed_on)
-    project, selected, mode = select_work(tests, work, for_pytest=for_pytest, across=True)
+    for_pytest = bool(passed_on)
+    project, selected, mode = select_work(tests, work, keyword, for_pytest=for_pytest, across=True)
     profiles, required = select_profiles(project, arch)
+    if name is not None:
+        check_name(project, name, profiles, record)
     no_goldens = no_goldens or not work_of(mode).has_goldens
     if no_goldens:
         refuse_for_peers(accepting.accept, profiles, alone_too=not record)
@@ -99,14 +108,15 @@ def command(
 
             recordings = shake_marked(matrix, recordings)
         if no_goldens and not no_repeat:
-            recordings = matrix.repeat_differences(recordings)
+            recordings = matrix.repeat_differences(recordings, named=bool(name))
         elif not no_repeat:
             budget = math.inf if accepting.accept or record else REVIEW_SECONDS
             recordings = matrix.repeat(recordings, everywhere=bool(record), budget=budget)
+        saved = [named(each, name) for each in recordings] if name else recordings
         if record:
-            save_all(with_source(project, recordings, matrix.started), record)
+            save_all(with_source(project, saved, matrix.started), record)
         if no_goldens and len(recordings) == 1:
-            _finish_recording(recordings[0])
+            _finish_recording(saved[0])
         if no_goldens:
             report = compare_targets(matrix.judge, recordings, required)
         else:

@@ -105,8 +105,13 @@ class Peers:
 
 
 def reference_among(judge: Judge, recordings: Sequence[Recording]) -> str:
-    """The project's reference if it takes part, and otherwise the first target that ran."""
+    """The project's reference if it takes part, and otherwise the first target that ran.
+
+    Among machines that `--as` named, it is the first by name.
+    """
     names = [r.target for r in recordings if r.status is Status.RAN] or [recordings[0].target]
+    if any(recording.profile for recording in recordings):
+        return min(names)
     return judge.store.project.reference if judge.store.project.reference in names else names[0]
 
 

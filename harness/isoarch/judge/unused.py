@@ -25,11 +25,11 @@ def find_unused(store: Store, recordings: Sequence[Recording]) -> Unused:
     ran = [recording for recording in recordings if recording.status is Status.RAN]
     if not ran:
         return Unused()
-    groups = [(SHARED, ran), *((recording.target, [recording]) for recording in ran)]
+    groups = {SHARED: ran} | {r.owner: [each for each in ran if each.owner == r.owner] for r in ran}
     definitions = TestSource(store.project.root)
     found = sorted(
         pair
-        for owner, group in groups
+        for owner, group in groups.items()
         for pair in _unused(store, owner, group, definitions)
         if not store.neighbour(pair[0])
     )

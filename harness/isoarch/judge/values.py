@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError
 from isoarch.judge.matching import compare
 from isoarch.judge.results import Result, Skew
-from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Run
+from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Recording, Run
 from isoarch.record.values import Value
 from isoarch.store.envelope import Damaged
 from isoarch.store.goldens import SHARED, Store, StoredGolden
@@ -45,8 +45,10 @@ def as_golden(value: Value) -> StoredGolden:
 class Judge:
     """Most targets record the same bytes, so each distinct comparison is made only once."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, recordings: Iterable[Recording] = ()) -> None:
+        """Those of `recordings` that `--as` named are held to their profiles' goldens."""
         self.store = store
+        self._owners = {recording.target: recording.owner for recording in recordings}
         self._known: dict[tuple[str | Value, Value], Judged] = {}
 
     def against(self, expected: str | Value, value: Value) -> Judged:
@@ -64,11 +66,14 @@ class Judge:
         except InputError as error:
             return Judged(error=error.with_traceback(None))
 
+    def _owner(self, target: str) -> str:
+        return self._owners.get(target, target)
+
     def golden_for(self, target: str, run: Run, value: Value) -> tuple[str, bool]:
         """The path that `target` is held to, existing or not, and whether it is an override."""
-        key = Key(run.test, value.name)
-        if SAME_EVERYWHERE not in run.marks and self.store.files(self.store.stem(target, run.test)):
-            own = self.store.path(target, key)
+        key, owner = Key(run.test, value.name), self._owner(target)
+        if SAME_EVERYWHERE not in run.marks and self.store.files(self.store.stem(owner, run.test)):
+            own = self.store.path(owner, key)
             if self.store.exists(own):
                 return own, True
         return self.store.path(SHARED, key), False
@@ -88,7 +93,7 @@ class Judge:
         results = [self.value(target, run, value) for value in run.values]
         if run.outcome is Outcome.PASSED and not run.skipped_in_part:
             results += self._unrecorded(target, run)
-        if run.missing_module and self.store.has_any_below(run.test, (target, SHARED)):
+        if run.missing_module and self.store.has_any_below(run.test, (self._owner(target), SHARED)):
             return [unchosen_skip(target, run), *results]
         if run.outcome is not Outcome.PASSED or not results:
             results.insert(0, own_result(target, run))
@@ -97,7 +102,7 @@ class Judge:
     def _unrecorded(self, target: str, run: Run) -> Iterator[Result]:
         """Nothing passes by absence."""
         seen = set()
-        for owner in (target, SHARED):
+        for owner in (self._owner(target), SHARED):
             paths = self.store.files(self.store.stem(owner, run.test))
             recorded = {self.store.path(owner, Key(run.test, v.name)) for v in run.values if paths}
             for path in (path for path in paths if path not in recorded):

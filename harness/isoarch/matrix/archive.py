@@ -112,8 +112,9 @@ def _parse(data: bytes) -> tuple[Recording, dict[str, int]]:
         )
     stored = manifest.get("recording")
     recording = msgspec.convert(from_format_1(stored) if version == 1 else stored, Recording)
-    if not TARGET_NAME.match(recording.target):
-        raise ValueError(f"{recording.target!r} is no target's name")
+    for name in (recording.target, recording.owner):
+        if not TARGET_NAME.match(name):
+            raise ValueError(f"{name!r} is no target's name")
     return recording, msgspec.convert(manifest.get("blobs"), dict[str, int])
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from isoarch.errors import InputError, IsoarchError
 from isoarch.matrix import archive
 from isoarch.matrix.discretion import discreet
+from isoarch.matrix.machines import absent, refuse_unlike
 from isoarch.matrix.source import fingerprint, refuse_stale
 from isoarch.project import Project
 from isoarch.record.recording import Coverage, Recording, Status
@@ -58,7 +59,7 @@ def load_all(project: Project, folders: Sequence[Path]) -> list[Recording]:
 def standing_for(profile: Profile, recording: Recording | None) -> Recording:
     """What may be judged as this profile's run."""
     if recording is None:
-        return Recording(profile.name, profile.runner, Status.UNAVAILABLE, "there is no recording")
+        return absent(profile.name, profile.runner)
     # A profile with no architecture of its own, such as cuda, takes that of whatever host runs it.
     wrong = not profile.any_arch and machine_named(recording.machine or "") != profile.arch
     if recording.status is Status.RAN and wrong:
@@ -78,8 +79,13 @@ def _holders(folder: Path, depth: int) -> Iterator[Path]:
 
 def _joined(a: Recording, b: Recording, path: Path) -> Recording:
     """Two jobs may each run a part of one target's tests."""
-    for whole, absent in ((a, b), (b, a)):
-        if absent.status is Status.UNAVAILABLE and whole.coverage.whole:
+    if a.profile != b.profile:
+        cause = f"a second recording named {a.target}. Give each machine a name of its own."
+        raise InputError(cause, str(path))
+    if a.profile:
+        refuse_unlike([a, b])
+    for whole, other in ((a, b), (b, a)):
+        if other.status is Status.UNAVAILABLE and whole.coverage.whole:
             return whole
     if twice := {run.test for run in a.runs} & {run.test for run in b.runs}:
         cause = f"a second recording of {min(twice)} on {a.target}. Judge one of them at a time."

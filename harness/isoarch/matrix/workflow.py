@@ -91,14 +91,17 @@ class Matrix:
                 return list(current.values())
             current |= {r.target: r for r in side_by_side(lambda job: self.repeated(*job), jobs)}
 
-    def repeat_differences(self, recordings: Sequence[Recording]) -> list[Recording]:
+    def repeat_differences(
+        self, recordings: Sequence[Recording], *, named: bool = False
+    ) -> list[Recording]:
         """Without goldens: repeat the reference wherever another target differs from it.
 
         A reference that is recorded alone can't know where that will be, and repeats everything.
+        So does a machine that `--as` has `named`, since any of those may become the reference.
         """
         current = {recording.target: recording for recording in recordings}
         pending = unrepeated(self.judge, recordings)
-        if list(current) == [self.project.reference]:
+        if named or list(current) == [self.project.reference]:
             pending = {r.target: {run.test for run in r.runs if run.values} for r in recordings}
         jobs = [(current[name], tests) for name, tests in pending.items() if tests]
         current |= {r.target: r for r in side_by_side(lambda job: self.repeated(*job), jobs)}

@@ -48,15 +48,24 @@ def first_line(command: list[str]) -> str:
 
 def cpu_model() -> str:
     """Under an emulator it is the host's."""
+    return _cpu_fact("model name", "cpu", "CPU part", "processor 0") or "unknown"
+
+
+def cpu_features() -> tuple[str, ...]:
+    """Under an emulator they are the host's. POWER lists none: its model says what it has."""
+    return tuple(sorted(_cpu_fact("flags", "Features", "features", "isa").split()))
+
+
+def _cpu_fact(*keys: str) -> str:
     try:
         with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
             for line in file:
                 key, _, value = line.partition(":")
-                if key.strip() in ("model name", "cpu", "CPU part", "processor 0"):
+                if key.strip() in keys:
                     return value.strip()
     except OSError:
         pass
-    return "unknown"
+    return ""
 
 
 def find_gpu() -> str:

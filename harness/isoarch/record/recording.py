@@ -155,6 +155,8 @@ class Environment:
     variables: dict[str, str] = field(default_factory=dict)
     """The profile's `[env]`."""
     cflags: tuple[str, ...] = ()
+    cpu_features: tuple[str, ...] = ()
+    """As the kernel lists them. An emulated target has none."""
 
     def __or__(self, other: Environment) -> Environment:
         """All that either knows. Where both do, `other` wins."""
@@ -209,6 +211,13 @@ class Recording:
     sent: Sent | None = None
     source: dict[str, str] | None = None
     """A digest of each of the project's files, once it is saved. Format 1 has none."""
+    profile: str = ""
+    """The target that ran, if `target` is the name that `--as` gave to its machine."""
+
+    @property
+    def owner(self) -> str:
+        """The target whose goldens it is held to."""
+        return self.profile or self.target
 
     def unexamined(self) -> list[Unexamined]:
         """Each thing once, with those that fail the run first."""

@@ -25,7 +25,7 @@ def report_json(report: Report) -> dict[str, Any]:
         "written": list(report.written),
         "removed": list(report.removed),
         "needs_run": list(report.needs_run),
-        "skew": surroundings.skew(report.targets),
+        "skew": surroundings.skew(report.targets) + surroundings.processors(report.targets),
     }
 
 

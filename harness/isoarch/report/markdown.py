@@ -24,6 +24,7 @@ def markdown_summary(report: Report) -> str:
     lines += [f"- Skipped: {_text(line)}" for line in words.skips(report)[:MAX_FAILURES]]
     lines += [f"- Unexamined {_text(line)}" for line in words.unexamined(report)[:MAX_FAILURES]]
     lines += [f"- Versions differ: {_text(line)}" for line in surroundings.skew(report.targets)]
+    lines += [f"- CPUs differ: {_text(line)}" for line in surroundings.processors(report.targets)]
     lines += [f"- {_text(line)}" for line in words.changes(report)]
     lines += [f"- {_text(line)}" for line in [words.next_step(report)] if line]
     lines += [f"- Unused: {_text(path)}" for path in report.unused[:MAX_FAILURES]]

@@ -10,11 +10,15 @@ from isoarch.record.environment import LIBRARIES
 from isoarch.record.recording import Recording, Sent, Status
 from isoarch.wording import counted, listed, plain
 
+_COMPUTING = re.compile(r"avx|fma|f16c|s?sse|amx|asimd|fphp|sve|sme|bf16|i8mm|neon|vfp|vx|nnpa")
+"""The CPU features that are most likely to move a result."""
+
 
 def facts(target: Recording) -> dict[str, str]:
     """Its environment as one table, under the names that the JSON report has for them."""
     found = target.environment
     named = {"cpu": found.cpu, "gpu": found.gpu, "emulator": found.emulator}
+    named |= {"cpu features": " ".join(found.cpu_features), "profile": target.profile}
     table = _versions(target) | {name: text for name, text in named.items() if text}
     table |= {f"env {name}": value for name, value in found.variables.items()}
     return table | ({"cflags": shlex.join(found.cflags)} if found.cflags else {}) | _events(target)
@@ -32,6 +36,8 @@ def target_state(target: Recording) -> str:
         notes += sending(target.sent)
     if target.coverage.deselected:
         notes.append(f"{counted(len(target.coverage.deselected), 'test')} deselected")
+    if target.profile:
+        notes.insert(0, f"with the profile {target.profile}")
     how = found.emulator or found.gpu or target.runner
     return "\n".join([f"ran as {target.machine} ({how})", *notes])
 
@@ -51,6 +57,32 @@ def skew(targets: Sequence[Recording]) -> list[str]:
         for name, found in _by_version(targets).items()
         if len(found) > 1
     ]
+
+
+def processors(targets: Sequence[Recording]) -> list[str]:
+    """What sets apart the CPUs of one architecture, which libraries choose their kernels by."""
+    real = [each for each in targets if each.status is Status.RAN and not each.emulated]
+    lines = []
+    for machine in dict.fromkeys(each.machine for each in real):
+        alike = {each.target: each.environment for each in real if each.machine == machine}
+        models: dict[str, list[str]] = {}
+        for name, found in alike.items():
+            models.setdefault(found.cpu or "unknown", []).append(name)
+        if len(models) > 1:
+            lines.append("; ".join(f"{m} on {', '.join(names)}" for m, names in models.items()))
+        known = {name: set(each.cpu_features) for name, each in alike.items() if each.cpu_features}
+        only: dict[tuple[str, ...], list[str]] = {}
+        for feature in sorted(set().union(*known.values()), key=_computing_first):
+            only.setdefault(tuple(n for n in known if feature in known[n]), []).append(feature)
+        only.pop(tuple(known), None)
+        lines += [
+            f"features only on {', '.join(names)}: {listed(only[names], 20)}" for names in only
+        ]
+    return list(map(plain, lines))
+
+
+def _computing_first(feature: str) -> tuple[bool, str]:
+    return not _COMPUTING.match(feature), feature
 
 
 def libraries(targets: Sequence[Recording]) -> str:

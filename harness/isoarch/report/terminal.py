@@ -46,6 +46,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     if libraries := surroundings.libraries(report.targets):
         console.print(f"Libraries: {libraries}")
     _print_list(console, "Versions differ:", surroundings.skew(report.targets))
+    _print_list(console, "CPUs differ:", surroundings.processors(report.targets))
     warned = (f"{r.test}: {w}" for r in report.results if r.outcome.ok for w in r.warnings)
     _print_list(console, "Warnings:", list(dict.fromkeys(warned)))
     _print_list(console, "Unused goldens, which --accept --prune removes:", list(report.unused))

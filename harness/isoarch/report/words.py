@@ -121,6 +121,13 @@ def reproduce(report: Report, test: str, targets: Sequence[str], prefix: str = "
         words += ["--no-goldens"] if report.work.has_goldens else []
     elif not report.work.has_goldens:
         words[1] = "shake"
+    owners = {each.target: each.owner for each in report.targets}
+    if any(each.profile for each in report.targets):
+        # No one machine can run them all.
+        return "; ".join(
+            f"on {name}: {plain(shlex.join(words))} --arch={owners[name]} --record=DIR --as={name}"
+            for name in targets
+        )
     return plain(shlex.join([*words, *(f"--arch={target}" for target in targets)]))
 
 

@@ -28,6 +28,7 @@ SURVEY = f"""{inspect.getsource(environment)}
 import json
 facts = system_versions() | dict(machine=platform.machine(), cpu=cpu_model())
 facts["compiler"] = compiler_version()
+facts["features"] = " ".join(cpu_features())
 facts["cache"] = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
 try:
     facts["gpu"] = find_gpu()

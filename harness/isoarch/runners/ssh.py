@@ -120,7 +120,9 @@ def prepare(project: Project, profile: Profile, progress: Progress) -> PreparedT
         for key in ("cpu", "compiler", "gpu")
     )
     gpu = gpu if profile.device == "cuda" else ""
-    target.environment = Environment({"compiler": compiler}, cpu, gpu)
+    common = set.intersection(*(set(survey.get("features", "").split()) for survey in surveys))
+    features = tuple(sorted(common))
+    target.environment = Environment({"compiler": compiler}, cpu, gpu, cpu_features=features)
     return target
 
 
