@@ -21,6 +21,7 @@ from isoarch.errors import IsoarchError
 from isoarch.judge import verdicts
 from isoarch.judge.peers import compare_targets
 from isoarch.judge.results import Exit
+from isoarch.matrix import stand_ins
 from isoarch.matrix.last_run import keep_differences
 from isoarch.matrix.machines import check_name, named
 from isoarch.matrix.recordings import save_all, with_source
@@ -91,7 +92,7 @@ def command(
     passed_on = context.meta[options.PYTEST_ARGS]
     for_pytest = bool(passed_on)
     project, selected, mode = select_work(tests, work, keyword, for_pytest=for_pytest, across=True)
-    profiles, required = select_profiles(project, arch)
+    profiles, required = select_profiles(project, arch, python=project.runs_python)
     if name is not None:
         check_name(project, name, profiles, record)
     no_goldens = no_goldens or not work_of(mode).has_goldens
@@ -112,10 +113,16 @@ def command(
         elif not no_repeat:
             budget = math.inf if accepting.accept or record else REVIEW_SECONDS
             recordings = matrix.repeat(recordings, everywhere=bool(record), budget=budget)
+        alone = len(recordings) == 1
+        if no_goldens and not name:
+            recordings = stand_ins.add(matrix, recordings)
+            recordings = recordings if alone else stand_ins.settle(matrix.judge, recordings)
+            if not no_repeat and any(each.stands_for for each in recordings):
+                recordings = matrix.repeat_differences(recordings)
         saved = [named(each, name) for each in recordings] if name else recordings
         if record:
             save_all(with_source(project, saved, matrix.started), record)
-        if no_goldens and len(recordings) == 1:
+        if no_goldens and alone:
             _finish_recording(saved[0])
         if no_goldens:
             report = compare_targets(matrix.judge, recordings, required)

@@ -19,7 +19,13 @@ from isoarch.project import Project, find_project
 from isoarch.record.assertions import file_in
 from isoarch.record.secrets import Secrets
 from isoarch.record.wire import Command, Mode
-from isoarch.targets.profile import Profile, load_profile
+from isoarch.runners.without_python import lacks_python
+from isoarch.session.command.selecting import matcher
+from isoarch.session.command.suites import runner_of
+from isoarch.targets.arches import cpu_targets
+from isoarch.targets.profile import Profile, load_profile, profile_names
+
+ALL = "all"
 
 
 def select_tests(given: Sequence[str]) -> tuple[Project, tuple[str, ...]]:
@@ -40,12 +46,24 @@ def select_tests(given: Sequence[str]) -> tuple[Project, tuple[str, ...]]:
 
 
 def select_profiles(
-    project: Project, named: Sequence[str] | None, also: Iterable[str] = ()
+    project: Project, named: Sequence[str] | None, also: Iterable[str] = (), *, python: bool = False
 ) -> tuple[list[Profile], set[str]]:
-    """The targets to run, and the names of those that are required."""
+    """The targets to run, and the names of those that are required. `python` is the work's."""
     names = dict.fromkeys(name.lower() for name in named or (*project.targets, *also))
-    profiles = [load_profile(project, name) for name in names]
-    return profiles, {profile.name for profile in profiles if named or not profile.optional}
+    profiles: dict[str, Profile] = {}
+    spared = set()
+    for name in names:
+        if name == ALL and ALL not in profile_names(project):
+            for profile in (load_profile(project, each) for each in cpu_targets()):
+                # With no packages, it may also lack the command's language.
+                if limited := lacks_python(profile) and profile.name not in names:
+                    spared.add(profile.name)
+                if not (limited and python):
+                    profiles.setdefault(profile.name, profile)
+        else:
+            profiles.setdefault(name, load_profile(project, name))
+    required = {name for name, profile in profiles.items() if named or not profile.optional}
+    return [*profiles.values()], required - spared
 
 
 def refuse_for_peers(accept: bool, profiles: Sequence[Profile], *, alone_too: bool = True) -> None:
@@ -119,7 +137,12 @@ class WorkOptions:
 
 
 def select_work(
-    tests: Sequence[str] | None, asked: WorkOptions, *, for_pytest: bool, across: bool
+    tests: Sequence[str] | None,
+    asked: WorkOptions,
+    keyword: str,
+    *,
+    for_pytest: bool,
+    across: bool,
 ) -> tuple[Project, tuple[str, ...], Mode]:
     """The project, its tests, and where the values come from."""
     run, asserts, ignored = asked.run, asked.asserts, asked.ignore
@@ -135,7 +158,13 @@ def select_work(
         project, selected = select_tests(tests or ())
         from_root = tuple(_from_root(project, each) for each in ignored or ())
         return project, selected, Mode(asserts, ignored=from_root)
-    if tests or asserts or for_pytest:
+    runner = runner_of(_words("--run", run))
+    strays = [test for test in tests or () if not (runner and test.startswith(f"{runner.name}::"))]
+    try:
+        matcher(keyword if runner else "")
+    except ValueError as error:
+        raise IsoarchError(f"-k {shlex.quote(keyword)}: {error}") from None
+    if strays or asserts or for_pytest or (keyword and not runner):
         raise IsoarchError(
             "--run takes the place of tests, -k and --asserts. "
             "Put the whole command in quotes, as in --run './tool a.txt'."
@@ -160,9 +189,17 @@ def select_work(
     include += [glob.escape(name) for name in named if not name.startswith(os.pardir)]
     is_python = re.search(r"python|pytest|\.py$", command.words[0]) is not None
     project = Project(
-        here, found.targets, golden, profiles, (), tuple(include), found.host_programs, is_python
+        here,
+        found.targets,
+        golden,
+        profiles,
+        (),
+        tuple(include),
+        found.host_programs,
+        runs_python=is_python,
     )
-    return project, (), Mode(command=command, ignored=tuple(map(_ignored_path, ignored or ())))
+    mode = Mode(command=command, ignored=tuple(map(_ignored_path, ignored or ())))
+    return project, tuple(tests or ()), mode
 
 
 def _pattern(pattern: str) -> str:

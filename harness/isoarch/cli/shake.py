@@ -69,14 +69,14 @@ def command(
     It needs no golden. Arguments after -- go to pytest.
     """
     passed_on = context.meta[options.PYTEST_ARGS]
-    for_pytest = bool(keyword or passed_on)
-    project, selected, mode = select_work(tests, work, for_pytest=for_pytest, across=False)
-    profiles, _ = select_profiles(project, arch or [project.reference])
+    for_pytest = bool(passed_on)
+    project, selected, mode = select_work(tests, work, keyword, for_pytest=for_pytest, across=False)
+    profiles, _ = select_profiles(project, arch or [project.reference], python=project.runs_python)
     if not arch and profiles[0].arch != host_machine():
         profiles, _ = select_profiles(project, [host_machine()])
     if len(profiles) > 1:
         raise IsoarchError("shake takes one --arch")
-    before = select_tests(after)[1] if after else ()
+    before = select_tests(after)[1] if after and not mode.command else tuple(after or ())
     wanted = Replay.parse(variation or "history", before) if variation or after else None
     request = Request(selected, keyword, 0, timeout, passed_on, mode=mode)
     with live_progress() as progress_of:

@@ -88,6 +88,8 @@ class Transcript:
                 self.running[event["test"]] = self.heard
             case "run":
                 self._take_run(event, stream)
+            case "dropped":
+                del self.running[event["test"]]
             case "died":
                 # A worker that dies between tests takes none with it.
                 if (started := self.running.pop(event["test"], None)) is not None:

@@ -18,6 +18,8 @@ from isoarch.record.variation import Variation
 DEFAULT_TIMEOUT = 300.0
 GREETING = b"\nisoarch events\n"
 """Whatever the interpreter prints before this is not ours."""
+_CHUNK = 1 << 16
+"""Small enough to stay in the CPU's cache, and to need no fresh pages, while it is hashed."""
 PLACE = "ISOARCH_PLACE"
 """Names the folder for a command's copy. All the sessions of a target get the same."""
 STDOUT, STDERR, STATUS = "standard output", "standard error", "exit status"
@@ -34,6 +36,24 @@ class Driver:
     programs: dict[str, str]
     """Its own name, for each `compiler` that a profile may have."""
     suffixes: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    """A further language's programs, for one target."""
+
+    language: str
+    version: str
+    scripts: dict[str, str]
+    """The shell's text for each. They stand in one folder with `cc`."""
+    variables: dict[str, str] = field(default_factory=dict)
+    own: tuple[str, ...] = ()
+    """The host's programs that it is made of, and folders of them, which end in a slash."""
+    noise: tuple[str, ...] = ()
+    """Patterns for what it prints of its own progress, timings and paths."""
+    takes_flags: bool = False
+    obstacle: str = ""
+    """Why it can't be had. Its programs then fail, and only say this."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +80,7 @@ class TargetFacts:
     """On a native target, the emulator that hides the CPU from the project's programs."""
     probe: str = ""
     """`record/probe.c`, built for an emulator that runs no Python."""
+    toolchains: tuple[Toolchain, ...] = ()
     drivers: tuple[Driver, ...] = field(kw_only=True)
 
 
@@ -96,7 +117,9 @@ class SessionSpec:
     session: str = ""
     """The function that does its work, as `module:name`."""
     arguments: tuple[str, ...] = ()
-    """For pytest."""
+    """For pytest. For another test runner, the tests that the user named."""
+    keyword: str = ""
+    """`-k`, for such a runner."""
     timeout: float = DEFAULT_TIMEOUT
     only: tuple[str, ...] | None = None
     """Run just these tests, in this order."""
@@ -130,6 +153,7 @@ class SessionSpec:
 
 
 def send(stream: IO[bytes], event: str, blobs: Sequence[bytes] = (), **fields: Any) -> None:
+    """Where a value's bytes come in several of `blobs`, the field `sizes` gives the values' own."""
     line = to_json({"event": event, "sizes": [len(blob) for blob in blobs], **fields})
     stream.write(line.encode("ascii") + b"\n")
     for blob in blobs:
@@ -149,7 +173,7 @@ def receive(stream: IO[bytes]) -> Iterator[dict[str, Any]]:
 
 def chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
     while size:
-        chunk = stream.read(min(size, 1 << 20))
+        chunk = stream.read(min(size, _CHUNK))
         if not chunk:
             raise EOFError
         size -= len(chunk)

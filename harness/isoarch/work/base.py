@@ -47,6 +47,8 @@ class Work(ABC):
     """The session's own process does it. Other work is programs, which are always followed."""
     failure_is_an_answer: ClassVar[bool] = False
     """How it ends is one of its values, so a failure on the reference leaves nothing to compare."""
+    keeps_its_order: ClassVar[bool] = False
+    """Its tests run in an order that is not ours to choose."""
     without_values: ClassVar[str] = ""
     """What to try when it ran, and gave nothing to judge."""
 

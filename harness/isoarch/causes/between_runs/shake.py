@@ -83,7 +83,7 @@ def _shake(
     subjects = [subject for test in tests for subject in subjects_of(control[test])]
     found = survey(recorder, comparer, control, subjects, trials)
     unvaried = not_varied(FACTORS, found.observed, recorder.preloader.obstacles)
-    if why := _history_left_out(found, len(tests)):
+    if why := _history_left_out(found, len(tests), recorder.work.keeps_its_order):
         unvaried.append(NotVaried(HISTORY.name, why))
     causes = isolate(recorder, comparer, [test for test in control if is_test(test)], found.seen)
     return {
@@ -92,9 +92,11 @@ def _shake(
     }, tuple(unvaried)
 
 
-def _history_left_out(found: Survey, tests: int) -> str:
+def _history_left_out(found: Survey, tests: int, in_order: bool) -> str:
     if found.cut_short or tests < 2:
         return ""
+    if in_order:
+        return f"not the order, which is the runner's; {found.alone or 0:,} of its tests ran alone"
     if found.alone is None:
         return "only the order: no test ran alone, as there were too few runs"
     if Effect.ALONE not in found.observed.effects:

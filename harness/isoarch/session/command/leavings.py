@@ -17,7 +17,8 @@ from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.recording import Unexamined, UnexaminedKind
 from isoarch.record.values import MAX_VALUE_BYTES, Value
 from isoarch.session.command.programs import Fault
-from isoarch.session.command.tool_files import TESTS_OUTPUT, is_a_tools_own
+from isoarch.session.command.suites import runner_of
+from isoarch.session.command.tool_files import TESTS_OUTPUT, is_a_tools_own, is_cargos_product
 from isoarch.session.command.workplace import Workplace
 
 MAX_FILES = 10_000
@@ -77,7 +78,8 @@ class Collector:
             changed |= self._built(name, changed, after)
         own = [p for p in sorted(changed | gone) if not p.is_relative_to(area / "git")]
         paths = [p for p in own if p.parent not in gone and not is_a_tools_own(p, area)]
-        for log in (path for path in own if path.as_posix().endswith(TESTS_OUTPUT)):
+        logs = [] if runner_of(self._command.words) else own
+        for log in (path for path in logs if path.as_posix().endswith(TESTS_OUTPUT)):
             self._leave_out(self._name(log), "what the tests printed; have the runner show it")
         temporary = {path for path in paths if path.is_relative_to(self._place.temporary)}
         named = {self._name(path): path for path in paths if path not in temporary}
@@ -122,8 +124,7 @@ class Collector:
     def _outside(self, logged: Iterable[str]) -> dict[str, Path]:
         found = {}
         for path in sorted({Path(os.path.realpath(name)) for name in logged}):
-            device = str(path).startswith(_NO_FILES) and not path.is_relative_to("/dev/shm")
-            if device or self._place.is_private(path) or not _is_file(path):
+            if is_a_device(path) or self._place.is_private(path) or not _is_file(path):
                 continue
             home = Path(os.path.expanduser("~"))
             at_home = len(home.parts) > 1 and path.is_relative_to(home)
@@ -170,6 +171,8 @@ class Collector:
             why = "--ignore" if _matches(name, self._ignored) else "no --output names it"
         elif not self._command.outputs and self._command.across and is_compiled(head_of(path)):
             why = "it is compiled; --output compares it"
+        elif not self._command.outputs and is_cargos_product(path):
+            why = "cargo built it; --output compares it"
         else:
             return True
         self._leave_out(name, why)
@@ -210,6 +213,10 @@ def _listings(
 def _text(name: str, lines: Iterable[str], *, is_listing: bool = False) -> Value:
     data = "".join(lines).encode(errors="backslashreplace")
     return Value(name, "output", data=data, is_listing=is_listing)
+
+
+def is_a_device(path: Path) -> bool:
+    return str(path).startswith(_NO_FILES) and not path.is_relative_to("/dev/shm")
 
 
 def _is_file(path: Path) -> bool:

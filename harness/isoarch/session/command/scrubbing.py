@@ -20,16 +20,18 @@ _CROSS_TOOL = re.compile(
 _RUNNERS_TIMES = re.compile(
     rb"^( *\d+/\d+ Test +#\d+: .*?|Total Test time \(real\) =|.* =(?=.* sec\*proc \()) +[\d.]+ sec"
     rb"|^(Testing Time:|(?:=+ )?\d+ (?:passed|skipped)(?:, \d+ \w+)* in|Ran \d+ tests? in) [\d.]+s"
-    rb"|^( *\d+/\d+ .* (?:OK|SKIP|EXPECTEDFAIL)) +[\d.]+s",
+    rb"|^( *\d+/\d+ .* (?:OK|SKIP|EXPECTEDFAIL)) +[\d.]+s"
+    rb"|^(\[(?:       OK |  FAILED  |  SKIPPED |-{10}|={10})\] .*) \(\d+ ms(?: total)?\)$",
     re.MULTILINE,
 )
-"""The lines in which ctest, lit, pytest, unittest and meson say how long they took."""
+"""The lines in which ctest, lit, pytest, unittest, meson and GoogleTest say how long they took."""
 
 
 class Scrubber:
     def __init__(self, facts: TargetFacts, place: Path, patterns: Sequence[str]) -> None:
         self._place, self._patterns = os.fsencode(place), [re.compile(p, re.M) for p in patterns]
         self._roots = [os.fsencode(root) for root in (facts.sysroot, facts.compilers) if root]
+        self._noise = [re.compile(p.encode(), re.M) for t in facts.toolchains for p in t.noise]
         self._versions: dict[bytes, bytes] | None = None
 
     def scrubbed(self, data: bytes, *, compiled: bool) -> bytes:
@@ -41,6 +43,8 @@ class Scrubber:
         data = re.sub(rb'/isoarch/run/tools/%b"?[ ;]"?' % EMULATOR.encode(), b"", data)
         if len(data) < _MAX_LOG_BYTES:
             data = _RUNNERS_TIMES.sub(lambda found: found[found.lastindex or 0], data)
+            for noise in self._noise:
+                data = noise.sub(b"", data)
         for root in self._roots:
             data = data.replace(root, b"")
         if compiled:

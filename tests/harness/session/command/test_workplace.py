@@ -147,7 +147,6 @@ def test_ctest_writes_beside_its_build_and_gets_an_emulator_of_one_word(workspac
     )
     assert [r["name"] for r in ran.report["results"] if r["outcome"] != "passed"] == ["b/out"]
     assert "+ 255" in ran.out
-    assert "file: b/Testing/Temporary/LastTest.log" in ran.out
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
