@@ -42,7 +42,7 @@ def save(recordings: Mapping[Path, Recording]) -> None:
             folder.mkdir(parents=True, exist_ok=True)
             values = {value.sha256: value for value in _all_values(recording)}
             with _staged(folder / VALUES) as file:
-                sizes = {sha256: file.write(value.read()) for sha256, value in values.items()}
+                sizes = {sha256: _write(value, file) for sha256, value in values.items()}
             manifest = {"isoarch_recording": FORMAT, "blobs": sizes, "recording": recording}
             with _staged(folder / MANIFEST) as file:
                 file.write(to_json(manifest).encode("ascii"))
@@ -52,6 +52,10 @@ def save(recordings: Mapping[Path, Recording]) -> None:
         for path in files:
             with contextlib.suppress(OSError):
                 _partial(path).unlink()
+
+
+def _write(value: Value, file: IO[bytes]) -> int:
+    return value.data.copy_to(file) if isinstance(value.data, Blob) else file.write(value.data)
 
 
 def _partial(path: Path) -> Path:

@@ -10,6 +10,8 @@ from collections.abc import Iterable
 from isoarch.record.values import Leaf
 
 END_OF_CALL = b"\n"
+REPEAT = b"="
+"""Before an array's line, with an offset and a space: its bytes stand there, and do not follow."""
 DIGEST = "sha256"
 """The dtype of what is kept only as its digest."""
 ACTUAL, DESIRED = "actual", "desired"

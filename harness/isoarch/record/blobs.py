@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import os
 import tempfile
@@ -9,6 +10,7 @@ import threading
 import weakref
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import IO
 
 
 class BlobFile:
@@ -53,3 +55,17 @@ class Blob:
 
     def read(self) -> bytes:
         return os.pread(self.file.descriptor, self.size, self.offset)
+
+    def copy_to(self, file: IO[bytes]) -> int:
+        """As `file.write(self.read())`, but large blobs pass through no memory of ours."""
+        done = 0
+        if self.size > 1 << 16:
+            file.flush()
+            source, left = self.file.descriptor, self.size
+            # Some file systems can't. Any other fault shows again below.
+            with contextlib.suppress(OSError):
+                while sent := left and os.sendfile(file.fileno(), source, self.offset + done, left):
+                    done, left = done + sent, left - sent
+        return done + file.write(
+            os.pread(self.file.descriptor, self.size - done, self.offset + done)
+        )

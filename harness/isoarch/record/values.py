@@ -22,6 +22,8 @@ class Check:
     """For a dump: leave out the text around its graphs."""
     actual_only: bool = False
     """For an assertion: leave out what it was expected to be, which may have a cause of its own."""
+    short_words: bool = False
+    """For an assertion on 32 bits, where numpy's default integers and its indices are int32."""
     titles: bool = True
     """Excuse prose above the first graph of one side, as a person may add to a file."""
 

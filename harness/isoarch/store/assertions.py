@@ -1,25 +1,29 @@
 """What one line's assertions were handed in one test, and comparing that between targets.
 
 For each call, the bytes hold its arrays, each after a line that `record.assertions` words, and
-then an empty line. Only values whose digests differ are ever taken apart.
+then an empty line. A large array that is repeated points back to its bytes. Only values whose
+digests differ are ever taken apart.
 """
 
 from __future__ import annotations
 
 import dataclasses
 import itertools
+import re
 import struct
 from collections.abc import Iterable, Iterator
 
 from isoarch.comparison.values.arrays import ArrayDifferences, Arrays, compare_arrays, describe
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.errors import InputError
-from isoarch.record.assertions import END_OF_CALL, is_desired, leaf_of
-from isoarch.record.values import Check, Leaf
+from isoarch.record.assertions import END_OF_CALL, REPEAT, is_desired, leaf_of, line_of
+from isoarch.record.values import MAX_VALUE_BYTES, Check, Leaf
 from isoarch.verdict import Verdict
 from isoarch.wording import counted
 
 _Call = list[tuple[Leaf, bytes]]
+_WIDER = {"int32": "int64", "uint32": "uint64"}
+_REPEAT = re.compile(REPEAT + rb"(\d{1,19}) ")
 
 
 def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
@@ -30,6 +34,8 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
     if counts[0] != counts[1]:
         summary = f"it was reached {counts[1]:,} times here, against {counts[0]:,}"
         return Finding(Verdict.DIFFERENT, False, summary)
+    if check.short_words:
+        expected, actual = _widened(expected, actual), _widened(actual, expected)
     unlike: dict[int, Finding] = {}
     singles: dict[int, list[int]] = {}
     for number, (a, b) in enumerate(
@@ -59,6 +65,22 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
             return dataclasses.replace(first, summary=summary)
         return dataclasses.replace(found, detail=(*found.detail, f"also, {summary}", *first.detail))
     return found
+
+
+def _widened(data: bytes, other: bytes) -> bytes:
+    """With each array of 32-bit integers as one of 64, where `other` has that."""
+    import numpy as np
+
+    parts = []
+    for call, theirs in zip(calls_in(data), calls_in(other), strict=True):
+        there = {(leaf.path, leaf.dtype) for leaf, _ in theirs}
+        for leaf, content in call:
+            if (leaf.path, wide := _WIDER.get(leaf.dtype, "")) in there:
+                content = np.frombuffer(content, f"<{wide[0]}4").astype(f"<{wide[0]}8").tobytes()
+                leaf = dataclasses.replace(leaf, dtype=wide, itemsize=8)
+            parts += [line_of(leaf), content]
+        parts.append(END_OF_CALL)
+    return b"".join(parts)
 
 
 def _are_singles(leaf: Leaf, a: bytes, b: bytes) -> bool:
@@ -125,15 +147,17 @@ def _holder(calls: Iterable[_Call], whole: Leaf, index: int) -> tuple[int, Leaf]
 
 def calls_in(data: bytes) -> Iterator[_Call]:
     call: _Call = []
-    at = 0
+    at = repeated = 0
     while at < len(data):
         if data.startswith(END_OF_CALL, at):
             yield call
             call, at = [], at + len(END_OF_CALL)
             continue
-        start = data.find(b"\n", at) + 1
-        leaf = leaf_of(data[at:start])
-        if leaf is None or start + leaf.size >= len(data):
+        end = data.find(b"\n", at) + 1
+        back = _REPEAT.match(data, at)
+        leaf = leaf_of(data[back.end() if back else at : end])
+        size, start = leaf.size if leaf else 0, int(back[1]) if back else end
+        at, repeated = (end, repeated + size) if back else (end + size, repeated)
+        if leaf is None or not start + size <= at < len(data) or repeated > MAX_VALUE_BYTES:
             raise InputError("the operands of an assertion are damaged", "<recording>")
-        at = start + leaf.size
-        call.append((leaf, data[start:at]))
+        call.append((leaf, data[start : start + size]))

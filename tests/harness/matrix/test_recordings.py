@@ -1,7 +1,9 @@
 """Record there, judge here."""
 
 import json
+import os
 import shutil
+from unittest import mock
 
 import pytest
 
@@ -118,3 +120,14 @@ def test_a_recording_of_other_source_is_refused_by_name(workspace):
         for command in (["judge", "made"], ["judge", "made", "--accept"], ["review", "made"]):
             ran = workspace.isoarch(*command)
             assert (ran.code, name + named in ran.err) == (2, True), ran.err
+
+
+@pytest.mark.parametrize("sendfile", [os.sendfile, mock.Mock(side_effect=OSError)])
+def test_large_and_small_values_are_saved_whole_and_in_order(tmp_path, monkeypatch, sendfile):
+    monkeypatch.setattr(os, "sendfile", lambda to, of, at, size: sendfile(to, of, at, size // 2))
+    contents = ["a", "b" * 100_000 + "c", "d", "e" * 200_000, "f"]
+    values = (text(content, name=content[0]) for content in contents)
+    save_all([recording("one", run(TEST, *values))], tmp_path / "first")
+    save_all(load_all(Project(tmp_path), [tmp_path / "first"]), tmp_path / "second")
+    (again,) = load_all(Project(tmp_path), [tmp_path / "second"])
+    assert [value.read().decode() for value in again.runs[0].values] == contents

@@ -32,8 +32,8 @@ class _Forwarded(Page):
     def __init__(self, spool: str) -> None:
         self._spool = spool
 
-    def line(self, place: str, who: Hashable) -> Line:
-        return _ForwardedLine(functools.partial(self.send, place, who))  # type: ignore[return-value]
+    def __missing__(self, key: tuple[str, Hashable]) -> Line:
+        return _ForwardedLine(functools.partial(self.send, *key))  # type: ignore[return-value]
 
     def send(self, *step: Any) -> None:
         # Opened each time, since a child may close every descriptor that it does not know.
@@ -87,10 +87,10 @@ class Children:
             if method == _STARTED:
                 self._expected.pop(pid, None)
             else:
-                getattr(JOURNAL.own.line(place, (pid, who)), method)(*arguments)
+                getattr(JOURNAL.own[place, (pid, who)], method)(*arguments)
         for pid in [pid for pid in self._expected if not os.path.exists(f"/proc/{pid}")]:
             why = "it starts another Python, or one without PYTHONPATH, whose assertions are unseen"
-            JOURNAL.own.line(self._expected.pop(pid), pid).miss(why)
+            JOURNAL.own[self._expected.pop(pid), pid].miss(why)
 
     def _steps(self) -> list[Any]:
         try:

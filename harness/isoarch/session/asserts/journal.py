@@ -4,99 +4,156 @@ from __future__ import annotations
 
 import contextlib
 import threading
+from collections import deque
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from isoarch.record.assertions import END_OF_CALL
-from isoarch.session.asserts.contents import Uncaptured
-from isoarch.session.asserts.operands import MAX_BYTES, digest, encoded
+from isoarch.record.assertions import END_OF_CALL, REPEAT, leaf_of
+from isoarch.session.asserts.contents import Uncaptured, pack_float, pack_int
+from isoarch.session.asserts.operands import (
+    LARGE,
+    MAX_BYTES,
+    digest,
+    encoded,
+    last_seen,
+    scalar_heads,
+)
 
 _thread = threading.get_ident
+_Call = bytes | tuple[bytes, ...]
+"""One with a large operand is left in its parts, so that those are not copied."""
 
 
-@dataclass(slots=True)
 class Line:
     """One line's calls in one thread."""
 
-    reached: int = 0
-    calls: list[bytes] = field(default_factory=list)
-    """Those that held a value."""
-    parts: list[bytes] = field(default_factory=list)
-    """The call in progress."""
-    size: int = 0
-    folded: int = 0
-    """How many calls were taken into the digest of an earlier one."""
-    missed: str = ""
-    """What could not be captured."""
-    on_device: bool = False
+    def __init__(self) -> None:
+        self.reached = self.size = 0
+        self.calls: list[_Call] = []
+        """Those that held a value."""
+        self.folded = 0
+        """How many calls were taken into the digest of an earlier one."""
+        self.missed = ""
+        """What could not be captured."""
+        self.on_device = False
+        self._parts: list[bytes] = []
+        """The call in progress."""
+        self._is_large = False
+        self._digests: dict[int, tuple[bytes, bytes]] = {}
+        """The large parts of the last call that was folded, each with its digest, by their ids."""
+        self.add_small = self._parts.append
 
-    def begin(self) -> None:
-        self.reached += 1
-        self.end()
+    def begin(self, reached: int = 1) -> None:
+        """End the call in progress."""
+        self.reached += reached
+        if not (parts := self._parts):
+            return
+        call: _Call
+        if self.size > MAX_BYTES:
+            call = self._folded(parts)
+        elif self._is_large:
+            call = tuple(parts)
+            self.size += sum(map(len, call))
+        else:
+            call = b"".join(parts)
+            self.size += len(call)
+        self.calls.append(call)
+        self._is_large = False
+        parts.clear()
 
     def add(self, data: bytes, on_device: bool) -> None:
-        self.parts.append(data)
+        self._parts.append(data)
+        self._is_large |= len(data) >= LARGE
         self.on_device |= on_device
 
     def miss(self, what: str) -> None:
         self.missed = self.missed or what
 
-    def end(self) -> None:
-        if not self.parts:
-            return
-        parts, self.parts = self.parts, []
-        if self.size > MAX_BYTES:
-            earlier = [self.calls.pop()] if self.folded else []
-            call = digest("the later calls", *earlier, *parts)
-            self.folded += 1
-        else:
-            call = b"".join(parts)
-        self.calls.append(call)
-        self.size += len(call)
+    def _folded(self, parts: list[bytes]) -> bytes:
+        known = self._digests = {
+            id(part): self._digests.get(id(part)) or (part, digest("a large operand", part))
+            for part in parts
+            if len(part) >= LARGE
+        }
+        earlier = [_whole(self.calls.pop())] if self.folded else []
+        self.folded += 1
+        short = (known[id(part)][1] if id(part) in known else part for part in parts)
+        return digest("the later calls", *earlier, *short)
 
 
 @dataclass(frozen=True)
 class Entry:
     """One line's calls in all threads."""
 
-    data: bytes
+    pieces: list[bytes]
+    """End to end, they are its value. There are none if no call held one."""
     counted: int
     missed: str
     on_device: bool
 
 
-class Page:
-    """The assertions of one test, or of one fixture or import that serves several."""
+class Page(dict[tuple[str, Hashable], Line]):
+    """The assertions of one test, or of one fixture or import that serves several.
 
-    def __init__(self) -> None:
-        self._lines: dict[tuple[str, Hashable], Line] = {}
+    Its lines go by their place, and by the thread or process that reached them.
+    """
 
-    def line(self, place: str, who: Hashable) -> Line:
-        return self._lines.get((place, who)) or self._lines.setdefault((place, who), Line())
+    def __missing__(self, key: tuple[str, Hashable]) -> Line:
+        return self.setdefault(key, Line())
 
     def take(self) -> dict[str, Entry]:
-        lines, self._lines = self._lines, {}
         by_place: dict[str, dict[Hashable, Line]] = {}
-        for (place, who), line in list(lines.items()):
-            line.end()
-            by_place.setdefault(place, {})[who] = line
+        for place, who in list(self):
+            line = by_place.setdefault(place, {})[who] = self.pop((place, who))
+            line.begin(0)
+        last_seen.cache_clear()
         return {place: _entry(by_place[place]) for place in by_place}
 
 
 def _entry(lines: dict[Hashable, Line]) -> Entry:
     main = threading.main_thread().ident
-    calls = [call for who, line in lines.items() if who != main for call in line.calls]
+    others = [_whole(call) for who, line in lines.items() if who != main for call in line.calls]
     # Threads and processes take their turns in any order. Reversed, numbers sort by their size.
-    calls = [*(lines[main].calls if main in lines else ()), *sorted(calls, key=lambda c: c[::-1])]
+    calls = [*(lines[main].calls if main in lines else ()), *sorted(others, key=lambda c: c[::-1])]
     each = lines.values()
     held = len(calls) + sum(max(line.folded - 1, 0) for line in each)
     return Entry(
-        END_OF_CALL.join([*calls, b""]),
+        _pieces(calls) if calls else [],
         max(sum(line.reached for line in each) - held, 0),
         max(line.missed for line in each),
         any(line.on_device for line in each),
     )
+
+
+def _whole(call: _Call) -> bytes:
+    return call if isinstance(call, bytes) else b"".join(call)
+
+
+def _pieces(calls: list[_Call]) -> list[bytes]:
+    """An array with the very bytes of a recent one only says where those stand."""
+    if tuple not in set(map(type, calls)):
+        return [END_OF_CALL.join([*calls, b""])]  # type: ignore[list-item]
+    pieces, offset = [], 0
+    recent: deque[tuple[memoryview, int]] = deque(maxlen=4)
+    for call in calls:
+        for piece in (call, END_OF_CALL) if isinstance(call, bytes) else (*call, END_OF_CALL):
+            if start := _start_of_one_large_array(piece):
+                size = len(piece) - start
+                same = (at for view, at in recent if len(view) == size and piece.endswith(view))
+                if at := next(same, 0):
+                    piece = b"%s%d %s" % (REPEAT, at, piece[:start])
+                else:
+                    recent.appendleft((memoryview(piece)[start:], offset + start))
+            pieces.append(piece)
+            offset += len(piece)
+    return pieces
+
+
+def _start_of_one_large_array(piece: bytes) -> int:
+    start = piece.find(b"\n") + 1
+    leaf = leaf_of(piece[:start]) if len(piece) >= LARGE else None
+    return start if leaf and start + leaf.size == len(piece) else 0
 
 
 class Journal:
@@ -112,21 +169,28 @@ class Journal:
 
     def begin(self, place: str) -> None:
         if (thread := _thread()) not in self._reading:
-            self.page.line(place, thread).begin()
+            self.page[place, thread].begin()
 
     def keep(self, place: str, role: str, value: Any, depth: int) -> None:
         # Reading an object may run its code, and the assertions in that are not the test's.
         if (thread := _thread()) in self._reading or (self.is_left_out and self.is_left_out(place)):
             return
+        # A suite may make millions of calls, so the commonest operands take a short way.
+        if (kind := type(value)) is float:
+            self.page[place, thread].add_small(scalar_heads(role)[0] + pack_float(value))
+            return
+        if kind is int and value.bit_length() < 64:
+            self.page[place, thread].add_small(scalar_heads(role)[1] + pack_int(value))
+            return
         self._reading.add(thread)
         try:
             data, on_device = encoded(role, value, depth)
             if data:
-                self.page.line(place, thread).add(data, on_device)
+                self.page[place, thread].add(data, on_device)
         # An operand may be any object at all, and the assertion must still have its own outcome.
         except Exception as error:
-            kind = error.args[0] if isinstance(error, Uncaptured) else type(value).__name__
-            self.page.line(place, thread).miss(f"the {kind} in {role} can't be captured")
+            name = error.args[0] if isinstance(error, Uncaptured) else kind.__name__
+            self.page[place, thread].miss(f"the {name} in {role} can't be captured")
         finally:
             self._reading.remove(thread)
 
@@ -147,7 +211,7 @@ class Journal:
 
     def leave(self, before: Page | None) -> None:
         # A process that was forked meanwhile has a page of its own kind.
-        if before and type(self.page) is Page:
+        if before is not None and type(self.page) is Page:
             self.page = before
 
 

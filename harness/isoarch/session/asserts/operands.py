@@ -17,12 +17,14 @@ from typing import Any
 from isoarch.record.assertions import DIGEST, OUTLINE, line_of
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Leaf
-from isoarch.session.asserts.contents import EVERYTHING, Flat, fields_of, pack_float, pack_int
+from isoarch.session.asserts.contents import EVERYTHING, Flat, fields_of
 from isoarch.session.asserts.places import PLACES
 from isoarch.session.asserts.scrub import scrubbed
 
 MAX_BYTES = 64 << 20
 """A larger array is kept as its digest, and so is all that follows this much from one line."""
+LARGE = 1 << 14
+"""From this size on, it pays to see whether an array is one that was met a moment ago."""
 _MAX_NAMED = 64
 _BIG = ">=" if sys.byteorder == "big" else ">"
 _SECRETS = Secrets(os.environ)
@@ -33,12 +35,7 @@ def encoded(role: str, value: Any, depth: int) -> tuple[bytes, bool]:
 
     There are none if it holds nothing that counts. Raises whatever reading it does.
     """
-    # A suite may make millions of calls, so the commonest operands take a short way.
     kind = type(value)
-    if kind is float:
-        return _head(role, "float64", (), 8) + pack_float(value), False
-    if kind is int and value.bit_length() < 64:
-        return _head(role, "int64", (), 8) + pack_int(value), False
     if depth < EVERYTHING and (kind is bool or kind is str or value is None):
         return b"", False
     if kind.__module__ == "numpy" and (plain := _plain(role, kind, value)):
@@ -52,6 +49,12 @@ def encoded(role: str, value: Any, depth: int) -> tuple[bytes, bool]:
         return _flattened(role, value, depth)
     parts = [_flattened(name, item, depth) for name, item in named]
     return b"".join(data for data, _ in parts), any(on_device for _, on_device in parts)
+
+
+@functools.lru_cache(1 << 12)
+def scalar_heads(role: str) -> tuple[bytes, bytes]:
+    """What `encoded` puts before a float, and before an int of less than 64 bits."""
+    return _head(role, "float64", (), 8), _head(role, "int64", (), 8)
 
 
 def digest(role: str, *pieces: bytes) -> bytes:
@@ -103,9 +106,29 @@ def _plain(role: str, kind: type, array: Any) -> bytes:
     if dtype.byteorder in _BIG:
         array = numpy.asarray(array, dtype.newbyteorder("<"))
     head = _head(role, _name_of(dtype.char), array.shape, dtype.itemsize)
-    # A large array is copied only once.
-    in_place = array.nbytes > 1 << 16 and array.flags.c_contiguous
-    return _array(role, head, array.reshape(-1).view("u1").data if in_place else array.tobytes())
+    if array.nbytes < LARGE:
+        return head + array.tobytes()  # type: ignore[no-any-return]
+    if array.nbytes > MAX_BYTES:
+        return digest(role, head, _memory(array))
+    # A loop often hands over the same contents again, and comparing is far quicker than copying.
+    transposed = array.flags.f_contiguous and not array.flags.c_contiguous
+    memory, last = _memory(array.T if transposed else array), last_seen(head, transposed)
+    contents, data = last[0]
+    if not contents.endswith(memory):
+        data = head + (_memory(array) if transposed else memory)
+        last[0] = bytes(memory) if transposed else data, data
+    return data
+
+
+def _memory(array: Any) -> Any:
+    """Its bytes in row-major order, with no copy if they lie so."""
+    return array.reshape(-1).view("u1").data if array.flags.c_contiguous else array.tobytes()
+
+
+@functools.lru_cache(4)
+def last_seen(head: bytes, transposed: bool) -> list[tuple[bytes, bytes]]:
+    """A place for the last such array: what ends with its memory, and what it was encoded as."""
+    return [(b"", b"")]
 
 
 @functools.cache

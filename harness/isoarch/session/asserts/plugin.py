@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import functools
 import shutil
+import sys
 import tempfile
 from collections.abc import Generator, Iterator
 from pathlib import Path
@@ -16,7 +17,7 @@ from _pytest.assertion import rewrite as pytests
 
 from isoarch.record.assertions import ignoring
 from isoarch.record.recording import Unexamined, UnexaminedKind
-from isoarch.record.values import Value
+from isoarch.record.values import Check, Value
 from isoarch.session.asserts import functions, loading
 from isoarch.session.asserts.children import Children
 from isoarch.session.asserts.hooks import import_of
@@ -28,6 +29,7 @@ from isoarch.session.asserts.seeds import Seeds
 if TYPE_CHECKING:
     from isoarch.session.suite.worker import Worker
 
+_CHECK = Check(short_words=sys.maxsize < 2**32)
 _SEEDS: pytest.StashKey[Seeds] = pytest.StashKey()
 
 
@@ -148,13 +150,13 @@ class _Session:
             worker.counted += entry.counted
             if entry.missed:
                 worker.unexamined.append(Unexamined(UnexaminedKind.ASSERTION, entry.missed, place))
-            elif entry.data:
+            elif entry.pieces:
                 name = place
                 if owner and (name in values or not self._is_at_home(owner, place)):
                     name = f"{place} for {owner}"
-                values[name] = Value(name, "assertion", origin=owner, data=entry.data)
+                values[name] = Value(name, "assertion", _CHECK, origin=owner), entry.pieces
                 worker.used_device |= entry.on_device
-        worker.values += tuple(values.values())
+        worker.values += values.values()
 
     def _entries(self, item: pytest.Item) -> Iterator[tuple[str, str, Entry]]:
         if self._children:

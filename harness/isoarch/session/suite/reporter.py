@@ -118,7 +118,7 @@ class Reporter:
         if payload := report.__dict__.pop(PAYLOAD, None):
             self._finish(test, json.loads(payload[0]), payload[1:])
 
-    def _finish(self, test: str, notes: dict[str, Any], blobs: list[bytes]) -> None:
+    def _finish(self, test: str, notes: dict[str, Any], blobs: list[list[bytes]]) -> None:
         never_called = {"outcome": Outcome.NOT_RUN, "message": "pytest never called it"}
         ending = self._endings.pop(test, never_called)
         values = notes.pop("values")
@@ -141,7 +141,8 @@ class Reporter:
         run |= {"values": values, "skipped_in_part": test in self._skipped_in_part}
         run |= {name: notes.pop(name) for name in ("unexamined", "counted")}
         run["must_run"] = must_run
-        self._send("run", blobs=blobs, run=run, **notes)
+        sizes = [sum(map(len, pieces)) for pieces in blobs]
+        self._send("run", blobs=[p for each in blobs for p in each], sizes=sizes, run=run, **notes)
 
 
 def _ending(report: pytest.TestReport | pytest.CollectReport, failure: Outcome) -> dict[str, Any]:

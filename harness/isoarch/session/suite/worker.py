@@ -6,7 +6,6 @@ the worker is on.
 
 from __future__ import annotations
 
-import dataclasses
 import faulthandler
 import os
 import pickle
@@ -35,7 +34,9 @@ from isoarch.session.suite import endings
 from isoarch.session.target import MissingTool
 
 PAYLOAD = "isoarch_payload"
-"""The last report's attribute: a JSON object, then each value's bytes. execnet takes no more."""
+"""The last report's attribute: a JSON object, then each value's bytes in a list of pieces.
+
+execnet takes no more."""
 ENDING = "isoarch_ending"
 """The attribute of a report that did not pass: its description, under its outcome."""
 _SHARED_SECONDS = 0.2
@@ -68,7 +69,8 @@ class Worker(GoldenOwner):
         """What a varied run saw of its own conditions."""
         self.add_assertions: Callable[[pytest.Item], None] = lambda item: None
         """Called after a test's teardown. It adds to the four attributes that follow."""
-        self.values: tuple[Value, ...] = ()
+        self.values: list[tuple[Value, list[bytes]]] = []
+        """Each with its bytes in pieces, since joining large ones would cost a copy."""
         self.used_device = False
         self.counted = 0
         self.unexamined: list[Unexamined] = []
@@ -131,7 +133,7 @@ class Worker(GoldenOwner):
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: pytest.Item) -> Generator[None, Any, Any]:
         self._probes = self.spec.probes.get(item.nodeid, {})
-        self.values, self.used_device, self.counted = (), False, 0
+        self.values, self.used_device, self.counted = [], False, 0
         self._missing_tool = self._no_device = ""
         # Setting the watchdog starts a thread, so quick tests share one that allows a little more.
         if self._deadline < time.monotonic() + self.spec.timeout:
@@ -179,19 +181,17 @@ class Worker(GoldenOwner):
         if call.when == "teardown":
             self.add_assertions(item)
             notes = to_json(self._notes(item))
-            setattr(report, PAYLOAD, [notes, *(value.read() for value in self.values)])
-            self.values = ()
+            setattr(report, PAYLOAD, [notes, *(pieces for _, pieces in self.values)])
+            self.values = []
         return report
 
     def ended(self) -> None:
         values, on_device = self._take()
-        self.values += tuple(map(self._without_secrets, values))
+        self.values += [(value, [self._without_secrets(value)]) for value in values]
         self.used_device |= on_device
 
-    def _without_secrets(self, value: Value) -> Value:
-        if value.kind != "text":
-            return value
-        return dataclasses.replace(value, data=self._secrets.hashed(value.read()))
+    def _without_secrets(self, value: Value) -> bytes:
+        return self._secrets.hashed(value.read()) if value.kind == "text" else value.read()
 
     def _notes(self, item: pytest.Item) -> dict[str, Any]:
         fixtures = getattr(item, "fixturenames", ())
@@ -200,7 +200,7 @@ class Worker(GoldenOwner):
             for fixture in self._device_fixtures
         )
         notes: dict[str, Any] = {
-            "values": self.values,
+            "values": [value for value, _ in self.values],
             "marks": [mark for mark in (SAME_EVERYWHERE, SHAKE) if item.get_closest_marker(mark)],
             "used_device": self.used_device or through_fixture,
             "ambiguous": self._collected[item.nodeid] > 1,
