@@ -13,6 +13,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from isoarch.record.elf import head_of, is_compiled
 
@@ -222,6 +223,29 @@ def detach_from_git(plan: Plan, copy: Path, store: Path) -> None:
         for config in private.glob("config*"):
             _rewrite(config, lambda text: re.sub(rb"(?mi)^\s*(worktree|bare)\s*=.*$", b"", text))
         place.write_bytes(b"gitdir: " + os.fsencode(private) + b"\n")
+
+
+class Stamp(NamedTuple):
+    mode: int
+    change: tuple[int, ...]
+    """It is another after any write."""
+
+
+def stamps(top: Path) -> dict[Path, Stamp]:
+    found, pending = {}, [str(top)]
+    while pending:
+        with os.scandir(pending.pop()) as entries:
+            for entry in entries:
+                status = entry.stat(follow_symlinks=False)
+                change = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+                is_folder = stat.S_ISDIR(status.st_mode)
+                found[Path(entry.path)] = Stamp(status.st_mode, () if is_folder else change)
+                pending += [entry.path] if is_folder else []
+                if (is_folder or entry.is_file()) and not status.st_mode & stat.S_IRUSR:
+                    os.chmod(
+                        entry.path, status.st_mode | (stat.S_IRWXU if is_folder else stat.S_IRUSR)
+                    )
+    return found
 
 
 def copy_tree(source: Path, copy: Path) -> None:

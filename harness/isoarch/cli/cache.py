@@ -26,7 +26,7 @@ class _Part(NamedTuple):
 
 PARTS = {
     "targets": _Part(
-        "sysroots, compilers, packages and built extensions",
+        "sysroots, compilers, packages, built extensions and the builds of --run",
         r"[\w-]+-[0-9a-f]{12}(\.lock|\.partial)?",
     ),
     "kernels": _Part("the engine's compiled kernels", r"[0-9a-f]{40}\.(so|cubin|\w{16}\.partial)"),

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, NoReturn
 
 import typer
@@ -38,6 +40,10 @@ class Outputs:
     def __post_init__(self) -> None:
         if [self.json, self.junit, self.html, self.markdown].count("-") > 1:
             raise IsoarchError('only one report can go to "-"')
+
+    def paths(self, *others: Path | None) -> tuple[str, ...]:
+        named = (self.json, self.junit, self.html, self.markdown, *others)
+        return tuple(os.path.abspath(name) for name in named if name and name != "-")
 
     def finish(self, project: Project, report: Report) -> NoReturn:
         """Write the report, and exit with its code."""

@@ -100,7 +100,8 @@ def command(
         refuse_for_peers(accepting.accept, profiles, alone_too=not record)
     else:
         sweep(project)
-    request = Request(selected, keyword, workers, timeout, passed_on, "", mode, no_goldens)
+    reports = outputs.paths(record, reproducer)
+    request = Request(selected, keyword, workers, timeout, passed_on, "", mode, no_goldens, reports)
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         recordings = matrix.record()

@@ -78,7 +78,7 @@ def command(
         raise IsoarchError("shake takes one --arch")
     before = select_tests(after)[1] if after and not mode.command else tuple(after or ())
     wanted = Replay.parse(variation or "history", before) if variation or after else None
-    request = Request(selected, keyword, 0, timeout, passed_on, mode=mode)
+    request = Request(selected, keyword, 0, timeout, passed_on, mode=mode, reports=outputs.paths())
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         report = replay(matrix, wanted, level) if wanted else shake(matrix, runs, seed, level)

@@ -11,6 +11,12 @@ from collections.abc import Iterable, Iterator, Mapping
 MASK = "***"
 PIECE = 8
 """pytest shortens a long string, and shows a part of it. This much of a token is masked too."""
+SECRET_FILE = re.compile(
+    r".*\.(env|pem|key|p12|pfx|kdbx|tfvars|tfstate)|id_[a-z0-9]+|.*(secret|credential|password).*"
+    r"|token(\.txt)?|\.env.*|\.(netrc|npmrc|pypirc|pgpass)",
+    re.IGNORECASE,
+)
+"""The names of files that may hold some."""
 _SHORTEST, _SHORTEST_TOKEN = 6, 16
 _SECRET_NAME = re.compile(
     r"TOKEN(?!IZER)|SECRET|PASS(WORD|WD|PHRASE)|CREDENTIAL|COOKIE|WEBHOOK|API_?KEY|PRIVATE"

@@ -18,8 +18,6 @@ from isoarch.record.variation import Variation
 DEFAULT_TIMEOUT = 300.0
 GREETING = b"\nisoarch events\n"
 """Whatever the interpreter prints before this is not ours."""
-_CHUNK = 1 << 16
-"""Small enough to stay in the CPU's cache, and to need no fresh pages, while it is hashed."""
 PLACE = "ISOARCH_PLACE"
 """Names the folder for a command's copy. All the sessions of a target get the same."""
 STDOUT, STDERR, STATUS = "standard output", "standard error", "exit status"
@@ -118,6 +116,10 @@ class SessionSpec:
     """The function that does its work, as `module:name`."""
     arguments: tuple[str, ...] = ()
     """For pytest. For another test runner, the tests that the user named."""
+    builds: str = ""
+    """The folder in which a command's builds are kept between runs, if they can be."""
+    reports: tuple[str, ...] = ()
+    """Where isoarch itself writes, which is no change to the sources."""
     keyword: str = ""
     """`-k`, for such a runner."""
     timeout: float = DEFAULT_TIMEOUT
@@ -173,7 +175,7 @@ def receive(stream: IO[bytes]) -> Iterator[dict[str, Any]]:
 
 def chunks(stream: IO[bytes], size: int) -> Iterator[bytes]:
     while size:
-        chunk = stream.read(min(size, _CHUNK))
+        chunk = stream.read(min(size, 1 << 20))
         if not chunk:
             raise EOFError
         size -= len(chunk)

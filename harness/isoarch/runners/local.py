@@ -4,16 +4,18 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import itertools
 import os
 import pickle
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from isoarch import shims
-from isoarch.copying import light_copy
+from isoarch.copying import light_copy, remove_tree
 from isoarch.project import Project
 from isoarch.provision import (
     cache,
@@ -31,7 +33,7 @@ from isoarch.record.recording import Environment
 from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.runners.personality import fixed_addresses
 from isoarch.targets.preloading import preloading
-from isoarch.targets.process import Process
+from isoarch.targets.process import Process, check_stop
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import SESSION, Conditions, PreparedTarget, Progress, Session
 
@@ -50,6 +52,8 @@ _HOST_ONLY = (
     "ATEN_CPU_CAPABILITY",
 )
 _STARTS_PYTHON = ("PYTHONHOME", "LD_LIBRARY_PATH")
+# A few more than a small machine's cores, since a session also waits. Many more would time out.
+_SEATS = threading.Semaphore(max(4, os.cpu_count() or 1))
 
 
 @dataclass
@@ -68,10 +72,18 @@ class LocalTarget(PreparedTarget):
             folders = (tempfile.gettempdir(), "/var/tmp", "/tmp")
             apart = (f for f in folders if not Path(f).resolve().is_relative_to(self.project.root))
             parent = next(filter(lambda folder: os.access(folder, os.W_OK), apart), None)
-            place = tempfile.TemporaryDirectory(prefix="isoarch-run-", dir=parent)
-            atexit.register(place.cleanup)
-            self._scratch = place.name
+            # A kept build has this path in it. A run that finds it taken has the next.
+            for number in itertools.count():
+                name = cache.entry("isoarch-run", self.project.root, self.profile, number).name
+                with contextlib.suppress(FileExistsError):
+                    (place := Path(parent or folders[0], name)).mkdir(mode=0o700)
+                    break
+            atexit.register(remove_tree, place)
+            self._scratch = str(place)
         return self._scratch
+
+    def kept_builds(self) -> str:
+        return str(cache.entry("build").parent)
 
     def temporary(self, *, moved: bool) -> str:
         (folder := Path(self.scratch(), "t" if moved else "tmp")).mkdir(exist_ok=True)
@@ -99,10 +111,21 @@ class LocalTarget(PreparedTarget):
             spec = replace(spec, target=facts, system=self.system, session_variables=(*needed,))
             python, env = sys.executable, env | needed
         with (
+            _seat(),
             fixed_addresses() if conditions.fixed_addresses else contextlib.nullcontext(),
             start_session(python, spec, env, root) as session,
         ):
             yield session
+
+
+@contextlib.contextmanager
+def _seat() -> Iterator[None]:
+    while not _SEATS.acquire(timeout=0.2):
+        check_stop()
+    try:
+        yield
+    finally:
+        _SEATS.release()
 
 
 @contextlib.contextmanager
@@ -155,7 +178,12 @@ def in_sysroot(
         wheels = requirements.platform_of(root)
         sites.append(requirements.provide(profile.requirements, wheels, project.root, progress))
         versions |= Environment(wheels=requirements.versions(sites[-1]))
-    sites += [root.path / "usr/lib/python3/dist-packages", linked / dependencies.OTHERS]
+    if profile.pins:
+        sites.append(
+            requirements.provide_pins(profile.pins, requirements.platform_of(root), progress)
+        )
+        versions |= Environment(wheels=requirements.versions(sites[-1]))
+    sites += [root.site, linked / dependencies.OTHERS]
     follower = shims.texts(shims.FOLLOW) if emulator else None
     folder = cache.entry(f"environment-{root.arch.machine}", loader, compilers, sites, follower)
 

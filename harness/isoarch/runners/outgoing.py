@@ -7,26 +7,19 @@ import glob
 import os
 import re
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from isoarch.project import Project
 from isoarch.provision import dependencies
+from isoarch.provision.installed import imported_by
+from isoarch.record.secrets import SECRET_FILE
 from isoarch.targets.files import is_code, listed_by_git, unignored
 from isoarch.targets.target import Unavailable
 
 MAX_BYTES = 1 << 30
-_PRIVATE = re.compile(
-    r"\..*|.*\.(env|pem|key|p12|pfx|kdbx|tfvars|tfstate)|id_[a-z0-9]+|.*(secret|credential|password).*|token(\.txt)?",
-    re.IGNORECASE,
-)
-_IMPORTS = re.compile(
-    rb"^[ \t]*from[ \t]+(\w+)|(?:^|[:;])[ \t]*import[ \t]+([\w., \t]+)"
-    rb"|(?:importorskip|import_module|__import__|find_spec)\(\s*['\"](\w+)"
-    rb"|^pytest_plugins\b([^\])]*)|[ '\"]-[pm][ '\",]+(\w+)",
-    re.MULTILINE,
-)
+_PRIVATE = re.compile(rf"\..*|{SECRET_FILE.pattern}", re.IGNORECASE)
 
 
 @dataclass
@@ -52,7 +45,7 @@ def choose(project: Project) -> Outgoing:
     found.files, found.held_back = (
         sorted(set(paths) - set(found.followed)) for paths in (found.files, found.held_back)
     )
-    found.imports = _imported([*found.files, *found.followed])
+    found.imports = imported_by([*found.files, *found.followed])
     _add_sources(found, root)
     if found.size > MAX_BYTES:
         raise Unavailable(
@@ -112,16 +105,6 @@ def _add_sources(found: Outgoing, root: Path) -> None:
                 path for path in folder.glob(f"{name}.*") if path.suffix in (".py", ".so")
             ]
         # The harness needs nothing on a target but pytest.
-        more = _imported(found.files[before:]) if name != "isoarch" else set()
+        more = imported_by(found.files[before:]) if name != "isoarch" else set()
         found.imports |= more
         pending |= more - seen
-
-
-def _imported(files: Iterable[Path]) -> set[str]:
-    names = set()
-    for path in files:
-        if path.suffix in (".py", ".pyx", ".toml", ".ini", ".cfg") and path.is_file():
-            for groups in _IMPORTS.findall(path.read_bytes()):
-                for clause in b"".join(groups).split(b","):
-                    names |= set(re.findall(r"\w+", clause.decode(errors="replace"))[:1])
-    return names

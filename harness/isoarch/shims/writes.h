@@ -1,6 +1,8 @@
 /* The part of follow.c that logs each file which is written outside the folder ISOARCH_INSIDE. */
 #include <sys/mman.h>
 
+#include "reads.h"
+
 static void wrote(int folder, const char *name) {
     const char *inside = ours("ISOARCH_INSIDE");
     if (!inside) return;
@@ -34,20 +36,27 @@ static FILE *opened_stream(FILE *file, const char *mode) {
 /* Each has a twin for large files, and `open` one more for fortified programs. */
 #define OPENERS(bits)                                                                        \
     int open##bits(const char *path, int flags, ...) {                                       \
+        looked(OPENED, AT_FDCWD, path);                                                      \
         return opened(NEXT(open##bits)(path, flags, MODE), flags);                           \
     }                                                                                        \
     int openat##bits(int folder, const char *path, int flags, ...) {                         \
+        looked(OPENED, folder, path);                                                        \
         return opened(NEXT(openat##bits)(folder, path, flags, MODE), flags);                 \
     }                                                                                        \
     int __open##bits##_2(const char *path, int flags) { return open##bits(path, flags); }    \
+    int __openat##bits##_2(int at, const char *path, int flags) {                            \
+        return openat##bits(at, path, flags);                                                \
+    }                                                                                        \
     int creat##bits(const char *path, mode_t mode) {                                         \
         return opened(NEXT(creat##bits)(path, mode), O_WRONLY);                              \
     }                                                                                        \
     int mkstemp##bits(char *name) { return opened(NEXT(mkstemp##bits)(name), O_RDWR); }      \
     FILE *fopen##bits(const char *path, const char *mode) {                                  \
+        looked(OPENED, AT_FDCWD, path);                                                      \
         return opened_stream(NEXT(fopen##bits)(path, mode), mode);                           \
     }                                                                                        \
     FILE *freopen##bits(const char *path, const char *mode, FILE *file) {                    \
+        looked(OPENED, AT_FDCWD, path);                                                      \
         return opened_stream(NEXT(freopen##bits)(path, mode, file), mode);                   \
     }
 OPENERS()

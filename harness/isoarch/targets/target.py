@@ -114,6 +114,10 @@ class PreparedTarget(ABC):
     def lend(self, path: Path, name: str) -> str:
         """Where its sessions will find this file or folder of this machine's."""
 
+    def kept_builds(self) -> str:
+        """A folder there that outlasts the run, if `scratch` is the same in the next one."""
+        return ""
+
     def is_known_to_have(self, path: str) -> bool:
         return False
 

@@ -28,6 +28,8 @@ class Request:
     """Set when `pytest_args` is a whole command line, tests included, that was given there."""
     mode: Mode = field(default_factory=Mode)
     no_goldens: bool = False
+    reports: tuple[str, ...] = ()
+    """The files and folders that this run will write its results to."""
 
     @property
     def unfiltered(self) -> bool:

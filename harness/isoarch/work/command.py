@@ -35,6 +35,7 @@ class OneCommand(Work):
         self, spec: SessionSpec, request: Request, target: PreparedTarget, conditions: Conditions
     ) -> tuple[SessionSpec, Conditions]:
         spec = replace(spec, command=self._command, aliases=self._aliases())
+        spec = replace(spec, builds=target.kept_builds(), reports=request.reports)
         if spec.variation or conditions.env:
             # Only the command is varied, and not its build or the session that starts it.
             usual, varied = target.variables({}), target.variables(conditions.env)

@@ -9,45 +9,25 @@ import stat
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-from isoarch.copying import GENERATED
+from isoarch.copying import GENERATED, Stamp, stamps
 from isoarch.record import wire
 from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.recording import Unexamined, UnexaminedKind
 from isoarch.record.values import MAX_VALUE_BYTES, Value
 from isoarch.session.command.programs import Fault
 from isoarch.session.command.suites import runner_of
-from isoarch.session.command.tool_files import TESTS_OUTPUT, is_a_tools_own, is_cargos_product
+from isoarch.session.command.tool_files import (
+    TESTS_OUTPUT,
+    is_a_device,
+    is_a_tools_own,
+    is_cargos_product,
+)
 from isoarch.session.command.workplace import Workplace
 
 MAX_FILES = 10_000
 OTHER_CHANGES = "other changes to files"
 TEMPORARY = "$TMPDIR/"
-_NO_FILES = ("/dev/", "/proc/", "/sys/")
-
-
-class Stamp(NamedTuple):
-    mode: int
-    change: tuple[int, ...]
-    """It is another after any write."""
-
-
-def stamps(top: Path) -> dict[Path, Stamp]:
-    found, pending = {}, [str(top)]
-    while pending:
-        with os.scandir(pending.pop()) as entries:
-            for entry in entries:
-                status = entry.stat(follow_symlinks=False)
-                change = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
-                is_folder = stat.S_ISDIR(status.st_mode)
-                found[Path(entry.path)] = Stamp(status.st_mode, () if is_folder else change)
-                pending += [entry.path] if is_folder else []
-                if (is_folder or entry.is_file()) and not status.st_mode & stat.S_IRUSR:
-                    os.chmod(
-                        entry.path, status.st_mode | (stat.S_IRWXU if is_folder else stat.S_IRUSR)
-                    )
-    return found
 
 
 @dataclass
@@ -213,10 +193,6 @@ def _listings(
 def _text(name: str, lines: Iterable[str], *, is_listing: bool = False) -> Value:
     data = "".join(lines).encode(errors="backslashreplace")
     return Value(name, "output", data=data, is_listing=is_listing)
-
-
-def is_a_device(path: Path) -> bool:
-    return str(path).startswith(_NO_FILES) and not path.is_relative_to("/dev/shm")
 
 
 def _is_file(path: Path) -> bool:

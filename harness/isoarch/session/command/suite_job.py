@@ -18,12 +18,12 @@ from isoarch.record.values import Value
 from isoarch.record.variation import Effect
 from isoarch.session import followed
 from isoarch.session.command.job import Job
-from isoarch.session.command.leavings import Leavings, is_a_device
+from isoarch.session.command.leavings import Leavings
 from isoarch.session.command.programs import Fault, Finished
 from isoarch.session.command.selecting import matcher
 from isoarch.session.command.suites import runner_of
 from isoarch.session.command.suites.base import WHOLE, Case, Ending, TestRunner, Told, last_words
-from isoarch.session.command.tool_files import is_a_tools_own
+from isoarch.session.command.tool_files import is_a_device, is_a_tools_own
 
 OUTCOME = "outcome"
 _OUTCOMES = {

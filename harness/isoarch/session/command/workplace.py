@@ -17,14 +17,20 @@ from isoarch.copying import (
     remove_tree,
     spellings,
 )
-from isoarch.record import wire
-from isoarch.record.recording import Unexamined, UnexaminedKind
+from isoarch.record import environment, wire
+from isoarch.record.recording import Outcome, Unexamined, UnexaminedKind
 from isoarch.session import build_tools, followed
 from isoarch.session.command.cover import covering
+from isoarch.session.command.inputs import READS, inputs_of, mark
+from isoarch.session.command.kept_builds import KeptBuild, digest
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished, run_program
 
 _SCRIPT_BYTES = 1 << 16
 """A larger text is not searched for other spellings of the working folder."""
+_PASSING = {"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX", "TMUX_PANE"}
+_PASSING |= {"SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "SSH_AUTH_SOCK", "TERM_SESSION_ID"}
+_PASSING |= {"ISOARCH_OWNER"}
+"""A change to any other variable makes a kept build stale."""
 _PATH_START, _PATH_END = r"(?:(?<![\w./+-])|(?<=://))", r"(?![\w.+-])"
 
 
@@ -53,6 +59,7 @@ class Workplace:
         """It holds the copy and the command's TMPDIR, and nothing of ours."""
         self.prepared = _Prepared()
         self._cover: list[str] = []
+        self._seen: list[followed.Entry] = []
         self._names = {str(source): source for source in self._sources}
         self._names |= dict.fromkeys(spec.aliases, self.original)
         self.accounts = followed.Accounts(spec, (*self._sources, place), self.original_of)
@@ -90,15 +97,16 @@ class Workplace:
     def prepare(self, on_step: Callable[[], None]) -> None:
         """The build is made by the first session, and kept for the others."""
         self.clear()
+        self.area, self.prepared = self.scratch / "here", _Prepared()
         record = self._kept / "prepared"
         if record.exists():
             copy_tree(self._kept / "here", self._made(self.area))
             self.prepared = pickle.loads(record.read_bytes())
             self._cover = self._covering() if self.prepared.covered else []
         else:
-            self._copy()
+            sources = self._copy()
             if self._command.builds:
-                self._build(on_step)
+                self._build_once(sources, on_step)
                 remove_tree(self._kept)
                 copy_tree(self.area, self._made(self._kept / "here"))
                 record.write_bytes(pickle.dumps(self.prepared))
@@ -128,6 +136,7 @@ class Workplace:
             "TMPDIR": str(self.temporary),
             build_tools.COMPILED: str(self.scratch / "compiled"),
             followed.LOG: str(self._made(self.scratch / "log")),
+            followed.BUILD_LOG: str(self._made(self.scratch / "build-log")),
             followed.INSIDE: f"{self.place}/",
             followed.TARGETS_PLACES: "".join(f"{place}/\n" for place in places),
         }
@@ -146,7 +155,16 @@ class Workplace:
             late = [f"{name}={env.pop(name)}" for name in ("LD_PRELOAD", followed.LOG)]
             words = ["env", *late, "/bin/sh", "-c", 'exec "$@"', "sh", *words]
         done = run_program([*self._cover, *words], env, self.folder, self._spec.timeout)
-        return done, followed.read_log(self.scratch / "log")
+        log, built = (followed.read_log(self.scratch / name) for name in ("log", "build-log"))
+        self._seen += (*log, *built)
+        strangers = self.accounts.strangers(built, followed.BUILD)
+        self.prepared.strangers += (replace(each, left_out=True) for each in strangers)
+        names = [entry.name for entry in log if entry.is_a_program]
+        if done.status and (
+            why := build_tools.lack(self._spec.target, self.scratch / "tools", names)
+        ):
+            raise Fault(why, outcome=Outcome.NOT_RUN)
+        return done, log
 
     def called_the_compiler(self) -> bool:
         return (self.scratch / "compiled").exists()
@@ -175,10 +193,14 @@ class Workplace:
             return []
         return covering(copies, environments, self.scratch / "mounts")
 
-    def _copy(self) -> None:
+    def _copy(self) -> str:
+        """Gives a digest that is another after any change to what was copied."""
         plan, to_build = Plan(), bool(self._command.builds)
         for source in self._sources:
             plan.add(source, self.copy_of(source), to_build=to_build)
+        own = [path for path, _ in plan.files if not self._is_a_report(path)]
+        folders = [path for path, _ in plan.folders if not self._is_a_report(path)]
+        marks = sorted((path, mark(path)) for path in own if to_build)
         plan.carry_out()
         for path in plan.age_what_was_built(self.original) if to_build else ():
             name, why = os.path.relpath(path, self.original), "an earlier build may have left it"
@@ -190,9 +212,54 @@ class Workplace:
         if not self._cover:
             plan.stand_alone(self._relocated)
         detach_from_git(plan, self.area, self.area / "git")
+        return digest(marks, sorted(folders), sorted(plan.links), sorted(plan.environments))
 
-    def _build(self, on_step: Callable[[], None]) -> None:
-        env = self.variables()
+    def _is_a_report(self, path: Path) -> bool:
+        reports = (Path(report) for report in self._spec.reports)
+        return any(path.is_relative_to(r) and not self.original.is_relative_to(r) for r in reports)
+
+    def _build_once(self, sources: str, on_step: Callable[[], None]) -> None:
+        """Take the build of an earlier run, if nothing that went into it has changed."""
+        env, spec = self.variables(), self._spec
+        if not (spec.builds and spec.target.follower):
+            return self._build(env, on_step)
+        settings = sorted((name, env[name]) for name in env if name not in _PASSING)
+        tools = sorted(
+            (p.name, p.read_bytes()) for p in (self.scratch / "tools").iterdir() if p.is_file()
+        )
+        machine = (environment.cpu_model(), self.prepared.covered, os.getuid(), mark(__file__))
+        rules = (spec.target, spec.own_compiler, spec.host_programs, spec.aliases)
+        slot = digest(self.place, self._command.builds)
+        key = digest(slot, sources, settings, tools, machine, rules)
+        kept = KeptBuild(Path(spec.builds), slot, key, self.area)
+        try:
+            if found := kept.restore():
+                self.prepared.strangers = found.strangers
+                return None
+        except OSError:
+            self._spec = replace(spec, builds="")
+            return self._start_again(on_step)
+        (reads := self.scratch / "reads").touch()
+        since = reads.stat().st_ctime_ns
+        self._seen = []
+        self._build(env | {READS: str(reads)}, on_step)
+        inputs = inputs_of(
+            reads.read_bytes(), self._seen, self.original_of, self._is_accounted_for, since
+        )
+        shown = [place for _, place in self.prepared.environments]
+        return kept.keep(inputs, self.prepared.strangers, shown)
+
+    def _start_again(self, on_step: Callable[[], None]) -> None:
+        self.clear()
+        self.prepared = _Prepared()
+        self._build_once(self._copy(), on_step)
+
+    def _is_accounted_for(self, path: Path, opened: bool) -> bool:
+        """Whether it is ours, or is among the sources that have a digest."""
+        unlisted = opened and self._is_a_report(path) and path.is_file()
+        return path.is_relative_to(self.place) or (self.is_the_projects(path) and not unlisted)
+
+    def _build(self, env: dict[str, str], on_step: Callable[[], None]) -> None:
         for words in self._command.builds:
             try:
                 done, log = self.run(self.translated(words), env)

@@ -1,0 +1,80 @@
+"""What a build took from outside the copy of the project, as `shims/reads.h` lists it."""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from isoarch.record.secrets import SECRET_FILE
+from isoarch.session import followed
+from isoarch.session.command.tool_files import is_a_device, is_a_tools_own
+
+READS = "ISOARCH_READS"
+Mark = tuple[int, ...]
+Inputs = dict[tuple[str, bool], Mark]
+"""By each path, and whether it was opened."""
+_ALWAYS = ("/var/lib/dpkg/status", "/etc/ld.so.cache")
+"""These change with the libraries that programs load late, which is not seen."""
+_CODE = (".py", ".pyc", ".h", ".c", ".cc", ".cpp", ".hpp", ".rs", ".o", ".d", ".crt")
+
+
+def mark(path: str | Path, opened: bool = True) -> Mark:
+    """It is another after any change, since no program can set the time that comes last."""
+    try:
+        status = os.stat(path)
+    except OSError:
+        return ()
+    if stat.S_ISDIR(status.st_mode) and not opened:
+        return (status.st_mode,)
+    return (status.st_mode, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def are_unchanged(inputs: Inputs) -> bool:
+    return all(mark(*read) == before for read, before in inputs.items())
+
+
+def is_a_secret(path: str, *, exists: bool = False) -> bool:
+    named = SECRET_FILE.fullmatch(os.path.basename(path)) and not path.endswith(_CODE)
+    public = path.startswith(("/usr/share/", "/usr/lib/", "/etc/ssl/certs/"))
+    return bool(named) and not public and (exists or os.path.isfile(path))
+
+
+def inputs_of(
+    reads: bytes,
+    log: Sequence[followed.Entry],
+    original_of: Callable[[str], str],
+    is_accounted_for: Callable[[Path, bool], bool],
+    since: int,
+) -> Inputs | None:
+    """None if the build did what we can't account for, so that it must always be done again."""
+    entries = {(entry[:1], os.fsdecode(entry[1:])) for entry in reads.split(b"\0")[:-1]}
+    if any(how == b"?" for how, _ in entries) or any(entry.is_static for entry in log):
+        return None
+    paths = {(original_of(path), how == b"r") for how, path in entries}
+    if any(opened and is_a_secret(path) for path, opened in paths):
+        return None
+    paths |= {(original_of(entry.path), True) for entry in log if entry.is_a_program}
+    written = {os.path.realpath(original_of(e.path)) for e in log if e.kind is followed.Kind.FILE}
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    found: Inputs = {}
+    for path, opened in {*paths, *_opened(_ALWAYS), *_opened(written)}:
+        real = Path(os.path.realpath(path))
+        if is_a_device(Path(path)) or is_a_device(real) or is_accounted_for(real, opened):
+            continue
+        if str(real) in written:
+            if real.exists() and not (
+                real.is_relative_to(cache) or is_a_tools_own(real, Path("/"))
+            ):
+                return None
+            continue
+        found[path, opened] = now = mark(path, opened)
+        # It changed while the build ran, which may have read it before that.
+        if len(now) > 1 and now[-1] >= since:
+            return None
+    return found
+
+
+def _opened(paths: Iterable[str]) -> Iterable[tuple[str, bool]]:
+    return ((path, True) for path in paths)
