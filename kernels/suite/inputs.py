@@ -17,7 +17,8 @@ def uniform(seed, shape, dtype="float32", limit=2.0):
 
 def integers(seed, shape, choices):
     stream = hashlib.shake_128(repr((seed, shape)).encode()).digest(8 * math.prod(shape))
-    return (np.frombuffer(stream, "<i8") % len(choices) + choices.start).reshape(shape)
+    count = choices.stop - choices.start  # On 32 bits, len() would overflow.
+    return (np.frombuffer(stream, "<i8") % count + choices.start).reshape(shape)
 
 
 def arrays(seed, shapes, dtype="float32", limit=2.0):

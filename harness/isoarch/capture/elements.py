@@ -13,6 +13,7 @@ from isoarch.record.values import Leaf
 
 NUMBERS = (bool, int, float, complex)
 _BOOLEAN = bytes([0] + [1] * 255)
+_X87_BYTES = 16
 _LONG_DOUBLE = {52: "float64", 63: "float80", 105: "float64x2", 106: "float64x2", 112: "float128"}
 
 
@@ -66,7 +67,8 @@ def from_numpy(numpy: Any, array: Any, path: str) -> Part:
     if not name.startswith("void") and dtype.isnative == (sys.byteorder == "big"):
         data = swapped(data, unit)
     if name.endswith("float80"):
-        data = _without_x87_padding(data, unit)
+        leaf = Leaf(path, name, array.shape, dtype.itemsize // unit * _X87_BYTES)
+        return _part(leaf, _with_x87_padding(data, unit))
     return _part(Leaf(path, name, array.shape, dtype.itemsize), data)
 
 
@@ -86,11 +88,12 @@ def _numpy_name(numpy: Any, dtype: Any) -> str:
     return _NAMES[dtype]
 
 
-def _without_x87_padding(data: bytes, unit: int) -> bytes:
-    cleared = bytearray(data)
-    for padding in range(10, unit):
-        cleared[padding::unit] = bytes(len(data) // unit)
-    return bytes(cleared)
+def _with_x87_padding(data: bytes, unit: int) -> bytes:
+    """Ten bytes count. The rest hold anything, and are two on i686 and six on x86_64."""
+    padded = bytearray(len(data) // unit * _X87_BYTES)
+    for place in range(10):
+        padded[place::_X87_BYTES] = data[place::unit]
+    return bytes(padded)
 
 
 def from_torch(tensor: Any, path: str) -> Part:

@@ -75,7 +75,7 @@ Arches = Annotated[
         "--arch",
         metavar="NAME",
         autocompletion=_target_names,
-        help="A target, which is then required. May be repeated.",
+        help="A target, which is then required, or all for every CPU. May be repeated.",
     ),
 ]
 TargetNames = Annotated[

@@ -60,6 +60,9 @@ class Judge:
         return self._known[expected, value]
 
     def _compare(self, expected: str | Value, value: Value) -> Judged:
+        if isinstance(expected, Value) and expected.check.short_words:
+            check = dataclasses.replace(value.check, short_words=True)
+            value = dataclasses.replace(value, check=check)
         try:
             golden = self.store.load(expected) if isinstance(expected, str) else as_golden(expected)
             return Judged(compare(golden, value), None, golden.reason, golden.versions)

@@ -18,7 +18,7 @@ from isoarch.errors import InputError
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome
 from isoarch.record.values import Value
-from isoarch.report import drawing, operations, surroundings, words
+from isoarch.report import agreement, drawing, operations, surroundings, words
 from isoarch.report.lines import by_line
 from isoarch.store.goldens import Store
 from isoarch.store.kinds import KINDS
@@ -75,6 +75,7 @@ def html_page(report: Report, store: Store) -> str:
         passed=report.exit_code() is Exit.OK,
         words=words,
         surroundings=surroundings,
+        groups=agreement.groups(report),
         sections=sections,
         anchors=anchors,
         overrides=[result for result in report.results if result.override],

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Status
-from isoarch.report import surroundings, words
+from isoarch.report import agreement, surroundings, words
 from isoarch.wording import plain
 
 MAX_ROWS = 100
@@ -21,6 +21,7 @@ def markdown_summary(report: Report) -> str:
     for target in report.targets:
         state = "; ".join(surroundings.target_state(target).splitlines())
         lines.append(f"- **{_text(target.target)}** {_text(state)}")
+    lines += [f"- Targets that agree: {_text(line)}" for line in agreement.lines(report)]
     lines += [f"- Skipped: {_text(line)}" for line in words.skips(report)[:MAX_FAILURES]]
     lines += [f"- Unexamined {_text(line)}" for line in words.unexamined(report)[:MAX_FAILURES]]
     lines += [f"- Versions differ: {_text(line)}" for line in surroundings.skew(report.targets)]
@@ -70,10 +71,11 @@ def _failures(report: Report) -> list[Result]:
 
 def _table(report: Report) -> Iterator[str]:
     rows = sorted(words.by_test(report).items(), key=lambda row: words.all_ok(row[1]))
-    yield "| test | " + " | ".join(_text(target.target) for target in report.targets) + " |"
-    yield "|---" * (len(report.targets) + 1) + "|"
+    groups = agreement.groups(report)
+    yield "| test | " + " | ".join(_text(agreement.names(group)) for group in groups) + " |"
+    yield "|---" * (len(groups) + 1) + "|"
     for test, row in rows[:MAX_ROWS]:
-        cells = (words.cell(row, target) for target in report.targets)
+        cells = (words.cell(row, group[0]) for group in groups)
         yield (
             f"| {_text(test)} | "
             + " | ".join(word if o and o.ok else f"**{word}**" for word, o in cells)

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Outcome, Recording
-from isoarch.report import words
+from isoarch.report import agreement, words
 from isoarch.wording import plain
 
 FOLD_ABOVE = 40
@@ -30,10 +30,10 @@ class _Row(NamedTuple):
 
 
 def print_table(report: Report, console: Console) -> None:
-    rows = []
+    rows, groups = [], agreement.groups(report)
     for test, results in words.by_test(report).items():
         file, _, function = test.partition("::")
-        cells = [_cell(results, target) for target in report.targets]
+        cells = [_cell(results, group[0]) for group in groups]
         rows.append(
             _Row(plain(file), plain(function) or "(the file)", cells, words.all_ok(results))
         )
@@ -44,16 +44,16 @@ def print_table(report: Report, console: Console) -> None:
     shown = sorted(rows, key=lambda row: row.ok)[:most] if len(rows) > most else rows
     table = Table(box=None, pad_edge=False, header_style="bold")
     table.add_column("test", overflow="fold", min_width=16)
-    for target in report.targets:
-        table.add_column(target.target, no_wrap=True)
+    for alike in groups:
+        table.add_column(agreement.names(alike, "\n"), no_wrap=True)
     for file, group in itertools.groupby(shown, key=lambda row: row.file):
         table.add_row(Text(file, style="bold"))
         for row in group:
             table.add_row(Text(f"  {row.name}"), *row.cells)
     # With many targets the table runs past the edge, since a cut-off word could mislead.
     widths = (
-        max([len(t.target), 11, *(len(r.cells[i]) for r in shown)])
-        for i, t in enumerate(report.targets)
+        max([*(len(t.target) for t in alike), 11, *(len(r.cells[i]) for r in shown)])
+        for i, alike in enumerate(groups)
     )
     needed = 40 + sum(2 + width for width in widths)
     size = console.size

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome, Status
-from isoarch.report import surroundings, words
+from isoarch.report import agreement, surroundings, words
 from isoarch.report.lines import IN_FULL, brief, by_line
 from isoarch.report.table import STYLES, print_table
 from isoarch.wording import line_colour, listed, plain
@@ -39,6 +39,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
         style = {Status.RAN: "", Status.UNAVAILABLE: "yellow", Status.FAILED: "red"}[target.status]
         console.print(f"{target.target:{width}}  {plain(first)}", style=style)
         print_indented(console, map(plain, rest), width + 2)
+    _print_list(console, "Targets that agree:", agreement.lines(report))
     _print_list(
         console, "Skipped:", words.skips(report), _FEW if report.work.by_line else MAX_LISTED
     )

@@ -62,7 +62,8 @@ def emulation(
     profile: Profile, root: sysroot.Sysroot, progress: Progress
 ) -> tuple[launchers.Loader, str]:
     """The command that runs the sysroot's programs, and what a recording says of it."""
-    (qemu, *options), said = as_cpu(root.arch, profile.cpu or root.arch.cpu, progress)
+    cpu = profile.cpu or profile.command_cpu or root.arch.cpu
+    (qemu, *options), said = as_cpu(root.arch, cpu, progress)
     return launchers.Loader((qemu, "-L", str(root.path), *options), "-0"), said
 
 

@@ -20,6 +20,8 @@ class Arch:
     loader: str = ""
     platform: str = ""
     """As Docker names it."""
+    profile: str = ""
+    """Its profile's name, if that is not `machine`."""
     aliases: tuple[str, ...] = ()
     emulator: str = ""
     cpu: str = ""
@@ -36,6 +38,8 @@ class Arch:
     """A float that is out of an integer's range wraps around, and does not stop at the limit."""
     excess_precision: bool = False
     """Whether floats are kept wider than their type until they are stored."""
+    iso_excess_precision: bool = False
+    """The same, but only in C that is built to a standard, as with -std=c17."""
     baseline: str = ""
     """The profile that switches off each library's choice of vector instructions."""
     only_cross_in: tuple[str, ...] = ()
@@ -71,11 +75,11 @@ _ROWS = (
     Arch(
         *("s390x", "s390x", "s390x-linux-gnu", "ld64.so.1", "linux/s390x"),
         emulator="qemu-s390x",
+        iso_excess_precision=True,
         byte_order="big",
     ),
     Arch(
         *("i686", "i386", "i686-linux-gnu", "ld-linux.so.2", "linux/386"),
-        aliases=("386",),
         emulator="qemu-i386",
         bits=32,
         signed_char=True,
@@ -87,7 +91,8 @@ _ROWS = (
     ),
     Arch(
         *("armv7l", "armhf", "arm-linux-gnueabihf", "ld-linux-armhf.so.3", "linux/arm/v7"),
-        aliases=("arm", "armv8l"),
+        profile="armhf",
+        aliases=("armv8l",),
         emulator="qemu-arm",
         bits=32,
         fma=False,
@@ -114,6 +119,12 @@ def machine_named(name: str) -> str:
 def arch_of(name: str) -> Arch:
     machine = machine_named(name)
     return next((arch for arch in _ROWS if arch.machine == machine), Arch(machine))
+
+
+def cpu_targets() -> list[str]:
+    """The built-in profiles that each stand for a CPU, this machine's first."""
+    arches = sorted(ARCHES.values(), key=lambda arch: arch.machine != host_machine())
+    return [name for a in arches for name in (a.profile or a.machine, a.baseline) if name]
 
 
 def host_machine() -> str:

@@ -42,6 +42,10 @@ class Profile:
     optional: bool = False
     packages: tuple[str, ...] = ()
     requirements: tuple[str, ...] = ()
+    pins: tuple[str, ...] = ()
+    """The wheels that the project's declared dependencies came to, each as NAME==VERSION."""
+    resolved: bool = False
+    """Whether `packages` and `pins` hold those dependencies by now."""
     without: tuple[str, ...] = ()
     """Modules that it is meant to lack."""
     cflags: tuple[str, ...] = ()
@@ -52,6 +56,10 @@ class Profile:
     ssh_config: str = ""
     python: str = "python3"
     """The interpreter in an image of the user's own, or on a remote host."""
+
+    @property
+    def libraries(self) -> tuple[tuple[str, ...], ...]:
+        return self.packages, self.requirements, self.pins
 
 
 def profile_names(project: Project) -> list[str]:
@@ -118,7 +126,9 @@ def _resolve(
         settings[key] = getattr(parent, key) + settings[key]
     settings["env"] = parent.env | settings.get("env", {})
     if "platform" in settings and "arch" not in settings:
-        settings["arch"] = machine_named([*settings["platform"].split("/"), ""][1]) or parent.arch
+        named = machine_named([*settings["platform"].split("/"), ""][1]) or parent.arch
+        rows = (arch.machine for arch in ARCHES.values() if arch.platform == settings["platform"])
+        settings["arch"] = next(rows, named)
     settings = _implied_by(table.path.stem.lower(), parent) | settings
     return dataclasses.replace(
         parent, any_arch=parent.any_arch and "arch" not in settings, **settings

@@ -9,6 +9,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
+from isoarch.provision.languages.base import Switch
 from isoarch.record.probes import TraceProbe
 from isoarch.record.recording import NotVaried, Run
 from isoarch.record.variation import Observed, Variation
@@ -32,17 +33,22 @@ class Alteration:
     cflags: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()
     compiler: str = ""
-    libraries: tuple[tuple[str, ...], tuple[str, ...]] | None = None
-    """A profile's packages and requirements."""
+    libraries: tuple[tuple[str, ...], ...] | None = None
+    """A profile's packages, requirements and pins."""
+    command_cpu: str = ""
+    switches: tuple[Switch, ...] = ()
 
     def applied_to(self, profile: Profile) -> Profile:
-        packages, requirements = self.libraries or (profile.packages, profile.requirements)
+        packages, requirements, pins = self.libraries or profile.libraries
         return dataclasses.replace(
             profile,
             cflags=profile.cflags + self.cflags,
+            env=profile.env | {each.variable: "1" for each in self.switches},
             compiler=self.compiler or profile.compiler,
+            command_cpu=self.command_cpu or profile.command_cpu,
             packages=packages,
             requirements=requirements,
+            pins=pins,
         )
 
 
@@ -63,6 +69,12 @@ class Trial:
     """One process runs the tests. Otherwise workers and hosts may share them out."""
     alteration: Alteration = Alteration()
     probes: Mapping[str, dict[str, TraceProbe]] = field(default_factory=dict)
+
+    def built_with(self, switches: Iterable[Switch]) -> Trial:
+        both = (*self.alteration.switches, *switches)
+        return dataclasses.replace(
+            self, alteration=dataclasses.replace(self.alteration, switches=both)
+        )
 
     def conditions(self, preloader: Preloader) -> Conditions:
         env = dict(self.alteration.env)

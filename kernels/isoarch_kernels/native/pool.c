@@ -49,7 +49,7 @@ static pthread_key_t reserve_key;
 static void *allocate(word bytes) {
     void *p;
     int huge = bytes >= HUGE_PAGE;
-    if (posix_memalign(&p, huge ? HUGE_PAGE : 4096, bytes)) return NULL;
+    if (bytes > PTRDIFF_MAX || posix_memalign(&p, huge ? HUGE_PAGE : 4096, bytes)) return NULL;
     if (huge) madvise(p, bytes, MADV_HUGEPAGE);
     return p;
 }
@@ -120,7 +120,7 @@ static void take_tasks(word self) {
 static word now(void) {
     struct timespec t;
     clock_gettime(CLOCK_MONOTONIC, &t);
-    return t.tv_sec * 1000000000 + t.tv_nsec;
+    return (word)t.tv_sec * 1000000000 + t.tv_nsec;
 }
 
 static void await_round_after(long seen, int spin) {

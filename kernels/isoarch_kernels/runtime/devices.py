@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -30,7 +32,18 @@ def check_device(name: str) -> str:
     return name
 
 
+def _check_machine() -> None:
+    """Python works out a graph's constants, so its own floats must round as they do elsewhere."""
+    machine = os.uname().machine
+    if sys.maxsize < 2**32 and not machine.startswith(("arm", "aarch64")):
+        raise DeviceError(
+            f"the engine does not run in a 32-bit Python on {machine}, whose floats may be rounded "
+            "twice, so the bits could differ. Use a 64-bit Python. Of 32-bit CPUs, only ARM serves."
+        )
+
+
 def plan(graph: Graph, strides: Sequence[Shape], device: str, fuse: bool = True) -> Plan:
+    _check_machine()
     table, key = dispatch.default_table(), "cuda" if device in GPUS else "cpu"
     graph = optimize_further(graph, table, key) if fuse else optimize(graph, table, key, fuse=False)
     return lower(graph, strides, table, key)
@@ -50,6 +63,7 @@ class Interpreted(NamedTuple):
     single: bool
 
     def bind(self, binding: Binding, results: Sequence[Type]) -> Entries:
+        _check_machine()
         arithmetic = oracle.arithmetic() if self.device == "oracle" else NUMPY
 
         def call(arrays: tuple[Any, ...]) -> Any:

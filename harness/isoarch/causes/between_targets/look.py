@@ -14,7 +14,9 @@ from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.floats import FORMATS, real_type
 from isoarch.comparison.values.trace import Divergence
+from isoarch.provision.equipment import Sources
 from isoarch.provision.languages.base import Language
+from isoarch.provision.languages.c import C
 from isoarch.record.usage import Usage
 from isoarch.record.values import Value
 from isoarch.store.kinds import shown_kind
@@ -36,6 +38,9 @@ class Setup:
     versions: Mapping[str, str] = field(default_factory=dict)
     baseline: Mapping[str, str] = field(default_factory=dict)
     """The variables of its architecture's baseline profile."""
+    baseline_cpu: str = ""
+    """That profile's `command_cpu`, if the work is a command."""
+    sources: Sources = field(default_factory=lambda: Sources((C,), python=True))
 
     def built(self, language: Language) -> Arch:
         return language.as_built(self.arch, self.profile.compiler, self.profile.cflags)

@@ -16,7 +16,7 @@ from isoarch.record.recording import Outcome, Recording, Run
 from isoarch.record.usage import Usage
 from isoarch.record.values import Check, Value
 from isoarch.targets.arches import arch_of
-from isoarch.targets.profile import load_profile
+from isoarch.targets.profile import Profile, load_profile
 from isoarch.variation.trial import Alteration, Trial
 
 
@@ -37,8 +37,18 @@ class Side:
         ran, profile = self.recording, self.recorder.profile
         self.name, self.runs = ran.target, {run.test: run for run in ran.runs}
         arch, versions = arch_of(ran.machine or profile.arch), ran.environment.versions
-        baseline = load_profile(self.recorder.project, arch.baseline).env if arch.baseline else {}
-        self.setup = Setup(self.name, arch, profile, ran.runner, ran.emulated, versions, baseline)
+        plain = load_profile(self.recorder.project, arch.baseline) if arch.baseline else Profile("")
+        baseline = plain.env, "" if self.recorder.work.in_process else plain.command_cpu
+        self.setup = Setup(
+            self.name,
+            arch,
+            profile,
+            ran.runner,
+            ran.emulated,
+            versions,
+            *baseline,
+            sources=self.recorder.sources,
+        )
 
     def with_others(self, test: str) -> tuple[str, ...]:
         return self.tests if test in self.tests else (test,)
@@ -50,7 +60,7 @@ class Side:
     def altered(self, alteration: Alteration, subject: Subject) -> Value | None:
         """None if the test gave no such value, as when it doesn't build that way."""
         beyond_flags = alteration.env or alteration.compiler or alteration.libraries
-        if not (self.recorder.takes_flags or beyond_flags):
+        if not (self.recorder.takes_flags or beyond_flags or alteration.command_cpu):
             return self.value(subject)
         runs = self._altered.setdefault(alteration, {})
         if subject.test not in runs:

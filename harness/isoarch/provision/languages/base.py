@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import os
+import re
+import subprocess
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum, auto
+from pathlib import Path
 from typing import NamedTuple
 
-from isoarch.record.wire import Driver
+from isoarch.record.wire import Driver, Toolchain
 from isoarch.targets.arches import Arch
+from isoarch.targets.profile import Profile
+from isoarch.targets.target import Progress
 
 
 class Build(Enum):
@@ -19,6 +26,10 @@ class Build(Enum):
     SIGNED_CHAR = auto()
     UNSIGNED_CHAR = auto()
     QUADRUPLE = auto()
+    ONLY_DOUBLE = auto()
+    ON_X87 = auto()
+    OFF_X87 = auto()
+    PLAIN_FLOATS = auto()
     SUMS_IN_ORDER = auto()
     UNOPTIMISED = auto()
     WRAPPING = auto()
@@ -45,14 +56,75 @@ class Sanitizer:
     read: Callable[[str], list[Undefined]]
 
 
-@dataclass(frozen=True, eq=False)
+class Switch(NamedTuple):
+    """A way to build that a language's toolchain takes from a variable of the profile's."""
+
+    variable: str
+    words: str
+
+
+@dataclass(frozen=True)
+class Site(ABC):
+    """A target on this machine, for which a language is to give its toolchain."""
+
+    profile: Profile
+    arch: Arch
+    host: Arch
+    compared: tuple[Arch, ...]
+    """All that this run builds for. One toolchain serves them all, or versions would differ."""
+    emulated: bool
+    sysroot: str
+    variables: Mapping[str, str]
+    folder: Path
+    progress: Progress
+
+    @property
+    def is_cross(self) -> bool:
+        return self.arch != self.host
+
+    @abstractmethod
+    def unpacked(self, name: str, packages: tuple[str, ...], programs: Sequence[str] = ()) -> Path:
+        """A root with Debian's packages for the host. Its `programs` start with its libraries."""
+
+    @abstractmethod
+    def gcc(self, driver: str) -> tuple[Path, list[str]]:
+        """The root of one of Debian's gcc drivers for the target, and the words that call it."""
+
+    @abstractmethod
+    def host_compiler(self) -> list[str]: ...
+
+    def answer(self, words: Sequence[str], env: Mapping[str, str] | None = None) -> str:
+        """What a tool prints in the project, which may choose its version. Empty if it fails."""
+        try:
+            done = subprocess.run(
+                words, cwd=self.folder, env={**os.environ, **(env or {})}, capture_output=True
+            )
+        except OSError:
+            return ""
+        return "" if done.returncode else os.fsdecode(done.stdout).strip()
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Language:
-    drivers: tuple[Driver, ...]
-    flags: Mapping[Build, tuple[str, ...]]
+    name: str
+    sources: re.Pattern[str]
+    """It finds the ending of a source file's name."""
+    mention: re.Pattern[str] | None = None
+    """It finds the sign, in a command or a build script, that such sources are built."""
+    toolchain: Callable[[Site], Toolchain] | None = None
+    """Raises Unavailable. A language without one has `drivers`, which every target has."""
+    programs: tuple[str, ...] = ()
+    drivers: tuple[Driver, ...] = ()
+    flags: Mapping[Build, tuple[str, ...]] = field(default_factory=dict)
+    switches: Mapping[Build, Switch] = field(default_factory=dict)
+    held: Switch | None = None
+    """The build in which a shake can hold still what changes by itself."""
     remedies: Mapping[Build, str]
     """What to tell someone whose values agree when they are built in this way."""
-    as_built: Callable[[Arch, str, Sequence[str]], Arch]
+    advice: Mapping[str, str] = field(default_factory=dict)
+    """By a factor's name: its remedy in this language, in place of the factor's own."""
+    as_built: Callable[[Arch, str, Sequence[str]], Arch] = lambda arch, compiler, flags: arch
     """An architecture's facts, as a profile's compiler and flags leave them."""
-    rival: Mapping[str, str]
+    rival: Mapping[str, str] = field(default_factory=dict)
     """For each of its compilers, one that may evaluate operands in another order."""
     sanitizer: Sanitizer | None = None

@@ -19,10 +19,12 @@ _WRAPS_ALIKE = ("signed integer overflow", "negation of", "left shift of")
 
 def _as_built(arch: Arch, compiler: str, flags: Sequence[str]) -> Arch:
     signs = [f == "-fsigned-char" for f in flags if f in ("-fsigned-char", "-funsigned-char")]
+    units = ["387" in flag for flag in flags if flag.startswith("-mfpmath=")]
     return dataclasses.replace(
         arch,
         signed_char=[arch.signed_char, *signs][-1],
         fma=arch.fma or any(flag.startswith(("-mfma", "-march=")) for flag in flags),
+        excess_precision=[arch.excess_precision, *units][-1],
         right_to_left=arch.right_to_left and compiler == "gcc",
     )
 
@@ -36,6 +38,8 @@ def _reports(log: str) -> list[Undefined]:
 
 
 C = Language(
+    name="C",
+    sources=re.compile(r"\.(c|cc|cpp|cxx|c\+\+|cu)$", re.IGNORECASE),
     drivers=(
         Driver("C", "CC", ("cc", "gcc"), {"gcc": "gcc", "clang": "clang"}, (".c",)),
         Driver("C++", "CXX", ("c++", "g++"), {"gcc": "g++", "clang": "clang++"}, _CXX),
@@ -46,6 +50,10 @@ C = Language(
         Build.SIGNED_CHAR: ("-fsigned-char",),
         Build.UNSIGNED_CHAR: ("-funsigned-char",),
         Build.QUADRUPLE: ("-mlong-double-128",),
+        Build.ONLY_DOUBLE: ("-mlong-double-64",),
+        Build.ON_X87: ("-mfpmath=387",),
+        Build.OFF_X87: ("-msse2", "-mfpmath=sse"),
+        Build.PLAIN_FLOATS: ("-fexcess-precision=fast",),
         Build.SUMS_IN_ORDER: ("-fno-associative-math",),
         Build.UNOPTIMISED: ("-O0", "-fno-builtin"),
         Build.WRAPPING: ("-O0", "-fwrapv"),
@@ -55,6 +63,8 @@ C = Language(
         Build.UNFUSED: "Build with -ffp-contract=off, and call fma() where you want it.",
         Build.SIGNED_CHAR: "Write signed char or int8_t, or build with -fsigned-char.",
         Build.QUADRUPLE: "Use double, or _Float128 where you need more.",
+        Build.OFF_X87: "On i686, build with -msse2 -mfpmath=sse. On s390x, build with "
+        "-fexcess-precision=fast. Or store each result in a volatile before you compare it.",
         Build.SANITIZED: "Mend that line: check the shift count or the index, or use unsigned "
         "arithmetic. Keep -fsanitize=undefined in a build of your CI.",
     },

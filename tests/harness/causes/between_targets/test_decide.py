@@ -24,7 +24,7 @@ from isoarch.targets.arches import ARCHES, Arch, arch_of
 from isoarch.targets.profile import Profile
 
 NAMED = {factor.name: factor for factor in FACTORS}
-I686 = dataclasses.replace(ARCHES["x86_64"], machine="i686", emulator="qemu-i386", bits=32)
+I686 = ARCHES["i686"]
 
 
 def setup(arch, **profile):
@@ -50,10 +50,13 @@ def causes(evidence):
     ("a", "b", "away", "expected"),
     [
         (-1, 255, "ppc64le", "char-sign?"),
-        (-1, 255, I686, "unknown?"),
+        (-1, 255, I686, "word-size?"),
         (-(2**31), 2**31 - 1, "ppc64le", "float-to-int?"),
         (166, 0, "aarch64", "float-to-int?"),
-        (166, 0, I686, "unknown?"),
+        (166, 0, I686, "word-size?"),
+        (2**40 + 7, 7, "armhf", "word-size?"),
+        (16, 8, "armhf", "word-size?"),
+        (2**40 + 7, 7, "aarch64", "unknown?"),
         (0.0, -0.0, "ppc64le", "signed-zero?"),
         (float("inf"), float("-inf"), "ppc64le", "signed-zero?"),
         (1e-40, 0.0, "ppc64le", "subnormals?"),
@@ -167,7 +170,16 @@ def test_experiments_follow_the_facts_of_an_architectures_row():
     foreign = {"-mfma", "-funsigned-char", "-mlong-double-128", "clang"}
     assert foreign <= alterations(setup("x86_64"), setup("ppc64le"))
     assert not foreign & alterations(setup("x86_64"), setup(I686))
-    assert foreign <= alterations(setup(I686), setup("ppc64le"))
+    assert foreign - alterations(setup(I686), setup("ppc64le")) == {"-mfma"}
+    assert "-mlong-double-64" in alterations(setup("x86_64"), setup("armhf"))
+    assert "-mfpmath=387" in alterations(setup("x86_64"), setup(I686))
+    assert "-mfpmath=387" not in alterations(setup("aarch64"), setup(I686))
+    assert "-mfpmath=387" not in alterations(setup("x86_64"), setup(I686, cflags=("-mfpmath=sse",)))
+
+
+def test_word_size_is_not_blamed_for_rounding_or_where_another_32_bit_target_agrees():
+    assert causes(look(I686, epsilons=1))[0] == "excess-precision?"
+    assert causes(look(I686, bystanders={"armhf": (arch_of("armhf"), True)})) == ["unknown?"]
 
 
 def test_a_profiles_flags_outweigh_the_row():
@@ -177,7 +189,7 @@ def test_a_profiles_flags_outweigh_the_row():
 
 def test_a_new_architecture_gets_a_new_copy_of_the_emulators(monkeypatch):
     before = toolchain.emulators_location()
-    monkeypatch.setitem(ARCHES, "i686", I686)
+    monkeypatch.setitem(ARCHES, "mips", dataclasses.replace(I686, emulator="qemu-mips"))
     assert toolchain.emulators_location() != before
 
 

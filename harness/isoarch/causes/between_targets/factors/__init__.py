@@ -1,15 +1,17 @@
 """The table of factors between targets. Adding one is a row in a module here, named below."""
 
-from isoarch.causes.between_targets.factors import formats, rounding, tools
+from isoarch.causes.between_targets.factors import formats, rounding, tools, widths
 
 FACTORS = (
     formats.LONG_DOUBLE,
+    widths.WORD_SIZE,
     formats.BYTE_ORDER,
     formats.NAN_BITS,
     formats.FLOAT_TO_INT,
     formats.SIGNED_ZERO,
     formats.SUBNORMALS,
     formats.CHAR_SIGN,
+    widths.EXCESS_PRECISION,
     rounding.SIMD,
     rounding.LIBM,
     rounding.REDUCTION_ORDER,

@@ -18,7 +18,6 @@ from isoarch.causes.between_targets.factors.base import (
 from isoarch.causes.between_targets.look import Look, Setup
 from isoarch.causes.between_targets.numbers import Pair
 from isoarch.comparison.values.floats import FORMATS, LONG_FORMATS
-from isoarch.provision.languages import LANGUAGES
 from isoarch.provision.languages.base import Build, Language
 from isoarch.record.usage import Held
 from isoarch.variation.trial import Alteration
@@ -57,9 +56,11 @@ def _long_double(look: Look) -> Signs:
         yield Weight.USED, "The test used long doubles, and no experiment can rebuild a library."
 
 
-def _wider(side: Setup, other: Setup, language: Language) -> Alteration | None:
-    is_narrower = side.arch.long_double == "float80" != other.arch.long_double
-    return built(language, Build.QUADRUPLE) if is_narrower else None
+def _others_format(side: Setup, other: Setup, language: Language) -> Alteration | None:
+    if not side.arch.long_double == "float80" != other.arch.long_double:
+        return None
+    only_double = other.arch.long_double == "float64"
+    return built(language, Build.ONLY_DOUBLE if only_double else Build.QUADRUPLE)
 
 
 LONG_DOUBLE = Factor(
@@ -68,8 +69,8 @@ LONG_DOUBLE = Factor(
     Build.QUADRUPLE,
     "another long double dtype; a test that uses long doubles",
     _long_double,
-    "`-mlong-double-128` on x86",
-    (Experiment(7, _wider),),
+    "`-mlong-double-128` or `-mlong-double-64` on x86",
+    (Experiment(7, _others_format),),
 )
 
 
@@ -235,7 +236,9 @@ def _sign_of_a_byte(pair: Pair) -> bool:
 
 
 def _char_sign(look: Look) -> Signs:
-    differs = any(others_char(look.home, look.away, language) for language in LANGUAGES)
+    differs = any(
+        others_char(look.home, look.away, language) for language in look.home.sources.languages
+    )
     if differs and _each(look, _sign_of_a_byte):
         yield Weight.PLAIN, "Each number is a byte, read with the other sign."
 

@@ -58,18 +58,29 @@ def _without_dispatch(whose: str, *prefixes: str) -> Alter:
 
 _NO_DISPATCH = _without_dispatch("every library's", "")
 
+
+def _on_a_plain_cpu(side: Setup, other: Setup, language: Language) -> Alteration | None:
+    cpu = side.baseline_cpu
+    if not cpu or side.runner != "native" or side.profile.command_cpu:
+        return None
+    return Alteration("with AVX and FMA hidden from the program's own check", command_cpu=cpu)
+
+
 SIMD = Factor(
     "simd",
-    "a library chooses its kernel by the CPU's vector instructions",
-    "Fix the dispatch in the profile's [env], or use an algorithm whose result is specified.",
+    "a library or a program chooses its kernel by the CPU's vector instructions",
+    "Fix the dispatch in the profile's [env], or use an algorithm whose result is specified. "
+    "Build kernels of your own with -ffp-contract=off, and have them all add in one order.",
     "a value that moves when it is off",
-    confirmed_by="switching off the dispatch of numpy, OpenBLAS, PyTorch, XLA or glibc",
+    confirmed_by="switching off the dispatch of numpy, OpenBLAS, PyTorch, XLA or glibc; running "
+    "a command's programs as `x86_64-baseline` does",
     experiments=(
         Experiment(3, _without_dispatch("numpy's", "NPY_"), _NO_DISPATCH),
         Experiment(5, _without_dispatch("OpenBLAS's", "OPENBLAS_"), _NO_DISPATCH),
         Experiment(5, _without_dispatch("PyTorch's", "ATEN_", "MKL_", "ONEDNN_"), _NO_DISPATCH),
         Experiment(5, _without_dispatch("XLA's", "XLA_"), _NO_DISPATCH),
         Experiment(6, _NO_DISPATCH),
+        Experiment(6, _on_a_plain_cpu, costly=True),
     ),
     fitted=_fitted("Or allow a few ULP with ulp= or atol=.", _STABLE_SORT),
 )
@@ -122,6 +133,8 @@ def _fma(look: Look) -> Signs:
 
 
 def _fused(side: Setup, other: Setup, language: Language) -> Alteration | None:
+    if side.arch.bits == 32:
+        return None
     lacks_it = other.built(language).fma and not side.built(language).fma
     return built(language, Build.FUSED) if lacks_it else None
 
