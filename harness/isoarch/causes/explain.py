@@ -17,6 +17,7 @@ from isoarch.causes.traces.operations import examine
 from isoarch.causes.traces.reproducer import with_reproducer
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
+from isoarch.judge.peers import groups
 from isoarch.judge.results import Report, Result, TraceFindings
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
@@ -68,10 +69,14 @@ def explain(
     # Not the matrix's own judge, since an accept may have changed the goldens.
     judge = Judge(Store(matrix.project))
     comparer = Comparer(judge, None)
+    # A target that has a stand-in for the reference is explained against that.
+    apart = [[sides[each.target] for each in group] for group in groups(report.targets)[1:]]
+    others = [side for side in everywhere if not any(side in group for group in apart)]
+    among = {side.name: group for group in (others, *apart) for side in group}
     differences = {
         index: difference
         for index, result in asked.items()
-        if (difference := _difference(result, sides[result.target], everywhere, comparer))
+        if (difference := _difference(result, sides[result.target], among[result.target], comparer))
     }
     failing = (Outcome.FAILED, Outcome.UNSTABLE)
     asked = {
@@ -79,7 +84,11 @@ def explain(
     }
     unsteady = _between_runs(asked, differences, everywhere, judge)
     steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
-    evidence = gather(steady, everywhere)
+    evidence = {
+        difference: found
+        for group in (others, *apart)
+        for difference, found in gather([d for d in steady if d.home in group], group).items()
+    }
     results = list(report.results)
     for index, result in asked.items():
         if causes := unsteady.get(_subject(result)):
@@ -106,7 +115,9 @@ def explain(
 
 def _replay(difference: Difference) -> str:
     recorder = difference.home.recorder
-    options = [f"--arch={difference.home.name}", f"--arch={difference.away.name}", "--explain"]
+    sides = (difference.home, difference.away)
+    names = [side.recording.stands_for or side.name for side in sides]
+    options = [f"--arch={name}" for name in names] + ["--explain"]
     options += ["--no-goldens"] if recorder.request.no_goldens and recorder.work.has_goldens else []
     return command_line("run-matrix", recorder, difference.subject.test, *options)
 

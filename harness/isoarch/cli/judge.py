@@ -16,7 +16,7 @@ from isoarch.errors import IsoarchError
 from isoarch.judge import verdicts
 from isoarch.judge.peers import compare_targets
 from isoarch.judge.values import Judge
-from isoarch.matrix import machines
+from isoarch.matrix import machines, stand_ins
 from isoarch.matrix.last_run import keep_differences
 from isoarch.matrix.recordings import load_all, standing_for
 from isoarch.project import Project, find_project
@@ -39,6 +39,7 @@ def command(
     """Judge recordings made elsewhere. A required target with no recording fails the run."""
     project = find_project(Path.cwd())
     found = {recording.target: recording for recording in load_all(project, folders)}
+    twins = [found.pop(name) for name in list(found) if found[name].stands_for]
     if any(recording.profile for recording in found.values()):
         recordings = _machines(project, list(found.values()), arch or ())
         recordings = machines.as_targets(recordings) if accepting.accept else recordings
@@ -57,7 +58,9 @@ def command(
                 f"{recordings[0].target} alone has nothing to be compared with. Record on another "
                 "machine too, under another name, and judge both."
             )
-        outputs.finish(project, compare_targets(Judge(Store(project)), recordings, required))
+        judge = Judge(Store(project))
+        recordings = stand_ins.settle(judge, [*recordings, *twins])
+        outputs.finish(project, compare_targets(judge, recordings, required))
     sweep(project)
     if accepting.accept:
         report = verdicts.accept(project, recordings, required, accepting.reason, accepting.prune)

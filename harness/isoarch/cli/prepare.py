@@ -11,7 +11,7 @@ from isoarch.cli.selection import select_profiles
 from isoarch.judge.results import Exit
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
-from isoarch.project import find_project
+from isoarch.project import Project, find_project
 from isoarch.record.wire import Command, Mode
 from isoarch.report.progress import live_progress
 from isoarch.runners.without_python import lacks_python
@@ -26,17 +26,20 @@ def command(names: options.TargetNames) -> None:
     project = find_project(Path.cwd())
     profiles, _ = select_profiles(project, names)
     with live_progress() as progress_of:
-        recorders = [Recorder(project, p, _widest(p), progress_of(p.name)) for p in profiles]
+        recorders = [
+            Recorder(project, p, _widest(project, p), progress_of(p.name)) for p in profiles
+        ]
         obstacles = side_by_side(_prepare, recorders)
     for profile, obstacle in zip(profiles, obstacles, strict=True):
         print(f"{profile.name}: " + "\n  ".join(map(plain, (obstacle or "ready").splitlines())))
     raise typer.Exit(Exit.INCOMPLETE if any(obstacles) else Exit.OK)
 
 
-def _widest(profile: Profile) -> Request:
+def _widest(project: Project, profile: Profile) -> Request:
     """A request that the target can serve, and that leaves nothing for later."""
     for_commands = profile.command_cpu or lacks_python(profile)
-    return Request(mode=Mode(command=Command(("true",)))) if for_commands else Request()
+    mode = Mode(command=Command(("true",))) if for_commands else Mode()
+    return Request(mode=mode, no_goldens=not (project.root / project.golden).is_dir())
 
 
 def _prepare(recorder: Recorder) -> str | None:

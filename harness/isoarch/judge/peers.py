@@ -33,9 +33,9 @@ class Baseline:
 class Peers:
     """Each value's baseline: the reference's, or else that of the first target to record it."""
 
-    def __init__(self, judge: Judge, recordings: Sequence[Recording]) -> None:
+    def __init__(self, judge: Judge, recordings: Sequence[Recording], reference: str = "") -> None:
         self.judge = judge
-        self.reference = reference_among(judge, recordings)
+        self.reference = reference or reference_among(judge, recordings)
         self.baselines: dict[str, dict[str, Baseline]] = {}
         self.shared: set[tuple[str, str]] = set()
         """The values that more than one target recorded."""
@@ -115,11 +115,68 @@ def reference_among(judge: Judge, recordings: Sequence[Recording]) -> str:
     return judge.store.project.reference if judge.store.project.reference in names else names[0]
 
 
+def groups(recordings: Sequence[Recording]) -> list[list[Recording]]:
+    """The targets that are compared with the reference; then each stand-in, and its targets."""
+    twins = [each for each in recordings if each.stands_for]
+    names = {twin.target for twin in twins}
+    served = ([twin, *(r for r in recordings if r.stand_in == twin.target)] for twin in twins)
+    return [[each for each in recordings if each.stand_in not in names], *served]
+
+
+def to_name(recordings: Sequence[Recording], targets: Sequence[str]) -> list[str]:
+    """What `--arch` must name for `targets` to run. A stand-in comes with those that it serves."""
+    served = {
+        twin.target: (twin.stands_for, own.target) for twin, own, *_ in groups(recordings)[1:]
+    }
+    return list(dict.fromkeys(name for each in targets for name in served.get(each, (each,))))
+
+
+def _peers(judge: Judge, recordings: Sequence[Recording]) -> list[Peers]:
+    first, *others = groups(recordings)
+    return [Peers(judge, first), *(Peers(judge, group, group[0].target) for group in others)]
+
+
 def compare_targets(
     judge: Judge, recordings: Sequence[Recording], required: Collection[str]
 ) -> Report:
-    peers, tests = Peers(judge, recordings), tests_of(recordings)
-    recordings = peers.recordings
+    tests, (main, *others) = tests_of(recordings), _peers(judge, recordings)
+    results = _results(main, tests)
+    for peers in others:
+        results = _with_stand_in(results, _results(peers, tests), main.reference, peers.reference)
+    placed = {each.target: each for peers in (main, *others) for each in peers.recordings}
+    recordings = [placed[each.target] for each in recordings]
+    place = {each.target: index for index, each in enumerate(recordings)}
+    results.sort(key=lambda result: place[result.target])
+    ordered = in_order(with_unexamined(results, recordings), tests)
+    return Report(tuple(recordings), ordered, frozenset(required), reference=main.reference)
+
+
+def _with_stand_in(
+    results: Sequence[Result], own: Sequence[Result], reference: str, twin: str
+) -> list[Result]:
+    """Where the stand-in's value is not the reference's, only versions differ, and that passes.
+
+    A test that does not run with those versions has still gone unexamined.
+    """
+    unlike = [r for r in results if r.target == twin and not r.outcome.ok]
+    moved = {(r.test, r.name) for r in unlike if r.name and r.outcome is not Outcome.UNSTABLE}
+    unrun = {r.test: r for r in unlike if not r.name}
+    warning = f"a value depends on the versions: {twin} gives another than {reference}"
+    return [
+        *(
+            dataclasses.replace(r, warnings=(*r.warnings, warning))
+            if r.target == reference and (r.test, r.name) in moved
+            else r
+            for r in results
+            if r.target != twin
+        ),
+        *unrun.values(),
+        *(r for r in own if r.target != twin or r.name or r.test not in unrun),
+    ]
+
+
+def _results(peers: Peers, tests: dict[str, int]) -> list[Result]:
+    judge, recordings = peers.judge, peers.recordings
     having = (run.test for recording in recordings for run in recording.runs if run.own_names())
     holders = {parent for test in having for parent in (test, ".", *enclosing(test))}
     (reference,) = (r for r in recordings if r.target == peers.reference)
@@ -142,16 +199,16 @@ def compare_targets(
                     own = own_result(recording.target, run)
                     found.insert(0, dataclasses.replace(own, idle=own.outcome is Outcome.PASSED))
                 results += found
-    ordered = in_order(with_unexamined(results, recordings), tests)
-    return Report(tuple(recordings), ordered, frozenset(required), reference=peers.reference)
+    return results
 
 
 def unrepeated(judge: Judge, recordings: Sequence[Recording]) -> dict[str, set[str]]:
     """The tests that each target must repeat, before a difference can be blamed on another."""
-    peers = Peers(judge, recordings)
+    among = {r.target: peers for peers in _peers(judge, recordings) for r in peers.recordings}
     stabilities = {r.target: Stability(r, judge) for r in recordings}
     pending: dict[str, set[str]] = {}
     for result in compare_targets(judge, recordings, ()).results:
+        peers = among[result.target]
         baseline = peers.baselines.get(result.test, {}).get(result.name or "")
         if baseline and result.outcome in (Outcome.FAILED, Outcome.NOT_RUN):
             holder = baseline.target

@@ -6,36 +6,43 @@ import contextlib
 import dataclasses
 import functools
 import time
+from pathlib import Path
 
 from isoarch.judge.shared import Homes, at_home, homes_in
 from isoarch.matrix.ledger import Ledger, machine_mismatch
 from isoarch.matrix.sessions import run_tests
 from isoarch.matrix.watch import run_session
 from isoarch.project import Project
-from isoarch.provision import cache, dependencies, extensions
+from isoarch.provision import cache, dependencies, equipment, extensions, resolution
+from isoarch.provision.resolution import Prefer
 from isoarch.record.blobs import BlobFile
 from isoarch.record.ids import is_test
 from isoarch.record.recording import Coverage, Environment, Outcome, Recording, Run, Status
-from isoarch.record.wire import SessionSpec
+from isoarch.record.wire import SessionSpec, TargetFacts
 from isoarch.runners import table as runners
 from isoarch.runners.bundle import held_back_hint
-from isoarch.targets.profile import Profile
+from isoarch.runners.local import LocalTarget
+from isoarch.targets.profile import Profile, load_profile
 from isoarch.targets.target import Conditions, PreparedTarget, Progress, Unavailable, Unfit
 from isoarch.variation.factors.base import Context, Factor, Setting
 from isoarch.variation.preload import Preloader
 from isoarch.variation.trial import Alteration, Observation, Trial
 from isoarch.work import Request, work_of
 
-# Where Debian's name is not python3- and the distribution's.
-_DEBIAN_NAMES = {"pyyaml": "yaml", "pillow": "pil", "scikit-learn": "sklearn", "pyzmq": "zmq"}
 _PROBE = "isoarch.record.probe:session"
 _SILENT = (Outcome.PASSED, Outcome.SKIPPED, Outcome.NOT_RUN)
 
 
 class Recorder:
     def __init__(
-        self, project: Project, profile: Profile, request: Request, progress: Progress
+        self,
+        project: Project,
+        profile: Profile,
+        request: Request,
+        progress: Progress,
+        reference: Profile | None = None,
     ) -> None:
+        """`reference` is what it will be compared with, if not the project's."""
         self.project, self.profile = project, profile
         self.request, self.progress = request, progress
         self.work = work_of(request.mode)
@@ -46,6 +53,8 @@ class Recorder:
         """The seconds that its last run spent outside any test, as in importing PyTorch."""
         self.takes_flags = True
         """Whether its last run built anything that a profile's `cflags` would reach."""
+        self._reference = reference
+        self._notes: tuple[str, ...] = ()
         self._target: PreparedTarget | None = None
         self._altered: dict[Alteration, Recorder] = {}
         self._homes: Homes = {}
@@ -58,12 +67,21 @@ class Recorder:
     def preloader(self) -> Preloader:
         return Preloader(self.target())
 
+    @functools.cached_property
+    def sources(self) -> equipment.Sources:
+        if command := self.request.mode.command:
+            return equipment.of_command(Path.cwd(), (command.words, *command.builds))
+        return extensions.sources(self.project)
+
     def target(self) -> PreparedTarget:
         """Provisioned and proven on first use. Raises Unavailable or Unfit."""
         if self._target is None:
+            self._resolve()
             target = runners.prepare(self.project, self.profile, self.choice, self.progress)
             if target.facts.emulated or target.facts.probe:
                 self._prove(target)
+            if isinstance(target, LocalTarget) and not self.work.in_process:
+                target.facts = self._equipped(target)
             self._target = target
             if not self.work.in_process:
                 self.preloader.follow()
@@ -71,6 +89,26 @@ class Recorder:
                 self._target = None
                 raise Unavailable("with no C compiler, it can't hide the CPU from a program")
         return self._target
+
+    @property
+    def in_sysroot(self) -> bool:
+        return runners.in_sysroot(self.profile)
+
+    def _resolve(self) -> None:
+        """Add the project's declared dependencies to the profile."""
+        needed = self.in_sysroot and self.project.runs_python and not self.choice.obstacle
+        if needed and not self.profile.resolved:
+            prefer = Prefer.HOST
+            if runners.in_sysroot(
+                self._reference or load_profile(self.project, self.project.reference)
+            ):
+                prefer = Prefer.DEBIAN
+            elif self.work.has_goldens and not self.request.no_goldens:
+                prefer = Prefer.SYSROOT
+            self.profile, self._notes = resolution.fit(
+                self.project, self.profile, prefer, self.progress
+            )
+        self.profile = dataclasses.replace(self.profile, resolved=True)
 
     def record(self) -> Recording:
         request = self.request
@@ -104,6 +142,7 @@ class Recorder:
             coverage=_coverage(ledger, request),
             lost_hosts=tuple(target.lost_hosts),
             sent=target.sent,
+            notes=self._notes,
         )
 
     def again(self, trial: Trial, doing: str) -> Observation:
@@ -116,6 +155,8 @@ class Recorder:
         shared = not trial.ordered and len(trial.steps) >= 8 * self.request.workers
         request = self.request if shared else dataclasses.replace(self.request, workers=0)
         trial = dataclasses.replace(trial, light=trial.light and self.work.in_process)
+        if trial.held:
+            trial = trial.built_with(each.held for each in self.sources.languages if each.held)
         try:
             preloader = self._for(trial.alteration).preloader
             conditions = trial.conditions(preloader)
@@ -130,13 +171,24 @@ class Recorder:
 
     def setting(self, factor: Factor, level: int) -> Setting:
         """What an experiment does, where all else is held still."""
-        return factor.vary(level, Context(self.target(), self.preloader.has, held=True))
+        return factor.vary(
+            level, Context(self.target(), self.preloader.has, held=True, python=self.sources.python)
+        )
 
     def _for(self, alteration: Alteration) -> Recorder:
         profile, key = alteration.applied_to(self.profile), dataclasses.replace(alteration, env=())
         if profile != self.profile and key not in self._altered:
             self._altered[key] = Recorder(self.project, profile, self.request, self.progress)
         return self._altered.get(key, self)
+
+    def _equipped(self, target: LocalTarget) -> TargetFacts:
+        site = equipment.site_of(
+            self.project, self.profile, target.facts, target.inherited, self.progress
+        )
+        facts = equipment.equipped(target.facts, site, self.sources.languages)
+        versions = {each.language: each.version for each in facts.toolchains if each.version}
+        target.environment |= Environment(versions=versions)
+        return facts
 
     def _prove(self, target: PreparedTarget) -> None:
         proof = cache.entry("probe", target.identity)
@@ -174,20 +226,17 @@ class Recorder:
         name = None if uses_our_python else dependencies.compiled_distribution(module)
         if name is None:
             return message
-        return f"{message.rstrip('.')}. {self._how_to_add(name)}"
+        return f"{message.rstrip('.')}. {self._how_to_add(name, module)}"
 
-    def _how_to_add(self, name: str) -> str:
-        file = f"{self.project.profiles}/{self.profile.name}.toml"
-        edit = f'Create {file} with extends = "{self.profile.name}", and add'
-        if (self.project.root / file).exists():
-            edit = f"In {file}, add"
+    def _how_to_add(self, name: str, module: str) -> str:
+        edit = resolution.how_to_edit(self.project, self.profile)
         wheel = f'requirements = ["{name}"]'
         if self.profile.hosts or self.profile.image:
             return f"{name} is compiled. {edit} {wheel}, or install it on the target itself."
-        package = f'packages = ["python3-{_DEBIAN_NAMES.get(name, name)}"]'
+        package = f'packages = ["python3-{module.lower().replace("_", "-")}"]'
         return (
-            f"{name} is compiled, so this machine's copy can't serve. {edit} {package} or {wheel}. "
-            f"If {self.profile.arch} has neither, skip the tests there with pytest.importorskip."
+            f"{name} is compiled, so this machine's copy can't serve. {edit} {package} or {wheel}; "
+            "or declare it among the project's dependencies."
         )
 
 

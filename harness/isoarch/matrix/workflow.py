@@ -39,10 +39,16 @@ class Matrix:
         request: Request,
         progress_of: Callable[[str], Progress] = lambda target: no_progress,
     ) -> None:
+        machines = tuple(p.arch for p in profiles if not (p.hosts or p.image))
+        project = dataclasses.replace(project, machines=machines)
         self.project, self.request = project, request
         self.started = time.time()
+        self.progress_of = progress_of
+        compared = request.no_goldens and len(profiles) > 1
+        has_reference = any(p.name == project.reference for p in profiles)
+        first = profiles[0] if compared and not has_reference else None
         self.recorders = {
-            p.name: Recorder(project, p, request, progress_of(p.name)) for p in profiles
+            p.name: Recorder(project, p, request, progress_of(p.name), first) for p in profiles
         }
         self.judge = Judge(Store(project))
 
@@ -100,9 +106,13 @@ class Matrix:
         So does a machine that `--as` has `named`, since any of those may become the reference.
         """
         current = {recording.target: recording for recording in recordings}
-        pending = unrepeated(self.judge, recordings)
+        twins = [each for each in recordings if each.stands_for]
+        alone = [twin for twin in twins if twin.stands_for not in current]
+        everything = {r.target: {run.test for run in r.runs if run.values} for r in recordings}
+        pending = {twin.target: everything[twin.target] for twin in alone}
+        pending = pending or unrepeated(self.judge, recordings)
         if named or list(current) == [self.project.reference]:
-            pending = {r.target: {run.test for run in r.runs if run.values} for r in recordings}
+            pending = everything
         jobs = [(current[name], tests) for name, tests in pending.items() if tests]
         current |= {r.target: r for r in side_by_side(lambda job: self.repeated(*job), jobs)}
         return list(current.values())

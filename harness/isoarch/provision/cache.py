@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import contextlib
+import filecmp
 import functools
 import hashlib
 import os
 import re
 import shutil
-from collections.abc import Callable, Iterator
+import stat
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import platformdirs
@@ -79,6 +81,42 @@ def provide(path: Path, build: Callable[[Path], None], progress: Progress) -> Pa
             finally:
                 shutil.rmtree(staging, ignore_errors=True)
     return path
+
+
+def built(kind: str) -> list[Path]:
+    """All the whole entries of one kind."""
+    return sorted(filter(is_built, (cache_root() / "targets").glob(f"{kind}-{'?' * 12}")))
+
+
+def link_tree(source: Path, folder: Path) -> None:
+    """Add an entry's files to `folder` as hard links. Replace such a file; never write to it."""
+
+    def link(original: str, new: str) -> None:
+        check_stop()
+        if original != str(source / _WHOLE) and not os.path.lexists(new):
+            try:
+                os.link(original, new)
+            except OSError:
+                shutil.copy2(original, new)
+
+    shutil.copytree(source, folder, symlinks=True, copy_function=link, dirs_exist_ok=True)
+
+
+def share_files(folder: Path, others: Sequence[Path]) -> None:
+    """Make each file a hard link, where one of the `others` has the same at the same place."""
+    for at, _, names in os.walk(folder) if others else ():
+        check_stop()
+        beside = [other / os.path.relpath(at, folder) for other in others]
+        beside = [each for each in beside if each.is_dir()]
+        for path in (Path(at, name) for name in names if beside):
+            own = path.lstat()
+            for twin in (each / path.name for each in beside if own.st_nlink == 1):
+                with contextlib.suppress(OSError):
+                    alike = stat.S_ISREG(own.st_mode) and twin.lstat().st_mode == own.st_mode
+                    if alike and filecmp.cmp(path, twin, shallow=False):
+                        os.link(twin, folder / ".link")
+                        os.replace(folder / ".link", path)
+                        break
 
 
 @contextlib.contextmanager

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import platform
 import re
 import shutil
 import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import unquote
 
+from isoarch.provision import cache
 from isoarch.targets.process import CommandFailed, check_stop, run
 from isoarch.targets.target import Progress, Unavailable
 
@@ -74,26 +77,70 @@ def obstacle() -> str | None:
 
 
 def unpack(
-    arch: str, packages: tuple[str, ...], root: Path, label: str, progress: Progress
+    arch: str,
+    packages: tuple[str, ...],
+    root: Path,
+    label: str,
+    progress: Progress,
+    others: Sequence[Path] = (),
 ) -> None:
-    """Unpack `packages` and all that they depend on into `root`. No maintainer script runs."""
-    if reason := obstacle():
-        raise Unavailable(reason)
-    for folder in ("bin", "sbin", "lib", "lib64"):
-        (root / "usr" / folder).mkdir(parents=True)
-        (root / folder).symlink_to(f"usr/{folder}")
-    # Beside the root, so that a killed run's downloads go with its other leftovers.
-    with tempfile.TemporaryDirectory(dir=root) as state:
-        try:
-            archives = _download(arch, packages, Path(state), label, progress)
-            for index, archive in enumerate(archives):
-                progress(f"unpacking {label}", index / len(archives))
-                _extract(archive, root)
-        except CommandFailed as error:
-            raise Unavailable(f"can't provision {label}: {_explain(error, arch)}") from None
-    versions = (unquote(" ".join(archive.name.split("_")[:2])) for archive in archives)
-    (root / VERSIONS).write_text("".join(f"{line}\n" for line in versions))
+    """Unpack `packages` and all that they depend on into `root`. No maintainer script runs.
+
+    Of the `others`, unpacked earlier, the largest that holds nothing else is linked, not fetched.
+    """
+    with _private_apt(arch, root, label, progress) as apt:
+        wanted = apt.closure(packages)
+        subsets = (other for other in others if versions(other).items() <= wanted.items())
+        base = max(subsets, key=lambda other: len(versions(other)), default=None)
+        if base:
+            cache.link_tree(base, root)
+            (root / VERSIONS).unlink()
+        else:
+            for folder in ("bin", "sbin", "lib", "lib64"):
+                (root / "usr" / folder).mkdir(parents=True)
+                (root / folder).symlink_to(f"usr/{folder}")
+        there = versions(base) if base else {}
+        archives = apt.download(
+            {n: v for n, v in wanted.items() if n not in there}, label, progress
+        )
+        for index, archive in enumerate(archives):
+            progress(f"unpacking {label}", index / len(archives))
+            _extract(archive, root)
+    (root / VERSIONS).write_text("".join(f"{n} {v}\n" for n, v in sorted(wanted.items())))
     _make_links_relative(root)
+
+
+def unpack_alone(
+    arch: str, packages: dict[str, str], root: Path, label: str, progress: Progress
+) -> None:
+    """Unpack these versions of `packages`, without what they depend on."""
+    with _private_apt(arch, root, label, progress) as apt:
+        for archive in apt.download(packages, label, progress):
+            _extract(archive, root)
+
+
+def offered(arch: str, package: str, progress: Progress) -> list[str]:
+    """The versions of a package that Debian has for `arch`, the newest first."""
+
+    def build(folder: Path) -> None:
+        with _private_apt(arch, folder, arch, progress) as apt:
+            rows = re.findall(r"\| +(\S+) +\|", apt.run("apt-cache", "madison", package))
+        (folder / VERSIONS).write_text("\n".join(rows))
+
+    entry = cache.provide(cache.entry(f"offered-{arch}", suite(), package), build, progress)
+    return (entry / VERSIONS).read_text().split()
+
+
+def python_packages(arch: str, progress: Progress) -> dict[str, str]:
+    """The version of each python3- package that Debian has for `arch`."""
+
+    def build(folder: Path) -> None:
+        with _private_apt(arch, folder, arch, progress) as apt:
+            listing = apt.run("apt-cache", "dumpavail")
+        found = re.findall(r"^Package: (python3-\S+)\n(?:.+\n)*?Version: (\S+)", listing, re.M)
+        (folder / VERSIONS).write_text("".join(f"{name} {version}\n" for name, version in found))
+
+    return versions(cache.provide(cache.entry(f"index-{arch}", suite()), build, progress))
 
 
 def versions(root: Path) -> dict[str, str]:
@@ -121,39 +168,59 @@ def _sources() -> list[str]:
     return [f"deb [signed-by={KEYRING}] {uri} {release} main\n" for uri, release in found]
 
 
-def _download(
-    arch: str, packages: tuple[str, ...], state: Path, label: str, progress: Progress
-) -> list[Path]:
-    for folder in ("lists/partial", "archives/partial", "none"):
-        (state / folder).mkdir(parents=True)
-    (state / "status").touch()
-    (state / "apt.conf").write_text(_CONFIG.format(arch=arch, state=state))
-    apt = ["apt-get", "-q", "-c", str(state / "apt.conf")]
-    env = {**os.environ, "LC_ALL": "C"}
+@dataclass(frozen=True)
+class _Apt:
+    state: Path
 
-    def report(line: str) -> None:
-        if found := re.match(r"dlstatus:\d+:([\d.]+):", line):
-            progress(f"downloading {label}", float(found[1]) / 100, slow=True)
+    def run(self, tool: str, *words: str, on_line: Callable[[str], None] | None = None) -> str:
+        command = [tool, "-q", "-c", str(self.state / "apt.conf"), *words]
+        return run(command, {**os.environ, "LC_ALL": "C"}, self.state / "archives", on_line=on_line)
 
-    progress(f"reading the package lists for {label}", None)
-    _update(apt, env, state / "sources.list")
-    run([*apt, "install", "--download-only", "--yes", "--", *packages], env, on_line=report)
-    return sorted((state / "archives").glob("*.deb"))
+    def update(self) -> None:
+        sources, listing = _sources(), self.state / "sources.list"
+        listing.write_text("".join(sources))
+        try:
+            self.run("apt-get", "update")
+        except CommandFailed as error:
+            # Another vendor's repository may use a Debian suite's name, but not Debian's keys.
+            unsigned = re.findall(r"The repository '(\S+) .* is not signed", error.args[0])
+            kept = [line for line in sources if line.split()[2].rstrip("/") not in unsigned]
+            if not kept or kept == sources:
+                raise
+            listing.write_text("".join(kept))
+            self.run("apt-get", "update")
+
+    def closure(self, packages: tuple[str, ...]) -> dict[str, str]:
+        plan = self.run("apt-get", "install", "--simulate", "--", *packages)
+        return dict(re.findall(r"^Inst (\S+) \((\S+)", plan, re.MULTILINE))
+
+    def download(self, packages: dict[str, str], label: str, progress: Progress) -> list[Path]:
+        def report(line: str) -> None:
+            if found := re.match(r"dlstatus:\d+:([\d.]+):", line):
+                progress(f"downloading {label}", float(found[1]) / 100, slow=True)
+
+        if pins := [f"{name}={version}" for name, version in packages.items()]:
+            self.run("apt-get", "download", "--", *pins, on_line=report)
+        return sorted((self.state / "archives").glob("*.deb"))
 
 
-def _update(apt: list[str], env: dict[str, str], listing: Path) -> None:
-    sources = _sources()
-    listing.write_text("".join(sources))
-    try:
-        run([*apt, "update"], env)
-    except CommandFailed as error:
-        # Another vendor's repository may use a Debian suite's name. Debian's keys tell them apart.
-        unsigned = re.findall(r"The repository '(\S+) .* is not signed", error.args[0])
-        kept = [line for line in sources if line.split()[2].rstrip("/") not in unsigned]
-        if not kept or kept == sources:
-            raise
-        listing.write_text("".join(kept))
-        run([*apt, "update"], env)
+@contextlib.contextmanager
+def _private_apt(arch: str, within: Path, label: str, progress: Progress) -> Iterator[_Apt]:
+    if reason := obstacle():
+        raise Unavailable(reason)
+    # Inside the entry, so that a killed run's downloads go with its other leftovers.
+    with tempfile.TemporaryDirectory(dir=within) as name:
+        state = Path(name).absolute()
+        for folder in ("lists/partial", "archives/partial", "none"):
+            (state / folder).mkdir(parents=True)
+        (state / "status").touch()
+        (state / "apt.conf").write_text(_CONFIG.format(arch=arch, state=state))
+        try:
+            progress(f"reading the package lists for {label}", None)
+            (apt := _Apt(state)).update()
+            yield apt
+        except CommandFailed as error:
+            raise Unavailable(f"can't provision {label}: {_explain(error, arch)}") from None
 
 
 def _extract(archive: Path, root: Path) -> None:
@@ -168,8 +235,9 @@ def _extract(archive: Path, root: Path) -> None:
 
 def _explain(error: CommandFailed, arch: str) -> str:
     output = error.args[0]
-    if found := re.search(r"Unable to locate package (\S+)|Package '(\S+)' has no install", output):
-        return f'Debian {suite()} has no package "{found[1] or found[2]}" for {arch}'
+    if found := re.findall(r"Unable to locate package (\S+)|Package '(\S+)' has no inst", output):
+        names = " or ".join(f'"{unknown or virtual}"' for unknown, virtual in found)
+        return f"Debian {suite()} has no package {names} for {arch}"
     return "\n".join(re.findall(r"^E: (.*)", output, re.MULTILINE)[:3]) or str(error)
 
 

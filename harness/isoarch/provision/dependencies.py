@@ -2,22 +2,16 @@
 
 from __future__ import annotations
 
-import importlib.metadata
+import functools
 import os
-import re
 import sys
 import sysconfig
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-from packaging.utils import canonicalize_name
 
 from isoarch.provision import cache
+from isoarch.provision.installed import Installed, closure, installed_in
 from isoarch.targets.target import Progress
-
-if TYPE_CHECKING:
-    from importlib.metadata import Distribution
 
 ESSENTIAL = "essential"
 """pytest, xdist and the harness. They go before the target's own, so that their versions agree."""
@@ -35,7 +29,6 @@ if own:
     own.loader.exec_module(importlib.util.module_from_spec(own))
 """
 _NAMES = "names.txt"
-_COMPILED = re.compile(r"\.(so(\.[\d.]+)?|pyd|dylib)$")
 
 
 def _is_site(folder: Path) -> bool:
@@ -56,36 +49,43 @@ def source_folders() -> list[Path]:
     return [p for p in _search_path() if not _is_site(p) and not str(p).startswith(standard)]
 
 
+def on_host() -> dict[str, Installed]:
+    return installed_in(_sites())
+
+
+def essential(host: Mapping[str, Installed]) -> set[str]:
+    return closure(["pytest", "pytest-xdist"], host) | ({"isoarch"} & host.keys())
+
+
+def _sites() -> list[Path]:
+    return [path for path in _search_path() if _is_site(path)]
+
+
 def provide(progress: Progress, imports: Collection[str] | None = None) -> Path:
     """A folder with ESSENTIAL and OTHERS in it, made of links to the host's files.
 
     With `imports`, OTHERS has only pytest's plugins, and what those modules need.
     """
-    sites = [path for path in _search_path() if _is_site(path)]
-    installed = [(str(p), p.stat().st_mtime_ns) for s in sites for p in sorted(s.glob("*.*-info"))]
+    infos = [path for site in _sites() for path in sorted(site.glob("*.*-info"))]
+    stamps = [(str(path), path.stat().st_mtime_ns) for path in infos]
 
     def build(folder: Path) -> None:
         progress("linking the project's dependencies", None)
-        found: dict[str, Distribution] = {}
-        for distribution in importlib.metadata.distributions(path=[str(site) for site in sites]):
-            found.setdefault(canonicalize_name(distribution.metadata["Name"] or ""), distribution)
-        files = {name: _files(distribution) for name, distribution in found.items()}
-        pure = {n for n in found if not any(_COMPILED.search(f.name) for f in files[n])}
-        essential = _closure(["pytest", "pytest-xdist"], found) | {"isoarch"}
+        found = on_host()
+        pure = {name: each for name, each in found.items() if not each.compiled}
+        first = essential(found)
         for name in (ESSENTIAL, OTHERS, BOOT):
             (folder / name).mkdir()
         (folder / BOOT / "sitecustomize.py").write_text(_BOOT_SCRIPT)
-        wanted = set(found) if imports is None else _needed(imports, found, files, pure)
-        (folder / _NAMES).write_text(" ".join(sorted(pure & wanted - essential)))
-        for name in sorted(pure & (wanted | essential)):
+        wanted = set(found) if imports is None else _needed(imports, pure)
+        (folder / _NAMES).write_text(" ".join(sorted(pure.keys() & wanted - first)))
+        for name in sorted(pure.keys() & (wanted | first)):
             # pytest loads every plugin at its start, and would die of one that can't be imported.
-            plugin = found[name].entry_points.select(group="pytest11")
-            if name in essential or not plugin or _closure([name], found) <= pure:
-                site = Path(str(found[name].locate_file("")))
-                _link(site, files[name], folder / (ESSENTIAL if name in essential else OTHERS))
+            if name in first or not found[name].is_plugin or closure([name], found) <= pure.keys():
+                _link(found[name], folder / (ESSENTIAL if name in first else OTHERS))
 
     asked = None if imports is None else sorted(set(imports) - sys.stdlib_module_names)
-    entry = cache.entry("dependencies", installed, _BOOT_SCRIPT, asked)
+    entry = cache.entry("dependencies", stamps, _BOOT_SCRIPT, asked)
     return cache.provide(entry, build, progress)
 
 
@@ -94,64 +94,26 @@ def names_in(linked: Path) -> tuple[str, ...]:
     return tuple((linked / _NAMES).read_text().split())
 
 
-def _needed(
-    imports: Collection[str],
-    found: dict[str, Distribution],
-    files: dict[str, list[Path]],
-    pure: set[str],
-) -> set[str]:
+def _needed(imports: Collection[str], pure: Mapping[str, Installed]) -> set[str]:
     named = [
         name
-        for name in pure
-        if name.replace("-", "_") in imports
-        or any(file.parts[0].partition(".")[0] in imports for file in files[name])
-        or (name != "isoarch" and found[name].entry_points.select(group="pytest11"))
+        for name, each in pure.items()
+        if not each.modules.isdisjoint(imports) or (name != "isoarch" and each.is_plugin)
     ]
     # A compiled package is the target's own, and comes with what it needs.
-    return _closure(named, {name: found[name] for name in pure})
+    return closure(named, pure)
 
 
+@functools.cache
 def compiled_distribution(module: str) -> str | None:
     """The host's distribution of the top-level `module`, if it is left out for being compiled."""
-    for name in importlib.metadata.packages_distributions().get(module, ()):
-        if any(_COMPILED.search(f.name) for f in _files(importlib.metadata.distribution(name))):
-            return canonicalize_name(name)
-    return None
+    having = (each for each in on_host().values() if module in each.modules and each.compiled)
+    return next((each.name for each in having), None)
 
 
-def _closure(names: Iterable[str], found: dict[str, Distribution]) -> set[str]:
-    from packaging.requirements import InvalidRequirement, Requirement
-
-    seen, pending = set(), list(names)
-    while pending:
-        name = pending.pop()
-        if name in seen or name not in found:
-            continue
-        seen.add(name)
-        for line in found[name].requires or ():
-            try:
-                requirement = Requirement(line)
-            except InvalidRequirement:
-                continue
-            if not requirement.marker or requirement.marker.evaluate({"extra": ""}):
-                pending.append(canonicalize_name(requirement.name))
-    return seen
-
-
-def _files(distribution: Distribution) -> list[Path]:
-    """Its files, relative to its site folder."""
-    if distribution.read_text("RECORD"):
-        return [Path(file) for file in distribution.files or () if ".." not in file.parts]
-    # Debian's own packages keep no list of their files.
-    site = Path(str(distribution.locate_file("")))
-    name = canonicalize_name(distribution.metadata["Name"] or "").replace("-", "_")
-    modules = (distribution.read_text("top_level.txt") or name).split()
-    patterns = [p for m in modules for p in (f"{m}/**/*", f"{m}.*")] + [f"{name}-*-info/*"]
-    return [p.relative_to(site) for pattern in patterns for p in site.glob(pattern) if p.is_file()]
-
-
-def _link(site: Path, files: list[Path], folder: Path) -> None:
+def _link(installed: Installed, folder: Path) -> None:
     # File by file, so that bytecode which the target writes lands here, not in the user's set-up.
+    site, files = installed.site, list(map(Path, installed.files))
     for parent in {file.parent for file in files}:
         (folder / parent).mkdir(parents=True, exist_ok=True)
     for file in files:

@@ -27,6 +27,10 @@ class Sysroot:
     python: str
     """The interpreter's name, such as python3.11."""
 
+    @property
+    def site(self) -> Path:
+        return self.path / "usr/lib/python3/dist-packages"
+
 
 def location(arch: Arch, packages: tuple[str, ...]) -> Path:
     return cache.entry(f"sysroot-{arch.machine}", debian.suite(), sorted({*BASE, *packages}))

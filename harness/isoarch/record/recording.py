@@ -213,6 +213,12 @@ class Recording:
     """A digest of each of the project's files, once it is saved. Format 1 has none."""
     profile: str = ""
     """The target that ran, if `target` is the name that `--as` gave to its machine."""
+    notes: tuple[str, ...] = ()
+    """For people to read: how its packages were chosen, and what it is compared with."""
+    stand_in: str = ""
+    """The recording of the reference with this target's versions, if one was made."""
+    stands_for: str = ""
+    """In such a recording, the reference."""
 
     @property
     def owner(self) -> str:

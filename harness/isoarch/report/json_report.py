@@ -37,6 +37,8 @@ def _target(target: Recording) -> dict[str, Any]:
         "machine": target.machine,
         "emulated": target.emulated,
         "reason": target.reason,
+        "notes": list(target.notes),
+        "stands_for": target.stands_for or None,
         "environment": surroundings.facts(target),
         "sent": dataclasses.asdict(target.sent) if target.sent else None,
         "unexamined": [

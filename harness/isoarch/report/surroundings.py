@@ -32,6 +32,7 @@ def target_state(target: Recording) -> str:
     notes = [f"{key}: {text}" for key, text in _events(target).items()]
     if settings := [*(f"{name}={_short(v)}" for name, v in found.variables.items()), *found.cflags]:
         notes.insert(0, f"with {' '.join(settings)}")
+    notes += target.notes
     if target.sent:
         notes += sending(target.sent)
     if target.coverage.deselected:

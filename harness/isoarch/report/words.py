@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from isoarch.judge.peers import to_name
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.ids import is_test, without_parameters
 from isoarch.record.recording import Outcome, Recording, Status, Unexamined, UnexaminedKind
@@ -116,7 +117,7 @@ def reproduce(report: Report, test: str, targets: Sequence[str], prefix: str = "
     words = ["isoarch", "run-matrix", *report.work.selecting(prefix + test)]
     if report.reference:
         others = [t.target for t in report.targets if t.status is Status.RAN][:2]
-        targets = list(dict.fromkeys([report.reference, *targets]))
+        targets = list(dict.fromkeys([report.reference, *to_name(report.targets, targets)]))
         targets = targets if len(targets) > 1 else others
         words += ["--no-goldens"] if report.work.has_goldens else []
     elif not report.work.has_goldens:

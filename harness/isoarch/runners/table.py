@@ -10,7 +10,7 @@ from typing import Protocol, cast
 from isoarch.project import Project
 from isoarch.provision import debian
 from isoarch.runners.without_python import lacks_python
-from isoarch.targets.arches import host_machine
+from isoarch.targets.arches import ARCHES, host_machine
 from isoarch.targets.process import CommandFailed
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import PreparedTarget, Progress, Unavailable
@@ -60,6 +60,13 @@ def prepare(
         return _runner(choice.runner).prepare(project, profile, progress)
     except (OSError, CommandFailed) as error:
         raise Unavailable(f"can't provision it: {error}") from None
+
+
+def in_sysroot(profile: Profile) -> bool:
+    """Whether its Python is Debian's, which we provide."""
+    if profile.hosts or profile.image or profile.arch not in ARCHES or lacks_python(profile):
+        return False
+    return bool(profile.packages) or _candidates(profile) != ("native",)
 
 
 def _candidates(profile: Profile) -> tuple[str, ...]:

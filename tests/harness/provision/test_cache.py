@@ -43,3 +43,22 @@ def test_builds_at_the_same_time_make_the_entry_once(tmp_path):
     for thread in threads:
         thread.join()
     assert (len(built), seen) == (1, [True] * 3)
+
+
+def test_an_entry_shares_the_files_that_another_has_alike_and_no_others(tmp_path):
+    def write(**texts):
+        def build(folder):
+            (folder / "lib").mkdir()
+            for name, text in texts.items():
+                (folder / "lib" / name).write_text(text)
+
+        return build
+
+    old = cache.provide(tmp_path / "old", write(same="abc", other="abc"), quiet)
+    new = cache.provide(tmp_path / "new", write(same="abc", other="abd"), quiet)
+    cache.share_files(new, [old])
+    assert (new / "lib/same").samefile(old / "lib/same")
+    assert [(each / "lib/other").read_text() for each in (old, new)] == ["abc", "abd"]
+    cache.link_tree(old, layered := tmp_path / "layered")
+    assert (layered / "lib/other").samefile(old / "lib/other")
+    assert not cache.is_built(layered)

@@ -51,9 +51,9 @@ def _skew(side: Setup, other: Setup) -> list[str]:
     ]
 
 
-def _libraries(side: Setup) -> tuple[tuple[str, ...], tuple[str, ...]]:
+def _libraries(side: Setup) -> tuple[tuple[str, ...], ...]:
     implied = ("python3-numpy",) if side.runner in ("qemu", "docker") else ()
-    return side.profile.packages or implied, side.profile.requirements
+    return side.profile.packages or implied, side.profile.requirements, side.profile.pins
 
 
 def _same_versions(side: Setup, other: Setup, language: Language) -> Alteration | None:
