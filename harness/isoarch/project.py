@@ -34,6 +34,8 @@ class Project:
     """Patterns of files to send to containers and hosts, that would otherwise stay behind."""
     host_programs: tuple[str, ...] = ()
     """Those of this machine's programs that may run for an emulated target, beyond the usual."""
+    machines: tuple[str, ...] = ()
+    """Those that this run builds for here, which must all get one version of a compiler."""
     runs_python: bool = True
     """False for a command that has no use for the project's Python extensions."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import hashlib
 import importlib.metadata
 import json
@@ -18,7 +19,8 @@ from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
 from isoarch.project import Project
-from isoarch.provision import build_requirements, cache, requirements
+from isoarch.provision import build_requirements, cache, equipment, requirements
+from isoarch.provision.languages.c import C
 from isoarch.provision.sysroot import Sysroot
 from isoarch.record.wire import TargetFacts
 from isoarch.session.build_wheel import WheelJob
@@ -28,7 +30,9 @@ from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, Unavailable
 from isoarch.tomlfile import TomlTable
 
-_DECLARED = re.compile(r"ext[_-]modules|\bmesonpy\b|scikit_build_core")
+_DECLARED = re.compile(
+    r"ext[_-]modules|\bmesonpy\b|scikit_build_core|\bmaturin\b|setuptools[-_]rust"
+)
 _LAYOUTS = ("", "src", "python", "lib")
 _FINDER = Path(__file__).with_name("finder.py")
 
@@ -50,6 +54,12 @@ def are_declared(project: Project) -> bool:
     return project.runs_python and any(map(_DECLARED.search, texts))
 
 
+def sources(project: Project) -> equipment.Sources:
+    """What a suite's compiled parts are written in. Any test may compile C."""
+    found = equipment.of_files(sources_of(project), "") if are_declared(project) else None
+    return equipment.Sources(tuple(dict.fromkeys([C, *(found.languages if found else ())])), True)
+
+
 def provide(
     project: Project, builder: BuildTarget, progress: Progress, *, unless_built: bool = False
 ) -> Path | None:
@@ -58,11 +68,15 @@ def provide(
         return None
     files = list(sources_of(project))
     inputs = _inputs(project.root, files)
+    site = equipment.site_of(project, builder.profile, builder.facts, builder.env, progress)
+    facts = equipment.equipped(builder.facts, site, sources(project).languages)
+    builder = dataclasses.replace(builder, facts=facts)
 
     def entry() -> Path:
         profile = builder.profile
         key = (_digest(inputs), builder.python, builder.env.get("CC"), _FINDER.read_bytes())
         settings = (profile.cflags, profile.compiler, profile.requirements, profile.env)
+        settings += (facts.toolchains,)
         versions = () if builder.sysroot else (sys.version, _host_version("numpy"))
         path = cache.entry(f"extensions-{profile.arch}", key, settings, versions)
         return cache.provide(

@@ -14,7 +14,7 @@ from isoarch.targets.arches import ARCHES, Arch, host_machine
 from isoarch.targets.target import Progress, Unavailable, no_progress
 
 BINUTILS = ("ar", "as", "ld", "nm", "objcopy", "ranlib", "strip")
-_PARTS_OF_GCC = ("cc1", "cc1plus", "collect2", "lto1", "lto-wrapper")
+_PARTS_OF_GCC = ("cc1", "cc1plus", "f951", "collect2", "lto1", "lto-wrapper")
 
 
 @dataclass(frozen=True)
@@ -77,11 +77,7 @@ def tools(arch: Arch, compiler: str, progress: Progress) -> Path:
 
 def compilers(arch: Arch, compiler: str, root: Path, sysroot: Path | None) -> Compilers:
     """How to call the compilers of `tools`, found at `root`, to build against `sysroot`."""
-    drivers = _drivers(arch, root)
-    native = arch == host_arch()
-    flags = [f"--sysroot={root if native or sysroot is None else sysroot}", f"-B{drivers}/"]
-    if native and sysroot:
-        flags += native_flags(arch, sysroot)
+    drivers, flags = drivers_in(arch, root, sysroot)
     if compiler == "clang":
         resources = next(root.glob("usr/lib/llvm-*/lib/clang/*"))
         flags += [f"--target={arch.triplet}", f"--gcc-toolchain={root}/usr", "-Qunused-arguments"]
@@ -89,6 +85,34 @@ def compilers(arch: Arch, compiler: str, root: Path, sysroot: Path | None) -> Co
     names = (driver.programs[compiler] for driver in DRIVERS)
     commands = tuple(f"exec {shlex.join([str(drivers / name), *flags])}" for name in names)
     return Compilers(commands, (drivers,), root)
+
+
+def drivers_in(arch: Arch, root: Path, sysroot: Path | None) -> tuple[Path, list[str]]:
+    """The folder of scripts that start the compilers of `root`, and the flags that they need."""
+    drivers, native = _drivers(arch, root), arch == host_arch()
+    flags = [f"--sysroot={root if native or sysroot is None else sysroot}", f"-B{drivers}/"]
+    return drivers, flags + (native_flags(arch, sysroot) if native and sysroot else [])
+
+
+def with_driver(arch: Arch, driver: str, progress: Progress) -> Path:
+    """The root of `tools`, with a further driver of gcc's."""
+    gcc, *others = _packages(arch, "gcc")
+    packages = (gcc, *others, gcc.replace("g++", driver))
+
+    def build(root: Path) -> None:
+        label, smaller = f"{driver} for {arch.machine}", tools_location(arch, "gcc")
+        bases = [smaller] if cache.is_built(smaller) else []
+        debian.unpack(host_arch().debian, packages, root, label, progress, bases)
+        _relocate_linker_scripts(root, arch)
+
+    entry = cache.entry(f"{driver}-{arch.machine}", debian.suite(), packages)
+    return cache.provide(entry, build, progress)
+
+
+def starting(root: Path) -> str:
+    """The shell's words that start a program of `root` with the libraries that it was built for."""
+    libraries = root / "usr/lib" / host_arch().multiarch
+    return shlex.join([str(libraries / host_arch().loader), "--library-path", str(libraries)])
 
 
 def host_compiler(progress: Progress) -> list[str]:
@@ -101,10 +125,10 @@ def host_compiler(progress: Progress) -> list[str]:
 
 def _drivers(arch: Arch, root: Path) -> Path:
     """Scripts that start each tool with the glibc it was built for. The host's may be older."""
-    libraries = root / "usr/lib" / host_arch().multiarch
-    loader = shlex.join([str(libraries / host_arch().loader), "--library-path", str(libraries)])
+    loader = starting(root)
     gnu, llvm = ([driver.programs[each] for driver in DRIVERS] for each in ("gcc", "clang"))
     programs = {name: root / f"usr/bin/{arch.triplet}-{name}" for name in (*gnu, *BINUTILS)}
+    programs |= {"gfortran": p for p in root.glob(f"usr/bin/{arch.triplet}-gfortran")}
     programs |= {name: root / f"usr/bin/{name}" for name in llvm}
     for name in _PARTS_OF_GCC:
         programs |= {p.name: p for p in root.glob(f"usr/lib*/gcc*/{arch.triplet}/*/{name}")}
@@ -138,4 +162,7 @@ def _relocate_linker_scripts(root: Path, arch: Arch) -> None:
     """Scripts such as libc.so name absolute paths. A bare name is searched for instead."""
     for path in (root / "usr" / arch.triplet / "lib").glob("lib[cm].[sa]*"):
         if not path.is_symlink() and path.stat().st_size < 4096:
-            path.write_bytes(re.sub(rb"/usr/[\w-]+/lib(64)?/", b"", path.read_bytes()))
+            text = re.sub(rb"/usr/[\w-]+/lib(64)?/", b"", path.read_bytes())
+            # It may be linked from another root.
+            path.unlink()
+            path.write_bytes(text)

@@ -28,43 +28,15 @@ class WheelJob:
 
 def main(job: WheelJob) -> None:
     folder = Path(job.folder)
-    target = dataclasses.replace(job.target, machine=platform.machine())
+    target = dataclasses.replace(job.target, machine=platform.machine(), python=sys.executable)
     os.environ.update(build_tools.variables(target, folder / "tools"))
     sys.path[:] = [*job.first, *sys.path, *job.last]
     # The backend's own helpers start this Python again.
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
     settings = {}
     if job.backend.startswith("mesonpy") and job.target.emulated:
-        (folder / "cross.ini").write_text(_meson_cross_file(job.target))
-        settings = {"setup-args": [f"--cross-file={folder / 'cross.ini'}"]}
+        settings = {"setup-args": [f"--cross-file={folder / 'tools' / build_tools.CROSS_FILE}"]}
     pkgutil.resolve_name(job.backend).build_wheel(job.folder, settings)
-
-
-def _meson_cross_file(target: TargetFacts) -> str:
-    """meson runs at the host's speed, and would take the host's CPU for the target's."""
-    machine = platform.machine()
-    sections: dict[str, dict[str, object]] = {
-        "binaries": {
-            "c": "cc",
-            "cpp": "c++",
-            "ar": "ar",
-            "strip": "strip",
-            "cython": "cython",
-            "pkg-config": "pkg-config",
-            "python": sys.executable,
-            "exe_wrapper": list(target.loader),
-        },
-        "host_machine": {
-            "system": "linux",
-            "cpu_family": {"i686": "x86", "armv7l": "arm"}.get(machine, machine.removesuffix("le")),
-            "cpu": machine,
-            "endian": sys.byteorder,
-        },
-    }
-    return "".join(
-        f"[{name}]\n" + "".join(f"{key} = {value!r}\n" for key, value in entries.items())
-        for name, entries in sections.items()
-    )
 
 
 if __name__ == "__main__":

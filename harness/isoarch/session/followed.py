@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -18,6 +19,8 @@ from isoarch.session.host_tools import SHELLS, START_NOTHING, is_tool
 
 LOG, INSIDE, TARGETS_PLACES = "ISOARCH_LOG", "ISOARCH_INSIDE", "ISOARCH_TARGETS_PLACES"
 BUILD = "the build"
+BUILD_LOG = "ISOARCH_BUILD_LOG"
+"""A tool that both builds and runs, as cargo does, moves its log here while it builds."""
 _EXEC = re.compile(rb'(\d*) ?execve(?:at)?\((?:-?\w+,)?"([^"]*)"')
 
 
@@ -39,6 +42,8 @@ class Entry:
     started_as: str = ""
     """The script or the link that led to it."""
     argument: str = ""
+    writer: bytes = b""
+    """For a file, the process."""
 
     @property
     def name(self) -> str:
@@ -68,7 +73,7 @@ def read_log(folder: Path, *, keep: bool = False) -> list[Entry]:
                     traced.update(found for line in file for found in _EXEC.findall(line))
                 fields = iter(file.read().split(b"\0"))
             for *described, process in zip(*[fields] * 5, strict=False):
-                entries[_entry(*described)] = None
+                entries[_entry(*described, process if described[0] == b"file" else b"")] = None
                 logged.add((process, os.path.basename(described[2])))
             if not keep:
                 path.unlink()
@@ -81,9 +86,9 @@ def read_log(folder: Path, *, keep: bool = False) -> list[Entry]:
 
 
 @functools.lru_cache(1 << 12)
-def _entry(kind: bytes, path: bytes, started_as: bytes, argument: bytes) -> Entry:
+def _entry(kind: bytes, path: bytes, started_as: bytes, argument: bytes, writer: bytes) -> Entry:
     paths = (os.fsdecode(each and os.path.normpath(each)) for each in (path, started_as))
-    return Entry(Kind(kind.decode()), next(paths), next(paths), os.fsdecode(argument))
+    return Entry(Kind(kind.decode()), next(paths), next(paths), os.fsdecode(argument), writer)
 
 
 @dataclass(frozen=True)
@@ -139,7 +144,7 @@ class Accounts:
 
     def _is_harmless(self, entry: Entry) -> bool:
         if entry.is_static and os.path.basename(entry.path) not in START_NOTHING:
-            return False
+            return self._is_our_compiler(entry)
         paths = (entry.path, entry.started_as)
         return self._is_our_compiler(entry) or any(
             is_tool(self.original(path), self.own) for path in paths
@@ -149,4 +154,6 @@ class Accounts:
         root = self.spec.target.compilers
         # In a container, it is a link to the root itself.
         inside = tuple(f"{path}/" for path in (root, os.path.realpath(root)) if path != "/")
-        return bool(root) and any(p.startswith(inside) for p in (entry.path, entry.started_as))
+        own = [*(inside if root else ()), *(p for t in self.spec.target.toolchains for p in t.own)]
+        pairs = itertools.product((entry.path, entry.started_as), own)
+        return any(path == each or (each[-1] == "/" and path.startswith(each)) for path, each in pairs)

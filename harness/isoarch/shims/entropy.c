@@ -16,7 +16,9 @@ void isoarch_restart_entropy(int key) { position = mix(key); }
 
 ssize_t getrandom(void *buffer, size_t size, unsigned flags) {
     uint64_t state = mix(setting("ISOARCH_ENTROPY") + 1);
-    state ^= mix(__atomic_add_fetch(&position, 1, __ATOMIC_RELAXED));
+    /* Rust asks for its HashMap's keys in this way (4 is GRND_INSECURE). They are a hash seed. */
+    if (size == 16 && flags == 4) state = mix(~setting("PYTHONHASHSEED"));
+    else state ^= mix(__atomic_add_fetch(&position, 1, __ATOMIC_RELAXED));
     for (size_t i = 0; i < size; i++) ((unsigned char *)buffer)[i] = draw(&state);
     return size;
 }

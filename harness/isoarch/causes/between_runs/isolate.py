@@ -7,6 +7,7 @@ addresses may move with their alignment, so each of those is ruled out before th
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,7 @@ from isoarch.causes.between_runs.history import History
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.commands import replay_command
 from isoarch.matrix.recorder import Recorder
+from isoarch.provision.languages.c import C
 from isoarch.record.recording import Cause
 from isoarch.variation.factors import FACTORS
 from isoarch.variation.factors.base import Factor
@@ -49,10 +51,16 @@ def isolate(
     for subject in found.pending():
         found.evidence[subject].after = history.culprit(subject, seen[subject].trial)
     pending = found.pending()
+
+    def causes(subject: Subject, evidence: Evidence) -> list[Cause]:
+        replay = functools.partial(replay_command, recorder, comparer, subject.test)
+        return [
+            dataclasses.replace(cause, remedy=recorder.sources.remedy(cause.factor, cause.remedy))
+            for cause in decide(evidence, replay)
+        ]
+
     return {
-        subject: decide(
-            evidence, functools.partial(replay_command, recorder, comparer, subject.test)
-        )
+        subject: causes(subject, evidence)
         for subject, evidence in found.evidence.items()
         if subject not in pending or not seen[subject].trial.alone
     }
@@ -142,7 +150,8 @@ class _Isolation:
         bench, setting = self._bench, Alteration(cflags=(INITIALISING,))
         suspects: dict[int, list[Subject]] = {}
         for subject in self.evidence:
-            if not self._recorder.work.compiles(subject.test, bench.observed):
+            compiles = self._recorder.work.compiles(subject.test, bench.observed)
+            if not compiles or C not in self._recorder.sources.languages:
                 continue
             if subject in bench.restless and not bench.observed.has_threads(subject.test):
                 suspects.setdefault(0, []).append(subject)

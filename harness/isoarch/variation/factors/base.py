@@ -21,6 +21,8 @@ class Context:
     """Whether what changes by itself (addresses, entropy, the clock) is to be held still."""
     light: bool = False
     """Whether Python is to keep its own allocator, which is quicker."""
+    python: bool = True
+    """Whether the work has any Python."""
 
 
 @dataclass(frozen=True)

@@ -23,12 +23,14 @@ _OTHER_CATEGORIES = (
 
 def _hash_seed(level: int, context: Context) -> Setting:
     seed = str(level % 2**32) if level else context.target.variables({})["PYTHONHASHSEED"]
-    return Setting(f"PYTHONHASHSEED={seed}", {"PYTHONHASHSEED": seed})
+    # Where entropy is held, the keys of Rust's HashMap and of Go's map follow this variable too.
+    words = f"PYTHONHASHSEED={seed}" if context.python else f"hash seed {seed}"
+    return Setting(words, {"PYTHONHASHSEED": seed})
 
 
 HASH_SEED = Factor(
     "hash-seed",
-    "`PYTHONHASHSEED`",
+    "`PYTHONHASHSEED`, and the order of Rust's `HashMap` and Go's `map`",
     "Sort the set before iterating, or use a dict, which keeps the order of insertion.",
     _hash_seed,
     (saw(Effect.HASH_SEED, NO_EFFECT),),

@@ -1,0 +1,172 @@
+"""Go. Its programs make their own system calls, so no preloaded library reaches them.
+
+Where one must be reached, a few lines of the standard library are replaced, by `-overlay`.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import re
+import shlex
+import shutil
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from isoarch.provision import cache
+from isoarch.provision.languages.base import Build, Language, Site, Switch
+from isoarch.record.wire import Toolchain
+
+_GOARCH = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
+_UNFUSED = Switch("ISOARCH_GO_UNFUSED", "with no multiply and add fused")
+_SEEDED = Switch("ISOARCH_GO_SEEDED", "with a chosen seed for its maps")
+_NOISE = (
+    r"^go: downloading \S+ v\S+\n",
+    r"\t\d+\.\d{3}s(?=$|\tcoverage: | \[no tests to run\])",
+)
+_READS_THE_SEED = """
+func init() {
+	for _, digit := range []byte(gogetenv("PYTHONHASHSEED")) {
+		%s = (%s + uint64(digit-'0')) * 0x9e3779b97f4a7c15
+	}
+	%s ^= %s >> 29
+}
+"""
+# A shell loads the follower, which then starts the program under its emulator and logs it.
+_STARTS_BY_A_SHELL = """
+func forkExec(path string, argv []string, attr *ProcAttr) (int, error) {
+	file := path
+	if attr != nil && attr.Dir != "" && path != "" && path[0] != '/' {
+		file = attr.Dir + "/" + path
+	}
+	var status Stat_t
+	runs := Stat(file, &status) == nil && status.Mode&S_IFMT == S_IFREG && Access(file, 1) == nil
+	if !runs || attr == nil || len(argv) == 0 || len(isoarchVariables) < 2 {
+		return plainForkExec(path, argv, attr)
+	}
+	with := *attr
+	with.Env = append(append([]string{}, attr.Env...), isoarchVariables...)
+	if path[0] != '/' {
+		path = "./" + path
+	}
+	words := append([]string{"bash", "-c", `exec -a "$0" "$@"`, argv[0], path}, argv[1:]...)
+	return plainForkExec(%s, words, &with)
+}
+
+var isoarchVariables = func() (found []string) {
+	for _, entry := range Environ() {
+		if len(entry) > 8 && (entry[:8] == "ISOARCH_" || entry[:5] == "QEMU_") {
+			found = append(found, entry)
+		}
+	}
+	preload, _ := Getenv("ISOARCH_PRELOAD")
+	return append(found, "LD_PRELOAD="+preload)
+}()
+"""
+Patches = Iterator[tuple[Path, str]]
+
+
+def _seeded_maps(source: Path) -> Patches:
+    """A map's order follows the process's keys, its own seed, and where each iteration starts."""
+    swiss = sorted(source.glob("internal/runtime/maps/*.go"))
+    own = "IsoarchSeed" if swiss else "isoarchSeed"
+    for path in swiss or sorted(source.glob("runtime/map*.go")):
+        text = re.sub(r", (uintptr\(h\.hash0\)|m\.seed)\)", f", uintptr({own}))", _read(path))
+        text = re.sub(r"(\br :?= uintptr\(|Offset = )(fast)?rand(64)?\(\)", rf"\1{own}", text)
+        if text != _read(path):
+            yield path, text + (f"\nvar {own} uint64\n" if path.name == "map.go" else "")
+    text = _read(path := source / "runtime/alg.go")
+    text = re.sub(r"\bbootstrapRand\(\)", "(uint64(i+1) * 0x9e3779b97f4a7c15)", text)
+    fill = r"{ key := \1; for i := range key { key[i] = byte(i*167 + 13) } }"
+    text = re.sub(r"\bgetRandomData\((.*)\)$", fill, text, flags=re.MULTILINE)
+    if swiss:
+        text = text.replace("\nimport (\n", '\nimport (\n\tisoarch "internal/runtime/maps"\n', 1)
+    yield path, text + _READS_THE_SEED.replace("%s", f"isoarch.{own}" if swiss else own)
+
+
+def _followed_children(source: Path) -> Patches:
+    text = _read(path := source / "syscall/exec_unix.go")
+    if (bash := shutil.which("bash")) and "\nfunc forkExec(" in text:
+        text = text.replace("\nfunc forkExec(", "\nfunc plainForkExec(")
+        yield path, text + _STARTS_BY_A_SHELL % json.dumps(bash)
+
+
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8")
+
+
+def _overlay(site: Site, patches: Iterable[tuple[Path, str]]) -> list[str]:
+    texts = dict(patches)
+    entry = cache.entry("go-overlay", texts)
+
+    def build(folder: Path) -> None:
+        for number, text in enumerate(texts.values()):
+            (folder / f"{number}.go").write_text(text, encoding="utf-8")
+        places = {str(path): f"{entry}/{number}.go" for number, path in enumerate(texts)}
+        (folder / "overlay.json").write_text(json.dumps({"Replace": places}))
+
+    return [f"-overlay={cache.provide(entry, build, site.progress)}/overlay.json"] if texts else []
+
+
+def _toolchain(site: Site) -> Toolchain:
+    """Any Go builds for every target, so the user's always serves."""
+    go, variables = shutil.which("go"), {}
+    if not go:
+        variables["GOROOT"] = str((site.unpacked("go", ("golang-go",)) / "usr/lib/go").resolve())
+        go = f"{variables['GOROOT']}/bin/go"
+    asked = [go, "env", "GOROOT", "GOVERSION", "CGO_ENABLED", "GOFLAGS", "CGO_CFLAGS"]
+    said = site.answer(asked, variables)
+    root, version, cgo, theirs, cflags = (*said.split("\n"), *[""] * 4)[:5]
+    source, env = Path(root, "src"), site.profile.env
+    # A cached result is not a run.
+    flags = ["-count=1"]
+    patches = [*_seeded_maps(source)] if root and _SEEDED.variable in env else []
+    patches += _followed_children(source) if root and site.emulated else []
+    flags += _overlay(site, patches)
+    if _UNFUSED.variable in env:
+        if not re.match(r"go1\.1\d\b", version):
+            flags.append("-gcflags=all=-d=fmahash=n")
+        elif site.arch.fma:
+            flags.append("-gcflags=all=-d=softfloat")
+    defaults = {}
+    if site.is_cross:
+        # Go would turn cgo off, and so build another program than the reference's.
+        goarch = _GOARCH.get(site.arch.machine, site.arch.machine)
+        defaults = {"GOARCH": goarch, "GOARM": "7", "CGO_ENABLED": cgo}
+    if site.profile.cflags:
+        # Go's cache can't see the flags that our `cc` adds.
+        digest = hashlib.sha256(repr(site.profile.cflags).encode()).hexdigest()[:12]
+        variables["CGO_CFLAGS"] = f"{cflags} -DISOARCH_{digest}"
+    lines = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    lines += [f'export {name}="${{{name}:-{value}}}"' for name, value in defaults.items()]
+    # go starts a program unseen, and can't start the target's. A shell does both.
+    ours = f"-exec=${{0%/*}}/go-runner {' '.join(flags)}"
+    lines.append(f'export GOFLAGS="${{GOFLAGS:-{theirs}}} {ours}"')
+    scripts = {"go": "\n".join([*lines, f'exec {shlex.quote(go)} "$@"']), "go-runner": 'exec "$@"'}
+    own = (go, *([f"{root}/bin/go", f"{root}/pkg/tool/"] if root else []))
+    return Toolchain("Go", version.removeprefix("go"), scripts, own=own, noise=_NOISE)
+
+
+GO = Language(
+    name="Go",
+    sources=re.compile(r"\.go$"),
+    mention=re.compile(r"(\bgo|\$[({]?GO\w*[)}]?)\W{1,4}(build|run|test|install|generate|vet)\b"),
+    toolchain=_toolchain,
+    programs=("go",),
+    switches={Build.UNFUSED: _UNFUSED},
+    held=_SEEDED,
+    remedies={
+        Build.UNFUSED: "Convert each product before you add it, as in float32(a*b) + c, which Go "
+        "never fuses. Call math.FMA where you want it.",
+        Build.SIGNED_CHAR: "Convert a C.char to int8 or byte before you widen it.",
+    },
+    as_built=lambda arch, compiler, flags: dataclasses.replace(arch, excess_precision=False),
+    advice={
+        "hash-seed": "Collect the map's keys in a slice, sort it, and range over that.",
+        "byte-order": "State the order with binary.LittleEndian, not unsafe or NativeEndian.",
+        "word-size": "Use int64 and uint64 in place of int, uint and uintptr.",
+        "path": "Make paths relative to the project, build with -trimpath, or mask them with "
+        "--scrub.",
+    },
+)

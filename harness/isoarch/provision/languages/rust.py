@@ -1,0 +1,200 @@
+"""Rust, with cargo or rustc."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from isoarch.provision import cache, debian
+from isoarch.provision.languages.base import Build, Language, Site
+from isoarch.record.wire import Toolchain
+from isoarch.targets.arches import Arch
+from isoarch.targets.target import Unavailable
+
+_PROGRAMS = ("cargo", "rustc", "rustdoc")
+_TRIPLES = {"armv7l": "armv7-unknown-linux-gnueabihf", "riscv64": "riscv64gc-unknown-linux-gnu"}
+_NOISE = (
+    r"^ +(Compiling|Checking|Fresh|Documenting|Downloaded|Adding) [\w-]+ v\d\S*( \(.*\))?\n",
+    r"^    Finished \S+ (profile )?\[.*\] target\(s\) in [\dm. ]+s\n",
+    r"^(    Blocking waiting for file lock on .*|    Updating .* index| Downloading crates ...)\n",
+    r"^     Locking \d+ packages? to .*\n",
+    r"(?<=^     Running `)\S+/tools/cargo-runner ",
+    r"/\.cross/\w+-unknown-linux-\w+",
+    r"-[0-9a-f]{16}(?=\)$)",
+    r"(?<= filtered out); finished in [\d.]+s$",
+)
+_CROSS_DOC_TESTS = (
+    "CARGO_UNSTABLE_DOCTEST_XCOMPILE=true __CARGO_TEST_CHANNEL_OVERRIDE_DO_NOT_USE_THIS=nightly"
+)
+# cargo keeps a cross build in TARGET_DIR/TRIPLE. So TARGET_DIR becomes a hidden folder for the
+# host's part, in which TRIPLE leads back to the usual one.
+_CROSS_CARGO = r"""
+action= folder= manifest= theirs= last= rest=
+for word; do
+    shift
+    case $rest$last in
+        --target-dir) folder=$word last=; continue;;
+        --manifest-path) manifest=$word;;
+    esac
+    case $rest$word in
+        --) rest=passed;;
+        --target-dir) last=$word; continue;;
+        --target-dir=*) folder=${word#*=}; continue;;
+        --manifest-path=*) manifest=${word#*=};;
+        --target|--target=*) theirs=1;;
+        build|b|check|c|test|t|run|r|bench|doc|d|rustc|install|clean|metadata) : ${action:=$word};;
+    esac
+    last=$word
+    set -- "$@" "$word"
+done
+[ -z "$folder" ] || export CARGO_TARGET_DIR="$folder"
+case $action in ''|clean|metadata) ;; *)
+    # What cargo starts is part of a build, until it starts a test or a program by the runner.
+    export ISOARCH_RUN_LOG="$ISOARCH_LOG" ISOARCH_LOG="${ISOARCH_BUILD_LOG:-$ISOARCH_LOG}"
+esac
+case $theirs$action in 1*|clean|metadata|install) ;; *)
+    folder=$(real metadata --no-deps --format-version=1 ${manifest:+"--manifest-path=$manifest"} \
+        2> /dev/null | sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p')
+    if [ -n "$folder" ]; then
+        export CARGO_TARGET_DIR="${folder%/.cross}/.cross"
+        mkdir -p "$CARGO_TARGET_DIR"
+        [ -L "$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET" ] ||
+            ln -sn .. "$CARGO_TARGET_DIR/$CARGO_BUILD_TARGET" 2> /dev/null
+    fi
+esac
+"""
+
+
+@dataclass(frozen=True)
+class _Install:
+    commands: dict[str, str]
+    """A shell command for each of the programs."""
+    own: tuple[str, ...]
+    version: str
+    variables: str = ""
+    """Shell assignments that cargo needs."""
+
+
+def triple(arch: Arch) -> str:
+    return _TRIPLES.get(arch.machine, arch.triplet.replace("-linux", "-unknown-linux"))
+
+
+def _users(site: Site, arches: tuple[Arch, ...]) -> _Install | None:
+    """If it has the standard library for all of these."""
+    found = {name: path for name in _PROGRAMS if (path := shutil.which(name))}
+    root = "rustc" in found and site.answer([found["rustc"], "--print", "sysroot"])
+    if not root or not all(any(Path(root).glob(f"lib/rustlib/{triple(a)}/lib/*")) for a in arches):
+        return None
+    own = (*found.values(), *(f"{root}/bin/{name}" for name in found), f"{root}/lib/rustlib/")
+    version = site.answer([found["rustc"], "--version"]).removeprefix("rustc ")
+    return _Install({name: shlex.quote(path) for name, path in found.items()}, own, version)
+
+
+def _debians(site: Site) -> _Install:
+    # In Debian 12, the usual packages are too old for most crates.
+    web = "-web" if debian.suite() == "bookworm" else ""
+    library = f"libstd-rust{web}-dev"
+    # A library serves only its own compiler, and not every architecture gets each update.
+    served = [a for a in site.compared if a.debian and debian.suite() not in a.only_cross_in]
+    newest, *others = (
+        debian.offered(a.debian, library, site.progress) for a in (site.host, *served)
+    )
+    version = next((v for v in newest if all(v in each for each in others)), None)
+    if version is None:
+        names = ", ".join(sorted(arch.machine for arch in served))
+        raise Unavailable(f"Debian {debian.suite()} has no one version of Rust for {names}.")
+    packages = tuple(f"{name}={version}" for name in (f"rustc{web}", f"cargo{web}", library))
+    root = site.unpacked("rust", packages, _PROGRAMS)
+
+    def build(folder: Path) -> None:
+        if site.is_cross:
+            label = f"Rust for {site.arch.machine}"
+            debian.unpack_alone(site.arch.debian, {library: version}, folder, label, site.progress)
+        (rustlib := folder / "usr/lib/rustlib").mkdir(parents=True, exist_ok=True)
+        for link in (path for path in rustlib.glob("*/lib/*") if not path.exists()):
+            link.unlink()
+        (rustlib / triple(site.host)).symlink_to(root / "usr/lib/rustlib" / triple(site.host))
+
+    entry = cache.entry(f"rust-library-{site.arch.machine}", root, version)
+    sysroot = cache.provide(entry, build, site.progress)
+    commands = {name: f"{root}/usr/bin/{name}" for name in _PROGRAMS}
+    for name in ("rustc", "rustdoc"):
+        commands[name] += f" --sysroot={sysroot}/usr"
+    # It would take the loader that starts it for itself.
+    variables = 'CARGO="$0" RUSTC="$tools/rustc" RUSTDOC="$tools/rustdoc"'
+    return _Install(commands, (f"{root}/",), f"{version.partition('+')[0]} (Debian)", variables)
+
+
+def _install(site: Site) -> _Install:
+    if found := _users(site, site.compared):
+        return found
+    if debian.suite() not in site.arch.only_cross_in:
+        return _debians(site)
+    if found := _users(site, (site.arch,)):
+        return found
+    raise Unavailable(
+        f"Debian {debian.suite()} has no Rust for {site.arch.machine}; "
+        f"`rustup target add {triple(site.arch)}` gives your own one."
+    )
+
+
+def _toolchain(site: Site) -> Toolchain:
+    install = _install(site)
+    scripts = {name: f'exec {command} "$@"' for name, command in install.commands.items()}
+    settings = install.variables
+    if site.is_cross:
+        target, host = triple(site.arch), triple(site.host)
+        settings += f' CARGO_BUILD_TARGET={target} RUSTC="$tools/plain-rustc"'
+        settings += ' HOST_CC="$tools/host-cc" HOST_CXX="$tools/host-c++" PKG_CONFIG_ALLOW_CROSS=1'
+        for each, linker in ((target, "cc"), (host, "host-cc")):
+            name = f"CARGO_TARGET_{each.upper().replace('-', '_')}"
+            settings += f' {name}_LINKER="$tools/{linker}" {name}_RUNNER="$tools/cargo-runner"'
+        path = shlex.quote(os.environ.get("PATH", os.defpath))
+        for name, words in (("host-cc", site.host_compiler()), ("host-c++", ["c++"])):
+            scripts[name] = f'PATH={path} ISOARCH_LOG=/dev/null exec {shlex.join(words)} "$@"'
+        scripts["cargo-runner"] = 'ISOARCH_LOG="${ISOARCH_RUN_LOG:-$ISOARCH_LOG}" exec "$@"'
+        if re.match(r"1\.([0-7]\d|8[0-8])\.", install.version) and "rustdoc" in scripts:
+            # Before 1.89, cargo leaves doc tests out of a cross build unless it is a nightly one.
+            settings += f' {_CROSS_DOC_TESTS} RUSTDOC="$tools/rustdoc"'
+            scripts["rustdoc"] = f"RUSTC_BOOTSTRAP=1 {scripts['rustdoc']}"
+        scripts["plain-rustc"] = scripts["rustc"]
+        chosen = f'case " $* " in *" --target"[\\ =]*) ;; *) set -- "$@" --target={target};; esac'
+        scripts["rustc"] = f"{chosen}\n{scripts['rustc']}"
+    if cargo := install.commands.get("cargo"):
+        scripts["cargo"] = "\n".join(
+            [
+                f"tools=${{0%/*}}\nexport {settings}" if settings else "",
+                f'real() {{ {cargo} "$@"; }}{_CROSS_CARGO}' if site.is_cross else "",
+                scripts["cargo"],
+            ]
+        )
+    return Toolchain("Rust", install.version, scripts, own=install.own, noise=_NOISE)
+
+
+RUST = Language(
+    name="Rust",
+    sources=re.compile(r"\.rs$"),
+    mention=re.compile(r"\b(cargo|rustc|maturin|setuptools[-_]rust)\b|\bproject\(.*'rust'", re.I),
+    toolchain=_toolchain,
+    programs=_PROGRAMS,
+    # rustc never fuses, reorders a sum or leaves an overflow undefined, so nothing is rebuilt.
+    remedies={
+        Build.UNFUSED: "Call mul_add on every target, or on none.",
+        Build.OFF_X87: "On i686, build with -C target-feature=+sse2.",
+        Build.SIGNED_CHAR: "Cast a c_char to i8 or u8 before you widen it.",
+    },
+    advice={
+        "hash-seed": "Use a BTreeMap or BTreeSet, which is ordered, or sort the keys of the "
+        "HashMap before iterating.",
+        "byte-order": "State the order once, with to_le_bytes and from_le_bytes. Look for "
+        "to_ne_bytes, to_le, transmute, or a Hasher that is fed integers.",
+        "word-size": "Use u64 in place of usize. Hash also feeds each length as a usize.",
+        "libm": "Use the libm crate, whose exp, ln and sin are the same everywhere.",
+        "path": "Make paths relative to the project, build with --remap-path-prefix, or mask them "
+        "with --scrub.",
+    },
+)
