@@ -59,7 +59,7 @@ def command(
     print(plain(str(root)))
     for name in parts or PARTS:
         entries = _entries(root / name, PARTS[name])
-        size = sum(map(_size, entries))
+        size = _size(entries)
         for entry in entries if clear else ():
             if entry.is_dir() and not entry.is_symlink():
                 shutil.rmtree(entry)
@@ -73,6 +73,8 @@ def _entries(folder: Path, part: _Part) -> list[Path]:
     return [path for path in named if not part.sign or any(path.glob(part.sign))]
 
 
-def _size(entry: Path) -> int:
-    files = (Path(at, name) for at, _, names in os.walk(entry) for name in names)
-    return sum(path.lstat().st_size for path in (entry, *files) if not path.is_dir())
+def _size(entries: list[Path]) -> int:
+    """Sysroots share files, which count once."""
+    files = (Path(at, n) for entry in entries for at, _, names in os.walk(entry) for n in names)
+    found = (path.lstat() for path in (*entries, *files) if not path.is_dir())
+    return sum({status.st_ino: status.st_size for status in found}.values())

@@ -57,6 +57,12 @@ def essential(host: Mapping[str, Installed]) -> set[str]:
     return closure(["pytest", "pytest-xdist"], host) | ({"isoarch"} & host.keys())
 
 
+def can_link(name: str, host: Mapping[str, Installed]) -> bool:
+    # pytest loads every plugin at its start, and would die of one that can't be imported.
+    needed = closure([name], host) if host[name].is_plugin else {name}
+    return not any(host[each].compiled for each in needed)
+
+
 def _sites() -> list[Path]:
     return [path for path in _search_path() if _is_site(path)]
 
@@ -80,8 +86,7 @@ def provide(progress: Progress, imports: Collection[str] | None = None) -> Path:
         wanted = set(found) if imports is None else _needed(imports, pure)
         (folder / _NAMES).write_text(" ".join(sorted(pure.keys() & wanted - first)))
         for name in sorted(pure.keys() & (wanted | first)):
-            # pytest loads every plugin at its start, and would die of one that can't be imported.
-            if name in first or not found[name].is_plugin or closure([name], found) <= pure.keys():
+            if name in first or can_link(name, found):
                 _link(found[name], folder / (ESSENTIAL if name in first else OTHERS))
 
     asked = None if imports is None else sorted(set(imports) - sys.stdlib_module_names)

@@ -225,7 +225,10 @@ class _Resolver:
 
     def _is_linked(self, name: str, version: str) -> bool:
         own = self.host.get(name)
-        return own is not None and own.version == version and not own.compiled
+        if own is None or own.version != version:
+            return False
+        # No index has a private one.
+        return bool(own.origin) or dependencies.can_link(name, self.host)
 
     def _fitting(
         self, found: Plan, settled: Mapping[str, str], as_declared: bool

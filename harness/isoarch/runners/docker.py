@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 import docker.errors
+from packaging.utils import canonicalize_name
 
 from isoarch.project import Project
-from isoarch.provision import dependencies, launchers, sysroot, toolchain
+from isoarch.provision import dependencies, launchers, requirements, sysroot, toolchain
+from isoarch.provision.installed import installed_in
 from isoarch.provision.languages import DRIVERS
 from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
@@ -65,7 +67,9 @@ def _from_sysroot(
         loader, emulator = qemu.emulation(profile, root, progress)
     compilers = toolchain.compilers(arch, profile.compiler, tools, root.path)
     chosen = outgoing.choose(project)
-    linked = dependencies.provide(progress, chosen.imports)
+    linked = dependencies.provide(
+        progress, chosen.imports | _needed_by_pins(profile, root, progress)
+    )
     plain = local.in_sysroot(project, profile, root, loader, compilers, progress, emulator, linked)
 
     def import_root(tag: str) -> None:
@@ -98,6 +102,16 @@ def _from_sysroot(
         outgoing=chosen,
         sent=bundle.summary(project, chosen, linked),
     )
+
+
+def _needed_by_pins(profile: Profile, root: sysroot.Sysroot, progress: Progress) -> set[str]:
+    """Those wheels come alone, and the pure packages that they need are this machine's."""
+    if not profile.pins:
+        return set()
+    platform = requirements.platform_of(root)
+    wheels = installed_in([requirements.provide_pins(profile.pins, platform, progress)]).values()
+    needs = (each.name for wheel in wheels for each in wheel.requires(platform.markers))
+    return {canonicalize_name(name).replace("-", "_") for name in needs}
 
 
 def _from_image(
