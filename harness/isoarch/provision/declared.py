@@ -84,7 +84,7 @@ def optional(project: Project, found: Declared, host: Mapping[str, Installed]) -
         wanted
         for for_tests, wanted, installed in had
         if installed.modules & (by_any if for_tests else by_tests)
-        or (for_tests and installed.is_plugin)
+        or (for_tests and installed.is_plugin and not installed.compiled)
     ]
 
 
