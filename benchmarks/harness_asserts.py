@@ -1,8 +1,10 @@
 """What `--asserts` costs: against the bare suite, and in the controller's memory.
 
-python benchmarks/harness_asserts.py [cost] [memory] [--rounds 3]
+python benchmarks/harness_asserts.py [cost] [cpu] [memory] [--rounds 3]
 """
 
+import functools
+import resource
 import shutil
 import sys
 from pathlib import Path
@@ -60,16 +62,30 @@ def numpys_own(folder):
     return root
 
 
-def cost(scratch, rounds):
+class ByCpuTime(Command):
+    def seconds(self):
+        """Of all its processes together."""
+        before = resource.getrusage(resource.RUSAGE_CHILDREN)
+        self.run()
+        after = resource.getrusage(resource.RUSAGE_CHILDREN)
+        return after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
+
+
+def cost(scratch, rounds, command=Command):
     """One target is recorded, since two would compete for the cores that the bare suite has."""
     print("| Suite | Bare pytest | `--asserts` | Ratio |\n|---|--:|--:|--:|")
     roots = {"numpy's tests of fft, linalg and polynomial": numpys_own(scratch / "numpy")}
     roots |= {name: project(scratch / str(n), SHAPES[name]) for n, name in enumerate(SHAPES)}
     for name, root in roots.items():
-        bare = Command((sys.executable, "-m", "pytest", "-q"), root)
-        ours = Command((*ISOARCH, "run-matrix", "--asserts", "--arch=alone", "--record=made"), root)
+        bare = command((sys.executable, "-m", "pytest", "-q"), root)
+        ours = command((*ISOARCH, "run-matrix", "--asserts", "--arch=alone", "--record=made"), root)
         plain, recorded = race([bare, ours], rounds)
         print(f"| {name} | {plain:.1f} s | {recorded:.1f} s | {recorded / plain:.2f}× |")
+
+
+def cpu(scratch, rounds):
+    """For a busy machine. OpenBLAS gets one thread, since its others spin while they wait."""
+    cost(scratch, rounds, functools.partial(ByCpuTime, env={"OPENBLAS_NUM_THREADS": "1"}))
 
 
 def memory(scratch, rounds):
@@ -80,5 +96,5 @@ def memory(scratch, rounds):
 
 
 if __name__ == "__main__":
-    parts = (cost, memory)
+    parts = (cost, cpu, memory)
     run_parts(parts, part_parser(__doc__, parts, 3).parse_args())

@@ -77,4 +77,4 @@ def _machines(
     checked = [r if r.profile else standing_for(load_profile(project, r.target), r) for r in found]
     chosen = machines.selected(checked, names)
     machines.refuse_unlike(chosen)
-    return chosen
+    return machines.with_builds(chosen)

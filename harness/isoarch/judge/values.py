@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from isoarch.comparison.values.finding import Finding
+from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.errors import InputError
 from isoarch.judge.matching import compare
 from isoarch.judge.results import Result, Skew
@@ -42,6 +42,11 @@ def as_golden(value: Value) -> StoredGolden:
     return StoredGolden(value.kind, kind.as_stored(kind.open(value)))
 
 
+def _same_by_digest(a: Value, b: Value) -> bool:
+    same = bool(a.sha256) and (a.kind, a.sha256) == (b.kind, b.sha256)
+    return same and kind_named(a.kind, a.name).by_digest
+
+
 class Judge:
     """Most targets record the same bytes, so each distinct comparison is made only once."""
 
@@ -64,6 +69,8 @@ class Judge:
             check = dataclasses.replace(value.check, short_words=True)
             value = dataclasses.replace(value, check=check)
         try:
+            if isinstance(expected, Value) and _same_by_digest(expected, value):
+                return Judged(IDENTICAL)
             golden = self.store.load(expected) if isinstance(expected, str) else as_golden(expected)
             return Judged(compare(golden, value), None, golden.reason, golden.versions)
         except InputError as error:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -85,6 +86,18 @@ def refuse_unlike(recordings: Sequence[Recording]) -> None:
                 f"{a.target} and {b.target} were recorded from different source: "
                 f"{listed(sorted(changed))}. Record both from one commit."
             )
+
+
+def with_builds(recordings: Sequence[Recording]) -> list[Recording]:
+    """Each says how it was built, if they were not all built alike."""
+    builds = {r.target: r.mode.command.builds for r in recordings if r.mode.command}
+
+    def noted(recording: Recording) -> Recording:
+        steps = "; ".join(map(shlex.join, builds.get(recording.target, ())))
+        note = f"built with {steps}" if steps else "with no --build"
+        return dataclasses.replace(recording, notes=(*recording.notes, note))
+
+    return list(map(noted, recordings) if len({*builds.values()}) > 1 else recordings)
 
 
 def _work(mode: Mode) -> str:

@@ -38,6 +38,8 @@ class ValueKind:
     """Its numbers, if it is made of them."""
     textual: bool = False
     """Its bytes are text, in which numbers may be looked for."""
+    by_digest: bool = False
+    """Equal bytes pass whatever they hold, so two values with one SHA-256 need not be read."""
 
 
 def _arrays(value: Value) -> Arrays:
@@ -73,7 +75,11 @@ KINDS = {
         trace_format.read,
     ),
     "assertion": ValueKind(
-        "array", Value.read, assertions.compare, arrays=lambda v: assertions.joined(v.read())
+        "array",
+        Value.read,
+        assertions.compare,
+        arrays=lambda v: assertions.joined(v.read()),
+        by_digest=True,
     ),
     "dump": ValueKind("graph", Value.read, outputs.compare_dumps, textual=True),
     "passes": ValueKind("graph", Value.read, outputs.compare_pass_dumps),

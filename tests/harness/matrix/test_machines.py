@@ -90,6 +90,13 @@ def test_machines_that_did_different_work_are_refused(workspace, ours, theirs):
     assert (ran.code, "ci and laptop" in ran.err) == (2, True), ran.err
 
 
+def test_each_machine_may_have_a_build_of_its_own_which_the_report_shows(workspace):
+    for name, jobs in (("ci", "-j2"), ("laptop", "-j8")):
+        save(workspace, name, mode=Mode(command=Command(("a",), builds=(("make", jobs),))))
+    ran = judge(workspace)
+    assert (ran.code, "built with make -j8" in ran.out) == (0, True), ran.out
+
+
 def test_machines_are_held_to_the_goldens_of_their_target(workspace):
     workspace.set_targets("one", "x86_64")
     workspace.store(TEST, v="shared")
