@@ -105,9 +105,11 @@ class Recorder:
                 prefer = Prefer.DEBIAN
             elif self.work.has_goldens and not self.request.no_goldens:
                 prefer = Prefer.SYSROOT
-            self.profile, self._notes = resolution.fit(
-                self.project, self.profile, prefer, self.progress
-            )
+            try:
+                fitted = resolution.fit(self.project, self.profile, prefer, self.progress)
+            except OSError as error:
+                raise Unavailable(f"can't provision it: {error}") from None
+            self.profile, self._notes = fitted
         self.profile = dataclasses.replace(self.profile, resolved=True)
 
     def record(self) -> Recording:

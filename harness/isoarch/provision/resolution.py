@@ -19,7 +19,6 @@ from isoarch.provision import cache, debian, declared, dependencies, requirement
 from isoarch.provision.installed import Installed, applying, imported_by, installed_in
 from isoarch.provision.sources import Plan, Supply
 from isoarch.targets.arches import ARCHES
-from isoarch.targets.process import CommandFailed
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, Unavailable
 
@@ -59,12 +58,15 @@ def fit(
     unwanted = {found.name, *essential, *_meant_to_lack(profile, host)}
     wanted = [*main, *declared.optional(project, found, host)]
     wanted = [each for each in wanted if canonicalize_name(each.name) not in unwanted]
+    absent = {canonicalize_name(each.name) for each in wanted} - host.keys()
+    if absent and prefer is not Prefer.DEBIAN:
+        # The reference does without these, so they may be no more than an author's tools.
+        imports = imported_by(declared.python_files(project))
+        idle = {name for name in absent if not _modules(name, host) & imports}
+        wanted = [each for each in wanted if canonicalize_name(each.name) not in idle]
     if not wanted:
         return profile, tuple(found.unread)
-    try:
-        resolver = _Resolver(project, profile, host, wanted, progress)
-    except (OSError, CommandFailed) as error:
-        raise Unavailable(f"can't provision it: {error}") from None
+    resolver = _Resolver(project, profile, host, wanted, progress)
     try:
         resolved = resolver.cached(prefer)
     except Unavailable as error:

@@ -159,7 +159,7 @@ def test_declared_scipy_and_pandas_are_there_at_the_first_try(tmp_path):
 def test_all_that_a_target_cant_have_is_said_at_once_and_without_lets_it_run(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     (tmp_path / "requirements.txt").write_text("own-one\nown-two\n")
-    (tmp_path / "test_it.py").write_text("import own_one")
+    (tmp_path / "test_it.py").write_text("import own_one, own_two")
     code, said = isoarch(tmp_path, "prepare", "s390x")
     assert code == Exit.INCOMPLETE
     assert "own-one, own-two for s390x" in said
