@@ -73,6 +73,8 @@ class Plan:
     """Each entry is a path of the user's and its place in the copy."""
 
     light: bool = False
+    by_cargo: bool = False
+    """cargo is to build it, and so has no need of what it built before."""
     folders: list[tuple[Path, Path]] = field(default_factory=list)
     files: list[tuple[Path, Path]] = field(default_factory=list)
     links: list[tuple[Path, Path]] = field(default_factory=list)
@@ -98,7 +100,7 @@ class Plan:
                     self.files.append((path, place))
             elif leads_to and (not path.is_dir() or path.parent.resolve().is_relative_to(leads_to)):
                 self.links.append((leads_to, place))
-            elif path.is_dir() and (path == source or not (to_build and _is_cmake_build(path))):
+            elif path.is_dir() and (path == source or not (to_build and self._is_built(path))):
                 pending += self._folder(path, place, source, copy)
             count = len(self.files) + len(self.folders)
             if not self.light and (self.size > MAX_BYTES or count > MAX_FILES):
@@ -106,6 +108,11 @@ class Plan:
                     f"{source} holds more than the {MAX_BYTES >> 30} GiB or {MAX_FILES:,} files "
                     "that are copied for each run. Run it from a smaller folder."
                 )
+
+    def _is_built(self, folder: Path) -> bool:
+        """It is set up for the host's compiler."""
+        cargos = self.by_cargo and os.path.exists(folder / ".rustc_info.json")
+        return cargos or os.path.exists(folder / "CMakeCache.txt")
 
     def _is_heavy(self, path: Path) -> bool:
         if path.is_symlink() or not os.access(path, os.R_OK) or len(self.files) >= LIGHT_FILES:
@@ -283,8 +290,3 @@ def _rewrite(file: Path, change: Callable[[bytes], bytes]) -> None:
             file.write_bytes(changed)
             file.chmod(status.st_mode)
             os.utime(file, ns=(status.st_atime_ns, status.st_mtime_ns))
-
-
-def _is_cmake_build(folder: Path) -> bool:
-    """It is set up for the host's compiler."""
-    return os.path.exists(folder / "CMakeCache.txt")

@@ -124,9 +124,10 @@ def test_a_keyword_that_is_no_expression_is_refused(expression):
 @pytest.mark.slow
 def test_a_test_that_runs_a_program_of_the_host_is_not_run(workspace, emulation):
     workspace.write("t.c", "int main() {}")
-    ctests(workspace, a="../t && factor 6")
+    ctests(workspace, a="../t && factor 6", b="../t", c="../t")
     ran = workspace.matrix(*CTEST, "--build=cc t.c -o t", "--arch=x86_64", "--arch=ppc64le")
     assert ran.result("::a", "ppc64le")["outcome"] == "not-run" and "factor" in ran.out
+    assert {ran.result(name, "ppc64le")["outcome"] for name in ("::b", "::c")} == {"passed"}
 
 
 @needs("meson")

@@ -7,6 +7,7 @@ import stat
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from isoarch.record.elf import head_of
 from isoarch.record.secrets import SECRET_FILE
 from isoarch.session import followed
 from isoarch.session.command.tool_files import is_a_device, is_a_tools_own
@@ -17,6 +18,7 @@ Inputs = dict[tuple[str, bool], Mark]
 """By each path, and whether it was opened."""
 _ALWAYS = ("/var/lib/dpkg/status", "/etc/ld.so.cache")
 """These change with the libraries that programs load late, which is not seen."""
+_GO_NOTE = b"\x04\0\0\0Go\0\0"
 _CODE = (".py", ".pyc", ".h", ".c", ".cc", ".cpp", ".hpp", ".rs", ".o", ".d", ".crt")
 
 
@@ -50,7 +52,7 @@ def inputs_of(
 ) -> Inputs | None:
     """None if the build did what we can't account for, so that it must always be done again."""
     entries = {(entry[:1], os.fsdecode(entry[1:])) for entry in reads.split(b"\0")[:-1]}
-    if any(how == b"?" for how, _ in entries) or any(entry.is_static for entry in log):
+    if any(how == b"?" for how, _ in entries) or any(map(_goes_unseen, log)):
         return None
     paths = {(original_of(path), how == b"r") for how, path in entries}
     if any(opened and is_a_secret(path) for path, opened in paths):
@@ -74,6 +76,13 @@ def inputs_of(
         if len(now) > 1 and now[-1] >= since:
             return None
     return found
+
+
+def _goes_unseen(entry: followed.Entry) -> bool:
+    """Go's programs make their own system calls, even where they load the C library."""
+    path = Path(entry.path)
+    is_go = entry.is_a_program and path.is_file() and _GO_NOTE in head_of(path, 1 << 13)
+    return entry.is_static or is_go
 
 
 def _opened(paths: Iterable[str]) -> Iterable[tuple[str, bool]]:

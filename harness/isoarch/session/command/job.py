@@ -44,6 +44,8 @@ class Job:
         self.observed = Observed()
         """What a varied run saw of its own conditions."""
         self.unexamined: list[Unexamined] = []
+        self.clear: set[str] = set()
+        """The tests that were seen to run without any program that is not the target's."""
         self._scrubber = Scrubber(spec.target, self.place.place, spec.command.scrubs)
 
     def report(self) -> int:
@@ -59,8 +61,7 @@ class Job:
         own = {k: v for k, v in os.environ.items() if k not in self.spec.profile_variables}
         secrets, prepared = Secrets(own), self.place.prepared
         found = dict.fromkeys([*self.unexamined, *prepared.strangers, *prepared.left_over])
-        # There is no telling which test a stranger had a hand in.
-        failing = tuple(each for each in found if each.fails)
+        failing, clear = tuple(each for each in found if each.fails), self.clear
         wire.send(self._stream, "collected", tests=[run.test for run in runs])
         for run in runs:
             blobs = [secrets.in_output(value.read()) for value in run.values]
@@ -68,7 +69,11 @@ class Job:
                 run,
                 message=secrets.masked(run.message),
                 detail=secrets.masked(run.detail[-2 * MAX_DETAIL :])[-MAX_DETAIL:],
-                unexamined=tuple(found) if run is runs[-1] else failing,
+                unexamined=tuple(found)
+                if run is runs[-1]
+                else ()
+                if run.test in clear
+                else failing,
             )
             wire.send(self._stream, "run", blobs, run=told, observed=self.observed.take())
         if self.tests[0] not in (run.test for run in runs):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +14,7 @@ from typing import IO
 from isoarch.copying import remove_tree
 from isoarch.record import wire
 from isoarch.record.recording import Outcome, Run
+from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
 from isoarch.record.variation import Effect
 from isoarch.session import followed
@@ -36,6 +37,7 @@ _OUTCOMES = {
     Ending.TIMEOUT: Outcome.TIMEOUT,
     Ending.CRASHED: Outcome.CRASHED,
 }
+_MAX_BISECTIONS = 12
 _MAX_SELECTION = 20_000
 """With more letters in their names, all the tests run: CMake's patterns have a limit."""
 
@@ -54,8 +56,7 @@ class SuiteJob(Job):
         if (building := kind.building(arguments)) is not None:
             builds = (*spec.command.builds, (program, *building))
             spec = replace(spec, command=replace(spec.command, builds=builds))
-        for name, value in kind.variables.items():
-            os.environ.setdefault(name, value)
+        os.environ.update(kind.variables)
         super().__init__(spec, stream)
         self.tests = [test for test in spec.only or [self._prefix + WHOLE] if test not in spec.done]
         self._log: list[followed.Entry] = []
@@ -126,7 +127,27 @@ class SuiteJob(Job):
         else:
             rest = {wire.STDOUT: told.rest} if told.rest else {}
             whole = replace(whole, values=self.values(rest, left.values))
-        return [*map(self._run_of, cases), whole]
+        runs = [*map(self._run_of, cases), whole]
+        if any(each.fails for each in self.unexamined):
+            self._bisect_strangers(cases)
+        return runs
+
+    def _bisect_strangers(self, cases: Sequence[Case]) -> None:
+        """The log does not say which test started a program. Any that is not cleared is blamed."""
+        pending = deque([cases])
+        for _ in range(_MAX_BISECTIONS):
+            while pending and len(pending[0]) < 2:
+                pending.popleft()
+            group = pending.popleft() if pending else []
+            for half in filter(None, (group[: len(group) // 2], group[len(group) // 2 :])):
+                told = self._told(self._runner(), [case.name for case in half])
+                strangers = self.place.accounts.strangers(self._log, "")
+                if told.done.outlived or any(each.fails for each in strangers):
+                    pending.append(half)
+                else:
+                    # One that went otherwise may have stopped short of the program.
+                    again = _merged(told.cases)
+                    self.clear.update(self._prefix + case.name for case in half if case in again)
 
     def _fault(self, told: Told, cases: Sequence[Case], failed: bool) -> str:
         done = told.done
@@ -183,9 +204,12 @@ class SuiteJob(Job):
 
     def _told(self, runner: TestRunner, names: Sequence[str] | None) -> Told:
         try:
-            return runner.run(names if names and sum(map(len, names)) < _MAX_SELECTION else None)
+            told = runner.run(names if names and sum(map(len, names)) < _MAX_SELECTION else None)
         except (ValueError, LookupError, TypeError) as error:
             raise self._unreadable(error) from None
+        secrets = Secrets(os.environ)
+        told.cases = [replace(case, name=secrets.in_name(case.name)) for case in told.cases]
+        return told
 
     def _unreadable(self, error: Exception) -> Fault:
         return Fault(f"{self._kind.name}'s report can't be read: {error!r}")

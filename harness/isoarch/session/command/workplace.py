@@ -195,7 +195,8 @@ class Workplace:
 
     def _copy(self) -> str:
         """Gives a digest that is another after any change to what was copied."""
-        plan, to_build = Plan(), bool(self._command.builds)
+        builders = {words[0] for words in self._command.builds}
+        plan, to_build = Plan(by_cargo=builders == {"cargo"}), bool(builders)
         for source in self._sources:
             plan.add(source, self.copy_of(source), to_build=to_build)
         own = [path for path, _ in plan.files if not self._is_a_report(path)]

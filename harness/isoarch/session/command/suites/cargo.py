@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
@@ -27,7 +28,7 @@ class Cargo(TestRunner):
     other_jobs = "-h|--help|--no-run|--list|--format|--message-format"
     variables: ClassVar = {
         # libtest gives JSON only if this is set. It names no crate, so the compiler stays stable.
-        "RUSTC_BOOTSTRAP": "isoarch_no_crate",
+        "RUSTC_BOOTSTRAP": os.environ.get("RUSTC_BOOTSTRAP") or "isoarch_no_crate",
         "CARGO_TERM_COLOR": "never",
         "CARGO_TERM_QUIET": "false",
         "CARGO_TERM_VERBOSE": "false",
@@ -89,6 +90,7 @@ def _split(arguments: Sequence[str]) -> tuple[list[str], list[str]]:
 
 def _programs(text: str) -> Iterator[tuple[str, str]]:
     """Each, with all that was printed while it ran. What comes before the first is the build's."""
+    text = re.sub(r"^error: \d+ targets? failed:\n(    .*\n)*\Z", "", text, flags=re.MULTILINE)
     starts = list(re.finditer(f"^(?:{_PROGRAM.pattern})\n", text, re.MULTILINE))
     for start, end in zip(starts, [*(s.start() for s in starts[1:]), len(text)], strict=False):
         name = f"{start['program']} {start['source']}"
