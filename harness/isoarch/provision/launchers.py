@@ -78,6 +78,7 @@ def build_followers(folder: Path, sysroot: Sysroot, host: Sequence[str]) -> None
     machines = [
         f"-DHOST={machine_of('/bin/sh')}",
         f"-DTARGET={machine_of(native_loader(sysroot).command[0])}",
+        f'-DMACHINE="{sysroot.arch.machine}"',
     ]
     guest = [folder / "bin/cc", "-DGUEST"]
     try:

@@ -12,14 +12,14 @@ from isoarch.provision.sysroot import Sysroot
 from isoarch.record.recording import Environment
 from isoarch.record.wire import TargetFacts
 from isoarch.runners import local
-from isoarch.targets.arches import Arch, arch_of
+from isoarch.targets.arches import Arch, arch_of, host_machine
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress
 
 
 def lacks_python(profile: Profile) -> str:
     """Why no Python can be provisioned for it. Empty if one can."""
-    if debian.suite() not in arch_of(profile.arch).only_cross_in:
+    if profile.arch == host_machine() or debian.suite() not in arch_of(profile.arch).only_cross_in:
         return ""
     return f"Debian {debian.suite()} has no Python and no other packages for {profile.arch}"
 

@@ -1,4 +1,4 @@
-"""The compilers and the `uname` that a command and its build find: the target's, with its flags."""
+"""The compilers and tools that a command and its build find: the target's, with its flags."""
 
 from __future__ import annotations
 
@@ -84,9 +84,6 @@ def lack(facts: TargetFacts, folder: Path, programs: Sequence[str]) -> str:
 
 def _for_an_emulator(facts: TargetFacts, folder: Path) -> dict[str, str]:
     machine = facts.machine
-    uname = shlex.quote(shutil.which("uname") or "uname")
-    _script(folder / "uname", f'{uname} "$@" | sed "s/$({uname} -m)/{machine}/g"')
-    _script(folder / "arch", f"echo {machine}")
     if is_32_bit(facts.guest_follower) and (getconf := shutil.which("getconf")):
         _script(folder / "getconf", f'[ "$1" = LONG_BIT ] && echo 32 || exec {getconf} "$@"')
     triplet = next(Path(facts.sysroot, "usr/lib").glob("*-linux-gnu*")).name
@@ -103,6 +100,9 @@ def _for_an_emulator(facts: TargetFacts, folder: Path) -> dict[str, str]:
         _script(folder / "meson", _MESON % (CROSS_FILE, shlex.quote(meson)))
     toolchain = _cmake_toolchain(machine, facts.sysroot, folder / EMULATOR)
     (folder / "toolchain.cmake").write_text(toolchain)
+    for name in (CROSS_FILE, "toolchain.cmake"):
+        # Each session writes them, and a build that is older than they are would start again.
+        os.utime(folder / name, (1, 1))
     return env | {"CMAKE_TOOLCHAIN_FILE": str(folder / "toolchain.cmake")}
 
 

@@ -284,6 +284,19 @@ FILE *popen(const char *command, const char *mode) {
     return THROUGH_THE_SHELL(NEXT(popen)(command, mode));
 }
 
+#if defined MACHINE && !defined GUEST
+#include <sys/utsname.h>
+
+/* The tools that only report the machine name the target's. A compiler must still know its host. */
+int uname(struct utsname *system) {
+    int failure = NEXT(uname)(system);
+    const char *name = program_invocation_short_name;
+    if (!failure && (!strcmp(name, "uname") || !strcmp(name, "arch")))
+        strcpy(system->machine, MACHINE);
+    return failure;
+}
+#endif
+
 #include "writes.h"
 
 #if defined GUEST && __SIZEOF_LONG__ == 4

@@ -109,12 +109,12 @@ def test_assertions_on_32_bits_differ_by_their_numbers_and_not_by_the_default_in
     workspace.write(
         "test_a.py",
         """
-        import os, platform, subprocess
+        import platform, subprocess
         import numpy as np
         from numpy.testing import assert_equal
 
         def test_machine(target):
-            said = subprocess.check_output(["python3", "-c", "import os; print(os.uname()[4])"])
+            said = subprocess.check_output(["uname", "-m"])
             if {platform.machine(), said.decode().strip()} != {target.machine}: raise OSError
         def test_index(): assert_equal(np.argsort([3, 1, 2]), np.array([1, 2, 0], np.int32))
         def test_long_double(): assert np.longdouble(1) / 3 > 0
