@@ -17,7 +17,7 @@ from isoarch.provision import requirements
 from isoarch.provision.toolchain import write_script
 from isoarch.targets.target import Progress, Unavailable
 
-_PROGRAMS = {"cython", "meson", "ninja", "cmake", "patchelf", "swig", "pythran"}
+_PROGRAMS = {"cython", "meson", "ninja", "cmake", "patchelf", "swig", "pythran", "maturin"}
 """They only write files, so the host's serve, at the host's speed."""
 _NUMPY = {"numpy", "oldest-supported-numpy"}
 

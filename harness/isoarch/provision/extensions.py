@@ -120,7 +120,7 @@ def _inputs(root: Path, files: list[Path]) -> list[Path]:
     def is_built_in(path: Path) -> bool:
         if path.suffix != ".py":
             return is_input(path)
-        if path.name.startswith("test_") or path.name == "conftest.py":
+        if _is_a_test(path):
             return False
         # One that stands beside C may well generate some.
         return path.parent in with_sources or not (path.parent / "__init__.py").exists()
@@ -128,8 +128,12 @@ def _inputs(root: Path, files: list[Path]) -> list[Path]:
     return list(filter(is_built_in, files))
 
 
+def _is_a_test(path: Path) -> bool:
+    return path.name.startswith("test_") or path.name == "conftest.py"
+
+
 def _python_inputs(root: Path, built: Path, files: list[Path]) -> set[Path]:
-    python = {path for path in files if path.suffix == ".py"}
+    python = {path for path in files if path.suffix == ".py" and not _is_a_test(path)}
     wheel = built / "wheel"
     packages = {top for top in _tops(built) if (wheel / top / "__init__.py").exists()}
     if packages - {name for layout in _LAYOUTS for name in _names_in(root / layout)}:

@@ -50,6 +50,8 @@ class Toolchain:
     noise: tuple[str, ...] = ()
     """Patterns for what it prints of its own progress, timings and paths."""
     takes_flags: bool = False
+    c_flags: tuple[str, ...] = ()
+    """They let `cc` link its runtime."""
     obstacle: str = ""
     """Why it can't be had. Its programs then fail, and only say this."""
 

@@ -42,6 +42,7 @@ def variables(facts: TargetFacts, folder: Path) -> dict[str, str]:
     """Write the tools into `folder`, and give the environment that finds them."""
     folder.mkdir(parents=True, exist_ok=True)
     env = dict(os.environ)
+    flags = [*facts.cflags, *(flag for each in facts.toolchains for flag in each.c_flags)]
     for driver in facts.drivers:
         variable, names = driver.variable, driver.names
         program, *options = shlex.split(env.get(variable, "")) or [names[0]]
@@ -51,7 +52,7 @@ def variables(facts: TargetFacts, folder: Path) -> dict[str, str]:
                 # The compiler itself sees the real CPU.
                 own = f'set -- "$@" -march={facts.plain_cpu[-1].lower()}'
                 mark += f'case " $* " in *" -march=native "*) {own};; esac\n'
-            call = f'exec {shlex.join([found, *options])} "$@" {shlex.join(facts.cflags)}'
+            call = f'exec {shlex.join([found, *options])} "$@" {shlex.join(flags)}'
             # A wrapper such as ccache looks its compiler up, and must not find this script.
             for name in names:
                 _script(folder / name, f"{mark}PATH={shlex.quote(env['PATH'])} {call}")

@@ -17,7 +17,7 @@ _GROUPS = (
     "make gmake ninja cmake ctest meson ccache pkg-config pkgconf m4 bison flex libtool",
     "lit llvm-lit FileCheck not count split-file bats",
     # binutils that only read or repack
-    "ar ranlib nm objcopy objdump readelf size strings strip c++filt ldd",
+    "gcc-ar gcc-ranlib gcc-nm ar ranlib nm objcopy objdump readelf size strings strip c++filt ldd",
     # coreutils, but for `factor` and `shuf`
     "[ arch b2sum base32 base64 basename basenc cat chgrp chmod chown cksum comm coreutils cp",
     "csplit cut date dd df dir dircolors dirname du echo env expand expr false fmt fold groups",
@@ -30,6 +30,7 @@ _GROUPS = (
     "column iconv shasum tar gzip gunzip bzip2 xz zstd zip unzip cpio rsync",
     # Processes, and questions about the machine
     "time setsid flock taskset kill ps pgrep which tput getconf getopt hostname locale lscpu",
+    "dpkg-architecture",
 )
 _NAMES = SHELLS | START_NOTHING | {name for group in _GROUPS for name in group.split()}
 _VARIANTS = re.compile(r"git(-.*)?|(FileCheck|not|count|split-file|lit)-\d+")

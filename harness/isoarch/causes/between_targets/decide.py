@@ -11,7 +11,6 @@ from typing import NamedTuple
 from isoarch.causes.between_targets.factors import FACTORS
 from isoarch.causes.between_targets.factors.base import Factor, Weight
 from isoarch.causes.between_targets.look import Look
-from isoarch.provision.languages import LANGUAGES
 from isoarch.provision.languages.base import Build, Language, Undefined
 from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause
 
@@ -33,7 +32,8 @@ class Effect(Enum):
 class Finding(NamedTuple):
     factor: Factor
     why: str
-    languages: Sequence[Language] = LANGUAGES
+    languages: Sequence[Language] = ()
+    """Those that it was shown in, if not any of the work's."""
 
 
 class Tried(NamedTuple):
@@ -102,8 +102,9 @@ def decide(evidence: Evidence, replay: str = "") -> list[Cause]:
         findings = _suspects(evidence)
     causes: dict[Factor, Cause] = {}
     for factor, why, languages in findings:
-        remedy = factor.remedy_in(languages)
-        remedy = factor.fitted(remedy, look) if factor.fitted else remedy
+        sources = look.home.sources
+        remedy = factor.remedy_in(languages or sources.languages)
+        remedy = sources.remedy(factor.name, factor.fitted(remedy, look) if factor.fitted else remedy)
         confidence = CONFIRMED if found else SUSPECTED
         causes.setdefault(factor, Cause(factor.name, confidence, why, replay, remedy))
     nothing = (

@@ -70,6 +70,8 @@ def _wants_usage(evidence: Evidence) -> bool:
 
 def _experiment(difference: Difference, evidence: Evidence, costly: bool) -> None:
     for factor, experiment, language in _EXPERIMENTS:
+        if language not in difference.home.setup.sources.languages:
+            continue
         altered: dict[Alteration, Value] = {}
         for side in difference.sides:
             if costly or not (experiment.costly or side.setup.emulated):
@@ -130,7 +132,7 @@ def _sanitize(difference: Difference, look: Look) -> Reported | None:
     elsewhere = look.is_rounding or not all(each.reported for each in decide.plain_factors(look))
     if not able or elsewhere or not look.home.builds_unlike(look.away):
         return None
-    for language in LANGUAGES:
+    for language in look.home.sources.languages:
         if reports := inspections.undefined(able[0], language, difference.subject.test):
             report = max(reports, key=lambda each: each.follows_the_cpu)
             if report.follows_the_cpu or not (wrapping := built(language, Build.WRAPPING)):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
 import subprocess
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
@@ -92,6 +93,12 @@ class Site(ABC):
 
     @abstractmethod
     def host_compiler(self) -> list[str]: ...
+
+    def parts_of(self, gcc: Sequence[str]) -> tuple[str, ...]:
+        """A compiler of this machine's, and the programs that it starts."""
+        names = ("cc1", "cc1plus", "f951", "collect2", "as", "ld")
+        parts = (gcc[0], *(self.answer([*gcc, f"-print-prog-name={name}"]) for name in names))
+        return tuple(os.path.realpath(path) for part in parts if (path := shutil.which(part)))
 
     def answer(self, words: Sequence[str], env: Mapping[str, str] | None = None) -> str:
         """What a tool prints in the project, which may choose its version. Empty if it fails."""

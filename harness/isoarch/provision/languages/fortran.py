@@ -8,14 +8,13 @@ import shlex
 import shutil
 from pathlib import Path
 
-from isoarch.provision import cache, debian
+from isoarch.provision import cache
 from isoarch.provision.languages.base import Build, Language, Site
 from isoarch.provision.languages.c import C
 from isoarch.record.wire import Toolchain
 from isoarch.targets.arches import Arch
 
 _NAMES = ("gfortran", "f95", "f77")
-_PARTS = ("f951", "cc1", "collect2", "as", "ld")
 _ONLY_FOR_C = re.compile(r"-(std=(c|gnu\d|gnu\+)|stdlib|f(un)?signed-char|fno-builtin|fexcess-)")
 _SHARED = (
     *(Build.FUSED, Build.UNFUSED, Build.SUMS_IN_ORDER, Build.WRAPPING),
@@ -41,30 +40,29 @@ def _runtime(site: Site, libraries: list[Path]) -> Path:
 
 
 def _toolchain(site: Site) -> Toolchain:
-    if all(_users(site, arch) for arch in site.compared):
+    if is_the_users := all(_users(site, arch) for arch in site.compared):
         words = _users(site, site.arch)
         words += [f"--sysroot={site.sysroot}"] if site.is_cross else []
-        version = site.answer([words[0], "--version"]).partition("\n")[0]
-        parts = (site.answer([words[0], f"-print-prog-name={name}"]) for name in _PARTS)
-        own = (words[0], *(path for part in parts if (path := shutil.which(part))))
+        own = site.parts_of(words)
     else:
         root, words = site.gcc("gfortran")
-        version = "{} (Debian)".format(
-            next(v for name, v in debian.versions(root).items() if re.match(r"gfortran-\d", name))
-        )
         own = (f"{root}/",)
     variables = {"FC": _NAMES[0], "F77": _NAMES[0]}
-    if site.is_cross or own[0] != words[0]:
-        names = ("libgfortran.so.5", "libquadmath.so.0")
+    c_flags: tuple[str, ...] = ()
+    if site.is_cross or not is_the_users:
+        names = ("libgfortran.so", "libgfortran.so.5", "libquadmath.so", "libquadmath.so.0")
         found = (site.answer([*words, f"-print-file-name={name}"]) for name in names)
         runtime = _runtime(site, [Path(os.path.normpath(f)) for f in found if os.path.isabs(f)])
+        # clang would warn of it wherever it does not link.
+        c_flags = (f"-L{runtime}",) if site.profile.compiler == "gcc" else ()
         variables["LD_LIBRARY_PATH"] = os.pathsep.join(
             filter(None, [site.variables.get("LD_LIBRARY_PATH"), str(runtime)])
         )
     flags = [flag for flag in site.profile.cflags if not _ONLY_FOR_C.match(flag)]
     call = f'exec {shlex.join(words)} "$@" {shlex.join(flags)}'
     scripts = dict.fromkeys((*_NAMES, f"{site.arch.triplet}-gfortran"), call)
-    return Toolchain("Fortran", version, scripts, variables, own, takes_flags=True)
+    version = site.answer([words[0], "-dumpfullversion"])
+    return Toolchain("Fortran", version, scripts, variables, own, takes_flags=True, c_flags=c_flags)
 
 
 FORTRAN = Language(

@@ -30,6 +30,7 @@ _NOISE = (
 _CROSS_DOC_TESTS = (
     "CARGO_UNSTABLE_DOCTEST_XCOMPILE=true __CARGO_TEST_CHANNEL_OVERRIDE_DO_NOT_USE_THIS=nightly"
 )
+_RUNNER = '[ -z "$ISOARCH_RUN_LOG" ] || export ISOARCH_LOG="$ISOARCH_RUN_LOG"\nexec "$@"'
 # cargo keeps a cross build in TARGET_DIR/TRIPLE. So TARGET_DIR becomes a hidden folder for the
 # host's part, in which TRIPLE leads back to the usual one.
 _CROSS_CARGO = r"""
@@ -46,17 +47,18 @@ for word; do
         --target-dir=*) folder=${word#*=}; continue;;
         --manifest-path=*) manifest=${word#*=};;
         --target|--target=*) theirs=1;;
-        build|b|check|c|test|t|run|r|bench|doc|d|rustc|install|clean|metadata) : ${action:=$word};;
+        [-+]*) ;;
+        *) case $last in --color|--config|-Z|-C) ;; *) : "${action:=$word}";; esac;;
     esac
     last=$word
     set -- "$@" "$word"
 done
 [ -z "$folder" ] || export CARGO_TARGET_DIR="$folder"
-case $action in ''|clean|metadata) ;; *)
+case ${ISOARCH_BUILD_LOG:+$action} in build|b|check|c|test|t|run|r|bench|doc|d|rustc|install)
     # What cargo starts is part of a build, until it starts a test or a program by the runner.
-    export ISOARCH_RUN_LOG="$ISOARCH_LOG" ISOARCH_LOG="${ISOARCH_BUILD_LOG:-$ISOARCH_LOG}"
+    export ISOARCH_RUN_LOG="$ISOARCH_LOG" ISOARCH_LOG="$ISOARCH_BUILD_LOG"
 esac
-case $theirs$action in 1*|clean|metadata|install) ;; *)
+case $theirs$action in ''|1*|clean|metadata|install) ;; *)
     folder=$(real metadata --no-deps --format-version=1 ${manifest:+"--manifest-path=$manifest"} \
         2> /dev/null | sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p')
     if [ -n "$folder" ]; then
@@ -155,8 +157,8 @@ def _toolchain(site: Site) -> Toolchain:
             settings += f' {name}_LINKER="$tools/{linker}" {name}_RUNNER="$tools/cargo-runner"'
         path = shlex.quote(os.environ.get("PATH", os.defpath))
         for name, words in (("host-cc", site.host_compiler()), ("host-c++", ["c++"])):
-            scripts[name] = f'PATH={path} ISOARCH_LOG=/dev/null exec {shlex.join(words)} "$@"'
-        scripts["cargo-runner"] = 'ISOARCH_LOG="${ISOARCH_RUN_LOG:-$ISOARCH_LOG}" exec "$@"'
+            scripts[name] = f'PATH={path} exec {shlex.join(words)} "$@"'
+        scripts["cargo-runner"] = _RUNNER
         if re.match(r"1\.([0-7]\d|8[0-8])\.", install.version) and "rustdoc" in scripts:
             # Before 1.89, cargo leaves doc tests out of a cross build unless it is a nightly one.
             settings += f' {_CROSS_DOC_TESTS} RUSTDOC="$tools/rustdoc"'
@@ -172,7 +174,8 @@ def _toolchain(site: Site) -> Toolchain:
                 scripts["cargo"],
             ]
         )
-    return Toolchain("Rust", install.version, scripts, own=install.own, noise=_NOISE)
+    own = (*install.own, *(site.parts_of(site.host_compiler()) if site.is_cross else ()))
+    return Toolchain("Rust", install.version, scripts, own=own, noise=_NOISE)
 
 
 RUST = Language(

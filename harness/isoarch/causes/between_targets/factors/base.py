@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from isoarch.causes.between_targets.look import Look, Setup
-from isoarch.provision.languages import LANGUAGES
 from isoarch.provision.languages.base import Build, Language, Undefined
+from isoarch.provision.languages.c import C
 from isoarch.variation.trial import Alteration
 
 
@@ -78,11 +78,14 @@ class Factor:
 
     @property
     def remedy(self) -> str:
-        return self.remedy_in(LANGUAGES)
+        return self.remedy_in([C])
 
 
 def built(language: Language, *builds: Build | None) -> Alteration | None:
     flags = tuple(flag for each in builds if each for flag in language.flags.get(each, ()))
+    switches = tuple(language.switches[each] for each in builds if each in language.switches)
+    if switches:
+        return Alteration(f"built {' and '.join(s.words for s in switches)}", switches=switches)
     return Alteration(f"built with {' '.join(flags)}", flags) if flags else None
 
 
