@@ -81,6 +81,7 @@ _ROWS = (
     Arch(
         *("i686", "i386", "i686-linux-gnu", "ld-linux.so.2", "linux/386"),
         emulator="qemu-i386",
+        cpu="max,vendor=GenuineIntel",  # OpenBLAS takes qemu's default for an Athlon, and crashes.
         bits=32,
         signed_char=True,
         fma=False,
