@@ -8,6 +8,7 @@ import pickle
 import pkgutil
 import platform
 import sys
+import sysconfig
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -33,6 +34,9 @@ def main(job: WheelJob) -> None:
     sys.path[:] = [*job.first, *sys.path, *job.last]
     # The backend's own helpers start this Python again.
     os.environ["PYTHONPATH"] = os.pathsep.join(sys.path)
+    if job.target.emulated:
+        # PyO3's build script runs on the host, and would not ask this Python.
+        os.environ.setdefault("PYO3_CROSS_PYTHON_VERSION", sysconfig.get_python_version())
     settings = {}
     if job.backend.startswith("mesonpy") and job.target.emulated:
         settings = {"setup-args": [f"--cross-file={folder / 'tools' / build_tools.CROSS_FILE}"]}

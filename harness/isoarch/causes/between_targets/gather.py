@@ -113,7 +113,13 @@ def _try(
         altered[how] = after
         effect = Effect.MOVED if difference.start_moved(side, after) else Effect.NONE
     why = effect.value.format(side=side.name, other=other.name, how=how.words, operation=operation)
-    tried = Tried(Finding(factor, why, [language]), effect, experiment.broad)
+    # C and Fortran share their flags, so either may be the one that took them.
+    alike = [
+        e
+        for e in look.home.sources.languages
+        if experiment.alter(side.setup, other.setup, e) == how
+    ]
+    tried = Tried(Finding(factor, why, alike), effect, experiment.broad)
     in_doubt = (
         experiment.broad and effect.closes and not (look.rearranged or decide.signature(look))
     )

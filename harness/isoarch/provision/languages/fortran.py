@@ -73,10 +73,10 @@ FORTRAN = Language(
     programs=("gfortran",),
     flags={build: C.flags[build] for build in (*_SHARED, *_X87)} | {Build.UNOPTIMISED: ("-O0",)},
     remedies={
-        Build.UNFUSED: "Build with -ffp-contract=off in FFLAGS, or put each product in "
+        Build.UNFUSED: "In Fortran, add -ffp-contract=off to FFLAGS, or put each product in "
         "parentheses, as in (a*b) + c.",
         Build.OFF_X87: "Build with -msse2 -mfpmath=sse in FFLAGS.",
-        Build.OFF_X87: "On i686, build with -msse2 -mfpmath=sse in FFLAGS.",
+        Build.OFF_X87: "In Fortran, add -msse2 -mfpmath=sse to FFLAGS on i686.",
         Build.QUADRUPLE: "Use real64, or real128 where you need more, in place of kind 10.",
     },
     as_built=C.as_built,
