@@ -46,7 +46,8 @@ def add(matrix: Matrix, recordings: Sequence[Recording]) -> list[Recording]:
         # Between two profiles of one architecture, versions may be just what is being compared.
         if each.target not in suspects or theirs.arch == reference.arch or not recorder.in_sysroot:
             continue
-        unknown = not recorder.work.in_process and project.runs_python
+        # A command does not say what it imports, and nor does a test that fails to.
+        unknown = theirs.packages if recorder.work.in_process else project.runs_python
         if each.status is Status.RAN and (unknown or _skew(each, own)):
             libraries = (theirs.packages or ("python3-numpy",), theirs.requirements, theirs.pins)
             twin = dataclasses.replace(

@@ -76,6 +76,7 @@ def fit(
     notes = [*found.unread]
     if resolved.unmet:
         notes.append(f"it can't have the declared versions, and has {'; '.join(resolved.unmet)}")
+        notes.append("if the tests need those, give it wheels under `requirements`, or use `hosts`")
     if resolved.lacking:
         notes.append(_lacking(project, profile, resolved.lacking, main, host))
     packages = (*profile.packages, *resolved.packages)
