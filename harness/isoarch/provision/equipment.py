@@ -99,6 +99,7 @@ class _Local(Site):
 
 def site_of(
     project: Project,
+    folder: Path,
     profile: Profile,
     facts: TargetFacts,
     variables: Mapping[str, str],
@@ -108,7 +109,7 @@ def site_of(
     compared = tuple({arch, *map(arch_of, project.machines)})
     emulated, variables = bool(facts.guest_follower), {**variables, **profile.env}
     return _Local(
-        profile, arch, host, compared, emulated, facts.sysroot, variables, project.root, progress
+        profile, arch, host, compared, emulated, facts.sysroot, variables, folder, progress
     )
 
 

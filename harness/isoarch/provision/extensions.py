@@ -68,7 +68,9 @@ def provide(
         return None
     files = list(sources_of(project))
     inputs = _inputs(project.root, files)
-    site = equipment.site_of(project, builder.profile, builder.facts, builder.env, progress)
+    site = equipment.site_of(
+        project, project.root, builder.profile, builder.facts, builder.env, progress
+    )
     facts = equipment.equipped(builder.facts, site, sources(project).languages)
     builder = dataclasses.replace(builder, facts=facts)
 
@@ -76,9 +78,8 @@ def provide(
         profile = builder.profile
         key = (_digest(inputs), builder.python, builder.env.get("CC"), _FINDER.read_bytes())
         settings = (profile.cflags, profile.compiler, profile.requirements, profile.env)
-        settings += (facts.toolchains,)
         versions = () if builder.sysroot else (sys.version, _host_version("numpy"))
-        path = cache.entry(f"extensions-{profile.arch}", key, settings, versions)
+        path = cache.entry(f"extensions-{profile.arch}", key, settings, versions, *facts.toolchains)
         return cache.provide(
             path, lambda at: _build(project, builder, files, at, progress), progress
         )

@@ -115,14 +115,17 @@ def _toolchain(site: Site) -> Toolchain:
     if not go:
         variables["GOROOT"] = str((site.unpacked("go", ("golang-go",)) / "usr/lib/go").resolve())
         go = f"{variables['GOROOT']}/bin/go"
-    asked = [go, "env", "GOROOT", "GOVERSION", "CGO_ENABLED", "GOFLAGS", "CGO_CFLAGS"]
+    asked = [go, "env", "GOROOT", "GOMODCACHE", "GOVERSION", "CGO_ENABLED", "GOFLAGS", "CGO_CFLAGS"]
     said = site.answer(asked, variables)
-    root, version, cgo, theirs, cflags = (*said.split("\n"), *[""] * 4)[:5]
+    root, modules, version, cgo, theirs, cflags = (*said.split("\n"), *[""] * 5)[:6]
     source, env = Path(root, "src"), site.profile.env
+    # go lets nothing be replaced in a toolchain that it fetched for itself.
+    in_modules = bool(modules) and source.is_relative_to(modules)
+    patchable = (source / "runtime/alg.go").is_file() and not in_modules
     # A cached result is not a run.
     flags = ["-count=1"]
-    patches = [*_seeded_maps(source)] if root and _SEEDED.variable in env else []
-    patches += _followed_children(source) if root and site.emulated else []
+    patches = [*_seeded_maps(source)] if patchable and _SEEDED.variable in env else []
+    patches += _followed_children(source) if patchable and site.emulated else []
     flags += _overlay(site, patches)
     if _UNFUSED.variable in env:
         if not re.match(r"go1\.1\d\b", version):

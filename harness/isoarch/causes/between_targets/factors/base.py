@@ -83,7 +83,7 @@ class Factor:
 
 def built(language: Language, *builds: Build | None) -> Alteration | None:
     flags = tuple(flag for each in builds if each for flag in language.flags.get(each, ()))
-    switches = tuple(language.switches[each] for each in builds if each in language.switches)
+    switches = tuple(switch for each, switch in language.switches.items() if each in builds)
     if switches:
         return Alteration(f"built {' and '.join(s.words for s in switches)}", switches=switches)
     return Alteration(f"built with {' '.join(flags)}", flags) if flags else None
