@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 
 from isoarch.judge.results import Result
-from isoarch.record.ids import enclosing
+from isoarch.record.ids import WHOLE, enclosing, file_of
 from isoarch.record.recording import Outcome, Recording, Run, Status
 
 
@@ -34,6 +34,8 @@ def _absent(test: str, runs: dict[str, Run], deselected: set[str]) -> Run:
     """A test that another target has, and this one did not collect."""
     if test in deselected:
         return Run(test, Outcome.NOT_RUN, "it was deselected on this target alone")
+    if (whole := runs.get(f"{file_of(test)}::{WHOLE}")) and not whole.outcome.ok:
+        return Run(test, Outcome.NOT_RUN, f"its runner gave no result for it: {whole.message}")
     for parent in enclosing(test):
         if parent in runs and runs[parent].outcome is Outcome.SKIPPED:
             return dataclasses.replace(runs[parent], test=test)

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+WHOLE = "(files and other output)"
+"""With a test runner, the name of the result for all that belongs to no one test."""
+
 
 def enclosing(test: str) -> Iterator[str]:
     """The ids of the classes, the file and the folders around a test, innermost first."""

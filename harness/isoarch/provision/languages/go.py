@@ -8,6 +8,7 @@ from __future__ import annotations
 import dataclasses
 import hashlib
 import json
+import os
 import re
 import shlex
 import shutil
@@ -148,7 +149,12 @@ def _toolchain(site: Site) -> Toolchain:
     lines.append(f'export GOFLAGS="${{GOFLAGS:-{theirs}}} {ours}"')
     scripts = {"go": "\n".join([*lines, f'exec {shlex.quote(go)} "$@"']), "go-runner": 'exec "$@"'}
     own = (go, *([f"{root}/bin/go", f"{root}/pkg/tool/"] if root else []))
-    return Toolchain("Go", version.removeprefix("go"), scripts, own=own, noise=_NOISE)
+    running = {}
+    if site.emulated and site.arch.machine == "i686":
+        # Under qemu 7.2, the signal by which Go interrupts a goroutine crashes the program.
+        given = env.get("GODEBUG", os.environ.get("GODEBUG", ""))
+        running["GODEBUG"] = f"asyncpreemptoff=1,{given}".rstrip(",")
+    return Toolchain("Go", version.removeprefix("go"), scripts, running, own=own, noise=_NOISE)
 
 
 GO = Language(

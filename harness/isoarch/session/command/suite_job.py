@@ -13,6 +13,7 @@ from typing import IO
 
 from isoarch.copying import remove_tree
 from isoarch.record import wire
+from isoarch.record.ids import WHOLE
 from isoarch.record.recording import Outcome, Run
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
@@ -23,7 +24,7 @@ from isoarch.session.command.leavings import Leavings
 from isoarch.session.command.programs import Fault, Finished
 from isoarch.session.command.selecting import matcher
 from isoarch.session.command.suites import runner_of
-from isoarch.session.command.suites.base import WHOLE, Case, Ending, TestRunner, Told, last_words
+from isoarch.session.command.suites.base import Case, Ending, TestRunner, Told, last_words
 from isoarch.session.command.tool_files import is_a_device, is_a_tools_own
 
 OUTCOME = "outcome"
@@ -123,10 +124,9 @@ class SuiteJob(Job):
         whole = Run(self._prefix + WHOLE, Outcome.PASSED, wrote_outside=left.wrote_outside)
         if fault:
             message = f"{self._kind.name}: {fault}"
-            whole = Run(whole.test, Outcome.ERROR, message, last_words(told.done))
+            whole = Run(whole.test, Outcome.ERROR, message, told.detail or last_words(told.done))
         else:
-            rest = {wire.STDOUT: told.rest} if told.rest else {}
-            whole = replace(whole, values=self.values(rest, left.values))
+            whole = replace(whole, values=self.values({wire.STDOUT: told.rest}, left.values))
         runs = [*map(self._run_of, cases), whole]
         if any(each.fails for each in self.unexamined):
             self._bisect_strangers(cases)

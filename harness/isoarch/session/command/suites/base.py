@@ -13,9 +13,6 @@ from typing import ClassVar
 
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished
 
-WHOLE = "(files and other output)"
-"""The name of the result for all that belongs to no one test."""
-
 
 class Ending(StrEnum):
     PASSED = "passed"
@@ -46,6 +43,8 @@ class Told:
     """What the tests' programs printed that the runner gives to no test."""
     fault: str = ""
     """Why these may not be all of the tests."""
+    detail: str = ""
+    """What to show with a fault, if not the end of all that it printed."""
 
 
 @dataclass

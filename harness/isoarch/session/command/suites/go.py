@@ -42,6 +42,8 @@ class Go(TestRunner):
             if action == "output":
                 if not (_FRAME if key[1] else _SUMMARY).fullmatch(event["Output"]):
                     printed[key].append(event["Output"])
+            elif action == "build-output":
+                told.detail += event["Output"]
             elif action in ("start", "run"):
                 running[key] = None
             elif action in _ENDINGS:
@@ -58,6 +60,7 @@ class Go(TestRunner):
                 told.cases.append(Case("::".join(key), Ending.CRASHED, output))
         told.cases.sort(key=lambda case: case.name)
         told.rest = raw("".join(line for key in sorted(printed) for line in printed[key]))
+        told.detail += (told.rest + told.done.errors).decode(errors="replace")
         return told
 
     def _with(self, *flags: str) -> list[str]:
