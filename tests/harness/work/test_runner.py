@@ -156,9 +156,9 @@ def test_shaking_lit_names_the_one_test_that_changes_and_its_replay_shows_it(wor
     workspace.write(
         "t/lit.cfg",
         "import lit.formats\nconfig.name = 's'\nconfig.suffixes = ['.test']\n"
-        "config.test_format = lit.formats.ShTest()",
+        "config.test_format = lit.formats.ShTest(preamble_commands=['cd %S'])",
     )
-    workspace.write("t/steady.test", "RUN: cat %s\nRUN: echo a > %t")
+    workspace.write("t/steady.test", "RUN: ls %s\nRUN: echo a > %t")
     workspace.write("t/zone.test", "RUN: seq 5000\nRUN: date -d @0")
     workspace.write("t/lacks.test", "REQUIRES: nothing\nRUN: true")
     ran = workspace.matrix("--run", "lit t", "--runs=2", command="shake")

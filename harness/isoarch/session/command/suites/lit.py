@@ -16,13 +16,13 @@ _ENDINGS = {
     "TIMEOUT": Ending.TIMEOUT,
 }
 """Any other is a failure: a pass at a later attempt too, and a code of the suite's own."""
+_STEP = r"(?:RUN: at line \d+|preamble command line)"
 _ECHO = re.compile(
-    r"\AScript:\n--\n(?s:.*?)\n--\n|^# RUN: at line \d+\n.*\n|^(?:# )?RUN: at line \d+.*\n"
-    r'|^.* # RUN: at line \d+\n|^# executed command: .*\n|^\$ ".*"\n'
-    r"|^# (?:\.---)?redirected output from .*\n",
+    rf"\AScript:\n--\n(?s:.*?)\n--\n|^# {_STEP}\n.*\n|^(?:# )?{_STEP}.*\n|^.* # {_STEP}\n"
+    r'|^# executed command: .*\n|^\$ ".*"\n',
     re.MULTILINE,
 )
-"""How its releases repeat a test's commands, whose paths are of its own making."""
+"""How its releases repeat a test's commands."""
 _TRACED = re.compile(r"^\++ '?([^\s']+).*\n", re.MULTILINE)
 """An external shell repeats them as well, and those of a pipeline in any order."""
 _CUT = re.compile(r"^# `-+data was truncated", re.MULTILINE)
@@ -44,7 +44,7 @@ class Lit(TestRunner):
         told = Told(self.call([*self.arguments, *chosen, *ours]))
         if self.report.exists():
             tests = json.loads(self.report.read_bytes())["tests"]
-            told.cases = sorted(map(_case, tests), key=lambda case: case.name)
+            told.cases = sorted((_case(t, f"{self.folder}/") for t in tests), key=lambda c: c.name)
         # Its report leaves out those that it did not reach.
         planned = re.search(rb"^-- Testing: (\d+) ", told.done.output, re.MULTILINE)
         if planned and int(planned[1]) > len(told.cases):
@@ -52,11 +52,12 @@ class Lit(TestRunner):
         return told
 
 
-def _case(test: dict[str, str]) -> Case:
+def _case(test: dict[str, str], folder: str) -> Case:
     output, ending = test["output"] or "", _ENDINGS.get(test["code"], Ending.FAILED)
     if ending is Ending.PASSED and _CUT.search(output):
         ending = Ending.CUT
     why = output.strip() if ending in (Ending.SKIPPED, Ending.NOT_RUN) else test["code"]
     commands = "".join(_ECHO.findall(output))
     output = _TRACED.sub(lambda line: "" if line[1] in commands else line[0], _ECHO.sub("", output))
-    return Case(test["name"], ending, raw(output), why=why)
+    # It is lit that makes %s and %t absolute.
+    return Case(test["name"], ending, raw(output.replace(folder, "")), why=why)
