@@ -44,6 +44,7 @@ def provide(arch: Arch, packages: tuple[str, ...], progress: Progress) -> Sysroo
         debian.unpack(arch.debian, BASE + packages, root, label, progress, others)
         _link_alternatives(root / "usr/lib" / arch.multiarch)
         _shed_host_folders(root)
+        _relocate_matplotlib(root)
         progress("compiling bytecode", None)
         _compile_bytecode(root)
         cache.share_files(root, others)
@@ -74,6 +75,17 @@ def _shed_host_folders(root: Path) -> None:
     shutil.rmtree(root / "var", ignore_errors=True)
     # The host's own cache lists the host's libraries.
     (root / "etc/ld.so.cache").touch()
+
+
+def _relocate_matplotlib(root: Path) -> None:
+    """Debian's looks for its data in /usr/share and /etc, which may be the host's."""
+    site = root / "usr/lib/python3/dist-packages"
+    beside = site / "matplotlib/mpl-data"
+    if beside.parent.is_dir() and not os.path.lexists(beside):
+        beside.symlink_to("../../../../share/matplotlib/mpl-data")
+        data = 'sys.base_prefix + "/share/matplotlib/mpl-data"'
+        line = f'import os, sys; os.environ.setdefault("MATPLOTLIBRC", {data})\n'
+        (site / "isoarch-matplotlib.pth").write_text(line)
 
 
 def _compile_bytecode(root: Path) -> None:
