@@ -69,13 +69,15 @@ class Watching:
             self._usage.own.add(name)
 
     def _look(self, frame: FrameType, operand: object) -> None:
-        if not self._is_own(frame) or self._looks[frame.f_code, frame.f_lasti] >= _LOOKS:
+        code, is_own = frame.f_code, self._is_own(frame)
+        self._looks[id(code), frame.f_lasti] += 1
+        if self._looks[id(code), frame.f_lasti] > (_LOOKS if is_own else 1):
             return
-        self._looks[frame.f_code, frame.f_lasti] += 1
-        named = map(frame.f_globals.get, frame.f_code.co_names)
-        for value in (operand, *frame.f_locals.values(), *named):
-            if type(value).__name__ == "ufunc":
-                self._note(value.__name__, frame)  # type: ignore[union-attr]
+        named: list[Any] = [*map(frame.f_globals.get, code.co_names)]
+        # One that was imported by its own name is never fetched from numpy again.
+        for ufunc in (each for each in named if type(each).__name__ == "ufunc"):
+            self._note(ufunc.__name__, frame)
+        for value in (operand, *frame.f_locals.values(), *named) if is_own else ():
             # It may be an empty array, or a tensor with no data.
             with contextlib.suppress(Exception):
                 self._usage.held |= _held(value)

@@ -6,7 +6,7 @@ import pytest
 
 from isoarch.project import Project
 from isoarch.targets.arches import host_machine
-from tests.harness.support import TEST, accept, recording, run, skip_unless_ci, text
+from tests.harness.support import TEST, accept, recording, run, text
 from tests.harness.support.causes import copy_of, isoarch, needs_avx2, needs_compilers
 
 pytestmark = [
@@ -26,8 +26,6 @@ def project(tmp_path_factory):
 def run_matrix(project, targets, *arguments, **variables):
     ran = isoarch(project, "run-matrix", *(f"--arch={t}" for t in targets), *arguments, **variables)
     for each in ran.report["targets"]:
-        if each["status"] == "unavailable":
-            skip_unless_ci(f"{each['name']} is unavailable: {each['reason']}")
         assert each["status"] == "ran", each["reason"]
     return ran
 
