@@ -47,10 +47,9 @@ class _Attributes:
     inline: bool = False
 
 
-class Parser:
+class Parser(Scanner):
     def __init__(self, source: Source, position: int) -> None:
-        self._source = source
-        self._scan = Scanner(source, position)
+        super().__init__(source, position)
         self._builder = Builder(source.origin)
         self._names: list[str] = []
         self._tables: dict[str, dict[str, str]] = {}
@@ -63,18 +62,17 @@ class Parser:
 
     def module(self) -> tuple[Graph, int]:
         """The graph, and the offset of its end."""
-        scan = self._scan
-        header = scan.match(syntax.HEADER)
+        header = self.match(syntax.HEADER)
         settings = self._attributes().pairs if header else {}
         self._names.append(header[1] if header else "")
         self._callbacks = CALLBACKS in settings.get("constants", "")
         self._read_tables()
         computations: list[Block] = []
         entry = None
-        while not computations or syntax.COMPUTATION.match(scan.text, scan.skip()):
-            is_entry = scan.match(syntax.ENTRY) is not None
+        while not computations or syntax.COMPUTATION.match(self.text, self.skip()):
+            is_entry = self.match(syntax.ENTRY) is not None
             if is_entry and entry:
-                raise scan.error("the module has a second ENTRY")
+                raise self.error("the module has a second ENTRY")
             computations.append(self._computation(is_entry=is_entry))
             entry = computations[-1] if is_entry else entry
             if entry and not header:
@@ -84,33 +82,32 @@ class Parser:
         body.attrs += _settings(settings, body)
         graph = self._builder.finish(body, self._names)
         if body in self._called:
-            raise self._source.error(f"the entry computation {body.name} is called", body.line)
+            raise self.source.error(f"the entry computation {body.name} is called", body.line)
         calls.keep_unused(
             body, (c for c in computations if c is not body and c not in self._called)
         )
         return graph, self._end
 
     def _read_tables(self) -> None:
-        while table := self._scan.match(syntax.TABLE):
+        while table := self.match(syntax.TABLE):
             rows = self._tables.setdefault(table[1], {})
-            while row := self._scan.match(syntax.ROW):
+            while row := self.match(syntax.ROW):
                 rows[row[1]] = row[2]
 
     def _computation(self, *, is_entry: bool) -> Block:
-        scan = self._scan
-        line, start = scan.line(), scan.position
-        named = scan.match(syntax.NAME) if is_entry else scan.require(syntax.NAME, "a computation")
+        line, start = self.line(), self.position
+        named = self.match(syntax.NAME) if is_entry else self.require(syntax.NAME, "a computation")
         signature = None
-        if scan.peek("("):
-            parameters = scan.bracketed()
-            scan.expect("->")
+        if self.peek("("):
+            parameters = self.bracketed()
+            self.expect("->")
             signature = parameters, self._shape()
-        text = " ".join(scan.text[start : scan.position].split())
+        text = " ".join(self.text[start : self.position].split())
         text = f"ENTRY {text}" if is_entry else text
         block = self._builder.open_function(named[1] if named else "", line=line, text=text)
         self._body()
         block.attrs = tuple(sorted(self._attributes().pairs.items()))
-        self._end = scan.position
+        self._end = self.position
         if signature:
             block.attrs += _unless_implied(block, *signature)
             self._names += _unheeded(block, *signature)
@@ -118,22 +115,21 @@ class Parser:
 
     def _body(self) -> None:
         """Read `{ instructions }` into the open block, and close it."""
-        scan = self._scan
-        scan.expect("{")
+        self.expect("{")
         roots: list[Node] = []
         last = None
-        while last is None or not scan.take("}"):
+        while last is None or not self.take("}"):
             last = self._quick(roots) or self._instruction(roots)
         if len(roots) > 1:
-            raise self._source.error("the computation has a second ROOT", roots[1].line)
+            raise self.source.error("the computation has a second ROOT", roots[1].line)
         root = roots[0] if roots else last
         self._builder.close(root.results, line=root.line, text=root.text)
 
     def _quick(self, roots: list[Node]) -> Node | None:
         """Read the following instructions of forms that were seen before, and return the last."""
-        scan, text = self._scan, self._scan.text
+        text = self.text
         add, forms, match_at = self._builder.add, self._forms, syntax.QUICK.match
-        position, line, node = scan.position, self._source.line_at(scan.position), None
+        position, line, node = self.position, self.source.line_at(self.position), None
         while match := match_at(text, position):
             shown, root, name, head, arguments, before, metadata, after = match.groups()
             literal = head.endswith(_WITH_LITERAL)
@@ -147,18 +143,17 @@ class Parser:
             if root:
                 roots.append(node)
             position = match.end()
-        scan.position = position
+        self.position = position
         return node
 
     def _instruction(self, roots: list[Node]) -> Node:
-        scan = self._scan
-        line, start = scan.line(), scan.position
-        result = scan.require(syntax.RESULT, 'an instruction or "}"')
+        line, start = self.line(), self.position
+        result = self.require(syntax.RESULT, 'an instruction or "}"')
         # XLA infers a shape that is left out.
-        inferred = not scan.peek("b(") and syntax.OPCODE.match(scan.text, scan.position)
+        inferred = not self.peek("b(") and syntax.OPCODE.match(self.text, self.position)
         shape = "" if inferred else self._shape()
-        opcode = scan.require(syntax.OPCODE, "an opcode and its operands")[0]
-        arguments = scan.bracketed()[1:-1]
+        opcode = self.require(syntax.OPCODE, "an opcode and its operands")[0]
+        arguments = self.bracketed()[1:-1]
         found = self._attributes()
         pairs = found.pairs
         metadata = pairs.pop("metadata", "")
@@ -178,7 +173,7 @@ class Parser:
         form = _Form(Op(opcode, attrs, (shape,), hidden), callees)
         if not (controls or origin or found.inline):
             self._remember(form, start, arguments, metadata)
-        text = scan.text[start : scan.position]
+        text = self.text[start : self.position]
         text = text.partition("\n")[0] if found.inline else text
         text = " ".join(text.replace(f", metadata={metadata}", "").split())
         source = self._place(metadata)
@@ -188,9 +183,9 @@ class Parser:
 
     def _remember(self, form: _Form, start: int, arguments: str, metadata: str) -> None:
         """Let `_quick` read the like of an instruction, if it takes this one apart the same way."""
-        match = syntax.QUICK.match(self._scan.text, start)
+        match = syntax.QUICK.match(self.text, start)
         if match and (match.end(), match[5], match[7] or "") == (
-            self._scan.position,
+            self.position,
             arguments,
             metadata,
         ):
@@ -199,23 +194,22 @@ class Parser:
                 self._forms[match[4], arguments if literal else "", match[6], match[8]] = form
 
     def _shape(self) -> str:
-        scan = self._scan
-        start = scan.skip()
-        if scan.peek("(") or (scan.peek("b(") and scan.take("b")):
-            scan.bracketed()
+        start = self.skip()
+        if self.peek("(") or (self.peek("b(") and self.take("b")):
+            self.bracketed()
         else:
-            scan.require(syntax.ARRAY, "a shape")
-        shape = syntax.shape(scan.text[start : scan.position])
+            self.require(syntax.ARRAY, "a shape")
+        shape = syntax.shape(self.text[start : self.position])
         if not syntax.is_shape(shape):
-            scan.position = start
-            raise scan.expected("a shape")
+            self.position = start
+            raise self.expected("a shape")
         return shape
 
     def _literal(self, opcode: str, text: str, shape: str, line: int) -> str:
         elements = "".join(text.split())
         if opcode == "parameter":
             if not elements.isdecimal() or elements != text.strip():
-                raise self._source.error(f"{excerpt(text)} is no parameter number", line)
+                raise self.source.error(f"{excerpt(text)} is no parameter number", line)
             return elements
         if shape.startswith("(") or _TOUCHING.search(text):
             return tighten(text)
@@ -227,80 +221,76 @@ class Parser:
         try:
             parts = split(text)
         except ScanError as error:
-            raise self._source.error(str(error), line) from None
+            raise self.source.error(str(error), line) from None
         return [self._shaped_operand(part, line) for part in parts]
 
     def _shaped_operand(self, text: str, line: int) -> str:
         match = _OPERAND.fullmatch(text)
         if match is None:
-            raise self._source.error(f"expected an operand, found {excerpt(text)}", line)
+            raise self.source.error(f"expected an operand, found {excerpt(text)}", line)
         shape, name = match.groups()
         value = self._builder.lookup(name)
         known = value.type if value else ""
         if shape and known and syntax.dimensions(shape) != syntax.dimensions(known):
-            raise self._source.error(f'"{name}" is {known}, not {excerpt(shape)}', line)
+            raise self.source.error(f'"{name}" is {known}, not {excerpt(shape)}', line)
         if shape and syntax.shape(shape) != known and ("{" in shape or not known):
             # XLA goes by the layout of the definition.
             self._names.append(syntax.shape(shape))
         return name
 
     def _attributes(self) -> _Attributes:
-        scan = self._scan
         found = _Attributes()
-        end = scan.position
-        while match := scan.match(syntax.KEY):
+        end = self.position
+        while match := self.match(syntax.KEY):
             key = match[1]
             if key in found.pairs:
-                raise scan.error(f'the attribute "{key}" is given twice')
+                raise self.error(f'the attribute "{key}" is given twice')
             if key in _CALLING:
                 callees = found.callees[key] = self._callees(found)
                 found.pairs[key] = " ".join("_" * len(callees))
             else:
                 text = self._value()
                 found.pairs[key] = text if key == "metadata" else _spelled(text)
-            end = scan.position
-        scan.position = end
+            end = self.position
+        self.position = end
         return found
 
     def _value(self) -> str:
         """Words and brackets that touch, such as `[2,4]<=[8]`."""
-        scan, text = self._scan, self._scan.text
-        start = scan.skip()
+        text, start = self.text, self.skip()
         while True:
-            if word := syntax.WORD.match(text, scan.position):
-                scan.position = word.end()
-            if syntax.BRACKET.match(text, scan.position):
-                scan.bracketed()
-            elif scan.position == start:
-                raise scan.expected("a value")
+            if word := syntax.WORD.match(text, self.position):
+                self.position = word.end()
+            if syntax.BRACKET.match(text, self.position):
+                self.bracketed()
+            elif self.position == start:
+                raise self.expected("a value")
             elif not self._literal_follows(start):
-                return text[start : scan.position]
+                return text[start : self.position]
 
     def _literal_follows(self, start: int) -> bool:
         """Move past the space in a scalar such as `literal=s32[] 1`."""
-        scan = self._scan
-        if scan.text.endswith("literal=", 0, start) and scan.text.startswith(
-            "] ", scan.position - 1
+        if self.text.endswith("literal=", 0, start) and self.text.startswith(
+            "] ", self.position - 1
         ):
-            scan.position += 1
+            self.position += 1
             return True
         return False
 
     def _callees(self, found: _Attributes) -> list[Block]:
-        scan = self._scan
-        if scan.match(syntax.INLINE) or not scan.take("{"):
+        if self.match(syntax.INLINE) or not self.take("{"):
             return [self._callee(found)]
         callees: list[Block] = []
-        while not scan.take("}"):
+        while not self.take("}"):
             if callees:
-                scan.expect(",")
+                self.expect(",")
             callees.append(self._callee(found))
         return callees
 
     def _callee(self, found: _Attributes) -> Block:
-        line = self._scan.line()
-        if not self._scan.peek("{"):
-            name = self._scan.require(syntax.NAME, "the name of a computation")[1]
+        line = self.line()
+        if not self.peek("{"):
+            name = self.require(syntax.NAME, "the name of a computation")[1]
             callee = self._builder.function(name, line=line)
             self._called.add(callee)
             return callee

@@ -37,12 +37,12 @@ class _Form(NamedTuple):
     name: str | None
 
 
-class Parser:
+class Parser(Scanner):
     def __init__(
         self, source: Source, position: int, shared: frozenset[str], *, annotated: bool
     ) -> None:
         """`shared` has every name that a `let` binds, since one may be used above its `let`."""
-        self._scan = Scanner(source, position, syntax.SPACE)
+        super().__init__(source, position, syntax.SPACE)
         self._builder = Builder(source.origin)
         self._shared = shared
         self._annotated = annotated
@@ -60,16 +60,15 @@ class Parser:
     def graph(self) -> tuple[Graph, int]:
         """The graph, and the offset of its end."""
         body = self._program()
-        return self._builder.finish(body, self._names), self._scan.position
+        return self._builder.finish(body, self._names), self.position
 
     def _program(self) -> Block:
-        scan = self._scan
         outer = self._scope, self._forms
-        self._scope, self._forms = scan.position, {}
+        self._scope, self._forms = self.position, {}
         functions = []
-        while let := scan.match(syntax.LET):
+        while let := self.match(syntax.LET):
             functions.append(self._jaxpr(let[1], let.start()))
-            scan.expect("in")
+            self.expect("in")
         body = self._jaxpr()
         keep_unused(body, (function for function in functions if function not in self._called))
         self._scope, self._forms = outer
@@ -81,16 +80,16 @@ class Parser:
     def _callee(self, name: str) -> Block | None:
         if name not in self._shared:
             return None
-        line = self._scan.source.line_at(self._scan.position)
+        line = self.source.line_at(self.position)
         callee = self._builder.function(name, line=line, scope=self._scope)
         self._called.add(callee)
         return callee
 
     def _jaxpr(self, name: str = "", start: int | None = None) -> Block:
-        scan, builder = self._scan, self._builder
-        line = scan.line()
-        start = scan.position if start is None else start
-        scan.require(syntax.LAMBDA, '"{ lambda"')
+        builder = self._builder
+        line = self.line()
+        start = self.position if start is None else start
+        self.require(syntax.LAMBDA, '"{ lambda"')
         if name:
             block = builder.open_function(name, line=line, scope=self._scope)
         else:
@@ -98,28 +97,27 @@ class Parser:
         outer, self._dropped = self._dropped, []
         self._depth += 1
         self._inputs(block)
-        block.text = " ".join(scan.text[start : scan.position].split())
-        while not (end := scan.match(syntax.END)):
+        block.text = " ".join(self.text[start : self.position].split())
+        while not (end := self.match(syntax.END)):
             if not self._quick():
                 self._equation()
         words = syntax.ATOM.findall(end[1] or end[2] or end[3] or "")
         outputs = self._outputs(block, words)
         self._depth -= 1
         self._dropped = outer
-        line = scan.source.line_at(end.start())
+        line = self.source.line_at(end.start())
         return builder.close(outputs, line=line, text=" ".join(end[0][:-1].split()))
 
     def _inputs(self, block: Block) -> None:
         """Constants, then in the oldest form free variables, then arguments."""
-        scan = self._scan
         counts: list[int] = []
-        while not counts or not scan.match(syntax.BODY):
-            if len(counts) < 2 and scan.take(";"):
+        while not counts or not self.match(syntax.BODY):
+            if len(counts) < 2 and self.take(";"):
                 counts.append(len(block.inputs))
                 continue
-            line = scan.line()
+            line = self.line()
             expected = 'an input or ". let"' if counts else 'a constant or ";"'
-            name, type = scan.require(syntax.BINDER, expected).groups("")
+            name, type = self.require(syntax.BINDER, expected).groups("")
             value = self._builder.input(_bound(name), type, line=line)
             self._dropped += [value] if name == _DROPPED else []
         if counts[-1]:
@@ -137,12 +135,12 @@ class Parser:
 
     def _quick(self) -> bool:
         """Read the following equations of forms that were seen before. False if there are none."""
-        scan, text = self._scan, self._scan.text
+        text = self.text
         add, forms, match_at = self._builder.add, self._forms, syntax.QUICK.match
         position = first = self._line_start()
-        if not text[position : scan.position].isspace():
+        if not text[position : self.position].isspace():
             return False
-        line = scan.source.line_at(position)
+        line = self.source.line_at(position)
         while match := match_at(text, position):
             _, result, key, variables, atoms, comment = match.groups()
             form = forms.get(key)
@@ -164,13 +162,13 @@ class Parser:
                 self._names.append(form.name)
             position = match.end()
             line += lines + 1
-        scan.position = max(position, scan.position)
+        self.position = max(position, self.position)
         return position > first
 
     def _line_start(self) -> int:
         """Where the current line starts, if that is near."""
-        position = self._scan.position
-        return self._scan.text.rfind("\n", max(position - 400, 0), position) + 1 or position
+        position = self.position
+        return self.text.rfind("\n", max(position - 400, 0), position) + 1 or position
 
     def _plain_operands(self, text: str) -> list[Operand] | None:
         words = text.split()
@@ -179,22 +177,21 @@ class Parser:
         return None
 
     def _equation(self) -> None:
-        scan = self._scan
-        line, start, line_start = scan.line(), scan.position, self._line_start()
+        line, start, line_start = self.line(), self.position, self._line_start()
         if self._ref_access(line):
             self._end()
             return
-        left = scan.match(syntax.RESULTS)
+        left = self.match(syntax.RESULTS)
         binders = syntax.BINDER.findall(left[1]) if left else []
         source = self._annotation() if left else None
-        primitive = scan.require(syntax.PRIMITIVE, 'an equation or "in (…) }"')[0]
+        primitive = self.require(syntax.PRIMITIVE, 'an equation or "in (…) }"')[0]
         params = Params()
-        if scan.text.startswith("[", scan.position):
-            scan.position += 1
-            params = ParamReader(scan, self._inline, self._callee, self._margin).read()
+        if self.text.startswith("[", self.position):
+            self.position += 1
+            params = ParamReader(self, self._inline, self._callee, self._margin).read()
         form = _form(primitive, params, tuple(type for _, type in binders))
-        quick = syntax.QUICK.match(scan.text, line_start)
-        if quick and quick.span(3) == (start + len(quick[2]), scan.position) and not params.spans:
+        quick = syntax.QUICK.match(self.text, line_start)
+        if quick and quick.span(3) == (start + len(quick[2]), self.position) and not params.spans:
             self._forms[quick[3]] = form
         if form.name is not None:
             self._names.append(form.name)
@@ -204,27 +201,27 @@ class Parser:
         self._end()
 
     def _end(self) -> None:
-        end = syntax.EQUATION_END.match(self._scan.text, self._scan.position)
+        end = syntax.EQUATION_END.match(self.text, self.position)
         if end is None:
-            raise self._scan.expected("an operand or the end of the equation")
-        self._scan.position = end.end()
+            raise self.expected("an operand or the end of the equation")
+        self.position = end.end()
 
     def _operand_words(self, column: int) -> list[str]:
-        scan, text = self._scan, self._scan.text
+        text = self.text
         words: list[str] = []
         while True:
-            while match := syntax.OPERAND.match(text, scan.position):
+            while match := syntax.OPERAND.match(text, self.position):
                 if match[1] == "in" and syntax.END.match(text, match.start(1)):
                     return words
                 words.append(match[1])
-                scan.position = match.end()
-            more = syntax.MORE_OPERANDS.match(text, scan.position)
+                self.position = match.end()
+            more = syntax.MORE_OPERANDS.match(text, self.position)
             first = more and syntax.OPERAND.match(text, more.end())
             if not more or not first or syntax.END.match(text, more.end()):
                 return words
             if len(more[1]) <= column and not self._is_known(first[1]):
                 return words
-            scan.position = more.end()
+            self.position = more.end()
 
     def _is_known(self, word: str) -> bool:
         """Whether a word that starts a line can only be an operand, whatever its indentation."""
@@ -232,12 +229,11 @@ class Parser:
 
     def _ref_access(self, line: int) -> bool:
         """Read `y <- x[i]`, `x[i] <- y`, `x[i] += y` or `z, x[i] <- x[i], y`, if one is next."""
-        scan = self._scan
-        start = scan.position
+        start = self.position
         match = (
-            scan.match(syntax.REF_READ)
-            or scan.match(syntax.REF_WRITE)
-            or scan.match(syntax.REF_SWAP)
+            self.match(syntax.REF_READ)
+            or self.match(syntax.REF_WRITE)
+            or self.match(syntax.REF_SWAP)
         )
         if match is None:
             return False
@@ -249,16 +245,16 @@ class Parser:
             return "_" if part[1] else part[0]
 
         attrs = [("index", syntax.INDEX_PART.sub(placeholder, parts["index"]))]
-        while option := syntax.REF_OPTION.match(scan.text, scan.position):
+        while option := syntax.REF_OPTION.match(self.text, self.position):
             attrs.append((option[1], "_"))
             words.append(option[2])
-            scan.position = option.end()
+            self.position = option.end()
         name = "addupdate" if parts.get("sign") == "+=" else "swap" if "value" in parts else "get"
         binders = syntax.BINDER.findall(parts.get("result", ""))
         hidden = re.search(r"[\[,]\[\.\.\.\]", parts["index"]) is not None
         hidden = hidden or (not self._exact and may_have_stride(parts["index"]))
         form = _Form(Op(name, tuple(attrs), tuple(type for _, type in binders), hidden), (), None)
-        shown = scan.text[start : scan.position]
+        shown = self.text[start : self.position]
         self._add(form, [name for name, _ in binders], words, line, shown, self._annotation())
         return True
 
@@ -291,8 +287,8 @@ class Parser:
         """The source of the equation here. Those of a line's further equations stand below."""
         if not self._annotated:
             return None
-        text, position = self._scan.text, self._scan.position
-        line = self._scan.source.line_at(position)
+        text, position = self.text, self.position
+        line = self.source.line_at(position)
         index = self._last_annotated[1] + 1 if self._last_annotated[0] == line else 0
         self._last_annotated = line, index
         rest = text[position : position + _MAX_LINE].partition("\n")[0]
@@ -303,8 +299,8 @@ class Parser:
 
     def _shown(self, start: int, spans: list[tuple[int, int]]) -> str:
         """The equation that ends here on one line, without the jaxprs inside it."""
-        edges = [start, *(edge for span in spans for edge in span), self._scan.position]
-        pieces = (self._scan.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
+        edges = [start, *(edge for span in spans for edge in span), self.position]
+        pieces = (self.text[a:b] for a, b in zip(edges[::2], edges[1::2], strict=True))
         text = "{ lambda … }".join(pieces)
         return _one_line(_ANNOTATION.sub("", text) if self._annotated else text)
 

@@ -21,7 +21,7 @@ from isoarch.readers.mlir.clauses import (
     signature,
     term,
 )
-from isoarch.readers.mlir.tokens import Dictionary, Tokens
+from isoarch.readers.mlir.tokens import Dictionary
 
 if TYPE_CHECKING:
     from isoarch.readers.mlir.parser import Parser
@@ -41,77 +41,72 @@ def form_of(name: str) -> CustomForm | None:
     return _FORMS.get(short_name(name), _plain)
 
 
-def generic(context: Parser, op: ParsedOp) -> None:
+def generic(parser: Parser, op: ParsedOp) -> None:
     """`(%a, %b)[^successors] <{properties}> (regions) {attributes} : types`"""
-    tokens = context.tokens
     if not op.name:
-        raise tokens.problem("an operation's name is empty")
-    op.operands = tokens.enclosed(tokens.value)
-    if tokens.peek("["):
-        op.successors = tokens.enclosed(context.successor, "[]")
-    properties(tokens, op)
-    if tokens.take("("):
-        tokens.separated(lambda: context.region(op))
-        tokens.expect(")")
-    tokens.merge(op.attrs, tokens.dictionary())
-    tokens.expect(":")
-    op.operand_types, op.result_types = tokens.function_type()
+        raise parser.problem("an operation's name is empty")
+    op.operands = parser.enclosed(parser.value)
+    if parser.peek("["):
+        op.successors = parser.enclosed(parser.successor, "[]")
+    properties(parser, op)
+    if parser.take("("):
+        parser.separated(lambda: parser.region(op))
+        parser.expect(")")
+    parser.merge(op.attrs, parser.dictionary())
+    parser.expect(":")
+    op.operand_types, op.result_types = parser.function_type()
 
 
-def _plain(context: Parser, op: ParsedOp) -> None:
+def _plain(parser: Parser, op: ParsedOp) -> None:
     """`%a, %b, key = value {attributes} : types`"""
-    op.operands += context.tokens.values()
-    keyed(context.tokens, op)
-    signature(context.tokens, op)
+    op.operands += parser.values()
+    keyed(parser, op)
+    signature(parser, op)
 
 
-def _constant(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    if tokens.take("("):
-        tokens.expect(")")
-        properties(tokens, op)
-        signature(tokens, op)
+def _constant(parser: Parser, op: ParsedOp) -> None:
+    if parser.take("("):
+        parser.expect(")")
+        properties(parser, op)
+        signature(parser, op)
         return
-    op.attrs = tokens.dictionary()
-    start = tokens.skip()
-    tokens.require(syntax.NAME, "a constant")
-    tokens.bracketed(angles=True)
-    tokens.expect(":")
-    op.result_types = [tokens.type()]
-    tokens.merge(op.attrs, {"value": tokens.attribute(tokens.text[start : tokens.position])})
+    op.attrs = parser.dictionary()
+    start = parser.skip()
+    parser.require(syntax.NAME, "a constant")
+    parser.bracketed(angles=True)
+    parser.expect(":")
+    op.result_types = [parser.type()]
+    parser.merge(op.attrs, {"value": parser.attribute(parser.text[start : parser.position])})
 
 
-def _compare(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    direction = tokens.require(syntax.NAME, "a direction, such as LT")[0]
+def _compare(parser: Parser, op: ParsedOp) -> None:
+    direction = parser.require(syntax.NAME, "a direction, such as LT")[0]
     op.attrs["comparison_direction"] = f"#{op.dialect}<comparison_direction {direction}>"
-    tokens.expect(",")
-    op.operands = tokens.values()
-    if kind := tokens.match(syntax.NAME):
+    parser.expect(",")
+    op.operands = parser.values()
+    if kind := parser.match(syntax.NAME):
         op.attrs["compare_type"] = f"#{op.dialect}<comparison_type {kind[0]}>"
-    signature(tokens, op)
+    signature(parser, op)
 
 
-def _slice(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.operands = [tokens.value()]
-    ranges = tokens.enclosed(lambda: tokens.require(_RANGE, "start:limit").groups("1"), "[]")
+def _slice(parser: Parser, op: ParsedOp) -> None:
+    op.operands = [parser.value()]
+    ranges = parser.enclosed(lambda: parser.require(_RANGE, "start:limit").groups("1"), "[]")
     for index, key in enumerate(("start_indices", "limit_indices", "strides")):
         op.attrs[key] = array([each[index] for each in ranges])
-    signature(tokens, op)
+    signature(parser, op)
 
 
-def _get_tuple_element(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.operands = [tokens.value()]
-    tokens.expect("[")
-    op.attrs["index"] = f"{tokens.require(syntax.WORD, 'an index')[0]}:i32"
-    tokens.expect("]")
-    signature(tokens, op)
+def _get_tuple_element(parser: Parser, op: ParsedOp) -> None:
+    op.operands = [parser.value()]
+    parser.expect("[")
+    op.attrs["index"] = f"{parser.require(syntax.WORD, 'an index')[0]}:i32"
+    parser.expect("]")
+    signature(parser, op)
 
 
-def _dot_general(context: Parser, op: ParsedOp) -> None:
-    _plain(context, op)
+def _dot_general(parser: Parser, op: ParsedOp) -> None:
+    _plain(parser, op)
     fields = [
         f"{side}_{kind}_dimensions={dimensions}"
         for kind in ("batching", "contracting")
@@ -121,226 +116,210 @@ def _dot_general(context: Parser, op: ParsedOp) -> None:
         if dimensions != "[]"
     ]
     numbers = f"#{op.dialect}.dot<{','.join(fields)}>"
-    context.tokens.merge(op.attrs, {"dot_dimension_numbers": numbers})
+    parser.merge(op.attrs, {"dot_dimension_numbers": numbers})
 
 
-def _reduce_precision(context: Parser, op: ParsedOp) -> None:
-    _plain(context, op)
+def _reduce_precision(parser: Parser, op: ParsedOp) -> None:
+    _plain(parser, op)
     bits = re.fullmatch(r"e(\d+)m(\d+)", op.attrs.pop("format", ""))
     if bits is None:
-        raise context.tokens.problem("expected a format such as e8m23")
+        raise parser.problem("expected a format such as e8m23")
     widths = {"exponent_bits": f"{bits[1]}:i32", "mantissa_bits": f"{bits[2]}:i32"}
-    context.tokens.merge(op.attrs, widths)
+    parser.merge(op.attrs, widths)
 
 
-def _convolution(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.operands = tokens.enclosed(tokens.value)
-    _words(tokens, "dim_numbers =")
-    layouts = term(tokens)
-    tokens.expect("->")
-    op.attrs["dimension_numbers"] = f"#{op.dialect}.conv<{layouts}->{term(tokens)}>"
-    _words(tokens, ", window = {")
-    keyed(tokens, op)
-    tokens.expect("}")
-    signature(tokens, op)
+def _convolution(parser: Parser, op: ParsedOp) -> None:
+    op.operands = parser.enclosed(parser.value)
+    _words(parser, "dim_numbers =")
+    layouts = term(parser)
+    parser.expect("->")
+    op.attrs["dimension_numbers"] = f"#{op.dialect}.conv<{layouts}->{term(parser)}>"
+    _words(parser, ", window = {")
+    keyed(parser, op)
+    parser.expect("}")
+    signature(parser, op)
 
 
-def _words(tokens: Tokens, words: str) -> None:
+def _words(parser: Parser, words: str) -> None:
     for word in words.split():
-        tokens.expect(word)
+        parser.expect(word)
 
 
-def _call(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
+def _call(parser: Parser, op: ParsedOp) -> None:
     if op.name in syntax.CALLS:
-        op.attrs["callee"] = tokens.require(syntax.SYMBOL, "a name with @")[0]
+        op.attrs["callee"] = parser.require(syntax.SYMBOL, "a name with @")[0]
     else:
-        op.attrs["call_target_name"] = tokens.symbol()
-    op.operands = tokens.enclosed(tokens.value)
-    signature(tokens, op)
+        op.attrs["call_target_name"] = parser.symbol()
+    op.operands = parser.enclosed(parser.value)
+    signature(parser, op)
 
 
-def _composite(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.attrs["name"] = tokens.require(syntax.QUOTED, "a name in quotes")[0]
-    op.operands = tokens.values()
-    if tokens.peek("("):
-        tokens.enclosed(lambda: context.region(op))
-    signature(tokens, op)
+def _composite(parser: Parser, op: ParsedOp) -> None:
+    op.attrs["name"] = parser.require(syntax.QUOTED, "a name in quotes")[0]
+    op.operands = parser.values()
+    if parser.peek("("):
+        parser.enclosed(lambda: parser.region(op))
+    signature(parser, op)
 
 
-def _optimization_barrier(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.attrs = tokens.dictionary()
-    if tokens.take("("):
-        tokens.expect(")")
+def _optimization_barrier(parser: Parser, op: ParsedOp) -> None:
+    op.attrs = parser.dictionary()
+    if parser.take("("):
+        parser.expect(")")
     else:
-        _plain(context, op)
+        _plain(parser, op)
 
 
-def _return(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.attrs = tokens.dictionary()
-    op.operands = tokens.values()
-    tokens.merge(op.attrs, tokens.dictionary())
+def _return(parser: Parser, op: ParsedOp) -> None:
+    op.attrs = parser.dictionary()
+    op.operands = parser.values()
+    parser.merge(op.attrs, parser.dictionary())
     if op.operands:
-        tokens.expect(":")
-        op.operand_types = tokens.separated(tokens.type)
+        parser.expect(":")
+        op.operand_types = parser.separated(parser.type)
 
 
-def _reduce(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-
+def _reduce(parser: Parser, op: ParsedOp) -> None:
     def operand() -> tuple[str, str]:
-        tokens.expect("(")
-        value = tokens.value()
-        _words(tokens, "init :")
-        pair = value, tokens.value()
-        tokens.expect(")")
+        parser.expect("(")
+        value = parser.value()
+        _words(parser, "init :")
+        pair = value, parser.value()
+        parser.expect(")")
         return pair
 
-    op.operands = [name for names in zip(*tokens.separated(operand), strict=True) for name in names]
-    applied = tokens.take("applies") and tokens.require(syntax.NAME, "an operation")[0]
-    tokens.expect("across")
-    keyed(tokens, op)
-    signature(tokens, op)
+    op.operands = [name for names in zip(*parser.separated(operand), strict=True) for name in names]
+    applied = parser.take("applies") and parser.require(syntax.NAME, "an operation")[0]
+    parser.expect("across")
+    keyed(parser, op)
+    signature(parser, op)
     if applied:
-        context.reducer(op, applied, op.operand_types[-1] if op.operand_types else "")
+        parser.reducer(op, applied, op.operand_types[-1] if op.operand_types else "")
         return
-    tokens.expect("reducer")
+    parser.expect("reducer")
     pairs = []
-    while tokens.peek("("):
-        pairs.append(arguments(tokens))
+    while parser.peek("("):
+        pairs.append(arguments(parser))
         if len(pairs[-1]) != 2:
-            raise tokens.problem("a reducer's arguments come in pairs")
-    context.region(op, [argument for side in zip(*pairs, strict=True) for argument in side])
+            raise parser.problem("a reducer's arguments come in pairs")
+    parser.region(op, [argument for side in zip(*pairs, strict=True) for argument in side])
 
 
-def _while(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-
+def _while(parser: Parser, op: ParsedOp) -> None:
     def carried() -> str:
-        name = tokens.value()
-        tokens.expect("=")
-        op.operands.append(tokens.value())
+        name = parser.value()
+        parser.expect("=")
+        op.operands.append(parser.value())
         return name
 
-    names = tokens.enclosed(carried)
+    names = parser.enclosed(carried)
     if names:
-        tokens.expect(":")
-        op.operand_types = op.result_types = tokens.separated(tokens.type)
+        parser.expect(":")
+        op.operand_types = op.result_types = parser.separated(parser.type)
     if len(names) != len(op.operand_types):
-        raise tokens.problem(f"{len(names)} operands have {len(op.operand_types)} types")
-    _trailing_attributes(tokens, op)
+        raise parser.problem(f"{len(names)} operands have {len(op.operand_types)} types")
+    _trailing_attributes(parser, op)
     for keyword in ("cond", "do"):
-        tokens.expect(keyword)
-        context.region(op, list(zip(names, op.operand_types, strict=True)))
+        parser.expect(keyword)
+        parser.region(op, list(zip(names, op.operand_types, strict=True)))
 
 
-def _trailing_attributes(tokens: Tokens, op: ParsedOp) -> None:
-    if tokens.match(_ATTRIBUTES):
-        tokens.merge(op.attrs, tokens.dictionary())
+def _trailing_attributes(parser: Parser, op: ParsedOp) -> None:
+    if parser.match(_ATTRIBUTES):
+        parser.merge(op.attrs, parser.dictionary())
 
 
-def _top_k(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    tokens.expect("(")
-    op.operands = tokens.values()
-    keyed(tokens, op)
-    tokens.expect(")")
-    signature(tokens, op)
+def _top_k(parser: Parser, op: ParsedOp) -> None:
+    parser.expect("(")
+    op.operands = parser.values()
+    keyed(parser, op)
+    parser.expect(")")
+    signature(parser, op)
 
 
-def _scan(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    inputs = tokens.enclosed(tokens.value)
-    tokens.expect("inits")
-    inits = tokens.enclosed(tokens.value)
+def _scan(parser: Parser, op: ParsedOp) -> None:
+    inputs = parser.enclosed(parser.value)
+    parser.expect("inits")
+    inits = parser.enclosed(parser.value)
     op.operands = inputs + inits
-    keyed(tokens, op)
-    _trailing_attributes(tokens, op)
-    context.region(op)
-    signature(tokens, op)
+    keyed(parser, op)
+    _trailing_attributes(parser, op)
+    parser.region(op)
+    signature(parser, op)
     for key, count in (("operand", len(inputs)), ("result", len(op.result_types) - len(inits))):
         op.attrs[f"{key}SegmentSizes"] = array([str(count), str(len(inits))], "i32")
 
 
-def _mesh(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.attrs["sym_name"] = tokens.symbol()
-    tokens.expect("=")
-    op.attrs["mesh"] = f"#sdy.mesh{term(tokens)}"
-    tokens.merge(op.attrs, tokens.dictionary())
+def _mesh(parser: Parser, op: ParsedOp) -> None:
+    op.attrs["sym_name"] = parser.symbol()
+    parser.expect("=")
+    op.attrs["mesh"] = f"#sdy.mesh{term(parser)}"
+    parser.merge(op.attrs, parser.dictionary())
 
 
-def _sharded(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    op.operands = [tokens.value()]
-    op.attrs["sharding"] = f"#sdy.sharding{term(tokens)}"
-    signature(tokens, op)
+def _sharded(parser: Parser, op: ParsedOp) -> None:
+    op.operands = [parser.value()]
+    op.attrs["sharding"] = f"#sdy.sharding{term(parser)}"
+    signature(parser, op)
 
 
-def _sdy_collective(context: Parser, op: ParsedOp) -> None:
+def _sdy_collective(parser: Parser, op: ParsedOp) -> None:
     key, kind = SDY_AXES[op.name]
-    op.attrs[key] = f"#sdy<{kind}{term(context.tokens)}>"
-    _plain(context, op)
+    op.attrs[key] = f"#sdy<{kind}{term(parser)}>"
+    _plain(parser, op)
 
 
-def _sdy_computation(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
+def _sdy_computation(parser: Parser, op: ParsedOp) -> None:
     if op.name == "sdy.named_computation":
-        op.attrs["name"] = term(tokens)[1:-1]
-    op.operands = tokens.enclosed(tokens.value)
-    keyed(tokens, op)
-    context.region(op, arguments(tokens))
-    signature(tokens, op)
+        op.attrs["name"] = term(parser)[1:-1]
+    op.operands = parser.enclosed(parser.value)
+    keyed(parser, op)
+    parser.region(op, arguments(parser))
+    signature(parser, op)
 
 
-def _module(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    if tokens.peek("@"):
-        op.attrs["sym_name"] = tokens.symbol()
-    _trailing_attributes(tokens, op)
-    context.region(op)
+def _module(parser: Parser, op: ParsedOp) -> None:
+    if parser.peek("@"):
+        op.attrs["sym_name"] = parser.symbol()
+    _trailing_attributes(parser, op)
+    parser.region(op)
 
 
-def _function(context: Parser, op: ParsedOp) -> None:
-    tokens = context.tokens
-    if visibility := tokens.match(_VISIBILITY):
+def _function(parser: Parser, op: ParsedOp) -> None:
+    if visibility := parser.match(_VISIBILITY):
         op.attrs["sym_visibility"] = f'"{visibility[0]}"'
-    name = tokens.symbol()
+    name = parser.symbol()
     # Functions repeat a few signatures.
-    line = _SIGNATURE.match(tokens.text, tokens.position)
+    line = _SIGNATURE.match(parser.text, parser.position)
     parts = syntax.VALUE.split(line[0]) if line else []
-    if line and (known := tokens.signatures.get(tuple(parts[::2]))):
-        tokens.position = line.end()
+    if line and (known := parser.signatures.get(tuple(parts[::2]))):
+        parser.position = line.end()
         attrs, inputs = known[0], list(zip(parts[1::2], known[1], strict=True))
     else:
-        attrs, inputs = _signature(tokens)
-        if line and tokens.skip() == line.end() and parts[1::2] == [each for each, _ in inputs]:
-            tokens.signatures[tuple(parts[::2])] = attrs, [type for _, type in inputs]
-    tokens.merge(op.attrs, {"sym_name": name})
-    tokens.merge(op.attrs, attrs)
-    if tokens.peek("{") and not tokens.peek("{-#"):
-        context.region(op, inputs)
+        attrs, inputs = _signature(parser)
+        if line and parser.skip() == line.end() and parts[1::2] == [each for each, _ in inputs]:
+            parser.signatures[tuple(parts[::2])] = attrs, [type for _, type in inputs]
+    parser.merge(op.attrs, {"sym_name": name})
+    parser.merge(op.attrs, attrs)
+    if parser.peek("{") and not parser.peek("{-#"):
+        parser.region(op, inputs)
 
 
-def _signature(tokens: Tokens) -> tuple[Dictionary, list[Argument]]:
+def _signature(parser: Parser) -> tuple[Dictionary, list[Argument]]:
     def item() -> tuple[str, str, str]:
-        name = tokens.value() if tokens.peek("%") else ""
+        name = parser.value() if parser.peek("%") else ""
         if name:
-            tokens.expect(":")
-        found = name, tokens.type(), braced(tokens.dictionary())
-        tokens.location()
+            parser.expect(":")
+        found = name, parser.type(), braced(parser.dictionary())
+        parser.location()
         return found
 
-    inputs, results = tokens.enclosed(item), []
-    if tokens.take("->"):
-        results = tokens.enclosed(item) if tokens.peek("(") else [("", tokens.type(), "{}")]
-    attrs = tokens.dictionary() if tokens.match(_ATTRIBUTES) else {}
+    inputs, results = parser.enclosed(item), []
+    if parser.take("->"):
+        results = parser.enclosed(item) if parser.peek("(") else [("", parser.type(), "{}")]
+    attrs = parser.dictionary() if parser.match(_ATTRIBUTES) else {}
     type = function_type([each[1] for each in inputs], [each[1] for each in results])
-    tokens.merge(attrs, {"function_type": type})
+    parser.merge(attrs, {"function_type": type})
     for key, items in (("arg_attrs", inputs), ("res_attrs", results)):
         if any(each[2] != "{}" for each in items):
             attrs.setdefault(key, f"[{','.join(each[2] for each in items)}]")

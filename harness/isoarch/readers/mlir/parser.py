@@ -52,11 +52,10 @@ class _Region:
     """Names taken for the arguments of regions inside it, with their lines."""
 
 
-class Parser:
+class Parser(Tokens):
     def __init__(self, source: Source, position: int, aliases: Aliases, *, partial: bool) -> None:
+        super().__init__(source, position, aliases)
         self._partial = partial
-        self.tokens = Tokens(source, position, aliases)
-        self._source = source
         self._builder = Builder(source.origin)
         self._forms: dict[tuple[str, ...], _Form] = {}
         self._ends: dict[tuple[str, ...], ParsedOp] = {}
@@ -72,20 +71,19 @@ class Parser:
 
     def module(self) -> tuple[Graph | None, int]:
         """The graph, and the offset of its end. Operations outside a module make one too."""
-        tokens = self.tokens
         self._aliases()
-        body = self._builder.open(line=tokens.line())
+        body = self._builder.open(line=self.line())
         self._enter(body, is_module=True)
-        explicit = syntax.MODULE.match(tokens.text, tokens.position)
+        explicit = syntax.MODULE.match(self.text, self.position)
         while (explicit and not body.nodes) or (
-            not explicit and syntax.OPERATION.match(tokens.text, tokens.skip())
+            not explicit and syntax.OPERATION.match(self.text, self.skip())
         ):
             self._operation(may_return=False)
-            self._end = tokens.position
+            self._end = self.position
             self._aliases()
-        if not explicit and body.nodes and tokens.peek("}"):
-            raise tokens.error('"}" closes nothing. Is a header missing or damaged?')
-        self._leave(self._builder.close([], line=self._source.line_at(self._end)))
+        if not explicit and body.nodes and self.peek("}"):
+            raise self.error('"}" closes nothing. Is a header missing or damaged?')
+        self._leave(self._builder.close([], line=self.source.line_at(self._end)))
         if not body.nodes:
             return None, self._end
         names = []
@@ -105,33 +103,31 @@ class Parser:
 
     def _aliases(self) -> None:
         """Read definitions of aliases, up to one that repeats: it is the next module's."""
-        tokens = self.tokens
-        while (alias := syntax.ALIAS.match(tokens.text, tokens.skip())) and (
+        while (alias := syntax.ALIAS.match(self.text, self.skip())) and (
             alias[1] not in self._own_aliases
         ):
             self._own_aliases.add(alias[1])
-            tokens.position = alias.end()
-            tokens.define_alias(alias[1])
-            self._end = tokens.position
+            self.position = alias.end()
+            self.define_alias(alias[1])
+            self._end = self.position
 
     def _link(self, body: Block) -> None:
-        tokens = self.tokens
         blobs: dict[str, str] = {}
-        if tokens.peek("{-#"):
-            self._end = tokens.text.find("#-}", tokens.position) + 3
-            if self._end < tokens.position:
-                raise tokens.error('"{-#" is never closed')
-            trailer = tokens.text[tokens.position + 3 : self._end - 3]
-            blobs, rest = symbols.resources(trailer, tokens.text[self._start : tokens.position])
+        if self.peek("{-#"):
+            self._end = self.text.find("#-}", self.position) + 3
+            if self._end < self.position:
+                raise self.error('"{-#" is never closed')
+            trailer = self.text[self.position + 3 : self._end - 3]
+            blobs, rest = symbols.resources(trailer, self.text[self._start : self.position])
             body.attrs += ((UNKNOWN_LINES, rest),) if rest else ()
         functions = [b for t in self._tables for node in t.defined.values() for b in node.blocks]
         for block in (body, *functions):
             symbols.finish_block(block, blobs)
         reached = symbols.reached(self._tables, self._words)
         for table in self._tables:
-            symbols.link(table, blobs, reached, self._source, partial=self._partial)
+            symbols.link(table, blobs, reached, self.source, partial=self._partial)
         symbols.name_wires(body, self._words)
-        places = {text: tokens.aliases.place(text) for text in {t for _, t in self._located}}
+        places = {text: self.aliases.place(text) for text in {t for _, t in self._located}}
         for node, location in self._located:
             node.source = places[location]
 
@@ -144,23 +140,23 @@ class Parser:
     def _leave(self, block: Block) -> None:
         for name, (label, line) in self._regions.pop().labels.items():
             if label.node is None:
-                raise self._source.error(f"the block ^{name} is not defined", line)
+                raise self.source.error(f"the block ^{name} is not defined", line)
         if self._open_tables[-1].body is block:
             # Definitions may stand in any order, but not among operations that run.
             block.ordered = len(self._open_tables.pop().defined) < len(block.nodes)
 
     def region(self, op: ParsedOp, arguments: Sequence[Argument] = ()) -> None:
-        tokens, builder = self.tokens, self._builder
-        line = tokens.line()
-        tokens.expect("{")
+        builder = self._builder
+        line = self.line()
+        self.expect("{")
         if op.name in syntax.FUNCTIONS:
-            block = builder.open_function(op.name, line=op.line, scope=tokens.position)
+            block = builder.open_function(op.name, line=op.line, scope=self.position)
         else:
             block = builder.open(line=line)
         self._enter(block, is_module=op.name == "builtin.module")
-        if label := tokens.match(syntax.LABEL):
+        if label := self.match(syntax.LABEL):
             self._regions[-1].labels[label[1]] = SSAValue(label[1], ""), line
-            line, arguments = tokens.line(), [*arguments, *self._label_arguments()]
+            line, arguments = self.line(), [*arguments, *self._label_arguments()]
         for name, type in arguments:
             builder.input(name, type, line=line)
         self._region_body(block, op)
@@ -169,17 +165,17 @@ class Parser:
 
     def _region_body(self, block: Block, owner: ParsedOp) -> None:
         """Read up to the closing brace, and close the block."""
-        tokens, region = self.tokens, self._regions[-1]
+        region = self._regions[-1]
         entry = region.labels.popitem()[1][0] if region.labels else SSAValue("", "")
         end = None
-        while not end and not tokens.take("}"):
-            if tokens.peek("^"):
+        while not end and not self.take("}"):
+            if self.peek("^"):
                 self._start_branching(block, entry)
                 self._basic_block()
             elif self._quick():
                 continue
             elif end := self._quick_end(block) or self._operation(may_return=not block.branches):
-                tokens.expect("}")
+                self.expect("}")
         # In a graph region, such as a circuit's, a value may be used above its definition.
         if (
             not is_known(owner.name)
@@ -190,14 +186,14 @@ class Parser:
         for name, line in region.assumed.items() if block.branches else ():
             if self._builder.lookup(name):
                 cause = f"can't tell whether %{name} is an operand or a region's argument"
-                raise self._source.error(f"{cause}. Print it with --mlir-print-op-generic.", line)
+                raise self.source.error(f"{cause}. Print it with --mlir-print-op-generic.", line)
         if end:
             self._close(block, owner, *end)
             return
         # A custom form may leave out a terminator that says nothing.
         silent = owner.name == "builtin.module" or is_known(owner.name)
         block.attrs = () if silent and owner.name not in syntax.FUNCTIONS else (("return", "none"),)
-        self._builder.close([], line=self._source.line_at(tokens.position), text="}")
+        self._builder.close([], line=self.source.line_at(self.position), text="}")
 
     def _close(self, block: Block, owner: ParsedOp, end: ParsedOp, text: str) -> None:
         self._builder.close(end.operands, line=end.line, text=text)
@@ -207,8 +203,8 @@ class Parser:
             block.attrs = (("return", end.name + clauses.braced(attrs)),)
 
     def _label_arguments(self) -> list[Argument]:
-        arguments = clauses.arguments(self.tokens) if self.tokens.peek("(") else []
-        self.tokens.expect(":")
+        arguments = clauses.arguments(self) if self.peek("(") else []
+        self.expect(":")
         return arguments
 
     def _start_branching(self, block: Block, entry: SSAValue) -> None:
@@ -217,22 +213,21 @@ class Parser:
             block.nodes.insert(0, start_of(entry, block.line, "the entry block"))
 
     def _basic_block(self) -> None:
-        tokens = self.tokens
-        line, start = tokens.line(), tokens.position
+        line, start = self.line(), self.position
         label = self.successor()
         if label.node is not None:
-            raise tokens.problem(f"the block ^{label.name} is defined twice")
+            raise self.problem(f"the block ^{label.name} is defined twice")
         arguments = [SSAValue(name, type) for name, type in self._label_arguments()]
         for value in arguments:
             self._builder.bind(value.name, value, line=line)
-        shown = self._text(start, tokens.position)
+        shown = self._text(start, self.position)
         self._regions[-1].block.nodes.append(start_of(label, line, shown, arguments))
 
     def successor(self) -> SSAValue:
-        tokens, labels = self.tokens, self._regions[-1].labels
-        name = tokens.require(syntax.LABEL, "a block's label")[1]
+        labels = self._regions[-1].labels
+        name = self.require(syntax.LABEL, "a block's label")[1]
         if name not in labels:
-            labels[name] = SSAValue(name, ""), self._source.line_at(tokens.position)
+            labels[name] = SSAValue(name, ""), self.source.line_at(self.position)
         return labels[name][0]
 
     def is_defined(self, name: str) -> bool:
@@ -241,7 +236,7 @@ class Parser:
     def assume(self, name: str) -> bool:
         """Take a new name for a region's argument. It is an error if that turns out wrong."""
         for region in self._regions:
-            region.assumed.setdefault(name, self._source.line_at(self.tokens.position))
+            region.assumed.setdefault(name, self.source.line_at(self.position))
         return True
 
     def at_top(self) -> bool:
@@ -259,10 +254,10 @@ class Parser:
 
     def _quick(self) -> bool:
         """Read the following operations of forms that were seen before. False if there are none."""
-        tokens, text = self.tokens, self.tokens.text
+        text = self.text
         add, known, pieces = self._builder.add, self._forms, syntax.VALUE.split
-        first = position = tokens.position
-        line = self._source.line_at(position)
+        first = position = self.position
+        line = self.source.line_at(position)
         while match := syntax.LINE.match(text, position):
             shown, located, location = match[1].partition(" loc(")
             parts = pieces(shown)
@@ -279,61 +274,59 @@ class Parser:
             if form.needs_linking:
                 self._open_tables[-1].users.append(node)
             position = match.end()
-        tokens.position = position
+        self.position = position
         return position > first
 
     def _quick_end(self, block: Block) -> tuple[ParsedOp, str] | None:
         """Read the terminator that ends a region, if its form was seen before."""
-        tokens = self.tokens
-        match = None if block.branches else _END.match(tokens.text, tokens.position)
+        match = None if block.branches else _END.match(self.text, self.position)
         parts = syntax.VALUE.split(match[1]) if match else []
         if not match or (known := self._ends.get(tuple(parts[::2]))) is None:
             return None
-        op = ParsedOp(known.name, tokens.line(), parts[1::2], known.attrs, known.operand_types)
-        tokens.position = match.end()
+        op = ParsedOp(known.name, self.line(), parts[1::2], known.attrs, known.operand_types)
+        self.position = match.end()
         return op, match[1]
 
     def _operation(self, *, may_return: bool) -> tuple[ParsedOp, str] | None:
         """Read an operation. If it is the return that ends its region, give it and its text."""
-        tokens = self.tokens
-        line, start = tokens.line(), tokens.position
-        left = tokens.match(syntax.RESULTS)
-        if quoted := tokens.match(syntax.QUOTED):
+        line, start = self.line(), self.position
+        left = self.match(syntax.RESULTS)
+        if quoted := self.match(syntax.QUOTED):
             op = ParsedOp(quoted[0][1:-1], line)
             forms.generic(self, op)
         else:
-            name = tokens.require(syntax.NAME, 'an operation or "}"')[0]
+            name = self.require(syntax.NAME, 'an operation or "}"')[0]
             op = ParsedOp(_FULL_NAMES.get(name, name), line, has_results=bool(left))
             if form := forms.form_of(op.name):
                 form(self, op)
             else:
-                custom(self, op, start - tokens.text.rfind("\n", 0, start) - 1)
-        end = tokens.back()
-        location = tokens.location() or op.location
-        if op.location and (found := tokens.text.find(" loc(", start, end)) > 0 and not op.blocks:
+                custom(self, op, start - self.text.rfind("\n", 0, start) - 1)
+        end = self.back()
+        location = self.location() or op.location
+        if op.location and (found := self.text.find(" loc(", start, end)) > 0 and not op.blocks:
             end = found
         text = self._text(start, end, first_line=bool(op.blocks))
         if not op.is_custom and len(op.operands) != len(op.operand_types):
             cause = f"{len(op.operands)} operands have {len(op.operand_types)} types"
-            raise self._source.error(cause, line)
+            raise self.source.error(cause, line)
         ends = (
             may_return
             and op.name in _RETURNS
             and not (left or op.result_types or op.blocks or op.successors)
         )
-        if ends and tokens.peek("}"):
-            parts = syntax.VALUE.split(tokens.text[start:end])
+        if ends and self.peek("}"):
+            parts = syntax.VALUE.split(self.text[start:end])
             if parts[1::2] == op.operands:
                 self._ends[tuple(parts[::2])] = op
             return op, text
-        node = self._add(op, op.result_names(left[0] if left else "", self._source), text)
+        node = self._add(op, op.result_names(left[0] if left else "", self.source), text)
         if location:
             self._located.append((node, location))
         self._remember(node, op, start, end)
         return None
 
     def _add(self, op: ParsedOp, results: list[str], text: str) -> Node:
-        attrs = content(self.tokens, op, text)
+        attrs = content(self, op, text)
         known = Op(op.name, tuple(sorted(attrs.items())), tuple(op.result_types))
         operands: list[Operand] = [*op.operands, *op.successors]
         node = self._builder.add(known, results, operands, op.line, text, None, op.blocks)
@@ -346,7 +339,7 @@ class Parser:
         if (name := attrs.get("sym_name")) and self._regions[-1].block is not table.body:
             table.inner.add(name)
         elif name and table.defined.setdefault(name, node) is not node:
-            raise self._source.error(f"the symbol {name} is defined twice", op.line)
+            raise self.source.error(f"the symbol {name} is defined twice", op.line)
         if calls.CALLBACK.search(attrs.get("call_target_name", "")):
             self._callbacks.append(node)
         return node
@@ -355,7 +348,7 @@ class Parser:
         """Let `_quick` read the like of an operation, if it takes this one apart the same way."""
         if op.blocks or op.successors or "sym_name" in op.attrs or op.name in _RETURNS:
             return
-        shown = self.tokens.text[start:end]
+        shown = self.text[start:end]
         parts = syntax.VALUE.split(shown)
         if (
             parts[1::2] == [*(v.name for v in node.results), *op.operands]
@@ -369,10 +362,10 @@ class Parser:
     def _check_types(self, values: Sequence[SSAValue], types: list[str], line: int) -> None:
         for value, type in zip(values, types, strict=False):
             if value.type and value.type != type:
-                raise self._source.error(f"%{value.name} is {value.type}, not {type}", line)
+                raise self.source.error(f"%{value.name} is {value.type}, not {type}", line)
 
     def _text(self, start: int, end: int, *, first_line: bool = False) -> str:
-        text = self.tokens.text[start : min(end, start + _MAX_TEXT)]
+        text = self.text[start : min(end, start + _MAX_TEXT)]
         if first_line:
             text = text.partition("\n")[0]
         elif end - start > _MAX_TEXT:

@@ -35,62 +35,60 @@ def read_printed(source: Source) -> list[Graph]:
     return read_each(source, START, _STRAY, lambda position: _Reader(source, position).model())
 
 
-class _Reader:
+class _Reader(Scanner):
     def __init__(self, source: Source, position: int) -> None:
-        self._scan = Scanner(source, position)
+        super().__init__(source, position)
         self._builder = Builder(source.origin)
         self._names: list[str] = []
 
     def model(self) -> tuple[Graph, int]:
-        scan, line = self._scan, self._scan.line()
+        line = self.line()
         settings = self._settings()
         body = self._graph(is_main=True)
         content = [(key, settings.pop(key, "")) for key in ("ir_version", "opset_imports")]
         body.attrs, body.line = body.attrs + tuple(content), line
         self._names += [f"{key}={value}" for key, value in settings.items()]
-        end = scan.position
-        while scan.match(_FUNCTION):
+        end = self.position
+        while self.match(_FUNCTION):
             self._function(body)
-            end = scan.position
+            end = self.position
         graph = self._builder.finish(body, self._names)
         order_effects(body)
         return graph, end
 
     def _settings(self) -> dict[str, str]:
-        scan, found = self._scan, {}
-        if scan.take("<"):
-            while setting := scan.match(_SETTING):
+        found = {}
+        if self.take("<"):
+            while setting := self.match(_SETTING):
                 if setting[1] in found:
-                    raise scan.error(f'"{setting[1]}" is given twice')
+                    raise self.error(f'"{setting[1]}" is given twice')
                 found[setting[1]] = ", ".join(sorted(setting[2].strip("{}").split(", ")))
-            scan.expect(">")
+            self.expect(">")
         return found
 
     def _values(self, closer: str) -> list[tuple[str, str, str]]:
         """Each one's name, type and data, up to a bracket."""
-        scan, found = self._scan, []
-        while not scan.take(closer):
-            found.append(("", "", "") if scan.take("None") else self._value())
-            scan.take(",")
+        found = []
+        while not self.take(closer):
+            found.append(("", "", "") if self.take("None") else self._value())
+            self.take(",")
         return found
 
     def _value(self) -> tuple[str, str, str]:
-        scan = self._scan
-        quoted, anonymous, type = scan.require(_VALUE, "a value").groups("")
-        data = scan.bracketed() if scan.text.startswith("{", scan.position) else ""
+        quoted, anonymous, type = self.require(_VALUE, "a value").groups("")
+        data = self.bracketed() if self.text.startswith("{", self.position) else ""
         return quoted or anonymous, "" if type == "<?,?>" else type[1:-1], _NAMED.sub(")", data)
 
     def _list(self, key: str) -> list[tuple[str, str, str]]:
-        found = self._values(")") if self._scan.take(f"{key}=(") else []
-        self._scan.take(",")
+        found = self._values(")") if self.take(f"{key}=(") else []
+        self.take(",")
         return found
 
     def _graph(self, *, is_main: bool = False) -> Block:
-        scan = self._scan
-        line = scan.line()
-        scan.expect("graph(")
-        scan.expect("name=")
-        name = scan.require(_REST, "a name")[0].rstrip(", ")
+        line = self.line()
+        self.expect("graph(")
+        self.expect("name=")
+        name = self.require(_REST, "a name")[0].rstrip(", ")
         block = self._builder.open(name, ordered=False, line=line, text=f"graph {name}")
         inputs, outputs = self._list("inputs"), self._list("outputs")
         if is_main:
@@ -102,17 +100,16 @@ class _Reader:
 
     def _function(self, body: Block) -> None:
         """Calls name it, and are barriers, so its name is content."""
-        scan = self._scan
-        line, settings = scan.line(), self._settings()
-        scan.expect("def")
-        name = scan.require(_OPERATOR, "a function's name")[0]
-        scan.expect("(")
+        line, settings = self.line(), self._settings()
+        self.expect("def")
+        name = self.require(_OPERATOR, "a function's name")[0]
+        self.expect("(")
         block = self._builder.open(name, closed=True, ordered=False, line=line, text=f"def {name}")
         inputs = self._list("inputs")
-        attributes = squeeze(scan.bracketed()) if scan.take("attributes=") else ""
+        attributes = squeeze(self.bracketed()) if self.take("attributes=") else ""
         block.attrs = (("attributes", attributes), *sorted(settings.items()))
         self._body(block, inputs, self._list("outputs"))
-        keeper = Builder(scan.source.origin)
+        keeper = Builder(self.source.origin)
         keeper.open()
         body.nodes.append(
             keeper.add(Op(UNUSED, (("name", name),)), [], [], line, name, None, [block])
@@ -121,8 +118,8 @@ class _Reader:
     def _body(
         self, block: Block, inputs: list[tuple[str, str, str]], outputs: list[tuple[str, str, str]]
     ) -> None:
-        scan, builder = self._scan, self._builder
-        line = scan.line()
+        builder = self._builder
+        line = self.line()
         for name, type, _ in inputs:
             builder.input(name, type, line=line)
         for name, type, data in self._list("initializers"):
@@ -132,46 +129,45 @@ class _Reader:
             op = Op(INITIALIZER, attrs, () if is_default else (type,), hidden)
             results, operands = ([], [name]) if is_default else ([name], [])
             builder.add(op, results, operands, line, f"{name} = {squeeze(data)}")
-        scan.expect(")")
-        scan.expect("{")
-        while not scan.take("return"):
+        self.expect(")")
+        self.expect("{")
+        while not self.take("return"):
             self._node()
-        line = scan.line()
+        line = self.line()
         returned = self._values("}")
         if returned != outputs:
-            raise scan.source.error('"return" and "outputs" list other values', line)
+            raise self.source.error('"return" and "outputs" list other values', line)
         names = [name for name, _, _ in returned]
         builder.close(names, line=line, text=f"return {', '.join(names)}")
 
     def _node(self) -> None:
-        scan = self._scan
-        name = scan.require(_NUMBER, 'a node or "return"')[1] or ""
+        name = self.require(_NUMBER, 'a node or "return"')[1] or ""
         self._names.append("" if name.startswith(":anonymous") else name)
-        line, start, results = scan.line(), scan.position, []
-        while not scan.match(_ARROW):
+        line, start, results = self.line(), self.position, []
+        while not self.match(_ARROW):
             results.append(self._value())
-            scan.take(",")
-        operator = operator_name(*scan.require(_OPERATOR, "an operator").groups(""))
-        scan.expect("(")
+            self.take(",")
+        operator = operator_name(*self.require(_OPERATOR, "an operator").groups(""))
+        self.expect("(")
         operands: list[Operand] = [name or literal("absent") for name, _, _ in self._values(")")]
         blocks: list[Block] = []
-        attrs = self._attributes(blocks) if scan.text.startswith(" {", scan.position) else []
+        attrs = self._attributes(blocks) if self.text.startswith(" {", self.position) else []
         hidden = any(_INEXACT.search(value) for _, value in attrs)
         op = Op(operator, tuple(sorted(attrs)), tuple(type for _, type, _ in results), hidden)
-        text = scan.text[start : scan.position].partition("\n")[0]
+        text = self.text[start : self.position].partition("\n")[0]
         self._builder.add(op, [name for name, _, _ in results], operands, line, text, None, blocks)
 
     def _attributes(self, blocks: list[Block]) -> list[tuple[str, str]]:
-        scan, attrs = self._scan, []
-        scan.expect("{")
-        while not scan.take("}"):
-            key, parts, depth = scan.require(_KEY, 'an attribute or "}"')[1], [], 0
+        attrs = []
+        self.expect("{")
+        while not self.take("}"):
+            key, parts, depth = self.require(_KEY, 'an attribute or "}"')[1], [], 0
             while True:
-                token = _TOKEN.search(scan.text, scan.position)
+                token = _TOKEN.search(self.text, self.position)
                 if token is None:
-                    raise scan.error('"{" is never closed. Is the file cut short?')
-                parts.append(scan.text[scan.position : token.start()])
-                scan.position = token.start()
+                    raise self.error('"{" is never closed. Is the file cut short?')
+                parts.append(self.text[self.position : token.start()])
+                self.position = token.start()
                 if token[0].startswith("graph("):
                     blocks.append(self._graph())
                     parts.append(f"graph {len(blocks)}")
@@ -180,7 +176,7 @@ class _Reader:
                     break
                 depth += (token[0] in "([{") - (token[0] in ")]}")
                 parts.append(token[0])
-                scan.position = token.end()
+                self.position = token.end()
             attrs.append((key, _NAMED.sub(")", squeeze("".join(parts)))))
-            scan.take(",")
+            self.take(",")
         return attrs
