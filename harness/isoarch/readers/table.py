@@ -1,4 +1,4 @@
-"""The formats that isoarch reads. A format is a module that exports `FORMAT`, and a row here."""
+"""The formats that isoarch reads. A format is a module that exports `FORMAT`, and a name here."""
 
 from __future__ import annotations
 
@@ -13,17 +13,8 @@ from isoarch.readers.source import Format
 
 ENTRY_POINT_GROUP = "isoarch.readers"
 
-BUILT_IN = {
-    "torchscript": "isoarch.readers.torchscript",
-    "fx": "isoarch.readers.fx",
-    "jaxpr": "isoarch.readers.jaxpr",
-    "mlir": "isoarch.readers.mlir",
-    "hlo": "isoarch.readers.hlo",
-    "onnx": "isoarch.readers.onnx",
-    "llvm": "isoarch.readers.llvm",
-    "tvm": "isoarch.readers.tvm",
-}
-"""Where two formats start at the same offset, the earlier row wins."""
+BUILT_IN = ("torchscript", "fx", "jaxpr", "mlir", "hlo", "onnx", "llvm", "tvm")
+"""Packages of this one. Where two formats start at the same offset, the earlier wins."""
 
 _ALIASES = {"stablehlo": "mlir"}
 
@@ -48,9 +39,9 @@ def plugin_problems() -> Iterator[str]:
 @cache
 def format_named(name: str) -> Format:
     """One format. Raises `IsoarchError` if there is none of that name, or it can't be loaded."""
-    built_in = BUILT_IN.get(_ALIASES.get(name.lower(), name.lower()))
-    if built_in is not None:
-        found: Format = import_module(built_in).FORMAT
+    built_in = _ALIASES.get(name.lower(), name.lower())
+    if built_in in BUILT_IN:
+        found: Format = import_module(f"isoarch.readers.{built_in}").FORMAT
         return found
     if name in _plugins():
         return _load_plugin(name)

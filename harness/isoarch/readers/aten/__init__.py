@@ -144,10 +144,6 @@ def _call_arithmetic(name: str, call: _Call) -> Meaning:
     alpha = call.constant(2, "alpha") if scaled else None
     extras = len(call.args) - count + len(call.kwargs)
     plain = (alpha is None and not extras) or (alpha in _ONE and extras <= 1)
-    return _arithmetic(name, call.node, call.node.operands[:count], plain)
-
-
-def _arithmetic(name: str, node: Node, terms: list[SSAValue], plain: bool) -> Meaning:
+    terms, results = call.node.operands[:count], call.node.op.types
     types = tuple([v.type if v.literal is None else literal_type(v.literal) for v in terms])
-    results = node.op.types
     return arithmetic(name, types, results[0], plain) if len(results) == 1 else PURE

@@ -6,24 +6,20 @@ import re
 from functools import lru_cache
 
 from isoarch.ir import PURE, Meaning
+from isoarch.readers.vocabulary import each
 
 _SYMBOLS = {
     "add": "+",
-    "sub": "-",
-    "rsub": "-",
-    "neg": "-",
-    "mul": "*",
+    **each("sub rsub neg", "-"),
+    **each("mul multiply", "*"),
     "div": "/",
-    "mm": "@",
-    "bmm": "@",
-    "matmul": "@",
+    **each("mm bmm matmul", "@"),
     "eq": "==",
     "ne": "!=",
-    **dict.fromkeys(["__and__", "bitwise_and", "logical_and"], "&"),
-    **dict.fromkeys(["__or__", "bitwise_or", "logical_or"], "|"),
-    **dict.fromkeys(["__xor__", "bitwise_xor", "logical_xor"], "^"),
-    **dict.fromkeys(["max", "maximum", "min", "minimum"], ""),
-    "multiply": "*",
+    **each("__and__ bitwise_and logical_and", "&"),
+    **each("__or__ bitwise_or logical_or", "|"),
+    **each("__xor__ bitwise_xor logical_xor", "^"),
+    **each("max maximum min minimum", ""),
 }
 ARITHMETIC = frozenset(_SYMBOLS)
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import lru_cache, partial
 
+from isoarch.capture.live_fx_notation import IN_PLACE
 from isoarch.ir import ALL, BARRIER, IO, PURE, RANDOM, Effect, Meaning, Node, Op
 from isoarch.readers.aten import aten_meaning
 from isoarch.readers.fx import targets
@@ -15,7 +16,7 @@ from isoarch.readers.fx.modules import SUBGRAPH
 from isoarch.readers.fx.sequences import is_sequence
 from isoarch.readers.scan import ScanError, split
 
-Rule = Callable[[Node], Meaning]
+Rule = Meaning | Callable[[Node], Meaning]
 Layout = tuple[list[range], dict[str, range]]
 """The operands of each positional argument, and of each keyword."""
 
@@ -42,7 +43,8 @@ def meaning(node: Node) -> Meaning:
         return BARRIER
     if node.blocks:
         return _running(node)
-    return _rule(op.name)(node)
+    rule = _rule(op.name)
+    return rule if isinstance(rule, Meaning) else rule(node)
 
 
 @lru_cache(maxsize=4096)
@@ -84,25 +86,20 @@ def _flag(node: Node, key: str, position: int, default: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _rule(target: str) -> Rule:
-    if target in _SPECIAL:
-        return _SPECIAL[target]
+    target = re.sub(r"^torch\.Tensor\.", METHOD, target)
+    if target in _RULES:
+        return _RULES[target]
     if match := _OPERATOR.fullmatch(target):
         space, name, overload = match.groups()
         if space == "prims" and name in targets.PRIMS:
-            return _always(_MAY_ALIAS)
+            return _MAY_ALIAS
         if space == "prims" and name not in ("add", "mul"):
-            return _always(BARRIER)
+            return BARRIER
         return partial(_aten if overload in _SYMMETRIC_OVERLOADS else _unsymmetric, name)
-    for prefix, choose in _FAMILIES:
-        if target.startswith(prefix):
-            return choose(target.removeprefix(prefix))
-    if match := _BINDING.fullmatch(target):
-        return partial(_aten, match[1])
-    return _always(BARRIER)
-
-
-def _always(result: Meaning) -> Rule:
-    return lambda node: result
+    if target.startswith(METHOD):
+        return partial(_aten, target.removeprefix(METHOD))
+    match = _BINDING.fullmatch(target)
+    return partial(_aten, match[1]) if match else BARRIER
 
 
 def _aten(name: str, node: Node) -> Meaning:
@@ -140,14 +137,6 @@ def _unsymmetric(name: str, node: Node) -> Meaning:
     return result
 
 
-def _operator(name: str) -> Rule:
-    if name in targets.OPERATORS:
-        return partial(_infix, targets.OPERATORS[name])
-    if name in targets.IN_PLACE_OPERATORS:
-        return _update
-    return _always(_MAY_ALIAS if name in targets.OTHER_OPERATORS else BARRIER)
-
-
 def _infix(name: str, node: Node) -> Meaning:
     """A list among the operands makes it Python's operator on sequences."""
     return _MAY_ALIAS if node.op.attrs else _aten(name, node)
@@ -175,31 +164,6 @@ def _getattr(node: Node) -> Meaning:
     if name in targets.DESCRIBING_ATTRIBUTES:
         return PURE
     return _MAY_ALIAS if name in targets.VIEWING_ATTRIBUTES else BARRIER
-
-
-def _method(name: str) -> Rule:
-    if name in targets.CONVERTING_METHODS:
-        return _always(_ALIASES_FIRST)
-    if name in targets.DESCRIBING_METHODS:
-        return _always(PURE)
-    if name in targets.UNSAFE_METHODS:
-        return _always(BARRIER)
-    return partial(_aten, name)
-
-
-def _functional(name: str) -> Rule:
-    """`torch.nn.functional` orders and names its arguments in its own way."""
-    if name in targets.ACTIVATIONS:
-        return partial(_activation, targets.ACTIVATIONS[name])
-    if name in targets.DROPOUTS:
-        return _dropout
-    if name in targets.PURE_FUNCTIONALS:
-        return _always(PURE)
-    if name in targets.GUARDED_FUNCTIONALS:
-        return partial(_guarded, *targets.GUARDED_FUNCTIONALS[name])
-    if name in targets.ALIASING_FUNCTIONALS:
-        return _always(_MAY_ALIAS)
-    return _always(RANDOM if name == "gumbel_softmax" else BARRIER)
 
 
 def _activation(position: int, node: Node) -> Meaning:
@@ -276,28 +240,35 @@ def _module(node: Node) -> Meaning:
     return replace(result, writes=ALL, aliases=ALL)
 
 
-def _among(names: frozenset[str], result: Meaning) -> Callable[[str], Rule]:
-    return lambda name: _always(result if name in names else BARRIER)
-
-
-_SPECIAL: dict[str, Rule] = {
+# `torch.nn.functional` orders and names its arguments in its own way.
+_F = "torch.nn.functional."
+_FAMILIES: tuple[tuple[str, Iterable[str], Rule], ...] = (
+    ("", targets.SYMBOLIC, PURE),
+    ("builtins.", targets.BUILTINS, _MAY_ALIAS),
+    ("math.", targets.MATH, PURE),
+    ("operator.", IN_PLACE, _update),
+    ("operator.", targets.OTHER_OPERATORS, _MAY_ALIAS),
+    ("torch.functional.", targets.TORCH_FUNCTIONAL, _MAY_ALIAS),
+    (METHOD, targets.CONVERTING_METHODS, _ALIASES_FIRST),
+    (METHOD, targets.DESCRIBING_METHODS, PURE),
+    (METHOD, targets.UNSAFE_METHODS, BARRIER),
+    (_F, targets.DROPOUTS, _dropout),
+    (_F, targets.PURE_FUNCTIONALS, PURE),
+    (_F, targets.ALIASING_FUNCTIONALS, _MAY_ALIAS),
+)
+_RULES: dict[str, Rule] = {
+    **{prefix + name: rule for prefix, names, rule in _FAMILIES for name in names},
+    **{f"operator.{name}": partial(_infix, aten) for name, aten in targets.OPERATORS.items()},
+    **{_F + name: partial(_activation, at) for name, at in targets.ACTIVATIONS.items()},
+    **{_F + name: partial(_guarded, *flag) for name, flag in targets.GUARDED_FUNCTIONALS.items()},
+    _F + "gumbel_softmax": RANDOM,
     GET_ATTR: _attribute,
     CALL_MODULE: _module,
-    SUBGRAPH: _always(_FIXED_ATTRIBUTE),
+    SUBGRAPH: _FIXED_ATTRIBUTE,
     "operator.getitem": _getitem,
     "operator.setitem": _update,
     "builtins.getattr": _getattr,
     "torch._C._nn.scaled_dot_product_attention": _attention,
-    "torch._assert": _always(IO),
-    "torch._check": _always(IO),
-    **dict.fromkeys(targets.SYMBOLIC, _always(PURE)),
+    "torch._assert": IO,
+    "torch._check": IO,
 }
-_FAMILIES: tuple[tuple[str, Callable[[str], Rule]], ...] = (
-    ("operator.", _operator),
-    (METHOD, _method),
-    ("torch.Tensor.", _method),
-    ("torch.nn.functional.", _functional),
-    ("torch.functional.", _among(targets.TORCH_FUNCTIONAL, _MAY_ALIAS)),
-    ("builtins.", _among(targets.BUILTINS, _MAY_ALIAS)),
-    ("math.", _among(targets.MATH, PURE)),
-)

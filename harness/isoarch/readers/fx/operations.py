@@ -22,8 +22,8 @@ from isoarch.readers.fx.function import (
     constant,
     leaf,
 )
-from isoarch.readers.fx.targets import words
 from isoarch.readers.limits import MAX_NESTING
+from isoarch.readers.vocabulary import words
 
 INFIX = {symbol: f"operator.{name}" for name, symbol in BINARY.items()}
 _UNARY = {symbol: f"operator.{name}" for name, symbol in UNARY.items()}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from isoarch.ir import Node, SSAValue
 from isoarch.readers.fx.function import HOLE, METHOD, Function
-from isoarch.readers.fx.targets import words
+from isoarch.readers.vocabulary import words
 
 SEQUENCE = "tuple"
 

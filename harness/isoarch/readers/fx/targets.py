@@ -5,13 +5,7 @@ Anything that is in none of these tables, and is no ATen operator, is a barrier.
 
 from __future__ import annotations
 
-from isoarch.capture.live_fx_notation import IN_PLACE
-
-
-def words(text: str) -> frozenset[str]:
-    """`{n}` stands for 1, 2 and 3."""
-    return frozenset(word.format(n=n) for word in text.split() for n in (1, 2, 3))
-
+from isoarch.readers.vocabulary import each, words
 
 OPERATORS = {
     **{name: name for name in words("add sub mul pow matmul neg abs eq ne lt gt le ge")},
@@ -26,7 +20,6 @@ OPERATORS = {
     "rshift": "bitwise_right_shift",
 }
 """The ATen operator behind each function of `operator`."""
-IN_PLACE_OPERATORS = frozenset(IN_PLACE)
 OTHER_OPERATORS = words("pos not_ is_ is_not truth index contains concat")
 
 BUILTINS = words("abs bool complex divmod float int len max min pow round slice sum")
@@ -60,9 +53,9 @@ UNSAFE_METHODS = words(
 """ATen has operators of some of these names, which do something else."""
 
 ACTIVATIONS = {
-    **dict.fromkeys(words("relu relu6 selu silu mish hardsigmoid hardswish"), 1),
-    **dict.fromkeys(words("elu celu leaky_relu"), 2),
-    **dict.fromkeys(words("threshold _threshold hardtanh"), 3),
+    **each("relu relu6 selu silu mish hardsigmoid hardswish", 1),
+    **each("elu celu leaky_relu", 2),
+    **each("threshold _threshold hardtanh", 3),
 }
 """The position of `inplace`."""
 DROPOUTS = words("dropout dropout{n}d alpha_dropout feature_alpha_dropout")
@@ -85,14 +78,9 @@ GUARDED_FUNCTIONALS = {
 """The argument that makes each write: its name, position, default and harmless value."""
 
 HIGHER_ORDER = {
-    **dict.fromkeys(words("cond while_loop flex_attention autograd_function_apply"), 2),
-    **dict.fromkeys(
-        words(
-            "associative_scan hints_wrapper invoke_subgraph map map_impl scan strict_mode "
-            "tag_activation_checkpoint wrap wrap_with_autocast wrap_with_set_grad_enabled"
-        ),
-        1,
-    ),
+    **each("cond while_loop flex_attention autograd_function_apply", 2),
+    **each("associative_scan hints_wrapper invoke_subgraph map map_impl scan strict_mode", 1),
+    **each("tag_activation_checkpoint wrap wrap_with_autocast wrap_with_set_grad_enabled", 1),
 }
 """Operators that do nothing but run their graphs, and how many they take."""
 

@@ -19,13 +19,13 @@ from isoarch.readers.builder import Builder
 from isoarch.readers.hlo import syntax
 from isoarch.readers.scan import ScanError, Scanner, excerpt, split, tighten
 from isoarch.readers.source import Source
+from isoarch.readers.vocabulary import words
 from isoarch.readers.xla import calls, constants
 
-_CALLING_NAMES = """
+_CALLING = words("""
     to_apply calls condition body select scatter true_computation false_computation
     branch_computations called_computations
-"""
-_CALLING = frozenset(_CALLING_NAMES.split())
+""")
 _WITH_LITERAL = ("constant", "parameter")
 _NAME = re.compile(r"[A-Za-z_][\w.-]*+")
 _OPERAND = re.compile(rf"(?:(.*[\s\])}}]))?%?({_NAME.pattern})", re.S)

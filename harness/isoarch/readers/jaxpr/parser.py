@@ -14,14 +14,14 @@ from isoarch.readers.jaxpr.params import ParamReader, Params
 from isoarch.readers.jaxpr.unseen import hidden_by, may_have_stride
 from isoarch.readers.scan import Scanner
 from isoarch.readers.source import Source
+from isoarch.readers.vocabulary import words
 from isoarch.readers.xla.calls import keep_unused
 
 # Their `name` is that of a Python function, and so may change in a renaming.
-_CALL_NAMES = """
+_NAMED_CALLS = words("""
     jit pjit xla_call xla_pmap xmap call closed_call core_call named_call remat_call
     custom_jvp_call custom_vjp_call
-"""
-_NAMED_CALLS = frozenset(_CALL_NAMES.split())
+""")
 _FLOAT = re.compile(r"[-+]?(?=\d*+[.e])[\d.]++(?:e[-+]?\d++)?")
 _ANNOTATION = re.compile(r" # .*+")
 _UNKNOWN = "[...]"

@@ -7,25 +7,19 @@ from functools import lru_cache
 
 from isoarch.ir import PURE, Effect, Meaning, Node
 from isoarch.readers.llvm import syntax
+from isoarch.readers.vocabulary import COMMUTES, DIFFERENCE, PRODUCT, QUOTIENT, SUM, each
 
 _READS = Meaning(Effect.READS)
 _WRITES = Meaning(Effect.WRITES)
 _CHANGES_ROUNDING = Meaning(Effect.WRITES | Effect.BARRIER)
-_COMMUTES = Meaning(terms=(0, 1), commutes=True)
-
-
-def _arithmetic(symbol: str, *, regroups: bool = False) -> Meaning:
-    return Meaning(terms=(0, 1), commutes=regroups, associates=regroups, symbol=symbol)
-
-
 _BINARY = {
-    **dict.fromkeys(("add", "fadd"), _arithmetic("+", regroups=True)),
-    **dict.fromkeys(("mul", "fmul"), _arithmetic("*", regroups=True)),
-    **dict.fromkeys(("sub", "fsub"), _arithmetic("-")),
-    **dict.fromkeys(("and", "or", "xor"), _COMMUTES),
-    "fdiv": _arithmetic("/"),
+    **each("add fadd", SUM),
+    **each("mul fmul", PRODUCT),
+    **each("sub fsub", DIFFERENCE),
+    **each("and or xor", COMMUTES),
+    "fdiv": QUOTIENT,
     # One by zero may trap, so it stays on its side of a call that might not return.
-    **dict.fromkeys(("udiv", "sdiv", "urem", "srem"), _READS),
+    **each("udiv sdiv urem srem", _READS),
 }
 _SYMMETRIC = re.compile(r"(?:\w++ )*?(?:[ou]?eq|[ou]?ne|ord|uno) ")
 _ORDERED_LOAD = re.compile(r"(?:atomic|volatile) ")
@@ -91,7 +85,7 @@ def _meaning(name: str, text: str, has_terms: bool) -> Meaning:
     if name in syntax.PURE or name in _OWN:
         return PURE
     if name in syntax.COMPARISONS:
-        return _COMMUTES if has_terms and _SYMMETRIC.match(text) else PURE
+        return COMMUTES if has_terms and _SYMMETRIC.match(text) else PURE
     if name in ("alloca", "ret", "br", "switch", "unreachable"):
         return _READS
     if name == "load":
@@ -100,5 +94,5 @@ def _meaning(name: str, text: str, has_terms: bool) -> Meaning:
     callee = _CALLEE.match(text) if plain else None
     if callee and _PURE_INTRINSIC.match(callee[1]):
         commutes = _COMMUTING_INTRINSIC.match(callee[1]) and _TWO_VALUES.match(callee[2])
-        return _COMMUTES if commutes and has_terms else PURE
+        return COMMUTES if commutes and has_terms else PURE
     return _CHANGES_ROUNDING if name in _CALLS and _FLOAT_STATE.search(text) else _WRITES

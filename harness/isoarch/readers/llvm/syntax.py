@@ -6,25 +6,22 @@ import re
 from collections.abc import Callable
 from functools import partial
 
+from isoarch.readers.vocabulary import words
+
 STRING = r'"[^"\n]*+"'
 """LLVM writes a quote inside a string as \\22."""
 NAME = rf"(?:[-\w$.]++|{STRING})"
 SYNTAX = "syntax"
 """The attribute that holds all of an instruction but its opcode, with `%` for each operand."""
 
-
-def _words(text: str) -> frozenset[str]:
-    return frozenset(text.split())
-
-
-BINARY = _words("add sub mul udiv sdiv urem srem fadd fsub fmul fdiv frem shl lshr ashr and or xor")
-COMPARISONS = _words("icmp fcmp")
-PURE = _words(
+BINARY = words("add sub mul udiv sdiv urem srem fadd fsub fmul fdiv frem shl lshr ashr and or xor")
+COMPARISONS = words("icmp fcmp")
+PURE = words(
     "fneg trunc zext sext fptrunc fpext fptoui fptosi uitofp sitofp ptrtoint ptrtoaddr inttoptr "
     "bitcast addrspacecast getelementptr select freeze extractelement insertelement shufflevector "
     "extractvalue insertvalue phi"
 )
-TERMINATORS = _words(
+TERMINATORS = words(
     "ret br switch indirectbr invoke callbr resume catchswitch catchret cleanupret unreachable"
 )
 OPCODES = (
@@ -32,7 +29,7 @@ OPCODES = (
     | COMPARISONS
     | PURE
     | TERMINATORS
-    | _words("alloca load store fence cmpxchg atomicrmw call va_arg landingpad catchpad cleanuppad")
+    | words("alloca load store fence cmpxchg atomicrmw call va_arg landingpad catchpad cleanuppad")
 )
 
 LOCAL = re.compile(rf"%({NAME})")

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from isoarch.ir import ALL, BARRIER, IO, Effect, Meaning
 from isoarch.ir.flow import BASIC_BLOCK
+from isoarch.readers.vocabulary import each
 
 COMPUTES = Meaning(reads=False)
 """It touches no buffer's elements, even if it is given a buffer."""
@@ -101,57 +102,45 @@ _TABLES: list[tuple[Meaning, dict[str, str]]] = [
 ]
 
 
-def _named(table: dict[str, str]) -> list[str]:
-    return [f"{dialect}.{name}" for dialect, names in table.items() for name in names.split()]
+def _named(**table: str) -> frozenset[str]:
+    return frozenset(f"{key}.{name}" for key, names in table.items() for name in names.split())
 
 
-LOADS = frozenset(
-    _named(
-        {
-            "memref": "load",
-            "affine": "load",
-            "vector": "expandload gather load maskedload transfer_read",
-            "tt": "descriptor_load load",
-            "ttg": "local_load",
-        }
-    )
+LOADS = _named(
+    memref="load",
+    affine="load",
+    vector="expandload gather load maskedload transfer_read",
+    tt="descriptor_load load",
+    ttg="local_load",
 )
-YIELDS = frozenset(
-    _named(
-        {
-            **dict.fromkeys(("affine", "linalg", "tensor", "tosa", "vector"), "yield"),
-            "memref": "alloca_scope.return",
-            "scf": "condition reduce.return yield",
-            "torch.prim": "If.yield Loop.condition",
-            "tt": "reduce.return return scan.return",
-        }
-    )
+YIELDS = _named(
+    **each("affine linalg tensor tosa vector", "yield"),
+    memref="alloca_scope.return",
+    scf="condition reduce.return yield",
+    torch="prim.If.yield prim.Loop.condition",
+    tt="reduce.return return scan.return",
 )
 """Terminators whose operands are their region's results."""
-ANY_ORDER = frozenset(
-    _named(
-        {
-            **dict.fromkeys(("func", "tt", "util", "vm"), "func"),
-            "builtin": "module",
-            "gpu": "func module",
-            "hw": "generator.schema hierpath module module.extern module.generated",
-            "llvm": "comdat func mlir.alias mlir.global",
-            **dict.fromkeys(("memref", "ml_program"), "global"),
-            "sdy": "mesh",
-            "spirv": "func module",
-        }
-    )
+ANY_ORDER = _named(
+    **each("func tt util vm", "func"),
+    **each("gpu spirv", "func module"),
+    **each("memref ml_program", "global"),
+    builtin="module",
+    hw="generator.schema hierpath module module.extern module.generated",
+    llvm="comdat func mlir.alias mlir.global",
+    sdy="mesh",
 )
 """Definitions whose order in a module means nothing, unless they name a section."""
-TRACKED = frozenset(
-    [
-        *_named({"affine": "for if", "memref": "alloc alloca alloca_scope dim global rank"}),
-        *_named({"scf": "execute_region for forall if index_switch parallel while"}),
-        *_named({"tensor": "dim rank", "tt": "func", "ttg": "local_alloc"}),
-    ]
+TRACKED = _named(
+    affine="for if",
+    memref="alloc alloca alloca_scope dim global rank",
+    scf="execute_region for forall if index_switch parallel while",
+    tensor="dim rank",
+    tt="func",
+    ttg="local_alloc",
 )
 """They compute, and it is known where an address that they are given goes."""
 MEANINGS = {
     **dict.fromkeys([*YIELDS, BASIC_BLOCK], _ANY_VIEW),
-    **{name: found for found, table in _TABLES for name in _named(table)},
+    **{name: found for found, table in _TABLES for name in _named(**table)},
 }

@@ -6,6 +6,7 @@ from functools import lru_cache
 
 from isoarch.ir import BARRIER, CONSTANT, PURE, RANDOM, Meaning, Node
 from isoarch.readers.onnx.operators import PURE_OPERATORS, RANDOM_OPERATORS
+from isoarch.readers.vocabulary import COMMUTES, DIFFERENCE, PRODUCT, QUOTIENT, SUM, each
 
 # The reader's own nodes. An operator of the model never starts with "@": see `operator_name`.
 INITIALIZER = "@initializer"
@@ -13,16 +14,12 @@ DEFAULT = "@default"
 CALL = "@call"
 UNUSED = "@function"
 
-_SUM = Meaning(terms=(0, 1), commutes=True, associates=True, symbol="+")
-_COMMUTES = Meaning(terms=(0, 1), commutes=True)
 _BINARY = {
-    "Add": _SUM,
-    "Sum": _SUM,
-    "Mul": Meaning(terms=(0, 1), commutes=True, associates=True, symbol="*"),
-    "Sub": Meaning(terms=(0, 1), symbol="-"),
-    "Div": Meaning(terms=(0, 1), symbol="/"),
-    **dict.fromkeys(("And", "Or", "Xor", "Equal", "Mean"), _COMMUTES),
-    **dict.fromkeys(("BitwiseAnd", "BitwiseOr", "BitwiseXor"), _COMMUTES),
+    **each("Add Sum", SUM),
+    "Mul": PRODUCT,
+    "Sub": DIFFERENCE,
+    "Div": QUOTIENT,
+    **each("And Or Xor Equal Mean BitwiseAnd BitwiseOr BitwiseXor", COMMUTES),
 }
 _OTHERS = {
     **dict.fromkeys(PURE_OPERATORS, PURE),
@@ -46,7 +43,7 @@ def meaning(node: Node) -> Meaning:
             return _BINARY[op.name]
         # A float maximum keeps the first of two zeros, or of a NaN and a number.
         if op.name in ("Max", "Min") and any(map(_is_integer, _types(node))):
-            return _COMMUTES
+            return COMMUTES
     if op.name in _OTHERS:
         return _OTHERS[op.name]
     if op.name == "Dropout" and len(node.operands) < 3 and op.attr("is_test") != "0":

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from isoarch.ir import ALL, BARRIER, IO, PURE, RANDOM, Meaning, Node
 from isoarch.readers.aten import aten_meaning, is_mutable
+from isoarch.readers.vocabulary import each
 
 _PURE = """
     If Loop GradOf FusionGroup fusion_group CudaFusionGroup TensorExprGroup TensorExprDynamicGroup
@@ -33,9 +34,7 @@ _PRIM = {
 # Operators that PyTorch has since removed.
 _FORMER_ATEN = {
     "__round_to_zero_floordiv": PURE,
-    "_construct_empty_tensor_list": PURE,
-    "_construct_empty_int_list": PURE,
-    "_construct_empty_float_list": PURE,
+    **each("tensor_list int_list float_list", PURE, "_construct_empty_"),
 }
 _ONNX_RANDOM = ("Random", "Dropout", "Bernoulli", "Multinomial")
 

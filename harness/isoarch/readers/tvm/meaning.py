@@ -8,25 +8,19 @@ from functools import lru_cache
 
 from isoarch.ir import ALL, BARRIER, CONSTANT, PURE, Meaning, Node, SSAValue
 from isoarch.readers.tvm.syntax import ARGS, BUFFER, DATAFLOW, MAKES_BUFFER, SPELLS_CONSTANT
+from isoarch.readers.vocabulary import COMMUTES, DIFFERENCE, PRODUCT, QUOTIENT, SUM, each
 
-_COMMUTES = Meaning(terms=(0, 1), commutes=True)
-_SUM = replace(_COMMUTES, associates=True, symbol="+")
-_PRODUCT = replace(_SUM, symbol="*")
 _VIEW = Meaning(reads=False, aliases=ALL, external=True)
 _PASSES_ON = replace(_VIEW, reads=True)
 _LOADS_ANY = Meaning(external=True)
 _STORE = Meaning(reads=False, writes=(0,))
 _BINARY = {
-    **dict.fromkeys(("+", "R.add"), _SUM),
-    **dict.fromkeys(("*", "R.multiply"), _PRODUCT),
-    **dict.fromkeys(("-", "R.subtract"), Meaning(terms=(0, 1), symbol="-")),
-    **dict.fromkeys(("/", "R.divide"), Meaning(terms=(0, 1), symbol="/")),
-    **dict.fromkeys(("==", "!=", "R.equal", "R.not_equal", "&", "|", "^"), _COMMUTES),
-    **{
-        f"{prefix}_{name}": _COMMUTES
-        for prefix in ("T.bitwise", "R.bitwise", "R.logical")
-        for name in ("and", "or", "xor")
-    },
+    **each("+ R.add", SUM),
+    **each("* R.multiply", PRODUCT),
+    **each("- R.subtract", DIFFERENCE),
+    **each("/ R.divide", QUOTIENT),
+    **each("== != R.equal R.not_equal & | ^ T.bitwise_and T.bitwise_or T.bitwise_xor", COMMUTES),
+    **each("bitwise_and bitwise_or bitwise_xor logical_and logical_or logical_xor", COMMUTES, "R."),
 }
 _OWN = "expression [] bind if define function symbol"
 _TIR = """
@@ -50,9 +44,7 @@ _RELAX = """
     squeeze stack std strided_slice sum take tan tanh tile topk tril triu variance where zeros
     zeros_like
 """
-_PURE = frozenset(
-    [*_OWN.split(), *(f"T.{n}" for n in _TIR.split()), *(f"R.{n}" for n in _RELAX.split())]
-)
+_PURE = each(_OWN, PURE) | each(_TIR, PURE, "T.") | each(_RELAX, PURE, "R.")
 _PURE_FAMILY = re.compile(r"T\.axis\.\w+|R\.(?:nn(?!\.dropout)|image|grad)\.\w+")
 _FRESH = re.compile(r"T\w?\.\w*alloc\w*")
 # With any other keyword, such as `data` or `allocated_addr`, an allocation may overlap another.
