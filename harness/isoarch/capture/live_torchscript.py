@@ -75,10 +75,10 @@ def _text(graph: Any, module: Any) -> str:
     text = str(graph)
     attributes = _attributes(graph, module) if module is not None else {}
     nodes = list(_printed_nodes(graph))
-    shared = _shared(attributes, nodes, _paths(graph))
+    shared = _shared(attributes, nodes)
     parts, position = [], 0
     for node in nodes:
-        value = _spelled(attributes[node]) if node in attributes else _constant(node)
+        value = _spelled(attributes[node][0]) if node in attributes else _constant(node)
         if node in shared:
             value = f"{value or _spelled(node.output().toIValue())}, shared={shared[node]}"
         if value is None:
@@ -95,39 +95,24 @@ def _text(graph: Any, module: Any) -> str:
     return "".join([*parts, text[position:], EXACT_MARK, "\n"])
 
 
-def _attributes(graph: Any, module: Any) -> dict[Any, object]:
-    """The value that each `prim::GetAttr` of the module or a submodule finds now."""
-    torch = sys.modules["torch"]
-    owners = {next(graph.inputs()).unique(): module}
+def _attributes(graph: Any, module: Any) -> dict[Any, tuple[object, str]]:
+    """What each `prim::GetAttr` of the module or a submodule finds now, and its path there."""
+    owners = {next(graph.inputs()).unique(): (module, "")}
     found = {}
     for node in _nodes(graph):
         if node.kind() == "prim::GetAttr" and node.input().unique() in owners:
-            value = owners[node.input().unique()].getattr(node.s("name"))
-            if isinstance(value, torch._C.ScriptModule):
-                owners[node.output().unique()] = value
+            owner, path = owners[node.input().unique()]
+            value, path = owner.getattr(node.s("name")), f"{path}.{node.s('name')}"
+            if isinstance(value, sys.modules["torch"]._C.ScriptModule):
+                owners[node.output().unique()] = value, path
             else:
-                found[node] = value
+                found[node] = value, path
     return found
 
 
-def _paths(graph: Any) -> dict[int, str]:
-    """How the module reaches each attribute: `.layer.weight`."""
-    paths: dict[int, str] = {}
-    for node in _nodes(graph):
-        if node.kind() == "prim::GetAttr":
-            paths[node.output().unique()] = (
-                f"{paths.get(node.input().unique(), '')}.{node.s('name')}"
-            )
-    return paths
-
-
-def _shared(
-    attributes: dict[Any, object], nodes: list[Any], paths: dict[int, str]
-) -> dict[Any, str]:
+def _shared(attributes: dict[Any, tuple[object, str]], nodes: list[Any]) -> dict[Any, str]:
     """For each attribute or constant that overlaps another: all those, with their offsets."""
-    held = {
-        node: list(tensors_in(v, paths[node.output().unique()])) for node, v in attributes.items()
-    }
+    held = {node: list(tensors_in(*attribute)) for node, attribute in attributes.items()}
     constants = [node for node in nodes if node.kind() == "prim::Constant" and _has_tensors(node)]
     for number, node in enumerate(constants):
         held[node] = list(tensors_in(node.output().toIValue(), f"constant{number}"))

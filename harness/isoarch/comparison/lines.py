@@ -7,7 +7,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from itertools import islice, zip_longest
 
 from isoarch.comparison.result import Change, Comparison, Operation
-from isoarch.comparison.values.text import compare_text
+from isoarch.comparison.values.text import compare_text, first_difference
 from isoarch.decoding import decode
 from isoarch.verdict import Verdict
 
@@ -24,11 +24,8 @@ def compare_lines(a: bytes, b: bytes) -> Comparison:
         warnings = () if a == b else ("the encodings or the line endings differ",)
         return Comparison(Verdict.IDENTICAL, warnings=warnings)
     if b"\0" in old or b"\0" in new:
-        pairs = enumerate(zip_longest(a, b))
-        offset = next(index for index, (x, y) in pairs if x != y)
-        return Comparison(
-            Verdict.DIFFERENT, explanation=(f"the bytes differ from offset {offset:,}",)
-        )
+        line = f"the bytes differ from offset {first_difference(a, b):,}"
+        return Comparison(Verdict.DIFFERENT, explanation=(line,))
     found = compare_text(old, new)
     changes = tuple(islice(_changes(old.split(b"\n"), new.split(b"\n")), MAX_CHANGES))
     return Comparison(Verdict.DIFFERENT, changes, (), (found.summary, *found.detail))
@@ -54,8 +51,8 @@ def unlike_places(
     old: Sequence[Hashable], new: Sequence[Hashable]
 ) -> Iterator[tuple[int | None, int | None]]:
     """The two indices of each change. One is None where an item was added or removed."""
-    start = _common(old, new)
-    end = _common(old[start:][::-1], new[start:][::-1])
+    start = first_difference(old, new)
+    end = first_difference(old[start:][::-1], new[start:][::-1])
     ours, theirs = old[start : len(old) - end], new[start : len(new) - end]
     spans = [("replace", 0, len(ours), 0, len(theirs))]
     if max(len(ours), len(theirs)) <= MAX_ALIGNED:
@@ -65,8 +62,3 @@ def unlike_places(
         for x, y in zip_longest(*places) if tag != "equal" else ():
             if x is None or y is None or old[x] != new[y]:
                 yield x, y
-
-
-def _common(old: Sequence[Hashable], new: Sequence[Hashable]) -> int:
-    unlike = (index for index, (x, y) in enumerate(zip(old, new, strict=False)) if x != y)
-    return next(unlike, min(len(old), len(new)))

@@ -150,6 +150,20 @@ class Block:
     end_text: str = ""
     """The line that names the outputs."""
 
+    def add_input(self, name: str, type: str, line: int) -> SSAValue:
+        self.inputs.append(SSAValue(name, type, None, len(self.inputs)))
+        self.input_lines.append(line)
+        return self.inputs[-1]
+
+    def add(
+        self, op: Op, names: Sequence[str], operands: list[SSAValue], line: int, text: str
+    ) -> Node:
+        """Append a node, with a result for each name."""
+        node = Node(op, operands, [], (), (), line, text, None)
+        node.results += [SSAValue(name, op.types[i], node, i) for i, name in enumerate(names)]
+        self.nodes.append(node)
+        return node
+
     def walk(self) -> Iterator[Block]:
         """This block and every region inside it, outermost first. Callees are left out."""
         blocks = [self]

@@ -95,10 +95,7 @@ class Builder:
 
     def input(self, name: str, type: str = "", *, line: int = 0) -> SSAValue:
         """Give the open block its next input. The name "" binds nothing."""
-        block = self._scopes[-1].block
-        value = SSAValue(name, type, None, len(block.inputs))
-        block.inputs.append(value)
-        block.input_lines.append(line)
+        value = self._scopes[-1].block.add_input(name, type, line)
         self.bind(name, value, line=line)
         return value
 
@@ -151,11 +148,14 @@ class Builder:
         if name:
             names[name] = value
 
-    def lookup(self, name: str) -> SSAValue | None:
-        """The value that a name has so far."""
+    def lookup(self, name: str, *, settled: bool = False) -> SSAValue | None:
+        """The value that a name has so far.
+
+        With `settled`, it stops at an unordered block, which may yet define the name.
+        """
         for scope in reversed(self._scopes):
             value = scope.names.get(name)
-            if value is not None or scope.block.closed:
+            if value is not None or scope.block.closed or (settled and not scope.block.ordered):
                 return value
         return None
 
@@ -182,8 +182,8 @@ class Builder:
             else:
                 forward = True
             values[index] = value
-        if forward and not block.branches:
-            self._refuse_cycle(block)
+        if forward and not block.branches and (looped := _find_cycle(dependencies(block))):
+            raise self._error(f'a cycle: "{looped.results[0].name}" depends on itself', looped.line)
         return block
 
     def finish(self, body: Block, names: Iterable[str] = ()) -> Graph:
@@ -212,34 +212,20 @@ class Builder:
             if isinstance(operand, SSAValue):
                 values.append(operand)
                 continue
-            value = scope.names.get(operand) or self._known(operand)
+            value = scope.names.get(operand) or self.lookup(operand, settled=True)
             if value is None:
                 scope.pending.append((values, len(values), operand, line))
             values.append(value or _UNRESOLVED)
         return values
 
-    def _known(self, name: str) -> SSAValue | None:
-        """Like `lookup`, but stops at an unordered block, which may yet define the name."""
-        for scope in reversed(self._scopes):
-            value = scope.names.get(name)
-            if value is not None or scope.block.closed or not scope.block.ordered:
-                return value
-        return None
-
     def _outer(self, use: tuple[list[SSAValue], int, str, int], block: Block) -> SSAValue:
         _, _, name, line = use
         if block.closed or not self._scopes:
             raise self._error(f'the value "{name}" is not defined', line)
-        value = self._known(name)
+        value = self.lookup(name, settled=True)
         if value is None:
             self._scopes[-1].pending.append(use)
         return value or _UNRESOLVED
-
-    def _refuse_cycle(self, block: Block) -> None:
-        looped = _find_cycle(dependencies(block))
-        if looped is not None:
-            name = looped.results[0].name
-            raise self._error(f'a cycle: "{name}" depends on itself', looped.line)
 
     def _error(self, cause: str, line: int) -> InputError:
         return InputError(cause, self._origin, line or None)

@@ -12,18 +12,13 @@ from dataclasses import dataclass
 from isoarch.comparison.values.floats import FORMATS, FloatFormat, real_type
 from isoarch.decimals import shortest
 
+_INTEGERS = {"int8": "b", "int16": "h", "int32": "i", "int64": "q"}
 STRUCT_CODES = {
     "float16": "e",
     "float32": "f",
     "float64": "d",
-    "int8": "b",
-    "int16": "h",
-    "int32": "i",
-    "int64": "q",
-    "uint8": "B",
-    "uint16": "H",
-    "uint32": "I",
-    "uint64": "Q",
+    **_INTEGERS,
+    **{f"u{name}": code.upper() for name, code in _INTEGERS.items()},
 }
 
 

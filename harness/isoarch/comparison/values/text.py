@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from isoarch.comparison.values.finding import IDENTICAL, Evidence, Finding
@@ -27,7 +28,7 @@ def compare_text(expected: bytes, actual: bytes) -> Finding:
         return IDENTICAL
     import difflib
 
-    first = _first_difference(expected, actual)
+    first = first_difference(expected, actual)
     line = expected.count(b"\n", 0, first) + 1
     start = expected.rfind(b"\n", 0, first) + 1
     column, above = first - start, min(CONTEXT, line - 1)
@@ -49,13 +50,13 @@ def compare_text(expected: bytes, actual: bytes) -> Finding:
     return Finding(Verdict.DIFFERENT, False, summary, tuple(lines), evidence=evidence)
 
 
-def _first_difference(a: bytes, b: bytes) -> int:
-    start = 0
-    while a[start : start + _STEP] == b[start : start + _STEP]:
-        start += _STEP
-    while a[start : start + 1] == b[start : start + 1]:
-        start += 1
-    return start
+def first_difference(a: Sequence[object], b: Sequence[object]) -> int:
+    """The length of the start that they share."""
+    start, end = 0, min(len(a), len(b))
+    for step in (_STEP, 1):
+        while start < end and a[start : start + step] == b[start : start + step]:
+            start += step
+    return min(start, end)
 
 
 def _window(text: bytes, start: int, skip: int) -> tuple[str, ...]:

@@ -129,10 +129,7 @@ class Function:
             self.block.attrs = tuple(self._attrs)
 
     def input(self, name: str, type: str = "") -> SSAValue:
-        value = SSAValue(name, normal_type(type), None, len(self.block.inputs))
-        self.block.inputs.append(value)
-        self.block.input_lines.append(self.line)
-        return value
+        return self.block.add_input(name, normal_type(type), self.line)
 
     def default(self, value: SSAValue, default: Argument) -> None:
         if default.shape != HOLE or default.operands[0].literal is None:
@@ -203,9 +200,8 @@ class Function:
         self, names: Sequence[str], type: str, target: str, arguments: Sequence[Argument]
     ) -> Node:
         op, operands = self.operation(target, [type] * len(names), arguments)
-        node = Node(op, operands, [], (), (), self.line, self.text, self.source)
-        node.results += [SSAValue(name, op.types[i], node, i) for i, name in enumerate(names)]
-        self.block.nodes.append(node)
+        node = self.block.add(op, names, operands, self.line, self.text)
+        node.source = self.source
         return node
 
     def refer(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass, field
 
-from isoarch.ir import Block, Node, Op, SSAValue
+from isoarch.ir import Block, Op, SSAValue
 from isoarch.readers.fx import code_form
 from isoarch.readers.fx.function import CALL_MODULE, Function, Reading
 from isoarch.readers.limits import MAX_NESTING
@@ -132,8 +132,7 @@ def _keep_unused(module: Module) -> None:
         if not child.used:
             block = child.function.block
             text = f"class {name}(torch.nn.Module):"
-            node = Node(Op(SUBGRAPH), [], [], [block], (), block.line, text, None)
-            module.function.block.nodes.append(node)
+            module.function.block.add(Op(SUBGRAPH), [], [], block.line, text).blocks = [block]
 
 
 def describe_submodules(function: Function, floor: int) -> None:

@@ -109,9 +109,20 @@ class Parser(Scanner):
         block.attrs = tuple(sorted(self._attributes().pairs.items()))
         self._end = self.position
         if signature:
-            block.attrs += _unless_implied(block, *signature)
-            self._names += _unheeded(block, *signature)
+            self._printed_signature(block, *signature)
         return block
+
+    def _printed_signature(self, block: Block, parameters: str, result: str) -> None:
+        """It repeats the instructions, and is content only if it contradicts them."""
+        printed, implied = f"{_PARAMETER_NAME.sub('', parameters)}->{result}", _signature(block)
+        if syntax.dimensions(printed) != syntax.dimensions(implied):
+            block.attrs += (("signature", syntax.dimensions(printed)),)
+        # XLA ignores its names and layouts. Where they are its own, they count as names.
+        names = _PARAMETER_NAME.findall(parameters)
+        if names != [value.name for value in _parameters(block)]:
+            self._names += names
+        if "{" in printed and syntax.shape(printed) != implied:
+            self._names.append(syntax.shape(printed))
 
     def _body(self) -> None:
         """Read `{ instructions }` into the open block, and close it."""
@@ -335,22 +346,6 @@ def _parameters(block: Block) -> list[SSAValue]:
 def _signature(block: Block) -> str:
     """The shapes of a computation's parameters and result."""
     return f"({','.join(value.type for value in _parameters(block))})->{block.outputs[0].type}"
-
-
-def _unheeded(block: Block, parameters: str, result: str) -> list[str]:
-    """XLA ignores a signature's names and layouts. Where they are its own, they count as names."""
-    names = _PARAMETER_NAME.findall(parameters)
-    own = names if names != [value.name for value in _parameters(block)] else []
-    printed = f"{_PARAMETER_NAME.sub('', parameters)}->{result}"
-    has_own_layout = "{" in printed and syntax.shape(printed) != _signature(block)
-    return [*own, syntax.shape(printed)] if has_own_layout else own
-
-
-def _unless_implied(block: Block, parameters: str, result: str) -> Attrs:
-    """A printed signature repeats the instructions. It is content only if it contradicts them."""
-    shapes = _PARAMETER_NAME.sub("", parameters)
-    printed = syntax.dimensions(f"{shapes}->{result}")
-    return () if printed == syntax.dimensions(_signature(block)) else (("signature", printed),)
 
 
 def _settings(settings: dict[str, str], entry: Block) -> Attrs:

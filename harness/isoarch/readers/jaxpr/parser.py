@@ -332,17 +332,12 @@ def _is_atom(word: str) -> bool:
     return syntax.ATOM.fullmatch(word) is not None
 
 
-def _literal(word: str) -> SSAValue | None:
-    parts = _literal_parts(word)
-    return literal(*parts) if parts else None
-
-
 @lru_cache(maxsize=4096)
-def _literal_parts(word: str) -> tuple[str, str] | None:
+def _literal(word: str) -> SSAValue | None:
     match = syntax.LITERAL.match(word)
     if match is None:
         return None
-    return repr(float(match[1])) if _FLOAT.fullmatch(match[1]) else match[1], match[2]
+    return literal(repr(float(match[1])) if _FLOAT.fullmatch(match[1]) else match[1], match[2])
 
 
 @lru_cache(maxsize=4096)

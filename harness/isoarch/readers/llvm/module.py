@@ -6,7 +6,7 @@ import re
 from functools import partial
 from itertools import pairwise
 
-from isoarch.ir import Block, Graph, Op, SSAValue
+from isoarch.ir import Block, Graph, Op
 from isoarch.readers.definitions import ModuleBuilder
 from isoarch.readers.gained import DEBUG_TYPE, LINKED_NAME, LONG_ASSEMBLY, SECTION, UNKNOWN_LINES
 from isoarch.readers.limits import MAX_NODES
@@ -341,8 +341,7 @@ class _Module:
             if parameter != "...":
                 label = named[2] if named else str(unnamed)
                 unnamed += label.isdigit()
-                block.inputs.append(SSAValue(label, "argument", None, len(block.inputs)))
-                block.input_lines.append(line)
+                block.add_input(label, "argument", line)
         if kind == "define":
             self._reader.read(block, name, *self._bodies[line])
             block.end_line, block.end_text = self._bodies[line][1] + 1, "}"

@@ -40,8 +40,7 @@ def _read(source: Source) -> list[Graph]:
     from isoarch.readers.onnx.model import read_model
     from isoarch.readers.onnx.text import parse_models
 
-    models = list(parse_models(source, START))
-    return [read_model(model, source, lines) for model, lines in models]
+    return [read_model(model, source, lines) for model, lines in parse_models(source, START)]
 
 
 def _read_binary(data: bytes, source: Source) -> list[Graph]:

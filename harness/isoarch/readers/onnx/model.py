@@ -60,13 +60,6 @@ def _other_fields(descriptor: Any) -> list[str]:
     return [field.name for field in descriptor.fields if field.name not in known]
 
 
-def _others(message: Any) -> Attrs:
-    """Training graphs, quantisation notes, sharding, and whatever a newer ONNX adds."""
-    names = _other_fields(message.DESCRIPTOR)
-    present = [(f.name, value) for f, value in message.ListFields() if f.name in names]
-    return tuple((f"@{name}", digest(type(message)(**{name: value}))) for name, value in present)
-
-
 def _opsets(imports: Any) -> tuple[str, str]:
     versions = sorted({f"{entry.domain or 'ai.onnx'} {entry.version}" for entry in imports})
     return "opsets", ", ".join(versions)
@@ -89,7 +82,7 @@ def _shown(attrs: Attrs) -> str:
 class _Reader:
     def __init__(self, model: Any, source: Source, lines: Lines) -> None:
         self._model = model
-        self._origin = source.origin
+        self._error = source.error
         self._lines = lines
         self._builder = Builder(source.origin)
         self._speller = Speller(source.folder)
@@ -131,16 +124,15 @@ class _Reader:
             body.attrs += (("@names", hashlib.sha256(names).hexdigest()[:32]),)
         return graph
 
-    def _error(self, cause: str, line: int) -> InputError:
-        return InputError(cause, self._origin, line or None)
-
     def _line(self, message: Any) -> int:
         return self._lines.get(id(message), (0,))[0]
 
     def _others(self, message: Any) -> Attrs:
-        attrs = _others(message)
-        self._has_others |= bool(attrs)
-        return attrs
+        """Training graphs, quantisation notes, sharding, and whatever a newer ONNX adds."""
+        names = _other_fields(message.DESCRIPTOR)
+        present = {f.name: value for f, value in message.ListFields() if f.name in names}
+        self._has_others |= bool(present)
+        return tuple((f"@{key}", digest(type(message)(**{key: v}))) for key, v in present.items())
 
     @staticmethod
     def _key(message: Any, name: Any) -> str:

@@ -109,11 +109,7 @@ class _Reader(Scanner):
         attributes = squeeze(self.bracketed()) if self.take("attributes=") else ""
         block.attrs = (("attributes", attributes), *sorted(settings.items()))
         self._body(block, inputs, self._list("outputs"))
-        keeper = Builder(self.source.origin)
-        keeper.open()
-        body.nodes.append(
-            keeper.add(Op(UNUSED, (("name", name),)), [], [], line, name, None, [block])
-        )
+        body.add(Op(UNUSED, (("name", name),)), [], [], line, name).blocks = [block]
 
     def _body(
         self, block: Block, inputs: list[tuple[str, str, str]], outputs: list[tuple[str, str, str]]

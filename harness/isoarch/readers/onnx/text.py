@@ -7,7 +7,7 @@ slower. The message descriptors still say which fields exist, and of what type.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -17,6 +17,7 @@ from google.protobuf import text_encoding
 from isoarch.readers.limits import MAX_NESTING
 from isoarch.readers.scan import CLOSER, QUOTED, Scanner, excerpt
 from isoarch.readers.source import Source
+from isoarch.readers.xla.prose import read_each
 
 Lines = dict[int, tuple[int, Any]]
 """The line of a message, by its `id`; and the message, which keeps that `id` its own."""
@@ -99,27 +100,20 @@ def _field(field: Any) -> _Field:
     return _Field(repeated, convert, False, False)
 
 
-def parse_models(source: Source, start: re.Pattern[str]) -> Iterator[tuple[Any, Lines]]:
+def parse_models(source: Source, start: re.Pattern[str]) -> list[tuple[Any, Lines]]:
     """Each model in a text that may have prose around and between them."""
-    text, position = source.text, 0
-    while True:
-        match = start.search(text, position)
-        stray = _FIELD_LIKE.search(text, position, match.start() if match else len(text))
-        if stray:
-            cause = f"{excerpt(stray.group())} is no field of an ONNX model, or is out of place"
-            raise source.error(cause, source.line_at(stray.start()))
-        if match is None:
-            return
-        model = onnx.ModelProto()
-        parser = _Parser(source, match.start())
-        parser.lines[id(model)] = source.line_at(match.start()), model
+
+    def read(position: int) -> tuple[tuple[Any, Lines], int]:
+        model, parser = onnx.ModelProto(), _Parser(source, position)
+        parser.lines[id(model)] = source.line_at(position), model
         # `print(model.graph)` gives a graph's fields alone.
-        parser.message(model.graph if match.group().startswith("node") else model, "", 0)
-        if parser.position == match.start():
+        parser.message(model.graph if parser.peek("node") else model, "", 0)
+        if parser.position == position:
             raise parser.expected("a field of an ONNX model")
-        position = parser.position
-        source.consume(match.start(), position)
-        yield model, parser.lines
+        return (model, parser.lines), parser.position
+
+    damaged = "{} is no field of an ONNX model, or is out of place"
+    return read_each(source, start, _FIELD_LIKE, read, damaged)
 
 
 class _Parser(Scanner):

@@ -15,6 +15,7 @@ import onnx
 from isoarch.capture.bits import bits_token
 from isoarch.capture.live_onnx import CAPTURED_KEY, SHOWN_ELEMENTS, element_name
 from isoarch.decimals import shortest
+from isoarch.readers.vocabulary import words
 
 # How `raw_data` holds one entry of a typed field, where numpy can show it.
 _SHOWN = {
@@ -27,14 +28,8 @@ _SHOWN = {
 }
 _STORED = {**_SHOWN, "float16": "<u2", "bfloat16": "<u2"}
 _BYTEWISE = ("float8", "float4", "int4", "uint4", "int2", "uint2")
-_DATA_FIELDS = (
-    "float_data",
-    "double_data",
-    "int32_data",
-    "int64_data",
-    "uint64_data",
-    "string_data",
-    "raw_data",
+_DATA_FIELDS = words(
+    "float_data double_data int32_data int64_data uint64_data string_data raw_data"
 )
 _LISTS = ("floats", "ints", "strings", "tensors", "sparse_tensors", "type_protos")
 

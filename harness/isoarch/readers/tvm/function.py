@@ -123,10 +123,11 @@ class FunctionReader:
         self._open()
         for target in statement.targets:
             type = op.attr(str(len(block.inputs))) or ""
-            self._input(block, names[target], BUFFER if "Buffer" in type else "")
+            value = block.add_input(names[target], BUFFER if "Buffer" in type else "", self._line)
+            self._scope[value.name] = value
         sizes = [self._size(names[o]) if isinstance(o, int) else o for o in operands]
         if sizes:
-            block.nodes.append(Node(Op("expression"), sizes, [], (), (), self._line, text, None))
+            block.add(Op("expression"), [], sizes, self._line, text)
         self._suite(block, indent, None)
         self._close()
         if outermost:
@@ -151,19 +152,14 @@ class FunctionReader:
     def _close(self) -> None:
         self._scope = self._outer.pop()
 
-    def _input(self, block: Block, name: str, type: str = "") -> None:
-        value = self._scope[name] = SSAValue(name, type, None, len(block.inputs))
-        block.inputs.append(value)
-        block.input_lines.append(self._line)
-
     def _size(self, name: str) -> SSAValue:
         """A symbolic size belongs to the whole function, wherever it is first named."""
         if (value := self._scope.get(name)) is None:
             attrs = (("bound", self._sizes[name]),) if self._sizes.get(name) else ()
-            node = Node(Op("size", attrs, ("",)), [], [], (), (), self._line, name, None)
-            value = SSAValue(name, "", node)
-            node.results.append(value)
-            self._body.nodes.insert(0, node)
+            (value,) = self._body.add(
+                Op("size", attrs, ("",)), [name], [], self._line, name
+            ).results
+            self._body.nodes.insert(0, self._body.nodes.pop())
             for scope in (*self._outer[1:], self._scope):
                 scope[name] = value
         return value
@@ -266,9 +262,7 @@ class FunctionReader:
             # It lists the outputs in the order of their bindings, which means nothing.
             *outputs, dataflow = block.nodes.pop().operands
             for value in outputs:
-                block.nodes.append(
-                    Node(node.op, [value, dataflow], [], (), (), node.line, node.text, None)
-                )
+                block.add(node.op, [], [value, dataflow], node.line, node.text)
         for index, name in enumerate(targets):
             if index:
                 node.results.append(SSAValue("", node.op.types[index], node, index))
@@ -280,9 +274,7 @@ class FunctionReader:
             else:
                 # TIR's printer never shadows a name, so this sets a variable, or declares a size.
                 op = Op("expression" if earlier.node and earlier.node.op.name == "size" else "set")
-                block.nodes.append(
-                    Node(op, [earlier, value], [], (), (), node.line, node.text, None)
-                )
+                block.add(op, [], [earlier, value], node.line, node.text)
 
     def _compound(
         self, block: Block, node: Node, targets: list[str], indent: int, dataflow: SSAValue | None
@@ -303,17 +295,15 @@ class FunctionReader:
         if self._is_relax and len(ends) == 2 and all(ends) and ends[0][0].name == ends[1][0].name:
             for region, end in zip(regions, ends, strict=True):
                 region.outputs = end[:1]
-            node.op, node.results = (
-                node.op._replace(types=("",)),
-                [SSAValue(ends[0][0].name, "", node)],
-            )
+            node.op = node.op._replace(types=("",))
+            node.results = [SSAValue(ends[0][0].name, "", node)]
             self._scope[node.results[0].name] = node.results[0]
 
     def _region(self, text: str, inputs: list[str], indent: int) -> Block:
         region = Block(line=self._line, text=text)
         self._open()
         for name in inputs:
-            self._input(region, name)
+            self._scope[name] = region.add_input(name, "", self._line)
         self._suite(region, indent, None)
         self._close()
         return region
@@ -322,11 +312,8 @@ class FunctionReader:
         """Relax's local functions may call themselves, so the name is bound first."""
         lines = self._lines
         found = re.search(r"def (\w++)", " ".join(lines.raw[lines.index : lines.index + 2]))
-        node = Node(Op("function", (), ("",)), [], [], (), (), self._line, "def", None)
-        node.results.append(SSAValue(found[1] if found else "", "", node))
-        self._scope[node.results[0].name] = node.results[0]
-        block.nodes.append(node)
+        name = found[1] if found else ""
+        (value,) = block.add(Op("function", (), ("",)), [name], [], self._line, "def").results
+        self._scope[name] = value
         _, _, body = self._definition(outermost=False)
-        block.nodes.append(
-            Node(Op("define"), node.results[:], [], [body], (), body.line, body.text, None)
-        )
+        block.add(Op("define"), [], [value], body.line, body.text).blocks = [body]

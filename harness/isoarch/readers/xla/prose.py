@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
+from typing import TypeVar
 
-from isoarch.ir import Graph
+from isoarch.readers.scan import excerpt
 from isoarch.readers.source import Source
 
+_T = TypeVar("_T")
 _SEPARATOR = re.compile(r"// -----\s*+$|// -----// IR Dump|// \*\*\* IR Dump")
 
 
@@ -50,20 +52,20 @@ def read_each(
     source: Source,
     start: re.Pattern[str],
     stray: re.Pattern[str],
-    read: Callable[[int], tuple[Graph | None, int]],
-) -> list[Graph]:
+    read: Callable[[int], tuple[_T | None, int]],
+    damaged: str = "an operation outside any graph. Is a header missing or damaged?",
+) -> list[_T]:
     """Read a graph wherever `start` matches; `read` returns it, and the offset of its end.
 
     The rest is text, unless `stray` finds an operation in it: then a graph has lost its header
-    or has ended early, and the file is damaged.
+    or has ended early, and the file is damaged. `{}` in `damaged` quotes what it found.
     """
-    graphs: list[Graph] = []
+    graphs: list[_T] = []
     text, position = source.text, 0
     while True:
         match = start.search(text, position)
         if found := stray.search(text, position, match.start() if match else len(text)):
-            cause = "an operation outside any graph. Is a header missing or damaged?"
-            raise source.error(cause, source.line_at(found.end()))
+            raise source.error(damaged.format(excerpt(found[0])), source.line_at(found.end()))
         if match is None:
             return graphs
         graph, end = read(match.start())
