@@ -18,6 +18,9 @@ _ONLY_WRITES = re.compile(
     r"LOAD_(METHOD|ATTR) (append|add|debug|info|warning)\n"
     rf"|({_ONE}COPY 2\nCOPY 2\nBINARY_.*\n)?{_ONE}BINARY_OP \+=\n"
 )
+_ONE_ITEM = re.compile(rf"{_ONE}(BINARY_SUBSCR|BINARY_OP \[\])")
+# A literal whose fields name no attribute. Any other format may, as `"{0.scale}"` does.
+_PLAIN_FORMAT = re.compile(r"LOAD_CONST (?!.*\{[^{}:]*\.)")
 _NO_READS = ("STORE", "DELETE", "MAKE_CELL", "LOAD_CLOSURE")
 # These move values and do arithmetic. Any other, such as a comparison, may act on an element.
 _BLIND = re.compile(
@@ -34,18 +37,26 @@ class Use(enum.Enum):
     READS = enum.auto()
 
 
+# A set stands for reading just the items with these keys, as `table["w"]` does.
+Uses = dict[str, Use | frozenset[str]]
+
+
 @dataclass
 class Line:
-    globals: dict[str, Use] = field(default_factory=dict)
-    cells: dict[str, Use] = field(default_factory=dict)
-    attributes: dict[str, Use] = field(default_factory=dict)
+    globals: Uses = field(default_factory=dict)
+    cells: Uses = field(default_factory=dict)
+    attributes: Uses = field(default_factory=dict)
     imports: set[str] = field(default_factory=set)  # a relative one starts with a dot
     strings: set[str] = field(default_factory=set)
     is_blind: bool = True  # no element of an array can steer it
 
 
-def note(names: dict[str, Use], name: str, use: Use) -> None:
-    names[name] = use if names.get(name, use) is use else Use.READS
+def note(names: Uses, name: str, use: Use | frozenset[str]) -> None:
+    old = names.get(name, use)
+    if isinstance(old, frozenset) and isinstance(use, frozenset):
+        names[name] = old | use
+    else:
+        names[name] = use if old is use else Use.READS
 
 
 def blocks(code: types.CodeType) -> Iterator[types.CodeType]:
@@ -60,10 +71,13 @@ def _text(step: dis.Instruction) -> str:
     return f"{step.opname} {shown}\n"
 
 
-def _use(following: list[dis.Instruction]) -> Use:
-    if following[0].opname == "IS_OP":
+def _use(following: list[dis.Instruction]) -> Use | frozenset[str]:
+    text, key = "".join(map(_text, following)), following[0].argval
+    if text.startswith("IS_OP"):
         return Use.IDENTIFIES
-    return Use.ADDS_TO if _ONLY_WRITES.match("".join(map(_text, following))) else Use.READS
+    if type(key) is str and _ONE_ITEM.match(text):
+        return frozenset([key])
+    return Use.ADDS_TO if _ONLY_WRITES.match(text) else Use.READS
 
 
 @functools.lru_cache(1024)
@@ -74,10 +88,11 @@ def lines(code: types.CodeType) -> dict[int | None, Line]:
         kind, name = step.opname, step.argval
         line = found.setdefault(step.positions.lineno if step.positions else None, Line())
         line.is_blind &= bool(_BLIND.fullmatch(kind)) or steps[i - 1].opname == "IS_OP"
+        is_format = kind.endswith(("ATTR", "METHOD")) and name in ("format", "format_map")
+        if kind == "MATCH_CLASS" or (is_format and not _PLAIN_FORMAT.match(_text(steps[i - 1]))):
+            line.attributes["__dict__"] = Use.READS
         if kind == "IMPORT_NAME":
             line.imports.add("." * steps[i - 2].argval + name)
-        elif kind == "MATCH_CLASS":
-            line.attributes["__dict__"] = Use.READS
         elif kind == "LOAD_GLOBAL" and name.startswith("@py"):
             pass  # pytest adds these to word a failed assertion.
         elif kind == "LOAD_CONST":

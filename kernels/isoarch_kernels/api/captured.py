@@ -24,8 +24,8 @@ def _owner(array: Any) -> int:
 def _unchanged(array: Array) -> Callable[[], bool]:
     is_long = array.nbytes > _COPIED_BYTES
     read = functools.partial(checksum, array) if is_long else array.tobytes
-    shape, data = array.shape, read()
-    return lambda: array.shape == shape and read() == data
+    data = read()
+    return lambda: read() == data
 
 
 class Captured:

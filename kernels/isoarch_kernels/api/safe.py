@@ -37,7 +37,15 @@ def _public(*modules: types.ModuleType) -> list[Any]:
 
 ATOMS = _by_id(
     (bool, int, float, complex, str, bytes, range, slice, object, types.NoneType),
-    (types.EllipsisType, types.NotImplementedType, types.GenericAlias, types.UnionType),
+    (
+        types.EllipsisType,
+        types.NotImplementedType,
+        types.UnionType,
+        re.Pattern,
+        re.Match,
+        re.RegexFlag,
+    ),
+    map(type, (sys.float_info, sys.int_info, sys.version_info)),
     # How Python lays out a class: slots, a named tuple's fields, an abstract class's registry.
     (types.MemberDescriptorType, type(vars(collections.namedtuple("_", "x"))["x"])),
     (type(vars(abc.ABC)["_abc_impl"]),),
@@ -55,6 +63,7 @@ REFLECTIVE = _by_id(
     _named(operator, "attrgetter methodcaller"),
     _named(dataclasses, "asdict astuple fields replace"),
     _named(copy, "copy deepcopy"),
+    _named(str, "format format_map"),
 )
 """These read attributes that the code does not name."""
 
@@ -78,6 +87,8 @@ PURE = _by_id(
     _named(np, "empty eye identity tri indices tril_indices triu_indices fromiter frombuffer"),
     _named(np, "fromfunction dtype finfo iinfo ndarray ndindex issubdtype isscalar errstate"),
     _named(np, "broadcast_shapes promote_types hanning hamming blackman"),
+    _named(re, "compile escape findall finditer fullmatch match search split sub subn"),
+    (types.GenericAlias,),
     # numpy gives this attribute to its functions of arrays.
     (x for x in _public(np, np.linalg) if callable(x) and hasattr(x, "_implementation")),
     _public(math, cmath, operator, itertools),
@@ -96,8 +107,11 @@ SPECIAL_NAMES |= {"__post_init__", "__enter__", "__exit__", "__wrapped__", "__ge
 SPECIAL_NAMES -= {"__getattribute__", "__getstate__", "__reduce__", "__reduce_ex__"}
 """The attributes with two underscores that lead to no state of the interpreter's."""
 
+DATES = {"datetime64", "M8"}
+"""The names of numpy's dates, which read the clock when they are given "now" or "today"."""
+
 _FIXED_MODULES = {"isoarch_kernels", "numpy", "math", "builtins", "operator", "itertools"}
-_FIXED_MODULES |= {"functools", "collections", "dataclasses", "copy", "typing"}
+_FIXED_MODULES |= {"functools", "collections", "dataclasses", "copy", "typing", "re"}
 _PURE_ENGINE = re.compile(
     r"isoarch_kernels\.(core\..*|errors|api\.(functional|nn|gradients|compiler|inspection|tensor))"
 )
@@ -111,7 +125,13 @@ def is_engines(module: object) -> bool:
 def is_constant(x: Any) -> bool:
     kind = type(x)
     is_numpys = issubclass(kind, np.generic | np.dtype) and kind is not np.void
-    return id(kind) in ATOMS or is_numpys or is_engines(kind.__module__)
+    is_output = x is sys.stdout or x is sys.stderr
+    return id(kind) in ATOMS or is_numpys or is_output or is_engines(kind.__module__)
+
+
+def is_annotation(x: Any) -> bool:
+    kind = type(x)
+    return kind is types.GenericAlias or (kind.__module__ == "typing" and not isinstance(x, type))
 
 
 def is_pure(x: Any) -> bool:
@@ -119,7 +139,8 @@ def is_pure(x: Any) -> bool:
         return "O" not in x.types[0] or id(x) in map(id, vars(np).values())
     if isinstance(x, _C_METHODS):
         return is_pure(x.__objclass__)
-    return id(x) in PURE or (isinstance(x, type) and issubclass(x, np.generic | np.dtype))
+    is_numpys = isinstance(x, type) and issubclass(x, np.generic | np.dtype)
+    return id(x) in PURE or (is_numpys and x is not np.datetime64)
 
 
 def is_pythons(kind: type) -> bool:
@@ -144,11 +165,13 @@ def is_sink(x: object) -> bool:
     return is_logger or type(x) in (int, list, set, dict, collections.Counter)
 
 
-def may_run_unnamed(name: object, x: object, in_class: bool) -> bool:
+def may_run_unnamed(owner: object, name: object, x: object) -> bool:
     """Python calls special methods by itself, and a library may call others, such as `keys`."""
+    if not isinstance(owner, type):
+        return name == "__getattr__"
     if str(name).startswith("__"):
         return (callable(x) and not isinstance(x, type)) or isinstance(x, classmethod | property)
-    return in_class and type(x.fget if type(x) is property else x) is types.FunctionType
+    return type(x.fget if type(x) is property else x) is types.FunctionType
 
 
 def describe(x: Any) -> str:

@@ -11,6 +11,7 @@ import contextlib
 import functools
 import gc
 import operator
+import re
 import sys
 import threading
 import types
@@ -26,6 +27,15 @@ from isoarch_kernels.api.captured import Captured
 
 _MISSING = object()
 _SELF_CHANGING = "it changes something that it also reads"
+# One expression, since a loop would take a fifth of a short call's time. Its text has only
+# numbered names: all that came from the user is in their values.
+_CHANGED = """
+def changed():
+    try:
+        return {}
+    except (KeyError, ValueError):  # an entry or a cell's value was deleted
+        return True
+"""
 _WRAPPERS: dict[type, tuple[str, ...]] = {
     types.MethodType: ("__func__", "__self__"),
     types.MethodWrapperType: ("__self__",),
@@ -49,7 +59,8 @@ class Watch:
         self._pending: list[Any] = []
         self._functions: dict[int, list[types.FunctionType]] = {}  # by each block of their code
         self._done: dict[tuple[int, int | None], int] = {}  # how many of them, for each line
-        self._attributes: dict[str, Use] = {}
+        self._attributes: bytecode.Uses = {}
+        self._ran: set[int] = set()  # the functions
         self._strings: set[str] = set()
         self._holders: list[Callable[[], None]] = []  # each follows one object's attributes
 
@@ -72,10 +83,11 @@ class Watch:
             self.arrays.after_trace(lifted, self._seen)
             for check in self.arrays.checks:
                 self._test("not {}()", check)
-            # One expression, since a loop would take a fifth of a short call's time. Its text has
-            # only numbered names: all that came from the user is in their values.
+            if self._strings & safe.DATES:
+                self.doubt = "it uses numpy.datetime64"
             text = " or ".join(self._tests) if not self.doubt else "True"
-            changed: Callable[[], bool] = eval(f"lambda: {text or False}", self._values)
+            exec(_CHANGED.format(text or False), self._values)
+            changed: Callable[[], bool] = self._values.pop("changed")
             if changed():
                 self.doubt = self.doubt or _SELF_CHANGING
                 return lambda: True
@@ -86,7 +98,7 @@ class Watch:
         self._values.update(zip(names, values, strict=True))
         self._tests[form.format(*names)] = None
 
-    def _watch(self, form: str, *where: Any, value: Any, use: Use) -> None:
+    def _watch(self, form: str, *where: Any, value: Any, use: Use | frozenset[str]) -> None:
         place = id(where[0]), *where[1:]
         if use is Use.ADDS_TO and safe.is_sink(value):
             self._sinks[place if type(value) is int else id(value)] = value
@@ -95,11 +107,23 @@ class Watch:
             self.doubt = _SELF_CHANGING
         if not safe.is_fixed_module(value):
             self._test(form + " is not {}", *where, value)
-        self._pending += [] if use is Use.IDENTIFIES else [value]
+        if isinstance(use, frozenset) and type(value) is dict and id(value) not in self._sinks:
+            for key in use:
+                self._entry(value, key)
+        elif use is not Use.IDENTIFIES:
+            self._pending.append(value)
 
-    def _entry(self, space: Mapping[str, Any], name: str, use: Use) -> None:
-        value = space.get(name, _MISSING)
-        self._watch("{}.get({}, missing)", space, name, value=value, use=use)
+    def _entry(
+        self, space: Mapping[str, Any], name: str, use: Use | frozenset[str] = Use.READS
+    ) -> None:
+        if name in space:
+            self._watch("{}[{}]", space, name, value=space[name], use=use)
+        else:
+            self._test("{} in {}", name, space)
+
+    def _fields(self, x: Any, *names: str) -> None:
+        for name in names:
+            self._test(f"{{}}.{name} is not {{}}", x, getattr(x, name))
 
     def _follow(self) -> None:
         count = -1
@@ -113,15 +137,21 @@ class Watch:
     def _run(self, code: types.CodeType, number: int | None) -> None:
         """Several closures may share the code, and a frame does not say which one it runs."""
         functions, key = self._functions[id(code)], (id(code), number)
-        if self._done.get(key) != len(functions) and (line := bytecode.lines(code).get(number)):
+        if self._done.get(key) != len(functions):
             with self._lock:
                 new = functions[self._done.get(key, 0) :]
                 for fn in new:
-                    self._note_line(fn, line)
+                    self._note_line(fn, bytecode.lines(code).get(number) or bytecode.Line())
                 self._follow()
                 self._done[key] = self._done.get(key, 0) + len(new)
 
     def _note_line(self, fn: types.FunctionType, line: bytecode.Line) -> None:
+        if id(fn) not in self._ran:
+            self._ran.add(id(fn))
+            # With no defaults the call gave every argument, so new ones would change nothing.
+            given = [name for name in ("__defaults__", "__kwdefaults__") if getattr(fn, name)]
+            self._fields(fn, "__code__", *given)
+            self._pending += [fn.__defaults__, fn.__kwdefaults__]
         for name, cell in zip(fn.__code__.co_freevars, fn.__closure__ or (), strict=True):
             if name in line.cells and cell == types.CellType():
                 self.doubt = f"{name} has no value yet"
@@ -130,10 +160,8 @@ class Watch:
                     "{}.cell_contents", cell, value=cell.cell_contents, use=line.cells[name]
                 )
         for name, use in line.globals.items():
-            if hasattr(builtins, name) and name not in fn.__globals__:
-                self._pending.append(getattr(builtins, name))
-            else:
-                self._entry(fn.__globals__, name, use)
+            self._entry(fn.__globals__, name, use)
+            self._pending += [] if name in fn.__globals__ else [getattr(builtins, name, None)]
         for name, use in line.attributes.items():
             bytecode.note(self._attributes, name, use)
             if name.startswith("__") and name not in safe.SPECIAL_NAMES:
@@ -142,7 +170,6 @@ class Watch:
             if name not in sys.modules:
                 self.doubt = f"it imports {name}"
             self._pending += [sys.modules.get(name), sys.modules.get(name.partition(".")[0])]
-        self._pending += [fn.__defaults__, *(fn.__kwdefaults__ or {}).values()]
         self._strings |= line.strings
         self.arrays.may_be_read |= not (
             line.is_blind and safe.REVEALING.isdisjoint(line.attributes)
@@ -155,20 +182,26 @@ class Watch:
         if id(x) in self._sinks:
             self.doubt = _SELF_CHANGING
         elif kind is str:
-            self._strings.add(x)
+            self._strings.update(re.findall(r"\w+", x))
         elif safe.is_pure(x):
             self.arrays.may_be_read |= id(x) not in safe.BLIND
             self._attributes |= {"__dict__": Use.READS} if id(x) in safe.REFLECTIVE else {}
         elif safe.is_constant(x):
             pass
+        elif safe.is_annotation(x):
+            self._pending += [getattr(x, name, None) for name in ("__origin__", "__value__")]
         elif kind in (np.ndarray, np.memmap) and not x.dtype.hasobject:
+            # A new shape changes one of these.
+            self._test("{0}.size != {1} or {0}.strides != {2}", x, x.size, x.strides)
+            self._fields(x, "dtype")
             self.arrays.add(x)
         elif kind in _WRAPPERS:
             self._pending += [getattr(x, name) for name in _WRAPPERS[kind]]
         elif kind is types.BuiltinMethodType and not isinstance(
             x.__self__, types.ModuleType | None
         ):
-            self._pending.append(x.__self__)
+            # By way of its class, since `"{0.scale}".format` reads attributes.
+            self._pending += [x.__self__, vars(str).get(x.__name__)]
             self.arrays.may_be_read = True
         elif kind is types.FunctionType and safe.is_engines(x.__globals__.get("__name__")):
             self._pending.append(vars(x).get("__wrapped__"))
@@ -180,6 +213,7 @@ class Watch:
             self._hold(x)
         elif issubclass(kind, type) and safe.is_pythons(x):
             self._pending += [kind, *x.__bases__]
+            self._fields(x, "__bases__")
             self._hold(x)
         elif kind is functools._lru_cache_wrapper:
             self._watch_items(functools.partial(_remembered, x))
@@ -191,6 +225,8 @@ class Watch:
     def _visit_instance(self, x: Any) -> None:
         if id(type(x)) not in safe.TRANSPARENT or type(x) is types.SimpleNamespace:
             self._pending.append(type(x))
+            self._test("type({}) is not {}", x, type(x))
+            self._fields(x, *["__dict__"] * hasattr(x, "__dict__"))
             self._hold(x)
         if isinstance(x, dict | types.MappingProxyType):
             self._pending.append(x.default_factory if isinstance(x, defaultdict) else None)
@@ -212,10 +248,14 @@ class Watch:
         is_function, is_fixed = type(x) is types.FunctionType, safe.is_fixed_module(x)
         slots = set() if is_class or is_function else _slots(type(x))
         count, done = len(own), {"__dict__"}
-        self._pending += [v for n, v in own.items() if safe.may_run_unnamed(n, v, is_class)]
+        unnamed = {n: v for n, v in own.items() if safe.may_run_unnamed(x, n, v)}
+        self._pending += unnamed.values()
 
         def follow() -> None:
             uses = self._attributes
+            for name, method in unnamed.items() if not is_fixed else ():
+                if name.startswith("__") or id(getattr(method, "fget", method)) in self._ran:
+                    self._test("{}[{}] is not {}", own, name, method)
             if "__dict__" in uses:
                 every = own.keys() & self._strings if is_fixed else {*own, *slots}
                 uses = uses | {name: Use.READS for name in every if not name.startswith("__")}

@@ -12,6 +12,7 @@ import logging
 import math
 import os
 import random
+import re
 import sys
 import threading
 import types
@@ -37,7 +38,7 @@ def counters():
     count, stream = itertools.count(), (n for n in range(99))
     table, queue = {"next": iter(range(99))}, list(range(99, 0, -1))
     box, held, log, cell = types.SimpleNamespace(n=0), np.zeros(1), [], [0]
-    method, n, m = itertools.count().__next__, 0, 0
+    method, n, m, tally = itertools.count().__next__, 0, 0, {"n": 0}
 
     def rebinds(x):
         nonlocal n
@@ -62,6 +63,10 @@ def counters():
     def writes_an_item(x):
         cell[0] += 1
         return x + cell[0]
+
+    def writes_a_key(x):
+        tally["n"] += 1
+        return x + tally["n"]
 
     def writes_an_array(x):
         held[0] += 1
@@ -110,7 +115,7 @@ def counters():
         "a method that Python calls": lambda x: x + int(*dict(Names())),
         "behind a cache": lambda x: x + next(shared()),
         **{f.__name__: f for f in (rebinds, rebinds_for_another, sets_for_another)},
-        **{f.__name__: f for f in (writes_an_item, writes_an_array, on_itself)},
+        **{f.__name__: f for f in (writes_an_item, writes_a_key, writes_an_array, on_itself)},
     }
 
 
@@ -202,6 +207,77 @@ def test_a_setting_is_read_as_it_is_at_the_call(name, monkeypatch):
         assert function(ZERO) == ik.jit(lambda x: x + read(), "reference")(ZERO)
 
 
+def changes_in_place():
+    """Functions, each with a change after which it gives another result."""
+
+    class Layer:
+        def __init__(self):
+            self.scale = 1.0
+
+        def __call__(self, x):
+            return x + self.scale
+
+        def keys(self):
+            return ["a"]
+
+        def __getitem__(self, name):
+            return 0
+
+    class Other(Layer):
+        def __call__(self, x):
+            return x - self.scale
+
+    class Derived(Layer):
+        pass
+
+    def helper(x, a=1.0, *, b=1.0):
+        return x + a + b
+
+    def setting(*args):
+        return functools.partial(setattr, *args)
+
+    layer, derived, big, space = Layer(), Derived(), np.ones((2, 1000), "float32"), {}
+    template, table, rescale = "{0.scale}".format, {"a": 1, "b": 2}, setting(layer, "scale", 2)
+    return {
+        "__call__": (layer, setting(Layer, "__call__", Other.__call__)),
+        "__init__": (lambda x: Layer()(x), setting(Layer, "__init__", lambda y: fill(y, 2))),
+        "keys": (lambda x: x + len(dict(layer)), setting(Layer, "keys", lambda _: "ab")),
+        "__class__": (layer, setting(layer, "__class__", Other)),
+        "__bases__": (derived, setting(Derived, "__bases__", (Other,))),
+        "__dict__": (layer, setting(layer, "__dict__", {"scale": 2})),
+        "__code__": (helper, setting(helper, "__code__", (lambda x, a, *, b: x - a).__code__)),
+        "__defaults__": (lambda x: helper(x), setting(helper, "__defaults__", (2,))),
+        "__kwdefaults__": (lambda x: helper(x), lambda: helper.__kwdefaults__.update(b=2)),
+        "shape": (lambda x: ik.sum(big, 0)[0], setting(big, "shape", (1000, 2))),
+        "dtype": (lambda x: ik.max(ik.cast(big, "float64")), setting(big, "dtype", "int32")),
+        "format": (lambda x: x + float("{0.scale}".format(layer)), rescale),  # noqa: UP030, UP032
+        "a bound format": (lambda x: x + float(template(layer)), rescale),
+        "a built-in": (eval("lambda x: x + round(2.4)", space), lambda: space.update(round=abs)),
+        "an item": (lambda x: x + table["a"] + table["b"], lambda: table.update(a=2)),
+    }
+
+
+def fill(layer, scale):
+    layer.scale = scale
+
+
+@pytest.mark.parametrize("name", changes_in_place())
+def test_a_change_in_place_costs_one_new_trace(name, traces):
+    function, change = changes_in_place()[name]
+    jitted = ik.jit(function, "reference")
+    before = jitted(ZERO), jitted(ZERO)
+    change()
+    after = jitted(ZERO), jitted(ZERO)
+    assert len(traces) == 2
+    assert before[1] != after[0] == ik.jit(function, "reference")(ZERO)
+
+
+@pytest.mark.parametrize("now", [lambda: np.datetime64("now"), lambda: np.array("now", "M8[s]")])
+def test_numpys_clock_is_read_at_every_call(now, traces):
+    answers(lambda x: x + int(now().astype("int64")))
+    assert len(traces) == 3
+
+
 def test_the_methods_of_an_arguments_own_class_are_followed():
     scale = 1.0
 
@@ -290,6 +366,14 @@ def for_either_library(library, x, training=False):
     return library.exp(x)
 
 
+def annotates(x):
+    def inner(y: typing.Optional[int] = None, z: list[int] = ()):  # noqa: UP045
+        return x
+
+    return inner()
+
+
+SETTINGS = {"scale": 2, "rng": np.random.default_rng(0)}
 Pair = collections.namedtuple("Pair", "first second")
 ORDINARY = {
     "os.sep": lambda x: x * len(os.sep),
@@ -306,6 +390,10 @@ ORDINARY = {
     "chance on a path that is not taken": functools.partial(for_either_library, ik),
     "an import": imports_math,
     "a log": logs,
+    "sys": lambda x: print(end="", file=sys.stderr) or x[: sys.maxsize] + sys.float_info.epsilon,
+    "annotations": annotates,
+    "a pattern": lambda x: x * len(re.match("re", "RELU", re.IGNORECASE).group()),
+    "a generator beside the item that it reads": lambda x: x * SETTINGS["scale"],
 }
 
 
