@@ -91,7 +91,8 @@ def _run(command: Sequence[str], *args: str) -> str:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            env={**os.environ, "LC_ALL": "C"},
+            # With no PATH, gcc can't find its own parts.
+            env={"PATH": os.defpath, **os.environ, "LC_ALL": "C"},
             encoding="utf-8",
             errors="replace",
         )

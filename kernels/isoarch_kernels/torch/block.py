@@ -6,15 +6,19 @@ import contextlib
 import ctypes
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar, cast
 
 from torch.utils._python_dispatch import _disable_current_modes
 
+from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.runtime.devices import check_device
-from isoarch_kernels.torch import routes, scope
+from isoarch_kernels.torch import decorating, routes, scope, tensors
 from isoarch_kernels.torch.guards import children, compilers, extensions, kernels, threads
 from isoarch_kernels.torch.mode import SameBits
 from isoarch_kernels.torch.releases import refusal
+
+_F = TypeVar("_F", bound=Callable[..., Any])
 
 
 def _guard(stack: contextlib.ExitStack) -> None:
@@ -45,28 +49,60 @@ def _entered(device: str | None, may_be_idle: bool = False) -> Iterator[None]:
             return
         if not may_be_idle:
             stack.enter_context(routes.SWITCHES.held())
-        # One mode to a thread, or the outer one would compute the inner one's random keys.
-        if mode := scope.active_mode():
-            scope.replace(stack, mode, "device", device)
+        # A thread's blocks share one mode, which lasts until the last of them closes.
+        mode = scope.active_mode() or _new_mode(device, may_be_idle)
+        stack.enter_context(scope.choosing(mode, device, mode.close))
+        if not may_be_idle and getattr(mode, "on_first", None):
             scope.replace(stack, mode, "on_first", None)
-        else:
-            later = stack.enter_context(contextlib.ExitStack())
-            hold = functools.cache(lambda shared: later.enter_context(shared.held()))
-            on_first = functools.partial(hold, routes.SWITCHES) if may_be_idle else None
-            stack.enter_context(SameBits(device, on_first, functools.partial(hold, kernels.GUARD)))
         yield
 
 
+def _new_mode(device: str, may_be_idle: bool) -> SameBits:
+    mode = SameBits(device)
+    hold = functools.cache(lambda shared: mode.undo.enter_context(shared.held()))
+    mode.on_first = functools.partial(hold, routes.SWITCHES) if may_be_idle else None
+    mode.on_subclass = functools.partial(hold, kernels.GUARD)
+    mode.open()
+    return mode
+
+
 @contextlib.contextmanager
-def same_bits(device: str = "cpu") -> Iterator[None]:
+def _block(device: str) -> Iterator[None]:
+    blocks, key = scope.state.blocks, object()
+    with _entered(check_device(device)):
+        blocks.add(key)
+        try:
+            yield
+        finally:
+            blocks.remove(key)
+    if blocks is not scope.state.blocks and scope.device() is None:
+        cause = (
+            "another thread resumed the generator, and ran it outside the engine. "
+            "Put @same_bits() on the generator's function, in place of the block."
+        )
+        raise tensors.located(UnsupportedError(cause), "same_bits")
+
+
+class same_bits:
     """Inside the block, each of PyTorch's operators runs in the engine, or only moves data.
 
     Any other raises UnsupportedError. The same holds for threads and processes that start inside
     the block, and for work that it hands to a thread pool. `device` is where the engine computes
-    for CPU tensors. Tensors on a GPU are computed there.
+    for CPU tensors. Tensors on a GPU are computed there. It is also a decorator.
     """
-    with _entered(check_device(device)):
-        yield
+
+    def __init__(self, device: str = "cpu") -> None:
+        self._enter = functools.partial(_block, device)
+        self._block = self._enter()
+
+    def __enter__(self) -> None:
+        self._block.__enter__()
+
+    def __exit__(self, *error: Any) -> None:
+        self._block.__exit__(*error)
+
+    def __call__(self, function: _F) -> _F:
+        return cast(_F, decorating.decorated(self._enter, function))
 
 
 def enter_for_good(device: str) -> None:

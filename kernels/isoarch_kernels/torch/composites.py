@@ -11,7 +11,7 @@ import torch
 
 from isoarch_kernels.core.locations import located
 from isoarch_kernels.errors import UnsupportedError
-from isoarch_kernels.torch import recurrent
+from isoarch_kernels.torch import recurrent, tensors
 
 aten = torch.ops.aten
 
@@ -29,6 +29,7 @@ def _attention(
     dtype = query.dtype
     if key.dtype != dtype or value.dtype != dtype:
         raise RuntimeError("Expected query, key, and value to have the same dtype")
+    order = _attentions_order(query, key, value, attn_mask, dropout_p, enable_gqa)
     if dtype in (torch.float16, torch.bfloat16):
         query, key, value = query.float(), key.float(), value.float()
     if enable_gqa:
@@ -41,7 +42,26 @@ def _attention(
     if attn_mask is not None:
         is_mask = attn_mask.dtype == torch.bool
         scores = torch.where(attn_mask, scores, -math.inf) if is_mask else scores + attn_mask
-    return (_dropout(aten._safe_softmax(scores, -1), dropout_p, True) @ value).to(dtype)
+    result = (_dropout(aten._safe_softmax(scores, -1), dropout_p, True) @ value).to(dtype)
+    if order is None:
+        return result
+    return result.permute(order).contiguous().permute([order.index(i) for i in range(4)])
+
+
+def _attentions_order(
+    query: Any, key: Any, value: Any, mask: Any, dropout_p: float, is_grouped: bool
+) -> tuple[int, ...] | None:
+    """Where PyTorch's CPU takes its fused kernel, the result lies in memory as the query does."""
+    if query.is_contiguous() or dropout_p:
+        return None
+    alike = (0, 3) if is_grouped else (0, 1, 3)
+    is_fused = (mask is None or (mask.ndim in (2, 4) and not mask.requires_grad)) and all(
+        x.ndim == 4 and x.stride(3) == 1 and all(x.size(i) == query.size(i) for i in alike)
+        for x in (query, key, value)
+    )
+    # An expanded axis has no place in the order, and keeps its own.
+    sizes = [n if step else 1 for n, step in zip(query.shape, query.stride(), strict=True)]
+    return tensors.order_of(sizes, query.stride()) if is_fused else None
 
 
 def _dropout(x: Any, p: float, train: bool) -> Any:

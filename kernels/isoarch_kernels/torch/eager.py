@@ -19,7 +19,7 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
-from isoarch_kernels.torch import metas, tensors
+from isoarch_kernels.torch import metas, tensors, trials
 from isoarch_kernels.torch.rules import table
 from isoarch_kernels.torch.rules.table import Expected, Operator
 
@@ -46,6 +46,7 @@ class _Prepared(NamedTuple):
     layouts: list[tuple[Any, ...] | None]
     is_single: bool
     updated: list[tuple[int, tuple[Any, ...]]]  # the arguments written besides the results
+    trial: trials.Trial | None
 
 
 def draw_key(generator: Any) -> int:
@@ -126,9 +127,13 @@ class Runner:
             defaults = {p.name: _described(p.default, []) for p in self.found.parameters}
             whole = tuple(self.found.arguments(filled[: len(args)], defaults | named))
             where = _place(given, kwargs)
+            if where.type == "meta":
+                return self.found.op(*args, **kwargs)
             device = tensors.engine_device(where, device)
             prepared = _prepare(self.found, whole, inputs, numbers, targets, where, device)
             self.prepared[key] = prepared
+        if numbers and prepared.trial:
+            prepared.trial.check(numbers)
         if targets and self.checks_overlap:
             others = inputs if self.outs else inputs[1:]
             tensors.check_overlap(targets, others, self.found.name not in _TAKE_NO_ALIAS)
@@ -172,7 +177,7 @@ def _execute(
         values[position].copy_(new)
     for i, target in enumerate(targets):
         if target.shape != results[i].shape:
-            target.resize_(results[i].shape)
+            target.resize_(results[i].shape).as_strided_(results[i].shape, results[i].stride())
         results[i] = target.copy_(results[i])
     return results[0] if prepared.is_single else tuple(results)
 
@@ -193,6 +198,10 @@ def _prepare(
     device: str,
 ) -> _Prepared:
     specs = [*map(tensors.spec, inputs), *(tensors.NUMBER_SPECS[type(x)] for x in numbers)]
+    trial = None
+    if place.type == "cpu" and trials.is_tried(found, inputs):
+        trial = trials.Trial(found, functools.partial(_restored, pattern), inputs, targets)
+        trial.run(*numbers)
     made = metas.results(found, _restored(pattern, inputs, numbers), targets)
     results = list(made) if isinstance(made, list | tuple) else [made]
     expected = tuple(
@@ -221,7 +230,7 @@ def _prepare(
         )
     written = [(kind.shape, table.TO_TORCH[kind.dtype]) for kind in kinds]
     updated = list(zip(executable.details, written, strict=True))
-    return _Prepared(executable, place, layouts, not isinstance(made, list | tuple), updated)
+    return _Prepared(executable, place, layouts, not isinstance(made, list | tuple), updated, trial)
 
 
 @functools.lru_cache(MAX_SIGNATURES)

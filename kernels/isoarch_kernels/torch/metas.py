@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from isoarch_kernels.torch import layouts
 from isoarch_kernels.torch.rules.base import Promote
@@ -95,17 +96,22 @@ def _check(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> No
             )
 
 
+def call_of(
+    found: Operator, values: Sequence[Any], targets: Sequence[Any], place: Any
+) -> tuple[list[Any], dict[str, Any]]:
+    """The arguments as the overload takes them."""
+    named = list(zip(found.parameters, values, strict=True))
+    kwargs = {p.name: place if p.name == "device" else x for p, x in named if p.is_keyword}
+    names = {p.name for p in found.parameters}
+    kwargs |= {n: x for n, x in zip(found.written, targets, strict=True) if n not in names}
+    return [x for p, x in named if not p.is_keyword], kwargs
+
+
 def results(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> Any:
     """It raises PyTorch's error if the call is wrong."""
     values = _meta(values)
     _check(found, values, targets)
-    named = list(zip(found.parameters, values, strict=True))
-    args = [x for p, x in named if not p.is_keyword]
-    kwargs = {p.name: _META if p.name == "device" else x for p, x in named if p.is_keyword}
-    names = {p.name for p in found.parameters}
-    for name, target in zip(found.written, targets, strict=True):
-        if name not in names:
-            kwargs[name] = _meta(target)
+    args, kwargs = call_of(found, values, _meta(targets), _META)
     # In place, this one resizes its target, which its meta kernel does not know.
     op = torch.ops.aten.addbmm.default if found.op is torch.ops.aten.addbmm_.default else found.op
     made = op(*args, **kwargs)
@@ -114,7 +120,8 @@ def results(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> A
     ):
         # Outside training, the CPU's kernel saves no statistics.
         made = made[0], *(x.new_empty(0) for x in made[1:])
-    if targets:
+    # An `out` that must be resized is laid out as a new result would be.
+    if targets and all(x.shape == y.shape for x, y in zip(targets, tree_leaves(made), strict=True)):
         return made
     if isinstance(made, list | tuple):
         return [layouts.as_on_a_cpu(found, values, x) for x in made]

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 from isoarch_kernels.errors import KernelError, UnsupportedError
 from isoarch_kernels.torch import composites, eager, routes, scope, tensors
@@ -18,6 +20,7 @@ Tensor = torch.Tensor
 _Handler = Callable[["SameBits", Any, Sequence[Any], dict[str, Any]], Any]
 
 _META = torch.device("meta")
+_count_modes = torch._C._len_torch_dispatch_stack
 # By the overload's id, since its hash is computed in Python. `table.operator` keeps it alive.
 _handlers: dict[int, _Handler] = {}
 _runners: dict[int, eager.Runner] = {}
@@ -59,7 +62,7 @@ _NO_ARITHMETIC = {
     ),
     *("_assert_async", "_assert_scalar", "_assert_tensor_metadata", "_is_all_true", "_is_any_true"),
     *("_has_compatible_shallow_copy_type", "tril_indices", "triu_indices", "repeat_interleave"),
-    "_pack_padded_sequence",
+    *("_pack_padded_sequence", "_new_zeros_with_same_feature_meta"),
 }
 
 
@@ -80,7 +83,10 @@ def _pytorchs(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, An
 def _engines(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     first = args[0] if args else None
     if first.is_meta if isinstance(first, Tensor) else kwargs.get("device") == _META:
-        return op(*args, **kwargs)
+        if (kwargs.get("device") or _META) == _META:
+            return op(*args, **kwargs)
+        # As in `rand_like(x, device="cpu")`, where only the model is a meta tensor.
+        args = torch.empty_like(args[0], device=kwargs["device"]), *args[1:]
     runner = _runners.get(id(op))
     if runner is None:
         found = table.operator(op)
@@ -205,15 +211,8 @@ class SameBits(scope.Mode):
     """It calls `on_first` before its first operator, and `on_subclass` for a tensor subclass."""
 
     supports_higher_order_operators = True  # so that they are refused like any other
-
-    def __init__(
-        self,
-        device: str,
-        on_first: Callable[[], object] | None = None,
-        on_subclass: Callable[[], object] | None = None,
-    ) -> None:
-        super().__init__(device)
-        self.on_first, self.on_subclass = on_first, on_subclass
+    on_first: Callable[[], object] | None = None
+    on_subclass: Callable[[], object] | None = None
 
     @classmethod
     def ignore_compile_internals(cls) -> bool:
@@ -230,7 +229,22 @@ class SameBits(scope.Mode):
         except KernelError as error:
             raise tensors.located(error, op) from None
 
+    def _give_way(self, op: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        """PyTorch keeps its tracers' modes beneath all others, where they would record our steps.
+
+        So such a mode gets the operator first, and what it then computes comes back to us.
+        """
+        below = _get_current_dispatch_mode()
+        if self.is_closed or isinstance(below, FakeTensorMode | scope.Mode):
+            return op(*args, **kwargs)
+        if not isinstance(op, torch._ops.OpOverload):
+            return self.run(op, args, kwargs)
+        with _pop_mode_temporarily(), self:
+            return below.__torch_dispatch__(op, types, args, kwargs)
+
     def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if self.is_closed or _count_modes():
+            return self._give_way(op, types, args, kwargs or {})
         if self.on_first:
             self.on_first()
             self.on_first = None

@@ -103,6 +103,14 @@ def _hide_tracing_formulas(stack: contextlib.ExitStack) -> None:
         stack.callback(op.py_kernels.pop, _COMPOSITE)
 
 
+def _has_fast_path() -> bool:
+    """For `nn.MultiheadAttention`. TorchScript and Dynamo must be able to compile this."""
+    if not torch.jit.is_scripting():
+        device = scope.state.device if torch.compiler.is_compiling() else scope.device()
+        return device is None and bool(torch.backends.mha._is_fastpath_enabled)
+    return True
+
+
 def _install(stack: contextlib.ExitStack) -> None:
     ours = {op: functools.partial(_instead, function) for op, function in composites.OURS.items()}
     ours |= gradients.OURS
@@ -114,6 +122,7 @@ def _install(stack: contextlib.ExitStack) -> None:
     scope.replace(stack, fake_tensor, "CONSTANT_NUMEL_LIMIT", -1)
     drawing = functools.partial(_instead, composites.truncated_normal)
     scope.wrap(stack, torch.nn.init, "_no_grad_trunc_normal_", drawing)
+    scope.replace(stack, torch.backends.mha, "get_fastpath_enabled", _has_fast_path)
     optimisers.install(stack)
 
 
@@ -121,7 +130,6 @@ def _turn_off_libraries(stack: contextlib.ExitStack) -> None:
     for read, write in [
         (torch._C._get_mkldnn_enabled, torch._C._set_mkldnn_enabled),
         (torch._C._get_cudnn_enabled, torch._C._set_cudnn_enabled),
-        (torch.backends.mha.get_fastpath_enabled, torch.backends.mha.set_fastpath_enabled),
     ]:
         stack.callback(write, read())
         write(False)
@@ -135,10 +143,5 @@ SWITCHES = scope.Shared(_turn_off_libraries)
 @contextlib.contextmanager
 def pinned(device: str | None) -> Iterator[None]:
     """This thread takes our routes, or with no device PyTorch's own."""
-    outer = scope.state.device
-    with FORMULAS.held():
-        scope.state.device = device
-        try:
-            yield
-        finally:
-            scope.state.device = outer
+    with FORMULAS.held(), scope.choosing(scope.state, device):
+        yield

@@ -17,6 +17,9 @@ class State(threading.local):
     # That of this thread's innermost block. The launcher sets it on the class, for every thread.
     device: str | None = None
 
+    def __init__(self) -> None:
+        self.blocks: set[object] = set()  # those that the program itself opened on this thread
+
 
 state = State()
 
@@ -26,7 +29,8 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, device: str) -> None:
         super().__init__()
-        self.device = device
+        self.device, self.is_closed = device, False
+        self.undo = contextlib.ExitStack()  # closed with the last block that shares the mode
 
     # PyTorch's own methods also save and restore global flags, which threads would race for.
     def __enter__(self) -> Mode:
@@ -36,10 +40,45 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
     def __exit__(self, *_: object) -> None:
         torch._C._pop_torch_dispatch_stack(None)
 
+    def open(self) -> None:
+        """Beneath the thread's other modes, which pop whatever is on top when they end."""
+        _restack([self])
+
+    def close(self) -> None:
+        """If it is out of reach, on another thread's stack, it lets operators by from now on."""
+        self.is_closed = True
+        _restack([])
+        self.undo.close()
+
+
+def _restack(lowest: list[Mode]) -> None:
+    count = torch._C._len_torch_dispatch_stack()
+    modes = [torch._C._pop_torch_dispatch_stack(None) for _ in range(count)]
+    for mode in [*lowest, *reversed(modes)]:
+        if not (isinstance(mode, Mode) and mode.is_closed):
+            torch._C._push_on_torch_dispatch_stack(mode)
+
+
+@contextlib.contextmanager
+def choosing(
+    owner: State | Mode, device: str | None, after_last: Callable[[], None] = lambda: None
+) -> Iterator[None]:
+    """Set the owner's device. Tasks and generators end in any order, and the latest left wins."""
+    own, key = vars(owner), object()
+    chosen = own.setdefault("chosen", {None: owner.device})
+    chosen[key] = own["device"] = device
+    try:
+        yield
+    finally:
+        del chosen[key]
+        own["device"] = next(reversed(chosen.values()))
+        if len(chosen) == 1:
+            after_last()
+
 
 def active_mode() -> Mode | None:
     for i in range(torch._C._len_torch_dispatch_stack()):
-        if isinstance(mode := torch._C._get_dispatch_stack_at(i), Mode):
+        if isinstance(mode := torch._C._get_dispatch_stack_at(i), Mode) and not mode.is_closed:
             return mode
     return None
 

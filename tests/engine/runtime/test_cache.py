@@ -28,6 +28,12 @@ def test_the_folder_follows_the_environment(tmp_path, folder, monkeypatch):
     assert cache.folder() == tmp_path / "isoarch" / "kernels"
 
 
+def test_the_compiler_works_with_no_path(folder, monkeypatch):
+    monkeypatch.delenv("PATH")
+    monkeypatch.delenv("CC", raising=False)
+    assert toolchain.compiler().load("int f(void) { return 7; }", toolchain.least_cpu()).f() == 7
+
+
 def test_a_sound_entry_is_built_once(folder):
     path = cache.fetch(["key"], ".so", lambda: b"first")
     assert cache.fetch(["key"], ".so", lambda: b"second") == path

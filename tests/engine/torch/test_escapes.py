@@ -1,15 +1,20 @@
 """Nothing in the process, or in a Python that it starts, computes outside the engine."""
 
+import _thread
+import asyncio
+import inspect
 import json
 import os
 import subprocess
 import sys
 import threading
+from _thread import start_new_thread
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
 import pytest
 import torch
+from torch.utils.flop_counter import FlopCounterMode
 
 import isoarch_kernels as ik
 import isoarch_kernels.torch as ikt
@@ -91,6 +96,110 @@ def test_a_thread_that_outlives_its_block_stays_in_the_engine(engines, stock):
     is_closed.set()
     thread.join()
     assert results == [engines]
+
+
+def test_a_thread_that_outlives_its_block_may_begin_with_attention():
+    layer, is_closed = torch.nn.MultiheadAttention(4, 2, batch_first=True).eval(), threading.Event()
+    x, results = X[None, :, :4], []
+
+    @torch.no_grad()
+    def attend():
+        results.append(digest(layer(x, x, x, need_weights=False)[0]))
+
+    with ikt.same_bits("reference"):
+        attend()
+        thread = threading.Thread(target=lambda: is_closed.wait() and attend())
+        thread.start()
+    is_closed.set()
+    thread.join()
+    assert results == results[:1] * 2
+
+
+def stream():
+    with ikt.same_bits("reference"):
+        while True:
+            yield work()
+
+
+@pytest.mark.parametrize("first", [0, 1])
+def test_blocks_that_overlap_on_one_thread_may_close_in_any_order(first, engines, stock):
+    streams = [stream(), stream()]
+    assert list(map(next, streams)) == [engines] * 2
+    streams.pop(first).close()
+    assert next(streams[0]) == engines
+    streams[0].close()
+    assert (work(), torch.backends.mkldnn.enabled) == (stock, True)
+
+
+def test_a_block_may_overlap_another_dispatch_mode(engines, stock):
+    items = stream()
+    with FlopCounterMode(display=False):
+        next(items)
+    assert next(items) == engines
+    with FlopCounterMode(display=False) as counter:
+        items.close()
+        assert work(X @ X.T) == stock
+    assert counter.get_total_flops() == 2 * 3 * 200 * 3
+
+
+def test_a_generators_block_holds_on_its_own_thread_and_is_an_error_on_another(engines, stock):
+    def twice():
+        with ikt.same_bits("reference"):
+            yield from (work() for _ in range(2))
+
+    with ThreadPoolExecutor(1) as pool:
+        items = twice()
+        assert [pool.submit(next, items, 0).result() for _ in range(3)] == [engines, engines, 0]
+        pool.submit(next, items := twice()).result()
+        with pytest.raises(ik.UnsupportedError, match="another thread resumed"):
+            list(items)
+        assert pool.submit(work).result() == stock
+
+
+def test_the_decorator_covers_a_body_that_runs_after_the_call(engines, stock):
+    inside = ikt.same_bits("reference")
+
+    def steps():
+        yield (yield work()), work()
+
+    async def task(turns):
+        for _ in range(turns):
+            await asyncio.sleep(0)
+        return work()
+
+    async def async_steps():
+        try:
+            yield (yield await task(1)), work()
+        except KeyError:
+            yield work()
+
+    async def main():
+        items = inside(async_steps)()
+        assert [await anext(items), work(), await items.asend(1)] == [engines, stock, (1, engines)]
+        assert [await items.athrow(KeyError()), await anext(items, None)] == [engines, None]
+        return await asyncio.gather(inside(task)(1), inside(lambda: task(3))())
+
+    assert asyncio.run(main()) == [engines] * 2
+    for items in (inside(steps)(), inside(lambda: steps())()):
+        assert [next(items), work(), items.send(1)] == [engines, stock, (1, engines)]
+    assert [inside(work)(), work()] == [engines, stock]
+
+
+def test_a_name_that_was_bound_before_the_block_is_in_the_engine_or_refused(engines, stock):
+    with ThreadPoolExecutor(1) as pool, ThreadPool(1) as older:
+        submit, apply_async = pool.submit, older.apply_async
+        # Another test's thread may still be in the engine, and keep the wrappers in place.
+        start, system = map(inspect.unwrap, (_thread.start_new_thread, os.system))
+        assert submit(work).result() == stock
+        with ikt.same_bits("reference"):
+            assert [submit(work).result(), apply_async(work).get()] == [engines] * 2
+            assert ways.waiting_for(lambda f: start_new_thread(f, ())) == engines
+            uses = [lambda: system("true")]
+            uses += [lambda: start(work, ())] if sys.version_info >= (3, 12) else []
+            for use in uses:
+                with pytest.raises(ik.UnsupportedError, match="bound before the block"):
+                    use()
+        assert [submit(work).result(), system("true")] == [stock, 0]
 
 
 def test_a_block_inside_another_draws_the_same_numbers():

@@ -47,6 +47,50 @@ def test_channels_last_passes_through_a_network():
     assert ours == theirs
 
 
+def test_attention_and_a_resized_out_have_pytorchs_strides():
+    def strides():
+        x = X[0, 0].T
+        results = [torch.add(x, 1, out=torch.empty(size)) for size in (0, (4, 4))]
+        for q in (X, X.transpose(1, 2), X.permute(2, 0, 1, 3), X.mT, X[:1].expand(2, 4, 4, 4)):
+            for options in ({}, {"is_causal": True}, {"dropout_p": 0.5}, {"attn_mask": x > 0}):
+                results.append(F.scaled_dot_product_attention(q, q, q, **options))
+            results.append(F.scaled_dot_product_attention(q, q, q[..., :2]))
+        return [y.stride() for y in results]
+
+    ours, theirs = both(strides)
+    assert ours == theirs
+
+
+def test_the_querys_layout_changes_no_bit_of_what_follows_attention():
+    def run(x):
+        torch.manual_seed(0)
+        y = F.dropout(F.scaled_dot_product_attention(x.requires_grad_(), x, x))
+        return digest(y, y.sum(), torch.autograd.grad(y, x, y))
+
+    with ikt.same_bits("reference"):
+        assert run(X.transpose(1, 2)) == run(X.transpose(1, 2).contiguous())
+
+
+def test_tensors_with_no_values_pass_through():
+    def kinds():
+        x = torch.ones(2, device="meta")
+        results = [10000**x, torch.tensor(2.0) * x, torch.where(torch.tensor(True), x, 0)]
+        with FakeTensorMode():
+            fake = torch.ones(3) * 2
+        return [(type(y), y.device, y.shape) for y in [*results, fake, fake.exp()]]
+
+    ours, theirs = both(kinds)
+    assert ours == theirs
+
+
+def test_a_meta_tensor_as_a_model_brings_no_numbers_of_pytorchs():
+    with ikt.same_bits("reference"):
+        torch.manual_seed(0)
+        drawn = torch.randn_like(X.to("meta"), device="cpu")
+        torch.manual_seed(0)
+        assert digest(drawn) == digest(torch.randn_like(X))
+
+
 def test_a_foreach_write_counts_as_a_write():
     weight = nn.Parameter(X.clone())
     with ikt.same_bits("reference"):
@@ -69,6 +113,17 @@ def test_a_foreach_write_counts_as_a_write():
         lambda x: x.long().logit_(),
         lambda x: x.uniform_(1, 0),
         lambda x: x.abs().multinomial(5),
+        lambda x: x.half().masked_fill(x > 0, -1e4).masked_fill(x > 0, -1e9),
+        lambda x: x.half().index_fill(0, torch.tensor([0]), 1e9),
+        lambda x: x.long() ** -1,
+        lambda x: x.abs().byte().clamp(2, 3).clamp(-1, 300),
+        lambda x: F.linear(x, x, x[0].double()),
+        lambda x: F.layer_norm(x, (4,), x[0].double()),
+        lambda x: F.group_norm(x, 2, x[0].double()),
+        lambda x: F.cross_entropy(x, torch.arange(4).int()),
+        lambda x: x.index_put_((torch.tensor([0]),), x[:1].double()),
+        lambda x: x.add(x, alpha=True),
+        lambda x: x.long().add(x.long(), alpha=0.5),
     ],
 )
 def test_a_call_that_pytorch_refuses_is_refused(wrong):

@@ -20,6 +20,8 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 
 import torch
+from functorch.compile import aot_function, nop
+from torch.fx.experimental.proxy_tensor import make_fx
 from torch.utils._mode_utils import no_dispatch
 
 from tests.engine.torch.support import digest
@@ -30,6 +32,11 @@ CODE = "from tests.engine.torch.ways import work; print(work())"
 
 def formula(x):
     return (x.sigmoid() * 3 + x.tanh()).softmax(-1)
+
+
+class Formula(torch.nn.Module):
+    def forward(self, x):
+        return formula(x)
 
 
 def work(*_):
@@ -132,6 +139,10 @@ IN_THIS_PROCESS = {
     "jit.trace": lambda: thrice(torch.jit.trace(formula, X)),
     "jit.fork": lambda: thrice(torch.jit.script(forking)),
     "fx": lambda: digest(torch.fx.symbolic_trace(formula)(X)),
+    "make_fx": lambda: digest(make_fx(formula)(-X)(X)),
+    "make_fx on fakes": lambda: digest(make_fx(formula, tracing_mode="fake")(-X)(X)),
+    "aot_function": lambda: digest(aot_function(formula, nop)(X)),
+    "torch.export": lambda: digest(torch.export.export(Formula(), (-X,)).module()(X)),
 }
 IN_A_CHILD = {
     "fork": lambda: in_a_pool(context("fork").Pool(1)),

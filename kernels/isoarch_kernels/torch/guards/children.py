@@ -13,6 +13,7 @@ from multiprocessing import forkserver
 from typing import Any
 
 from isoarch_kernels.torch import scope
+from isoarch_kernels.torch.guards import aliases
 
 VARIABLE = "ISOARCH_SAME_BITS"
 STARTUP = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "startup")
@@ -65,7 +66,9 @@ def install(stack: contextlib.ExitStack) -> None:
     scope.wrap(stack, _posixsubprocess, "fork_exec", _fork_exec)
     scope.wrap(stack, subprocess, "_fork_exec", _fork_exec)
     for name in ("execve", "posix_spawn", "posix_spawnp"):
-        scope.wrap(stack, os, name, _with_environment)
-    scope.wrap(stack, os, "execv", lambda _, path, argv: os.execve(path, argv, os.environ))
-    scope.wrap(stack, os, "system", _system)
+        aliases.wrap_builtin(stack, os, name, _with_environment)
+    aliases.wrap_builtin(
+        stack, os, "execv", lambda _, path, argv: os.execve(path, argv, os.environ)
+    )
+    aliases.wrap_builtin(stack, os, "system", _system)
     scope.wrap(stack, forkserver, "connect_to_new_process", _connect)

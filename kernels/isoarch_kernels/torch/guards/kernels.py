@@ -25,9 +25,9 @@ _BETWEEN = (
     routes.__file__,
     scope.__file__,
 )
-# These call PyTorch's kernels on purpose: to move data, to count, or to lay out printed numbers.
+# These call PyTorch's kernels on purpose: to move data, count, try a call or lay out numbers.
 _TRUSTED = (
-    *(f"{_OURS}{name}.py" for name in ("mode", "eager", "adam", "backend", "exporting")),
+    *(f"{_OURS}{name}.py" for name in ("mode", "eager", "trials", "adam", "backend", "exporting")),
     f"{_OURS}rules{os.sep}",
     f"{_THEIRS}_tensor_str.py",
     __file__,

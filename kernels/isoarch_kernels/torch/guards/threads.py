@@ -14,6 +14,7 @@ from multiprocessing.pool import ThreadPool
 from typing import Any
 
 from isoarch_kernels.torch import scope
+from isoarch_kernels.torch.guards import aliases
 
 Enter = Callable[[str | None, bool], contextlib.AbstractContextManager[None]]
 # By Python's release, only some of these exist.
@@ -33,7 +34,8 @@ def _carried(enter: Enter, may_be_idle: bool, function: Callable[..., Any]) -> C
     device = scope.device()
 
     def run(*args: Any, **kwargs: Any) -> Any:
-        if device is None and scope.device() is None:
+        # A generator that the worker ran earlier may still have a block open.
+        if device is None and (scope.device() is None or scope.state.blocks):
             return function(*args, **kwargs)
         with enter(device, may_be_idle):
             return function(*args, **kwargs)
@@ -58,6 +60,8 @@ def _handing_over(enter: Enter, method: Callable[..., Any]) -> Callable[..., Any
 
     @functools.wraps(method)
     def hand_over(*args: Any, **kwargs: Any) -> Any:
+        if not isinstance(args[0], tuple(_HANDOVERS)):
+            return method(*args, **kwargs)  # A pool of processes shares ThreadPool's methods.
         call = signature.bind(*args, **kwargs)
         for name, x in call.arguments.items():
             if name in ("fn", "func", "callback", "error_callback") and x is not None:
@@ -74,7 +78,7 @@ def _handing_over(enter: Enter, method: Callable[..., Any]) -> Callable[..., Any
 def install(stack: contextlib.ExitStack, enter: Enter) -> None:
     for module, names in _STARTERS.items():
         for name in names:
-            scope.wrap(stack, module, name, functools.partial(_start, enter))
+            aliases.wrap_builtin(stack, module, name, functools.partial(_start, enter))
     for kind, names in _HANDOVERS.items():
         for name in names:
-            scope.replace(stack, kind, name, _handing_over(enter, getattr(kind, name)))
+            aliases.wrap_method(stack, kind, name, functools.partial(_handing_over, enter))
