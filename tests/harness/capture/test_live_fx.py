@@ -216,7 +216,7 @@ def test_exported_program_is_captured_with_its_weights_constants_and_keys():
     module = program.graph_module
     assert verdict(module, module.print_readable(print_output=False)) == "identical"
     nodes = read(capture_graph(program).data, "live").nodes()
-    assert any("test_fx_live.py:" in (node.source or "") for node in nodes)
+    assert any("test_live_fx.py:" in (node.source or "") for node in nodes)
 
 
 def assign(a, b):

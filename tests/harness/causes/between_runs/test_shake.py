@@ -7,6 +7,7 @@ from isoarch.causes.between_runs.decide import LUCK, by_luck
 from isoarch.causes.between_runs.replay import Replay
 from isoarch.errors import IsoarchError
 from isoarch.targets.arches import host_machine
+from isoarch.variation.factors.surroundings import HASH_SEED
 from tests.harness.support.causes import CASES, copy_of, isoarch, needs_compilers
 
 from .cases.expected import COMMON as FACTORS
@@ -151,7 +152,7 @@ def test_default_plan_has_eight_sessions_and_every_test_in_every_run(files):
     tests = [f"f{file}.py::t{test}" for file in range(files) for test in range(3)]
     runs = {}
     for trial in (plan := schedule.plan(tests, None, 5, alone=1)):
-        runs.setdefault(trial.levels["hash-seed"], []).extend(trial.steps)
+        runs.setdefault(trial.levels[HASH_SEED], []).extend(trial.steps)
     assert len(plan) == schedule.SESSIONS
     assert all(sorted(steps) == sorted(tests) for steps in runs.values())
     assert plan[0].steps == tuple(reversed(tests))

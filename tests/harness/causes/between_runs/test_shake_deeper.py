@@ -98,7 +98,7 @@ def test_two_shakes_do_not_draw_the_same_temporary_name(workspace):
 def test_a_steady_command_has_every_factor_varied(tool):
     ran = isoarch(tool, "shake", "--run=./tool slots")
     assert (ran.code, unvaried(ran)) == (0, set())
-    assert ran.text.endswith("OK: 2 passed; 0 unexamined\n")
+    assert ran.text.endswith("OK: 3 passed; 0 unexamined\n")
 
 
 def test_a_static_command_is_said_to_be_out_of_reach(tool, project):
