@@ -96,12 +96,16 @@ def _users(site: Site, arches: tuple[Arch, ...]) -> _Install | None:
     return _Install({name: shlex.quote(path) for name, path in found.items()}, own, version)
 
 
+def _is_in_debian(arch: Arch) -> bool:
+    return bool(arch.debian) and debian.suite() not in arch.only_cross_in
+
+
 def _debians(site: Site) -> _Install:
     # In Debian 12, the usual packages are too old for most crates.
     web = "-web" if debian.suite() == "bookworm" else ""
     library = f"libstd-rust{web}-dev"
     # A library serves only its own compiler, and not every architecture gets each update.
-    served = [a for a in site.compared if a.debian and debian.suite() not in a.only_cross_in]
+    served = list(filter(_is_in_debian, site.compared))
     newest, *others = (
         debian.offered(a.debian, library, site.progress) for a in (site.host, *served)
     )
@@ -132,9 +136,11 @@ def _debians(site: Site) -> _Install:
 
 
 def _install(site: Site) -> _Install:
-    if found := _users(site, site.compared):
+    # One that no Rust can serve has no say.
+    wanted = tuple(a for a in site.compared if _is_in_debian(a) or _users(site, (a,)))
+    if site.arch in wanted and (found := _users(site, wanted)):
         return found
-    if debian.suite() not in site.arch.only_cross_in:
+    if _is_in_debian(site.arch):
         return _debians(site)
     if found := _users(site, (site.arch,)):
         return found
