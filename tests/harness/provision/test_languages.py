@@ -191,7 +191,7 @@ class TestOnOtherTargets:
 
     def test_a_go_test_may_start_the_targets_programs_but_not_the_hosts(self, workspace):
         write(workspace, {"go.mod": GO_MODULE, "a_test.go": GO_STARTER % "os.Args[0]"})
-        assert (ran := workspace.matrix(*BIG, "--run", "go test")).code == 0, ran.out
+        assert (ran := workspace.matrix(*BIG, "--arch=i686", "--run", "go test")).code == 0, ran.out
         workspace.write("a_test.go", GO_STARTER.replace("-test.run=Nothing", "6") % '"factor"')
         ran = workspace.matrix(*BIG, "--run", "go test")
         assert (ran.code, "not the target's: factor" in ran.out) == (1, True)

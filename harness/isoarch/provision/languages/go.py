@@ -93,6 +93,14 @@ def _followed_children(source: Path) -> Patches:
         yield path, text + _STARTS_BY_A_SHELL % json.dumps(bash)
 
 
+def _without_routine_signals(source: Path) -> Patches:
+    """A signal under qemu-i386 7.2 crashes Go's threads, and Go takes these two all the time."""
+    text = _read(path := source / "runtime/signal_unix.go")
+    yield path, text.replace("preemptMSupported = true", "preemptMSupported = false")
+    text = _read(path := source / "runtime/sigtab_linux_generic.go")
+    yield path, re.sub(r'\{[^{}]*(, "SIGCHLD)', r"{0\1", text)
+
+
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
 
@@ -127,6 +135,8 @@ def _toolchain(site: Site) -> Toolchain:
     flags = ["-count=1"]
     patches = [*_seeded_maps(source)] if patchable and _SEEDED.variable in env else []
     patches += _followed_children(source) if patchable and site.emulated else []
+    if patchable and site.emulated and site.arch.machine == "i686":
+        patches += _without_routine_signals(source)
     flags += _overlay(site, patches)
     if _UNFUSED.variable in env:
         if not re.match(r"go1\.1\d\b", version):
