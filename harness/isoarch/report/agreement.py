@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from isoarch.judge import peers
 from isoarch.judge.results import Report
 from isoarch.record.recording import Recording, Status
 from isoarch.report import words
@@ -29,9 +30,11 @@ def groups(report: Report) -> list[list[Recording]]:
         answers[each.target].add((each.test, each.name, words.label(each), answer))
     found: dict[Hashable, list[Recording]] = {}
     shortfalls = report.shortfalls()
+    # Passing against a stand-in says nothing of agreeing with the reference.
+    among = {r.target: n for n, group in enumerate(peers.groups(report.targets)) for r in group}
     for target in report.targets:
         told = target.status is Status.RAN and target.target not in shortfalls
-        key = frozenset(answers[target.target]) if told else target.target
+        key = (among[target.target], frozenset(answers[target.target])) if told else target.target
         found.setdefault(key, []).append(target)
     return list(found.values())
 

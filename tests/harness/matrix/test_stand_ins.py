@@ -13,6 +13,7 @@ from isoarch.judge.values import Judge
 from isoarch.matrix import stand_ins
 from isoarch.project import Project
 from isoarch.record.recording import Environment, Outcome, Recording, Run, Status
+from isoarch.report import agreement
 from isoarch.store.goldens import Store
 from isoarch.targets.arches import host_machine
 from tests.harness.support import TEST, recording, run, skip_unless_ci, text
@@ -62,6 +63,11 @@ def test_a_difference_of_architectures_beside_one_of_versions_fails(judge):
     report = report_of(judge, three("new", "old", "odd"))
     assert failures(report) == [("s390x", TWIN)]
     assert to_name(report.targets, [TWIN]) == ["x86_64", "s390x"]
+
+
+def test_a_stand_in_is_not_said_to_agree_with_the_reference(judge):
+    recordings = [*three("new", "old", "old"), recording("aarch64", run(TEST, text("new")))]
+    assert agreement.lines(report_of(judge, recordings)) == ["x86_64, aarch64", f"s390x, {TWIN}"]
 
 
 def test_a_stand_in_that_changes_nothing_is_left_out(judge):
