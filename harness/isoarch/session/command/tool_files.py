@@ -49,7 +49,9 @@ def is_cargos_product(path: Path) -> bool:
 
 
 def is_a_device(path: Path) -> bool:
-    return str(path).startswith(("/dev/", "/proc/", "/sys/")) and not path.is_relative_to("/dev/shm")
+    return str(path).startswith(("/dev/", "/proc/", "/sys/")) and not path.is_relative_to(
+        "/dev/shm"
+    )
 
 
 def is_a_tools_own(path: Path, top: Path) -> bool:
