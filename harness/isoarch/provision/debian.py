@@ -208,6 +208,7 @@ class _Apt:
 def _private_apt(arch: str, within: Path, label: str, progress: Progress) -> Iterator[_Apt]:
     if reason := obstacle():
         raise Unavailable(reason)
+    within.mkdir(parents=True, exist_ok=True)
     # Inside the entry, so that a killed run's downloads go with its other leftovers.
     with tempfile.TemporaryDirectory(dir=within) as name:
         state = Path(name).absolute()

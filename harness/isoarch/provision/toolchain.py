@@ -128,7 +128,8 @@ def _drivers(arch: Arch, root: Path) -> Path:
     loader = starting(root)
     gnu, llvm = ([driver.programs[each] for driver in DRIVERS] for each in ("gcc", "clang"))
     programs = {name: root / f"usr/bin/{arch.triplet}-{name}" for name in (*gnu, *BINUTILS)}
-    programs |= {"gfortran": p for p in root.glob(f"usr/bin/{arch.triplet}-gfortran")}
+    if (fortran := root / f"usr/bin/{arch.triplet}-gfortran").exists():
+        programs["gfortran"] = fortran
     programs |= {name: root / f"usr/bin/{name}" for name in llvm}
     for name in _PARTS_OF_GCC:
         programs |= {p.name: p for p in root.glob(f"usr/lib*/gcc*/{arch.triplet}/*/{name}")}

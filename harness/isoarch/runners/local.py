@@ -86,7 +86,9 @@ class LocalTarget(PreparedTarget):
         return str(cache.entry("build").parent)
 
     def temporary(self, *, moved: bool) -> str:
-        (folder := Path(self.scratch(), "t" if moved else "tmp")).mkdir(exist_ok=True)
+        # The scratch folder has one name in every run, and held entropy would repeat the rest.
+        name = f"{'t' if moved else 'tmp'}-{os.getpid():07}"
+        (folder := Path(self.scratch(), name)).mkdir(exist_ok=True)
         return str(folder)
 
     def lend(self, path: Path, name: str) -> str:

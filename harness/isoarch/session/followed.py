@@ -156,4 +156,6 @@ class Accounts:
         inside = tuple(f"{path}/" for path in (root, os.path.realpath(root)) if path != "/")
         own = [*(inside if root else ()), *(p for t in self.spec.target.toolchains for p in t.own)]
         pairs = itertools.product((entry.path, entry.started_as), own)
-        return any(path == each or (each[-1] == "/" and path.startswith(each)) for path, each in pairs)
+        return any(
+            path == each or (each[-1] == "/" and path.startswith(each)) for path, each in pairs
+        )

@@ -104,7 +104,9 @@ def decide(evidence: Evidence, replay: str = "") -> list[Cause]:
     for factor, why, languages in findings:
         sources = look.home.sources
         remedy = factor.remedy_in(languages or sources.languages)
-        remedy = sources.remedy(factor.name, factor.fitted(remedy, look) if factor.fitted else remedy)
+        remedy = sources.remedy(
+            factor.name, factor.fitted(remedy, look) if factor.fitted else remedy
+        )
         confidence = CONFIRMED if found else SUSPECTED
         causes.setdefault(factor, Cause(factor.name, confidence, why, replay, remedy))
     nothing = (
