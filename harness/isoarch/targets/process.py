@@ -104,10 +104,11 @@ class Process:
 
 def _marked(owner: str) -> Iterator[int]:
     mark = f"{OWNER}={owner}".encode()
-    for path in Path("/proc").glob("[0-9]*/environ"):
+    # A glob would raise for a process that ends meanwhile.
+    for pid in filter(str.isdecimal, os.listdir("/proc")):
         with contextlib.suppress(OSError):
-            if mark in path.read_bytes():
-                yield int(path.parent.name)
+            if mark in Path("/proc", pid, "environ").read_bytes():
+                yield int(pid)
 
 
 class CommandFailed(Exception):

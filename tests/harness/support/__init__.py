@@ -148,7 +148,7 @@ def wait_for(condition, seconds=120):
 def processes_in(folder):
     """The live processes whose working folder is in `folder`."""
     found = []
-    for link in Path("/proc").glob("[0-9]*/cwd"):
+    for link in (Path("/proc", pid, "cwd") for pid in os.listdir("/proc") if pid.isdecimal()):
         try:
             found += [int(link.parent.name)] if link.readlink().is_relative_to(folder) else []
         except OSError:
