@@ -69,27 +69,33 @@ int shm_open(const char *name, int flags, mode_t mode) {
 
 int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int file,
                                      const char *path, int flags, mode_t mode) {
+    looked(OPENED, AT_FDCWD, path);
     if ((flags & O_ACCMODE) != O_RDONLY) wrote(AT_FDCWD, path);
     return NEXT(posix_spawn_file_actions_addopen)(actions, file, path, flags, mode);
 }
 
-static int moved(int failure, int folder, const char *name) {
-    if (!failure) wrote(folder, name);
+/* A file that gets another name may be read by that one. */
+static int moved(int failure, int at, const char *from, int folder, const char *to) {
+    if (!failure) looked(OPENED, at, from), wrote(folder, to);
     return failure;
 }
 
-int rename(const char *from, const char *to) { return moved(NEXT(rename)(from, to), AT_FDCWD, to); }
+int rename(const char *from, const char *to) {
+    return moved(NEXT(rename)(from, to), AT_FDCWD, from, AT_FDCWD, to);
+}
 
-int link(const char *from, const char *to) { return moved(NEXT(link)(from, to), AT_FDCWD, to); }
+int link(const char *from, const char *to) {
+    return moved(NEXT(link)(from, to), AT_FDCWD, from, AT_FDCWD, to);
+}
 
 int renameat(int at, const char *from, int folder, const char *to) {
-    return moved(NEXT(renameat)(at, from, folder, to), folder, to);
+    return moved(NEXT(renameat)(at, from, folder, to), at, from, folder, to);
 }
 
 int renameat2(int at, const char *from, int folder, const char *to, unsigned flags) {
-    return moved(NEXT(renameat2)(at, from, folder, to, flags), folder, to);
+    return moved(NEXT(renameat2)(at, from, folder, to, flags), at, from, folder, to);
 }
 
 int linkat(int at, const char *from, int folder, const char *to, int flags) {
-    return moved(NEXT(linkat)(at, from, folder, to, flags), folder, to);
+    return moved(NEXT(linkat)(at, from, folder, to, flags), at, from, folder, to);
 }

@@ -14,8 +14,8 @@ from isoarch.session.command.tool_files import is_a_device, is_a_tools_own
 
 READS = "ISOARCH_READS"
 Mark = tuple[int, ...]
-Inputs = dict[tuple[str, bool], Mark]
-"""By each path, and whether it was opened."""
+Inputs = dict[tuple[str, bool], tuple[str, str, Mark | None]]
+"""By each path, and whether it was opened: its route, and its mark if that is not known already."""
 _ALWAYS = ("/var/lib/dpkg/status", "/etc/ld.so.cache")
 """These change with the libraries that programs load late, which is not seen."""
 _GO_NOTE = b"\x04\0\0\0Go\0\0"
@@ -34,7 +34,20 @@ def mark(path: str | Path, opened: bool = True) -> Mark:
 
 
 def are_unchanged(inputs: Inputs) -> bool:
-    return all(mark(*read) == before for read, before in inputs.items())
+    return all(
+        _route(path) == (text, real) and (before is None or mark(path, opened) == before)
+        for (path, opened), (text, real, before) in inputs.items()
+    )
+
+
+def _route(path: str) -> tuple[str, str]:
+    """What `readlink` and `realpath` say of it."""
+    return os.readlink(path) if os.path.islink(path) else "", os.path.realpath(path)
+
+
+def is_shared_by_tools(path: Path) -> bool:
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
+    return path.is_relative_to(cache) or is_a_tools_own(path, Path("/"))
 
 
 def is_a_secret(path: str, *, exists: bool = False) -> bool:
@@ -52,26 +65,35 @@ def inputs_of(
 ) -> Inputs | None:
     """None if the build did what we can't account for, so that it must always be done again."""
     entries = {(entry[:1], os.fsdecode(entry[1:])) for entry in reads.split(b"\0")[:-1]}
-    if any(how == b"?" for how, _ in entries) or any(map(_goes_unseen, log)):
+    if any(how not in b"rsl" for how, _ in entries) or any(map(_goes_unseen, log)):
+        return None
+    # Through a link that leads outside, the build may have looked for anything.
+    ends = (Path(os.path.realpath(original_of(path))) for how, path in entries if how == b"l")
+    if not all(is_a_device(end) or is_accounted_for(end, True) for end in ends):
         return None
     paths = {(original_of(path), how == b"r") for how, path in entries}
     if any(opened and is_a_secret(path) for path, opened in paths):
         return None
     paths |= {(original_of(entry.path), True) for entry in log if entry.is_a_program}
     written = {os.path.realpath(original_of(e.path)) for e in log if e.kind is followed.Kind.FILE}
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"))
     found: Inputs = {}
     for path, opened in {*paths, *_opened(_ALWAYS), *_opened(written)}:
-        real = Path(os.path.realpath(path))
-        if is_a_device(Path(path)) or is_a_device(real) or is_accounted_for(real, opened):
+        route = _route(path)
+        real, named = Path(route[1]), Path(os.path.normpath(path))
+        if is_a_device(named):
+            continue
+        is_outside = not is_accounted_for(named, opened)
+        if is_outside and route[0] and os.lstat(path).st_ctime_ns >= since:
+            return None
+        if is_a_device(real) or is_accounted_for(real, opened):
+            if is_outside:
+                found[path, opened] = (*route, None)
             continue
         if str(real) in written:
-            if real.exists() and not (
-                real.is_relative_to(cache) or is_a_tools_own(real, Path("/"))
-            ):
+            if real.exists() and not is_shared_by_tools(real):
                 return None
             continue
-        found[path, opened] = now = mark(path, opened)
+        found[path, opened] = (*route, now := mark(path, opened))
         # It changed while the build ran, which may have read it before that.
         if len(now) > 1 and now[-1] >= since:
             return None

@@ -100,3 +100,34 @@ def test_the_builds_that_were_used_least_recently_go_first(tmp_path):
         os.utime(tmp_path / name, (100 - age, 100 - age))
     evict(tmp_path, 5)
     assert sorted(path.name[:7] for path in tmp_path.iterdir()) == ["build-b", "probe-a"]
+
+
+@pytest.mark.parametrize(
+    "takes",
+    [
+        "ln -s $SECOND/n.h l.h && cp l.h got && rm l.h",
+        "readlink $FIRST/current > got",
+        *(
+            pytest.param(takes, marks=pytest.mark.slow)
+            for takes in (
+                "ln $SECOND/n.h $TMPDIR/l.h && cp $TMPDIR/l.h got",
+                "ln -s $FIRST d && (test -e d/later; echo $? > got) && rm d",
+                "realpath $FIRST/current > got",
+                "(cd $FIRST/current && pwd -P) > got",
+            )
+        ),
+    ],
+)
+def test_what_a_build_learns_by_way_of_a_link_is_never_stale(project, takes):
+    def got():
+        steps = ("--build", f"sh -c '{takes}'", "--run", "sh -c 'echo got $(cat got) >&2; exit 1'")
+        ran = project.isoarch("run-matrix", *steps, "--arch=one", "--arch=two")
+        return re.search(r"got [#/\d].*", ran.out)[0]
+
+    (current := project.outside / "first/current").symlink_to(project.outside / "first")
+    before = got()
+    current.unlink()
+    current.symlink_to(project.outside / "second")
+    (project.outside / "first/later").touch()
+    (project.outside / "second/n.h").write_text("#define N 2\n")
+    assert got() != before
