@@ -20,6 +20,8 @@ GREETING = b"\nisoarch events\n"
 """Whatever the interpreter prints before this is not ours."""
 PLACE = "ISOARCH_PLACE"
 """Names the folder for a command's copy. All the sessions of a target get the same."""
+PRIVATE = "ISOARCH_PRIVATE"
+"""The folders that are a command's own, each with a slash and on a line."""
 STDOUT, STDERR, STATUS = "standard output", "standard error", "exit status"
 
 

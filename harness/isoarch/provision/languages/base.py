@@ -13,10 +13,22 @@ from enum import Enum, auto
 from pathlib import Path
 from typing import NamedTuple
 
-from isoarch.record.wire import Driver, Toolchain
+from isoarch.record.wire import PRIVATE, Driver, Toolchain
 from isoarch.targets.arches import Arch
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress
+
+ONLY_PRIVATE = f"""only_private() {{
+    [ -n "${PRIVATE}" ] && [ -n "$1" ] || return 0
+    where=$(realpath -m -- "$1")
+    printf %s "${PRIVATE}" | (
+        while IFS= read -r own; do case $where/ in "$own"*) exit 0;; esac; done; exit 1
+    ) && return
+    echo "isoarch: ${{0##*/}} would write to $where, outside the working folder, over your own" \\
+        "files and the other targets'. $2" >&2
+    exit 1
+}}"""
+"""A shell function. It stops a tool that is to write to the folder $1, with the advice $2."""
 
 
 class Build(Enum):

@@ -16,7 +16,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from isoarch.provision import cache
-from isoarch.provision.languages.base import Build, Language, Site, Switch
+from isoarch.provision.languages.base import ONLY_PRIVATE, Build, Language, Site, Switch
 from isoarch.record.wire import Toolchain
 
 _GOARCH = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
@@ -65,6 +65,10 @@ var isoarchVariables = func() (found []string) {
 	return append(found, "LD_PRELOAD="+preload)
 }()
 """
+_INSTALLS = """if [ "$1" = install ] || [ "$1$3" = -Cinstall ]; then
+    folder=$(%s env GOBIN) roots=$(%s env GOPATH)
+    only_private "${folder:-${roots%%%%:*}/bin}" "Use go build -o, with a path inside."
+fi"""
 Patches = Iterator[tuple[Path, str]]
 
 
@@ -157,6 +161,7 @@ def _toolchain(site: Site) -> Toolchain:
     # go starts a program unseen, and can't start the target's. A shell does both.
     ours = f"-exec=${{0%/*}}/go-runner {' '.join(flags)}"
     lines.append(f'export GOFLAGS="${{GOFLAGS:-{theirs}}} {ours}"')
+    lines += [ONLY_PRIVATE, _INSTALLS % (shlex.quote(go), shlex.quote(go))]
     scripts = {"go": "\n".join([*lines, f'exec {shlex.quote(go)} "$@"']), "go-runner": 'exec "$@"'}
     own = (go, *([f"{root}/bin/go", f"{root}/pkg/tool/"] if root else []))
     running = {}

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from isoarch.provision import cache, debian
-from isoarch.provision.languages.base import Build, Language, Site
+from isoarch.provision.languages.base import ONLY_PRIVATE, Build, Language, Site
 from isoarch.record.wire import Toolchain
 from isoarch.targets.arches import Arch
 from isoarch.targets.target import Unavailable
@@ -31,21 +31,24 @@ _CROSS_DOC_TESTS = (
     "CARGO_UNSTABLE_DOCTEST_XCOMPILE=true __CARGO_TEST_CHANNEL_OVERRIDE_DO_NOT_USE_THIS=nightly"
 )
 _RUNNER = '[ -z "$ISOARCH_RUN_LOG" ] || export ISOARCH_LOG="$ISOARCH_RUN_LOG"\nexec "$@"'
-# cargo keeps a cross build in TARGET_DIR/TRIPLE. So TARGET_DIR becomes a hidden folder for the
-# host's part, in which TRIPLE leads back to the usual one.
-_CROSS_CARGO = r"""
-action= folder= manifest= theirs= last= rest=
+_CARGO = r"""
+action= folder= manifest= theirs= last= rest= settings=
+root=${CARGO_INSTALL_ROOT:-${CARGO_HOME:-$HOME/.cargo}}
 for word; do
     shift
     case $rest$last in
         --target-dir) folder=$word last=; continue;;
         --manifest-path) manifest=$word;;
+        --root) root=$word;;
+        --config) case $word in *target-dir*|*.toml) settings=$word;; esac;;
     esac
     case $rest$word in
         --) rest=passed;;
         --target-dir) last=$word; continue;;
         --target-dir=*) folder=${word#*=}; continue;;
         --manifest-path=*) manifest=${word#*=};;
+        --root=*) root=${word#*=};;
+        --config=*target-dir*|--config=*.toml) settings=${word#*=};;
         --target|--target=*) theirs=1;;
         [-+]*) ;;
         *) case $last in --color|--config|-Z|-C) ;; *) : "${action:=$word}";; esac;;
@@ -54,13 +57,25 @@ for word; do
     set -- "$@" "$word"
 done
 [ -z "$folder" ] || export CARGO_TARGET_DIR="$folder"
+case $action in
+    ''|metadata|version|help) ;;
+    install|uninstall) case " $* " in *" --list "*) ;; *)
+        only_private "$root" "Give it a --root inside."
+    esac;;
+    *) folder=$(real metadata --no-deps --format-version=1 ${settings:+"--config=$settings"} \
+        ${manifest:+"--manifest-path=$manifest"} 2> /dev/null |
+        sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p')
+esac
+only_private "$folder" "Give it a --target-dir inside."
+"""
+# cargo keeps a cross build in TARGET_DIR/TRIPLE. So TARGET_DIR becomes a hidden folder for the
+# host's part, in which TRIPLE leads back to the usual one.
+_CROSS_CARGO = r"""
 case ${ISOARCH_BUILD_LOG:+$action} in build|b|check|c|test|t|run|r|bench|doc|d|rustc|install)
     # What cargo starts is part of a build, until it starts a test or a program by the runner.
     export ISOARCH_RUN_LOG="$ISOARCH_LOG" ISOARCH_LOG="$ISOARCH_BUILD_LOG"
 esac
 case $theirs$action in ''|1*|clean|metadata|install) ;; *)
-    folder=$(real metadata --no-deps --format-version=1 ${manifest:+"--manifest-path=$manifest"} \
-        2> /dev/null | sed -n 's/.*"target_directory":"\([^"]*\)".*/\1/p')
     if [ -n "$folder" ]; then
         export CARGO_TARGET_DIR="${folder%/.cross}/.cross"
         mkdir -p "$CARGO_TARGET_DIR"
@@ -176,7 +191,8 @@ def _toolchain(site: Site) -> Toolchain:
         scripts["cargo"] = "\n".join(
             [
                 f"tools=${{0%/*}}\nexport {settings}" if settings else "",
-                f'real() {{ {cargo} "$@"; }}{_CROSS_CARGO}' if site.is_cross else "",
+                f'{ONLY_PRIVATE}\nreal() {{ {cargo} "$@"; }}{_CARGO}',
+                _CROSS_CARGO if site.is_cross else "",
                 scripts["cargo"],
             ]
         )

@@ -20,6 +20,7 @@ from isoarch.copying import (
 from isoarch.record import environment, wire
 from isoarch.record.recording import Outcome, Unexamined, UnexaminedKind
 from isoarch.session import build_tools, followed
+from isoarch.session.command import build_folders
 from isoarch.session.command.cover import covering
 from isoarch.session.command.inputs import READS, inputs_of, mark
 from isoarch.session.command.kept_builds import KeptBuild, digest
@@ -62,6 +63,14 @@ class Workplace:
         self._seen: list[followed.Entry] = []
         self._names = {str(source): source for source in self._sources}
         self._names |= dict.fromkeys(spec.aliases, self.original)
+        self._cargos = build_folders.cargos(self.original) if self._may_call_cargo(words) else {}
+        named = (
+            p for each in (command.words, *command.builds) for p in build_folders.named_by(each)
+        )
+        found = sorted({Path(path) for path in (*self._cargos.values(), *named)})
+        self._outside = [path for path in found if self._is_apart(path)]
+        """Build folders of the user's. An empty one of the run's own stands for each."""
+        self._names |= {str(path): path for path in self._outside}
         self.accounts = followed.Accounts(spec, (*self._sources, place), self.original_of)
 
     @property
@@ -73,6 +82,8 @@ class Workplace:
         return self.area / "tmp"
 
     def copy_of(self, path: Path) -> Path:
+        if path in self._outside:
+            return self.area / "outside" / path.relative_to("/")
         return self.area / "copy" / (self._top.name or "root") / path.relative_to(self._top)
 
     def original_of(self, path: str) -> str:
@@ -82,8 +93,26 @@ class Workplace:
 
     def is_private(self, path: Path) -> bool:
         """Whether a command that wrote there wrote to our own folder."""
-        covered = self._sources if self.prepared.covered else []
-        return any(map(path.is_relative_to, (self.place, *covered)))
+        return any(map(path.is_relative_to, self._private()))
+
+    def _private(self) -> list[Path]:
+        covered = [*self._sources, *self._hidden()] if self.prepared.covered else []
+        return [self.place, *covered]
+
+    def _hidden(self) -> list[Path]:
+        """The build folders that there is something to mount over."""
+        return [path for path in self._outside if path.is_dir()]
+
+    def _is_apart(self, path: Path) -> bool:
+        real, ours = path.resolve(), (*self._sources, self.place)
+        return not any(real.is_relative_to(each) or each.is_relative_to(real) for each in ours)
+
+    def _may_call_cargo(self, words: Sequence[str]) -> bool:
+        """With no build, a program that is named by its path may be one that the user built."""
+        if not self._command.builds and os.path.isabs(words[0]) and "cargo" not in words[0]:
+            return False
+        is_given = any("cargo" in each.scripts for each in self._spec.target.toolchains)
+        return is_given or (self.original / "Cargo.toml").exists()
 
     def is_the_projects(self, path: Path) -> bool:
         installed = any(path.is_relative_to(folder) for folder, _ in self.prepared.environments)
@@ -126,9 +155,11 @@ class Workplace:
 
     def variables(self) -> dict[str, str]:
         env = build_tools.variables(self._spec.target, self.scratch / "tools")
-        if not self.prepared.covered:
-            own = (name for name in env if not name.startswith(("ISOARCH_", "QEMU_", "LD_PRE")))
-            env |= {name: self._translated(env[name]) for name in own}
+        env |= {name: path for name, path in self._cargos.items() if Path(path) in self._outside}
+        names = map(str, self._outside) if self.prepared.covered else self._names
+        own = [name for name in env if not name.startswith(("ISOARCH_", "QEMU_", "LD_PRE"))]
+        if moved := list(names):
+            env |= {name: self._translated(env[name], moved) for name in own}
         facts = self._spec.target
         places = (self.place, *self._sources, *([facts.sysroot] if facts.sysroot else []))
         return env | {
@@ -137,6 +168,7 @@ class Workplace:
             build_tools.COMPILED: str(self.scratch / "compiled"),
             followed.LOG: str(self._made(self.scratch / "log")),
             followed.BUILD_LOG: str(self._made(self.scratch / "build-log")),
+            wire.PRIVATE: "".join(f"{place.resolve()}/\n" for place in self._private()),
             followed.INSIDE: f"{self.place}/",
             followed.TARGETS_PLACES: "".join(f"{place}/\n" for place in places),
         }
@@ -169,8 +201,8 @@ class Workplace:
     def called_the_compiler(self) -> bool:
         return (self.scratch / "compiled").exists()
 
-    def _translated(self, text: str) -> str:
-        names = "|".join(map(re.escape, sorted(self._names, key=len, reverse=True)))
+    def _translated(self, text: str, only: Sequence[str] = ()) -> str:
+        names = "|".join(map(re.escape, sorted(only or self._names, key=len, reverse=True)))
         # An option may have its path joined to it, as in -o/project/out.
         return re.sub(
             rf"{_PATH_START}(-[\w-]*)?({names}){_PATH_END}",
@@ -187,7 +219,7 @@ class Workplace:
 
     def _covering(self) -> list[str]:
         environments = self.prepared.environments
-        copies = [(source, self.copy_of(source)) for source in self._sources]
+        copies = [(source, self.copy_of(source)) for source in (*self._sources, *self._hidden())]
         copies += [p for p in environments if not any(map(p[0].is_relative_to, self._sources))]
         if any(map(self.place.is_relative_to, self._sources)):
             return []
@@ -206,7 +238,8 @@ class Workplace:
         for path in plan.age_what_was_built(self.original) if to_build else ():
             name, why = os.path.relpath(path, self.original), "an earlier build may have left it"
             self.prepared.left_over.append(Unexamined(UnexaminedKind.FILE, name, why, True))
-        self._made(self.folder), self._made(self.temporary)
+        for folder in (self.folder, self.temporary, *map(self.copy_of, self._outside)):
+            self._made(folder)
         self.prepared.environments = plan.environments
         self._cover = self._covering()
         self.prepared.covered = bool(self._cover)
@@ -271,6 +304,7 @@ class Workplace:
             if done.status:
                 printed = (done.output[-MAX_DETAIL:] + done.errors).decode(errors="replace")
                 raise Fault(f"the build failed: {done.how(words)}", printed)
+            self._check_where_it_built(log)
             strangers = self.accounts.strangers(log, followed.BUILD)
             self.prepared.strangers += (replace(each, left_out=True) for each in strangers)
             on_step()
@@ -280,6 +314,14 @@ class Workplace:
                 "flags played no part. Have it use $CC and $CXX, as in make CC=cc."
             )
         (self.scratch / "compiled").unlink(missing_ok=True)
+
+    def _check_where_it_built(self, log: Sequence[followed.Entry]) -> None:
+        for path in (Path(e.path).resolve() for e in log if e.kind is followed.Kind.FILE):
+            if not self.is_private(path) and build_folders.is_built(path):
+                raise Fault(
+                    f"the build wrote {path}, outside the working folder, where the targets would "
+                    "build over each other. Have it build inside the working folder or $TMPDIR."
+                )
 
     def _made(self, folder: Path) -> Path:
         folder.mkdir(parents=True, exist_ok=True)
