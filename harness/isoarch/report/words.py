@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from isoarch.judge.peers import to_name
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.ids import is_test, without_parameters
-from isoarch.record.recording import Outcome, Recording, Status, Unexamined, UnexaminedKind
+from isoarch.record.recording import Outcome, Recording, Status, Unexamined
 from isoarch.report import operations
 from isoarch.verdict import Verdict
 from isoarch.wording import counted, listed, plain
@@ -154,11 +154,12 @@ def skips(report: Report) -> list[str]:
 
 
 def unexamined(report: Report) -> list[str]:
-    """A line for each thing that was not compared. The factors stand under their targets."""
+    """A line for each thing that was not compared. Unvaried factors stand under their targets."""
     targets: dict[Unexamined, list[str]] = {}
     for target in report.targets:
+        of_runs = {each for run in target.runs for each in run.unexamined}
         for each in target.unexamined():
-            if each.kind is not UnexaminedKind.FACTOR:
+            if each in of_runs:
                 targets.setdefault(each, []).append(target.target)
     return [
         plain(f"{each.kind}: {each.what} ({each.where}) on {', '.join(targets[each])}")

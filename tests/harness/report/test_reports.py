@@ -16,7 +16,15 @@ from rich.console import Console
 from isoarch.judge import verdicts
 from isoarch.judge.results import Report
 from isoarch.judge.values import Judge
-from isoarch.record.recording import Cause, Environment, Outcome, Recording, Status
+from isoarch.record.recording import (
+    Cause,
+    Environment,
+    Outcome,
+    Recording,
+    Status,
+    Unexamined,
+    UnexaminedKind,
+)
 from isoarch.report import progress, words
 from isoarch.report.html import html_page
 from isoarch.report.junit import junit_xml
@@ -227,3 +235,10 @@ def test_a_failure_names_the_libraries_that_changed_since_its_golden(project):
     accept(project, with_torch("one", "2.13.0", "a"))
     (result,) = judge(project, with_torch("two", "2.9.1", "b")).results
     assert words.advice(result) == ["The golden was made with torch 2.13.0; two has 2.9.1."]
+
+
+def test_a_factor_that_a_run_left_unexamined_is_listed(report):
+    item = Unexamined(UnexaminedKind.FACTOR, "simd", "the command", left_out=True)
+    target = recording("one", dataclasses.replace(run(TEST), unexamined=(item,)))
+    listed = words.unexamined(dataclasses.replace(report, targets=(target,)))
+    assert listed == ["factor: simd (the command) on one"]
