@@ -59,6 +59,32 @@ def test_ctest_gives_each_test_its_outcome_and_all_that_it_printed(pair):
     assert (chosen.code, set(on_two(chosen))) == (0, {"same", WHOLE})
 
 
+CRLF = r"test $WHO = one && printf 'a\r\n' || echo a"
+STATUS = "echo OK; test $WHO = one && exit 8; exit 4"
+
+
+@needs("ctest")
+def test_what_ctest_leaves_out_of_its_report_is_compared_or_listed(pair):
+    ctests(
+        pair,
+        "set_tests_properties(will same crash PROPERTIES WILL_FAIL ON)\n"
+        "set_tests_properties(regex PROPERTIES PASS_REGULAR_EXPRESSION OK)\n"
+        'add_test(words sh -c [=[test "$#$1$2" = "2a;b" -a -f CTestTestfile.cmake]=] 0 "" "a;b")',
+        tag="""echo "<CTestMeasurement name='x'>$WHO</CTestMeasurement>" | tr \\' '"' """,
+        crlf=CRLF,
+        will=STATUS,
+        regex=STATUS,
+        same="exit 3",
+        crash="test $WHO = one && exit 137; kill -9 $$",
+    )
+    assert on_two(pair.matrix(*CTEST, "--no-repeat")) == {
+        **dict.fromkeys(("same", "words", WHOLE), "passed"),
+        **dict.fromkeys(("tag", "crlf", "will", "regex", "crash"), "failed"),
+    }
+    untapped = pair.matrix("--run", "ctest --test-dir b -I 1,2", "--no-repeat")
+    assert "line endings" in " ".join(untapped.out.split())
+
+
 @needs("ctest")
 @pytest.mark.slow
 def test_repeats_run_only_the_test_that_differs_and_what_it_needs(pair, tmp_path_factory):
@@ -131,6 +157,19 @@ def test_a_test_that_runs_a_program_of_the_host_is_not_run(workspace, emulation)
 
 
 @needs("meson")
+@needs_x86_64
+@pytest.mark.slow
+def test_an_expected_abort_is_the_same_under_an_emulator(workspace, emulation):
+    workspace.write("t.c", "#include <stdlib.h>\nint main() { abort(); }")
+    workspace.write(
+        "meson.build", "project('p', 'c')\ntest('t', executable('t', 't.c'), should_fail: true)"
+    )
+    words = ("--build=meson setup b", "--run=meson test -C b", "--arch=x86_64", "--arch=ppc64le")
+    ran = workspace.matrix(*words)
+    assert ran.code == 0 and set(ran.outcomes.values()) == {"passed"}, ran.out
+
+
+@needs("meson")
 @pytest.mark.slow
 def test_meson_gives_each_test_a_result(pair):
     pair.write(
@@ -148,6 +187,50 @@ def test_meson_gives_each_test_a_result(pair):
     assert found == {"same": "passed", "differs [1]": "failed", "skips": "not-run", WHOLE: "passed"}
     chosen = pair.matrix(*words, "-k", "same")
     assert chosen.code == 0 and len(on_two(chosen)) == 2
+
+
+@needs("meson")
+@pytest.mark.slow
+def test_mesons_line_endings_and_expected_failures_are_compared(pair):
+    pair.write("crlf.sh", CRLF)
+    pair.write(
+        "meson.build",
+        f"""
+        project('p')
+        sh = find_program('sh')
+        test('crlf', sh, args: files('crlf.sh'))
+        test('status', sh, args: ['-c', '{STATUS}'], should_fail: true)
+        test('prints', sh, args: ['-c', 'echo $WHO; false'], should_fail: true)
+        test('same', sh, args: ['-c', 'echo a; false'], should_fail: true)
+        add_test_setup('wrapped', exe_wrapper: ['env'])
+        """,
+    )
+    words = ("--no-repeat", "--build", "meson setup b", "--run")
+    ran = pair.matrix(*words, "meson test -C b")
+    assert {name.rpartition(":")[2]: o for name, o in on_two(ran).items()} == {
+        **dict.fromkeys(("same", WHOLE), "passed"),
+        **dict.fromkeys(("crlf", "status", "prints"), "failed"),
+    }
+    wrapped = pair.matrix(*words, "meson test -C b --setup wrapped same")
+    assert wrapped.code == 0 and "line endings" in " ".join(wrapped.out.split())
+
+
+@needs("lit")
+@pytest.mark.slow
+def test_lits_expected_failures_are_compared_and_lost_bytes_never_pass(pair):
+    pair.write(
+        "t/lit.cfg",
+        "import lit.formats, os\nconfig.name = 's'\nconfig.suffixes = ['.test']\n"
+        "config.test_format = lit.formats.ShTest()\nconfig.environment['WHO'] = os.environ['WHO']",
+    )
+    pair.write("t/same.test", "XFAIL: *\nRUN: false")
+    pair.write("t/differs.test", "XFAIL: *\nRUN: printenv WHO nothing")
+    pair.write("t/bytes.test", r"RUN: printf '\377'")
+    assert on_two(pair.matrix("--run", "lit t", "--no-repeat")) == {
+        **dict.fromkeys(("same.test", WHOLE), "passed"),
+        "differs.test": "failed",
+        "bytes.test": "not-run",
+    }
 
 
 @needs("lit")
@@ -202,6 +285,8 @@ def test_cargo_gives_each_test_a_result_and_a_crash_is_no_pass(pair):
         "dies": "crashed",
         WHOLE: "error",
     }
+    docs = pair.matrix("--run", "cargo test --doc", "--no-repeat")
+    assert "what doc tests print" in " ".join(docs.out.split())
     chosen = pair.matrix("--run", "cargo test", "-k", "same or panics")
     assert (chosen.code, set(on_two(chosen))) == (0, {"same", "panics", WHOLE})
 
@@ -234,3 +319,31 @@ def test_go_gives_each_test_and_subtest_a_result(pair):
     }
     chosen = pair.matrix("--run", "go test ./...", "-k", "same or last")
     assert (chosen.code, set(on_two(chosen))) == (0, {"TestSame", "TestLast", WHOLE})
+
+
+@needs("go")
+@pytest.mark.slow
+def test_all_that_a_go_test_prints_is_its_own(pair):
+    pair.write("go.mod", "module m\ngo 1.19")
+    pair.write(
+        "m_test.go",
+        r"""
+        package m
+        import ("fmt"; "os"; "strings"; "testing")
+        var who = os.Getenv("WHO")
+        func TestOpen(t *testing.T) { fmt.Print(strings.Repeat("\ufffd", 1362)) }
+        func TestTable(t *testing.T) {
+            fmt.Print("a")
+            t.Run("same", func(t *testing.T) { fmt.Print("b") })
+            t.Run("differs", func(t *testing.T) { fmt.Print(who) })
+        }
+        func TestBytes(t *testing.T) { fmt.Println("\xff") }
+        func TestTime(t *testing.T) { fmt.Printf("ok  \tm\t%d.000s\n", who[0]) }
+        func TestLast(t *testing.T) { fmt.Print("c") }
+        """,
+    )
+    assert on_two(pair.matrix("--run", "go test", "--no-repeat")) == {
+        **dict.fromkeys(("TestOpen", "TestTable", "TestTable/same", "TestLast", WHOLE), "passed"),
+        **dict.fromkeys(("TestTable/differs", "TestTime"), "failed"),
+        "TestBytes": "not-run",
+    }

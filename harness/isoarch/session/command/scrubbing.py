@@ -17,6 +17,8 @@ _CROSS_TOOL = re.compile(
     rb"(?:/[\w/.+-]*/)?\b\w+-linux-gnu-(gcc|g\+\+|as|ld|ar|nm|objcopy|ranlib|strip)(?:-\d+)?\b"
     rb"|/usr/bin/(as|ld|ar|nm|objcopy|ranlib|strip)\b"
 )
+_EMULATORS_NOTICE = re.compile(rb"qemu: uncaught target signal \d+ \(.*\) - core dumped\n")
+"""The test's status tells of the signal, as it does where there is no emulator."""
 _RUNNERS_TIMES = re.compile(
     rb"^( *\d+/\d+ Test +#\d+: .*?|Total Test time \(real\) =|.* =(?=.* sec\*proc \()) +[\d.]+ sec"
     rb"|^(Testing Time:|(?:=+ )?\d+ (?:passed|skipped)(?:, \d+ \w+)* in|Ran \d+ tests? in) [\d.]+s"
@@ -33,6 +35,7 @@ class Scrubber:
         self._roots = [os.fsencode(root) for root in (facts.sysroot, facts.compilers) if root]
         self._noise = [re.compile(p.encode(), re.M) for t in facts.toolchains for p in t.noise]
         self._versions: dict[bytes, bytes] | None = None
+        self.keeps_times = False
 
     def scrubbed(self, data: bytes, *, compiled: bool) -> bytes:
         """`compiled` says that the command called our compiler, which may have named itself."""
@@ -41,7 +44,8 @@ class Scrubber:
             return data.replace(self._place, _PLACE.ljust(len(self._place), b"/"))
         data = data.replace(self._place, _PLACE)
         data = re.sub(rb'/isoarch/run/tools/%b"?[ ;]"?' % EMULATOR.encode(), b"", data)
-        if len(data) < _MAX_LOG_BYTES:
+        data = _EMULATORS_NOTICE.sub(b"", data)
+        if len(data) < _MAX_LOG_BYTES and not self.keeps_times:
             data = _RUNNERS_TIMES.sub(lambda found: found[found.lastindex or 0], data)
             for noise in self._noise:
                 data = noise.sub(b"", data)

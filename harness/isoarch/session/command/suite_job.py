@@ -14,7 +14,7 @@ from typing import IO
 from isoarch.copying import remove_tree
 from isoarch.record import wire
 from isoarch.record.ids import WHOLE
-from isoarch.record.recording import Outcome, Run
+from isoarch.record.recording import Outcome, Run, Unexamined, UnexaminedKind
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Value
 from isoarch.record.variation import Effect
@@ -31,9 +31,10 @@ OUTCOME = "outcome"
 _OUTCOMES = {
     Ending.PASSED: Outcome.PASSED,
     Ending.SKIPPED: Outcome.SKIPPED,
-    Ending.XFAILED: Outcome.SKIPPED,
+    Ending.XFAILED: Outcome.PASSED,
     Ending.NOT_RUN: Outcome.NOT_RUN,
     Ending.CUT: Outcome.NOT_RUN,
+    Ending.GARBLED: Outcome.NOT_RUN,
     Ending.FAILED: Outcome.FAILED,
     Ending.TIMEOUT: Outcome.TIMEOUT,
     Ending.CRASHED: Outcome.CRASHED,
@@ -59,6 +60,7 @@ class SuiteJob(Job):
             spec = replace(spec, command=replace(spec.command, builds=builds))
         os.environ.update(kind.variables)
         super().__init__(spec, stream)
+        self._scrubber.keeps_times = kind.verbatim
         self.tests = [test for test in spec.only or [self._prefix + WHOLE] if test not in spec.done]
         self._log: list[followed.Entry] = []
         self._memory = self.place.place / "passed.json"
@@ -216,6 +218,11 @@ class SuiteJob(Job):
 
     def _account(self, told: Told, *, check: bool = True) -> None:
         self.account_for(self._log, told.done)
+        self.unexamined += (
+            Unexamined(UnexaminedKind.FILE, case.unseen, self._kind.name)
+            for case in told.cases
+            if case.unseen and _OUTCOMES[case.ending] is Outcome.PASSED
+        )
         if check and not told.done.status:
             self.check_that_it_tells(self._log)
 
@@ -225,15 +232,14 @@ class SuiteJob(Job):
         if outcome is Outcome.PASSED and not self.reached_the_device():
             return Run(test, Outcome.SKIPPED, "it never loaded the GPU's driver")
         if outcome is Outcome.SKIPPED:
-            xfailed = case.ending is Ending.XFAILED
-            why = message if xfailed else case.why or f"{self._kind.name} skipped it"
-            return Run(test, outcome, why, must_run=True, xfailed=xfailed)
+            return Run(test, outcome, case.why or f"{self._kind.name} skipped it", must_run=True)
         detail = (case.output + case.errors).decode(errors="replace")
         if outcome not in (Outcome.PASSED, Outcome.FAILED):
             return Run(test, outcome, message, detail)
         streams = {wire.STDOUT: case.output}
         streams |= {wire.STDERR: case.errors} if self._kind.two_streams else {}
-        values = (*self.values(streams), Value(OUTCOME, "text", data=f"{case.ending}\n".encode()))
+        ended = f"{case.ending}, with status {case.status}" if case.status else case.ending
+        values = (*self.values(streams), Value(OUTCOME, "text", data=f"{ended}\n".encode()))
         if outcome is Outcome.PASSED:
             return Run(test, outcome, values=values)
         return Run(test, outcome, message, detail, values)
@@ -246,7 +252,7 @@ def _merged(cases: Iterable[Case]) -> list[Case]:
         alike.setdefault(case.name, []).append(case)
     return [
         replace(
-            max(group, key=lambda case: list(Ending).index(case.ending)),
+            max(group, key=lambda case: (list(Ending).index(case.ending), case.status)),
             output=b"".join(sorted(case.output for case in group)),
             errors=b"".join(sorted(case.errors for case in group)),
         )

@@ -16,10 +16,11 @@ from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished
 
 class Ending(StrEnum):
     PASSED = "passed"
-    SKIPPED = "skipped"
     XFAILED = "failed as expected"
+    SKIPPED = "skipped"
     NOT_RUN = "did not run"
     CUT = "printed more than its runner keeps"
+    GARBLED = "printed bytes that are not UTF-8, which its runner does not keep"
     FAILED = "failed"
     TIMEOUT = "timed out"
     CRASHED = "never ended, as its program died"
@@ -33,6 +34,10 @@ class Case:
     errors: bytes = b""
     """Where the runner keeps the streams apart."""
     why: str = ""
+    status: int = 0
+    """Its program's exit status, where the runner gives that."""
+    unseen: str = ""
+    """What its runner keeps from us."""
 
 
 @dataclass
@@ -69,6 +74,8 @@ class TestRunner(ABC):
     compiles: ClassVar[bool] = False
     two_streams: ClassVar[bool] = False
     """It keeps a test's standard error apart."""
+    verbatim: ClassVar[bool] = False
+    """A line that looks like a runner's timing is the test's own."""
     one_stream: ClassVar[bool] = False
     """Its standard error is needed among its standard output, in order."""
 

@@ -99,6 +99,7 @@ def _programs(text: str) -> Iterator[tuple[str, str]]:
 
 def _cases(program: str, events: Sequence[dict[str, Any]]) -> Iterator[Case]:
     running: dict[str, None] = {}
+    unseen = "what doc tests print, which rustdoc drops" if program.startswith(_DOCS) else ""
     for event in (event for event in events if event["type"] == "test"):
         name = f"{program}::{event['name']}"
         if event["event"] == "started":
@@ -106,7 +107,8 @@ def _cases(program: str, events: Sequence[dict[str, Any]]) -> Iterator[Case]:
         elif event["event"] != "timeout":  # That only warns of a slow test.
             running.pop(name, None)
             why = event.get("message") or event.get("reason") or ""
-            yield Case(name, _ENDINGS[event["event"]], _printed(event.get("stdout", "")), why=why)
+            output = _printed(event.get("stdout", ""))
+            yield Case(name, _ENDINGS[event["event"]], output, why=why, unseen=unseen)
     yield from (Case(name, Ending.CRASHED) for name in running)
 
 

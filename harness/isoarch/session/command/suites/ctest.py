@@ -3,16 +3,40 @@
 from __future__ import annotations
 
 import functools
+import hashlib
 import json
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 from xml.etree import ElementTree
 
 from isoarch.session.command.suites.base import Case, Ending, TestRunner, Told, any_of, option, raw
+from isoarch.session.command.suites.tap import LOST, tap
 
 _SIZES = [word for kind in ("passed", "failed") for word in (f"--test-output-size-{kind}", "0")]
 _CUT = re.compile(r"test output was removed since it exceeds the threshold of \d+ bytes")
+_STREAMS = 'exec > >(copy "$0.$1") 2>&1; wait $!; shift'
+_TAPPING = r"""
+function(add_test)
+  set(words "\"\${ARGV0}\"")
+  set(at 1)
+  string(MD5 key "${ARGV0}")
+  if(DEFINED isoarch_${key})
+    string(APPEND words " ${isoarch_${key}}")
+    set(at 2)
+  endif()
+  while(at LESS ARGC)
+    string(APPEND words " \"\${ARGV${at}}\"")
+    math(EXPR at "${at} + 1")
+  endwhile()
+  cmake_language(EVAL CODE "_add_test(${words})")
+endfunction()
+"""
+"""Puts other words in place of a test's program. A list would lose empty ones and semicolons."""
+_NEEDS_ITS_FOLDER = re.compile(r"--(preset|rerun-failed|resource-spec-file|\w+-from-file)|-[IF]")
 
 
 class CTest(TestRunner):
@@ -27,11 +51,14 @@ class CTest(TestRunner):
         return [] if chosen or "CTEST_PARALLEL_LEVEL" in os.environ else [f"-j{cores}"]
 
     @functools.cached_property
+    def _tests(self) -> list[dict[str, Any]]:
+        return list(json.loads(self._answer([*self.arguments, "--show-only=json-v1"]))["tests"])
+
+    @functools.cached_property
     def _needs(self) -> dict[str, list[str]]:
         """Each test, with those that must run before it. ctest adds fixtures by itself."""
-        tests = json.loads(self._answer([*self.arguments, "--show-only=json-v1"]))["tests"]
         needs: dict[str, list[str]] = {}
-        for test in tests:
+        for test in self._tests:
             properties = {each["name"]: each["value"] for each in test.get("properties", ())}
             needs.setdefault(test["name"], []).extend(properties.get("DEPENDS", ()))
         return needs
@@ -46,12 +73,12 @@ class CTest(TestRunner):
         # -I counts among the tests that -R leaves, and -U would add those that it does not.
         narrows = wanted and not option(self.arguments, "-I", "-U", "--tests-information")
         chosen = ["-R", any_of(wanted)] if narrows else []
-        told = Told(
-            self.call([*self.arguments, *chosen, *_SIZES, "--output-junit", str(self.report)])
-        )
+        ours = [*chosen, *self._tapping(), *_SIZES, "--output-junit", str(self.report)]
+        told = Told(self.call([*self.arguments, *ours]))
         if self.report.exists():
             try:
-                told.cases = list(map(_case, ElementTree.parse(self.report).iter("testcase")))
+                cases = map(_case, ElementTree.parse(self.report).iter("testcase"))
+                told.cases = self._completed(list(cases))
             except ElementTree.ParseError as error:
                 raise ValueError(error) from None
         elif self._needs:
@@ -65,6 +92,48 @@ class CTest(TestRunner):
         places = {name: place for place, name in enumerate(self._needs)}
         told.cases.sort(key=lambda case: places.get(case.name, -1))
         return told
+
+    def _tapping(self) -> list[str]:
+        """The arguments that start it in a folder of ours, which leads to the user's tests."""
+        theirs, ours = self.folder / option(self.arguments, "--test-dir"), self.report.parent
+        customs = list(theirs.glob("CTestCustom.c*"))
+        if (
+            not self._tests
+            or any(map(_NEEDS_ITS_FOLDER.match, self.arguments))
+            or any(re.search(rb"(PRE|POST)_TEST\b", file.read_bytes()) for file in customs)
+            or not (wrapper := tap(ours / "tap", _STREAMS))
+        ):
+            return []
+        lines, counts = [_TAPPING], Counter(test["name"] for test in self._tests)
+        for test in self._tests:
+            if test.get("command") and counts[test["name"]] == 1:
+                key = _key(test["name"])
+                words = " ".join(f"[=[{w}]=]" for w in (*wrapper, key, test["command"][0]))
+                lines.append(f"set(isoarch_{key} [==[{words}]==])")
+        (ours / "CTestTestfile.cmake").write_text("\n".join([*lines, f"subdirs([=[{theirs}]=])"]))
+        for file in customs:
+            (ours / file.name).write_bytes(file.read_bytes())
+        # Only a dashboard's report has each exit status. The mode keeps the tests' variables.
+        return ["--test-dir", str(ours), "-T", "Test", "--interactive-debug-mode", "1"]
+
+    def _completed(self, cases: list[Case]) -> list[Case]:
+        """With what the JUnit report leaves out."""
+        statuses = {
+            test.findtext("Name"): int(status)
+            for file in self.report.parent.glob("Testing/*/Test.xml")
+            for test in ElementTree.parse(file).iterfind("Testing/Test")
+            if (status := test.findtext("Results/NamedMeasurement[@name='Exit Value']/Value"))
+        }
+        return [
+            replace(case, output=copy.read_bytes(), status=statuses.get(case.name, 0))
+            if (copy := self.report.with_name(f"tap.{_key(case.name)}")).exists()
+            else replace(case, unseen=f"measurements, exit statuses, {LOST}")
+            for case in cases
+        ]
+
+
+def _key(name: str) -> str:
+    return hashlib.md5(raw(name), usedforsecurity=False).hexdigest()
 
 
 def _case(test: ElementTree.Element) -> Case:

@@ -7,6 +7,7 @@ import re
 from collections.abc import Sequence
 
 from isoarch.session.command.suites.base import Case, Ending, TestRunner, Told, any_of, option, raw
+from isoarch.session.command.suites.tap import LOST
 
 _ENDINGS = {
     "PASS": Ending.PASSED,
@@ -54,10 +55,11 @@ class Lit(TestRunner):
 
 def _case(test: dict[str, str], folder: str) -> Case:
     output, ending = test["output"] or "", _ENDINGS.get(test["code"], Ending.FAILED)
-    if ending is Ending.PASSED and _CUT.search(output):
-        ending = Ending.CUT
+    if ending in (Ending.PASSED, Ending.XFAILED):
+        ending = Ending.CUT if _CUT.search(output) else ending
+        ending = Ending.GARBLED if "\ufffd" in _ECHO.sub("", output) else ending
     why = output.strip() if ending in (Ending.SKIPPED, Ending.NOT_RUN) else test["code"]
     commands = "".join(_ECHO.findall(output))
     output = _TRACED.sub(lambda line: "" if line[1] in commands else line[0], _ECHO.sub("", output))
     # It is lit that makes %s and %t absolute.
-    return Case(test["name"], ending, raw(output.replace(folder, "")), why=why)
+    return Case(test["name"], ending, raw(output.replace(folder, "")), why=why, unseen=LOST)
