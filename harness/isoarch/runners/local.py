@@ -107,7 +107,7 @@ class LocalTarget(PreparedTarget):
                 light_copy(self.project.root, root)
         python = self.python
         if self.facts.emulated and (spec.command or not python):
-            # A command's session only starts the target's programs, which is quicker with no emulator.
+            # It only starts the target's programs, which is quicker with no emulator.
             needed = {n: os.environ[n] for n in _STARTS_PYTHON if n in os.environ and n not in env}
             facts = replace(spec.target, machine=self.profile.arch, python=python)
             spec = replace(spec, target=facts, system=self.system, session_variables=(*needed,))
