@@ -22,6 +22,7 @@ OPTION = re.compile(r"(?<![\w-])(?:--[a-z][\w-]*|-[a-zA-Z]\b)")
 OF_OTHER_PROGRAMS = {
     "-S",
     "--quiet",
+    "--target-dir",
     "--device",
     "--dtype",
     "--samples",

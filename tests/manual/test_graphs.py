@@ -7,6 +7,7 @@ import runpy
 import shlex
 import shutil
 import tomllib
+from importlib.machinery import PathFinder
 
 import pytest
 
@@ -113,7 +114,7 @@ def test_the_example_reader_is_quoted_truly_and_installs(reader, entry, code, se
     exec(code.text, shown)
     assert shown["FORMAT"] == module["FORMAT"]
 
-    if not (importlib.util.find_spec("pip") and importlib.util.find_spec("hatchling")):
+    if not (PathFinder.find_spec("pip") and PathFinder.find_spec("hatchling")):
         pytest.skip("needs pip and hatchling")
     reader.copy("examples/custom_reader")
     site = str(reader.root / "site")

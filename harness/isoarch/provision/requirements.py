@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import importlib.metadata
-import importlib.util
 import json
 import re
 import shutil
@@ -12,6 +11,7 @@ import tempfile
 import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from importlib.machinery import PathFinder
 from pathlib import Path
 
 from packaging.requirements import InvalidRequirement, Requirement
@@ -206,7 +206,8 @@ def _is_file(path: Path) -> bool:
 
 
 def _pip() -> list[str]:
-    if importlib.util.find_spec("pip"):
+    # Asking every finder would make setuptools unusable in this process.
+    if PathFinder.find_spec("pip"):
         return [sys.executable, "-m", "pip"]
     if pip := shutil.which("pip3") or shutil.which("pip"):
         return [pip, "--python", sys.executable]
