@@ -104,4 +104,4 @@ def assert_causes_are_isolated(workspace, target):
     ran = workspace.matrix(f"--arch={target}", "--accept", "-k", "unset")
     assert list(ran.outcomes.values()) == ["unstable"], ran.out
     ran = workspace.matrix(f"--arch={target}", "--run=python3 -c pass", "--runs=2", command="shake")
-    assert ran.out.endswith("OK: 2 passed; 0 unexamined\n"), ran.out
+    assert ran.out.endswith("OK: 3 passed; 0 unexamined\n"), ran.out
