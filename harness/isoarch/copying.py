@@ -264,9 +264,13 @@ def copy_tree(source: Path, copy: Path) -> None:
 
 def remove_tree(folder: Path) -> None:
     """Even what a command has made read-only."""
-    if folder.exists():
-        script = 'rm -rf "$1" || { chmod -R u+rwX "$1"; rm -rf "$1"; }'
-        subprocess.run(["/bin/sh", "-c", script, "sh", folder], capture_output=True)
+    shutil.rmtree(folder, ignore_errors=True)
+    for at, folders, _ in os.walk(folder):
+        for path in (Path(at), *(Path(at, name) for name in folders)):
+            if not path.is_symlink():
+                with contextlib.suppress(OSError):
+                    path.chmod(0o700)
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def is_our_cache(folder: Path) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import pickle
 import re
+import shutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -181,7 +182,8 @@ class Workplace:
         self, words: Sequence[str], env: dict[str, str]
     ) -> tuple[Finished, list[followed.Entry]]:
         """One step, with what it started and wrote."""
-        if self._spec.target.follower:
+        # An image may have nothing but Python.
+        if self._spec.target.follower and shutil.which("env") and os.path.exists("/bin/sh"):
             # A shell starts it, so that it is followed like any other. Nothing before that is.
             env = dict(env)
             late = [f"{name}={env.pop(name)}" for name in ("LD_PRELOAD", followed.LOG)]
