@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from isoarch.comparison.values.finding import Evidence
-from isoarch.record.recording import Cause, Outcome, Recording, Status
+from isoarch.record.recording import Cause, Cure, Outcome, Recording, Status
 from isoarch.record.wire import Mode
 from isoarch.verdict import Verdict
 from isoarch.work import Work, work_of
@@ -86,6 +86,7 @@ class Result:
     unreadable: bool = False
     """Its dump or its golden can't be read."""
     causes: tuple[Cause, ...] = ()
+    cure: Cure | None = None
     evidence: Evidence | None = None
     against: str | None = None
     """The target whose value it was compared with, for want of a golden."""

@@ -6,10 +6,10 @@ import contextlib
 import dataclasses
 import functools
 import time
-from pathlib import Path
 
 from isoarch.judge.shared import Homes, at_home, homes_in
 from isoarch.matrix.ledger import Ledger, machine_mismatch
+from isoarch.matrix.leeway import with_leeway
 from isoarch.matrix.sessions import run_tests
 from isoarch.matrix.watch import run_session
 from isoarch.project import Project
@@ -70,7 +70,7 @@ class Recorder:
     @functools.cached_property
     def sources(self) -> equipment.Sources:
         if command := self.request.mode.command:
-            return equipment.of_command(Path.cwd(), (command.words, *command.builds))
+            return equipment.of_command(self.project.root, (command.words, *command.builds))
         return extensions.sources(self.project)
 
     def target(self) -> PreparedTarget:
@@ -133,6 +133,7 @@ class Recorder:
         in_tests = sum(run.seconds for run in ledger.runs.values())
         self.overhead = max(time.monotonic() - started - in_tests, 0.0)
         self._homes = homes_in(ledger.in_order()) | self._homes
+        runs = at_home(ledger.in_order(), self._homes)
         return dataclasses.replace(
             blank,
             status=Status.FAILED if ledger.failure else Status.RAN,
@@ -140,7 +141,7 @@ class Recorder:
             machine=ledger.machine,
             emulated=target.facts.emulated,
             environment=ledger.environment | target.environment | own,
-            runs=tuple(map(self._explained, at_home(ledger.in_order(), self._homes))),
+            runs=with_leeway(map(self._explained, runs), request.mode),
             coverage=_coverage(ledger, request),
             lost_hosts=tuple(target.lost_hosts),
             sent=target.sent,
@@ -168,7 +169,7 @@ class Recorder:
         except (Unavailable, Unfit, OSError) as error:
             ledger = Ledger(failure=str(error))
         tests = [t for t in trial.steps if is_test(t) and (t in ledger.runs or not trial.alone)]
-        runs = at_home([*map(ledger.repeated, tests)], self._homes)
+        runs = with_leeway(at_home([*map(ledger.repeated, tests)], self._homes), request.mode)
         return Observation({run.test: run for run in runs}, ledger.observed)
 
     def setting(self, factor: Factor, level: int) -> Setting:
@@ -178,14 +179,15 @@ class Recorder:
         )
 
     def _for(self, alteration: Alteration) -> Recorder:
-        profile, key = alteration.applied_to(self.profile), dataclasses.replace(alteration, env=())
+        profile = alteration.applied_to(self.profile)
+        key = dataclasses.replace(alteration, env=(), words="")
         if profile != self.profile and key not in self._altered:
             self._altered[key] = Recorder(self.project, profile, self.request, self.progress)
         return self._altered.get(key, self)
 
     def _equipped(self, target: LocalTarget) -> TargetFacts:
         site = equipment.site_of(
-            self.project, Path.cwd(), self.profile, target.facts, target.inherited, self.progress
+            self.project, self.project.root, self.profile, target.facts, target.inherited, self.progress
         )
         facts = equipment.equipped(target.facts, site, self.sources.languages)
         versions = {each.language: each.version for each in facts.toolchains if each.version}

@@ -110,6 +110,34 @@ class Repeat:
 
 
 @dataclass(frozen=True)
+class Location:
+    """A line of the project's own, which an experiment has shown a value to depend on."""
+
+    file: str
+    """Relative to the project's root."""
+    line: int
+    function: str = ""
+    values: dict[str, str] = field(default_factory=dict)
+    """What the line gave where the two first part, by target or by setting."""
+    inside: str | None = None
+    """The library's function in which the difference starts, if the line only calls that."""
+    change: str = ""
+    """What to do at this line, in its language, as in "cast to unsigned char here"."""
+    excerpt: tuple[str, ...] = ()
+    """The source around it, starting at line `excerpt_from`."""
+    excerpt_from: int = 1
+
+
+@dataclass(frozen=True)
+class Cure:
+    """The least change of settings under which the sides were seen to agree."""
+
+    flags: tuple[str, ...] = ()
+    env: dict[str, str] = field(default_factory=dict)
+    verified: bool = True
+
+
+@dataclass(frozen=True)
 class Cause:
     factor: str
     confidence: str
@@ -117,6 +145,8 @@ class Cause:
     evidence: str
     replay: str = ""
     remedy: str = ""
+    locations: tuple[Location, ...] = ()
+    """At most three, the likeliest first."""
 
 
 @dataclass(frozen=True)
@@ -128,6 +158,7 @@ class Shaken:
     summary: str = ""
     detail: tuple[str, ...] = ()
     causes: tuple[Cause, ...] = ()
+    cure: Cure | None = None
 
 
 @dataclass(frozen=True)

@@ -62,6 +62,7 @@ def _result(result: Result) -> dict[str, Any]:
         "verdict": result.verdict,
         "golden": result.golden,
         "causes": [dataclasses.asdict(cause) for cause in result.causes],
+        "cure": dataclasses.asdict(result.cure) if result.cure else None,
         "message": "\n".join(filter(None, [words.summary(result), *result.detail, *told])),
         "warnings": list(result.warnings),
     } | {name: found for name, found in _particulars(result).items() if found is not None}

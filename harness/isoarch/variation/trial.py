@@ -37,13 +37,27 @@ class Alteration:
     """A profile's packages, requirements and pins."""
     command_cpu: str = ""
     switches: tuple[Switch, ...] = ()
+    build_env: tuple[tuple[str, str], ...] = ()
+    """Unlike `env`, these reach the build too, so each new set of them means a new build."""
+
+    def __add__(self, other: Alteration) -> Alteration:
+        return Alteration(
+            " and ".join(filter(None, [self.words, other.words])),
+            self.cflags + other.cflags,
+            self.env + other.env,
+            other.compiler or self.compiler,
+            other.libraries or self.libraries,
+            other.command_cpu or self.command_cpu,
+            self.switches + other.switches,
+            self.build_env + other.build_env,
+        )
 
     def applied_to(self, profile: Profile) -> Profile:
         packages, requirements, pins = self.libraries or profile.libraries
         return dataclasses.replace(
             profile,
             cflags=profile.cflags + self.cflags,
-            env=profile.env | {each.variable: "1" for each in self.switches},
+            env=profile.env | {each.variable: "1" for each in self.switches} | dict(self.build_env),
             compiler=self.compiler or profile.compiler,
             command_cpu=self.command_cpu or profile.command_cpu,
             packages=packages,

@@ -14,6 +14,8 @@ from isoarch.record.wire import DEFAULT_TIMEOUT, Mode, SessionSpec
 if TYPE_CHECKING:
     from isoarch.targets.target import Conditions, PreparedTarget
 
+DEFAULT_BUDGET = 300.0
+
 
 @dataclass(frozen=True)
 class Request:
@@ -28,6 +30,8 @@ class Request:
     """Set when `pytest_args` is a whole command line, tests included, that was given there."""
     mode: Mode = field(default_factory=Mode)
     no_goldens: bool = False
+    budget: float = DEFAULT_BUDGET
+    """The seconds that the search for lines may take."""
     reports: tuple[str, ...] = ()
     """The files and folders that this run will write its results to."""
 
@@ -83,4 +87,7 @@ class Work(ABC):
         """Whether the test builds a program each time that a target's flags change."""
 
     def _ignoring(self) -> list[str]:
-        return [f"--ignore={each}" for each in self.mode.ignored]
+        mode = self.mode
+        leeway = {"margin": mode.margin, "rtol": mode.rtol, "atol": mode.atol}
+        words = [f"--{name}={given}" for name, given in leeway.items() if given]
+        return words + [f"--ignore={each}" for each in mode.ignored]

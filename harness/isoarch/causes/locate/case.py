@@ -1,0 +1,117 @@
+"""What a locator is given, and what it gives back."""
+
+from __future__ import annotations
+
+import dataclasses
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import Enum, auto
+from pathlib import Path
+
+from isoarch.causes.changes import Subject
+from isoarch.matrix.recorder import Recorder
+from isoarch.record.recording import Location, Outcome
+from isoarch.variation.trial import Alteration, Runs, Trial
+
+_RAN = (Outcome.PASSED, Outcome.FAILED)
+
+
+class OutOfTime(Exception):
+    """The budget is spent."""
+
+
+class Budget:
+    """The time for all of one report's lines. It starts with the first experiment."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+        self._started: float | None = None
+
+    @property
+    def left(self) -> float:
+        return self.seconds - (time.monotonic() - self._started if self._started else 0)
+
+    def spend(self) -> None:
+        self._started = self._started or time.monotonic()
+        if self.left <= 0:
+            raise OutOfTime
+
+
+@dataclass(frozen=True, eq=False)
+class End:
+    """One of two ways to run a test, each of which always gives its own value."""
+
+    name: str
+    """As `Location.values` has it: a target, or a setting such as "seed 2"."""
+    recorder: Recorder
+    trial: Trial
+    runs: Runs
+    """What the trial gives."""
+
+
+class Effect(Enum):
+    """What an experiment on one end did to its value."""
+
+    NONE = auto()
+    CURED = auto()
+    """It gave the other end's."""
+    MOVED = auto()
+    """It gave a third."""
+    BROKE = auto()
+    """It did not build, crashed or hung, where the end itself does not."""
+
+
+@dataclass(eq=False)
+class Case:
+    """One cause of one difference. Any other causes are cured, or held still, at both ends."""
+
+    subject: Subject
+    factor: str
+    ends: tuple[End, End]
+    agree: Callable[[Runs, Runs], bool]
+    """Whether the subject has the same value in both."""
+    budget: Budget
+    folder: Path
+    """For scratch files. It lasts as long as the budget, so builds may name it."""
+    between_runs: bool = False
+    experiments: int = 0
+    best: str = ""
+    """What is known so far, in a sentence, for when the time runs out."""
+
+    def other(self, end: End) -> End:
+        return self.ends[end is self.ends[0]]
+
+    def run(self, end: End, doing: str, more: Alteration = Alteration()) -> Runs:  # noqa: B008
+        """One experiment, with whatever rebuild it needs. Raises OutOfTime."""
+        self.budget.spend()
+        self.experiments += 1
+        trial = dataclasses.replace(end.trial, alteration=end.trial.alteration + more)
+        return end.recorder.again(trial, f"finding the line ({self.experiments}): {doing}").runs
+
+    def effect(self, end: End, runs: Runs) -> Effect:
+        if self.agree(runs, end.runs):
+            return Effect.NONE
+        if self.agree(runs, self.other(end).runs):
+            return Effect.CURED
+        outcomes = [each.runs[self.subject.test].outcome for each in self.ends]
+        outcome = runs[self.subject.test].outcome
+        return Effect.MOVED if outcome in _RAN and outcome in outcomes else Effect.BROKE
+
+
+@dataclass(frozen=True)
+class Found:
+    """A locator's answer. With no locations, `evidence` says why, or names a function or file."""
+
+    evidence: str
+    locations: tuple[Location, ...] = ()
+    """Each was shown by experiment to be one that the value depends on."""
+    proof: tuple[End, Runs] | None = None
+    """The run that gave the other end's value, with only those lines changed. It may show the same
+    of the test's other values."""
+    factor: str = ""
+    """The factor that the line and its two values show, if they do."""
+
+
+Locator = Callable[[Case], Found | None]
+"""Gives None at once for a case that is not its kind."""
