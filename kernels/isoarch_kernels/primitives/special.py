@@ -66,13 +66,13 @@ def erf(x: Lane) -> Lane:
     return abs(select(a < 1, small, large)).with_sign_of(x)
 
 
-def _sum(a: Lane, b: Lane) -> Pair:
+def exact_sum(a: Lane, b: Lane) -> Pair:
     total = a + b
     moved = total - a
     return total, (a - (total - moved)) + (b - moved)
 
 
-def _product(a: Lane, b: Operand) -> Pair:
+def exact_product(a: Lane, b: Operand) -> Pair:
     high = a * b
     return high, fma(a, b, -high)
 
@@ -90,7 +90,7 @@ def _two_over_pi() -> list[int]:
     return [digits >> at & ((1 << _PIECE_BITS) - 1) for at in range(0, bits, _PIECE_BITS)][::-1]
 
 
-def _quarter_turns(a: Lane, max_exponent: int, products: int) -> tuple[Lane, Pair]:
+def reduce_angle(a: Lane, max_exponent: int, products: int) -> tuple[Lane, Pair]:
     """Return q and r with a = q π/2 + r and |r| <= π/4, where only q modulo 4 is right.
 
     This is Payne and Hanek's method. The leading pieces of 2/π that give only whole turns are
@@ -110,12 +110,12 @@ def _quarter_turns(a: Lane, max_exponent: int, products: int) -> tuple[Lane, Pai
     scaled, shifter = a * chosen[0], FORMATS[FLOAT64].shifter
     turns = high = low = a.like(0)
     for i, piece in enumerate(chosen[1:]):
-        for term in _product(scaled, piece):
-            high, error = _sum(high, fma(nearest(term * 0.25), -4, term) if i < 2 else term)
+        for term in exact_product(scaled, piece):
+            high, error = exact_sum(high, fma(nearest(term * 0.25), -4, term) if i < 2 else term)
             whole = (high + shifter) - shifter
             turns = turns + whole
-            high, low = _sum(high - whole, low + error)
-    r, rest = _product(high, _HALF_PI[0])
+            high, low = exact_sum(high - whole, low + error)
+    r, rest = exact_product(high, _HALF_PI[0])
     rest = fma(low, _HALF_PI[0], fma(high, _HALF_PI[1], rest))
     is_small = a < 0.78
     return turns, (select(is_small, a, r), select(is_small, 0, rest))
@@ -124,7 +124,7 @@ def _quarter_turns(a: Lane, max_exponent: int, products: int) -> tuple[Lane, Pai
 def _sine(x: Lane, quarter_turns: int) -> Lane:
     """sin(|x| + quarter_turns π/2). A float32 is computed in float64, and rounded once."""
     narrow = x.dtype is FLOAT32
-    turns, (r, rest) = _quarter_turns(abs(x).convert(FLOAT64), *((127, 4) if narrow else (1023, 5)))
+    turns, (r, rest) = reduce_angle(abs(x).convert(FLOAT64), *((127, 4) if narrow else (1023, 5)))
     square, terms = r * r, 5 if narrow else 8
     sine = r + fma(horner(square, _SIN[:terms]), square * r, fma(square * -0.5, rest, rest))
     nearly = 1 - square * 0.5
@@ -143,31 +143,33 @@ def cos(x: Lane) -> Lane:
     return _sine(x, 1)
 
 
-def _long_log(x: Lane) -> Pair:
+def long_log(x: Lane) -> Pair:
     """log(x) to about 65 bits: n ln 2 + 2 atanh(s), with the two leading terms as pairs."""
     m, n = split_log(x)
     f = m - 1
-    below, below_low = _sum(f, f.like(2))
+    below, below_low = exact_sum(f, f.like(2))
     s = f / below
     s_low = fma(-s, below_low, fma(-s, below, f)) / below
-    square, square_low = _product(s, s)
-    cube, cube_low = _product(square, s)
+    square, square_low = exact_product(s, s)
+    cube, cube_low = exact_product(square, s)
     cube_low = fma(square * 3, s_low, fma(square_low, s, cube_low))
-    third, low = _product(cube, _TWO_THIRDS[0])
+    third, low = exact_product(cube, _TWO_THIRDS[0])
     low = fma(cube, _TWO_THIRDS[1], fma(cube_low, _TWO_THIRDS[0], low))
     low = fma(horner(square, _ATANH) * square, cube + cube_low, fma(s_low, 2, low))
-    series, series_low = _sum(s * 2, third)
-    whole, whole_low = _product(n, LN2)
-    high, error = _sum(whole, series)
-    return _sum(high, (fma(n, FORMATS[FLOAT64].ln2_rest, whole_low) + error) + (series_low + low))
+    series, series_low = exact_sum(s * 2, third)
+    whole, whole_low = exact_product(n, LN2)
+    high, error = exact_sum(whole, series)
+    return exact_sum(
+        high, (fma(n, FORMATS[FLOAT64].ln2_rest, whole_low) + error) + (series_low + low)
+    )
 
 
 def _positive_power(a: Lane, y: Lane) -> Lane:
     if a.dtype is FLOAT32:
         return exp(log(a.convert(FLOAT64)) * y.convert(FLOAT64)).convert(FLOAT32)
-    high, low = _long_log(a)
+    high, low = long_log(a)
     high = select(a.eq(0), -math.inf, select(a < math.inf, high, a))
-    product, error = _product(high, y)
+    product, error = exact_product(high, y)
     return exp(product, select(abs(product) < 800, fma(low, y, error), a.like(0)))
 
 
