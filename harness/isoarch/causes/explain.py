@@ -193,7 +193,7 @@ def _difference(
     both_left = result.outcome is Outcome.FAILED and not (passes(home) or passes(away))
     checks = (b.check,) if both_left else (b.check, _STRICT)
     for check in (
-        (_ACTUAL, *checks) if away.recorder.work.by_line and b.check == Check() else checks
+        (_ACTUAL, *checks) if b.kind == "assertion" and not b.check.short_words else checks
     ):
         difference = Difference(subject, home, away, (a, b), check, comparer)
         if not difference.same(a, b):

@@ -34,9 +34,8 @@ def command(
         bool, typer.Option("--graphs-only", help="Leave out the text around the graphs.")
     ] = False,
     ulp: Annotated[int, typer.Option(metavar="N", min=0, help="Tolerance for arrays, in ULP.")] = 0,
-    atol: Annotated[
-        float, typer.Option(metavar="X", min=0, max=1e308, help="Absolute tolerance for arrays.")
-    ] = 0.0,
+    rtol: options.Rtol = 0.0,
+    atol: options.Atol = 0.0,
     nan_bits: Annotated[bool, typer.Option("--nan-bits", help="Tell NaNs apart.")] = False,
     json: options.Json = None,
 ) -> None:
@@ -46,7 +45,7 @@ def command(
     if len(folders) == 1 and all(os.path.exists(path) for path in (a, b)):
         raise IsoarchError(f"can't compare the folder {folders[0]} with a file")
     compare = diff_folders if folders else diff_files
-    check = Check(level, ignore_hidden, ulp, atol, nan_bits, graphs_only=graphs_only)
+    check = Check(level, ignore_hidden, ulp, atol, nan_bits, graphs_only=graphs_only, rtol=rtol)
     diff = compare(a, b, check, format)
     if json != "-":
         _print(diff.finding)

@@ -18,6 +18,7 @@ from isoarch.judge.peers import compare_targets
 from isoarch.judge.values import Judge
 from isoarch.matrix import machines, stand_ins
 from isoarch.matrix.last_run import keep_differences
+from isoarch.matrix.leeway import judged_with
 from isoarch.matrix.recordings import load_all, standing_for
 from isoarch.project import Project, find_project
 from isoarch.record.recording import Recording
@@ -33,12 +34,15 @@ def command(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="What --record wrote.")],
     arch: options.Arches = None,
     no_goldens: options.NoGoldens = False,
+    margin: options.Margin = None,
+    rtol: options.Rtol = 0.0,
+    atol: options.Atol = 0.0,
     accepting: Accepting,
     outputs: Outputs,
 ) -> None:
     """Judge recordings made elsewhere. A required target with no recording fails the run."""
     project = find_project(Path.cwd())
-    found = {recording.target: recording for recording in load_all(project, folders)}
+    found = {r.target: judged_with(r, margin, rtol, atol) for r in load_all(project, folders)}
     twins = [found.pop(name) for name in list(found) if found[name].stands_for]
     if any(recording.profile for recording in found.values()):
         recordings = _machines(project, list(found.values()), arch or ())

@@ -6,6 +6,7 @@ import atexit
 import functools
 import gc
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from pathlib import Path
@@ -62,6 +63,18 @@ def _level(name: str) -> str:
     return name.lower()
 
 
+def _share(given: float | None) -> float | None:
+    if given is not None and not 0 <= given <= 1:
+        raise typer.BadParameter(f"{given:g} is no share of a tolerance. Give 0 to 1, such as 0.5.")
+    return given
+
+
+def _tolerance(given: float) -> float:
+    if not 0 <= given < math.inf:
+        raise typer.BadParameter(f"{given:g} is no tolerance. Give a finite number, 0 or more.")
+    return given
+
+
 Tests = Annotated[
     list[str] | None,
     typer.Argument(metavar="[TESTS]...", help="Files, folders or test ids.", show_default=False),
@@ -102,6 +115,26 @@ Format = Annotated[
 ]
 IgnoreHidden = Annotated[
     bool, typer.Option("--ignore-hidden", help="Go by what is visible where a dump hides data.")
+]
+Margin = Annotated[
+    float | None,
+    typer.Option(
+        metavar="X",
+        callback=_share,
+        help="With --asserts, pass a difference within this share of its assertion's tolerance.",
+    ),
+]
+Rtol = Annotated[
+    float,
+    typer.Option(
+        metavar="X", callback=_tolerance, help="Relative tolerance for arrays and numbers in text."
+    ),
+]
+Atol = Annotated[
+    float,
+    typer.Option(
+        metavar="X", callback=_tolerance, help="Absolute tolerance for arrays and numbers in text."
+    ),
 ]
 Json = Annotated[
     str | None,

@@ -134,6 +134,9 @@ class WorkOptions:
         ),
     ] = None
     ignore_hidden: options.IgnoreHidden = False
+    margin: options.Margin = None
+    rtol: options.Rtol = 0.0
+    atol: options.Atol = 0.0
 
 
 def select_work(
@@ -146,7 +149,11 @@ def select_work(
 ) -> tuple[Project, tuple[str, ...], Mode]:
     """The project, its tests, and where the values come from."""
     run, asserts, ignored = asked.run, asked.asserts, asked.ignore
+    if asked.margin is not None and not asserts:
+        raise IsoarchError("--margin goes with --asserts. A command takes --rtol and --atol")
     if run is None:
+        if asked.rtol or asked.atol:
+            raise IsoarchError("--rtol and --atol go with --run. --asserts takes --margin")
         own = {"--output": asked.output, "--build": asked.build, "--scrub": asked.scrub}
         for option, given in (*own.items(), ("--ignore-hidden", asked.ignore_hidden)):
             if given:
@@ -157,7 +164,7 @@ def select_work(
             )
         project, selected = select_tests(tests or ())
         from_root = tuple(_from_root(project, each) for each in ignored or ())
-        return project, selected, Mode(asserts, ignored=from_root)
+        return project, selected, Mode(asserts, ignored=from_root, margin=asked.margin)
     runner = runner_of(_words("--run", run))
     strays = [test for test in tests or () if not (runner and test.startswith(f"{runner.name}::"))]
     try:
@@ -198,7 +205,8 @@ def select_work(
         found.host_programs,
         runs_python=is_python,
     )
-    mode = Mode(command=command, ignored=tuple(map(_ignored_path, ignored or ())))
+    left_out = tuple(map(_ignored_path, ignored or ()))
+    mode = Mode(command=command, ignored=left_out, rtol=asked.rtol, atol=asked.atol)
     return project, tuple(tests or ()), mode
 
 

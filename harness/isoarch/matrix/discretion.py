@@ -16,7 +16,7 @@ T = TypeVar("T")
 _IDS = ("test", "deselected")
 _KEYS = ("name", "origin", "path")
 """Fields by which things are told apart, so two that differ must still differ."""
-_OURS = ("sha256", "data", "source", "target", "against", "reference", "required", "kind")
+_OURS = ("sha256", "data", "source", "target", "against", "reference", "required", "kind", "gauge")
 
 
 def discreet(item: T) -> T:

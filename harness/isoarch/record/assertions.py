@@ -7,6 +7,8 @@ import json
 import re
 from collections.abc import Iterable
 
+from isoarch.record.tolerances import ACTUAL as ACTUAL
+from isoarch.record.tolerances import DESIRED as DESIRED
 from isoarch.record.values import Leaf
 
 END_OF_CALL = b"\n"
@@ -14,8 +16,6 @@ REPEAT = b"="
 """Before an array's line, with an offset and a space: its bytes stand there, and do not follow."""
 DIGEST = "sha256"
 """The dtype of what is kept only as its digest."""
-ACTUAL, DESIRED = "actual", "desired"
-"""The roles of an assertion's two operands. An array's path starts with its operand's role."""
 OUTLINE = "the text or structure of "
 """Before the role, in the path of the digest of all that is no number."""
 _LINE = re.compile(rb'([\w\[\]]{1,64}) (\d{1,10}) ((?:\d{1,19},){0,64}) ("(?:[^"\\]|\\.)*")\n')

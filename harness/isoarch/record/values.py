@@ -6,6 +6,8 @@ import math
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
+from isoarch.record.tolerances import Gauge
+
 MAX_VALUE_BYTES = 1 << 30
 
 
@@ -26,6 +28,12 @@ class Check:
     """For an assertion on 32 bits, where numpy's default integers and its indices are int32."""
     titles: bool = True
     """Excuse prose above the first graph of one side, as a person may add to a file."""
+    rtol: float = 0.0
+    """With `atol`, a number may differ by `atol + rtol * |expected|`."""
+    gauge: Gauge | None = None
+    """For an assertion with a tolerance."""
+    margin: float | None = None
+    """The share of that tolerance within which a difference is `close`."""
 
 
 @dataclass(frozen=True)

@@ -109,6 +109,11 @@ class Mode:
     command: Command | None = None
     ignored: tuple[str, ...] = ()
     """What `--ignore` leaves out: a command's files and streams, or lines and tests."""
+    margin: float | None = None
+    rtol: float = 0.0
+    atol: float = 0.0
+    against: str = ""
+    """The git revision that the working tree is compared with."""
 
 
 @dataclass(frozen=True)

@@ -86,7 +86,7 @@ class Work(ABC):
     def compiles(self, test: str, observed: Observed) -> bool:
         """Whether the test builds a program each time that a target's flags change."""
 
-    def _ignoring(self) -> list[str]:
+    def _options(self) -> list[str]:
         mode = self.mode
         leeway = {"margin": mode.margin, "rtol": mode.rtol, "atol": mode.atol}
         words = [f"--{name}={given}" for name, given in leeway.items() if given]

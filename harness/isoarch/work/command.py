@@ -47,7 +47,7 @@ class OneCommand(Work):
     def selecting(self, test: str) -> list[str]:
         command = self._command
         words = [word for build in command.builds for word in ("--build", shlex.join(build))]
-        words += ["--run", shlex.join(command.words), *self._ignoring()]
+        words += ["--run", shlex.join(command.words), *self._options()]
         words += ["--ignore-hidden"] if command.ignore_hidden else []
         words += [f"--scrub={pattern}" for pattern in command.scrubs]
         return words + [word for output in command.outputs for word in ("--output", output)]

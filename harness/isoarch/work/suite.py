@@ -83,4 +83,4 @@ class AssertedSuite(Suite):
         return mode.asserts
 
     def selecting(self, test: str) -> list[str]:
-        return [*super().selecting(test), "--asserts", *self._ignoring()]
+        return [*super().selecting(test), "--asserts", *self._options()]
