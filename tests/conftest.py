@@ -1,3 +1,4 @@
+import os
 import shutil
 from pathlib import Path
 
@@ -22,6 +23,8 @@ LONGEST = (
     "torch",
 )
 """Files and folders. Each file goes whole to one worker, so a long one must not come last."""
+# Finding a line takes many sessions, so the tests that want one give --budget themselves.
+os.environ["ISOARCH_BUDGET"] = "0"
 
 
 def pytest_collection_modifyitems(items):

@@ -7,12 +7,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from isoarch.causes.between_runs.isolate import isolate
+from isoarch.causes.between_runs.pursue import Explained
 from isoarch.causes.between_runs.survey import survey
 from isoarch.causes.between_targets.decide import decide, reason_for
 from isoarch.causes.between_targets.gather import gather
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.commands import command_line
+from isoarch.causes.locate.lines import Lines
 from isoarch.causes.traces.operations import examine
 from isoarch.causes.traces.reproducer import with_reproducer
 from isoarch.comparison.values.finding import Finding
@@ -82,7 +84,8 @@ def explain(
     asked = {
         i: r for i, r in asked.items() if i in differences or (r.name and r.outcome in failing)
     }
-    unsteady = _between_runs(asked, differences, everywhere, judge)
+    with Lines(matrix.project.root, matrix.request.budget) as lines:
+        unsteady = _between_runs(asked, differences, everywhere, judge, lines)
     steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
     evidence = {
         difference: found
@@ -91,11 +94,12 @@ def explain(
     }
     results = list(report.results)
     for index, result in asked.items():
-        if causes := unsteady.get(_subject(result)):
+        if _subject(result) in unsteady:
+            causes, cure = unsteady[_subject(result)]
             if result.verdict is Verdict.CLOSE:
                 # A shake allows what the test allows, so it would not show this change.
-                causes = [dataclasses.replace(each, replay="") for each in causes]
-            results[index] = dataclasses.replace(result, causes=tuple(causes))
+                causes = tuple(dataclasses.replace(each, replay="") for each in causes)
+            results[index] = dataclasses.replace(result, causes=causes, cure=cure)
         elif index in differences:
             found = decide(evidence[differences[index]], _replay(differences[index]))
             results[index] = dataclasses.replace(result, causes=tuple(found))
@@ -206,14 +210,15 @@ def _between_runs(
     differences: Mapping[int, Difference],
     everywhere: Sequence[Side],
     judge: Judge,
-) -> dict[Subject, list[Cause]]:
+    lines: Lines,
+) -> dict[Subject, Explained]:
     """The causes of the values that change from run to run, each found on the quickest target."""
     # What differs only within its test's check could also vary within it.
     strict = {
         d.subject: d.check for d in differences.values() if d.check == _STRICT != d.values[1].check
     }
     comparer = Comparer(judge, None, strict)
-    found: dict[Subject, list[Cause]] = {}
+    found: dict[Subject, Explained] = {}
     surveyed: set[Subject] = set()
     for side in sorted(everywhere, key=lambda side: side.recording.emulated):
         own = [result for result in asked.values() if result.target == side.name]
@@ -229,7 +234,8 @@ def _between_runs(
         count = FEW_REPEATS if side.recording.emulated or surveyed >= {*doubtful} else RUNS - 1
         surveyed.update(doubtful)
         if doubtful or known - found.keys():
-            found |= _on_one_target(side, doubtful, count, sorted(known - found.keys()), comparer)
+            unstable = sorted(known - found.keys())
+            found |= _on_one_target(side, doubtful, count, unstable, comparer, lines)
     return found
 
 
@@ -239,14 +245,16 @@ def _on_one_target(
     count: int,
     unstable: Sequence[Subject],
     comparer: Comparer,
-) -> dict[Subject, list[Cause]]:
+    lines: Lines,
+) -> dict[Subject, Explained]:
     wanted = {subject.test for subject in doubtful}
     tests = tuple(test for test in side.runs if test in wanted)
     trials = [Trial(tests, dict.fromkeys(STABILITY, 2 + n)) for n in range(count) if tests]
     seen = survey(side.recorder, comparer, side.runs, doubtful, trials).seen
     for subject in unstable:
         seen[subject] = SeenChange(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
-    return isolate(side.recorder, comparer, [test for test in side.runs if is_test(test)], seen)
+    order = [test for test in side.runs if is_test(test)]
+    return isolate(side.recorder, comparer, order, seen, lines)
 
 
 def _matches_shared(result: Result, side: Side, judge: Judge) -> bool:

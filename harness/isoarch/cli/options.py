@@ -97,6 +97,16 @@ TargetNames = Annotated[
 Timeout = Annotated[
     float, typer.Option(metavar="S", min=0.01, max=1e6, help="Seconds for each test or step.")
 ]
+Budget = Annotated[
+    float,
+    typer.Option(
+        metavar="SECONDS",
+        min=0,
+        max=1e6,
+        envvar="ISOARCH_BUDGET",
+        help="Time for finding the lines and the cures. 0 turns the search off.",
+    ),
+]
 NoGoldens = Annotated[
     bool, typer.Option("--no-goldens", help="Compare the targets with the reference, not goldens.")
 ]

@@ -33,6 +33,7 @@ from isoarch.report.surroundings import target_state
 from isoarch.store.writing import sweep
 from isoarch.wording import counted, plain
 from isoarch.work import Request, work_of
+from isoarch.work.base import DEFAULT_BUDGET
 
 PASSES_ON = True
 REVIEW_SECONDS = 60.0
@@ -55,6 +56,7 @@ def command(
     explain: Annotated[
         bool, typer.Option("--explain", help="Name the cause of each difference.")
     ] = False,
+    budget: options.Budget = DEFAULT_BUDGET,
     reproducer: Annotated[
         Path | None,
         typer.Option(
@@ -101,7 +103,9 @@ def command(
     else:
         sweep(project)
     reports = outputs.paths(record, reproducer)
-    request = Request(selected, keyword, workers, timeout, passed_on, "", mode, no_goldens, reports)
+    request = Request(
+        selected, keyword, workers, timeout, passed_on, "", mode, no_goldens, budget, reports
+    )
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         recordings = matrix.record()
@@ -112,8 +116,8 @@ def command(
         if no_goldens and not no_repeat:
             recordings = matrix.repeat_differences(recordings, named=bool(name))
         elif not no_repeat:
-            budget = math.inf if accepting.accept or record else REVIEW_SECONDS
-            recordings = matrix.repeat(recordings, everywhere=bool(record), budget=budget)
+            seconds = math.inf if accepting.accept or record else REVIEW_SECONDS
+            recordings = matrix.repeat(recordings, everywhere=bool(record), budget=seconds)
         alone = len(recordings) == 1
         if no_goldens and not name:
             recordings = stand_ins.add(matrix, recordings)

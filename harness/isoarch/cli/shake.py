@@ -18,6 +18,7 @@ from isoarch.record.wire import DEFAULT_TIMEOUT
 from isoarch.report.progress import live_progress
 from isoarch.targets.arches import host_machine
 from isoarch.work import Request
+from isoarch.work.base import DEFAULT_BUDGET
 
 PASSES_ON = True
 
@@ -59,6 +60,7 @@ def command(
     seed: Seed = 0,
     level: options.Level = "identical",
     timeout: options.Timeout = DEFAULT_TIMEOUT,
+    budget: options.Budget = DEFAULT_BUDGET,
     variation: Variation = None,
     after: After = None,
     outputs: Outputs,
@@ -78,7 +80,9 @@ def command(
         raise IsoarchError("shake takes one --arch")
     before = select_tests(after)[1] if after and not mode.command else tuple(after or ())
     wanted = Replay.parse(variation or "history", before) if variation or after else None
-    request = Request(selected, keyword, 0, timeout, passed_on, mode=mode, reports=outputs.paths())
+    request = Request(
+        selected, keyword, 0, timeout, passed_on, mode=mode, budget=budget, reports=outputs.paths()
+    )
     with live_progress() as progress_of:
         matrix = Matrix(project, profiles, request, progress_of)
         report = replay(matrix, wanted, level) if wanted else shake(matrix, runs, seed, level)

@@ -23,6 +23,7 @@ def shaken_result(target: str, shaken: Shaken) -> Result:
         summary=shaken.summary,
         detail=shaken.detail,
         causes=shaken.causes,
+        cure=shaken.cure,
     )
 
 

@@ -96,7 +96,7 @@ class Trial:
             return Conditions(env, probes=self.probes, ordered=self.ordered)
         context = Context(preloader.target, preloader.has, self.held, self.light)
         settings = [factor.vary(self.levels.get(factor, 0), context) for factor in FACTORS]
-        env |= {name: value for setting in settings for name, value in setting.env.items()}
+        env = {name: value for setting in settings for name, value in setting.env.items()} | env
         env |= preloader.variables(setting.shim for setting in settings if setting.shim)
         moved, heap = any(s.moved for s in settings), max(s.heap for s in settings)
         still = self.held and not self.levels.get(ADDRESSES)

@@ -15,11 +15,12 @@ from collections.abc import Mapping, Sequence
 from isoarch.causes.between_runs.bench import MAX_TRIES, Bench
 from isoarch.causes.between_runs.decide import INITIALISING, Evidence, Shown, Tally, decide
 from isoarch.causes.between_runs.history import History
+from isoarch.causes.between_runs.pursue import Explained, Pursuit
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.commands import replay_command
+from isoarch.causes.locate.lines import Lines
 from isoarch.matrix.recorder import Recorder
 from isoarch.provision.languages.c import C
-from isoarch.record.recording import Cause
 from isoarch.variation.factors import FACTORS
 from isoarch.variation.factors.base import Factor
 from isoarch.variation.factors.memory import ADDRESSES, ALIGNMENT, REUSE, UNSET
@@ -34,8 +35,12 @@ ROUNDS = 6
 
 
 def isolate(
-    recorder: Recorder, comparer: Comparer, order: Sequence[str], seen: Mapping[Subject, SeenChange]
-) -> dict[Subject, list[Cause]]:
+    recorder: Recorder,
+    comparer: Comparer,
+    order: Sequence[str],
+    seen: Mapping[Subject, SeenChange],
+    lines: Lines,
+) -> dict[Subject, Explained]:
     """The causes of each change. `order` is that of the run which the others were compared with.
 
     A change that was seen only in a fork, and that nothing else brings back, is left out.
@@ -51,16 +56,18 @@ def isolate(
     for subject in found.pending():
         found.evidence[subject].after = history.culprit(subject, seen[subject].trial)
     pending = found.pending()
+    pursuit = Pursuit(recorder, comparer, found.tests, lines)
 
-    def causes(subject: Subject, evidence: Evidence) -> list[Cause]:
+    def explained(subject: Subject, evidence: Evidence) -> Explained:
         replay = functools.partial(replay_command, recorder, comparer, subject.test)
-        return [
+        causes = [
             dataclasses.replace(cause, remedy=recorder.sources.remedy(cause.factor, cause.remedy))
             for cause in decide(evidence, replay)
         ]
+        return pursuit.explained(subject, evidence, causes)
 
     return {
-        subject: causes(subject, evidence)
+        subject: explained(subject, evidence)
         for subject, evidence in found.evidence.items()
         if subject not in pending or not seen[subject].trial.alone
     }
@@ -76,13 +83,13 @@ class _Isolation:
     ) -> None:
         self._recorder, self._comparer = recorder, comparer
         tests = {subject.test for subject in seen}
-        self._tests = tuple(test for test in order if test in tests)
+        self.tests = tuple(test for test in order if test in tests)
         showing = Counter(max(s.trial.levels.values(), default=2) for s in seen.values())
         lowest = min(showing) // 2 * 2
         rounds = [*(level for level, _ in showing.most_common()), *range(lowest, lowest + ROUNDS)]
         self._levels = list(dict.fromkeys(rounds))
         self._layouts = range(lowest, lowest + LAYOUTS + MORE_LAYOUTS)
-        self._bench = Bench(recorder, comparer, self._tests, list(seen), {})
+        self._bench = Bench(recorder, comparer, self.tests, list(seen), {})
         self._bench.control()
         obstacle = min(recorder.preloader.obstacles.values(), default="")
         threaded = self._bench.observed.threaded
@@ -192,7 +199,7 @@ class _Isolation:
         among += [subject for subject in self.evidence if self._shown(subject, THREADS)]
         if not among:
             return
-        bench = Bench(self._recorder, self._comparer, self._tests, among, RACE.backdrop)
+        bench = Bench(self._recorder, self._comparer, self.tests, among, RACE.backdrop)
         among = [subject for subject in among if bench.observed.has_threads(subject.test)]
         found: dict[Subject, tuple[int, Tally]] = {}
         for level in dict.fromkeys([self._levels[0], *self._layouts[: 2 * LAYOUTS]]):

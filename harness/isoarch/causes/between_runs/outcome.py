@@ -3,20 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
+from isoarch.causes.between_runs.pursue import Explained
 from isoarch.causes.changes import Subject
 from isoarch.comparison.values.finding import Finding
 from isoarch.judge.results import Report, Result
 from isoarch.judge.unexamined import with_unexamined
 from isoarch.judge.values import Judge, own_result, result_of
-from isoarch.record.recording import Cause, Outcome, Recording, Run
+from isoarch.record.recording import Outcome, Recording, Run
 from isoarch.store.kinds import shown_kind
 from isoarch.work import work_of
 
 
 def unstable(
-    target: str, run: Run, name: str | None, change: Finding, causes: Iterable[Cause], how: str = ""
+    target: str, run: Run, name: str | None, change: Finding, why: Explained, how: str = ""
 ) -> Result:
     value = run.value(name)
     graph = value is not None and shown_kind(value) == "graph"
@@ -33,7 +34,8 @@ def unstable(
         else f"it changes between runs: {what}",
         detail=change.detail,
         warnings=change.warnings,
-        causes=tuple(causes),
+        causes=why.causes,
+        cure=why.cure,
         evidence=change.evidence,
     )
 

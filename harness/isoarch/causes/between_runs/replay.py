@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from isoarch.causes.between_runs.decide import ANY
 from isoarch.causes.between_runs.outcome import report_of, unstable
+from isoarch.causes.between_runs.pursue import Explained
 from isoarch.causes.changes import Comparer, Subject, subjects_of
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report, Result
@@ -86,7 +87,7 @@ def replay(matrix: Matrix, wanted: Replay, level: str) -> Report:
     for how, trial in wanted.trials(recorder, tests):
         runs = recorder.again(trial, "replaying").runs
         changed = {
-            subject: unstable(recording.target, run, subject.name, change, (), how)
+            subject: unstable(recording.target, run, subject.name, change, Explained(()), how)
             for run in base.runs.values()
             for subject in subjects_of(run)
             if (change := comparer.change(subject, base.runs, runs))

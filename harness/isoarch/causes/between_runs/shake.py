@@ -11,6 +11,7 @@ from isoarch.causes.between_runs.isolate import isolate
 from isoarch.causes.between_runs.outcome import report_of, unstable
 from isoarch.causes.between_runs.survey import Survey, survey
 from isoarch.causes.changes import Comparer, Subject, subjects_of
+from isoarch.causes.locate.lines import Lines
 from isoarch.judge.results import Report, Result
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
@@ -45,7 +46,8 @@ def shake(matrix: Matrix, runs: int | None, seed: int, level: str) -> Report:
     if recording.status is Status.RAN and tests:
         trials = schedule.plan(tests, runs, seed, alone)
         comparer = Comparer(matrix.judge, level)
-        changed, unvaried = _shake(recorder, comparer, recording, tests, trials)
+        with Lines(matrix.project.root, matrix.request.budget) as lines:
+            changed, unvaried = _shake(recorder, comparer, recording, tests, trials, lines)
         recording = dataclasses.replace(recording, not_varied=unvaried)
     return report_of(matrix.judge, recording, changed)
 
@@ -63,12 +65,15 @@ def shake_marked(matrix: Matrix, recordings: Sequence[Recording]) -> list[Record
             return recording
         trials = schedule.plan(tests, None, 0, MARKED_ALONE_SECONDS)
         comparer = Comparer(matrix.judge, Verdict.IDENTICAL)
-        changed, unvaried = _shake(recorder, comparer, recording, tests, trials)
+        changed, unvaried = _shake(recorder, comparer, recording, tests, trials, lines)
         recorder.progress(recording.status, 1.0)
-        shaken = (Shaken(r.test, r.name, r.summary, r.detail, r.causes) for r in changed.values())
+        shaken = (
+            Shaken(r.test, r.name, r.summary, r.detail, r.causes, r.cure) for r in changed.values()
+        )
         return dataclasses.replace(recording, shaken=tuple(shaken), not_varied=unvaried)
 
-    return side_by_side(work, recordings)
+    with Lines(matrix.project.root, matrix.request.budget) as lines:
+        return side_by_side(work, recordings)
 
 
 def _shake(
@@ -77,6 +82,7 @@ def _shake(
     recording: Recording,
     tests: Sequence[str],
     trials: Sequence[Trial],
+    lines: Lines,
 ) -> tuple[dict[Subject, Result], tuple[NotVaried, ...]]:
     """What changed, and what could not be varied. The recording is the control."""
     control = {run.test: run for run in recording.runs}
@@ -85,7 +91,8 @@ def _shake(
     unvaried = not_varied(FACTORS, found.observed, recorder.preloader.obstacles)
     if why := _history_left_out(found, len(tests), recorder.work.keeps_its_order):
         unvaried.append(NotVaried(HISTORY.name, why))
-    causes = isolate(recorder, comparer, [test for test in control if is_test(test)], found.seen)
+    order = [test for test in control if is_test(test)]
+    causes = isolate(recorder, comparer, order, found.seen, lines)
     return {
         s: unstable(recording.target, control[s.test], s.name, found.seen[s].finding, causes[s])
         for s in causes

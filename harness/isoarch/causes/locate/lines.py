@@ -22,7 +22,7 @@ class Lines:
     """One report's search."""
 
     def __init__(self, root: Path, seconds: float) -> None:
-        self._root, self._budget = root, Budget(seconds)
+        self._root, self.budget = root, Budget(seconds)
         self._folder = tempfile.TemporaryDirectory(prefix="isoarch-lines-")
         self._proved: dict[tuple[str, str, tuple[str, ...]], list[tuple[Case, Found]]] = {}
 
@@ -41,10 +41,10 @@ class Lines:
         *,
         between_runs: bool = False,
     ) -> Found:
-        if not self._budget.seconds:
+        if not self.budget.seconds:
             return Found("")
         folder = Path(self._folder.name)
-        case = Case(subject, factor, ends, agree, self._budget, folder, between_runs)
+        case = Case(subject, factor, ends, agree, self.budget, folder, between_runs)
         earlier = self._proved.setdefault((subject.test, factor, tuple(e.name for e in ends)), [])
         for before, found in earlier:
             if found.proof and len(found.locations) == 1:
@@ -66,7 +66,7 @@ class Lines:
                     places = tuple(map(self._with_source, last.locations))
                     return dataclasses.replace(last, evidence=evidence, locations=places)
         except OutOfTime:
-            spent = f"The search for a line stopped at its --budget of {self._budget.seconds:g} s."
+            spent = f"The search for a line stopped at its --budget of {self.budget.seconds:g} s."
             answers.append(Found(f"{spent} {case.best}".strip()))
         said = " ".join(dict.fromkeys(each.evidence for each in answers))
         return Found(said or "No line is named, as there is no source here that can be probed.")

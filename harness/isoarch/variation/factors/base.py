@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from isoarch.record.recording import Cause
+from isoarch.record.recording import Cause, Cure
 from isoarch.record.variation import Effect, Observed
 from isoarch.targets.target import PreparedTarget
 
@@ -66,6 +66,8 @@ class Factor:
     backdrop: Mapping[Factor, int] = field(default_factory=dict)
     """The levels that both sides of an experiment on it have."""
     reported_as: str = ""
+    cures: tuple[Cure, ...] = ()
+    """Settings of a user's that may end it, the least first. None is given until it is tried."""
 
     def cause(self, confidence: str, evidence: str, replay: str = "") -> Cause:
         return Cause(self.reported_as or self.name, confidence, evidence, replay, self.remedy)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from isoarch.record.recording import Cure
 from isoarch.record.variation import Effect
 from isoarch.variation.factors.base import Context, Factor, Setting, padded, saw
+
+ZEROING = "-ftrivial-auto-var-init=zero"
 
 
 def _addresses(level: int, context: Context) -> Setting:
@@ -90,4 +93,5 @@ UNSET = Factor(
     (saw(Effect.FILLED),),
     shim="fill",
     in_the_heap=True,
+    cures=(Cure((ZEROING,)),),
 )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from isoarch.record.recording import Cure
 from isoarch.record.variation import Effect
 from isoarch.variation import locales
 from isoarch.variation.factors.base import NO_EFFECT, Check, Context, Factor, Setting, saw
@@ -16,6 +17,7 @@ _ZONES = {
     "Asia/Kathmandu": "NPT-5:45",
 }
 """Each is far from most others, and has its rule for where the names are not installed."""
+_UTC, _C_LOCALE = {"TZ": "UTC"}, {"LC_ALL": "C"}
 _OTHER_CATEGORIES = (
     "ALL CTYPE TIME MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE MEASUREMENT IDENTIFICATION"
 )
@@ -34,6 +36,7 @@ HASH_SEED = Factor(
     "Sort the set before iterating, or use a dict, which keeps the order of insertion.",
     _hash_seed,
     (saw(Effect.HASH_SEED, NO_EFFECT),),
+    cures=(Cure(env={"PYTHONHASHSEED": "0"}),),
 )
 
 
@@ -73,6 +76,7 @@ CLOCK = Factor(
     _clock,
     (saw(Effect.CLOCK),),
     shim="clock",
+    cures=(Cure(env={"SOURCE_DATE_EPOCH": str(_HELD_TIME)}),),
 )
 
 
@@ -142,6 +146,7 @@ LOCALE = Factor(
         saw(Effect.DECIMAL_COMMA, "only the time zone, as no other locale was loaded"),
         saw(Effect.COLLATION, "all but the collation, which needs glibc's localedef here"),
     ),
+    cures=(Cure(env=_UTC), Cure(env=_C_LOCALE), Cure(env=_UTC | _C_LOCALE)),
 )
 
 HISTORY = Factor(

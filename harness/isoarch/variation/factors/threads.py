@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from isoarch.record.recording import Cure
 from isoarch.record.variation import Effect
 from isoarch.targets.target import PINNED
 from isoarch.variation.factors.base import Context, Factor, Setting, padded, saw
@@ -13,6 +14,9 @@ _VARIABLES = (
     "TVM_NUM_THREADS",
 )
 _COUNTS = (2, 3, 4, 8, 5, 2)
+_ONE_THREAD = tuple(
+    Cure(env={f"{library}_NUM_THREADS": "1"}) for library in ("OMP", "OPENBLAS", "MKL", "RAYON")
+)
 
 
 def _count(level: int, context: Context) -> Setting:
@@ -31,6 +35,7 @@ THREADS = Factor(
     "Split the work into chunks of a fixed size, and combine them in a fixed order.",
     _count,
     (saw(Effect.THREAD_COUNT, "the project sets OMP_NUM_THREADS itself"),),
+    cures=_ONE_THREAD,
 )
 
 
@@ -56,4 +61,5 @@ RACE = Factor(
     shim="turns",
     follows_the_machine=True,
     backdrop={THREADS: 2 + _COUNTS.index(4)},
+    cures=_ONE_THREAD,
 )
