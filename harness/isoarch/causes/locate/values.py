@@ -1,0 +1,299 @@
+"""Finding the line at which the same inputs give another value, in any compiled language.
+
+One end, the donor, records what each site makes of its inputs. The other, the patient, looks each
+of its own events up. A line that only passes a difference on has other inputs, so it is not found.
+Then the patient runs with the donor's values put in at some lines, until its output is the donor's.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+from isoarch.causes.locate.case import Case, Effect, End, Found
+from isoarch.causes.locate.search import Needed, needed
+from isoarch.causes.locate.sites import Kind, Line, Probed, Site, proved
+from isoarch.causes.locate.table import LARGE, SMALL, Action, Orders, Seen, Table
+from isoarch.record.recording import Location
+from isoarch.targets.arches import arch_of
+from isoarch.variation.trial import Runs
+from isoarch.wording import listed
+
+ROUNDS = 4
+"""How often to take in the origins that only show once others are cured."""
+FIRST_FEW = 4
+"""Of the sites that are matched in turn, how many to try. The rest only follow from those."""
+_WINDOW = 1 << 16
+Advice = Callable[[str, Site], str]
+"""From a factor and a site to what to change there."""
+
+
+class Disturbed(Exception):
+    """With probes, an end does not build, or no longer gives its own value."""
+
+    def __init__(self, end: End, effect: Effect) -> None:
+        broke = effect is Effect.BROKE
+        what = "does not build or run" if broke else "gives another value, so they hide the cause"
+        super().__init__(f"No line is named: with probes, {end.name} {what}.")
+
+
+def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found:
+    """Raises Disturbed, or OutOfTime."""
+
+    def aptness(end: End) -> tuple[int, bool]:
+        # Only the wider can hold the other's values, and the patient runs many times.
+        return -arch_of(end.recorder.profile.arch).bits, end.recorder.target().facts.emulated
+
+    first, second = sorted(case.ends, key=aptness)
+    suspects: list[Line] = []
+    with Table(case.folder) as one, Table(case.folder) as another:
+        tries = [_Transplant(case, first, probed, one), _Transplant(case, second, probed, another)]
+        # A site that is matched in turn may lie downstream of an origin, so those come last.
+        steps = (_Transplant.origins, _Transplant.late_origins, _Transplant.decided_tests)
+        plan = [(tries[0], step) for step in steps] + [(tries[1], step) for step in steps[::2]]
+        for each, step in [*plan, *((each, _Transplant.first_to_part) for each in tries)]:
+            if found := step(each):
+                return each.answer(found, advice)
+            suspects += each.moving
+    if not tries[0].sites:
+        return Found("No line is named, as no code of the project's own was seen to run.")
+    places = listed(list(dict.fromkeys(map(str, suspects))), 3)
+    moved = (
+        f" The other side's values at {places} move it, but not all the way." if suspects else ""
+    )
+    return Found(f"No line of the compiled code was shown to make the difference.{moved}")
+
+
+class _Transplant:
+    """All the experiments with one end as the patient."""
+
+    def __init__(
+        self, case: Case, patient: End, probed: Mapping[End, Probed], table: Table
+    ) -> None:
+        self._case, self._probed, self._table = case, probed, table
+        self._patient, self._donor = patient, case.other(patient)
+        self.sites: dict[int, Site] = {}
+        self.moving: list[Line] = []
+        self._theirs: dict[int, Site] = {}
+        self._given: dict[int, Seen] = {}
+        self._watched: dict[int, Seen] = {}
+        self._differing: dict[int, Seen] = {}
+        self._windows: dict[int, Orders] = {}
+        self._cured: dict[frozenset[Line], Runs] = {}
+        self._known: dict[frozenset[tuple[int, Action]], tuple[Effect, Runs]] = {}
+        self._forced = False
+
+    def origins(self) -> Needed[Line] | None:
+        self._record()
+        self._watch()
+        return self._among_origins()
+
+    def late_origins(self) -> Needed[Line] | None:
+        """Look again at the sites that outgrew their room, from where their digests part."""
+        cut = [
+            site
+            for site, seen in self._watched.items()
+            if (given := self._given.get(site)) and given.until and given.digest != seen.digest
+            if site in self.sites and site not in self._windows
+        ]
+        cut.sort(key=lambda site: self._watched[site].parted or 1 << 63)
+        room, before = LARGE // 4, set(self._differing)
+        for site in cut:
+            start = self._watched[site].agreed
+            need = min(self._given[site].events - start, _WINDOW) + 1024
+            if (room := room - need) > 0:
+                self._windows[site] = Orders(start=start, room=need)
+        if not cut:
+            return None
+        self._record()
+        self._watch()
+        fresh = (s for s in self._differing.keys() - before if not self.sites[s].kind.in_turn)
+        return self._among_origins() if any(fresh) else None
+
+    def decided_tests(self) -> Needed[Line] | None:
+        """A test such as `c < 0` is not compiled at all where its types decide it."""
+        alone = [s for s in self._watched if s in self.sites and s not in self._given]
+        alone.sort(key=lambda site: self._watched[site].first)
+        reached = {site.line for site in self._theirs.values()}
+        functions = {(site.line.file, site.function) for site in self._theirs.values()}
+        for site in [site for site in alone if self.sites[site].kind is Kind.TEST][:FIRST_FEW]:
+            place = self.sites[site]
+            if place.line not in reached and (place.line.file, place.function) not in functions:
+                continue
+            for action in (Action.FORCE_FALSE, Action.FORCE_TRUE):
+                effect, runs = self._try({site: action}, f"forcing the test at {place.line}")
+                if effect is Effect.CURED:
+                    self._cured[frozenset([place.line])], self._forced = runs, True
+                    return Needed([place.line], [place.line])
+        return None
+
+    def first_to_part(self) -> Needed[Line] | None:
+        found = [site for site in self._in_order() if self.sites[site].kind.in_turn]
+        # What follows from a true origin is no answer, though it may cure.
+        lines = list(dict.fromkeys(self.sites[site].line for site in found))
+        for line in lines[:FIRST_FEW]:
+            sites = [site for site in found if self.sites[site].line == line]
+            pairs = {self._pair(site) for site in sites}
+            earlier = self._in_order()[: self._in_order().index(sites[0])]
+            if pairs & {self._pair(site) for site in earlier}:
+                continue
+            self._make_room(sites)
+            effect = self._put(sites, [line])
+            if effect is Effect.CURED:
+                return Needed([line], [line])
+            if effect is Effect.MOVED:
+                self.moving.append(line)
+                break
+        return None
+
+    def answer(self, found: Needed[Line], advice: Advice) -> Found:
+        case, patient, donor = self._case, self._patient, self._donor
+        firsts = [self._first_at(line) for line in found.shown]
+        factor = _factor_of(
+            self.sites[firsts[0]], self._theirs.get(firsts[0]), self._pair(firsts[0])
+        )
+        places = []
+        for first in firsts:
+            ours, seen = self.sites[first], self._differing[first]
+            shown = {patient: ours.shown(seen.own)}
+            shown[donor] = self._theirs.get(first, ours).shown(seen.other)
+            if self._forced or ours.type == "u1":
+                shown = {end: "false" if text == "0" else "true" for end, text in shown.items()}
+            values = {end.name: shown[end] for end in case.ends}
+            change = advice(factor or case.factor, ours)
+            places.append(Location(*ours.line, ours.function, values, ours.callee or None, change))
+        runs = self._cured.get(frozenset(found.enough))
+        if runs is None:
+            why = f"The same inputs give another value there, and {donor.name}'s moves the output."
+            why += " It has too many values to put them all in."
+            return Found(why, tuple(places), factor=factor)
+        why = proved(case, patient, found, f"{donor.name}'s value put in")
+        return Found(why, tuple(places), (patient, runs), factor)
+
+    def _first_at(self, line: Line) -> int:
+        there = [site for site in self._in_order() if self.sites[site].line == line]
+        return min(there, key=lambda site: self.sites[site].kind.in_turn)
+
+    def _pair(self, site: int) -> tuple[int, int]:
+        return self._differing[site].own, self._differing[site].other
+
+    def _in_order(self) -> list[int]:
+        return list(self._differing)
+
+    def _among_origins(self) -> Needed[Line] | None:
+        """Those that could well break the program, as a size can, are tried after the others."""
+        for bold in (False, True):
+            sites = self._origins(bold)
+            if not sites or (bold and sites == self._origins(False)):
+                continue
+            for _ in range(ROUNDS):
+                self._make_room(sites)
+                effect = self._put(sites, {self.sites[site].line for site in sites})
+                if effect is not Effect.MOVED or self._origins(bold) == sites:
+                    break
+                sites = self._origins(bold)
+            lines = list(dict.fromkeys(self.sites[site].line for site in sites))
+            if found := needed(lines, lambda some, sites=sites: self._put(sites, some)):  # type: ignore[misc]
+                return found
+            cut = {self.sites[site].line for site in sites if self._given[site].until}
+            if not bold and (partly := [line for line in self.moving if line in cut]):
+                return Needed(partly[:1], partly[:1])
+        return None
+
+    def _origins(self, bold: bool) -> list[int]:
+        def is_safe(site: int) -> bool:
+            ours, theirs = self.sites[site], self._theirs.get(site)
+            alike = theirs is not None and ours.constants == theirs.constants
+            return alike and ours.kind is not Kind.TO_BYTES
+
+        pure = (site for site in self._in_order() if not self.sites[site].kind.in_turn)
+        return [site for site in pure if not self._given[site].impure and (bold or is_safe(site))]
+
+    def _make_room(self, sites: Sequence[int]) -> None:
+        cut = [site for site in sites if self._given[site].until]
+        room = LARGE // 2 // max(len(cut), 1)
+        if any(self._windows.get(site, Orders()).room < room for site in cut):
+            starts = {site: self._windows.get(site, Orders()).start for site in cut}
+            kept = {site: self._windows[site] for site in sites if site in self._windows}
+            self._windows = kept | {site: Orders(start=starts[site], room=room) for site in cut}
+            self._record()
+
+    def _record(self) -> None:
+        events = {site: seen.events for site, seen in self._given.items()}
+        wanted = sum(min(each.room, events[site]) for site, each in self._windows.items())
+        slots = min(max(SMALL, 1 << (2 * wanted + SMALL // 2).bit_length()), LARGE)
+        self._table.prepare(self._windows, record_into=slots)
+        self._unchanged(self._donor, f"recording {self._donor.name}'s values")
+        self._theirs |= self._probed[self._donor].sites(self._table.take_listing())
+        self._given, self._known = self._table.seen(), {}
+
+    def _watch(self) -> None:
+        self._prepare({})
+        self._unchanged(self._patient, f"comparing {self._patient.name}'s values")
+        self._watched = self._take_in()
+        lines = (str(self.sites[site].line) for site in self._origins(True))
+        if first := list(dict.fromkeys(lines)):
+            self._case.best = f"The same inputs give other values at {listed(first, 3)}."
+
+    def _unchanged(self, end: End, doing: str) -> None:
+        runs = self._case.run(end, doing, self._probed[end].build + self._table.reaching)
+        if (effect := self._case.effect(end, runs)) is not Effect.NONE:
+            raise Disturbed(end, effect)
+
+    def _prepare(self, actions: Mapping[int, Action]) -> None:
+        cut = {site: seen.until for site, seen in self._given.items() if seen.until}
+        self._table.prepare(
+            {
+                site: self._windows.get(site, Orders())._replace(
+                    action=actions.get(site, Action.WATCH), until=cut.get(site, 0)
+                )
+                for site in {*cut, *self._windows, *actions}
+            }
+        )
+
+    def _take_in(self, only_origins: bool = False) -> dict[int, Seen]:
+        self.sites |= self._probed[self._patient].sites(self._table.take_listing())
+        seen = self._table.seen()
+        for site in sorted(seen.keys() & self.sites.keys(), key=lambda site: seen[site].order):
+            if seen[site].order and not (only_origins and self.sites[site].kind.in_turn):
+                self._differing.setdefault(site, seen[site])
+                self._given.setdefault(site, Seen(*[0] * len(Seen._fields)))
+        return seen
+
+    def _put(self, sites: Sequence[int], lines: Iterable[Line]) -> Effect:
+        chosen = frozenset(lines)
+        actions = {site: Action.PUT for site in sites if self.sites[site].line in chosen}
+        where = listed(sorted(map(str, chosen)), 1)
+        effect, runs = self._try(actions, f"putting {self._donor.name}'s values in at {where}")
+        if effect is Effect.CURED:
+            self._cured[chosen] = runs
+        elif effect is Effect.MOVED and len(chosen) == 1:
+            self.moving += chosen
+        return effect
+
+    def _try(self, actions: Mapping[int, Action], doing: str) -> tuple[Effect, Runs]:
+        if (key := frozenset(actions.items())) not in self._known:
+            self._prepare(actions)
+            build = self._probed[self._patient].build
+            runs = self._case.run(self._patient, doing, build + self._table.reaching)
+            self._known[key] = self._case.effect(self._patient, runs), runs
+            if self._known[key][0] in (Effect.CURED, Effect.MOVED):
+                self._take_in(only_origins=True)
+        return self._known[key]
+
+
+def _factor_of(ours: Site, theirs: Site | None, pair: tuple[int, int]) -> str:
+    """What a site and its two values show by themselves."""
+    if ours.kind in (Kind.FROM_BYTES, Kind.TO_BYTES):
+        return "byte-order"
+    if ours.type[0] == "f":
+        a, b = map(ours.number, pair)
+        if a != a and b != b:
+            return "nan-bits"
+        return "signed-zero" if a == b else ""
+    if (
+        theirs
+        and theirs.type[1:] != ours.type[1:]
+        and {theirs.type[1:], ours.type[1:]} == {"32", "64"}
+    ):
+        return "word-size"
+    return "float-to-int" if ours.kind is Kind.CAST else ""
