@@ -1,15 +1,46 @@
-"""Ways to index and to sort that both front ends build from the primitives."""
+"""Ways to convert, to index and to sort that both front ends build from the primitives."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.dtypes import INT64, DType
 from isoarch_kernels.core.shapes import Shape, broadcast, resized
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.errors import DTypeError
+
+
+def cast(x: Term, dtype: DType) -> Term:
+    return x if x.dtype is dtype else x.astype(dtype)
+
+
+def like(x: Term, value: Any) -> Term:
+    """A number, as a term of x's dtype."""
+    return cast(value, x.dtype) if isinstance(value, Term) else x.builder.full((), value, x.dtype)
+
+
+def unsqueeze(x: Term, dim: int) -> Term:
+    dim %= x.ndim + 1
+    return x.reshape((*x.shape[:dim], 1, *x.shape[dim:]))
+
+
+def squeeze(x: Term, dim: int) -> Term:
+    dim %= x.ndim
+    return x.reshape((*x.shape[:dim], *x.shape[dim + 1 :]))
+
+
+def flat(x: Term) -> Term:
+    return x.reshape((x.size,))
+
+
+def require(x: Term, is_wrong: Term, problem: str) -> Term:
+    """x, but running it is an error if anything is wrong."""
+    count = is_wrong.astype(INT64).sum()
+    zero = count.apply("check_index", size=1, negative=False, problem=problem)
+    return zero.eq(0).where(x, x.zeros(()))
 
 
 def checked(index: Term, size: int, negative: bool = True) -> Term:

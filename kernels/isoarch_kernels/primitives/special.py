@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 from typing import TypeAlias
 
 from isoarch_kernels.core.dtypes import FLOAT32, FLOAT64
@@ -173,10 +174,10 @@ def _positive_power(a: Lane, y: Lane) -> Lane:
     return exp(product, select(abs(product) < 800, fma(low, y, error), a.like(0)))
 
 
-def power(x: Lane, y: Lane) -> Lane:
+def power(x: Lane, y: Lane, positive: Callable[[Lane, Lane], Lane] = _positive_power) -> Lane:
     """With the special cases of C's pow."""
     a = abs(x)
-    magnitude = select(a.eq(1) & y.eq(y), 1, _positive_power(a, y))
+    magnitude = select(a.eq(1) & y.eq(y), 1, positive(a, y))
     is_whole, half = floor(y).eq(y), y * 0.5
     signed = select(is_whole & floor(half).ne(half), abs(magnitude).with_sign_of(x), magnitude)
     is_complex = (x < 0) & (x > -math.inf) & (is_whole ^ 1)

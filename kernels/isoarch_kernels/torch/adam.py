@@ -17,7 +17,7 @@ from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
 from isoarch_kernels.torch import scope, tensors
 from isoarch_kernels.torch.powers import Exact
-from isoarch_kernels.torch.rules.base import cast
+from isoarch_kernels.primitives.formulas import cast
 from isoarch_kernels.torch.rules.table import RULES
 
 # The package hides its module of this name.

@@ -18,10 +18,9 @@ from isoarch_kernels.core.nodes import Source
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.core.sizes import greater, lesser
 from isoarch_kernels.errors import KernelError, UnsupportedError
-from isoarch_kernels.primitives.formulas import Selection
+from isoarch_kernels.primitives.formulas import Selection, cast, flat
 from isoarch_kernels.torch import tensors
 from isoarch_kernels.torch.rules import table
-from isoarch_kernels.torch.rules.base import cast, flat
 from isoarch_kernels.torch.rules.table import Expected
 
 aten = torch.ops.aten

@@ -13,9 +13,10 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 from isoarch_kernels.core.builder import Builder, Term
-from isoarch_kernels.core.dtypes import INT64, DType
+from isoarch_kernels.core.dtypes import DType
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.passes.autodiff import Tape
+from isoarch_kernels.primitives.formulas import cast
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -66,40 +67,10 @@ class Call:
         return self.result_dtype.compute if self.result_dtype.is_float else self.result_dtype
 
 
-def cast(x: Term, dtype: DType) -> Term:
-    return x if x.dtype is dtype else x.astype(dtype)
-
-
-def like(x: Term, value: Any) -> Term:
-    """A number, as a term of x's dtype."""
-    return cast(value, x.dtype) if isinstance(value, Term) else x.builder.full((), value, x.dtype)
-
-
 def axes(x: Term, dim: int | Sequence[int] | None) -> Shape:
     """With none named, all of them."""
     named = [dim] if isinstance(dim, int) else dim
     return tuple(i % x.ndim for i in named) if named and x.ndim else tuple(range(x.ndim))
-
-
-def unsqueeze(x: Term, dim: int) -> Term:
-    dim %= x.ndim + 1
-    return x.reshape((*x.shape[:dim], 1, *x.shape[dim:]))
-
-
-def squeeze(x: Term, dim: int) -> Term:
-    dim %= x.ndim
-    return x.reshape((*x.shape[:dim], *x.shape[dim + 1 :]))
-
-
-def flat(x: Term) -> Term:
-    return x.reshape((x.size,))
-
-
-def require(x: Term, is_wrong: Term, problem: str) -> Term:
-    """x, but running it is an error if anything is wrong."""
-    count = is_wrong.astype(INT64).sum()
-    zero = count.apply("check_index", size=1, negative=False, problem=problem)
-    return zero.eq(0).where(x, x.zeros(()))
 
 
 def pull_back(function: Callable[..., Term], grad: Term, *operands: Term) -> list[Term]:

@@ -10,17 +10,9 @@ from typing import Any
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.shapes import along, count, resized
 from isoarch_kernels.primitives import formulas
-from isoarch_kernels.torch.rules import functions as f
-from isoarch_kernels.torch.rules.base import (
-    Call,
-    Rules,
-    backward_of,
-    cast,
-    pull_back,
-    require,
-    squeeze,
-    unsqueeze,
-)
+from isoarch_kernels.primitives import functions as f
+from isoarch_kernels.primitives.formulas import cast, require, squeeze, unsqueeze
+from isoarch_kernels.torch.rules.base import Call, Rules, backward_of, pull_back
 from isoarch_kernels.torch.rules.reductions import mean, norm
 
 RULES = Rules()

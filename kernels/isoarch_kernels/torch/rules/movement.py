@@ -21,17 +21,9 @@ from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import lesser
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import formulas
+from isoarch_kernels.primitives.formulas import cast, flat, like, squeeze, unsqueeze
 from isoarch_kernels.primitives.layout import overlap_add, spread
-from isoarch_kernels.torch.rules.base import (
-    Call,
-    Rules,
-    cast,
-    flat,
-    like,
-    pull_back,
-    squeeze,
-    unsqueeze,
-)
+from isoarch_kernels.torch.rules.base import Call, Rules, pull_back
 
 RULES = Rules()
 aten = torch.ops.aten

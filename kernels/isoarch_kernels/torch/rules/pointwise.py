@@ -10,8 +10,9 @@ from typing import Any
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64
 from isoarch_kernels.errors import UnsupportedError
-from isoarch_kernels.torch.rules import functions as f
-from isoarch_kernels.torch.rules.base import Call, Promote, Rules, cast, like, require
+from isoarch_kernels.primitives import functions as f
+from isoarch_kernels.primitives.formulas import cast, like, require
+from isoarch_kernels.torch.rules.base import Call, Promote, Rules
 
 RULES = Rules()
 NUMBERS: dict[str, Any] = {"promote": Promote.NUMBERS}

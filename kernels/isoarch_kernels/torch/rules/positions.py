@@ -10,8 +10,16 @@ from isoarch_kernels.core.dtypes import BOOL, UINT8
 from isoarch_kernels.core.shapes import resized
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import formulas
-from isoarch_kernels.primitives.formulas import Selection, checked
-from isoarch_kernels.torch.rules.base import Rules, cast, flat, like, require, unsqueeze
+from isoarch_kernels.primitives.formulas import (
+    Selection,
+    cast,
+    checked,
+    flat,
+    like,
+    require,
+    unsqueeze,
+)
+from isoarch_kernels.torch.rules.base import Rules
 
 RULES = Rules()
 

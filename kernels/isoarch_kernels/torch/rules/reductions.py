@@ -12,17 +12,9 @@ from isoarch_kernels.core.dtypes import BOOL, FLOAT64, INT64
 from isoarch_kernels.core.shapes import count, resized
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.primitives import formulas
-from isoarch_kernels.torch.rules import functions as f
-from isoarch_kernels.torch.rules.base import (
-    Call,
-    Rules,
-    axes,
-    cast,
-    flat,
-    like,
-    squeeze,
-    unsqueeze,
-)
+from isoarch_kernels.primitives import functions as f
+from isoarch_kernels.primitives.formulas import cast, flat, like, squeeze, unsqueeze
+from isoarch_kernels.torch.rules.base import Call, Rules, axes
 
 RULES = Rules()
 

@@ -10,8 +10,9 @@ from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, DType
 from isoarch_kernels.core.shapes import broadcast, resized
 from isoarch_kernels.primitives import formulas
-from isoarch_kernels.torch.rules import functions as f
-from isoarch_kernels.torch.rules.base import Call, Rules, cast, require, unsqueeze
+from isoarch_kernels.primitives import functions as f
+from isoarch_kernels.primitives.formulas import cast, require, unsqueeze
+from isoarch_kernels.torch.rules.base import Call, Rules
 from isoarch_kernels.torch.rules.reductions import search
 
 RULES = Rules()

@@ -13,6 +13,7 @@ from isoarch_kernels.core.dtypes import BOOL, DTYPES, FLOAT64, INT32, INT64, DTy
 from isoarch_kernels.core.shapes import Shape, broadcast
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.primitives.formulas import cast
 from isoarch_kernels.torch.rules import (
     layers,
     movement,
@@ -22,7 +23,7 @@ from isoarch_kernels.torch.rules import (
     sampling,
     windows,
 )
-from isoarch_kernels.torch.rules.base import Call, Promote, Rule, cast
+from isoarch_kernels.torch.rules.base import Call, Promote, Rule
 
 RULES = {
     name: rule

@@ -16,7 +16,8 @@ from isoarch_kernels.core.shapes import along
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import formulas
-from isoarch_kernels.torch.rules.base import Rules, backward_of, cast, like, pull_back
+from isoarch_kernels.primitives.formulas import cast, like
+from isoarch_kernels.torch.rules.base import Rules, backward_of, pull_back
 from isoarch_kernels.torch.rules.reductions import mean
 
 RULES = Rules()

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT32, FLOAT64
-from isoarch_kernels.torch.rules.base import cast, like
+from isoarch_kernels.primitives.formulas import cast, like
 
 LN2, LN10 = 0.6931471805599453, 2.302585092994046
 ROOT_PI, ROOT_HALF = 1.772453850905516, 0.7071067811865476
