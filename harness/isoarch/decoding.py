@@ -22,6 +22,18 @@ def decode(data: bytes) -> str:
     return data.decode(json.detect_encoding(data), "isoarch.latin-1")
 
 
+def is_text(data: bytes) -> bool:
+    """Whether it is UTF-8 with no NUL. Decoding it whole could take four times its size."""
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        for at in () if data.isascii() else range(0, len(data), 1 << 20):
+            decoder.decode(data[at : at + (1 << 20)])
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError:
+        return False
+    return b"\0" not in data
+
+
 def conflict_line(text: str) -> int | None:
     """The line of the first marker of a merge conflict, if there is one."""
     found = _CONFLICT.search(text) if "<<<<<<<" in text or ">>>>>>>" in text else None

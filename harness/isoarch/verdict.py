@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class Verdict(StrEnum):
-    """Members stand in order from the mildest. `close` is for arrays alone."""
+    """Members stand in order from the mildest. `close` is for numbers alone."""
 
     IDENTICAL = "identical"
     CLOSE = "close"

@@ -30,6 +30,14 @@ def plain(text: str) -> str:
     return _UNSAFE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
+def percent(share: float) -> str:
+    """With three digits, or as many as it takes to tell it from the whole."""
+    short = f"{100 * share:.3g}"
+    if share >= 10:
+        return f"{100 * share:,.0f}%" if share < 1e4 else "over 1,000,000%"
+    return f"{100 * share:.7g}%" if short == "100" else f"{short}%"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -13,6 +13,7 @@ import typer
 from isoarch.cli import options
 from isoarch.cli.files import write_json, write_output
 from isoarch.errors import IsoarchError
+from isoarch.judge.margins import with_margins
 from isoarch.judge.results import Report
 from isoarch.matrix.discretion import discreet
 from isoarch.project import Project
@@ -47,7 +48,7 @@ class Outputs:
 
     def finish(self, project: Project, report: Report) -> NoReturn:
         """Write the report, and exit with its code."""
-        report, prefix = discreet(report), project.from_here()
+        report, prefix = discreet(with_margins(report)), project.from_here()
         taken = "-" in (self.json, self.junit, self.html, self.markdown)
         print_report(report, make_console(stderr=taken), prefix)
         if self.json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from isoarch.comparison.result import Comparison
 from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError, IsoarchError
 from isoarch.readers.passes import is_pass_file
+from isoarch.readers.symbols import NoSuchFunction
 from isoarch.record.values import Check
 from isoarch.store import envelope, numpy_files
 from isoarch.store.goldens import StoredGolden, parse_golden
@@ -43,14 +45,19 @@ class Diff:
 
 
 def diff_files(a: str, b: str, check: Check, format: str | None = None) -> Diff:
+    if format == TEXT and check.function:
+        raise IsoarchError("--function needs a format that has functions, and not --format text")
     if format == TEXT:
-        lines = compare_lines(*(read_input(file, envelope.MAX_FILE_BYTES) for file in (a, b)))
+        old, new = (read_input(file, envelope.MAX_FILE_BYTES) for file in (a, b))
+        lines = compare_lines(old, new, check)
         return Diff(graph_finding(lines, check.level))
     first, second = _load(a, format), _load(b, format)
     if first.kind != second.kind:
         raise IsoarchError(
             f"can't compare the {_named(first)} in {a} with the {_named(second)} in {b}"
         )
+    if first.kind != "graph" and check.function:
+        raise NoSuchFunction(check.function)
     if first.kind != "graph":
         return Diff(KINDS[first.kind].compare(first.content, second.content, check))
     return Diff(graph_finding(compare_loaded(first.content, second.content, check), check.level))
@@ -94,6 +101,14 @@ def _dumps_of_passes(folder: str, names: set[str]) -> dict[str, bytes]:
     return {name: read_input(path, envelope.MAX_FILE_BYTES) for name, path in paths.items()}
 
 
+def _defines(file: str, check: Check) -> bool:
+    try:
+        diff_files(file, file, check)
+    except NoSuchFunction:
+        return False
+    return True
+
+
 def diff_folders(a: str, b: str, check: Check, format: str | None = None) -> Diff:
     ours, theirs = _files_in(a), _files_in(b)
     if not (ours or theirs):
@@ -101,17 +116,21 @@ def diff_folders(a: str, b: str, check: Check, format: str | None = None) -> Dif
     files = {}
     for name in sorted({*ours, *theirs}):
         if name in ours and name in theirs:
-            files[name] = diff_files(os.path.join(a, name), os.path.join(b, name), check, format)
-        else:
+            with suppress(NoSuchFunction):
+                paths = os.path.join(a, name), os.path.join(b, name)
+                files[name] = diff_files(*paths, check, format)
+        elif not check.function or _defines(os.path.join(a if name in ours else b, name), check):
             lone = Comparison(
                 Verdict.DIFFERENT, explanation=(f"only in {a if name in ours else b}",)
             )
             files[name] = Diff(graph_finding(lone, check.level))
+    if not files:
+        raise NoSuchFunction(check.function)
     failed = [diff for diff in files.values() if not diff.finding.passed]
     verdict = gravest(diff.finding.verdict for diff in failed or files.values())
     summary = f"{len(failed):,} of {counted(len(files), 'file')}" if failed else ""
     finding = Finding(verdict, not failed, summary)
-    if failed and format != TEXT:
+    if failed and format != TEXT and not check.function:
         dumps = _dumps_of_passes(a, ours), _dumps_of_passes(b, theirs)
         if first := first_pass(*dumps, level=check.level, origins=(a, b)):
             finding = replace(graph_finding(first, check.level), verdict=verdict, summary=summary)

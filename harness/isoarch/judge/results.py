@@ -10,6 +10,7 @@ from typing import NamedTuple
 from isoarch.comparison.values.finding import Evidence
 from isoarch.record.recording import Cause, Cure, Outcome, Recording, Status
 from isoarch.record.wire import Mode
+from isoarch.store.goldens import Place
 from isoarch.verdict import Verdict
 from isoarch.work import Work, work_of
 
@@ -102,6 +103,12 @@ class Result:
     """It was not accepted only because no reason was given."""
     asserted: bool = False
     """As `Run.asserted`."""
+    gone: Place | None = None
+    """The golden that it is about, if that was not recorded."""
+    margin: float | None = None
+    """For an assertion with a tolerance, the largest share of it that this target used."""
+    proposal: str = ""
+    """For a line that is near its tolerance, one that every target meets with room to spare."""
 
     @property
     def acceptable(self) -> bool:
@@ -126,6 +133,13 @@ class Report:
     """Goldens that no test used here, though one may elsewhere. They are never pruned."""
     reference: str | None = None
     """The target that the others were compared with, when there are no goldens."""
+    parts: tuple[Report, ...] = ()
+    """Those that it joins, if there were several pieces of work."""
+    homes: Mapping[str, tuple[Report, str]] = field(default_factory=dict)
+    """Then each test's part, and its id there."""
+
+    def home_of(self, test: str) -> tuple[Report, str]:
+        return self.homes.get(test, (self, test))
 
     @property
     def mode(self) -> Mode:
@@ -137,6 +151,8 @@ class Report:
 
     def shortfalls(self) -> dict[str, str]:
         """Each target that had to give an answer and gave none, with the reason."""
+        if self.parts:
+            return {name: why for part in self.parts for name, why in part.shortfalls().items()}
         unjudged = (Outcome.NOT_RUN, Outcome.SKIPPED)
         # A command that fails is an answer, where a test that fails may have hidden one.
         judged = {r.target for r in self.results if r.name and r.outcome not in unjudged}

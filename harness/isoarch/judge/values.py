@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import dataclasses
+import shlex
 from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.errors import InputError
 from isoarch.judge.matching import compare
 from isoarch.judge.results import Result, Skew
+from isoarch.judge.seating import ASSERTION, Seating
 from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Recording, Run
 from isoarch.record.values import Value
+from isoarch.store import rows
 from isoarch.store.envelope import Damaged
-from isoarch.store.goldens import SHARED, Store, StoredGolden
+from isoarch.store.goldens import SHARED, Place, RowPlace, Store, StoredGolden, file_at
 from isoarch.store.kinds import kind_named, shown_kind
 from isoarch.store.names import Key
 
@@ -53,35 +56,68 @@ class Judge:
     def __init__(self, store: Store, recordings: Iterable[Recording] = ()) -> None:
         """Those of `recordings` that `--as` named are held to their profiles' goldens."""
         self.store = store
-        self._owners = {recording.target: recording.owner for recording in recordings}
-        self._known: dict[tuple[str | Value, Value], Judged] = {}
+        self.seating = Seating(store)
+        self._recordings = list(recordings)
+        self._owners = {recording.target: recording.owner for recording in self._recordings}
+        self._known: dict[tuple[Place | Value, Value], Judged] = {}
 
-    def against(self, expected: str | Value, value: Value) -> Judged:
-        """Compare `value` with the golden at a path, or with one made of another value."""
+    @cached_property
+    def _assertions(self) -> dict[str, Value]:
+        """Each that was recorded, by its digest. It stands for a golden that has only that."""
+        values = (v for each in self._recordings for run in each.runs for v in run.values)
+        return {rows.digest_of(value): value for value in values if value.kind == ASSERTION}
+
+    def against(self, expected: Place | Value, value: Value) -> Judged:
+        """Compare `value` with the golden at a place, or with one made of another value."""
         if not value.sha256:
             return self._compare(expected, value)
         if (expected, value) not in self._known:
             self._known[expected, value] = self._compare(expected, value)
         return self._known[expected, value]
 
-    def _compare(self, expected: str | Value, value: Value) -> Judged:
+    def _compare(self, expected: Place | Value, value: Value) -> Judged:
         if isinstance(expected, Value) and expected.check.short_words:
             check = dataclasses.replace(value.check, short_words=True)
             value = dataclasses.replace(value, check=check)
+        if isinstance(expected, Value) and (own := value.check.gauge) and expected.check.gauge:
+            # Each side's margin counts.
+            gauge = own._replace(margin=max(own.margin, expected.check.gauge.margin))
+            value = dataclasses.replace(value, check=dataclasses.replace(value.check, gauge=gauge))
         try:
             if isinstance(expected, Value) and _same_by_digest(expected, value):
                 return Judged(IDENTICAL)
-            golden = self.store.load(expected) if isinstance(expected, str) else as_golden(expected)
-            return Judged(compare(golden, value), None, golden.reason, golden.versions)
+            golden = (
+                as_golden(expected) if isinstance(expected, Value) else self.store.load(expected)
+            )
+            if isinstance(expected, RowPlace):
+                row = golden.content
+                found = rows.compare(
+                    row, value, expected.file, lambda: self._assertions.get(row.digest)
+                )
+            else:
+                found = compare(golden, value)
+            return Judged(found, None, golden.reason, golden.versions)
         except InputError as error:
             return Judged(error=error.with_traceback(None))
 
     def _owner(self, target: str) -> str:
         return self._owners.get(target, target)
 
-    def golden_for(self, target: str, run: Run, value: Value) -> tuple[str, bool]:
-        """The path that `target` is held to, existing or not, and whether it is an override."""
+    def place(self, owner: str, target: str, run: Run, value: Value) -> Place:
+        """Where `owner` would keep the golden of a value that `target` recorded."""
+        if value.kind != ASSERTION:
+            return self.store.path(owner, Key(run.test, value.name))
+        section = self.seating.section(self._owner(target), run, value.name)
+        return self.seating.place(owner, section, section.slots[value.name])
+
+    def golden_for(self, target: str, run: Run, value: Value) -> tuple[Place, bool]:
+        """The place that `target` is held to, existing or not, and whether it is an override."""
         key, owner = Key(run.test, value.name), self._owner(target)
+        if value.kind == ASSERTION:
+            row = self.place(owner, target, run, value)
+            if self.store.exists(row) and SAME_EVERYWHERE not in run.marks:
+                return row, True
+            return self.place(SHARED, target, run, value), False
         if SAME_EVERYWHERE not in run.marks and self.store.files(self.store.stem(owner, run.test)):
             own = self.store.path(owner, key)
             if self.store.exists(own):
@@ -96,21 +132,53 @@ class Judge:
         itself = self.against(value, value)
         if not itself.passed:
             return result_of(target, run, value, itself, None)
-        summary = "there is no golden yet"
-        return Result(run.test, target, Outcome.NEW, value.name, value.kind, summary=summary)
+        summary, kind = "there is no golden yet", shown_kind(value)
+        return Result(run.test, target, Outcome.NEW, value.name, kind, summary=summary)
 
     def test(self, target: str, run: Run) -> list[Result]:
         results = [self.value(target, run, value) for value in run.values]
-        if run.outcome is Outcome.PASSED and not run.skipped_in_part:
-            results += self._unrecorded(target, run)
-        if run.missing_module and self.store.has_any_below(run.test, (self._owner(target), SHARED)):
+        must_run = run.must_run and bool(self.store.project.shelf)
+        if run.outcome is Outcome.PASSED and (must_run or not run.skipped_in_part):
+            results += self.unrecorded(target, run)
+        if run.missing_module and self._has_goldens(target, run):
             return [unchosen_skip(target, run), *results]
+        if run.outcome is Outcome.SKIPPED and must_run and self._has_goldens(target, run):
+            return [self._skipped(target, run), *results]
         if run.outcome is not Outcome.PASSED or not results:
             results.insert(0, own_result(target, run))
         return results
 
-    def _unrecorded(self, target: str, run: Run) -> Iterator[Result]:
+    def _has_goldens(self, target: str, run: Run) -> bool:
+        owners, store = (self._owner(target), SHARED), self.store
+        if store.command:
+            return any(store.files(store.stem(owner, run.test)) for owner in owners)
+        if store.has_sheets and self.seating.sheet_below(owners[0], run.test):
+            return True
+        return store.has_any_below(run.test, owners)
+
+    def _skipped(self, target: str, run: Run) -> Result:
+        how = "it failed, as its xfail expects" if run.xfailed else "it was skipped"
+        advice = "If that is meant, delete its goldens."
+        if self.store.has_sheets:
+            advice = f"If that is meant, leave it out: --ignore {shlex.quote(run.test)}"
+        summary = f"it has goldens, but {how}: {run.message}"
+        return Result(run.test, target, Outcome.NOT_RUN, summary=summary, advice=advice)
+
+    def unrecorded(self, target: str, run: Run) -> Iterator[Result]:
         """Nothing passes by absence."""
+        absent = partial(Result, run.test, target, Outcome.NOT_RUN)
+        unreached = self.seating.unreached(self._owner(target), run)
+        for row in unreached if self.store.has_sheets else ():
+            if not self.store.neighbour(row):
+                remark = self.store.rows(row.file, row.test)[row.slot].remark
+                yield absent(
+                    f"assertion {row.slot}",
+                    golden=row.file,
+                    gone=row,
+                    summary="the test passed without reaching an assertion that has a golden",
+                    detail=(f"it was handed{remark}",) if remark else (),
+                    advice="If it is gone for good, use --accept --prune.",
+                )
         seen = set()
         for owner in (self._owner(target), SHARED):
             paths = self.store.files(self.store.stem(owner, run.test))
@@ -120,19 +188,23 @@ class Judge:
                 name = key.name if key else path.rsplit(".", 2)[1]
                 if name not in seen and not self.store.neighbour(path):
                     seen.add(name)
-                    yield Result(
-                        run.test,
-                        target,
-                        Outcome.NOT_RUN,
+                    subject = "it" if self.store.command else "the test"
+                    yield absent(
                         name,
                         golden=path,
-                        summary="the test passed without recording this value",
+                        gone=path,
+                        summary=f"{subject} passed without recording this value",
                         advice="If it is gone for good, delete its golden, or --accept --prune.",
                     )
 
 
 def result_of(
-    target: str, run: Run, value: Value, judged: Judged, golden: str | None, override: bool = False
+    target: str,
+    run: Run,
+    value: Value,
+    judged: Judged,
+    golden: Place | None,
+    override: bool = False,
 ) -> Result:
     about = partial(
         Result,
@@ -140,7 +212,7 @@ def result_of(
         target,
         name=value.name,
         kind=shown_kind(value),
-        golden=golden,
+        golden=file_at(golden) if golden else None,
         override=override,
     )
     found = judged.finding

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
+from isoarch.readers.limits import searched
 from isoarch.readers.paste import as_text, unpaste
+from isoarch.readers.symbols import bare
 
 INPUT = "(input)"
 """Stands for a pass's name where the input of the first pass is meant."""
@@ -26,6 +28,10 @@ _NAME = re.compile(
 )
 _SCOPE = re.compile(r"operation: (@.*)\)| in function (.*)| on (?!\[module\])(.*)")
 _SCOPE_NAMES = re.compile(r"(?<=operation: @)[^)]*+|(?<= on )[^*]*+|(?<= in function )[^*]*+")
+_DEFINED = re.compile(
+    r'(?:\bdefine|\.func) [^@\n]*+@([-\w$.]++|"[^"\n]*+") ?\(|# Machine code for function (.*?): '
+)
+_SCOPE_OF_LOOP = re.compile(r" in function (.*)")
 _XLA = re.compile(r"module_\d++\..+?\.(?:(\d{4,})\.([^.]++)\.after_([^.]++)\..*|(\w++)\.)txt")
 _XLA_LLVM = re.compile(r"module_\d++\..+\.ir-(no-opt|with-opt)\.ll")
 # TVM's DumpIR, --mlir-print-ir-tree-dir and LLVM's -ir-dump-directory.
@@ -53,6 +59,7 @@ class PassDump:
 
 def is_pass_log(data: bytes) -> bool:
     """Whether it holds a dump after, or before, each pass."""
+    data = searched(data)
     # With its NULs, "IR Dump" in UTF-16 is found too.
     if not any(mark in data for mark in (b"IR Dump ", b" Running Pass:", b"D\0u\0m\0p")):
         return False
@@ -82,6 +89,17 @@ def split_log(data: bytes, origin: str) -> tuple[bytes, list[PassDump]]:
         body = b"\n".join([*lines[start:end], b""])
         dumps.append(PassDump(maker, heading, step, origin, body, start, in_log=True))
     return b"\n".join(lines[: starts[0]]), dumps
+
+
+def functions_in(dumps: Sequence[PassDump]) -> Iterator[frozenset[str]]:
+    """The symbols that each dump of LLVM or MLIR defines. A loop is part of the function above."""
+    last: frozenset[str] = frozenset()
+    for dump in dumps:
+        text = dump.text.decode(errors="replace")
+        names = frozenset(bare("".join(found)) for found in _DEFINED.findall(text))
+        if not names and "; Loop:" in text:
+            names = frozenset(_SCOPE_OF_LOOP.findall(dump.heading)) or last
+        yield (last := names)
 
 
 def is_pass_file(file: str) -> bool:

@@ -13,7 +13,7 @@ from isoarch.ir.memory import paused_collector
 from isoarch.readers import paste
 from isoarch.readers.around import Passage, passages, text_lines
 from isoarch.readers.canonical import is_canonical, read_canonical
-from isoarch.readers.limits import MAX_BYTES, MAX_LINES
+from isoarch.readers.limits import MAX_BYTES, MAX_LINES, searched
 from isoarch.readers.scan import ScanError, excerpt
 from isoarch.readers.source import Format, Source
 from isoarch.readers.table import BUILT_IN, format_named, formats, plugin_problems
@@ -49,7 +49,7 @@ def is_graph(data: bytes) -> bool:
     candidates = list(formats())
     if any(format.sniff and format.sniff(data) for format in candidates):
         return True
-    text = paste.unpaste(paste.as_text(data))
+    text = paste.unpaste(paste.as_text(searched(data)))
     return is_canonical(text) or _found(text, candidates)[0] is not None
 
 
@@ -65,6 +65,8 @@ def _read(data: bytes, source: Source, candidates: list[Format], *, forced: bool
     for format in candidates:
         if format.sniff and format.read_binary and format.sniff(data):
             return Document(origin, format.dialect, tuple(format.read_binary(data, source)))
+    if not forced and (ends := searched(data)) is not data and not is_graph(data):
+        raise _unknown(paste.as_text(ends), origin)
     text = paste.as_text(data)
     if text.count("\n") > MAX_LINES:
         raise InputError(f"longer than the limit of {MAX_LINES:,} lines", origin)

@@ -19,7 +19,7 @@ from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome
 from isoarch.record.values import Value
 from isoarch.report import agreement, drawing, operations, surroundings, words
-from isoarch.report.lines import by_line
+from isoarch.report.lines import by_line, near_their_tolerance
 from isoarch.store.goldens import Store
 from isoarch.store.kinds import KINDS
 from isoarch.verdict import Verdict
@@ -78,6 +78,7 @@ def html_page(report: Report, store: Store) -> str:
         groups=agreement.groups(report),
         sections=sections,
         anchors=anchors,
+        near=near_their_tolerance(report.results),
         overrides=[result for result in report.results if result.override],
         facts=sorted({name for target in report.targets for name in surroundings.facts(target)}),
         box=(drawing.BOX_WIDTH, drawing.BOX_HEIGHT),

@@ -70,7 +70,8 @@ def _result(result: Result) -> dict[str, Any]:
 
 def _particulars(result: Result) -> dict[str, Any]:
     """Fields that only some results have."""
-    fields: dict[str, Any] = {"against": result.against}
+    fields: dict[str, Any] = {"against": result.against, "margin": result.margin}
+    fields["proposed_tolerance"] = result.proposal or None
     if isinstance(result.evidence, Comparison):
         fields["first_pass"] = result.evidence.first_pass
     if found := result.operations:

@@ -10,7 +10,7 @@ from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.judge.results import Result
 from isoarch.record.recording import Outcome
 from isoarch.report import words
-from isoarch.wording import plain
+from isoarch.wording import percent, plain
 
 if TYPE_CHECKING:
     from isoarch.comparison.values.distance import ArrayDifference
@@ -39,6 +39,8 @@ def brief(result: Result) -> str:
         return words.headline(result)
     worst = max(arrays, key=lambda each: each.epsilons)
     size = f"by {worst.epsilons:.3g} epsilon of the largest"
+    if _gap(result) < math.inf:
+        size += f"; {percent(_rank(result)[1])} of its tolerance"
     return plain(f"{words.label(result)}: {worst.extent()}, {size}")
 
 
@@ -47,7 +49,10 @@ def _arrays(result: Result) -> tuple[ArrayDifference, ...]:
 
 
 def _rank(result: Result) -> tuple[bool, float]:
-    """By the error against the array's scale. One that is no rounding error is the largest."""
+    """By the share of its tolerance, or with none by the error against the array's scale.
+
+    One that is no rounding error is the largest.
+    """
     errors = [
         each.worst_error / each.scale
         if each.worst_error and each.scale and not each.not_finite
@@ -55,4 +60,31 @@ def _rank(result: Result) -> tuple[bool, float]:
         for each in _arrays(result)
     ]
     is_telling = result.outcome is not Outcome.UNSTABLE or bool(result.causes)
+    if result.margin is not None and (gap := _gap(result)) < math.inf:
+        return is_telling, max(gap, result.margin)
     return is_telling, max(errors, default=math.inf)
+
+
+def _gap(result: Result) -> float:
+    gap = result.evidence.gap if isinstance(result.evidence, ArrayDifferences) else None
+    return math.inf if gap is None else gap
+
+
+def largest_first(results: Iterable[Result]) -> list[Result]:
+    """What is no assertion keeps its order, and comes before them."""
+    return sorted(
+        results,
+        key=lambda r: _rank(r) if r.margin is not None or _arrays(r) else (True, math.inf),
+        reverse=True,
+    )
+
+
+def near_their_tolerance(results: Iterable[Result]) -> list[str]:
+    """A line for each, with the largest share first."""
+    worst: dict[str | None, Result] = {}
+    for result in sorted((r for r in results if r.proposal), key=lambda r: -(r.margin or 0)):
+        worst.setdefault(result.name, result)
+    return [
+        plain(f"{r.name} uses {percent(r.margin or 0)} on {r.target}; try {r.proposal}")
+        for r in worst.values()
+    ]

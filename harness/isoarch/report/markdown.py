@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Status
 from isoarch.report import agreement, surroundings, words
+from isoarch.report.lines import largest_first, near_their_tolerance
 from isoarch.wording import plain
 
 MAX_ROWS = 100
@@ -24,6 +25,8 @@ def markdown_summary(report: Report) -> str:
     lines += [f"- Targets that agree: {_text(line)}" for line in agreement.lines(report)]
     lines += [f"- Skipped: {_text(line)}" for line in words.skips(report)[:MAX_FAILURES]]
     lines += [f"- Unexamined {_text(line)}" for line in words.unexamined(report)[:MAX_FAILURES]]
+    near = near_their_tolerance(report.results)[:MAX_FAILURES]
+    lines += [f"- Near its tolerance: {_text(line)}" for line in near]
     lines += [f"- Versions differ: {_text(line)}" for line in surroundings.skew(report.targets)]
     lines += [f"- CPUs differ: {_text(line)}" for line in surroundings.processors(report.targets)]
     lines += [f"- {_text(line)}" for line in words.changes(report)]
@@ -66,7 +69,8 @@ def github_annotations(report: Report, prefix: str) -> Iterator[str]:
 
 
 def _failures(report: Report) -> list[Result]:
-    return [result for result in report.results if not result.outcome.ok]
+    failures = [result for result in report.results if not result.outcome.ok]
+    return largest_first(failures) if report.work.by_line else failures
 
 
 def _table(report: Report) -> Iterator[str]:

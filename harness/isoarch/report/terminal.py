@@ -10,7 +10,7 @@ from rich.console import Console
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome, Status
 from isoarch.report import agreement, surroundings, words
-from isoarch.report.lines import IN_FULL, brief, by_line
+from isoarch.report.lines import IN_FULL, brief, by_line, near_their_tolerance
 from isoarch.report.table import STYLES, print_table
 from isoarch.wording import line_colour, listed, plain
 
@@ -43,6 +43,7 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
     _print_list(
         console, "Skipped:", words.skips(report), _FEW if report.work.by_line else MAX_LISTED
     )
+    _print_list(console, "Near their tolerance:", near_their_tolerance(report.results))
     _print_list(console, "Unexamined:", words.unexamined(report))
     if libraries := surroundings.libraries(report.targets):
         console.print(f"Libraries: {libraries}")

@@ -97,6 +97,8 @@ def advice(result: Result, reason_option: str = "--reason") -> list[str]:
         f"The golden was made with {each.library} {each.golden}; {result.target} has {each.target}."
         for each in result.skew
     ]
+    if result.proposal:
+        lines.append(f"Every target would have room to spare with {result.proposal}.")
     if result.needs_reason:
         own = f"a golden of {result.target}'s own"
         lines.append(f"Not accepted: {own} needs a reason; give {reason_option}.")

@@ -64,7 +64,11 @@ def compare(expected: bytes, actual: bytes, check: Check) -> Finding:
         if found.passed:
             return dataclasses.replace(first, summary=summary)
         return dataclasses.replace(found, detail=(*found.detail, f"also, {summary}", *first.detail))
-    return found
+    if found.passed or not check.gauge:
+        return found
+    from isoarch.comparison.values.margins import judged
+
+    return judged(found, _kept(expected, check), _kept(actual, check), check)
 
 
 def _widened(data: bytes, other: bytes) -> bytes:

@@ -8,16 +8,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.util import find_spec
 
-from isoarch.comparison.values.finding import IDENTICAL, Finding
+from isoarch.comparison.values import binary
+from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.text import compare_text
+from isoarch.decoding import is_text
 from isoarch.errors import InputError
 from isoarch.record.blobs import BlobFile
 from isoarch.record.values import Check, Value
 from isoarch.store import numpy_files
 from isoarch.store.graph_format import graph_finding
-from isoarch.verdict import Verdict
 
-_SHOWN_BYTES = 8
 _FOLDER = b"\0folder\n"
 """Starts the dumps of a folder, which follow as MessagePack."""
 _ORIGINS = ("expected", "found")
@@ -58,6 +58,7 @@ def _of_its_kind(value: Value, files: Mapping[str, Value], blobs: BlobFile) -> V
     """A graph if it reads as one, an array if it is .npy or .npz, and otherwise text or bytes."""
     from isoarch.comparison.dumps import Unread, load
     from isoarch.readers import is_graph, is_pass_log
+    from isoarch.readers.assembly import is_assembly
 
     data = value.read()
     try:
@@ -72,11 +73,9 @@ def _of_its_kind(value: Value, files: Mapping[str, Value], blobs: BlobFile) -> V
             return dataclasses.replace(_with_weights(value, data, files, blobs), kind="dump")
     except InputError:
         pass
-    try:
-        textual = "\0" not in data.decode()
-    except UnicodeDecodeError:
-        textual = False
-    return dataclasses.replace(value, kind="text" if textual else "bytes")
+    if is_assembly(data):
+        return dataclasses.replace(value, kind="assembly")
+    return dataclasses.replace(value, kind="text" if is_text(data) else "bytes")
 
 
 def _with_weights(value: Value, data: bytes, files: Mapping[str, Value], blobs: BlobFile) -> Value:
@@ -127,17 +126,8 @@ def compare_pass_dumps(expected: bytes, actual: bytes, check: Check) -> Finding:
 
 
 def compare_bytes(expected: bytes, actual: bytes, check: Check) -> Finding:
-    if expected == actual:
-        return IDENTICAL
-    import numpy as np
+    from isoarch.comparison.binaries import compare_binaries, is_binary
 
-    common = min(len(expected), len(actual))
-    a, b = (np.frombuffer(data, np.uint8, common) for data in (expected, actual))
-    unlike = a != b
-    first = int(unlike.argmax()) if unlike.any() else common
-    summary = f"{np.count_nonzero(unlike):,} of {common:,} bytes differ"
-    if len(expected) != len(actual):
-        summary = f"{len(actual):,} bytes, against {len(expected):,}"
-    old, new = (data[first : first + _SHOWN_BYTES].hex(" ") for data in (expected, actual))
-    detail = (f"from byte {first:,}", f"- {old}", f"+ {new}")
-    return Finding(Verdict.DIFFERENT, False, summary, detail)
+    if is_binary(expected) and is_binary(actual):
+        return graph_finding(compare_binaries(expected, actual), check.level)
+    return binary.compare_bytes(expected, actual)

@@ -20,6 +20,8 @@ MAX_SHOWN = 6
 class ArrayDifferences(Evidence):
     arrays: tuple[ArrayDifference, ...]
     """Those beyond the tolerance come first."""
+    gap: float | None = None
+    """For an assertion with a tolerance, the largest share of it that lies between the sides."""
 
 
 @dataclass(frozen=True)

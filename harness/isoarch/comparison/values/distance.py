@@ -6,7 +6,7 @@ import functools
 import math
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
 
@@ -28,6 +28,7 @@ from isoarch.record.values import Check, Leaf
 PIECE = 1 << 17
 MAP_SIDE = 64
 _FAR = 2**64 - 1
+_LARGEST = Fraction(sys.float_info.max)
 
 
 @dataclass
@@ -100,6 +101,8 @@ class _Gaps:
     finite: NDArray[Any] | None = None
     ulp: NDArray[Any] | None = None
     error: NDArray[Any] | None = None
+    size: NDArray[Any] | None = None
+    """The magnitudes that were expected."""
 
 
 def measure(leaf: Leaf, a: memoryview, b: memoryview, check: Check) -> ArrayDifference | None:
@@ -119,6 +122,9 @@ def measure(leaf: Leaf, a: memoryview, b: memoryview, check: Check) -> ArrayDiff
                 gaps = _long_gaps(real, x.reshape(-1, width), y.reshape(-1, width), check)
             else:
                 gaps = _Gaps(np.flatnonzero((x != y).reshape(-1, width).any(axis=1)))
+        if check.rtol and parts == 2 and (whole := as_numbers(leaf, x.tobytes())) is not None:
+            # Each half of a complex number is measured against the whole.
+            gaps = replace(gaps, size=np.nan_to_num(abs(whole), posinf=0)[gaps.where // 2])
         if gaps.where.size:
             _tally(found, start + gaps.where // parts, gaps, check)
     if not found.differing:
@@ -146,6 +152,27 @@ def _values(form: FloatFormat, bits: NDArray[Any]) -> NDArray[Any]:
     return _table(form).take(bits, mode="wrap")
 
 
+def as_numbers(leaf: Leaf, data: bytes) -> NDArray[Any] | None:
+    """Its elements, flat, in double precision or the host's long double. None unless floats."""
+    real = real_type(leaf.dtype)
+    width = leaf.itemsize // (1 if real == leaf.dtype else 2)
+    with np.errstate(all="ignore"):
+        if real in FORMATS and width in (1, 2, 4, 8):
+            found = _values(FORMATS[real], np.frombuffer(data, f"<u{width}"))
+        elif real in LONG_FORMATS:
+            exact = (long_value(real, data[at : at + width]) for at in range(0, len(data), width))
+            found = np.array(list(map(_long, exact)), np.longdouble)
+        else:
+            return None
+    return found if real == leaf.dtype else found.view(np.result_type(found, 1j))
+
+
+def _long(value: Fraction | float) -> Any:
+    if not isinstance(value, Fraction) or abs(value) > _LARGEST:
+        return value if isinstance(value, float) else math.inf
+    return np.longdouble(float(value)) + float(value - Fraction(float(value)))
+
+
 def _float_gaps(
     form: FloatFormat, a: NDArray[Any], b: NDArray[Any], check: Check, found: ArrayDifference
 ) -> _Gaps:
@@ -160,7 +187,8 @@ def _float_gaps(
     low, high = np.minimum(a & mask, b & mask), np.maximum(a & mask, b & mask)
     ulp = np.where((a ^ b) & sign, high + low, high - low)
     # The two zeros are no distance apart, but only a tolerance may call them the same.
-    return _Gaps(where, np.isfinite(x) & np.isfinite(y), np.maximum(ulp, np.uint64(1)), abs(x - y))
+    finite = np.isfinite(x) & np.isfinite(y)
+    return _Gaps(where, finite, np.maximum(ulp, np.uint64(1)), abs(x - y), abs(x))
 
 
 def _long_gaps(dtype: str, a: NDArray[Any], b: NDArray[Any], check: Check) -> _Gaps:
@@ -169,11 +197,19 @@ def _long_gaps(dtype: str, a: NDArray[Any], b: NDArray[Any], check: Check) -> _G
         x, y = long_value(dtype, a[index].tobytes()), long_value(dtype, b[index].tobytes())
         if all(isinstance(value, Fraction) or math.isfinite(value) for value in (x, y)):
             ulp = abs(steps_from_zero(form, x) - steps_from_zero(form, y))
-            error = min(abs(Fraction(x) - Fraction(y)), Fraction(sys.float_info.max))
-            rows.append((index, True, min(max(ulp, 1), _FAR), float(error)))
+            error, size = abs(Fraction(x) - Fraction(y)), abs(Fraction(x))
+            rows.append(
+                (
+                    index,
+                    True,
+                    min(max(ulp, 1), _FAR),
+                    float(min(error, _LARGEST)),
+                    float(min(size, _LARGEST)),
+                )
+            )
         elif check.nan_bits or x == x or y == y:
-            rows.append((index, False, _FAR, math.inf))
-    kinds = (np.int64, np.bool_, np.uint64, np.float64)
+            rows.append((index, False, _FAR, math.inf, 0.0))
+    kinds = (np.int64, np.bool_, np.uint64, np.float64, np.float64)
     return _Gaps(*(np.array([row[i] for row in rows], kind) for i, kind in enumerate(kinds)))
 
 
@@ -181,8 +217,9 @@ def _tally(found: ArrayDifference, elements: NDArray[Any], gaps: _Gaps, check: C
     beyond = elements
     if gaps.finite is not None and gaps.ulp is not None and gaps.error is not None:
         covered = gaps.ulp <= np.uint64(min(max(check.ulp, 0), _FAR - 1))
-        if check.atol > 0:
-            covered |= gaps.error <= check.atol
+        if gaps.size is not None and (check.atol > 0 or check.rtol > 0):
+            with np.errstate(all="ignore"):
+                covered |= gaps.error <= check.atol + check.rtol * gaps.size
         beyond = elements[~(covered & gaps.finite)]
         found.not_finite += _distinct(elements[~gaps.finite]).size
         ulp = gaps.ulp[gaps.finite]

@@ -23,7 +23,8 @@ class TextDifference(Evidence):
     actual: tuple[str, ...]
 
 
-def compare_text(expected: bytes, actual: bytes) -> Finding:
+def compare_text(expected: bytes, actual: bytes, lines_above: int = 0) -> Finding:
+    """`lines_above` were cut from the start of both."""
     if expected == actual:
         return IDENTICAL
     import difflib
@@ -32,11 +33,12 @@ def compare_text(expected: bytes, actual: bytes) -> Finding:
     line = expected.count(b"\n", 0, first) + 1
     start = expected.rfind(b"\n", 0, first) + 1
     column, above = first - start, min(CONTEXT, line - 1)
+    line += lines_above
     for _ in range(above):
         start = expected.rfind(b"\n", 0, start - 1) + 1
     # Long lines are shown from just before the column where the texts part.
     skip = column - 40 if column > MAX_COLUMNS - 40 else 0
-    old, new = (_window(text, start, skip) for text in (expected, actual))
+    old, new = (window(text, start, skip) for text in (expected, actual))
     lines = []
     for group in difflib.SequenceMatcher(None, old, new, False).get_grouped_opcodes(CONTEXT):
         lines.append(f"at line {line - above + group[0][1]}")
@@ -52,14 +54,33 @@ def compare_text(expected: bytes, actual: bytes) -> Finding:
 
 def first_difference(a: Sequence[object], b: Sequence[object]) -> int:
     """The length of the start that they share."""
-    start, end = 0, min(len(a), len(b))
-    for step in (_STEP, 1):
-        while start < end and a[start : start + step] == b[start : start + step]:
-            start += step
-    return min(start, end)
+    return shared_from(a, 0, b, 0)
 
 
-def _window(text: bytes, start: int, skip: int) -> tuple[str, ...]:
+def shared_from(a: Sequence[object], i: int, b: Sequence[object], j: int) -> int:
+    """The length of what `a[i:]` and `b[j:]` start with. The time that it takes follows that."""
+    same, step, end = 0, 16, min(len(a) - i, len(b) - j)
+    while step and same < end:
+        step = min(step, end - same)
+        if a[i + same : i + same + step] == b[j + same : j + same + step]:
+            same, step = same + step, min(2 * step, _STEP)
+        else:
+            end, step = same + step, step // 2
+    return same
+
+
+def shared_end(a: bytes, b: bytes, most: int) -> int:
+    """The length of the end that they share, up to `most`."""
+    same = 0
+    while step := min(_STEP, most - same):
+        x, y = (text[len(text) - same - step : len(text) - same] for text in (a, b))
+        if x != y:
+            return same + first_difference(x[::-1], y[::-1])
+        same += step
+    return same
+
+
+def window(text: bytes, start: int = 0, skip: int = 0) -> tuple[str, ...]:
     lines: list[str] = []
     while start < len(text) and len(lines) < WINDOW_LINES:
         newline = text.find(b"\n", start)

@@ -195,10 +195,16 @@ def _numpy(flat: Flat, value: Any, depth: int) -> None:
             flat.text(str(beside), True)
 
 
-def _tensor(flat: Flat, value: Any, depth: int) -> None:
+@contextlib.contextmanager
+def unwatched() -> Iterator[None]:
+    """A mode of PyTorch's that watches the test's operations must not see ours."""
     torch = sys.modules["torch"]
-    # A mode that watches the test's operations must not see ours.
     with torch._C.DisableTorchFunction(), torch.utils._python_dispatch._disable_current_modes():
+        yield
+
+
+def _tensor(flat: Flat, value: Any, depth: int) -> None:
+    with unwatched():
         quantized = value.is_quantized
         _arrays(flat, [value.int_repr(), value.dequantize()] if quantized else value, depth)
 
@@ -335,6 +341,10 @@ def reader_of(kind: type) -> Reader:
     known = _BUILT_IN if kind.__module__ in ("builtins", "numpy", "torch") else _OTHERS
     found = known[kind] = _choose(kind)
     return found
+
+
+def is_approximation(value: Any) -> bool:
+    return reader_of(type(value)) is _approximation
 
 
 def _choose(kind: type) -> Reader:

@@ -5,17 +5,19 @@ from __future__ import annotations
 import functools
 import re
 import sys
+from _thread import get_ident
 from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any, TypeVar
 
-from isoarch.record.assertions import ACTUAL, DESIRED
+from isoarch.record.tolerances import BOUND
+from isoarch.session.asserts import measuring
 from isoarch.session.asserts.contents import EVERYTHING, NUMBERS, OBJECTS
 from isoarch.session.asserts.journal import JOURNAL
+from isoarch.session.asserts.nodes import NAME
 from isoarch.session.asserts.places import PLACES
 
 T = TypeVar("T")
-NAME = "__isoarch__"
 TRUTH_TESTS = ("assert_", "assertTrue", "assertFalse")
 """They are handed only the answer, so their argument is read as a plain `assert` is."""
 _OF_EVENTS = re.compile(r"raise|warn|logs|cycles", re.IGNORECASE)
@@ -23,14 +25,14 @@ _NOT_OF_EQUALITY = re.compile(
     r"assert(_$|_?(true|false|is|in$|not|regex|less|greater)|.*with$|_any)", re.IGNORECASE
 )
 """These say nothing of the whole of a text, which may well hold a time or a random name."""
-_OPERAND_NAMES = (
-    (ACTUAL, "x", "a", "first", "input", "left"),
-    (DESIRED, "expected", "y", "b", "second", "other", "right"),
-)
 _rewritten: set[str] = set()
 """The lines of plain assertions."""
 _of_addresses: set[str] = set()
 """The lines that hand an `id` or a `hash` to an assertion."""
+_of_errors: set[str] = set()
+"""The lines that hand an error and its bound to an assertion such as `assertLess`."""
+_held: dict[tuple[int, str, str], Any] = {}
+"""By the thread, the comparison and the operand: values that are waiting for `gauge`."""
 is_compiling: Callable[[], bool] = bool
 """True while `torch.compile` reads this code, which must then find nothing to do."""
 
@@ -46,13 +48,37 @@ def keep(value: T, place: str, role: str, depth: int) -> T:
     return value
 
 
+def below(error: T, place: str, bound: float, roles: Any) -> T:
+    """The left side of `error < bound`, where the bound is a literal."""
+    if not is_compiling():
+        if type(error) is float and 0 <= error < 1e150:
+            JOURNAL.read(place, roles, (error / bound, ((BOUND, bound),), 0.0, bound, False))
+        else:
+            JOURNAL.gauge(place, roles, measuring.below, error, bound)
+    return error
+
+
+def hold(value: T, site: str, key: str) -> T:
+    if not is_compiling():
+        _held[get_ident(), site, key] = value
+    return value
+
+
+def gauge(last: T, place: str, site: str, form: str, keys: tuple[str, ...], roles: Any) -> T:
+    if not is_compiling():
+        thread = get_ident()
+        held = {key: _held.pop((thread, site, key), None) for key in keys[:-1]}
+        JOURNAL.gauge(place, roles, measuring.PLAIN[form], held | {keys[-1]: last})
+    return last
+
+
 class Importing:
     """Stands around a module's own statements."""
 
-    def __init__(self, file: str, lines: Iterable[int], of_addresses: Iterable[int]) -> None:
+    def __init__(self, file: str, *lines: Iterable[int]) -> None:
         self._file = file
-        _rewritten.update(f"{file}:{line}" for line in lines)
-        _of_addresses.update(f"{file}:{line}" for line in of_addresses)
+        for known, numbers in zip((_rewritten, _of_addresses, _of_errors), lines, strict=True):
+            known.update(f"{file}:{line}" for line in numbers)
 
     def __enter__(self) -> None:
         self._before = JOURNAL.enter(import_of(self._file))
@@ -85,13 +111,22 @@ def predicate(function: Any, place: str) -> Any:
         return function
     owner = getattr(function, "__self__", None)
     is_method = owner is not None and not isinstance(owner, ModuleType | type)
-    return _planted(function, OBJECTS, place, (owner,) if is_method else ())
+    formula = measuring.formula_of(function)
+    return _planted(function, OBJECTS, place, (owner,) if is_method else (), formula)
 
 
-def _planted(function: Any, depth: int | None, place: str, bound: tuple[Any, ...] = ()) -> Any:
+def _planted(
+    function: Any,
+    depth: int | None,
+    place: str,
+    bound: tuple[Any, ...] = (),
+    formula: measuring.Formula | None = None,
+) -> Any:
     def planted(*args: Any, **options: Any) -> Any:
         __tracebackhide__ = True
-        _note(place, depth, bound + args, options)
+        _note(place, depth, bound + args, options, formula)
+        if not formula:
+            JOURNAL.borrow(place)
         return function(*args, **options)
 
     return planted
@@ -119,7 +154,9 @@ def _wrapper(
     original: Any, depth: int | None, skip: int, *, in_plain: bool = True, swapped: bool = False
 ) -> Any:
     """`in_plain` is false where a plain assertion that calls it has kept its operands already."""
-    lists = getattr(original, "__name__", "") == "assertCountEqual"
+    name = getattr(original, "__name__", "")
+    lists, bounding = name == "assertCountEqual", measuring.BOUNDS.get(name)
+    formula = measuring.equality if swapped else measuring.formula_of(original)
 
     def wrapper(*args: Any, **options: Any) -> Any:
         __tracebackhide__ = True
@@ -129,7 +166,8 @@ def _wrapper(
         if not is_compiling():
             at = place_of(sys._getframe(1))
             if at and (in_plain or at not in _rewritten):
-                _note(at, depth, args[::-1] if swapped else args[skip:], options)
+                how = bounding if bounding and at in _of_errors else formula
+                _note(at, depth, args[::-1] if swapped else args[skip:], options, how)
         return original(*args, **options)
 
     return wrapper
@@ -151,17 +189,22 @@ def place_of(frame: FrameType | None) -> str:
     return JOURNAL.test
 
 
-def _note(place: str, depth: int | None, args: tuple[Any, ...], options: dict[str, Any]) -> None:
+def _note(
+    place: str,
+    depth: int | None,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+    formula: measuring.Formula | None,
+) -> None:
     JOURNAL.begin(place)
     if depth is None or place in _of_addresses:
         return
-    operands = dict(zip((ACTUAL, DESIRED), args, strict=False))
-    others = dict(options)
-    for names in _OPERAND_NAMES[len(operands) :]:
-        if given := next((name for name in names if name in others), None):
-            operands[names[0]] = others.pop(given)
+    operands, others = measuring.split(args, options)
     for role, value in operands.items():
         JOURNAL.keep(place, role, value, depth)
+    if formula:
+        JOURNAL.gauge(place, (), formula, *operands.values(), *args[2:], **others)
+        return
     # What follows two operands is mostly a tolerance or a message, but may be a third operand.
     for number, value in enumerate(args[2:], 3):
         JOURNAL.keep(place, f"argument {number}", value, NUMBERS)

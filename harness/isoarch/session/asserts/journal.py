@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import threading
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator
@@ -10,7 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from isoarch.record.assertions import END_OF_CALL, REPEAT, leaf_of
+from isoarch.record.tolerances import Gauge, Roles, Setting, Tolerance
 from isoarch.session.asserts.contents import Uncaptured, pack_float, pack_int
+from isoarch.session.asserts.measuring import EXACT, Formula, Reading
 from isoarch.session.asserts.operands import (
     LARGE,
     MAX_BYTES,
@@ -23,6 +26,9 @@ from isoarch.session.asserts.operands import (
 _thread = threading.get_ident
 _Call = bytes | tuple[bytes, ...]
 """One with a large operand is left in its parts, so that those are not copied."""
+_Tolerances = dict[tuple[bool, Any], tuple[float, float]]
+"""One call's `rtol` and `atol`, by `adds` and the roles. Of several, the least of each."""
+_MAX_STRETCHES = 1000
 
 
 class Line:
@@ -43,10 +49,17 @@ class Line:
         self._digests: dict[int, tuple[bytes, bytes]] = {}
         """The large parts of the last call that was folded, each with its digest, by their ids."""
         self.add_small = self._parts.append
+        self.worst: tuple[float, Setting] = -1.0, ()
+        self.tolerances: list[_Tolerances] = []
+        """Those of each of `calls`, up to the last that had any."""
+        self._tolerances: _Tolerances = {}
+        self._borrower = -2
 
     def begin(self, reached: int = 1) -> None:
         """End the call in progress."""
         self.reached += reached
+        if self._tolerances:
+            self._close_tolerances()
         if not (parts := self._parts):
             return
         call: _Call
@@ -66,6 +79,26 @@ class Line:
         self._parts.append(data)
         self._is_large |= len(data) >= LARGE
         self.on_device |= on_device
+
+    def read(self, roles: Any, reading: Reading) -> None:
+        margin, setting, rtol, atol, adds = reading
+        if margin > self.worst[0]:
+            self.worst = margin, setting
+        _tighten(self._tolerances, (adds, roles), (rtol, atol))
+
+    def borrow(self) -> None:
+        """The call in progress is a helper's, whose tolerance shows in the next that it makes."""
+        self._borrower = len(self.calls) if self._parts else -2
+
+    def _close_tolerances(self) -> None:
+        own, known, index = self._tolerances, self.tolerances, len(self.calls)
+        self._tolerances = {}
+        if self._parts and self.size <= MAX_BYTES:
+            own = known[-1] if known and known[-1] == own else own
+            if len(known) < index:
+                known += [{}] * (index - len(known))
+                known[-1] = own if self._borrower == index - 1 else known[-1]
+            known.append(own)
 
     def miss(self, what: str) -> None:
         self.missed = self.missed or what
@@ -91,6 +124,7 @@ class Entry:
     counted: int
     missed: str
     on_device: bool
+    gauge: Gauge | None
 
 
 class Page(dict[tuple[str, Hashable], Line]):
@@ -113,9 +147,15 @@ class Page(dict[tuple[str, Hashable], Line]):
 
 def _entry(lines: dict[Hashable, Line]) -> Entry:
     main = threading.main_thread().ident
-    others = [_whole(call) for who, line in lines.items() if who != main for call in line.calls]
-    # Threads and processes take their turns in any order. Reversed, numbers sort by their size.
-    calls = [*(lines[main].calls if main in lines else ()), *sorted(others, key=lambda c: c[::-1])]
+    own = lines.get(main) or Line()
+    calls, tolerances = own.calls, own.tolerances
+    if others := [line for who, line in lines.items() if who != main]:
+        theirs = [(_whole(call), held) for line in others for call, held in _with_tolerances(line)]
+        # Threads and processes take their turns in any order. Reversed, numbers sort by their size.
+        theirs.sort(key=lambda pair: pair[0][::-1])
+        every = [*_with_tolerances(own), *theirs]
+        calls, tolerances = [call for call, _ in every], [held for _, held in every]
+    worst = max(line.worst for line in lines.values())
     each = lines.values()
     held = len(calls) + sum(max(line.folded - 1, 0) for line in each)
     return Entry(
@@ -123,6 +163,35 @@ def _entry(lines: dict[Hashable, Line]) -> Entry:
         max(sum(line.reached for line in each) - held, 0),
         max(line.missed for line in each),
         any(line.on_device for line in each),
+        Gauge(*worst, _stretches(tolerances)) if worst[0] >= 0 else None,
+    )
+
+
+def _with_tolerances(line: Line) -> Iterator[tuple[_Call, _Tolerances]]:
+    return zip(line.calls, itertools.chain(line.tolerances, itertools.repeat({})), strict=False)
+
+
+def _tighten(known: _Tolerances, key: tuple[bool, Any], pair: tuple[float, float]) -> None:
+    if (before := known.setdefault(key, pair)) != pair:
+        known[key] = min(before[0], pair[0]), min(before[1], pair[1])
+
+
+def _stretches(calls: list[_Tolerances]) -> tuple[tuple[int, tuple[Tolerance, ...]], ...]:
+    found = [(len(list(same)), held) for held, same in itertools.groupby(calls)]
+    if len(found) > _MAX_STRETCHES:
+        # A bound that is computed anew for each call would take more room than the operands.
+        least: _Tolerances = {}
+        for key, pair in (each for _, held in found for each in held.items()):
+            _tighten(least, key, pair)
+        found = [
+            (len(list(same)), least if has else {}) for has, same in itertools.groupby(calls, bool)
+        ]
+    return tuple(
+        (
+            count,
+            tuple(Tolerance(*pair, adds, Roles(*roles)) for (adds, roles), pair in held.items()),
+        )
+        for count, held in found
     )
 
 
@@ -193,6 +262,30 @@ class Journal:
             self.page[place, thread].miss(f"the {name} in {role} can't be captured")
         finally:
             self._reading.remove(thread)
+
+    def read(self, place: str, roles: Any, reading: Reading) -> None:
+        if (thread := _thread()) not in self._reading:
+            self.page[place, thread].read(roles, reading)
+
+    def borrow(self, place: str) -> None:
+        if (thread := _thread()) not in self._reading:
+            self.page[place, thread].borrow()
+
+    def gauge(
+        self, place: str, roles: Any, formula: Formula, /, *args: Any, **options: Any
+    ) -> None:
+        """Note a tolerance of the call in progress. `roles` has the fields of `Roles`."""
+        if (thread := _thread()) in self._reading or (self.is_left_out and self.is_left_out(place)):
+            return
+        self._reading.add(thread)
+        try:
+            readings = formula(*args, **options)
+        except Exception:
+            readings = [EXACT]
+        finally:
+            self._reading.remove(thread)
+        for reading in readings:
+            self.page[place, thread].read(roles, reading)
 
     @contextlib.contextmanager
     def on_behalf_of(self, owner: str) -> Iterator[None]:

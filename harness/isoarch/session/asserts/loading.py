@@ -22,7 +22,8 @@ from typing import Any
 
 from isoarch.capture.code import nested_codes
 from isoarch.session.after_import import AfterImport
-from isoarch.session.asserts import hooks, rewrite
+from isoarch.session.asserts import rewrite
+from isoarch.session.asserts.nodes import NAME
 from isoarch.session.asserts.places import PLACES
 
 Finish = Callable[[ast.Module, bytes], None]
@@ -75,7 +76,7 @@ def compiled(file: str, name: str, source: bytes, finish: Finish | None = None) 
 
 @functools.cache
 def _release() -> bytes:
-    files = ("rewrite.py", "hooks.py", "plugin.py", "contents.py")
+    files = ("rewrite.py", "bounds.py", "nodes.py", "hooks.py", "plugin.py", "contents.py")
     return importlib.util.source_hash(
         b"".join(Path(__file__).with_name(f).read_bytes() for f in files)
     )
@@ -87,7 +88,7 @@ def _hide_from_numba(bytecode: Any) -> None:
 
     def as_written(function: Any) -> Any:
         code = get_code_object(function)
-        if code is None or not any(hooks.NAME in each.co_names for each in nested_codes(code)):
+        if code is None or not any(NAME in each.co_names for each in nested_codes(code)):
             return code
         return _originals(code.co_filename).get((code.co_qualname, code.co_firstlineno), code)
 

@@ -8,6 +8,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Generator, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -22,8 +23,8 @@ from isoarch.session.asserts import functions, loading
 from isoarch.session.asserts.children import Children
 from isoarch.session.asserts.hooks import import_of
 from isoarch.session.asserts.journal import JOURNAL, Entry
+from isoarch.session.asserts.nodes import Kept
 from isoarch.session.asserts.places import PLACES
-from isoarch.session.asserts.rewrite import Kept
 from isoarch.session.asserts.seeds import Seeds
 
 if TYPE_CHECKING:
@@ -154,7 +155,8 @@ class _Session:
                 name = place
                 if owner and (name in values or not self._is_at_home(owner, place)):
                     name = f"{place} for {owner}"
-                values[name] = Value(name, "assertion", _CHECK, origin=owner), entry.pieces
+                check = replace(_CHECK, gauge=entry.gauge) if entry.gauge else _CHECK
+                values[name] = Value(name, "assertion", check, origin=owner), entry.pieces
                 worker.used_device |= entry.on_device
         worker.values += values.values()
 

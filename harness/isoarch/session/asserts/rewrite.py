@@ -8,7 +8,10 @@ from typing import Any
 
 from isoarch.record.assertions import DESIRED
 from isoarch.session.asserts import hooks
+from isoarch.session.asserts.bounds import Gauges, Names
 from isoarch.session.asserts.contents import NUMBERS, OBJECTS
+from isoarch.session.asserts.measuring import BOUNDS, less
+from isoarch.session.asserts.nodes import NAME, Kept, called, hook, named
 
 _PREDICATES = ("allclose", "isclose", "array_equal", "array_equiv", "equal", "equals")
 WORTH_READING = re.compile("|".join(["assert", *_PREDICATES]).encode(), re.IGNORECASE)
@@ -20,10 +23,6 @@ _DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 _OF_IDENTITY = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
 
 
-class Kept(ast.Call):
-    """A call of `keep`. It has a class of its own so that pytest's rewriter can look through it."""
-
-
 def instrument(tree: ast.Module, file: str, source: str, is_test: bool) -> bool:
     """False if the module has no assertion, and is unchanged."""
     rewriter = _Module(file, source, tree, is_test)
@@ -33,9 +32,10 @@ def instrument(tree: ast.Module, file: str, source: str, is_test: bool) -> bool:
     start = int(ast.get_docstring(tree, clean=False) is not None)
     while getattr(tree.body[start], "module", None) == "__future__":
         start += 1
-    around = _hook("Importing", file, *map(tuple, (rewriter.lines, rewriter.of_addresses)))
+    lines = (rewriter.lines, rewriter.of_addresses, rewriter.of_errors)
+    around = hook("Importing", file, *map(tuple, lines))
     header: list[ast.stmt] = [
-        ast.Import([ast.alias(hooks.__name__, hooks.NAME)]),
+        ast.Import([ast.alias(hooks.__name__, NAME)]),
         ast.With([ast.withitem(around)], tree.body[start:]),
     ]
     tree.body[start:] = [ast.copy_location(each, tree.body[start]) for each in header]
@@ -43,25 +43,13 @@ def instrument(tree: ast.Module, file: str, source: str, is_test: bool) -> bool:
     return True
 
 
-def _hook(name: str, *arguments: Any, kind: type[ast.Call] = ast.Call) -> ast.Call:
-    function = ast.Attribute(ast.Name(hooks.NAME, ast.Load()), name, ast.Load())
-    nodes = [each if isinstance(each, ast.expr) else ast.Constant(each) for each in arguments]
-    return kind(function, nodes, [])
-
-
-def _named(node: ast.AST) -> str:
-    return str(getattr(node, "attr", None) or getattr(node, "id", ""))
-
-
-def _called(node: ast.AST) -> str:
-    return _named(node.func) if isinstance(node, ast.Call) else ""
-
-
 class _Module(ast.NodeTransformer):
     def __init__(self, file: str, source: str, tree: ast.Module, is_test: bool) -> None:
         self.file, self.changed = file, False
         self.lines: list[int] = []
         self.of_addresses: list[int] = []
+        self.of_errors: list[int] = []
+        self._names = Names(has_approx="approx" in source)
         self._source = re.split(rb"\r\n|\r|\n", source.encode(errors="replace"))
         # Libraries use these for their own ends, so only a call in a test's own code counts.
         self._predicates = {*_PREDICATES} if is_test else set()
@@ -71,9 +59,18 @@ class _Module(ast.NodeTransformer):
         self._truth_tests = {*hooks.TRUTH_TESTS}
         self._truth_tests |= {a.asname for a in aliases if a.asname and a.name in hooks.TRUTH_TESTS}
 
+    def visit_FunctionDef(self, node: ast.FunctionDef) -> ast.AST:
+        outer, self._names.errors = self._names.errors, set(self._names.errors)
+        self.generic_visit(node)
+        self._names.errors = outer
+        return node
+
     def visit_Assign(self, node: ast.Assign) -> ast.AST:
-        if _named(node.value) in self._truth_tests:
-            self._truth_tests.update(filter(None, map(_named, node.targets)))
+        names = {each.id for each in node.targets if isinstance(each, ast.Name)}
+        is_one, known = self._names.is_an_error(node.value), self._names.errors
+        self._names.errors = known | names if is_one else known - names
+        if named(node.value) in self._truth_tests:
+            self._truth_tests.update(filter(None, map(named, node.targets)))
         return self.generic_visit(node)
 
     def visit_Assert(self, node: ast.Assert) -> list[ast.stmt]:
@@ -82,20 +79,24 @@ class _Module(ast.NodeTransformer):
 
     def visit_Expr(self, node: ast.Expr) -> Any:
         call = node.value
-        if isinstance(call, ast.Call) and _called(call) in self._truth_tests and call.args:
+        if isinstance(call, ast.Call) and called(call) in self._truth_tests and call.args:
             begin, call.args[0] = self._plain(node, call.args[0])
             return [begin, node]
         return self.generic_visit(node)
 
     def visit_Call(self, node: ast.Call) -> ast.Call:
         self.generic_visit(node)
-        name, place = _called(node), f"{self.file}:{node.func.end_lineno}"
+        name, place = called(node), f"{self.file}:{node.func.end_lineno}"
         if _ASSERTION.search(name):
-            if any(_called(each) in _ADDRESSES for each in node.args[:2]):
+            if any(called(each) in _ADDRESSES for each in node.args[:2]):
                 self.of_addresses.append(node.func.end_lineno or 0)
-            node.func = ast.copy_location(_hook("assertion", node.func, name, place), node.func)
+            if name in BOUNDS and len(node.args) > 1:
+                error, bound = node.args[:2] if BOUNDS[name] is less else node.args[1::-1]
+                if self._names.is_bounded(error, bound):
+                    self.of_errors += (node.lineno, node.func.end_lineno or 0)
+            node.func = ast.copy_location(hook("assertion", node.func, name, place), node.func)
         elif name in self._predicates:
-            node.func = ast.copy_location(_hook("predicate", node.func, place), node.func)
+            node.func = ast.copy_location(hook("predicate", node.func, place), node.func)
         else:
             return node
         self.changed = True
@@ -105,8 +106,9 @@ class _Module(ast.NodeTransformer):
         self.changed = True
         self.lines.extend(range(statement.lineno, (test.end_lineno or 0) + 1))
         place = f"{self.file}:{statement.lineno}"
-        begin = ast.copy_location(ast.Expr(_hook("begin", place)), statement)
-        return begin, _Test(place, self._source).kept(test, NUMBERS)
+        begin = ast.copy_location(ast.Expr(hook("begin", place)), statement)
+        reader = _Test(place, self._source)
+        return begin, Gauges(place, self._names, reader.term).plant(reader.kept(test, NUMBERS))
 
 
 class _Test:
@@ -122,11 +124,18 @@ class _Test:
             return node
         if _is_literal(node):
             return node
-        role = DESIRED if _called(node) == "approx" else self._role(node)
+        role = DESIRED if called(node) == "approx" else self._role(node)
         node = self._inside(node)
-        if _is_an_answer(node) or _called(node) in _ADDRESSES:
+        if _is_an_answer(node) or called(node) in _ADDRESSES:
             return node
-        return ast.copy_location(_hook("keep", node, self._place, role, depth, kind=Kept), node)
+        return ast.copy_location(hook("keep", node, self._place, role, depth, kind=Kept), node)
+
+    def term(self, node: ast.expr) -> ast.expr:
+        """Keep the result of arithmetic whose operands are kept already."""
+        if not isinstance(node, ast.BinOp | ast.UnaryOp) or _is_literal(node):
+            return node
+        kept = hook("keep", node, self._place, self._role(node), NUMBERS, kind=Kept)
+        return ast.copy_location(kept, node)
 
     def _operand(self, node: ast.expr) -> ast.expr:
         """Arithmetic in between follows from its operands and shows in its result."""
@@ -147,9 +156,9 @@ class _Test:
                 node.left, node.right = self._operand(node.left), self._operand(node.right)
             case ast.UnaryOp():
                 node.operand = self._operand(node.operand)
-            case ast.Call() if _called(node) == "approx":
+            case ast.Call() if called(node) == "approx":
                 node.args = list(map(self._inside, node.args))
-            case ast.Call() if _called(node) not in ("len", "type", "hasattr", *_ADDRESSES):
+            case ast.Call() if called(node) not in ("len", "type", "hasattr", *_ADDRESSES):
                 self._call(node)
             case ast.IfExp():
                 node.test = self.kept(node.test)
@@ -171,7 +180,7 @@ class _Test:
         return node
 
     def _call(self, node: ast.Call) -> None:
-        name = _called(node)
+        name = called(node)
         compares = name in _PREDICATES or name in ("__eq__", "__ne__")
         keep: Any = (lambda each: self.kept(each, OBJECTS)) if compares else self._operand
         if isinstance(node.func, ast.Attribute):
@@ -185,7 +194,7 @@ class _Test:
     def _part_of(self, node: ast.AST) -> None:
         """Of `x.shape`, `len(x)` or `"a" in x`, only the result: `x` may be unset, or huge."""
         for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.Compare) or _called(child) in _PREDICATES:
+            if isinstance(child, ast.Compare) or called(child) in _PREDICATES:
                 self._inside(child)  # type: ignore[arg-type]
             elif not isinstance(child, ast.Lambda):
                 self._part_of(child)
