@@ -94,7 +94,8 @@ def _has_shared(folder: Path) -> bool:
 
 def _shows_a_sign_of_ours(folder: Path) -> bool:
     try:
-        return _has_shared(folder) or b"isoarch" in (folder / "pyproject.toml").read_bytes()
+        own = _has_shared(folder) or (folder / "isoarch.toml").is_file()
+        return own or b"isoarch" in (folder / "pyproject.toml").read_bytes()
     except OSError:
         return False
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import re
 import tomllib
 from collections.abc import Iterable
@@ -17,6 +18,8 @@ MAX_BYTES = 1 << 20
 _EXPECTED: dict[object, str] = {
     str: "a string",
     bool: "true or false",
+    float: "a number",
+    list[dict[str, Any]]: "a list of tables, each under a heading in double brackets",
     tuple[str, ...]: 'a list of strings, such as ["…"]',
     dict: "a table",
 }
@@ -57,6 +60,16 @@ class TomlTable:
         entries = self._typed(key, dict) if key in self.entries else {}
         return TomlTable(self.path, self.text, entries, self._offset(key) or self.start)
 
+    def tables(self, key: str) -> list[TomlTable]:
+        found = self._typed(key, list[dict[str, Any]]) if key in self.entries else []
+        heading = rf"""^[ \t]*\[\[.*?\b{re.escape(key)}["']?[ \t]*\]\]"""
+        starts = [each.start() for each in re.finditer(heading, self.text, re.MULTILINE)]
+        at = self._offset(key) or self.start
+        inline = re.compile(r"[\[,]\s*(?:#.*\s*)*\{")
+        starts = starts or [each.end() for each in inline.finditer(self.text, at)]
+        starts += [at] * len(found)
+        return [TomlTable(self.path, self.text, *each) for each in zip(found, starts, strict=False)]
+
     def allow(self, keys: Iterable[str]) -> None:
         for key in self.entries:
             if key not in keys:
@@ -78,8 +91,16 @@ class TomlTable:
     def flag(self, key: str) -> bool:
         return bool(self._typed(key, bool))
 
-    def error(self, key: str, cause: str) -> InputError:
-        offset = self._offset(key)
+    def number(self, key: str) -> float:
+        """One that is finite, and not negative."""
+        value: float = self._typed(key, float)
+        if not 0 <= value < math.inf:
+            raise self.error(key, f'"{key}" must be a finite number, and not negative')
+        return value
+
+    def error(self, key: str | None, cause: str) -> InputError:
+        """With no key, it is placed at the table's heading."""
+        offset = self.start if key is None else self._offset(key)
         line = None if offset is None else self.text.count("\n", 0, offset) + 1
         return InputError(cause, shown(self.path), line)
 

@@ -29,7 +29,6 @@ from isoarch.record.ids import file_of, is_test, without_parameters
 from isoarch.record.recording import SAME_EVERYWHERE, Cause, Outcome, Status
 from isoarch.record.values import Check
 from isoarch.store.goldens import SHARED, Store
-from isoarch.store.names import Key
 from isoarch.targets.profile import load_profile
 from isoarch.variation.factors import STABILITY
 from isoarch.variation.trial import Trial
@@ -69,7 +68,7 @@ def explain(
     if report.reference is None:
         everywhere = _with_reference(matrix, everywhere, [r.test for r in asked.values()])
     # Not the matrix's own judge, since an accept may have changed the goldens.
-    judge = Judge(Store(matrix.project))
+    judge = Judge(Store(matrix.project), [side.recording for side in everywhere])
     comparer = Comparer(judge, None)
     # A target that has a stand-in for the reference is explained against that.
     apart = [[sides[each.target] for each in group] for group in groups(report.targets)[1:]]
@@ -259,8 +258,10 @@ def _on_one_target(
 
 def _matches_shared(result: Result, side: Side, judge: Judge) -> bool:
     value = side.value(_subject(result))
-    path = judge.store.path(SHARED, Key(result.test, result.name or ""))
-    return result.override and value is not None and judge.against(path, value).passed
+    if value is None or not result.override:
+        return False
+    shared = judge.place(SHARED, side.name, side.runs[result.test], value)
+    return judge.against(shared, value).passed
 
 
 def _with_causes(

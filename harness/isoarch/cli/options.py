@@ -173,6 +173,12 @@ def grouped(command: Callable[..., None]) -> Callable[..., None]:
     return flat
 
 
+def given(context: typer.Context) -> set[str]:
+    """The names of the parameters that the command line has."""
+    sources = {name: context.get_parameter_source(name) for name in context.params}
+    return {name for name, source in sources.items() if source and source.name != "DEFAULT"}
+
+
 def never_collect() -> None:
     """For a command that only builds graphs: collecting, even at exit, would find nothing."""
     gc.disable()

@@ -13,8 +13,9 @@ import typer
 from isoarch.cli import options
 from isoarch.cli.files import write_json, write_output
 from isoarch.errors import IsoarchError
+from isoarch.judge.joining import joined
 from isoarch.judge.margins import with_margins
-from isoarch.judge.results import Report
+from isoarch.judge.results import Exit, Report
 from isoarch.matrix.discretion import discreet
 from isoarch.project import Project
 from isoarch.report.json_report import report_json
@@ -46,9 +47,10 @@ class Outputs:
         named = (self.json, self.junit, self.html, self.markdown, *others)
         return tuple(os.path.abspath(name) for name in named if name and name != "-")
 
-    def finish(self, project: Project, report: Report) -> NoReturn:
-        """Write the report, and exit with its code."""
-        report, prefix = discreet(with_margins(report)), project.from_here()
+    def finish(self, project: Project, *parts: Report, at_least: Exit = Exit.OK) -> NoReturn:
+        """Write one report of each piece of work's, and exit with its code."""
+        report = joined([discreet(with_margins(part)) for part in parts])
+        prefix = project.from_here()
         taken = "-" in (self.json, self.junit, self.html, self.markdown)
         print_report(report, make_console(stderr=taken), prefix)
         if self.json:
@@ -64,4 +66,4 @@ class Outputs:
             write_output(self.html, html_page(report, Store(project)))
         for line in github_annotations(report, prefix) if self.annotations else ():
             print(line, file=sys.stderr if taken else sys.stdout)
-        raise typer.Exit(report.exit_code())
+        raise typer.Exit(max(report.exit_code(), at_least))

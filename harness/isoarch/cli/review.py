@@ -9,16 +9,19 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from isoarch.cli.pieces import Piece
 from isoarch.errors import IsoarchError
 from isoarch.judge.accept import Plan, plan_accept
 from isoarch.judge.results import Exit, Result
 from isoarch.judge.values import Judge
+from isoarch.judge.verdicts import keep_scrubs
 from isoarch.matrix.last_run import last_request, last_run_folder
 from isoarch.matrix.machines import as_targets
-from isoarch.matrix.recordings import load_all, standing_for
+from isoarch.matrix.recordings import by_piece, load_all, standing_for
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project, find_project
-from isoarch.record.recording import Outcome, Recording
+from isoarch.record.recording import Outcome, Recording, Run
+from isoarch.record.values import Value
 from isoarch.report import words
 from isoarch.report.progress import live_progress
 from isoarch.report.terminal import make_console, print_indented
@@ -46,47 +49,51 @@ def command(
     project = find_project(Path.cwd())
     if not folders and not last_run_folder(project).is_dir():
         raise IsoarchError("there is no run to review; run `isoarch run-matrix` first")
-    found = as_targets(load_all(project, folders or [last_run_folder(project)]))
-    recordings = [standing_for(load_profile(project, each.target), each) for each in found]
-    # The reference goes first: once it is accepted, the targets that agree with it need no answer.
-    recordings.sort(key=lambda recording: recording.target != project.reference)
-    review = _Review(
-        project, recordings, make_console(), None if folders else last_request(project)
-    )
-    keys = dict.fromkeys(
-        Key(run.test, v.name) for r in recordings for run in r.runs for v in run.values
-    )
-    for key in keys:
-        for recording in recordings:
-            review.offer(recording, key)
+    review = _Review(make_console())
+    for group in by_piece(load_all(project, folders or [last_run_folder(project)])):
+        mode = next((each for each in group if each.runs), group[0]).mode
+        found = as_targets([each for each in group if not each.stands_for])
+        recordings = [standing_for(load_profile(project, each.target), each) for each in found]
+        # The reference goes first: once it is accepted, the targets that agree need no answer.
+        recordings.sort(key=lambda recording: recording.target != project.reference)
+        piece = Piece(project, Request(mode=mode))
+        with piece.in_its_folder():
+            request = None if folders else last_request(project, mode)
+            review.go_through(piece.project, recordings, request)
     review.conclude()
     raise typer.Exit(Exit.FAILED if review.left else Exit.OK)
 
 
 class _Review:
-    def __init__(
-        self,
-        project: Project,
-        recordings: Sequence[Recording],
-        console: Console,
-        request: Request | None,
-    ) -> None:
-        """`request` is that of a run made here, whose tests can therefore run again."""
-        self._request = request
-        self._project, self._recordings, self._console = project, recordings, console
-        self._runs = {(r.target, run.test): run for r in recordings for run in r.runs}
-        self._judge = Judge(Store(project))
+    def __init__(self, console: Console) -> None:
+        self._console = console
         self._needs_run: set[str] = set()
-        self._declined: set[tuple[Key, str, str | None]] = set()
         self._quit = False
         self.accepted = self.left = 0
 
-    def offer(self, recording: Recording, key: Key) -> None:
+    def go_through(
+        self, project: Project, recordings: Sequence[Recording], request: Request | None
+    ) -> None:
+        """One piece of work. `request` is that of a run made here, whose tests can run again."""
+        self._project, self._recordings, self._request = project, recordings, request
+        self._declined: set[tuple[Key, str, str | None]] = set()
+        self._look_again()
+        holders: dict[Key, list[tuple[Recording, Run, Value]]] = {}
+        for recording in recordings:
+            for run in recording.runs:
+                for value in run.values:
+                    holders.setdefault(Key(run.test, value.name), []).append(
+                        (recording, run, value)
+                    )
+        for key, found in holders.items():
+            for recording, run, value in found:
+                self._offer(recording, run, value, key)
+
+    def _look_again(self) -> None:
+        self._judge = Judge(Store(self._project), self._recordings)
+
+    def _offer(self, recording: Recording, run: Run, value: Value, key: Key) -> None:
         """Ask about one value on one target, if it differs from its golden as that stands now."""
-        run = self._runs.get((recording.target, key.test))
-        value = run.value(key.name) if run else None
-        if run is None or value is None:
-            return
         result = self._judge.value(recording.target, run, value)
         if result.outcome.ok:
             return
@@ -120,10 +127,12 @@ class _Review:
             reason = self._ask(f"Why does {result.target} need a golden of its own? ")
         self._repeat(plan)
         with writing.locked(self._project):
-            self._judge = Judge(Store(self._project))
+            self._look_again()
             plan = self._plan(result.target, key, reason)
+            if plan.writes:
+                keep_scrubs(self._judge.store, self._recordings, plan)
             writing.apply(self._project, plan.writes, plan.removals)
-        self._judge = Judge(Store(self._project))
+        self._look_again()
         self._needs_run |= plan.needs_run
         final = plan.results[result.target, key]
         told = words.describe(final) if final.outcome is Outcome.UNSTABLE else words.advice(final)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import glob
 import os
 import re
 import shlex
@@ -15,7 +14,7 @@ import typer
 
 from isoarch.cli import options
 from isoarch.errors import InputError, IsoarchError
-from isoarch.project import Project, find_project
+from isoarch.project import Project, find_project, words_of
 from isoarch.record.assertions import file_in
 from isoarch.record.secrets import Secrets
 from isoarch.record.wire import Command, Mode
@@ -66,17 +65,6 @@ def select_profiles(
     return [*profiles.values()], required - spared
 
 
-def refuse_for_peers(accept: bool, profiles: Sequence[Profile], *, alone_too: bool = True) -> None:
-    """What makes no sense where targets are compared with each other."""
-    if accept:
-        raise IsoarchError("--accept stores goldens; --no-goldens, --asserts and --run have none")
-    if alone_too and len(profiles) < 2:
-        raise IsoarchError(
-            f"{profiles[0].name} alone has nothing to be compared with. Name another target with "
-            "--arch, or compare its own runs with `isoarch shake`."
-        )
-
-
 @dataclass
 class Accepting:
     accept: Annotated[
@@ -94,6 +82,10 @@ class Accepting:
             raise IsoarchError(f"{'--prune' if self.prune else '--reason'} goes with --accept")
         self.reason = (self.reason or "").strip() or None
 
+    def refuse(self, *, no_goldens: bool) -> None:
+        if self.accept and no_goldens:
+            raise IsoarchError("--accept stores goldens, so it can't go with --no-goldens")
+
 
 @dataclass(frozen=True)
 class WorkOptions:
@@ -105,6 +97,10 @@ class WorkOptions:
         typer.Option(
             "--run", metavar="CMD", help="Compare this command's output. No shell reads it."
         ),
+    ] = None
+    command: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Only this command of the settings. May be repeated."),
     ] = None
     output: Annotated[
         list[str] | None,
@@ -165,7 +161,7 @@ def select_work(
         project, selected = select_tests(tests or ())
         from_root = tuple(_from_root(project, each) for each in ignored or ())
         return project, selected, Mode(asserts, ignored=from_root, margin=asked.margin)
-    runner = runner_of(_words("--run", run))
+    runner = runner_of(words("--run", run))
     strays = [test for test in tests or () if not (runner and test.startswith(f"{runner.name}::"))]
     try:
         matcher(keyword if runner else "")
@@ -176,34 +172,16 @@ def select_work(
             "--run takes the place of tests, -k and --asserts. "
             "Put the whole command in quotes, as in --run './tool a.txt'."
         )
+    project = find_project(Path.cwd())
     command = Command(
-        _words("--run", run),
+        words("--run", run),
         tuple(map(_inside, asked.output or ())),
-        tuple(_words("--build", build) for build in asked.build or ()),
-        f"run::{Secrets(os.environ).masked(shlex.join(_words('--run', run)))}",
+        tuple(words("--build", build) for build in asked.build or ()),
+        f"run::{Secrets(os.environ).masked(shlex.join(words('--run', run)))}",
         tuple(map(_pattern, asked.scrub or ())),
         asked.ignore_hidden,
         across,
-    )
-    # The command runs in the working folder, with the profiles of the project around it.
-    found, here = find_project(Path.cwd()), Path.cwd()
-    golden, profiles, *include = (
-        os.path.relpath(found.root / name)
-        for name in (found.golden, found.profiles, *found.include)
-    )
-    words = [word for each in (command.words, *command.builds) for word in each]
-    named = (os.path.relpath(word) for word in words if os.path.isfile(word))
-    include += [glob.escape(name) for name in named if not name.startswith(os.pardir)]
-    is_python = re.search(r"python|pytest|\.py$", command.words[0]) is not None
-    project = Project(
-        here,
-        found.targets,
-        golden,
-        profiles,
-        (),
-        tuple(include),
-        found.host_programs,
-        runs_python=is_python,
+        folder="" if Path.cwd() == project.root else os.path.relpath(Path.cwd(), project.root),
     )
     left_out = tuple(map(_ignored_path, ignored or ()))
     mode = Mode(command=command, ignored=left_out, rtol=asked.rtol, atol=asked.atol)
@@ -239,14 +217,12 @@ def _from_root(project: Project, pattern: str) -> str:
     return os.path.relpath(file, project.root) + pattern.removeprefix(file)
 
 
-def _words(option: str, command: str) -> tuple[str, ...]:
+def words(option: str, command: str) -> tuple[str, ...]:
     try:
-        words = tuple(shlex.split(command))
+        return words_of(command)
     except ValueError as error:
-        raise IsoarchError(f"{option}: {str(error).lower()} in {command}") from None
-    if not words or not words[0]:
-        raise IsoarchError(f"{option} needs a command")
-    return words
+        cause = f": {str(error).lower()} in {command}" if command.strip() else " needs a command"
+        raise IsoarchError(option + cause) from None
 
 
 def _inside(output: str) -> str:

@@ -11,12 +11,15 @@ from isoarch.causes.between_runs.replay import Replay, replay
 from isoarch.causes.between_runs.shake import shake
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.selection import WorkOptions, select_profiles, select_tests, select_work
+from isoarch.cli.pieces import select_pieces
+from isoarch.cli.selection import WorkOptions, select_profiles, select_tests
 from isoarch.errors import IsoarchError
 from isoarch.matrix.workflow import Matrix
+from isoarch.project import Project
 from isoarch.record.wire import DEFAULT_TIMEOUT
 from isoarch.report.progress import live_progress
 from isoarch.targets.arches import host_machine
+from isoarch.targets.profile import Profile
 from isoarch.work import Request
 from isoarch.work.base import DEFAULT_BUDGET
 
@@ -70,20 +73,30 @@ def command(
 
     It needs no golden. Arguments after -- go to pytest.
     """
-    passed_on = context.meta[options.PYTEST_ARGS]
-    for_pytest = bool(passed_on)
-    project, selected, mode = select_work(tests, work, keyword, for_pytest=for_pytest, across=False)
+    request = Request(
+        tuple(tests or ()), keyword, 0, timeout, budget=budget, reports=outputs.paths()
+    )
+    pieces = select_pieces(context, request, work, across=False)
+    if len(pieces) > 1 and (variation or after):
+        raise IsoarchError("--replay is for one piece of work. Name its test, or its --command.")
+    before = tuple(after or ())
+    before = before if pieces[0].request.mode.command or not after else select_tests(after)[1]
+    wanted = Replay.parse(variation or "history", before) if variation or after else None
+    reports = []
+    with live_progress() as progress_of:
+        for piece, profile in [(piece, _profile(piece.project, arch)) for piece in pieces]:
+            with piece.in_its_folder():
+                matrix = Matrix(piece.project, [profile], piece.request, progress_of)
+                reports.append(
+                    replay(matrix, wanted, level) if wanted else shake(matrix, runs, seed, level)
+                )
+    outputs.finish(pieces[0].project if len(pieces) == 1 else pieces[0].top, *reports)
+
+
+def _profile(project: Project, arch: list[str] | None) -> Profile:
     profiles, _ = select_profiles(project, arch or [project.reference], python=project.runs_python)
     if not arch and profiles[0].arch != host_machine():
         profiles, _ = select_profiles(project, [host_machine()])
     if len(profiles) > 1:
         raise IsoarchError("shake takes one --arch")
-    before = select_tests(after)[1] if after and not mode.command else tuple(after or ())
-    wanted = Replay.parse(variation or "history", before) if variation or after else None
-    request = Request(
-        selected, keyword, 0, timeout, passed_on, mode=mode, budget=budget, reports=outputs.paths()
-    )
-    with live_progress() as progress_of:
-        matrix = Matrix(project, profiles, request, progress_of)
-        report = replay(matrix, wanted, level) if wanted else shake(matrix, runs, seed, level)
-    outputs.finish(project, report)
+    return profiles[0]

@@ -7,22 +7,25 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from isoarch.judge.results import Result
+from isoarch.judge.seating import ASSERTION
 from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge, result_of
 from isoarch.record.environment import LIBRARIES
 from isoarch.record.ids import enclosing
 from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Recording, Run, Status
+from isoarch.record.secrets import known_secrets
 from isoarch.record.values import Value
-from isoarch.store.goldens import SHARED
+from isoarch.store.goldens import SHARED, Place, RowPlace, file_at
 from isoarch.store.names import Key
+from isoarch.store.sheet_edits import RowWrite
 from isoarch.store.writing import Write
 from isoarch.verdict import Verdict
 
 
 @dataclass
 class Plan:
-    writes: list[Write] = field(default_factory=list)
-    removals: list[str] = field(default_factory=list)
+    writes: list[Write | RowWrite] = field(default_factory=list)
+    removals: list[Place] = field(default_factory=list)
     results: dict[tuple[str, Key], Result] = field(default_factory=dict)
     """Each target's result for each value, once the plan is carried out."""
     unchecked: dict[str, set[str]] = field(default_factory=dict)
@@ -62,7 +65,7 @@ def plan_accept(
     planner = _Planner(judge, recordings, reason, assume_stable, only)
     reference = judge.store.project.reference
     keys = None if only is None else {key for _, key in only}
-    by_key: dict[Key, list[_Candidate]] = {}
+    by_place: dict[Place, list[_Candidate]] = {}
     for recording in sorted(recordings, key=lambda recording: recording.target != reference):
         if recording.status is not Status.RAN:
             continue
@@ -72,9 +75,10 @@ def plan_accept(
                 if keys is None or Key(run.test, value.name) in keys:
                     before = judge.value(recording.target, run, value)
                     found = _Candidate(recording.target, run, value, before, stability)
-                    by_key.setdefault(found.key, []).append(found)
-    for key, candidates in by_key.items():
-        planner.settle(key, candidates)
+                    place = judge.place(SHARED, recording.target, run, value)
+                    by_place.setdefault(place, []).append(found)
+    for place, candidates in by_place.items():
+        planner.settle(place, candidates)
     return planner.plan
 
 
@@ -89,7 +93,8 @@ class _Planner:
     ) -> None:
         self.plan = Plan()
         self._judge, self._store = judge, judge.store
-        self._reason, self._assume_stable, self._only = reason, assume_stable, only
+        self._reason = reason and known_secrets().masked(reason)
+        self._assume_stable, self._only = assume_stable, only
         self._reference = self._store.project.reference
         self._owners = set(self._store.owners())
         self._versions = {
@@ -104,39 +109,49 @@ class _Planner:
             for run in recording.runs
             if not run.outcome.ok
         }
+        self._reference_steps = {
+            run.test for r in recordings if r.target == self._reference for run in r.runs
+        }
 
-    def settle(self, key: Key, candidates: list[_Candidate]) -> None:
-        path = self._store.path(SHARED, key)
-        shared: str | Value | None = path if self._store.exists(path) else None
+    def settle(self, path: Place, candidates: list[_Candidate]) -> None:
+        first = candidates[0]
+        shared: Place | Value | None = path if self._store.exists(path) else None
+        steps = [first.run.test, *enclosing(first.run.test)]
         # Others are measured against the reference, so they wait while it has no answer.
-        waiting = not self._reference_faults.isdisjoint([key.test, *enclosing(key.test)])
+        waiting = not self._reference_faults.isdisjoint(steps)
+        # The reference could never pass with a shared golden of a line or a file that it lacks.
+        unsought = bool(self._store.command) or first.value.kind == ASSERTION
+        lacking = unsought and not self._reference_steps.isdisjoint(steps)
         for candidate in candidates:
             is_reference = candidate.target == self._reference
             if self._covers(shared, candidate):
                 result = self._follow_shared(candidate, shared, path)
             elif not candidate.changed and (candidate.before.override or is_reference):
                 result = candidate.before
-            elif is_reference or (shared is None and not waiting):
+            elif is_reference or (shared is None and not (waiting or lacking)):
                 result = self._write(candidate, path, None)
                 if result.outcome is Outcome.ACCEPTED:
                     shared = candidate.value
                     self._drop_override(candidate)
-                    self._note_absent(key)
+                    self._note_absent(candidate)
                 elif is_reference and self._wanted(candidate):
                     waiting = True
             else:
                 result = self._override(candidate, shared, path, waiting)
             unstable = candidate.stability.fault(candidate.run, candidate.value)
-            self.plan.results[candidate.target, key] = unstable or result
+            self.plan.results[candidate.target, candidate.key] = unstable or result
+
+    def _place(self, owner: str, candidate: _Candidate) -> Place:
+        return self._judge.place(owner, candidate.target, candidate.run, candidate.value)
 
     def _wanted(self, candidate: _Candidate) -> bool:
         return self._only is None or (candidate.target, candidate.key) in self._only
 
-    def _covers(self, shared: str | Value | None, candidate: _Candidate) -> bool:
+    def _covers(self, shared: Place | Value | None, candidate: _Candidate) -> bool:
         return shared is not None and self._judge.against(shared, candidate.value).passed
 
     def _against_shared(
-        self, candidate: _Candidate, shared: str | Value | None, path: str
+        self, candidate: _Candidate, shared: Place | Value | None, path: Place
     ) -> Result:
         if shared is None:
             return candidate.before
@@ -144,10 +159,10 @@ class _Planner:
         return result_of(candidate.target, candidate.run, candidate.value, judged, path)
 
     def _follow_shared(
-        self, candidate: _Candidate, shared: str | Value | None, path: str
+        self, candidate: _Candidate, shared: Place | Value | None, path: Place
     ) -> Result:
         result = self._against_shared(candidate, shared, path)
-        if not self._store.exists(self._store.path(candidate.target, candidate.key)):
+        if not self._store.exists(self._place(candidate.target, candidate)):
             return result
         if refused := self._refusal(candidate):
             return refused
@@ -157,7 +172,7 @@ class _Planner:
         )
 
     def _override(
-        self, candidate: _Candidate, shared: str | Value | None, path: str, waiting: bool
+        self, candidate: _Candidate, shared: Place | Value | None, path: Place, waiting: bool
     ) -> Result:
         before = candidate.before
         now = before if before.override else self._against_shared(candidate, shared, path)
@@ -170,32 +185,37 @@ class _Planner:
         elif not self._reason:
             return dataclasses.replace(now, needs_reason=not now.outcome.ok)
         else:
-            own = self._store.path(candidate.target, candidate.key)
+            own = self._place(candidate.target, candidate)
             return self._write(
                 dataclasses.replace(candidate, before=now), own, self._reason, before
             )
         return _refused(now, obstacle)
 
     def _write(
-        self, candidate: _Candidate, path: str, reason: str | None, before: Result | None = None
+        self, candidate: _Candidate, path: Place, reason: str | None, before: Result | None = None
     ) -> Result:
         # A value that still passes its old golden has been stable since that was written.
         proven = before is not None and before.outcome is Outcome.PASSED
         if refused := self._refusal(candidate, proven):
             return refused
-        if self._store.exists(path) and not self._judge.against(path, candidate.value).replaceable:
-            return _refused(candidate.before, f"{path} is never overwritten unread")
+        file, value = file_at(path), candidate.value
+        if self._store.exists(path) and not self._judge.against(path, value).replaceable:
+            return _refused(candidate.before, f"{file} is never overwritten unread")
         if neighbour := self._store.neighbour(path):
-            why = f"{path} belongs to the project in {neighbour}; give each its own golden folder"
+            why = f"{file} belongs to the project in {neighbour}; give each its own golden folder"
             return _refused(candidate.before, why)
         versions = self._versions[candidate.target]
-        self.plan.writes.append(Write(path, candidate.key, candidate.value, reason, versions))
+        if isinstance(path, RowPlace):
+            own = self._judge.seating.section(candidate.target, candidate.run, value.name)
+            self.plan.writes.append(RowWrite(path, own.source, value, own.slots, reason, versions))
+        else:
+            self.plan.writes.append(Write(path, candidate.key, value, reason, versions))
         verdict = candidate.before.verdict
         return dataclasses.replace(
             candidate.before,
             outcome=Outcome.ACCEPTED,
             verdict=None if verdict is Verdict.UNDECIDED else verdict,
-            golden=path,
+            golden=file,
             override=reason is not None,
             reason=reason,
             unreadable=False,
@@ -225,12 +245,13 @@ class _Planner:
         return None
 
     def _drop_override(self, candidate: _Candidate) -> None:
-        own = self._store.path(candidate.target, candidate.key)
+        own = self._place(candidate.target, candidate)
         if self._store.exists(own) and not self._store.neighbour(own):
             self.plan.removals.append(own)
 
-    def _note_absent(self, key: Key) -> None:
-        overriding = {o for o in self._owners if self._store.exists(self._store.path(o, key))}
+    def _note_absent(self, candidate: _Candidate) -> None:
+        absent = self._owners - {SHARED, *self._ran}
+        overriding = {o for o in absent if self._store.exists(self._place(o, candidate))}
         self.plan.needs_run |= {*self._store.project.targets, *overriding} - {SHARED, *self._ran}
 
 

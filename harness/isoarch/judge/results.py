@@ -133,6 +133,8 @@ class Report:
     """Goldens that no test used here, though one may elsewhere. They are never pruned."""
     reference: str | None = None
     """The target that the others were compared with, when there are no goldens."""
+    earlier: tuple[Recording, ...] = ()
+    """Under `--against`, the revision's. `reference` is then its name."""
     parts: tuple[Report, ...] = ()
     """Those that it joins, if there were several pieces of work."""
     homes: Mapping[str, tuple[Report, str]] = field(default_factory=dict)

@@ -31,10 +31,11 @@ class Stability:
     def __init__(self, recording: Recording, judge: Judge) -> None:
         self._shaken = {(found.test, found.name): found for found in recording.shaken}
         self._target, self._judge = recording.target, judge
-        self._repeats: dict[str, list[tuple[str, Run]]] = {}
+        self._repeats: dict[str, list[tuple[str, Run, dict[str, Value]]]] = {}
         for repeat in recording.repeats:
             for run in repeat.runs:
-                self._repeats.setdefault(run.test, []).append((repeat.conditions, run))
+                values = {value.name: value for value in run.values}
+                self._repeats.setdefault(run.test, []).append((repeat.conditions, run, values))
 
     def checked(self, test: str) -> bool:
         return len(self._repeats.get(test, ())) >= RUNS - 1
@@ -45,8 +46,8 @@ class Stability:
             return dataclasses.replace(
                 shaken_result(self._target, shaken), name=value.name, kind=shown_kind(value)
             )
-        for conditions, again in self._repeats.get(run.test, ()):
-            if found := self._disagreement(run, value, again):
+        for conditions, again, others in self._repeats.get(run.test, ()):
+            if found := self._disagreement(run, value, again, others):
                 return dataclasses.replace(
                     found,
                     outcome=Outcome.UNSTABLE,
@@ -55,8 +56,12 @@ class Stability:
                 )
         return None
 
-    def _disagreement(self, run: Run, value: Value, again: Run) -> Result | None:
-        others = {other.name: other for other in again.values}
+    def _disagreement(
+        self, run: Run, value: Value, again: Run, others: dict[str, Value]
+    ) -> Result | None:
+        same = again.outcome is run.outcome and others.get(value.name) == value
+        if same and value.kind == "assertion":
+            return None
         base = Result(run.test, self._target, again.outcome, value.name, shown_kind(value))
         if again.outcome is not run.outcome:
             summary = f"the test's outcome was {again.outcome}: {again.message}"

@@ -2,39 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from isoarch.judge.definitions import TestSource
 from isoarch.judge.results import Report
+from isoarch.judge.seating import Seating, is_a_test
+from isoarch.record import wire
 from isoarch.record.ids import file_of, without_parameters
-from isoarch.record.recording import SAME_EVERYWHERE, Outcome, Recording, Run, Status
+from isoarch.record.recording import (
+    SAME_EVERYWHERE,
+    Outcome,
+    Recording,
+    Run,
+    Status,
+    UnexaminedKind,
+)
 from isoarch.store import names
-from isoarch.store.goldens import SHARED, Store
+from isoarch.store.goldens import SHARED, Place, RowPlace, Store, file_at, shown_place
+from isoarch.store.sheets import Sheet
+
+_STREAMS = {"stdout": wire.STDOUT, "stderr": wire.STDERR}
+_Fate = Callable[[str], bool | None]
+"""Whether a test that a whole run lacks is surely gone. None if there is nothing to say."""
 
 
 @dataclass(frozen=True)
 class Unused:
-    gone: tuple[str, ...] = ()
-    doubtful: tuple[str, ...] = ()
+    gone: tuple[Place, ...] = ()
+    doubtful: tuple[Place, ...] = ()
     """Not used in this run, but the source shows that another machine may use them."""
 
 
-def find_unused(store: Store, recordings: Sequence[Recording]) -> Unused:
+def find_unused(store: Store, seating: Seating, recordings: Sequence[Recording]) -> Unused:
     """Among the shared goldens, and the overrides of the targets that ran."""
     ran = [recording for recording in recordings if recording.status is Status.RAN]
     if not ran:
         return Unused()
     groups = {SHARED: ran} | {r.owner: [each for each in ran if each.owner == r.owner] for r in ran}
     definitions = TestSource(store.project.root)
-    found = sorted(
-        pair
-        for owner, group in groups.items()
-        for pair in _unused(store, owner, group, definitions)
-        if not store.neighbour(pair[0])
-    )
-    gone = [path for path, sure in found if sure and store.is_surely_ours(path)]
-    return Unused(tuple(gone), tuple(sorted({path for path, _ in found} - {*gone})))
+    found: list[tuple[Place, bool]] = []
+    for owner, group in groups.items():
+        fate = _fates(store, group, definitions)
+        # Without the reference, nothing shows that it would not use a shared one.
+        sure = owner != SHARED or any(r.owner == store.project.reference for r in group)
+        if store.command:
+            found += ((path, sure) for path in _unused_outputs(store, owner, group))
+        else:
+            found += _unused(store, owner, group, definitions, fate)
+        if store.has_sheets:
+            found += _unused_rows(store, seating, owner, group, fate, sure=sure)
+    found = sorted((p for p in found if not store.neighbour(p[0])), key=lambda p: shown_place(p[0]))
+    ours = functools.cache(store.is_surely_ours)
+    gone = dict.fromkeys(place for place, sure in found if sure and ours(file_at(place)))
+    return Unused(tuple(gone), tuple(place for place, _ in found if place not in gone))
+
+
+def left_out(recording: Recording) -> set[str]:
+    """The names of a command's values that it was told not to record, and that it lists."""
+    files = (e.what for e in recording.unexamined() if e.kind is UnexaminedKind.FILE and e.left_out)
+    return {_STREAMS.get(name, name) for name in files}
 
 
 def why_not_prune(report: Report) -> str:
@@ -45,36 +73,99 @@ def why_not_prune(report: Report) -> str:
 
 
 def _unused(
-    store: Store, owner: str, recordings: Sequence[Recording], definitions: TestSource
+    store: Store, owner: str, recordings: Sequence[Recording], definitions: TestSource, fate: _Fate
 ) -> Iterator[tuple[str, bool]]:
     """Each golden that was not used, and whether its test or its value is surely gone."""
-    runs: dict[str, list[Run]] = {}
-    for recording in recordings:
-        for run in recording.runs:
-            runs.setdefault(store.stem(owner, run.test), []).append(run)
+    runs = _by(recordings, lambda test: store.stem(owner, test))
     whole = all(recording.coverage.whole for recording in recordings)
-    visited = {file for recording in recordings for file in recording.coverage.files}
-    unseen = tuple(prefix for recording in recordings for prefix in _unseen(recording))
-    functions = {without_parameters(run.test) for found in runs.values() for run in found}
     for path in store.all_files(owner):
         if found := runs.get(names.stem_of(path)):
             if _no_longer_recorded(store, owner, path, found) and (key := store.key(path)):
                 ignored = any(run.value(key.name) for run in found)
                 yield path, ignored or not definitions.may_record(key.test)
-        elif whole and (key := store.key(path)) and not f"{key.test}::".startswith(unseen):
-            # A file that exists but was not collected may be ignored only here, or only today.
-            if not (store.project.root / file_of(key.test)).exists():
-                yield path, True
-            elif file_of(key.test) in visited:
-                yield path, not definitions.may_define(key.test, functions)
+        elif whole and (key := store.key(path)) and (gone := fate(key.test)) is not None:
+            yield path, gone
+
+
+def _unused_outputs(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterator[str]:
+    runs = _by(recordings, lambda test: store.stem(owner, test))
+    spared = {name for recording in recordings for name in left_out(recording)}
+    whole = all(recording.coverage.whole for recording in recordings)
+    for path in store.all_files(owner):
+        found = runs.get(names.stem_of(path))
+        unused = _no_longer_recorded(store, owner, path, found) if found else whole
+        if unused and (key := store.key(path)) and not (found and key.name in spared):
+            yield path
+
+
+def _unused_rows(
+    store: Store,
+    seating: Seating,
+    owner: str,
+    recordings: Sequence[Recording],
+    fate: _Fate,
+    *,
+    sure: bool,
+) -> Iterator[tuple[RowPlace, bool]]:
+    used: dict[tuple[str, str], tuple[list[Run], set[str]]] = {}
+    for recording in recordings:
+        for run in recording.runs:
+            for section in seating.sections(recording.owner, run):
+                key = store.sheet_path(owner, section.source), section.title
+                runs, slots = used.setdefault(key, ([], set()))
+                runs.append(run)
+                slots.update(section.slots.values())
+    every = [run for recording in recordings for run in recording.runs]
+    whole = all(recording.coverage.whole for recording in recordings)
+    # A fixture may serve only a test that did not get to it.
+    exhaustive = all(run.outcome is Outcome.PASSED and not run.unexamined for run in every)
+    for path in store.on_shelf(owner, names.ASSERTIONS) if whole else {path for path, _ in used}:
+        sheet, header = store.sheet(path), store.key(path)
+        for title, rows in sheet.tests.items() if header and isinstance(sheet, Sheet) else ():
+            runs, slots = used.get((path, title), ([], set()))
+            if runs:
+                gone = sure if rows.keys() - slots and _ran_in_full(runs) else None
+            elif header and whole:
+                gone = fate(f"{header.test}::{title}") if is_a_test(title) else sure and exhaustive
+            else:
+                gone = None
+            if gone is not None:
+                yield from ((RowPlace(path, title, s), gone) for s in rows if s not in slots)
+
+
+def _by(recordings: Sequence[Recording], key: Callable[[str], str]) -> dict[str, list[Run]]:
+    runs: dict[str, list[Run]] = {}
+    for recording in recordings:
+        for run in recording.runs:
+            runs.setdefault(key(run.test), []).append(run)
+    return runs
+
+
+def _fates(store: Store, recordings: Sequence[Recording], definitions: TestSource) -> _Fate:
+    visited = {file for recording in recordings for file in recording.coverage.files}
+    unseen = tuple(prefix for recording in recordings for prefix in _unseen(recording))
+    functions = {without_parameters(run.test) for each in recordings for run in each.runs}
+
+    def fate(test: str) -> bool | None:
+        if f"{test}::".startswith(unseen):
+            return None
+        if not (store.project.root / file_of(test)).exists():
+            return True
+        # A file that exists but was not collected may be ignored only here, or only today.
+        if file_of(test) in visited:
+            return not definitions.may_define(test, functions)
+        return False if store.has_sheets else None
+
+    return fate
+
+
+def _ran_in_full(runs: Sequence[Run]) -> bool:
+    skipped = all(run.outcome is Outcome.SKIPPED for run in runs)
+    return not skipped and all(run.outcome.ok and not run.skipped_in_part for run in runs)
 
 
 def _no_longer_recorded(store: Store, owner: str, path: str, runs: list[Run]) -> bool:
-    if not all(run.outcome.ok for run in runs) or all(r.outcome is Outcome.SKIPPED for r in runs):
-        return False
-    if any(run.skipped_in_part for run in runs):
-        return False
-    return all(
+    return _ran_in_full(runs) and all(
         store.path(owner, names.Key(run.test, value.name)) != path
         for run in runs
         for value in run.values

@@ -15,11 +15,12 @@ import msgspec
 from isoarch.errors import IsoarchError
 from isoarch.judge.results import Report
 from isoarch.matrix import archive
-from isoarch.matrix.recordings import with_source
+from isoarch.matrix.recordings import piece_of, with_source
 from isoarch.project import Project
 from isoarch.provision.cache import cache_root
 from isoarch.record.recording import Coverage, Repeat, Run
 from isoarch.record.schema import to_json
+from isoarch.record.wire import Mode
 from isoarch.work import Request
 
 _REQUEST = "request.json"
@@ -29,9 +30,13 @@ def last_run_folder(project: Project) -> Path:
     return cache_root() / "runs" / hashlib.sha256(os.fsencode(project.root)).hexdigest()[:16]
 
 
-def last_request(project: Project) -> Request | None:
-    """How the last run was asked for, if it ran here."""
-    path = last_run_folder(project) / _REQUEST
+def forget(project: Project) -> None:
+    shutil.rmtree(last_run_folder(project), ignore_errors=True)
+
+
+def last_request(project: Project, mode: Mode) -> Request | None:
+    """How this piece of the last run was asked for, if it ran here."""
+    path = last_run_folder(project) / piece_of(mode) / _REQUEST
     return msgspec.convert(json.loads(path.read_bytes()), Request) if path.exists() else None
 
 
@@ -47,11 +52,11 @@ def keep_differences(
     def only(runs: tuple[Run, ...]) -> tuple[Run, ...]:
         return tuple(run for run in runs if run.test in tests)
 
-    folder = last_run_folder(project)
-    shutil.rmtree(folder, ignore_errors=True)
+    folder = last_run_folder(project) / piece_of(report.mode)
+    view = report.work.within(project)
     with contextlib.suppress(OSError, IsoarchError):
         for whole in (
-            with_source(project, report.targets, started) if started and tests else report.targets
+            with_source(view, report.targets, started) if started and tests else report.targets
         ):
             repeats = tuple(
                 Repeat(repeat.conditions, only(repeat.runs)) for repeat in whole.repeats

@@ -78,6 +78,8 @@ class Recorder:
         if self._target is None:
             self._resolve()
             target = runners.prepare(self.project, self.profile, self.choice, self.progress)
+            if side := self.project.side:
+                target.inherited = side.environment(target.inherited)
             if target.facts.emulated or target.facts.probe:
                 self._prove(target)
             if isinstance(target, LocalTarget) and not self.work.in_process:
@@ -180,7 +182,7 @@ class Recorder:
 
     def _for(self, alteration: Alteration) -> Recorder:
         profile = alteration.applied_to(self.profile)
-        key = dataclasses.replace(alteration, env=(), words="")
+        key = dataclasses.replace(alteration, env=(), words="", shims=())
         if profile != self.profile and key not in self._altered:
             self._altered[key] = Recorder(self.project, profile, self.request, self.progress)
         return self._altered.get(key, self)
@@ -250,7 +252,10 @@ class Recorder:
 
 
 def _coverage(ledger: Ledger, request: Request) -> Coverage:
-    seen = ledger.coverage or Coverage()
+    # Only pytest says what it looked at. A command leaves nothing out unless it is asked to.
+    seen = ledger.coverage or Coverage(whole=request.mode.command is not None)
+    if request.mode.command and any(r.outcome is Outcome.ERROR for r in ledger.runs.values()):
+        return Coverage()
     uncollected = any(
         run.outcome is Outcome.ERROR and test not in ledger.collected
         for test, run in ledger.runs.items()

@@ -14,8 +14,10 @@ from isoarch.matrix.machines import absent, refuse_unlike
 from isoarch.matrix.source import fingerprint, refuse_stale
 from isoarch.project import Project
 from isoarch.record.recording import Coverage, Recording, Status
+from isoarch.record.wire import Mode
 from isoarch.targets.arches import machine_named
 from isoarch.targets.profile import Profile
+from isoarch.work import work_of
 
 MAX_DEPTH = 3
 """A CI system puts each job's upload in a folder of its own."""
@@ -29,15 +31,28 @@ def with_source(
     return [dataclasses.replace(recording, source=source) for recording in recordings]
 
 
+def piece_of(mode: Mode) -> str:
+    """Each command of the settings has a folder of recordings to itself, and is judged apart."""
+    is_set = mode.command and (mode.command.name or mode.command.as_set)
+    return work_of(mode).shelf if is_set else ""
+
+
+def by_piece(recordings: Sequence[Recording]) -> list[list[Recording]]:
+    pieces = sorted({piece_of(each.mode) for each in recordings})
+    return [[each for each in recordings if piece_of(each.mode) == piece] for piece in pieces]
+
+
 def save_all(recordings: Sequence[Recording], folder: Path) -> None:
     try:
-        archive.save({folder / each.target: discreet(each) for each in recordings})
+        archive.save(
+            {folder / piece_of(each.mode) / each.target: discreet(each) for each in recordings}
+        )
     except OSError as error:
         raise IsoarchError(f"can't write the recording to {folder}: {error.strerror}") from None
 
 
 def load_all(project: Project, folders: Sequence[Path]) -> list[Recording]:
-    """Every recording in or below `folders`, with those of one target joined.
+    """Every recording in or below `folders`, with those of one target and piece of work joined.
 
     One that was made from other source than the project's is refused.
     """
@@ -47,12 +62,14 @@ def load_all(project: Project, folders: Sequence[Path]) -> list[Recording]:
             cause = "holds no recording" if folder.is_dir() else "no such folder"
             raise InputError(f"{cause}. `isoarch run-matrix --record DIR` makes one.", str(folder))
         found |= {path.resolve(): path for path in own}
-    by_target: dict[str, Recording] = {}
+    by_target: dict[tuple[str, str], Recording] = {}
     loaded = {path: archive.load(path) for path in found.values()}
-    refuse_stale(project, list(loaded.values()))
+    views = [(work_of(each.mode).within(project), each) for each in loaded.values()]
+    for view in {view.root: view for view, _ in views}.values():
+        refuse_stale(view, [each for own, each in views if own.root == view.root])
     for path, recording in loaded.items():
-        earlier = by_target.get(recording.target)
-        by_target[recording.target] = _joined(earlier, recording, path) if earlier else recording
+        earlier = by_target.get(key := (piece_of(recording.mode), recording.target))
+        by_target[key] = _joined(earlier, recording, path) if earlier else recording
     return list(by_target.values())
 
 

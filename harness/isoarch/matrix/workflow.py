@@ -25,7 +25,7 @@ from isoarch.targets.target import Progress, no_progress
 from isoarch.variation.factors import STABILITY
 from isoarch.variation.trial import Trial, not_varied
 from isoarch.wording import counted
-from isoarch.work import Request
+from isoarch.work import Request, work_of
 
 ANNOUNCED_SECONDS = 20.0
 """Repeats that take longer than this in all are each given a line in a log."""
@@ -62,6 +62,10 @@ class Matrix:
         if len(recordings) > 1 and any(run.wrote_outside for r in recordings for run in r.runs):
             # Each may have read what another wrote there, so they take turns.
             recordings = list(map(work, self.recorders.values()))
+        if not self.request.no_goldens:
+            work_done = work_of(self.request.mode)
+            recordings = [work_done.for_goldens(each, self.request) for each in recordings]
+        self.judge = Judge(self.judge.store, recordings)
         started = [r for r in recordings if r.status is not Status.UNAVAILABLE]
         if started and all(r.status is Status.RAN and not r.runs for r in started):
             where = " ".join(self.request.tests or self.project.tests) or self.project.root

@@ -26,6 +26,8 @@ class Check:
     """For an assertion: leave out what it was expected to be, which may have a cause of its own."""
     short_words: bool = False
     """For an assertion on 32 bits, where numpy's default integers and its indices are int32."""
+    function: str = ""
+    """For `isoarch diff`: only the functions that a user may mean by this name."""
     titles: bool = True
     """Excuse prose above the first graph of one side, as a person may add to a file."""
     rtol: float = 0.0
@@ -82,6 +84,10 @@ class Value:
     def shared(self) -> bool:
         """An assertion of the import or the wider fixture in `origin`, and so of no one test."""
         return self.kind == "assertion" and bool(self.origin)
+
+    @property
+    def size(self) -> int:
+        return len(self.data) if isinstance(self.data, bytes) else self.data.size
 
     def read(self) -> bytes:
         return self.data if isinstance(self.data, bytes) else self.data.read()

@@ -99,6 +99,14 @@ class Command:
     ignore_hidden: bool = False
     across: bool = False
     """Targets are compared, and so compiled files would always differ."""
+    rebuilt: bool = False
+    """Revisions are compared, and so would the files that it has our compiler make."""
+    name: str = ""
+    """What the settings call it. Its goldens go by this, or else by its words and its folder."""
+    folder: str = ""
+    """Where it runs, from the project's root."""
+    as_set: bool = False
+    """The settings say all that there is to say of it."""
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,8 @@ class Mode:
     margin: float | None = None
     rtol: float = 0.0
     atol: float = 0.0
+    has_goldens: bool = False
+    """This command or these assertions have some, or are being accepted."""
     against: str = ""
     """The git revision that the working tree is compared with."""
 

@@ -46,11 +46,12 @@ class Section:
 
 def html_page(report: Report, store: Store) -> str:
     told = sorted(filter(_worth_telling, report.results), key=lambda result: result.outcome.ok)
-    if report.work.by_line:
-        told = [group[0] for group in by_line(told)] + [r for r in told if not r.name]
+    lined = [bool(r.name) and report.home_of(r.test)[0].work.by_line for r in told]
+    others = [r for r, is_lined in zip(told, lined, strict=True) if not is_lined]
+    told = [group[0] for group in by_line(itertools.compress(told, lined))] + others
     values = {
         (target.target, run.test, value.name): value
-        for target in report.targets
+        for target in (*report.targets, *report.earlier)
         for run in target.runs
         for value in run.values
     }
@@ -118,6 +119,8 @@ def _drawings(
     try:
         graph = KINDS["graph"]
         expected = store.load(golden).content if isinstance(golden, str) else graph.open(golden)
+        if isinstance(expected, bytes):
+            expected = graph.open(replace(value, data=expected))
         if not isinstance(golden, str) and golden.kind == "graph":
             expected = graph.as_stored(expected)
         documents = (expected, graph.open(value))

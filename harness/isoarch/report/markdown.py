@@ -32,6 +32,7 @@ def markdown_summary(report: Report) -> str:
     lines += [f"- {_text(line)}" for line in words.changes(report)]
     lines += [f"- {_text(line)}" for line in [words.next_step(report)] if line]
     lines += [f"- Unused: {_text(path)}" for path in report.unused[:MAX_FAILURES]]
+    lines += [f"- Not used here, but kept: {_text(path)}" for path in report.kept[:MAX_FAILURES]]
     lines += ["", *_table(report)]
     failures = _failures(report)
     for result in failures[:MAX_FAILURES]:
@@ -55,7 +56,7 @@ def github_annotations(report: Report, prefix: str) -> Iterator[str]:
             yield f"::warning {title}::{_message(surroundings.target_state(target).splitlines())}"
     failures = _failures(report)
     for result in failures[:MAX_ANNOTATIONS]:
-        source = report.work.file_of(result.test)
+        source = report.home_of(result.test)[0].work.file_of(result.test)
         file = f"file={_property(prefix + source)}," if source else ""
         title = _property(f"{result.test} on {result.target}")
         errors.append(f"::error {file}title={title}::{_message(words.describe(result))}")

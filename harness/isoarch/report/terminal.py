@@ -27,6 +27,17 @@ def make_console(*, stderr: bool = False) -> Console:
 
 def print_report(report: Report, console: Console, prefix: str = "") -> None:
     """`prefix` leads from the working folder to the project's root, for commands to paste."""
+    for part in report.parts:
+        console.print(f"== {plain(part.work.heading)} ==", style="bold")
+        _print_part(part, console, prefix)
+        console.print()
+    if not report.parts:
+        _print_part(report, console, prefix)
+    passed = report.exit_code() is Exit.OK
+    console.print(words.conclusion(report), style="bold green" if passed else "bold red")
+
+
+def _print_part(report: Report, console: Console, prefix: str) -> None:
     if report.results:
         print_table(report, console)
         if report.work.by_line:
@@ -61,8 +72,6 @@ def print_report(report: Report, console: Console, prefix: str = "") -> None:
         console.print(step)
     if report.reference is None and any(result.acceptable for result in report.results):
         console.print("To accept or skip each difference in turn: isoarch review")
-    passed = report.exit_code() is Exit.OK
-    console.print(words.conclusion(report), style="bold green" if passed else "bold red")
 
 
 def print_indented(console: Console, lines: Iterable[str], indent: int = 2) -> None:

@@ -114,10 +114,14 @@ def describe(result: Result, reason_option: str = "--reason") -> list[str]:
 
 def reproduce(report: Report, test: str, targets: Sequence[str], prefix: str = "") -> str:
     """A command for the project's root, or for the folder that `prefix` leads there from."""
+    report, test = report.home_of(test)
+    prefix = prefix if report.work.file_of(test) else ""
     # An id that can't be shown as it is can't be pasted either, so run its whole function.
     test = test if plain(test) == test else without_parameters(test)
     words = ["isoarch", "run-matrix", *report.work.selecting(prefix + test)]
-    if report.reference:
+    if report.mode.against:
+        words.append(f"--against={report.mode.against}")
+    elif report.reference:
         others = [t.target for t in report.targets if t.status is Status.RAN][:2]
         targets = list(dict.fromkeys([report.reference, *to_name(report.targets, targets)]))
         targets = targets if len(targets) > 1 else others

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import json
 import re
+import zlib
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,7 +15,8 @@ from isoarch.errors import InputError, NewerFormat
 from isoarch.record.values import MAX_VALUE_BYTES
 from isoarch.store.names import Key
 
-FORMAT = 2
+FORMAT = 3
+"""That of the goldens of commands and assertions, which an older release would prune."""
 PARENT = ".."
 """The project of a golden that names none."""
 END = b"# end\n"
@@ -60,16 +63,37 @@ class Envelope(NamedTuple):
             raise self.damaged(cause, len(self.text.rstrip()))
         return self.text[self.start : end]
 
+    def unpacked(self) -> bytes:
+        """What `packed` wrote."""
+        stream = zlib.decompressobj()
+        with contextlib.suppress(zlib.error):
+            data = stream.decompress(self.packed or b"", MAX_VALUE_BYTES + 1)
+            if stream.eof and not stream.unused_data:
+                return data
+        cause = "its packed bytes are truncated or corrupt. Restore it, or accept it again."
+        raise self.damaged(cause, len(self.text))
+
+
+def packed(data: bytes) -> list[bytes]:
+    """A body that is one zlib stream."""
+    return [PACKED, zlib.compress(data)]
+
 
 def header(
-    kind: str, key: Key, reason: str | None, project: str = PARENT, versions: Mapping[str, str] = {}
+    kind: str,
+    key: Key,
+    reason: str | None,
+    project: str = PARENT,
+    versions: Mapping[str, str] = {},
+    *,
+    on_a_shelf: bool = False,
 ) -> bytes:
     fields = {"kind": kind, "test": key.test, "name": key.name, "reason": reason}
     fields["project"] = None if project == PARENT else project
     fields["versions"] = ", ".join(f"{name} {v}" for name, v in versions.items()) or None
-    lines = [f"# {name}: {_quoted(text)}\n" for name, text in fields.items() if text is not None]
+    lines = [f"# {name}: {quoted(text)}\n" for name, text in fields.items() if text is not None]
     # The oldest format that will do, so that an older release can still read it.
-    version = FORMAT if fields["project"] or fields["versions"] else 1
+    version = FORMAT if on_a_shelf else 2 if fields["project"] or fields["versions"] else 1
     return "".join([f"# isoarch golden {version}\n", *lines]).encode()
 
 
@@ -78,9 +102,9 @@ def is_golden(data: bytes) -> bool:
 
 
 def parse(data: bytes, origin: str) -> Envelope:
-    packed = None
+    tail = None
     if (at := data.find(b"\n" + PACKED)) >= 0:
-        data, packed = data[: at + 1], memoryview(data)[at + 1 + len(PACKED) :]
+        data, tail = data[: at + 1], memoryview(data)[at + 1 + len(PACKED) :]
     text = _as_utf8(data)
     if b"\r" in text:
         text = text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
@@ -92,12 +116,12 @@ def parse(data: bytes, origin: str) -> Envelope:
         raise NewerFormat(f"{cause}. Upgrade isoarch.", origin, 1)
     try:
         pairs = [line[2:].rstrip().split(": ", 1) for line in found[2].decode().split("\n")[:-1]]
-        fields = {name: json.loads(text) if text[:1] == '"' else text for name, text in pairs}
+        fields = {name: unquoted(text) for name, text in pairs}
         key = Key(fields["test"], fields["name"])
         project = fields.get("project", PARENT if int(found[1]) > 1 else None)
         versions = _versions(fields.get("versions", ""))
         kind, reason = fields["kind"], fields.get("reason")
-        return Envelope(origin, kind, key, reason, text, found.end(), packed, project, versions)
+        return Envelope(origin, kind, key, reason, text, found.end(), tail, project, versions)
     except (ValueError, KeyError):
         cause = "its header is truncated or garbled. Restore it, or accept it again."
         line = text.count(b"\n", 0, found.end()) + 1
@@ -121,7 +145,11 @@ def _as_utf8(data: bytes) -> bytes:
     return data if encoding == "utf-8" else data.decode(encoding, "replace").encode()
 
 
-def _quoted(text: str) -> str:
+def unquoted(text: str) -> str:
+    return str(json.loads(text)) if text[:1] == '"' else text
+
+
+def quoted(text: str) -> str:
     plain = text and text.isprintable() and text == text.strip() and text[0] != '"'
     return text if plain else json.dumps(text)
 

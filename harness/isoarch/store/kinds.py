@@ -4,20 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from typing import Any, NoReturn
+from typing import Any
 
 from isoarch.comparison.values.arrays import Arrays, compare_arrays
 from isoarch.comparison.values.finding import Finding
-from isoarch.comparison.values.text import compare_text
+from isoarch.comparison.values.printed import compare_printed
 from isoarch.comparison.values.trace import compare_traces
-from isoarch.errors import IsoarchError, NewerFormat
+from isoarch.errors import NewerFormat
 from isoarch.record.values import Check, Value
 from isoarch.store import array_format, assertions, graph_format, outputs, text_format, trace_format
 from isoarch.store.envelope import Envelope
-
-
-def _has_no_golden(content: object) -> NoReturn:
-    raise IsoarchError("what --asserts and --run record has no goldens")
 
 
 @dataclass(frozen=True)
@@ -28,9 +24,9 @@ class ValueKind:
     """What was recorded, in the form that `compare` takes. Raises InputError."""
     compare: Callable[[Any, Any, Check], Finding]
     """Takes the expected one first."""
-    write: Callable[[Any], Iterable[bytes]] = _has_no_golden
+    write: Callable[[Any], Iterable[bytes]] = text_format.write_any
     """The body of its golden."""
-    read: Callable[[Envelope], Any] = _has_no_golden
+    read: Callable[[Envelope], Any] = text_format.read_any
     """A golden, in the form that `compare` takes. Raises InputError."""
     as_stored: Callable[[Any], Any] = lambda opened: opened
     """What `read` would give after `write`."""
@@ -62,7 +58,7 @@ KINDS = {
     "text": ValueKind(
         "text",
         Value.read,
-        lambda expected, actual, check: compare_text(expected, actual),
+        compare_printed,
         text_format.write,
         text_format.read,
         textual=True,
@@ -82,6 +78,7 @@ KINDS = {
         by_digest=True,
     ),
     "dump": ValueKind("graph", Value.read, outputs.compare_dumps, textual=True),
+    "assembly": ValueKind("text", Value.read, outputs.compare_dumps, textual=True),
     "passes": ValueKind("graph", Value.read, outputs.compare_pass_dumps),
     "bytes": ValueKind("bytes", Value.read, outputs.compare_bytes),
 }

@@ -20,6 +20,11 @@ _PLAIN_FILE = re.compile(r"(\w[\w-]*/)*\w[\w-]*\.py", re.ASCII)
 _WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)")
 
 
+ASSERTIONS = "@asserts"
+"""A shelf is the folder of one piece of work. No test file's folder has an `@`."""
+NAMED, UNNAMED = "@command.", "@run."
+
+
 class Key(NamedTuple):
     test: str
     name: str
@@ -40,9 +45,23 @@ def stem(test: str) -> str:
     return f"{folder_name(file)}/{_part(function, plain, _TEST_BYTES)}"
 
 
+def command_shelf(name: str, *, named: bool) -> str:
+    """`name` is the one that the settings give to a command, or else its words."""
+    plain = name if _PLAIN_NAME.fullmatch(name) else None
+    return (NAMED if named else UNNAMED) + _part(name, plain, _TEST_BYTES)
+
+
+def is_shelf(folder: str) -> bool:
+    return folder.startswith("@")
+
+
+def value_file(stem: str, name: str) -> str:
+    return f"{stem}.{_name(name)}{SUFFIX}"
+
+
 def file_name(key: Key) -> str:
     """The value's file, relative to `golden/shared` or to a target's folder."""
-    return f"{stem(key.test)}.{_name(key.name)}{SUFFIX}"
+    return value_file(stem(key.test), key.name)
 
 
 def stem_of(file: str) -> str:

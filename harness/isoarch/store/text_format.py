@@ -7,9 +7,9 @@ escapes. So the text survives any conversion of line ends, and can't be taken fo
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
-from isoarch.store.envelope import END, Envelope
+from isoarch.store.envelope import END, Envelope, packed
 
 # What an editor, a checkout or a reviewer's screen would change or hide.
 _FRAGILE = re.compile(
@@ -24,6 +24,19 @@ def write(data: bytes) -> Iterator[bytes]:
     else:
         yield b"|" + data.replace(b"\n", b"\n|")
     yield b"\n" + END
+
+
+def write_any(data: bytes) -> Iterable[bytes]:
+    """What a command gave, which may be no text."""
+    try:
+        is_text = "\0" not in data.decode()
+    except UnicodeDecodeError:
+        is_text = False
+    return write(data) if is_text else packed(data)
+
+
+def read_any(envelope: Envelope) -> bytes:
+    return read(envelope) if envelope.packed is None else envelope.unpacked()
 
 
 def _line(line: str) -> bytes:

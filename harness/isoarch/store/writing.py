@@ -6,21 +6,25 @@ import contextlib
 import fcntl
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from isoarch.errors import IsoarchError
 from isoarch.project import Project
 from isoarch.record.values import Value
+from isoarch.store import sheets
 from isoarch.store.envelope import header
-from isoarch.store.goldens import way_to_root
+from isoarch.store.goldens import Place, RowPlace, Store, way_to_root
 from isoarch.store.kinds import KINDS
 from isoarch.store.names import Key
+from isoarch.store.sheet_edits import RowWrite, edited
 
 STAGING = ".staging"
 _PARTIAL = ".isoarch-partial"
 """Ends the name of a file that is staged beside a golden on another file system."""
+_Content = Callable[[], Iterable[bytes]]
 
 
 @dataclass(frozen=True)
@@ -65,16 +69,46 @@ def sweep(project: Project) -> None:
             pass
 
 
-def apply(project: Project, writes: Sequence[Write], removals: Sequence[str]) -> None:
+def apply(project: Project, writes: Sequence[Write | RowWrite], removals: Sequence[Place]) -> None:
     """Carry out a plan, under `locked`. All is written aside before any golden is replaced."""
+    store = Store(project)
+    files: dict[str, _Content] = {
+        each.path: partial(_golden, store, each) for each in writes if isinstance(each, Write)
+    }
+    gone = [place for place in removals if isinstance(place, str)]
+    rows = [each for each in writes if isinstance(each, RowWrite)]
+    dropped = [place for place in removals if isinstance(place, RowPlace)]
+    for path, (source, sheet) in edited(store, rows, dropped).items():
+        if any(sheet.tests.values()):
+            files[path] = partial(_sheet, project, source, sheet)
+        else:
+            gone.append(path)
+    _replace(project, files, gone)
+
+
+def _golden(store: Store, write: Write) -> Iterator[bytes]:
+    kind, key, way = KINDS[write.value.kind], write.key, way_to_root(store.project)
+    key = key._replace(test=store.stored_id(key.test)) if store.command else key
+    shelved = bool(store.command)
+    yield header(write.value.kind, key, write.reason, way, write.versions, on_a_shelf=shelved)
+    yield from kind.write(kind.open(write.value))
+
+
+def _sheet(project: Project, source: str, sheet: sheets.Sheet) -> Iterator[bytes]:
+    key, way = Key(source, sheets.KIND), way_to_root(project)
+    yield header(sheets.KIND, key, None, way, sheet.versions, on_a_shelf=True)
+    yield from sheets.write(sheet)
+
+
+def _replace(project: Project, writes: Mapping[str, _Content], removals: Sequence[str]) -> None:
     staging = project.root / project.golden / STAGING
     staged = [staging / str(index) for index in range(len(writes))]
     # A link is written through, so that all who share what it leads to still do.
-    places = [(project.root / write.path).resolve() for write in writes]
+    places = [(project.root / name).resolve() for name in writes]
     changed = 0
     try:
-        for write, path in zip(writes, staged, strict=True):
-            _stage(write, path, way_to_root(project))
+        for content, path in zip(writes.values(), staged, strict=True):
+            _stage(content, path)
         for place in (*places, *(project.root / path for path in removals)):
             _make_writable_folder(place.parent)
         for index, place in enumerate(places):
@@ -100,12 +134,10 @@ def apply(project: Project, writes: Sequence[Write], removals: Sequence[str]) ->
         shutil.rmtree(staging, ignore_errors=True)
 
 
-def _stage(write: Write, path: Path, way: str) -> None:
-    kind = KINDS[write.value.kind]
+def _stage(content: _Content, path: Path) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with open(path, "wb") as file:
-        file.write(header(write.value.kind, write.key, write.reason, way, write.versions))
-        file.writelines(kind.write(kind.open(write.value)))
+        file.writelines(content())
         file.flush()
         os.fsync(file.fileno())
 

@@ -16,7 +16,7 @@ _SKIPPED = {".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules"}
 _CODE = re.compile(
     r".*\.(py[ix]?|px[di]|[ch](c|h|pp|xx|\+\+)?|inc|in|cuh?|s|f(90)?|rs|sh|cmake|mk)"
     r"|(gnu)?makefile|cmakelists\.txt|configure(\.ac)?|meson(\.build|\.options|_options\.txt)"
-    r"|(pyproject|pytest)\.toml|(pytest|tox)\.ini|setup\.cfg",
+    r"|(pyproject|pytest|isoarch)\.toml|(pytest|tox)\.ini|setup\.cfg",
     re.IGNORECASE,
 )
 _BUILT = (".so", ".o", ".pyc")

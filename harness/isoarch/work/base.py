@@ -5,9 +5,11 @@ from __future__ import annotations
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, ClassVar
 
+from isoarch.project import Project
+from isoarch.record.recording import Recording
 from isoarch.record.variation import Observed
 from isoarch.record.wire import DEFAULT_TIMEOUT, Mode, SessionSpec
 
@@ -46,7 +48,6 @@ class Work(ABC):
 
     session: ClassVar[str]
     """The function that does it on a target, as `module:name`. It takes the spec and the stream."""
-    has_goldens: ClassVar[bool] = False
     by_line: ClassVar[bool] = False
     """Its values are many, and are named by source lines, which reports group them by."""
     in_process: ClassVar[bool] = False
@@ -57,6 +58,28 @@ class Work(ABC):
     """Its tests run in an order that is not ours to choose."""
     without_values: ClassVar[str] = ""
     """What to try when it ran, and gave nothing to judge."""
+
+    @property
+    def has_goldens(self) -> bool:
+        return self.mode.has_goldens
+
+    @property
+    @abstractmethod
+    def shelf(self) -> str:
+        """The folder that its goldens have to themselves, if any."""
+
+    @property
+    @abstractmethod
+    def heading(self) -> str:
+        """What it is called among other pieces of work."""
+
+    def within(self, project: Project) -> Project:
+        """The project as this work sees it."""
+        return replace(project, shelf=self.shelf)
+
+    def for_goldens(self, recording: Recording, request: Request) -> Recording:
+        """Without what only a whole run can compare with its goldens."""
+        return recording
 
     @staticmethod
     @abstractmethod

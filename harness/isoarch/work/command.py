@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import glob
 import itertools
 import os
+import re
 import shlex
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from isoarch.copying import spellings
+from isoarch.project import Project
 from isoarch.record.variation import Observed, Variation
 from isoarch.record.wire import PLACE, Command, Mode, SessionSpec
+from isoarch.store.names import command_shelf
 from isoarch.work.base import Request, Work
 
 if TYPE_CHECKING:
@@ -31,11 +35,45 @@ class OneCommand(Work):
         assert self.mode.command
         return self.mode.command
 
+    @property
+    def heading(self) -> str:
+        return self._command.test.partition("::")[2]
+
+    @property
+    def shelf(self) -> str:
+        command = self._command
+        where = f" in {command.folder}" if command.folder and not command.name else ""
+        return command_shelf(self.heading + where, named=bool(command.name))
+
+    def within(self, project: Project) -> Project:
+        """Its root is the folder that the command runs in, with the profiles of the one around."""
+        command, here = self._command, (project.root / self._command.folder).resolve()
+        inside = command.folder and here.is_dir() and here.is_relative_to(project.root.resolve())
+        here = here if inside else project.root
+        golden, profiles, *include = (
+            os.path.relpath(project.root / name, here)
+            for name in (project.golden, project.profiles, *project.include)
+        )
+        paths = (here / word for each in (command.words, *command.builds) for word in each)
+        named = (os.path.relpath(path, here) for path in paths if os.path.isfile(path))
+        include += [glob.escape(name) for name in named if not name.startswith(os.pardir)]
+        return Project(
+            here,
+            project.targets,
+            golden,
+            profiles,
+            include=tuple(include),
+            host_programs=project.host_programs,
+            shelf=self.shelf,
+            runs_python=re.search(r"python|pytest|\.py$", command.words[0]) is not None,
+        )
+
     def start(
         self, spec: SessionSpec, request: Request, target: PreparedTarget, conditions: Conditions
     ) -> tuple[SessionSpec, Conditions]:
         spec = replace(spec, command=self._command, aliases=self._aliases())
-        spec = replace(spec, builds=target.kept_builds(), reports=request.reports)
+        goldens = os.path.normpath(target.project.root / target.project.golden)
+        spec = replace(spec, builds=target.kept_builds(), reports=(*request.reports, goldens))
         if spec.variation or conditions.env:
             # Only the command is varied, and not its build or the session that starts it.
             usual, varied = target.variables({}), target.variables(conditions.env)
@@ -46,8 +84,13 @@ class OneCommand(Work):
 
     def selecting(self, test: str) -> list[str]:
         command = self._command
+        if command.as_set and command.name:
+            return ["--command", command.name, *self._options()]
         words = [word for build in command.builds for word in ("--build", shlex.join(build))]
-        words += ["--run", shlex.join(command.words), *self._options()]
+        words += (
+            ["--command", command.name] if command.name else ["--run", shlex.join(command.words)]
+        )
+        words += self._options()
         words += ["--ignore-hidden"] if command.ignore_hidden else []
         words += [f"--scrub={pattern}" for pattern in command.scrubs]
         return words + [word for output in command.outputs for word in ("--output", output)]

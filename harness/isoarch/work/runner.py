@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from isoarch.record.ids import WHOLE
+from isoarch.record.recording import Outcome, Recording, Run
 from isoarch.record.variation import Observed
 from isoarch.record.wire import Mode, SessionSpec
 from isoarch.session.command.suites import runner_of
@@ -29,6 +31,18 @@ class RunnersSuite(OneCommand):
         spec = replace(spec, arguments=request.tests, keyword=request.keyword)
         return super().start(spec, request, target, conditions)
 
+    def for_goldens(self, recording: Recording, request: Request) -> Recording:
+        if not request.keyword and (not request.tests or any(map(_is_whole, request.tests))):
+            return recording
+        why = "only some tests ran, and its goldens are those of them all"
+        runs = (
+            Run(run.test, Outcome.SKIPPED, why, unexamined=run.unexamined)
+            if _is_whole(run.test) and run.outcome is Outcome.PASSED
+            else run
+            for run in recording.runs
+        )
+        return replace(recording, runs=tuple(runs))
+
     def selecting(self, test: str) -> list[str]:
         return [test, *super().selecting(test)]
 
@@ -38,3 +52,7 @@ class RunnersSuite(OneCommand):
     def compiles(self, test: str, observed: Observed) -> bool:
         runner = runner_of(self._command.words)
         return super().compiles(test, observed) or bool(runner and runner.compiles)
+
+
+def _is_whole(test: str) -> bool:
+    return test.partition("::")[2] == WHOLE

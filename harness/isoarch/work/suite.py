@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from isoarch.record import ids
 from isoarch.record.variation import Observed
 from isoarch.record.wire import Mode, SessionSpec
+from isoarch.store.names import ASSERTIONS
 from isoarch.work.base import Request, Work
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ _TRY_A_COMMAND = "To compare what a program prints or writes, use --run 'COMMAND
 
 class Suite(Work):
     session = "isoarch.session.suite.reporter:run_pytest"
-    has_goldens = True
     in_process = True
     without_values = (
         "No test uses the `golden` fixture. To compare what the tests hand to their numeric "
@@ -33,6 +33,18 @@ class Suite(Work):
     @staticmethod
     def serves(mode: Mode) -> bool:
         return True
+
+    @property
+    def has_goldens(self) -> bool:
+        return self.mode.has_goldens or not self.shelf
+
+    @property
+    def shelf(self) -> str:
+        return ""
+
+    @property
+    def heading(self) -> str:
+        return "tests"
 
     def start(
         self, spec: SessionSpec, request: Request, target: PreparedTarget, conditions: Conditions
@@ -71,7 +83,6 @@ class Suite(Work):
 
 
 class AssertedSuite(Suite):
-    has_goldens = False
     by_line = True
     without_values = (
         f"No test reached a numeric assertion, such as numpy.testing's. {_TRY_A_COMMAND}"
@@ -81,6 +92,10 @@ class AssertedSuite(Suite):
     @staticmethod
     def serves(mode: Mode) -> bool:
         return mode.asserts
+
+    @property
+    def shelf(self) -> str:
+        return ASSERTIONS
 
     def selecting(self, test: str) -> list[str]:
         return [*super().selecting(test), "--asserts", *self._options()]

@@ -37,7 +37,7 @@ def test_nothing_passes_that_was_compared_with_nothing(pair):
     pair.write("test_a.py", SUITE)
     alone = pair.isoarch("run-matrix", "--no-goldens", "--arch", "one")
     assert (alone.code, "isoarch shake" in alone.err) == (2, True)
-    assert pair.isoarch("run-matrix", "--asserts", "--accept").code == 2
+    assert pair.isoarch("run-matrix", "--no-goldens", "--accept").code == 2
     pair.profile("away", 'arch = "s390x"\ndevice = "cuda"\nrunner = "qemu"\noptional = true')
     pair.set_targets("one", "away")
     ran = pair.matrix("--no-goldens", "-k", "same")

@@ -95,7 +95,7 @@ def test_damage_to_packed_bytes_is_named(project):
     ("damage", "named"),
     [
         (lambda data: LFS, "Git LFS pointer"),
-        (lambda data: data.replace(b"golden 1", b"golden 3"), "newer than this release"),
+        (lambda data: data.replace(b"golden 1", b"golden 4"), "newer than this release"),
         (lambda data: data.replace(b"kind: text", b"kind: sound"), "Upgrade isoarch"),
         (lambda data: b"my notes\n", "not a golden"),
     ],
