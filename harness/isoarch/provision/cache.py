@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import filecmp
 import functools
 import hashlib
+import itertools
 import os
 import re
 import shutil
 import stat
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import platformdirs
 
+from isoarch.copying import remove_tree
 from isoarch.errors import IsoarchError
 from isoarch.targets.process import check_stop
 from isoarch.targets.target import Progress
@@ -53,6 +57,22 @@ def entry(kind: str, *key: object) -> Path:
     """Where the thing that `key` describes is kept."""
     digest = hashlib.sha256(repr((LAYOUT, key)).encode()).hexdigest()[:12]
     return cache_root() / "targets" / f"{kind}-{digest}"
+
+
+def scratch(kind: str, apart_from: Path, *key: object) -> Path:
+    """A temporary folder for this run, outside `apart_from` if that can be.
+
+    Kept builds have its path in them, so each run gets the same one, or else the next.
+    """
+    folders = (tempfile.gettempdir(), "/var/tmp", "/tmp")
+    apart = (f for f in folders if not Path(f).resolve().is_relative_to(apart_from))
+    parent = next(filter(lambda folder: os.access(folder, os.W_OK), apart), folders[0])
+    for number in itertools.count():
+        with contextlib.suppress(FileExistsError):
+            (place := Path(parent, entry(kind, apart_from, *key, number).name)).mkdir(mode=0o700)
+            break
+    atexit.register(remove_tree, place)
+    return place
 
 
 def is_built(path: Path) -> bool:
