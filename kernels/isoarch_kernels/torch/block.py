@@ -13,10 +13,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.runtime.devices import check_device
-from isoarch_kernels.torch import decorating, routes, scope, tensors
+from isoarch_kernels.torch import decorating, routes, scope, tensors, user_code
 from isoarch_kernels.torch.guards import children, compilers, extensions, kernels, threads
+from isoarch_kernels.torch.maths import library
 from isoarch_kernels.torch.mode import SameBits
 from isoarch_kernels.torch.releases import refusal
+from isoarch_kernels.torch.startup import isoarch_maths
 
 _F = TypeVar("_F", bound=Callable[..., Any])
 
@@ -28,6 +30,7 @@ def _guard(stack: contextlib.ExitStack) -> None:
     children.install(stack)
     compilers.install(stack)
     extensions.install(stack)
+    user_code.install(stack)
 
 
 _GUARDS = scope.Shared(_guard)
@@ -107,6 +110,8 @@ class same_bits:
 
 def enter_for_good(device: str) -> None:
     """Put every thread of this process in the engine, and its children."""
+    if isoarch_maths.VARIABLE in os.environ:
+        library.install()
     stack = contextlib.ExitStack()
     stack.enter_context(same_bits(device))
     stack.enter_context(kernels.GUARD.held())

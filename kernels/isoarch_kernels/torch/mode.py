@@ -12,7 +12,18 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_temporarily
 
 from isoarch_kernels.errors import KernelError, UnsupportedError
-from isoarch_kernels.torch import composites, eager, routes, scope, tensors
+from isoarch_kernels.torch import (
+    collectives,
+    composites,
+    eager,
+    grouped,
+    refusals,
+    routes,
+    scaling,
+    scope,
+    tensors,
+    user_code,
+)
 from isoarch_kernels.torch.rules import table
 
 aten = torch.ops.aten
@@ -25,6 +36,8 @@ _count_modes = torch._C._len_torch_dispatch_stack
 _handlers: dict[int, _Handler] = {}
 _runners: dict[int, eager.Runner] = {}
 _checks: dict[str, Callable[..., Any]] = {}
+
+_OF_OTHERS = scaling.OPERATORS | {aten._grouped_mm.default: grouped.grouped_mm}
 
 # These allocate, copy, or report on a tensor, and a graph has no use for them.
 _NO_ARITHMETIC = {
@@ -91,7 +104,7 @@ def _engines(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any
     if runner is None:
         found = table.operator(op)
         if found.rule is None:
-            raise UnsupportedError("the engine has no rule for it")
+            raise UnsupportedError(refusals.NO_RULE)
         runner = _runners[id(op)] = eager.Runner(found)
     return runner(args, kwargs, mode.device)
 
@@ -143,6 +156,22 @@ def _again(function: Callable[..., Any]) -> _Handler:
     return handler
 
 
+def _extensions(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    key = user_code.python_kernel(op, args, kwargs)
+    if key is None:
+        return _engines(mode, op, args, kwargs)
+    with mode, torch.no_grad():
+        return op._op_dk(key, *args, **kwargs)
+
+
+def _collective(name: str) -> _Handler:
+    if name in collectives.REDUCTIONS:
+        return lambda mode, *call: collectives.reduction(mode.run, *call)
+    if name in collectives.BARRIERS:
+        return lambda mode, *call: collectives.barrier(*call)
+    return _pytorchs if name in collectives.MOVE_ONLY else _engines
+
+
 def _is_view(op: Any) -> bool:
     return bool(op.namespace == "aten" and (op.is_view or torch.Tag.inplace_view in op.tags))
 
@@ -151,12 +180,20 @@ def _handler(op: Any) -> _Handler:
     found = table.operator(op)
     if ours := composites.OURS.get(op) or composites.WITHOUT_GRADIENT.get(op):
         return _again(ours)
+    if op in _OF_OTHERS:
+        return _again(_OF_OTHERS[op])
+    if op.namespace == "c10d":
+        return _collective(op.overloadpacket.__name__)
+    if op.namespace == "_c10d_functional":
+        return _again(functools.partial(collectives.functional, op))
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, op.name())
     if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
         # These arrive whole only in inference mode.
         return _again(functools.partial(composites.composite, op))
     if op.namespace == "profiler" or _is_view(op) or found.name in _NO_ARITHMETIC:
         return _pytorchs
+    if op.namespace != "aten":
+        return _extensions
     if op.name().startswith("aten::_foreach_"):
         return _again(composites.each(op))
     if op is aten._to_copy.default:
@@ -170,6 +207,9 @@ def computes(name: str, key: str) -> bool:
     """Whether PyTorch's kernel at this dispatch key does arithmetic for the operator."""
     has_kernel = functools.partial(torch._C._dispatch_has_kernel_for_dispatch_key, name)
     namespace, rest = name.split("::")
+    if namespace == "c10d":
+        # A kernel in Python would hold the GIL, which gloo's threads wait for under their lock.
+        return False
     plain = table.functional_name(rest.partition(".")[0])
     rule = table.RULES.get(plain) if namespace == "aten" else None
     if rule:
@@ -196,7 +236,7 @@ def checking(checks: Mapping[str, Callable[..., Any]]) -> Iterator[None]:
 
 def _checked_handler(op: Any) -> _Handler:
     if not isinstance(op, torch._ops.OpOverload):
-        raise UnsupportedError("the engine has no rule for it")
+        raise UnsupportedError(refusals.NO_RULE)
     handler, check = _handler(op), _checks.get(op.name())
     if check is None:
         return handler
@@ -227,7 +267,10 @@ class SameBits(scope.Mode):
             handler = _handlers.get(id(op)) or _handlers.setdefault(id(op), _checked_handler(op))
             return handler(self, op, args, kwargs)
         except KernelError as error:
-            raise tensors.located(error, op) from None
+            failure = tensors.located(error, op)
+        if not isinstance(failure, UnsupportedError):
+            raise failure
+        return refusals.refuse(op, vars(failure)["cause"], lambda: op(*args, **kwargs))
 
     def _give_way(self, op: Any, types: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         """PyTorch keeps its tracers' modes beneath all others, where they would record our steps.

@@ -11,12 +11,13 @@ import numpy as np
 import torch
 
 from isoarch_kernels.core.dtypes import FLOAT64, INT64, Array
-from isoarch_kernels.core.locations import find_source, prefixed
+from isoarch_kernels.core.locations import prefixed
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.errors import KernelError, ShapeError, UnsupportedError
 from isoarch_kernels.runtime import cuda
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Spec
+from isoarch_kernels.torch.callers import users_line
 from isoarch_kernels.torch.rules.table import dtype_of
 
 LIBRARY_FOLDERS = (os.path.dirname(torch.__file__) + os.sep, "<")
@@ -30,7 +31,7 @@ class _ShapeError(ShapeError, RuntimeError):
 
 def located(error: KernelError, operator: object, where: object = None) -> KernelError:
     """The error, with the user's line and PyTorch's name for the operator."""
-    source = where or find_source(skipped=LIBRARY_FOLDERS)
+    source = where or users_line()
     if isinstance(error, TypeError):
         # PyTorch's `+` and `@` would hide a TypeError behind "unsupported operand types".
         error = UnsupportedError(str(getattr(error, "cause", error)).partition(". Convert")[0])

@@ -266,18 +266,9 @@ def test_torchscript_has_eagers_gradient_though_it_was_optimised_before_the_bloc
         assert {gradient(scripted) for _ in range(3)} == {gradient(cell)}
 
 
-def test_control_flow_and_operators_outside_aten_are_refused():
-    @torch.library.custom_op("isoarch_tests::copy", mutates_args=())
-    def copy(x: torch.Tensor) -> torch.Tensor:
-        return x.clone()
-
-    for use in (
-        lambda: copy(X),
-        lambda: torch.cond(X.sum() > 0, torch.sin, torch.cos, (X,)),
-        lambda: torch.fbgemm_pack_gemm_matrix_fp16(X),
-    ):
-        with ikt.same_bits("reference"), pytest.raises(ik.UnsupportedError, match="no rule"):
-            use()
+def test_operators_that_compute_by_themselves_are_refused():
+    with ikt.same_bits("reference"), pytest.raises(ik.UnsupportedError, match="no rule"):
+        torch.fbgemm_pack_gemm_matrix_fp16(X)
 
 
 @pytest.mark.slow

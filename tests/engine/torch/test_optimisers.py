@@ -82,3 +82,51 @@ def test_autograd_knows_that_adam_changed_a_weight():
         torch.optim.Adam([weight]).step()
         with pytest.raises(RuntimeError, match="modified by an inplace operation"):
             loss.backward()
+
+
+FUSED = {
+    "Adam": {"amsgrad": True},
+    "AdamW": {},
+    "SGD": {"momentum": 0.9, "nesterov": True},
+    "Adagrad": {"lr_decay": 0.1},
+}
+
+
+def scaled_steps(kind, dtype, **options):
+    """The second gradient overflows, and the scale grows after two that don't."""
+    weight, scales = torch.nn.Parameter(X.to(dtype, copy=True)), []
+    optimiser = getattr(torch.optim, kind)(
+        [weight], 0.1, weight_decay=0.1, **FUSED[kind], **options
+    )
+    scaler = torch.amp.GradScaler("cpu", 64.0, growth_interval=2)
+    for factor in (1, float("inf"), 0.5, 0.25, 1):
+        optimiser.zero_grad()
+        scaler.scale((weight * weight * Y).sum() * factor).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        scales.append(scaler.get_scale())
+    assert scales == [64, 32, 32, 64, 64]
+    return weight.detach()
+
+
+@pytest.mark.parametrize("kind", FUSED)
+def test_fused_changes_no_bit_also_where_a_scaler_skips_a_step(kind):
+    with ikt.same_bits("reference"):
+        fused, plain = (scaled_steps(kind, torch.float32, fused=x) for x in (True, False))
+    assert digest(fused) == digest(plain)
+    torch.testing.assert_close(fused, scaled_steps(kind, torch.float32, fused=True))
+
+
+@pytest.mark.parametrize("kind", FUSED)
+def test_a_fused_step_in_bfloat16_rounds_once(kind):
+    def stepped(dtype, fused):
+        weight = torch.nn.Parameter(X.bfloat16().to(dtype))
+        weight.grad = Y.bfloat16().to(dtype)
+        optimiser = getattr(torch.optim, kind)([weight], 0.1, fused=fused, **FUSED[kind])
+        optimiser.step()
+        state = [x for name, x in optimiser.state[weight].items() if name != "step"]
+        assert {x.dtype for x in state} == {dtype}
+        return digest([x.bfloat16() for x in (weight, *state)])
+
+    with ikt.same_bits("reference"):
+        assert stepped(torch.bfloat16, True) == stepped(torch.float32, False)

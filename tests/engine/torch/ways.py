@@ -39,6 +39,23 @@ class Formula(torch.nn.Module):
         return formula(x)
 
 
+custom = torch.library.custom_op(
+    "isoarch_tests::formula", formula, mutates_args=(), schema="(Tensor x) -> Tensor"
+)
+custom.register_fake(torch.empty_like)
+
+
+class Branching(torch.nn.Module):
+    def forward(self, x):
+        return torch.cond(x[0, 0] < 0, formula, torch.cos, (x,))
+
+
+def looping(x):
+    return torch.while_loop(
+        lambda i, x: i < 1, lambda i, x: (i + 1, formula(x)), (torch.tensor(0), x)
+    )
+
+
 def work(*_):
     return digest(formula(X))
 
@@ -143,6 +160,13 @@ IN_THIS_PROCESS = {
     "make_fx on fakes": lambda: digest(make_fx(formula, tracing_mode="fake")(-X)(X)),
     "aot_function": lambda: digest(aot_function(formula, nop)(X)),
     "torch.export": lambda: digest(torch.export.export(Formula(), (-X,)).module()(X)),
+    "a strict export": lambda: digest(
+        torch.export.export(Formula(), (-X,), strict=True).module()(X)
+    ),
+    "custom_op": lambda: digest(custom(X)),
+    "cond": lambda: digest(Branching()(X)),
+    "an exported cond": lambda: digest(torch.export.export(Branching(), (-X,)).module()(X)),
+    "while_loop": lambda: digest(looping(X)[1]),
 }
 IN_A_CHILD = {
     "fork": lambda: in_a_pool(context("fork").Pool(1)),

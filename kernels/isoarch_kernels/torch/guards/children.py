@@ -12,11 +12,13 @@ from collections.abc import Mapping
 from multiprocessing import forkserver
 from typing import Any
 
-from isoarch_kernels.torch import scope
+from isoarch_kernels.torch import refusals, scope
 from isoarch_kernels.torch.guards import aliases
+from isoarch_kernels.torch.startup import isoarch_maths
 
 VARIABLE = "ISOARCH_SAME_BITS"
 STARTUP = os.path.join(os.path.dirname(os.path.dirname(os.path.abspath(__file__))), "startup")
+_PASSED_ON = (isoarch_maths.VARIABLE, refusals.SURVEY)
 _ENVIRONMENT = 5  # its place among the arguments of `fork_exec`
 
 
@@ -24,7 +26,8 @@ def environment(given: Mapping[Any, Any], device: str) -> dict[str, str]:
     """The variables to set, for a child that would otherwise have these."""
     paths = os.fsdecode(given.get("PYTHONPATH", "")).split(os.pathsep)
     others = [path for path in paths if path != STARTUP] if paths != [""] else []
-    return {VARIABLE: device, "PYTHONPATH": os.pathsep.join([STARTUP, *others])}
+    passed = {name: os.environ[name] for name in _PASSED_ON if name in os.environ}
+    return passed | {VARIABLE: device, "PYTHONPATH": os.pathsep.join([STARTUP, *others])}
 
 
 def _extended(given: Mapping[Any, Any] | None) -> dict[str, str]:

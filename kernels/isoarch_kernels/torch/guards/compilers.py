@@ -7,12 +7,12 @@ import functools
 import importlib
 import sys
 import weakref
-from typing import Any, NoReturn
+from typing import Any
 
 import torch
 
 from isoarch_kernels.errors import UnsupportedError
-from isoarch_kernels.torch import scope, tensors
+from isoarch_kernels.torch import refusals, scope
 
 # The methods that run compiled code, by the class's path. A build may lack some.
 _RUNNERS = {
@@ -27,9 +27,9 @@ _RUNNERS = {
 }
 
 
-def _refuse(name: str, /, *args: Any, **kwargs: Any) -> NoReturn:
-    cause = "its kernels compute outside the engine. Call the model itself, or torch.compile."
-    raise tensors.located(UnsupportedError(cause), name)
+def _refuse(name: str, run: Any, /, *args: Any, **kwargs: Any) -> Any:
+    cause, advice = "its kernels compute outside the engine", "Call the model, or torch.compile."
+    return refusals.refuse(name, cause, lambda: run(*args, **kwargs), advice)
 
 
 def _is_ours(callback: Any) -> bool:
@@ -45,7 +45,8 @@ def _choose_callback(choose: Any, callback: Any) -> Any:
     Dynamo asks at each call, so this holds for code that it compiled before the block too.
     """
     chosen = choose(callback)
-    if chosen is None or _is_ours(chosen):
+    # torch.export uses Dynamo only to trace.
+    if chosen is None or _is_ours(chosen) or torch.compiler.is_exporting():
         return chosen
     # With `fullgraph=True`, PyTorch would complain that it had compiled nothing.
     if set_count := getattr(torch._C._dynamo.eval_frame, "set_fullgraph_compiled_frame_count", 0):
@@ -58,7 +59,9 @@ def _run_script(
 ) -> Any:
     """Unoptimised, TorchScript calls just the operators that were written."""
     if script not in seen:
-        script._debug_flush_compilation_cache()
+        # A method of a class in C++ has no graph, and so no cache.
+        with contextlib.suppress(RuntimeError):
+            script._debug_flush_compilation_cache()
         seen.add(script)
     with torch.jit.optimized_execution(False):
         return call(script, *args, **kwargs)

@@ -12,8 +12,7 @@ from typing import Any
 import torch
 from torch.utils import _pytree as pytree
 
-from isoarch_kernels.errors import UnsupportedError
-from isoarch_kernels.torch import mode, scope, tensors
+from isoarch_kernels.torch import mode, refusals, scope
 
 _KEY = "CompositeImplicitAutograd"
 # Those of ATen's own that read their tensors' memory.
@@ -35,7 +34,7 @@ def _refuse(name: str, run: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(
         torch.is_tensor(x) and x.is_floating_point() for x in pytree.tree_leaves((args, kwargs))
     ):
-        raise tensors.located(UnsupportedError("the engine has no rule for it"), name)
+        return refusals.refuse(name, refusals.NO_RULE, lambda: run(*args, **kwargs))
     return run(*args, **kwargs)
 
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import torch
 
-from isoarch_kernels.torch import mode, routes, scope
+from isoarch_kernels.torch import collectives, mode, routes, scope
 
 _OURS = os.path.dirname(mode.__file__) + os.sep
 _THEIRS = os.path.dirname(torch.__file__) + os.sep
@@ -27,6 +27,7 @@ _BETWEEN = (
 )
 # These call PyTorch's kernels on purpose: to move data, count, try a call or lay out numbers.
 _TRUSTED = (
+    collectives.__file__,
     *(f"{_OURS}{name}.py" for name in ("mode", "eager", "trials", "adam", "backend", "exporting")),
     f"{_OURS}rules{os.sep}",
     f"{_THEIRS}_tensor_str.py",
@@ -43,7 +44,20 @@ def _kernel(name: str, theirs: Any, /, *args: Any, **kwargs: Any) -> Any:
     return mode.SameBits(scope.device() or "cpu").run(routes.operator(name), args, kwargs)
 
 
+def _with_a_mode(method: Any, /, *args: Any, **kwargs: Any) -> Any:
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(
+            torch._C._SetExcludeDispatchKeyGuard(torch._C.DispatchKey.Python, False)
+        )
+        if not scope.active_mode():
+            stack.enter_context(mode.SameBits(scope.device() or "cpu"))
+        return method(*args, **kwargs)
+
+
 def _install(stack: contextlib.ExitStack) -> None:
+    group = getattr(torch.distributed, "ProcessGroup", None)
+    for name in (name for name in dir(group) if "reduce" in name and not name.endswith("__")):
+        scope.wrap(stack, group, name, _with_a_mode)
     for key in ("CPU", "CUDA") if torch.version.cuda else ("CPU",):
         names = [name for name in torch._C._dispatch_get_all_op_names() if mode.computes(name, key)]
         routes.override(stack, {name: functools.partial(_kernel, name) for name in names}, (key,))

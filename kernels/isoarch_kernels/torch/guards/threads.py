@@ -13,6 +13,8 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from multiprocessing.pool import ThreadPool
 from typing import Any
 
+import torch
+
 from isoarch_kernels.torch import scope
 from isoarch_kernels.torch.guards import aliases
 
@@ -49,6 +51,10 @@ def _start(enter: Enter, start: Any, function: Any, /, *args: Any, **kwargs: Any
     )
 
 
+def _following(enter: Enter, attach: Any, future: Any, callback: Any) -> Any:
+    return attach(future, _carried(enter, False, callback))
+
+
 def _items(take: Callable[[], list[Any]]) -> Iterator[Any]:
     while taken := take():
         yield from taken
@@ -79,6 +85,9 @@ def install(stack: contextlib.ExitStack, enter: Enter) -> None:
     for module, names in _STARTERS.items():
         for name in names:
             aliases.wrap_builtin(stack, module, name, functools.partial(_start, enter))
+    # A future's callback runs on whichever thread completes it, which may be one of gloo's.
+    for name in ("then", "add_done_callback"):
+        scope.wrap(stack, torch._C.Future, name, functools.partial(_following, enter))
     for kind, names in _HANDOVERS.items():
         for name in names:
             aliases.wrap_method(stack, kind, name, functools.partial(_handing_over, enter))
