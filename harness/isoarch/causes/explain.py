@@ -9,8 +9,9 @@ from pathlib import Path
 from isoarch.causes.between_runs.isolate import isolate
 from isoarch.causes.between_runs.pursue import Explained
 from isoarch.causes.between_runs.survey import survey
-from isoarch.causes.between_targets.decide import decide, reason_for
+from isoarch.causes.between_targets.decide import reason_for
 from isoarch.causes.between_targets.gather import gather
+from isoarch.causes.between_targets.pursue import pursue
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.causes.commands import command_line
@@ -85,12 +86,18 @@ def explain(
     }
     with Lines(matrix.project.root, matrix.request.budget) as lines:
         unsteady = _between_runs(asked, differences, everywhere, judge, lines)
-    steady = [d for index, d in differences.items() if _subject(asked[index]) not in unsteady]
-    evidence = {
-        difference: found
-        for group in (others, *apart)
-        for difference, found in gather([d for d in steady if d.home in group], group).items()
-    }
+        # What fails has the first call on the budget.
+        turns = sorted(differences, key=lambda index: asked[index].outcome.ok)
+        steady = [differences[index] for index in turns if _subject(asked[index]) not in unsteady]
+        with lines.budget.paused():
+            evidence = {
+                difference: found
+                for group in (others, *apart)
+                for difference, found in gather(
+                    [d for d in steady if d.home in group], group
+                ).items()
+            }
+        pursued = {each: pursue(each, evidence[each], lines, _replay(each)) for each in steady}
     results = list(report.results)
     for index, result in asked.items():
         if _subject(result) in unsteady:
@@ -100,8 +107,8 @@ def explain(
                 causes = tuple(dataclasses.replace(each, replay="") for each in causes)
             results[index] = dataclasses.replace(result, causes=causes, cure=cure)
         elif index in differences:
-            found = decide(evidence[differences[index]], _replay(differences[index]))
-            results[index] = dataclasses.replace(result, causes=tuple(found))
+            found, cure = pursued[differences[index]]
+            result = results[index] = dataclasses.replace(result, causes=tuple(found), cure=cure)
             if report.reference is None and result.name:
                 results[index] = _with_causes(result, differences[index], found, judge)
             if (

@@ -53,6 +53,8 @@ class Recorder:
         """The seconds that its last run spent outside any test, as in importing PyTorch."""
         self.takes_flags = True
         """Whether its last run built anything that a profile's `cflags` would reach."""
+        self.compiles = False
+        """Whether that run was seen to call a compiler, or has a build."""
         self._reference = reference
         self._notes: tuple[str, ...] = ()
         self._target: PreparedTarget | None = None
@@ -130,8 +132,10 @@ class Recorder:
         if ledger.no_device and not any(told):
             return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=ledger.no_device)
         own = Environment(variables=self.profile.env, cflags=self.profile.cflags)
-        builds = not self.work.in_process or extensions.are_declared(self.project)
-        self.takes_flags = ledger.compiles or builds
+        command = request.mode.command
+        builds = bool(command.builds) if command else extensions.are_declared(self.project)
+        self.compiles = ledger.compiles or builds
+        self.takes_flags = self.compiles or not self.work.in_process
         in_tests = sum(run.seconds for run in ledger.runs.values())
         self.overhead = max(time.monotonic() - started - in_tests, 0.0)
         self._homes = homes_in(ledger.in_order()) | self._homes
@@ -159,6 +163,7 @@ class Recorder:
         # Starting workers costs more than a few tests do.
         shared = not trial.ordered and len(trial.steps) >= 8 * self.request.workers
         request = self.request if shared else dataclasses.replace(self.request, workers=0)
+        request = dataclasses.replace(request, timeout=trial.timeout or request.timeout)
         trial = dataclasses.replace(trial, light=trial.light and self.work.in_process)
         if trial.held:
             trial = trial.built_with(each.held for each in self.sources.languages if each.held)

@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import dataclass, field, fields
 from enum import StrEnum
 
+STALE_FILES = "ISOARCH_STALE"
+"""Among a command's variables: sources, a line each, that its build is to compile again."""
+
 
 @dataclass(frozen=True)
 class Variation:

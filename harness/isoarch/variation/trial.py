@@ -39,6 +39,8 @@ class Alteration:
     switches: tuple[Switch, ...] = ()
     build_env: tuple[tuple[str, str], ...] = ()
     """Unlike `env`, these reach the build too, so each new set of them means a new build."""
+    shims: tuple[str, ...] = ()
+    """Libraries to preload, before those that vary the factors."""
 
     def __add__(self, other: Alteration) -> Alteration:
         return Alteration(
@@ -50,6 +52,7 @@ class Alteration:
             other.command_cpu or self.command_cpu,
             self.switches + other.switches,
             self.build_env + other.build_env,
+            self.shims + other.shims,
         )
 
     def applied_to(self, profile: Profile) -> Profile:
@@ -83,6 +86,8 @@ class Trial:
     """One process runs the tests. Otherwise workers and hosts may share them out."""
     alteration: Alteration = Alteration()
     probes: Mapping[str, dict[str, TraceProbe]] = field(default_factory=dict)
+    timeout: float = 0.0
+    """The seconds that each step may take, in place of the request's."""
 
     def built_with(self, switches: Iterable[Switch]) -> Trial:
         both = (*self.alteration.switches, *switches)
@@ -97,7 +102,8 @@ class Trial:
         context = Context(preloader.target, preloader.has, self.held, self.light)
         settings = [factor.vary(self.levels.get(factor, 0), context) for factor in FACTORS]
         env = {name: value for setting in settings for name, value in setting.env.items()} | env
-        env |= preloader.variables(setting.shim for setting in settings if setting.shim)
+        shims = (setting.shim for setting in settings if setting.shim)
+        env |= preloader.variables([*self.alteration.shims, *shims])
         moved, heap = any(s.moved for s in settings), max(s.heap for s in settings)
         still = self.held and not self.levels.get(ADDRESSES)
         variation = Variation(self.held, moved, heap, self.alone)

@@ -11,8 +11,10 @@ from typing import NamedTuple
 from isoarch.causes.between_targets.factors import FACTORS
 from isoarch.causes.between_targets.factors.base import Factor, Weight
 from isoarch.causes.between_targets.look import Look
+from isoarch.causes.between_targets.sides import Side
 from isoarch.provision.languages.base import Build, Language, Undefined
 from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause
+from isoarch.variation.trial import Alteration
 
 
 class Effect(Enum):
@@ -42,6 +44,8 @@ class Tried(NamedTuple):
     broad: bool = False
     unoptimised_too: bool = False
     """For a broad one that closed the gap: neither value owes anything to the optimiser."""
+    side: Side | None = None
+    how: Alteration = Alteration()
 
 
 class Reported(NamedTuple):
@@ -101,19 +105,25 @@ def decide(evidence: Evidence, replay: str = "") -> list[Cause]:
     else:
         findings = _suspects(evidence)
     causes: dict[Factor, Cause] = {}
-    for factor, why, languages in findings:
-        sources = look.home.sources
-        remedy = factor.remedy_in(languages or sources.languages)
-        remedy = sources.remedy(
-            factor.name, factor.fitted(remedy, look) if factor.fitted else remedy
-        )
-        confidence = CONFIRMED if found else SUSPECTED
-        causes.setdefault(factor, Cause(factor.name, confidence, why, replay, remedy))
+    for each in findings:
+        causes.setdefault(each.factor, cause(each, CONFIRMED if found else SUSPECTED, look, replay))
+    return [*causes.values()] or [unknown(evidence, replay)]
+
+
+def cause(finding: Finding, confidence: str, look: Look, replay: str) -> Cause:
+    (factor, why, languages), sources = finding, look.home.sources
+    remedy = factor.remedy_in(languages or sources.languages)
+    remedy = sources.remedy(factor.name, factor.fitted(remedy, look) if factor.fitted else remedy)
+    return Cause(factor.name, confidence, why, replay, remedy)
+
+
+def unknown(evidence: Evidence, replay: str) -> Cause:
+    look = evidence.look
     nothing = (
         f"It is steady on {look.home.name} and on {look.away.name}, no experiment brought the two "
         "together, and the difference has no known signature."
     )
-    return [*causes.values()] or [Cause(UNKNOWN, SUSPECTED, nothing, replay)]
+    return Cause(UNKNOWN, SUSPECTED, nothing, replay)
 
 
 def reason_for(causes: Sequence[Cause]) -> str | None:

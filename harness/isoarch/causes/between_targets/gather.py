@@ -119,7 +119,7 @@ def _try(
         for e in look.home.sources.languages
         if experiment.alter(side.setup, other.setup, e) == how
     ]
-    tried = Tried(Finding(factor, why, alike), effect, experiment.broad)
+    tried = Tried(Finding(factor, why, alike), effect, experiment.broad, side=side, how=how)
     in_doubt = (
         experiment.broad and effect.closes and not (look.rearranged or decide.signature(look))
     )

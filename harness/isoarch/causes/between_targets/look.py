@@ -96,7 +96,7 @@ def look_at(
     )
     if shown_kind(a) == "graph":
         rearranged = finding.verdict.within(Verdict.REASSOCIATED)
-    elif a.kind == "text":
+    elif shown_kind(a) == "text":
         rearranged = _anagrams(*(re.sub(rb"(?<=[%$a-zA-Z_])\d+", b"", t) for t in (ours, theirs)))
     else:
         rearranged = shown_kind(a) == "array" and a.leaves == b.leaves and same_bytes

@@ -17,7 +17,7 @@ from isoarch.record.usage import Usage
 from isoarch.record.values import Check, Value
 from isoarch.targets.arches import arch_of
 from isoarch.targets.profile import Profile, load_profile
-from isoarch.variation.trial import Alteration, Trial
+from isoarch.variation.trial import Alteration, Runs, Trial
 
 
 @dataclass(eq=False)
@@ -54,23 +54,27 @@ class Side:
         return self.tests if test in self.tests else (test,)
 
     def value(self, subject: Subject) -> Value | None:
-        run = self.runs.get(subject.test)
-        return _value(run, subject) if run else None
+        return _value(self.runs, subject)
 
     def altered(self, alteration: Alteration, subject: Subject) -> Value | None:
         """None if the test gave no such value, as when it doesn't build that way."""
-        beyond_flags = alteration.env or alteration.compiler or alteration.libraries
-        if not (self.recorder.takes_flags or beyond_flags or alteration.command_cpu):
-            return self.value(subject)
+        return _value(self.under(alteration, subject.test), subject)
+
+    def under(self, alteration: Alteration, test: str) -> Runs:
+        flags = alteration.cflags if self.recorder.takes_flags else ()
+        if dataclasses.replace(alteration, words="", cflags=flags) == Alteration():
+            return self.runs
         runs = self._altered.setdefault(alteration, {})
-        if subject.test not in runs:
-            trial = Trial(self.with_others(subject.test), alteration=alteration)
+        if test not in runs:
+            trial = Trial(self.with_others(test), alteration=alteration)
             runs |= self.recorder.again(trial, alteration.words).runs
-        return _value(runs[subject.test], subject)
+        return runs
 
 
-def _value(run: Run, subject: Subject) -> Value | None:
+def _value(runs: Runs, subject: Subject) -> Value | None:
     """With no name, its outcome. Two failures are the same if of one type, at one line."""
+    if not (run := runs.get(subject.test)):
+        return None
     if subject.name:
         return run.value(subject.name)
     outcome = Outcome.FAILED if run.xfailed else run.outcome
@@ -97,6 +101,9 @@ class Difference:
 
     def same(self, a: Value | None, b: Value | None) -> bool:
         return a is not None and b is not None and self.compare(a, b).passed
+
+    def agree(self, a: Runs, b: Runs) -> bool:
+        return self.same(_value(a, self.subject), _value(b, self.subject))
 
     @property
     def finding(self) -> Finding:

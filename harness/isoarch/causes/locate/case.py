@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
@@ -37,6 +39,13 @@ class Budget:
         if self.left <= 0:
             raise OutOfTime
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        before = time.monotonic()
+        yield
+        if self._started:
+            self._started += time.monotonic() - before
+
 
 @dataclass(frozen=True, eq=False)
 class End:
@@ -48,6 +57,12 @@ class End:
     trial: Trial
     runs: Runs
     """What the trial gives."""
+    described: str = ""
+    """What it really is, if it only stands in for its name, as in "x86_64 built with -mfma"."""
+
+    @property
+    def title(self) -> str:
+        return self.described or self.name
 
 
 class Effect(Enum):
@@ -78,6 +93,7 @@ class Case:
     experiments: int = 0
     best: str = ""
     """What is known so far, in a sentence, for when the time runs out."""
+    _longest: dict[tuple[End, Alteration], float] = dataclasses.field(default_factory=dict)
 
     def other(self, end: End) -> End:
         return self.ends[end is self.ends[0]]
@@ -86,8 +102,17 @@ class Case:
         """One experiment, with whatever rebuild it needs. Raises OutOfTime."""
         self.budget.spend()
         self.experiments += 1
-        trial = dataclasses.replace(end.trial, alteration=end.trial.alteration + more)
-        return end.recorder.again(trial, f"finding the line ({self.experiments}): {doing}").runs
+        # Another side's values can make a loop endless, and that must not take all of the time.
+        build, started = (end, dataclasses.replace(more, env=())), time.monotonic()
+        limit = min(self.budget.left + 1, 10 * self._longest.get(build, math.inf) + 5)
+        trial = dataclasses.replace(
+            end.trial, alteration=end.trial.alteration + more, timeout=limit
+        )
+        runs = end.recorder.again(trial, f"finding the line ({self.experiments}): {doing}").runs
+        self._longest.setdefault(build, time.monotonic() - started)
+        if runs[self.subject.test].outcome not in _RAN:
+            self.budget.spend()
+        return runs
 
     def effect(self, end: End, runs: Runs) -> Effect:
         if self.agree(runs, end.runs):

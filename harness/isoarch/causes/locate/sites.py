@@ -52,7 +52,8 @@ class Site:
     function: str
     kind: Kind = Kind.COMPUTED
     type: str = "i64"
-    """i, u or f, and its bits. A signed value is extended to 64 bits, and a float is its bits."""
+    """i, u or f, and its bits. A signed value is extended to 64 bits, and a float is its bits.
+    l64 is what is left of a long double once the nearest float64 is taken from it."""
     callee: str = ""
     """The library's function whose result it is."""
     constants: str = ""
@@ -63,6 +64,8 @@ class Site:
     def shown(self, bits: int) -> str:
         if self.kind is Kind.TO_BYTES:
             return "the bytes " + bits.to_bytes(8, "little")[: int(self.type[1:]) // 8].hex(" ")
+        if self.type[0] == "l":
+            return f"a remainder of {self.number(bits)!r} past the nearest float64"
         if self.type[0] != "f":
             return str(bits - (bits >> 63 << 64) if self.type[0] == "i" else bits)
         number = self.number(bits)
@@ -103,7 +106,7 @@ def project_file(path: str, root: Path, folders: Iterable[Path] = ()) -> str | N
 
 def proved(case: Case, end: End, found: Needed[Line], how: str) -> str:
     """The evidence for some lines. `how` is what was done there, as in "ppc64le's value put in"."""
-    count, other = len(found.enough), case.other(end).name
+    count, other = len(found.enough), case.other(end)
     where = "at that line alone" if count == 1 else f"at {count} lines"
     each = "" if count == 1 else " Each that is named must be among them."
-    return f"With {how} {where}, {end.name} gives what {other} does.{each}"
+    return f"With {how} {where}, {end.title} gives the output of {other.title}.{each}"

@@ -142,6 +142,8 @@ class Language:
     """What to tell someone whose values agree when they are built in this way."""
     advice: Mapping[str, str] = field(default_factory=dict)
     """By a factor's name: its remedy in this language, in place of the factor's own."""
+    changes: Mapping[str, str] = field(default_factory=dict)
+    """By a factor's name: what to do at the line that was found."""
     as_built: Callable[[Arch, str, Sequence[str]], Arch] = lambda arch, compiler, flags: arch
     """An architecture's facts, as a profile's compiler and flags leave them."""
     rival: Mapping[str, str] = field(default_factory=dict)

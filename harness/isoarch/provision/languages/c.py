@@ -68,6 +68,22 @@ C = Language(
         Build.SANITIZED: "Mend that line: check the shift count or the index, or use unsigned "
         "arithmetic. Keep -fsanitize=undefined in a build of your CI.",
     },
+    changes={
+        "fma": "call fma() here, or put the product in a volatile",
+        "char-sign": "cast to unsigned char or signed char here",
+        "excess-precision": "store the result in a volatile here",
+        "reduction-order": "move this sum to a file that is built without -ffast-math",
+        "evaluation-order": "give each argument a variable and a statement of its own",
+        "byte-order": "take the bytes apart, or put them together, with shifts here",
+        "word-size": "use a type of a fixed width here, such as uint64_t",
+        "long-double": "use double or _Float128 here",
+        "float-to-int": "check the range, and for NaN, before this cast",
+        "undefined-behaviour": "keep the operands within range here, or make them unsigned",
+        "nan-bits": "replace a NaN with the constant NAN here",
+        "signed-zero": "add 0.0 to this result",
+        "libm": "call a function of your own here",
+        "simd": "take the same path on every CPU here",
+    },
     as_built=_as_built,
     rival={"gcc": "clang", "clang": "gcc"},
     # gcc comes with its runtime, which an emulated target has only as an archive.

@@ -75,9 +75,19 @@ FORTRAN = Language(
     remedies={
         Build.UNFUSED: "In Fortran, add -ffp-contract=off to FFLAGS, or put each product in "
         "parentheses, as in (a*b) + c.",
-        Build.OFF_X87: "Build with -msse2 -mfpmath=sse in FFLAGS.",
         Build.OFF_X87: "In Fortran, add -msse2 -mfpmath=sse to FFLAGS on i686.",
         Build.QUADRUPLE: "Use real64, or real128 where you need more, in place of kind 10.",
+    },
+    changes=dict(C.changes)
+    | {
+        "fma": "put the product in parentheses here, as in (a*b) + c",
+        "excess-precision": "assign the result to a volatile variable here",
+        "byte-order": "use ibits and mvbits here, in place of transfer or equivalence",
+        "word-size": "use integer(int64) here",
+        "long-double": "use real64 or real128 here",
+        "float-to-int": "check the range, and ieee_is_nan, before this conversion",
+        "undefined-behaviour": "keep the operands within range here",
+        "nan-bits": "test with ieee_is_nan here",
     },
     as_built=C.as_built,
     advice={

@@ -17,7 +17,7 @@ from isoarch.record.elf import head_of, machine_of
 from isoarch.record.recording import Outcome, Run, Unexamined, UnexaminedKind
 from isoarch.record.secrets import Secrets
 from isoarch.record.values import Check, Value
-from isoarch.record.variation import Effect, Observed
+from isoarch.record.variation import STALE_FILES, Effect, Observed
 from isoarch.session import followed
 from isoarch.session.command.leavings import Collector
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished
@@ -25,6 +25,7 @@ from isoarch.session.command.scrubbing import Scrubber
 from isoarch.session.command.workplace import Workplace
 from isoarch.session.host_tools import is_tool
 from isoarch.session.observation import WITNESS, note_surroundings
+from isoarch.session.probes import plan
 
 _STREAMS = {"stdout": wire.STDOUT, "stderr": wire.STDERR}
 
@@ -56,6 +57,7 @@ class Job:
         except OSError as error:
             runs = [Run(test, Outcome.ERROR, str(error)) for test in self.tests]
         finally:
+            compiles = self.place.called_the_compiler()
             self.place.clear()
         # The controller masks its own secrets and the profiles'. A host may have others.
         own = {k: v for k, v in os.environ.items() if k not in self.spec.profile_variables}
@@ -75,7 +77,8 @@ class Job:
                 if run.test in clear
                 else failing,
             )
-            wire.send(self._stream, "run", blobs, run=told, observed=self.observed.take())
+            seen = self.observed.take()
+            wire.send(self._stream, "run", blobs, run=told, observed=seen, compiles=compiles)
         if self.tests[0] not in (run.test for run in runs):
             wire.send(self._stream, "dropped", test=self.tests[0])
         return 0
@@ -109,9 +112,15 @@ class Job:
         self.alive()
         self.place.prepare(self.alive)
         if variation := self.spec.variation:
+            if STALE_FILES in variation.env:
+                self.place.rebuild(
+                    variation.env[STALE_FILES].split("\n"), variation.env, self.alive
+                )
             (witness := self.place.scratch / "witness").mkdir()
             os.environ.update(variation.env | {WITNESS: str(witness)})
         env = self.place.variables()
+        if plan.VARIABLE in env:
+            env[plan.COPY] = str(self.place.folder)
         if self.spec.target.device == "cuda":
             env |= {"LD_DEBUG": "files", "LD_DEBUG_OUTPUT": str(self.place.scratch / "loaded")}
         return env
@@ -121,7 +130,9 @@ class Job:
         return Collector(self.place, self.command, ignored)
 
     def written(self, log: Iterable[followed.Entry]) -> list[str]:
-        return [entry.path for entry in log if entry.kind is followed.Kind.FILE]
+        paths = [entry.path for entry in log if entry.kind is followed.Kind.FILE]
+        ours = os.environ.get(plan.VARIABLE)
+        return [path for path in paths if not (ours and Path(ours).parent in Path(path).parents)]
 
     def reached_the_device(self) -> bool:
         logs = (log.read_bytes() for log in self.place.scratch.glob("loaded.*"))

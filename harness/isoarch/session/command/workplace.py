@@ -151,6 +151,13 @@ class Workplace:
         if self.prepared.covered and not self._cover:
             raise Fault("its copy could not be mounted again")
 
+    def rebuild(self, stale: list[str], env: dict[str, str], on_step: Callable[[], None]) -> None:
+        """The build's own tool then compiles only those files. The kept build stays as it was."""
+        for path in (Path(name).resolve() for name in self.translated(stale)):
+            if path.is_relative_to(self.area) and path.is_file():
+                path.touch()
+        self._build(self.variables() | env, on_step)
+
     def clear(self) -> None:
         remove_tree(self.scratch)
 

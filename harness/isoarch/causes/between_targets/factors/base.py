@@ -46,6 +46,8 @@ class Experiment:
     costly: bool = False
     broad: bool = False
     """It changes more than its factor, so closing the gap is not proof by itself."""
+    spreads: bool = False
+    """It gives one side what the other has, so it shows the factor but is no cure."""
 
 
 @dataclass(frozen=True, eq=False)

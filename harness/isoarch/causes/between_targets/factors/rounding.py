@@ -146,5 +146,8 @@ FMA = Factor(
     "an error of rounding size",
     _fma,
     "`-mfma` on x86, or `-ffp-contract=off`",
-    (Experiment(0, _fused), Experiment(9, when_built_apart(Build.UNFUSED), all_flags)),
+    (
+        Experiment(0, _fused, spreads=True),
+        Experiment(9, when_built_apart(Build.UNFUSED), all_flags),
+    ),
 )

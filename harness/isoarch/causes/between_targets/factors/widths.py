@@ -84,5 +84,5 @@ EXCESS_PRECISION = Factor(
     _excess_precision,
     "`-mfpmath=387` on x86_64, `-msse2 -mfpmath=sse` on i686, or "
     "`-fexcess-precision=fast` on s390x",
-    (Experiment(0, _into_x87), Experiment(0, _narrow_floats)),
+    (Experiment(0, _into_x87, spreads=True), Experiment(0, _narrow_floats)),
 )

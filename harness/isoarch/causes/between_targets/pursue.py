@@ -1,0 +1,186 @@
+"""From a difference's evidence to all of its causes, their lines, and the settings that cure it."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import operator
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from isoarch.causes.between_targets import decide
+from isoarch.causes.between_targets.decide import Evidence, Finding
+from isoarch.causes.between_targets.factors import FACTORS
+from isoarch.causes.between_targets.factors.base import Factor
+from isoarch.causes.between_targets.sides import Difference, Side
+from isoarch.causes.locate.case import End, Found
+from isoarch.causes.locate.lines import Lines, with_lines
+from isoarch.record.recording import CONFIRMED, UNKNOWN, Cause, Cure
+from isoarch.variation.trial import Alteration, Trial
+
+_NAMED = {factor.name: factor for factor in FACTORS}
+
+
+class Lever(NamedTuple):
+    """What takes one factor out of a difference."""
+
+    finding: Finding
+    settings: Mapping[Side, Alteration]
+
+
+def pursue(
+    difference: Difference, evidence: Evidence, lines: Lines, replay: str
+) -> tuple[list[Cause], Cure | None]:
+    return _Pursuit(difference, evidence, lines, replay).result()
+
+
+class _Pursuit:
+    def __init__(
+        self, difference: Difference, evidence: Evidence, lines: Lines, replay: str
+    ) -> None:
+        self._difference, self._evidence = difference, evidence
+        self._lines, self._replay = lines, replay
+
+    def result(self) -> tuple[list[Cause], Cure | None]:
+        evidence = self._evidence
+        causes = decide.decide(evidence, self._replay)
+        if closing := [each for each in evidence.tried if each.effect.closes]:
+            found = decide.confirmed(evidence)
+            tried = next((each for each in closing if each.finding is found), closing[0])
+            if tried.finding.factor.name == causes[0].factor:
+                return self._of_one(causes, tried)
+        levers = self._levers()
+        if len(levers) > 1 and self._agree(levers):
+            for lever in list(levers):
+                if self._agree(fewer := [each for each in levers if each is not lever]):
+                    levers = fewer
+            return [self._of_several(each, levers) for each in levers], self._cure(levers)
+        narrow = [each for each in levers if not any(a.compiler for a in each.settings.values())]
+        causes, is_proved = self._of_the_rest(causes, narrow)
+        if is_proved:
+            own = [self._of_several(each, ()) for each in narrow]
+            causes = [*causes, *(each for each in own if each.locations)]
+        return causes, None
+
+    def _of_one(self, causes: list[Cause], tried: decide.Tried) -> tuple[list[Cause], Cure | None]:
+        assert tried.side
+        found = self._around(tried.finding.factor, tried.side, tried.how)
+        if (
+            found.locations
+            and found.factor == causes[0].factor
+            and causes[0].confidence != CONFIRMED
+        ):
+            causes = [self._cause(tried.finding)]
+        # One that mends only the start of a trace has no cure yet.
+        ways = self._ways(tried.finding) if self._lines.budget.seconds else ()
+        cure = next(filter(None, (self._cure([way]) for way in ways)), None)
+        return [with_lines(causes[0], found), *causes[1:]], cure
+
+    def _of_several(self, lever: Lever, together: Sequence[Lever]) -> Cause:
+        subject, same = self._difference.subject, self._difference.same
+        side, how = next(
+            (side, how)
+            for side, how in lever.settings.items()
+            if not same(side.altered(how, subject), side.value(subject))
+        )
+        why = f"{side.name}, {how.words}, gives another value."
+        if others := [each.finding.factor.name for each in together if each is not lever]:
+            why = f"The two agree once {side.name} is {how.words}, and {' and '.join(others)} "
+            why += f"{'is' if len(others) == 1 else 'are'} cured too. Each of these is needed."
+        elif together:
+            why = f"The two agree once {side.name} is {how.words}."
+        cause = self._cause(lever.finding._replace(why=why))
+        return with_lines(cause, self._around(lever.finding.factor, side, how))
+
+    def _of_the_rest(
+        self, causes: list[Cause], levers: Sequence[Lever]
+    ) -> tuple[list[Cause], bool]:
+        """What is left once the levers are pulled, and whether a line was proved to be all of it."""
+        difference = self._difference
+        if self._agree(levers):
+            return causes, False
+        cured = {each.finding.factor.name for each in levers}
+        left = [each for each in causes if each.factor not in cured]
+        home, away = (self._end(s, _sum(levers, s)) for s in (difference.home, difference.away))
+        is_plain = left and (
+            left[0].confidence == CONFIRMED or decide.signature(self._evidence.look)
+        )
+        found = self._find(left[0].factor if is_plain else UNKNOWN, home, away)
+        if not found.locations:
+            return [with_lines(causes[0], found), *causes[1:]], False
+        first = left[0] if is_plain else None
+        if (named := _NAMED.get(found.factor)) and not (
+            first and first.factor == named.name and first.confidence == CONFIRMED
+        ):
+            first = self._cause(Finding(named, "The line and its two values show it."))
+        elif not first:
+            first = left[0] if left and not levers else decide.unknown(self._evidence, self._replay)
+            if first.factor == UNKNOWN:
+                first = dataclasses.replace(first, evidence="No known factor fits.", remedy="")
+        return [with_lines(first, found)], True
+
+    def _around(self, factor: Factor, side: Side, how: Alteration) -> Found:
+        """Between a side and itself under `how`, so that nothing else can differ."""
+        other = self._difference.other(side)
+        altered = dataclasses.replace(
+            self._end(side, how), name=other.name, described=f"{side.name} {how.words}"
+        )
+        ends = [self._end(side, Alteration()), altered]
+        return self._find(factor.name, *(ends if side is self._difference.home else ends[::-1]))
+
+    def _find(self, factor: str, home: End, away: End) -> Found:
+        subject = self._difference.subject
+        return self._lines.find(subject, factor, (home, away), self._difference.agree)
+
+    def _end(self, side: Side, how: Alteration) -> End:
+        test = self._difference.subject.test
+        return End(side.name, side.recorder, Trial((test,), alteration=how), side.under(how, test))
+
+    def _cause(self, finding: Finding) -> Cause:
+        return decide.cause(finding, CONFIRMED, self._evidence.look, self._replay)
+
+    def _levers(self) -> list[Lever]:
+        """One for each factor whose experiment moved the value."""
+        moved = (each for each in self._evidence.tried if each.effect is decide.Effect.MOVED)
+        findings = {each.finding.factor: each.finding for each in moved}
+        return [way for each in findings.values() for way in list(self._ways(each))[:1]]
+
+    def _ways(self, finding: Finding) -> Iterator[Lever]:
+        """Those that take the factor away, and not those that give it to the other side too."""
+        difference = self._difference
+        subject, languages = difference.subject, difference.home.setup.sources.languages
+        for experiment in (each for each in finding.factor.experiments if not each.spreads):
+            for language in finding.languages or languages:
+                settings = {
+                    side: how
+                    for side in difference.sides
+                    if (how := experiment.alter(side.setup, difference.other(side).setup, language))
+                }
+                # Each side given the other's sign of char would only swap them.
+                if len(set(settings.values())) > 1:
+                    settings = dict([next(iter(settings.items()))])
+                if any(
+                    (after := side.altered(how, subject))
+                    and not difference.same(after, side.value(subject))
+                    for side, how in settings.items()
+                ):
+                    yield Lever(finding, settings)
+                    break
+
+    def _agree(self, levers: Sequence[Lever]) -> bool:
+        difference = self._difference
+        values = (s.altered(_sum(levers, s), difference.subject) for s in difference.sides)
+        return difference.same(*values)
+
+    def _cure(self, levers: Sequence[Lever]) -> Cure | None:
+        settings = [how for lever in levers for how in lever.settings.values()]
+        if any(how != Alteration(how.words, how.cflags, how.env) for how in settings):
+            return None
+        flags = dict.fromkeys(flag for how in settings for flag in how.cflags)
+        env = {name: value for how in settings for name, value in how.env}
+        return Cure(tuple(flags), env) if self._agree(levers) else None
+
+
+def _sum(levers: Sequence[Lever], side: Side) -> Alteration:
+    own = (lever.settings[side] for lever in levers if side in lever.settings)
+    return functools.reduce(operator.add, own, Alteration())

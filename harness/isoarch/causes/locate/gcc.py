@@ -1,0 +1,168 @@
+"""The line in C, C++ and Fortran, by the probes of shims/probe/plugin.cc."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from isoarch.causes.locate.case import Case, End, Found
+from isoarch.causes.locate.cures import Treatment, as_it_builds, as_it_runs
+from isoarch.causes.locate.sites import Kind, Line, Probed, Site, project_file
+from isoarch.causes.locate.table import Seen
+from isoarch.causes.locate.values import Disturbed, by_values
+from isoarch.provision import probes
+from isoarch.provision.languages.base import Build, Language
+from isoarch.provision.languages.c import C
+from isoarch.provision.languages.fortran import FORTRAN
+from isoarch.record.variation import STALE_FILES
+from isoarch.runners.local import LocalTarget
+from isoarch.targets.arches import Arch, arch_of
+from isoarch.targets.target import Unavailable
+from isoarch.variation.trial import Alteration
+
+_CURE = "ISOARCH_CURE"
+_ALWAYS = ("-w", "-fno-lto")
+_QUICK = ("-O0",)
+# A copy that gcc has folded into loads and stores no longer shows what it reinterprets.
+_CALLS_KEPT = ("-fno-builtin-memcpy", "-fno-builtin-memmove")
+_ROUNDING = ("fma", "simd", "reduction-order", "unknown")
+
+
+def in_gcc(case: Case) -> Found | None:
+    """Between targets. Between runs, the shims know more than values do."""
+    return None if case.between_runs else _first(case, _ways(case))
+
+
+def locate_by_values(case: Case) -> Found | None:
+    return _first(case, _with_values(case))
+
+
+def _first(case: Case, ways: Iterator[Found | None]) -> Found | None:
+    recorder = case.ends[0].recorder
+    if not (recorder.compiles and {C, FORTRAN} & {*recorder.sources.languages}):
+        return None
+    if far := [end.name for end in case.ends if not isinstance(end.recorder.target(), LocalTarget)]:
+        return Found(f"No line is named, as probes can't reach {far[0]}'s runner.")
+    last = None
+    try:
+        for found in filter(None, ways):
+            if (last := found).locations:
+                break
+    except Unavailable as error:
+        return Found(f"No line is named: {error}")
+    return last
+
+
+def _ways(case: Case) -> Iterator[Found | None]:
+    for end in sorted(case.ends, key=lambda end: end.recorder.target().facts.emulated):
+        ours, theirs = _as_built(end), _as_built(case.other(end))
+        flags = (*end.recorder.profile.cflags, *end.trial.alteration.cflags)
+        # A program may choose a kernel that was built for more than its target.
+        may_fuse = ours.fma or (case.factor == "simd" and not _hides_the_cpu(end))
+        try:
+            if case.factor in _ROUNDING and may_fuse and C.flags[Build.UNFUSED][0] not in flags:
+                yield as_it_runs(case, end, _probed(end, "fused"), _UNFUSED)
+            if ours.excess_precision and not theirs.excess_precision:
+                if case.factor in ("excess-precision", "unknown"):
+                    yield _rebuilding(case, end, "rounded", _ROUNDED)
+            elif case.factor == "reduction-order" and C.flags[Build.SUMS_IN_ORDER][0] not in flags:
+                yield _rebuilding(case, end, "rounded", _IN_ORDER, any_line=True)
+            if ours.right_to_left and not theirs.right_to_left and case.factor in _BY_ORDER:
+                yield _rebuilding(case, end, "ordered", _FROM_THE_LEFT)
+        except Disturbed as error:
+            yield Found(str(error))
+    # With another order of evaluation, the values would part inside the functions that are called.
+    if case.factor != "evaluation-order":
+        yield from _with_values(case)
+
+
+def _with_values(case: Case) -> Iterator[Found]:
+    """Unoptimised it builds several times faster, and mostly gives the same."""
+    for flags in (_QUICK, ()):
+        probed = {end: _probed(end, "values", *flags, *_CALLS_KEPT) for end in case.ends}
+        try:
+            yield by_values(case, probed, _advice)
+            return
+        except Disturbed as error:
+            yield Found(str(error))
+
+
+def _hides_the_cpu(end: End) -> bool:
+    return bool(end.trial.alteration.command_cpu or end.recorder.profile.command_cpu)
+
+
+def _as_built(end: End) -> Arch:
+    profile = end.trial.alteration.applied_to(end.recorder.profile)
+    return C.as_built(arch_of(profile.arch), profile.compiler, profile.cflags)
+
+
+def _probed(end: End, which: str, *flags: str) -> Probed:
+    recorder = end.recorder
+    arch, sysroot = arch_of(recorder.profile.arch), recorder.target().facts.sysroot
+    made = probes.provide(arch, sysroot, recorder.progress)
+    flags = (*made.flags, f"-fplugin-arg-isoarch-probes={which}", *_ALWAYS, *flags)
+    variables = (*made.variables, ("CCACHE_DISABLE", "1"))
+    build = Alteration(cflags=flags, compiler="gcc", build_env=variables)
+    return Probed(build, functools.partial(read_listing, root=recorder.project.root))
+
+
+def read_listing(lines: Sequence[str], root: Path) -> dict[int, Site]:
+    """Each line has a site's fields, and then its frames from the innermost."""
+    own = functools.cache(lambda path: project_file(path, root, [Path.cwd()]))
+    found = {}
+    for line in lines:
+        number, kind, type, callee, constants, unit, *rest = line.split("\t")
+        for path, row, function in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+            if file := own(path):
+                place = Line(file, int(row))
+                found[int(number)] = Site(
+                    place, function, Kind(kind), type, callee, constants, unit
+                )
+                break
+            callee = function
+    return found
+
+
+def _rebuilding(
+    case: Case, end: End, which: str, treatment: Treatment, any_line: bool = False
+) -> Found | None:
+    command = end.recorder.request.mode.command
+
+    def rebuild(sites: Mapping[int, Site] | None) -> Alteration:
+        chosen = ((_CURE, "*" if sites is None else " ".join(map(str, sorted(sites)))),)
+        if sites and command and command.builds:
+            units = "\n".join(sorted({site.unit for site in sites.values()}))
+            return Alteration(env=(*chosen, (STALE_FILES, units)))
+        return Alteration(build_env=chosen if sites is None or sites else ())
+
+    return as_it_builds(case, end, _probed(end, which), rebuild, treatment, any_line=any_line)
+
+
+def _language(site: Site) -> Language:
+    return FORTRAN if FORTRAN.sources.search(site.line.file) else C
+
+
+def _advice(factor: str, site: Site) -> str:
+    return _language(site).changes.get(factor, "")
+
+
+def _with_excess(site: Site, seen: Seen) -> tuple[str, str]:
+    rounded, excess = (Decimal(site.number(bits)) for bits in (seen.other, seen.own))
+    return f"{rounded + excess:.21g}", f"{rounded:.21g}"
+
+
+def _treatment(done: str, factor: str, *values: object) -> Treatment:
+    return Treatment(done, factor, functools.partial(_advice, factor), *values)  # type: ignore[arg-type]
+
+
+_BY_ORDER = ("evaluation-order", "unknown")
+_UNFUSED = _treatment("contraction off", "fma")
+_ROUNDED = _treatment("each float rounded to its type", "excess-precision", _with_excess)
+_IN_ORDER = _treatment("the sum kept in order", "reduction-order", lambda *_: ())
+_FROM_THE_LEFT = _treatment(
+    "arguments evaluated from the left",
+    "evaluation-order",
+    lambda *_: ("the last argument first", "the first argument first"),
+)
