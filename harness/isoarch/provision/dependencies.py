@@ -9,6 +9,7 @@ import sysconfig
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from isoarch.project import Project
 from isoarch.provision import cache
 from isoarch.provision.installed import Installed, closure, installed_in
 from isoarch.targets.target import Progress
@@ -43,10 +44,13 @@ def _search_path() -> list[Path]:
     return [path for path in paths if path.is_dir()]
 
 
-def source_folders() -> list[Path]:
+def source_folders(project: Project) -> list[Path]:
     """Folders on the import path that are edited in place: editable installs and PYTHONPATH."""
     standard = (sysconfig.get_path("stdlib"), os.path.join(sys.base_exec_prefix, "lib"))
-    return [p for p in _search_path() if not _is_site(p) and not str(p).startswith(standard)]
+    found = [p for p in _search_path() if not _is_site(p) and not str(p).startswith(standard)]
+    if side := project.side:
+        return [side.hook, *(Path(side.moved(str(path))) for path in found)]
+    return found
 
 
 def on_host() -> dict[str, Installed]:

@@ -64,7 +64,9 @@ def provide(
     project: Project, builder: BuildTarget, progress: Progress, *, unless_built: bool = False
 ) -> Path | None:
     """The project's build for this target, or None if it needs none of ours."""
-    if not are_declared(project) or (unless_built and _has_own_build(project.root)):
+    # Between revisions, a build that the user made earlier could be of either.
+    trusting = unless_built and not project.side
+    if not are_declared(project) or (trusting and _has_own_build(project.root)):
         return None
     files = list(sources_of(project))
     inputs = _inputs(project.root, files)

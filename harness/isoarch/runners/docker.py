@@ -127,7 +127,7 @@ def _from_image(
     chosen = outgoing.choose(project)
     sent, path = bundle.libraries(project, profile, facts, chosen.imports, progress)
     image = _with_folders(client, own.id, sent, progress, platform)
-    sources = dependencies.source_folders()
+    sources = dependencies.source_folders(project)
     variables = dict(line.partition("=")[::2] for line in own.attrs["Config"].get("Env") or ())
     search = [*map(str, path + sources), *filter(None, [variables.get("PYTHONPATH")])]
     emulated = profile.arch != daemon

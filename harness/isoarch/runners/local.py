@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import itertools
 import os
 import pickle
 import sys
@@ -15,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from isoarch import shims
-from isoarch.copying import light_copy, remove_tree
+from isoarch.copying import light_copy
 from isoarch.project import Project
 from isoarch.provision import (
     cache,
@@ -69,17 +67,7 @@ class LocalTarget(PreparedTarget):
     def scratch(self) -> str:
         """Outside the project if that can be, since a command's mounts hide what is in it."""
         if not self._scratch:
-            folders = (tempfile.gettempdir(), "/var/tmp", "/tmp")
-            apart = (f for f in folders if not Path(f).resolve().is_relative_to(self.project.root))
-            parent = next(filter(lambda folder: os.access(folder, os.W_OK), apart), None)
-            # A kept build has this path in it. A run that finds it taken has the next.
-            for number in itertools.count():
-                name = cache.entry("isoarch-run", self.project.root, self.profile, number).name
-                with contextlib.suppress(FileExistsError):
-                    (place := Path(parent or folders[0], name)).mkdir(mode=0o700)
-                    break
-            atexit.register(remove_tree, place)
-            self._scratch = str(place)
+            self._scratch = str(cache.scratch("isoarch-run", self.project.root, self.profile))
         return self._scratch
 
     def kept_builds(self) -> str:
@@ -210,7 +198,7 @@ def in_sysroot(
         str(folder / launchers.GUEST_FOLLOWER) if emulator else "",
         drivers=DRIVERS,
     )
-    paths = dependencies.source_folders()
+    paths = dependencies.source_folders(project)
     env["PYTHONPATH"] = os.pathsep.join(map(str, paths))
     outside = [*(site for site in sites if not site.is_relative_to(root.path)), *compilers.folders]
     builder = extensions.BuildTarget(profile, facts, python, env | preloading(facts, env, {}), root)

@@ -46,7 +46,7 @@ def choose(project: Project) -> Outgoing:
         sorted(set(paths) - set(found.followed)) for paths in (found.files, found.held_back)
     )
     found.imports = imported_by([*found.files, *found.followed])
-    _add_sources(found, root)
+    _add_sources(found, project)
     if found.size > MAX_BYTES:
         raise Unavailable(
             f"{root} holds more than the {MAX_BYTES >> 30} GiB that is copied to a target; "
@@ -89,10 +89,13 @@ def _included(project: Project) -> Iterator[Path]:
             yield from (each for each in (path, *path.rglob("*")) if each.is_file())
 
 
-def _add_sources(found: Outgoing, root: Path) -> None:
+def _add_sources(found: Outgoing, project: Project) -> None:
     """Of the folders on the import path, only the modules that are imported, however indirectly."""
+    root = project.root
+    if project.side:
+        found.files += sorted(project.side.hook.iterdir())
     folders = [
-        folder for folder in dependencies.source_folders() if not folder.is_relative_to(root)
+        folder for folder in dependencies.source_folders(project) if not folder.is_relative_to(root)
     ]
     pending, seen = {"isoarch", *found.imports}, set[str]()
     while pending:

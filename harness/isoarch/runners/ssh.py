@@ -225,7 +225,7 @@ class SshTarget(RemoteTarget):
         owner = uuid.uuid4().hex
         name = f"run-{self._place if conditions.ordered else owner}{'-moved' * conditions.moved}"
         folder = os.path.normpath(f"{host.cache}/{name}")
-        sources = dependencies.source_folders()
+        sources = dependencies.source_folders(self.project)
         path = [*host.path, *(f"{folder}{source}" for source in sources)]
         variables = {"PYTHONPATH": ":".join(path), **bundle.compiler_variables(self.profile)}
         variables |= {**self.variables(conditions.env), OWNER: owner}

@@ -32,8 +32,12 @@ def culprits(
     hunks: Sequence[Sequence[T]],
     trying: Callable[[frozenset[T]], Seen],
     hints: Sequence[Sequence[T]] = (),
+    only_renamed: Callable[[T, Sequence[T]], T] = lambda line, others: line,
 ) -> Culprits[T] | None:
-    """None unless the changes, all together, account for the value. `hints` are tried first."""
+    """None unless the changes, all together, account for the value. `hints` are tried first.
+
+    A line that can't be left out may still be taken back to what the others' renaming makes it.
+    """
 
     def gives_it(groups: Sequence[Sequence[T]]) -> bool:
         return trying(frozenset(each for group in groups for each in group)) is Seen.NEW
@@ -44,6 +48,9 @@ def culprits(
     lines = [[line] for hunk in _least(hinted or hunks, gives_it) for line in hunk]
     enough = tuple(line for (line,) in _least(lines, gives_it))
     without = {line: trying(frozenset(enough) - {line}) for line in enough}
+    for line in (line for line in enough if without[line] is Seen.NOTHING):
+        if trying(frozenset(enough) - {line} | {only_renamed(line, enough)}) is Seen.OTHER:
+            without[line] = Seen.OTHER
     if Seen.NEW in without.values():
         return None
     return Culprits(enough, tuple(line for line in enough if without[line] is not Seen.NOTHING))

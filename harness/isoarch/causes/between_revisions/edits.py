@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 
 from isoarch.matrix.against.export import git
 from isoarch.matrix.against.sides import Sides
 
 _HUNK = re.compile(rb"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@", re.M)
+_NAME = re.compile(rb"\b([A-Za-z_]\w*)")
 _MAX_ALIGNED = 2500
 
 
@@ -80,6 +81,18 @@ class Edits:
             end = edit.old + (edit.removes is not None)
             lines[edit.old : end] = [] if edit.adds is None else [edit.adds]
         return b"".join([*(line.rstrip(b"\n") + b"\n" for line in lines[:-1]), *lines[-1:]])
+
+
+def only_renamed(edit: Edit, others: Sequence[Edit]) -> Edit:
+    """The revision's line, with the new names of those edits that change nothing but names."""
+    names: dict[bytes, bytes] = {}
+    for other in others:
+        old, new = (_NAME.split(line or b"") for line in (other.removes, other.adds))
+        if other != edit and old[::2] == new[::2]:
+            names |= {a: b for a, b in zip(old[1::2], new[1::2], strict=True) if a != b}
+    if not (edit.removes and edit.adds):
+        return edit
+    return replace(edit, adds=_NAME.sub(lambda found: names.get(found[0], found[0]), edit.removes))
 
 
 def lines_of(data: bytes) -> list[bytes]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from isoarch.causes.between_revisions.decide import Culprits, Seen, culprits
-from isoarch.causes.between_revisions.edits import Edit, Edits, lines_of
+from isoarch.causes.between_revisions.edits import Edit, Edits, lines_of, only_renamed
 from isoarch.judge.results import Report, Result
 from isoarch.matrix.against.comparing import Compared, for_the_revision, record
 from isoarch.matrix.against.pairing import Paired, Sources, in_the_words_of, pair
@@ -63,7 +63,7 @@ def explain(sides: Sides, compared: Compared) -> Report:
         bench = _Bench(sides, compared, edits, new, [result.test for result in own], deadline)
         for result in own:
             try:
-                guilty = culprits(edits.hunks, bench.trying(result), hints)
+                guilty = culprits(edits.hunks, bench.trying(result), hints, only_renamed)
                 cause = _cause(guilty, sides, edits)
             except _OutOfTime:
                 guilty, why = None, "The search for the changed line needs a larger --budget."

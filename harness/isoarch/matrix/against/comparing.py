@@ -200,7 +200,10 @@ def _results(
 def _unpassed(target: str, run: Run, before: Run | None, revision: str) -> Result:
     result = own_result(target, run)
     if not before or before.outcome is not Outcome.PASSED:
-        return result
+        alike = before and before.outcome is run.outcome and not run.outcome.ok
+        return (
+            replace(result, advice=f"It does not pass at {revision} either.") if alike else result
+        )
     if run.outcome.ok and run.must_run and before.own_names():
         summary = f"it has values at {revision}, and is now skipped: {run.message}"
         return replace(result, outcome=Outcome.NOT_RUN, summary=summary)

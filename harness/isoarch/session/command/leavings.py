@@ -149,7 +149,7 @@ class Collector:
     def _counts(self, name: str, path: Path) -> bool:
         if not self._is_wanted(name):
             why = "--ignore" if _matches(name, self._ignored) else "no --output names it"
-        elif not self._command.outputs and self._command.across and is_compiled(head_of(path)):
+        elif not self._command.outputs and self._builds_differ() and is_compiled(head_of(path)):
             why = "it is compiled; --output compares it"
         elif not self._command.outputs and is_cargos_product(path):
             why = "cargo built it; --output compares it"
@@ -157,6 +157,9 @@ class Collector:
             return True
         self._leave_out(name, why)
         return False
+
+    def _builds_differ(self) -> bool:
+        return self._command.across or (self._command.rebuilt and self._place.called_the_compiler())
 
     def _leave_out(self, name: str, why: str) -> None:
         self._found.left_out.append(Unexamined(UnexaminedKind.FILE, name, why, left_out=True))

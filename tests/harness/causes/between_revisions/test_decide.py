@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 from isoarch.causes.between_revisions.decide import Seen, culprits
-from isoarch.causes.between_revisions.edits import Edits
+from isoarch.causes.between_revisions.edits import Edit, Edits, only_renamed
 
 HUNKS = [tuple(range(start, start + 4)) for start in range(0, 256, 4)]
 
@@ -30,6 +30,23 @@ def test_a_line_that_another_only_needs_in_order_to_run_is_not_blamed():
 
     found = culprits(HUNKS, trying)
     assert (found.enough, found.moving) == ((3, 90, 200), (90, 200))
+
+
+def test_the_line_that_does_more_than_follow_a_renaming_is_blamed():
+    pure = Edit("f", 0, 0, b"n = 3\n", b"size = 3\n")
+    impure = Edit("f", 1, 1, b"y = 5 / n\n", b"y = 5 * (1 / size)\n")
+
+    def trying(chosen):
+        lines, names = [pure.removes, impure.removes], {}
+        for edit in chosen:
+            lines[edit.old] = edit.adds
+        try:
+            exec(b"".join(lines), names)
+        except NameError:
+            return Seen.NOTHING
+        return Seen.OTHER if names["y"] == 5 / 3 else Seen.NEW
+
+    assert culprits([[pure, impure]], trying, (), only_renamed).moving == (impure,)
 
 
 @pytest.mark.parametrize("always", [Seen.NEW, Seen.OTHER])

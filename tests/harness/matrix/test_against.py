@@ -1,0 +1,278 @@
+"""`--against`: each side has its own sources, and the user's checkout is left as it was."""
+
+import os
+import subprocess
+import sys
+import sysconfig
+
+import pytest
+
+from tests.harness.support import ISOARCH, Workspace
+
+EXPLAIN = ("--explain", "--budget=300")
+LIBRARY = """
+    def scale(x):
+        return x * 0.1
+
+
+    def total(xs):
+        found = 0.0
+        for x in xs:
+            found += x
+        return found
+    """
+REFACTORED = '''
+    """Sums."""
+
+
+    def scale(value):
+        return 0.1 * value
+
+
+    def total(xs):
+        # From the far end.
+        found = 0.0
+        for term in reversed(xs):
+            found += term
+        return found
+    '''
+TESTS = """
+    from sums import scale, total
+    def test_scale():
+        y = scale(3.0)
+        assert abs(y - 0.3) < 1e-9
+        assert scale(5.0) > 0
+    def test_total():
+        assert abs(total([0.1, 0.2, 0.3]) - 0.6) < 1e-9
+    """
+MOVED = """
+    from sums import scale, total
+
+    def test_total():
+        assert abs(total([0.1, 0.2, 0.3]) - 0.6) < 1e-9
+
+    def test_scale():
+        assert scale(5.0) > 0
+        assert scale(7.0) > 0
+        found = scale(3.0)
+        assert abs(found - 0.3) < 1e-9
+
+    def test_new():
+        assert scale(1.0)
+    """
+HOOK = """
+    import importlib.util, sys
+    class Finder:
+        def find_spec(name, path=None, target=None):
+            return importlib.util.spec_from_file_location(name, {!r}) if name == "sums" else None
+    sys.meta_path.insert(0, Finder)
+    """
+PROGRAM = """
+    #include <stdio.h>
+    static double third(double x)
+    {
+        return x / 3;
+    }
+    int main(void) {
+        double x;
+        fscanf(fopen("in.txt", "r"), "%lf", &x);
+        printf("%.17g\\n", third(x));
+    }
+    """
+
+
+def git(space, *words):
+    who = ("-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false")
+    ran = space.run("git", *who, "-c", "protocol.file.allow=always", *words)
+    assert ran.code == 0, ran.err
+    return ran.out
+
+
+def commit(space, message="a"):
+    if not (space.root / ".git").exists():
+        git(space, "init", "-q")
+    git(space, "add", "-A")
+    git(space, "commit", "-qm", message)
+
+
+def everything_in(root):
+    files = (path for path in root.rglob("*") if path.name != "report.json")
+    return {path: path.is_file() and (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
+
+
+def places(result):
+    (cause,) = result["causes"]
+    return [(each["file"], each["line"], each["function"]) for each in cause["locations"]]
+
+
+def refactored(root):
+    space = Workspace(root / "project")
+    space.write("src/sums/__init__.py", LIBRARY)
+    space.write("tests/test_a.py", TESTS)
+    commit(space)
+    space.write("src/sums/__init__.py", REFACTORED)
+    space.env["PYTHONPATH"] = os.pathsep.join([str(root / "site"), space.env.get("PYTHONPATH", "")])
+    (root / "site").mkdir()
+    return space
+
+
+def install(space, name, text):
+    """As a line of a .pth file would be read."""
+    site = space.root.parent / "site"
+    space.write("../site/sitecustomize.py", f"import site; site.addsitedir({str(site)!r})")
+    space.write(f"../site/{name}", text)
+
+
+def test_the_changed_line_is_named_though_lines_moved_and_nothing_is_touched(tmp_path):
+    space = refactored(tmp_path)
+    install(space, "sums.pth", str(space.root / "src"))
+    space.write("tests/test_a.py", MOVED)
+    before = everything_in(space.root)
+    ran = space.matrix("--asserts", "--against=HEAD", *EXPLAIN, "--no-repeat")
+    assert (ran.code, everything_in(space.root)) == (1, before)
+    assert ran.outcomes == {
+        "test_total tests/test_a.py:4 one": "failed",
+        "test_scale tests/test_a.py:7 one": "passed",
+        "test_scale tests/test_a.py:8 one": "skipped",
+        "test_scale tests/test_a.py:10 one": "passed",
+        "test_new tests/test_a.py:13 one": "skipped",
+    }
+    assert places(ran.result("test_total")) == [("src/sums/__init__.py", 11, "total")]
+
+
+@pytest.mark.parametrize("kind", ["hook", "copy"])
+def test_each_side_imports_its_own_sources_however_they_are_installed(tmp_path, kind):
+    space = refactored(tmp_path)
+    if kind == "hook":
+        install(space, "hook.py", HOOK.format(str(space.root / "src/sums/__init__.py")))
+        install(space, "sums.pth", "import hook")
+    else:
+        install(space, "site-packages/sums/__init__.py", LIBRARY)
+        install(space, "sums.pth", "site-packages")
+    script = "import sums; print(sums.total([0.1, 0.2, 0.3]))"
+    ran = space.matrix("--run", f"python -c '{script}'", "--against=HEAD", "--no-repeat")
+    assert "- 0.6000000000000001\n  + 0.6\n" in ran.out
+
+
+def test_a_revision_that_reads_the_working_tree_is_not_run(tmp_path):
+    space = refactored(tmp_path)
+    outside = space.write("../show.sh", f"cat {space.root}/src/sums/__init__.py")
+    ran = space.matrix("--run", f"sh {outside.resolve()}", "--against=HEAD")
+    assert (ran.code, [*ran.outcomes.values()]) == (1, ["not-run"])
+    assert "it read the working tree's src/sums/__init__.py" in ran.report["results"][0]["message"]
+
+
+def test_an_unknown_revision_is_named_and_changes_nothing(tmp_path):
+    space = refactored(tmp_path)
+    before = everything_in(space.root)
+    ran = space.isoarch("run-matrix", "--asserts", "--against=mian")
+    assert (ran.code, everything_in(space.root)) == (2, before)
+    assert 'unknown revision "mian"' in ran.err
+
+
+def program(root):
+    space = Workspace(root)
+    space.write("tool.c", PROGRAM)
+    space.write(".gitignore", "tool\nin.txt\nreport.json")
+    commit(space)
+    space.write("in.txt", "5")
+    return space
+
+
+def test_a_program_is_built_from_each_side_and_its_line_is_named(tmp_path):
+    space = program(tmp_path)
+    space.write(
+        "tool.c", "// Thirds.\n" + PROGRAM.replace("\n    ", "\n").replace("/ 3", "* (1.0 / 3)")
+    )
+    space.run("cc", "tool.c", "-o", "tool")
+    words = ("--run", "./tool in.txt", "--against=HEAD", "--no-repeat")
+    ran = space.matrix("--build", "cc tool.c -o tool", *words, *EXPLAIN)
+    (failed,) = (each for each in ran.report["results"] if each["outcome"] == "failed")
+    assert (failed["name"], places(failed)) == ("standard output", [("tool.c", 6, "third")])
+    assert [*space.matrix(*words).outcomes.values()] == ["not-run"]
+
+
+@pytest.mark.slow
+def test_git_bisect_run_finds_the_commit(tmp_path):
+    space = program(tmp_path)
+    git(space, "tag", "good")
+    for number in range(6):
+        text = PROGRAM.replace("/ 3", "* (1.0 / 3)") if number >= 2 else PROGRAM
+        space.write("tool.c", f"{text}// {number}\n")
+        commit(space, f"step {number}")
+    git(space, "bisect", "start", "HEAD", "good")
+    words = ("--build", "cc tool.c -o tool", "--run", "./tool in.txt", "--against", "good")
+    git(space, "bisect", "run", ISOARCH, "run-matrix", *words, "--no-repeat")
+    assert git(space, "log", "-1", "--format=%s", "refs/bisect/bad") == "step 2\n"
+
+
+@pytest.mark.slow
+def test_what_is_gone_or_unstable_or_left_out_never_passes_as_the_same(tmp_path):
+    space = Workspace(tmp_path)
+    space.write(
+        "test_a.py",
+        """
+        import time
+        def test_gone(): assert len("a")
+        def test_lost():
+            assert len("a")
+            assert len("bb")
+        def test_clock(): assert time.time()
+        def test_ignored():
+            assert time.time()
+            assert len("a")
+        def test_golden(golden): golden.text("a")
+        """,
+    )
+    commit(space)
+    old = (space.root / "test_a.py").read_text().splitlines(keepends=True)
+    space.write("test_a.py", "".join([old[0], *old[2:4], *old[5:]]).replace('t("a', 't("b'))
+    ran = space.matrix("--asserts", "--against=HEAD", "--ignore=test_a.py:6")
+    assert ran.outcomes == {
+        "test_gone one": "not-run",
+        "test_lost test_a.py:3 one": "passed",
+        "test_lost test_a.py:5 at HEAD one": "not-run",
+        "test_clock test_a.py:4 one": "unstable",
+        "test_ignored test_a.py:7 one": "passed",
+        "test_golden text one": "failed",
+    }
+
+
+@pytest.mark.slow
+def test_a_submodule_is_taken_at_the_revisions_own_commit(tmp_path):
+    inner, space = Workspace(tmp_path / "inner"), Workspace(tmp_path / "outer")
+    inner.write("n.txt", "1\n")
+    commit(inner)
+    commit(space)
+    git(space, "submodule", "add", "-q", inner.root, "inner")
+    commit(space)
+    space.write("inner/n.txt", "2\n")
+    ran = space.matrix("--run", "cat inner/n.txt", "--against=HEAD", "--no-repeat", *EXPLAIN)
+    (failed,) = (each for each in ran.report["results"] if each["outcome"] == "failed")
+    assert places(failed) == [("inner/n.txt", 1, "")]
+
+
+@pytest.mark.slow
+def test_an_extension_is_built_from_each_side_and_never_taken_as_it_lies(tmp_path):
+    if not os.path.exists(f"{sysconfig.get_path('include')}/Python.h"):
+        pytest.skip("needs Python's headers")
+    source = """
+        #include <Python.h>
+        static struct PyModuleDef own = {PyModuleDef_HEAD_INIT, "fast"};
+        PyMODINIT_FUNC PyInit_fast(void) {
+            PyObject *module = PyModule_Create(&own);
+            PyModule_AddIntConstant(module, "N", 1);
+            return module;
+        }
+        """
+    space = Workspace(tmp_path)
+    space.write("fast.c", source)
+    space.write(".gitignore", "build\n*.so\n")
+    setup = "from setuptools import *\nsetup(ext_modules=[Extension('fast', ['fast.c'])])"
+    space.write("setup.py", setup)
+    space.write("test_a.py", "import fast\ndef test_x(): assert fast.N")
+    commit(space)
+    subprocess.run([sys.executable, "setup.py", "build_ext", "-i"], cwd=tmp_path, check=True)
+    space.write("fast.c", source.replace('"N", 1', '"N", 2'))
+    ran = space.matrix("--asserts", "--against=HEAD", "--no-repeat")
+    assert "expected 1, found 2" in ran.result("test_x")["message"]
