@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Annotated, Any
 
 import typer
@@ -21,7 +21,9 @@ from isoarch.verdict import Verdict
 from isoarch.wording import counted, line_colour, plain
 
 MAX_EXPLAINED = 5
-_File = typer.Argument(help="A dump, a log of passes, a golden, a .npy file, or a folder of them.")
+_File = typer.Argument(
+    help="A dump, a log of passes, an object, a golden, a .npy file or a folder."
+)
 
 
 def command(
@@ -33,20 +35,23 @@ def command(
     graphs_only: Annotated[
         bool, typer.Option("--graphs-only", help="Leave out the text around the graphs.")
     ] = False,
+    function: Annotated[
+        str, typer.Option(metavar="NAME", help="Only this function, by its plain or mangled name.")
+    ] = "",
     ulp: Annotated[int, typer.Option(metavar="N", min=0, help="Tolerance for arrays, in ULP.")] = 0,
     rtol: options.Rtol = 0.0,
     atol: options.Atol = 0.0,
     nan_bits: Annotated[bool, typer.Option("--nan-bits", help="Tell NaNs apart.")] = False,
     json: options.Json = None,
 ) -> None:
-    """Compare two dumps, logs of passes, goldens, .npy files or folders."""
+    """Compare two dumps, logs of passes, objects, goldens, .npy files or folders."""
     options.never_collect()
     folders = [path for path in (a, b) if os.path.isdir(path)]
     if len(folders) == 1 and all(os.path.exists(path) for path in (a, b)):
         raise IsoarchError(f"can't compare the folder {folders[0]} with a file")
     compare = diff_folders if folders else diff_files
     check = Check(level, ignore_hidden, ulp, atol, nan_bits, graphs_only=graphs_only, rtol=rtol)
-    diff = compare(a, b, check, format)
+    diff = compare(a, b, replace(check, function=function), format)
     if json != "-":
         _print(diff.finding)
         _print_files(diff)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from isoarch.comparison.around import left_out
 from isoarch.comparison.diff import explanation
 from isoarch.comparison.diff.changes import Edit, find_edits, find_moves
+from isoarch.comparison.diff.overview import overview
 from isoarch.comparison.hidden import minding_hidden
 from isoarch.comparison.proof.forms import Forms
 from isoarch.comparison.proof.network import confirm
@@ -72,11 +73,13 @@ def _compare(a: Document, b: Document) -> Comparison:
         outcomes = [o for o in outcomes if not o.verdict.within(Verdict.REORDERED)]
     edits = [edit for outcome in outcomes for edit in outcome.edits]
     lines = [o.note for o in outcomes if o.note and o.verdict is verdict][:3]
-    regrouping = verdict is Verdict.REASSOCIATED
-    lines += explanation.explain(edits, canonical=(a.canonical, b.canonical), regrouping=regrouping)
+    canonical, regrouping = (a.canonical, b.canonical), verdict is Verdict.REASSOCIATED
+    summed = overview(edits)
+    lines += summed.lines
+    lines += explanation.explain(summed.edits, canonical=canonical, regrouping=regrouping)
     lines += explanation.unknown_note(edits) if verdict is Verdict.DIFFERENT else []
     warnings = explanation.address_warnings(edits)
-    changes = (*map(explanation.change, edits), *extra)
+    changes = (*(explanation.change(e, canonical) for e in summed.edits), *summed.target, *extra)
     return Comparison(verdict, changes, tuple(warnings), tuple(lines))
 
 

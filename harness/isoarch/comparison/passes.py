@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import zip_longest
 from typing import NamedTuple
@@ -12,10 +13,13 @@ from isoarch.comparison.around import compare_around, compare_text_lines, joined
 from isoarch.comparison.graphs import compare_documents, gravest
 from isoarch.comparison.lines import compare_lines
 from isoarch.comparison.result import Change, Comparison, Operation
+from isoarch.comparison.selection import only_function
 from isoarch.errors import InputError, NoGraph
 from isoarch.readers import read
 from isoarch.readers.around import without_graphs
-from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, split_log
+from isoarch.readers.llvm.debugging import has_debug_information, without_debug_information
+from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, functions_in, split_log
+from isoarch.readers.symbols import NoSuchFunction, is_called
 from isoarch.record.values import Check
 from isoarch.verdict import Verdict
 
@@ -60,6 +64,10 @@ class _Pair(NamedTuple):
             # Such as machine code.
             lines = without_graphs(ours), without_graphs(theirs)
             return _Found(compare_text_lines(*lines, (old.origin, new.origin), titles=False), _SAME)
+        if rules.function:
+            # A loop is printed without its function.
+            with suppress(NoSuchFunction):
+                a, b = only_function(a, b, rules.function)
         with_text = not rules.graphs_only
         graphs = compare_documents(a, b, ignore_hidden=rules.ignore_hidden, with_text=with_text)
         titles = rules.titles and not old.in_log
@@ -84,6 +92,14 @@ def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -
     Other text is blamed on no pass, or a line of timings would hide the pass that matters.
     """
     (our_head, ours), (their_head, theirs) = _dumps(a, origins[0]), _dumps(b, origins[1])
+    if rules.function:
+        ours, theirs = _of_function(ours, theirs, rules.function)
+        rules = replace(rules, graphs_only=True)
+    if any(has_debug_information(dump.text) for dump in (*ours, *theirs)):
+        ours, theirs = (
+            [replace(dump, text=without_debug_information(dump.text)) for dump in side]
+            for side in (ours, theirs)
+        )
     text = _SAME
     if our_head != their_head and not rules.graphs_only:
         heads = without_graphs(our_head), without_graphs(their_head)
@@ -95,7 +111,7 @@ def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -
         if old is None or new is None or (old.step != new.step and not lone):
             return _other_passes(ours[index:], theirs[index:])
         # Only the last dump can be cut short.
-        equal = (old.heading, old.text) == (new.heading, new.text)
+        equal = old.heading == new.heading and _filled(old.text) == _filled(new.text)
         if equal and index + 1 < len(ours) and not _MAY_HIDE.search(old.text):
             continue
         pair = _Pair(old, new, rules)
@@ -133,6 +149,21 @@ def _dumps(dumps: Dumps, origin: str) -> tuple[bytes, list[PassDump]]:
     if isinstance(dumps, bytes):
         return split_log(dumps, origin)
     return b"", dumps_in_folder(dumps, origin)
+
+
+def _filled(text: bytes) -> list[bytes]:
+    return [line for line in text.split(b"\n") if line]
+
+
+def _of_function(
+    ours: list[PassDump], theirs: list[PassDump], name: str
+) -> tuple[list[PassDump], list[PassDump]]:
+    sides = [list(zip(side, functions_in(side), strict=True)) for side in (ours, theirs)]
+    symbols = {symbol for side in sides for _, defined in side for symbol in defined}
+    if not (wanted := {symbol for symbol in symbols if is_called(symbol, name)}):
+        raise NoSuchFunction(name, symbols)
+    old, new = ([dump for dump, defined in side if defined & wanted] for side in sides)
+    return old, new
 
 
 def _blame(dump: PassDump) -> str:

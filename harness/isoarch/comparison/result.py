@@ -17,6 +17,8 @@ class Operation:
     text: str
     source: str | None
     """The `file:line` that the dump gives."""
+    function: str | None = field(default=None, compare=False)
+    """The symbol of the function that it is in; in an object, that of a variable too."""
 
 
 @dataclass(frozen=True, slots=True)

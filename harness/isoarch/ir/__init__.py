@@ -11,6 +11,7 @@ from isoarch.ir.meaning import (
     Dialect,
     Effect,
     Meaning,
+    Parts,
 )
 from isoarch.ir.model import Attrs, Block, Graph, Hidden, Node, Op, SSAValue, literal
 
@@ -31,6 +32,7 @@ __all__ = [
     "Meaning",
     "Node",
     "Op",
+    "Parts",
     "SSAValue",
     "TextLine",
     "literal",

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import IntFlag
 
-from isoarch.ir.model import Node, SSAValue
+from isoarch.ir.model import Node, Op, SSAValue
 
 
 class Effect(IntFlag):
@@ -86,6 +86,24 @@ BARRIER = Meaning(Effect.BARRIER, aliases=ALL, external=True)
 """The meaning of any operation that a dialect doesn't know."""
 
 
+@dataclass(frozen=True, slots=True)
+class Parts:
+    """An operation's content, by how much it matters to the reader of a diff."""
+
+    core: str
+    """What it does, in words that all versions of the format share. Empty for mere metadata."""
+    exact: str = ""
+    """The same in this version's words."""
+    attributes: tuple[str, ...] = ()
+    metadata: tuple[str, ...] = ()
+    processor: tuple[str, ...] = ()
+    """The attributes that describe the processor."""
+    convention: tuple[str, ...] = ()
+    """Those that follow from the target's calling convention and layout, if the targets differ."""
+    metadata_operands: int = 0
+    """How many of its last operands belong to its metadata."""
+
+
 def _immutable(type: str) -> bool:
     return False
 
@@ -102,3 +120,5 @@ class Dialect:
     attributes are. It is called for every node: return shared objects, or cache."""
     mutable: Callable[[str], bool] = _immutable
     """Whether a value of this type can be written in place, or can hold one that can."""
+    parts: Callable[[Op], Parts] | None = None
+    """Lets a diff show instructions before attributes. No verdict rests on it."""

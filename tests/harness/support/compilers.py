@@ -241,3 +241,11 @@ def mlir_variants(lines):
         swapped = re.sub(r"(%([a-z])\d+), (%\2\d+)", r"\3, \1", line, count=1)
         if swapped != line:
             yield [*lines[:at], swapped, *lines[at + 1 :]]
+
+
+def clang(source, *flags):
+    """What it writes and what it logs, as bytes. C++ is `-xc++`."""
+    command = [tool("clang"), "-xc", "-w", *flags, "-", "-o", "-"]
+    done = subprocess.run(command, input=source.encode(), capture_output=True)
+    assert not done.returncode, done.stderr
+    return done.stdout, done.stderr

@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from copy import copy
 from dataclasses import replace
 from enum import Enum, auto
 from functools import cached_property
@@ -13,11 +14,13 @@ from typing import NamedTuple
 from isoarch.comparison.diff.definitions import changed_parts
 from isoarch.comparison.diff.matching import NONE, Matched, match
 from isoarch.comparison.diff.neighbours import pairs_by_surroundings
+from isoarch.comparison.diff.pairing import Keys, definitions, function_name, is_module, public_name
 from isoarch.comparison.proof.algebra import fingerprints
 from isoarch.comparison.proof.flat import EXIT, Flat, flatten
 from isoarch.comparison.proof.forms import Forms
 from isoarch.comparison.proof.ordering import SearchLimitError
 from isoarch.ir import Block, Meaning, Node
+from isoarch.readers.symbols import bare
 from isoarch.verdict import Verdict
 
 _EXACT = Verdict.REORDERED
@@ -37,6 +40,8 @@ class MatchedFunction(Matched):
     def __init__(self, forms: Forms, block: Block, flat: Flat, hashes: list[int]) -> None:
         super().__init__(flat, hashes)
         self.block = block
+        self.body = forms.graph.body
+        self.parts = forms.dialect.parts
         self.meanings: dict[Node, Meaning] = forms.effects.meanings
         self.whole = block if block in forms.flats else forms.graph.body
         """The function of which `block` may be only the part that changed."""
@@ -63,6 +68,36 @@ class MatchedFunction(Matched):
         place = self.flat.places[vertex]
         return place if isinstance(place, Block) else self.homes.get(place, self.block)
 
+    @cached_property
+    def _definitions(self) -> dict[object, Node]:
+        found: dict[object, Node] = {}
+        for definition in definitions(self.block):
+            found[definition] = definition
+            for region in definition.blocks:
+                for block in () if region.closed else region.walk():
+                    found.update(dict.fromkeys((block, *block.inputs, *block.nodes), definition))
+        return found
+
+    def definition(self, vertex: int) -> Node | None:
+        """The definition of a module that a vertex is, or lies in."""
+        return self._definitions.get(self.flat.places[vertex])
+
+    def function(self, vertex: int) -> str:
+        """The symbol of the function that a vertex is, or lies in; or empty."""
+        if owner := self.definition(vertex):
+            return function_name(owner)
+        return "" if self._definitions or is_module(self.block) else bare(self.block.name)
+
+    def take_keys(self, keys: Keys) -> None:
+        owners = map(self._definitions.get, self.flat.places if keys else ())
+        self.keys = {v: keys[owner] for v, owner in enumerate(owners) if owner and owner in keys}
+
+    def afresh(self) -> MatchedFunction:
+        """The same function, with nothing paired."""
+        again = copy(self)
+        again.partner = [NONE] * len(self.partner)
+        return again
+
 
 class Edit(NamedTuple):
     """A vertex of each function; one of them may be `NONE`."""
@@ -72,6 +107,16 @@ class Edit(NamedTuple):
     u: int
     v: int
     kind: EditKind = EditKind.CHANGED
+
+    def function(self) -> str:
+        """The name of its function on the second side, if that is there: a golden keeps few."""
+        a, b = self.a, self.b
+        if self.v != NONE:
+            return b.function(self.v)
+        if (owner := a.definition(self.u)) is None:
+            return b.function(len(b.partner) - 1)
+        partner = a.partner[a.vertex[owner]]
+        return a.function(self.u) if partner == NONE else b.function(partner)
 
 
 def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
@@ -96,30 +141,38 @@ def find_moves(ours: Forms, theirs: Forms, *, guess: bool) -> list[Edit]:
 def find_edits(ours: Forms, theirs: Forms, verdict: Verdict, *, guess: bool = False) -> list[Edit]:
     """The nodes that changed, in graphs that differ in more than order."""
     whole = ours.graph.body, theirs.graph.body
-    parts = changed_parts(ours, theirs)
-    found = _edits(ours, theirs, parts, verdict, guess)
+    parts, keys = changed_parts(ours, theirs)
+    found = _edits(ours, theirs, parts, keys, verdict, guess)
     # Fingerprints don't show which of two like globals a function uses.
-    return found if found or parts == whole else _edits(ours, theirs, whole, verdict, guess)
+    return found if found or parts == whole else _edits(ours, theirs, whole, keys, verdict, guess)
 
 
 def _edits(
-    ours: Forms, theirs: Forms, bodies: tuple[Block, Block], verdict: Verdict, guess: bool
+    ours: Forms,
+    theirs: Forms,
+    bodies: tuple[Block, Block],
+    keys: tuple[Keys, Keys],
+    verdict: Verdict,
+    guess: bool,
 ) -> list[Edit]:
     edits: list[Edit] = []
     pairs = [bodies]
     seen = set(pairs)
     known = [{forms.fingerprint(_EXACT, f) for f in forms.functions} for forms in (ours, theirs)]
+    public = [
+        {block: name for node in side if (name := public_name(node)) for block in node.blocks}
+        for side in keys
+    ]
     for first, second in pairs:
-        a, b = _function(ours, first), _function(theirs, second)
-        match(a, b, _known_pairs(ours, a, theirs, b, verdict, guess))
+        own = keys if first is bodies[0] else ({}, {})
+        a, b = _function(ours, first, own[0]), _function(theirs, second, own[1])
+        namesakes = _namesakes(a, b, own)
+        match(a, b, [*_known_pairs(ours, a, theirs, b, verdict, guess), *namesakes])
         found = _differences(a, b)
         for start in _OTHER_STARTS if verdict is Verdict.DIFFERENT else ():
             if len(found) > 3 and (len(found) < _MAX_RETRIED or _nearly_alike(a, b)):
-                again = (
-                    MatchedFunction(ours, first, a.flat, []),
-                    MatchedFunction(theirs, second, b.flat, []),
-                )
-                match(*again, start(a, b), blind=True)
+                again = a.afresh(), b.afresh()
+                match(*again, [*namesakes, *start(a, b)], blind=True)
                 if len(fewer := _differences(*again)) < len(found):
                     (a, b), found = again, fewer
         if found and first is not bodies[0] and _isomorphic(ours, first, theirs, second):
@@ -127,7 +180,8 @@ def _edits(
         changed = {edit.u for edit in found}
         for u, pair in _callee_pairs(a, b):
             left, right = ours.fingerprint(_EXACT, pair[0]), theirs.fingerprint(_EXACT, pair[1])
-            if left != right and left in known[1] and right in known[0]:
+            others = public[0].get(pair[0]) != public[1].get(pair[1]) and first is not bodies[0]
+            if left != right and (others or (left in known[1] and right in known[0])):
                 # Both functions are still there, so it is the call that changed.
                 found += [] if u in changed else [Edit(a, b, u, a.partner[u])]
                 changed.add(u)
@@ -136,6 +190,14 @@ def _edits(
                 pairs.append(pair)
         edits += sorted(found, key=lambda edit: edit.v if edit.v != NONE else edit.u)
     return edits
+
+
+def _namesakes(
+    a: MatchedFunction, b: MatchedFunction, keys: tuple[Keys, Keys]
+) -> list[tuple[int, int]]:
+    theirs = {key: b.vertex[node] for node, key in keys[1].items() if key and node in b.vertex}
+    ours = {key: a.vertex[node] for node, key in keys[0].items() if node in a.vertex}
+    return [(u, theirs[key]) for key, u in ours.items() if key in theirs]
 
 
 def _in_written_order(a: MatchedFunction, b: MatchedFunction) -> list[tuple[int, int]]:
@@ -181,16 +243,26 @@ def _known_pairs(
     return [(a.vertex[x], b.vertex[y]) for x, y in nodes if x in a.vertex and y in b.vertex]
 
 
-def _function(forms: Forms, block: Block) -> MatchedFunction:
+def _function(forms: Forms, block: Block, keys: Keys) -> MatchedFunction:
     """Effects are left out, or one new write would change every read after it."""
     flat = forms.flats.get(block)
-    if flat and not flat.waits and not any(inner.branches for inner in block.walk()):
+    if flat and not (flat.waits or keys or any(inner.branches for inner in block.walk())):
         return MatchedFunction(forms, block, flat, forms.outline(_EXACT)[block][1])
     flat = flatten(block, None)
+    side = MatchedFunction(forms, block, flat, [])
+    side.take_keys(keys)
     labels = flat.labels.copy()
+    # Fingerprints that leave out attributes and metadata pair more.
+    if parts := side.parts:
+        for node, vertex in side.vertex.items():
+            labels[vertex] = parts(node.op).core or labels[vertex]
+    for vertex, key in side.keys.items():
+        labels[vertex] += key
     for vertex, callees in flat.calls.items():
         labels[vertex] += str([forms.fingerprint(_EXACT, callee) for callee in callees])
-    return MatchedFunction(forms, block, flat, fingerprints(replace(flat, labels=labels)))
+    side.hashes = fingerprints(replace(flat, labels=labels))
+    side.counts = Counter(side.hashes)
+    return side
 
 
 def _isomorphic(ours: Forms, first: Block, theirs: Forms, second: Block) -> bool:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from isoarch.comparison.diff.changes import Edit, EditKind, MatchedFunction, changed_places
@@ -11,11 +12,14 @@ from isoarch.comparison.diff.expressions import Trees, associates, expression, r
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.flat import EXIT
 from isoarch.comparison.result import Change, Operation
-from isoarch.ir import Block, Effect, Node, SSAValue
+from isoarch.ir import Block, Effect, Node, Parts, SSAValue
+from isoarch.readers.symbols import bare, shown
 from isoarch.wording import counted
 
 MAX_PLACES = 10
+MAX_FUNCTIONS = 200
 _WIDTH = 200
+_NAME_WIDTH = 130
 # In hexadecimal, in decimal, and as the eight bytes of a pointer in an MLIR or LLVM string.
 _ADDRESS = re.compile(
     r"\b0x(?:0000)?[0-9a-f]{9,12}\b|\b(?:9[34]\d{12}|(?:1[2-4]|28)\d{13})\b"
@@ -23,8 +27,29 @@ _ADDRESS = re.compile(
 )
 
 
-def change(edit: Edit) -> Change:
-    return Change(_operation_at(edit.a, edit.u), _operation_at(edit.b, edit.v))
+def change(edit: Edit, canonical: tuple[bool, bool] = (False, False)) -> Change:
+    old, new = _operation_at(edit.a, edit.u), _operation_at(edit.b, edit.v)
+    if old:
+        name = edit.function() if canonical[0] else edit.a.function(edit.u)
+        old = replace(old, function=name or None)
+    return Change(old, new and replace(new, function=edit.b.function(edit.v) or None))
+
+
+def function_lines(summaries: Mapping[str, str]) -> list[str]:
+    """A line for each symbol, with what is said of it."""
+    lines = [
+        f"{clipped(shown(symbol), _NAME_WIDTH)}: {summary}"
+        for symbol, summary in islice(summaries.items(), MAX_FUNCTIONS)
+    ]
+    if left := len(summaries) - len(lines):
+        lines.append(f"… and {counted(left, 'more function')}")
+    return lines
+
+
+def shown_name(name: str) -> str:
+    """A function's name as the dump spells it, unless that is mangled."""
+    plain = shown(bare(name))
+    return name if plain == bare(name) else clipped(plain, _NAME_WIDTH)
 
 
 def operation(node: Node) -> Operation:
@@ -59,9 +84,9 @@ def explain(edits: Sequence[Edit], *, canonical: tuple[bool, bool], regrouping: 
     return lines
 
 
-def clipped(text: str) -> str:
+def clipped(text: str, width: int = _WIDTH) -> str:
     """Text that is safe on a terminal, on one line of bounded length."""
-    text = text if len(text) <= _WIDTH else text[: _WIDTH - 1] + "…"
+    text = text if len(text) <= width else text[: width - 1] + "…"
     return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
@@ -140,6 +165,8 @@ class _Places:
         lines = [f"{sign} {side.text}" for sign, side in (("-", old), ("+", new)) if side]
         # A golden's line is in another notation than the dump's, which buries a small change.
         buried = self._canonical[0] != self._canonical[1] and _same_operation(edit)
+        # A dump gives only the numbers of its metadata and its groups of attributes.
+        buried = buried or bool(old and new and _trimmings(edit))
         if old and new and (buried or old.text == new.text or max(map(len, lines)) > _WIDTH):
             lines += islice(_details(edit), 3)
         return [self._where(edit), *lines]
@@ -150,6 +177,8 @@ class _Places:
         # A golden's functions have only labels.
         other = edit.b.block if side is edit.a and self._canonical[0] else side.block
         names = dict.fromkeys(b.name for b in (other if home is side.block else home, other))
+        if (owner := side.definition(vertex)) and owner is side.flat.places[vertex]:
+            names = dict.fromkeys(block.name for block in owner.blocks)
         sides = change(edit)
         found = [each for each in (sides.a, sides.b) if each]
         source = next((o.source for o in reversed(found) if o.source), None)
@@ -157,7 +186,7 @@ class _Places:
         placed = found[-1:] if self._canonical[0] else found
         numbers = list(dict.fromkeys(str(o.line) for o in placed if o.line))
         parts = [
-            "in " + " in ".join(filter(None, names)) if any(names) else "",
+            "in " + " in ".join(map(shown_name, filter(None, names))) if any(names) else "",
             f"from {source}" if source else "",
             f"{'lines' if len(numbers) > 1 else 'line'} {' and '.join(numbers)}" if numbers else "",
         ]
@@ -228,7 +257,9 @@ def _lowest(
 def _details(edit: Edit) -> Iterator[str]:
     """What differs, for two lines that are too long or too alike to show it."""
     old, new = edit.a.flat.places[edit.u], edit.b.flat.places[edit.v]
-    if isinstance(old, Node) and isinstance(new, Node):
+    if trimmings := _trimmings(edit):
+        ours, theirs = trimmings
+    elif isinstance(old, Node) and isinstance(new, Node):
         ours = {"operation": old.op.name, "type": ", ".join(old.op.types), **dict(old.op.attrs)}
         theirs = {"operation": new.op.name, "type": ", ".join(new.op.types), **dict(new.op.attrs)}
     elif isinstance(old, Block) and isinstance(new, Block):
@@ -241,6 +272,25 @@ def _details(edit: Edit) -> Iterator[str]:
             common = next((i for i, (p, q) in enumerate(zip(x, y, strict=False)) if p != q), None)
             start = max(0, (min(len(x), len(y)) if common is None else common) - 30)
             yield f"  {key}: {_window(x, start)} against {_window(y, start)}"
+
+
+def _trimmings(edit: Edit) -> tuple[dict[str, str], dict[str, str]] | None:
+    """Each side's own attributes and its metadata, if they are all that differs."""
+    left, right = edit.a.flat.places[edit.u], edit.b.flat.places[edit.v]
+    if not (isinstance(left, Node) and isinstance(right, Node) and edit.a.parts):
+        return None
+    old, new = edit.a.parts(left.op), edit.a.parts(right.op)
+    if old.core != new.core or old == new:
+        return None
+    ours, theirs = {*old.attributes}, {*new.attributes}
+    if ours == theirs:
+        ours, theirs = {*old.processor, *old.convention}, {*new.processor, *new.convention}
+
+    def own(parts: Parts, attributes: set[str]) -> dict[str, str]:
+        listed = {"attributes": " ".join(sorted(attributes)), "metadata": ", ".join(parts.metadata)}
+        return {key: text for key, text in listed.items() if text}
+
+    return own(old, ours - theirs), own(new, theirs - ours)
 
 
 def _window(text: str, start: int) -> str:

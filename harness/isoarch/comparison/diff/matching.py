@@ -25,6 +25,8 @@ class Matched:
         self.hashes = hashes
         self.counts = Counter(hashes)
         self.partner = [NONE] * len(flat.args)
+        self.keys: dict[int, str] = {}
+        """A vertex that has a key is only paired with one that has the same."""
 
     def free(self, vertices: Iterable[int] | None = None) -> list[int]:
         """Those that have no partner."""
@@ -74,7 +76,8 @@ def match(a: Matched, b: Matched, known: Iterable[tuple[int, int]], *, blind: bo
         a.hashes, b.hashes = list(range(len(a.partner))), list(range(-len(b.partner), 0))
         a.counts, b.counts = Counter(a.hashes), Counter(b.hashes)
     for u, v in known:
-        a.partner[u], b.partner[v] = v, u
+        if a.partner[u] == b.partner[v] == NONE and a.keys.get(u) == b.keys.get(v):
+            a.partner[u], b.partner[v] = v, u
     matcher.pair(len(a.partner) - 1, len(b.partner) - 1)
     matcher.by_fingerprint()
     matcher.by_users()
@@ -97,6 +100,8 @@ class _Matcher:
 
     def pair(self, u: int, v: int) -> None:
         a, b = self._a, self._b
+        if a.keys.get(u) != b.keys.get(v):
+            return
         a.partner[u], b.partner[v] = v, u
         if type(a.flat.places[u]) is Block and a.flat.labels[u] == EXIT:
             # A block's entry and inputs go with its exit, by position.
@@ -116,6 +121,8 @@ class _Matcher:
         for u in a.free():
             mark = a.hashes[u]
             unique = mark in theirs and a.counts[mark] == 1 == b.counts[mark]
+            if unique and (a.keys or b.keys):
+                unique = a.keys.get(u) == b.keys.get(theirs[mark])
             if unique and (type(places[u]) is Node or not places[u]):
                 ours[u] = v = theirs[mark]
                 partner[v] = u
@@ -201,7 +208,7 @@ class _Matcher:
 
     def _may_pair(self, u: int, v: int) -> bool:
         a, b = self._a, self._b
-        if a.partner[u] >= 0 or b.partner[v] >= 0:
+        if a.partner[u] >= 0 or b.partner[v] >= 0 or a.keys.get(u) != b.keys.get(v):
             return False
         ours, theirs = a.hashes[u], b.hashes[v]
         if ours != theirs and (

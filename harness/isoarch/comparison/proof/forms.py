@@ -30,6 +30,7 @@ class Forms:
 
     def __init__(self, graph: Graph, dialect: Dialect) -> None:
         self.graph = graph
+        self.dialect = dialect
         self.functions = graph.body.functions()
         self.effects = Effects(self.functions, dialect)
         self.flats = {function: flatten(function, self.effects) for function in self.functions}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from isoarch.ir import Dialect, Graph
+from isoarch.ir import Dialect, Graph, Op, Parts
 from isoarch.readers.llvm.meaning import meaning
 from isoarch.readers.source import Format, Source
 
@@ -29,4 +29,10 @@ def _read(source: Source) -> list[Graph]:
     return read_modules(source)
 
 
-FORMAT = Format(Dialect("llvm", meaning), _find, _read, remarks=_REMARKS)
+def _parts(op: Op) -> Parts:
+    from isoarch.readers.llvm.parts import parts
+
+    return parts(op)
+
+
+FORMAT = Format(Dialect("llvm", meaning, parts=_parts), _find, _read, remarks=_REMARKS)

@@ -305,7 +305,9 @@ class _Module:
         private = sigil == "@" and name in self._spelling.private
         code, attrs = syntax.code_of(spelled), {SYNTAX: spelled}
         if len(spelled) > _MAX_SPELLED:
-            attrs[SYNTAX] = f"{spelled[:100]}… {digest(spelled)}"
+            attrs[SYNTAX] = short = syntax.Abridged(f"{spelled[:100]}… {digest(spelled)}")
+            # RISC-V's list of features alone makes every function's header this long.
+            short.whole = spelled if op in ("define", "declare") else short[:]
             if section := own_section(spelled):
                 attrs[SECTION] = section
         is_bpf = op == "global" and self._settings.get("target triple", "").startswith('"bpf')

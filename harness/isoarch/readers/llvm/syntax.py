@@ -44,6 +44,12 @@ STRAY = re.compile(
 )
 
 
+class Abridged(str):
+    """The start and the digest of a long text. Only a diff looks at the `whole`."""
+
+    whole: str
+
+
 def code_of(text: str) -> str:
     """The text with its strings emptied."""
     return _STRINGS.sub('""', text) if '"' in text else text

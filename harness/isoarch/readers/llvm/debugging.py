@@ -1,0 +1,51 @@
+"""Takes out of the dump of one function all that `-g` put there.
+
+Such a dump shows only the numbers of its metadata and its groups of attributes. LLVM gives those
+out in order of appearance, with debug information among them, so they are given out again here.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+
+_HAS_DEBUG = re.compile(rb"!dbg !\d|debug-location !")
+_DEFINES_METADATA = re.compile(rb"^[^\n\"]*!\d++ = ", re.M)
+_RECORD = re.compile(
+    rb"^[ \t]*+(?:#dbg_|(?:tail )?call void @llvm\.dbg\.|DBG_(?:VALUE|INSTR_REF|PHI|LABEL)).*+",
+    re.M,
+)
+_STRING = rb'"[^"\n]*+"'
+# With -g every loop has a node, for its place, which can't be told from one that holds hints.
+_PLACE = re.compile(
+    rb"(" + _STRING + rb")|,? !(?:dbg|DIAssignID|srcloc|heapallocsite|llvm\.loop) !\d++"
+    rb"|,? debug-instr-number \d++"
+)
+_MACHINE_PLACE = re.compile(
+    rb",? debug-location !(?:\d++|DILocation\((?:[^()]|\([^()]*+\))*+\))(.*); [^;\n]*+$", re.M
+)
+# A function's own attributes are spelled out above it.
+_ATTRIBUTES = re.compile(rb"^(; Function Attrs: ([^\r\n]*+)\r?\n)(de(?:fine|clare) .* )#\d++", re.M)
+_CODE = re.compile(rb"^(?:[ \t]|define |declare |\d++B\t)[^!#\n]*+[!#].*+", re.M)
+_NUMBER = re.compile(_STRING + rb"|(?<![\w.])([!#])(\d++)\b")
+
+
+def has_debug_information(log: bytes) -> bool:
+    return _HAS_DEBUG.search(log) is not None
+
+
+def without_debug_information(dump: bytes) -> bytes:
+    """Every line keeps its place. A whole module stays as it is, since its reader knows better."""
+    if b"Machine code for function" not in dump and _DEFINES_METADATA.search(dump):
+        return dump
+    numbers: defaultdict[bytes, dict[bytes, int]] = defaultdict(dict)
+
+    def renumbered(match: re.Match[bytes]) -> bytes:
+        if not match[1]:
+            return match[0]
+        given = numbers[match[1]]
+        return b"%b%d" % (match[1], given.setdefault(match[2], len(given)))
+
+    text = _MACHINE_PLACE.sub(rb"\1", _RECORD.sub(b"", dump))
+    text = _ATTRIBUTES.sub(rb"\1\3\2", _PLACE.sub(lambda match: match[1] or b"", text))
+    return _CODE.sub(lambda line: _NUMBER.sub(renumbered, line[0]), text)
