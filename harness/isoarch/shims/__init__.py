@@ -6,6 +6,8 @@ from pathlib import Path
 
 FOLLOW = "follow"
 """It accounts for each program. Each of the others varies one factor."""
+_FOR_LINES = {"callers", "order", "surroundings"}
+"""They serve the search for a line, which is made only on this machine."""
 _SOURCES = Path(__file__).parent
 # Without -fno-builtin, the compiler turns a malloc and a memset into a call of calloc itself.
 FLAGS = (
@@ -16,7 +18,7 @@ LIBRARIES = ("-ldl", "-lpthread")
 
 
 def names() -> list[str]:
-    return sorted({path.name.partition(".")[0] for path in _SOURCES.glob("*.c")})
+    return sorted({path.name.partition(".")[0] for path in _SOURCES.glob("*.c")} - _FOR_LINES)
 
 
 def _sources(*names: str) -> list[Path]:

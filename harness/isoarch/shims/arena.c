@@ -4,8 +4,11 @@
 
    ISOARCH_HEAP       the order of the blocks. Each size has slabs of its own, at seeded places.
    ISOARCH_ALIGNMENT  how far past a vector's boundary the stack lies, and each longer block.
-   ISOARCH_DELAY      if set, a freed block waits a while before it is used again. */
-#include "shim.h"
+   ISOARCH_DELAY      if set, a freed block waits a while before it is used again.
+
+   To hold the order still for some callers, each block has a twin in the heap of seed 0. The caller
+   is given one of the two, so either lies just where it would if all blocks came from its heap. */
+#include "callers.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -28,12 +31,14 @@ static struct class {
     char *next, *end;
     void *freed, *batch[BATCH], *waiting[WAITING];
     unsigned left, waited;
-} classes[CLASSES];
+} classes[2 * CLASSES];
 static struct place { uint16_t class_plus_one, era; } places[PLACES];
 /* It stands before a block that is too large for a slab, and lies in one of the C library's. */
 struct header { void *real; size_t room; uint64_t seal; };
 static enum { UNREADY, STARTING, PASSING, SERVING } mode;
 static uint64_t seed;
+/* For each slab, the twin of the slot at each step. */
+static void **twins[PLACES];
 static size_t offset;
 static uint16_t era;
 static int slabs, delay;
@@ -57,6 +62,12 @@ static struct place *place_of(void *block) {
     return index < PLACES && places[index].class_plus_one ? &places[index] : NULL;
 }
 
+static int class_at(struct place *place) { return (place->class_plus_one - 1) % CLASSES; }
+
+static void **twin_of(void *slot) {
+    return &twins[((uintptr_t)slot - FLOOR) / SLAB][(uintptr_t)slot % SLAB / STEP];
+}
+
 /* Before a block of the C library's stands its size, which never has the top bit. */
 static uint64_t seal_of(void *block) { return mix((uintptr_t)block) | (uint64_t)1 << 63; }
 
@@ -74,7 +85,8 @@ void isoarch_restart_heap(int key) {
     if (slabs < MAX_SLABS / 2) {
         era++;
         memset(classes, 0, sizeof classes);
-        for (int i = 0; i < CLASSES; i++) classes[i].state = mix(mix(seed + key) + i);
+        for (int i = 0; i < 2 * CLASSES; i++)
+            classes[i].state = mix(mix((i < CLASSES ? seed : mix(1)) + key) + i % CLASSES);
     }
     release();
 }
@@ -107,6 +119,9 @@ static int add_slab(struct class *class) {
         char *got = mmap(wanted, SLAB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (got == wanted) {
             places[index] = (struct place){class - classes + 1, era};
+            if (isoarch_caller)
+                twins[index] = mmap(NULL, SLAB / STEP * sizeof got, PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
             class->next = got, class->end = got + SLAB, slabs++;
             return 1;
         }
@@ -148,16 +163,21 @@ static void *allocate_large(size_t size, size_t shift, int zeroed) {
 /* `alignment` is a power of two, up to a vector. */
 static void *allocate(size_t size, size_t alignment, int zeroed) {
     int class = class_of(alignment > STEP && size <= VECTOR ? VECTOR + 1 : size);
-    size_t shift = offset & -alignment;
-    char *slot = NULL;
+    int ordering = caller_of("address-order"), aligning = caller_of("alignment");
+    size_t shift = aligning == HELD ? 0 : offset & -alignment;
+    char *slot = NULL, *twin;
     if (class < CLASSES) {
         hold();
         slot = take(&classes[class], size_of(class));
+        if (ordering && seed != mix(1) && slot && (twin = take(&classes[CLASSES + class], size_of(class)))) {
+            *twin_of(slot) = twin, *twin_of(twin) = slot;
+            if (ordering == HELD) slot = twin;
+        }
         release();
     }
-    if (!slot) return allocate_large(size, shift, zeroed);
-    char *block = size_of(class) > VECTOR ? slot + shift : slot;
-    return zeroed ? memset(block, 0, size) : block;
+    char *block = !slot ? allocate_large(size, shift, zeroed) : slot + (size_of(class) > VECTOR) * shift;
+    if (ordering || aligning) gave_number((uintptr_t)block);
+    return zeroed && slot ? memset(block, 0, size) : block;
 }
 
 void *malloc(size_t size) {
@@ -189,19 +209,24 @@ int posix_memalign(void **out, size_t alignment, size_t size) {
     return block ? (*out = block, 0) : ENOMEM;
 }
 
-static void recycle(int index, void *slot) {
-    struct class *class = &classes[index];
-    if (size_of(index) > VECTOR) slot = (void *)((uintptr_t)slot & -(uintptr_t)VECTOR);
-    if (delay) slot = __atomic_exchange_n(&class->waiting[class->waited++ % WAITING], slot, 0);
+static void recycle(void *slot, int waits) {
+    struct class *class = &classes[place_of(slot)->class_plus_one - 1];
+    if (waits) slot = __atomic_exchange_n(&class->waiting[class->waited++ % WAITING], slot, 0);
     if (slot) *(void **)slot = class->freed, class->freed = slot;
 }
 
 void free(void *block) {
     struct place *place = place_of(block);
     if (place) {
+        int waits = caller_of("address-reuse") != HELD && delay;
+        if (size_of(class_at(place)) > VECTOR) block = (void *)((uintptr_t)block & -(uintptr_t)VECTOR);
         hold();
         /* Reusing a block of an earlier era would let that era shape this one. */
-        if (place->era == era) recycle(place->class_plus_one - 1, block);
+        if (place->era == era) {
+            void *twin = isoarch_caller ? *twin_of(block) : NULL;
+            if (twin) *twin_of(block) = *twin_of(twin) = NULL, recycle(twin, waits);
+            recycle(block, waits);
+        }
         return release();
     }
     struct header *header = header_of(block);
@@ -212,7 +237,7 @@ void free(void *block) {
 
 size_t malloc_usable_size(void *block) {
     struct place *place = place_of(block);
-    if (place) return size_of(place->class_plus_one - 1);
+    if (place) return size_of(class_at(place));
     return header_of(block) ? header_of(block)->room : NEXT(malloc_usable_size)(block);
 }
 

@@ -1,6 +1,6 @@
 /* Moves the calendar clock by ISOARCH_CLOCK_SHIFT seconds. Or, with ISOARCH_CLOCK_START, starts it
    there and advances it a millisecond at each reading, so that two runs read the same times. */
-#include "shim.h"
+#include "callers.h"
 
 #include <pthread.h>
 #include <semaphore.h>
@@ -25,7 +25,10 @@ int clock_gettime(clockid_t clock, struct timespec *now) {
     now->tv_sec += shift;
     if (origin) {
         int64_t count = __atomic_add_fetch(&readings, 1, __ATOMIC_RELAXED);
-        *now = (struct timespec){origin + count / 1000, count % 1000 * 1000000};
+        int answer = caller_of("clock");
+        int64_t from = answer == HELD ? setting("ISOARCH_STILL_ISOARCH_CLOCK_START") : origin;
+        *now = (struct timespec){from + count / 1000, count % 1000 * 1000000};
+        if (answer) gave_number(now->tv_sec);
     }
     return 0;
 }

@@ -3,7 +3,7 @@
 
    The heap is filled as it is handed out. The unused part of the stack is filled before main and
    each thread start, and again after the C library's common calls have left their data there. */
-#include "shim.h"
+#include "callers.h"
 
 #include <malloc.h>
 #include <pthread.h>
@@ -93,7 +93,8 @@ static __attribute__((noinline)) void fill_vast(char *block, size_t from, size_t
 static inline void *filled(void *block, size_t from, size_t size) {
     if (!block || mode != FILLING) return block;
     size_t to = room_of ? room_of(block) : size;
-    if (to > from) (to - from < VAST ? write_pattern : fill_vast)(block, from, to);
+    if (to > from && caller_of("uninitialised") == HELD) memset(block + from, 0, to - from);
+    else if (to > from) (to - from < VAST ? write_pattern : fill_vast)(block, from, to);
     return block;
 }
 

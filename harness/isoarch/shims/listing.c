@@ -1,7 +1,7 @@
 /* Lists each directory in an order that follows from the seed and the names alone.
 
    An odd seed gives the reverse of the even one below it, and 0 is the order of the names. */
-#include "shim.h"
+#include "callers.h"
 
 #include <dirent.h>
 #include <pthread.h>
@@ -13,32 +13,43 @@ static struct listing {
     size_t count, given;
     struct listing *next;
 } *listings;
-static int64_t seed;
+static int64_t level;
+static THREAD_LOCAL char held;
 static char busy, listed;
 
 static void hold(void) { lock(&busy); }
 static void release(void) { unlock(&busy); }
 
 __attribute__((constructor)) static void start(void) {
-    seed = setting("ISOARCH_LISTING");
+    level = setting("ISOARCH_LISTING");
     witness("listed");
     pthread_atfork(hold, release, release);
 }
 
-static uint64_t rank(const char *name) {
+static uint64_t rank(const char *name, int64_t seed) {
     uint64_t hash = seed / 2;
     while (seed > 1 && *name) hash = mix(hash + (unsigned char)*name++);
     return hash;
 }
 
 SHARED int compare_names(const char *a, const char *b) {
-    uint64_t x = rank(a), y = rank(b);
+    int64_t seed = held ? 0 : level;
+    uint64_t x = rank(a, seed), y = rank(b, seed);
     int order = x == y ? strcmp(a, b) : x < y ? -1 : 1;
     return seed % 2 ? -order : order;
 }
 
 static int compare(const void *a, const void *b) {
     return compare_names((*(struct dirent64 **)a)->d_name, (*(struct dirent64 **)b)->d_name);
+}
+
+static void sort(struct dirent64 **entries, size_t count) {
+    int answer = caller_of("directory-order");
+    held = answer == HELD;
+    if (count) qsort(entries, count, sizeof *entries, compare);
+    held = 0;
+    for (size_t i = 0; answer && i < count; i++)
+        if (*entries[i]->d_name != '.') isoarch_gave(entries[i]->d_name);
 }
 
 static struct listing *find(DIR *folder, int remove) {
@@ -61,7 +72,7 @@ static struct listing *load(DIR *folder) {
         void *copy = must(malloc(size > sizeof *entry ? size : sizeof *entry));
         all->entries[all->count++] = memcpy(copy, entry, size);
     }
-    if (all->count) qsort(all->entries, all->count, sizeof *all->entries, compare);
+    sort(all->entries, all->count);
     all->folder = folder;
     hold();
     all->next = listings, listings = all, listed = 1;
@@ -105,7 +116,7 @@ ssize_t getdents64(int folder, void *buffer, size_t room) {
     size_t count = 0;
     for (char *at = copy; at < copy + size; at += entries[count++]->d_reclen)
         entries[count] = (struct dirent64 *)at;
-    qsort(entries, count, sizeof *entries, compare);
+    sort(entries, count);
     for (size_t i = 0; i < count; i++) buffer = mempcpy(buffer, entries[i], entries[i]->d_reclen);
     free(entries), free(copy);
     return size;

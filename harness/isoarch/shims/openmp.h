@@ -2,6 +2,8 @@
    libgomp wakes its threads by the system's own calls, which a library can't see. */
 
 static void in_a_team(void);
+/* This thread, or its region, was started at a line that is held still. */
+static THREAD_LOCAL int keeps_its_place;
 
 #define LOOPS(each) each(dynamic) each(guided) each(nonmonotonic_dynamic) each(nonmonotonic_guided)
 #define NAME_OF(kind) "GOMP_parallel_loop_" #kind,
@@ -13,7 +15,7 @@ enum { PARALLEL, BARRIER, LOOP_END, LOOPS(INDEX_OF) ENTRY_COUNT };
 /* The loaded file that holds an address, and its place in the order of loading. */
 struct object { uintptr_t address, low, high; const char *path; int place; };
 struct runtime { uintptr_t low, high; void *entries[ENTRY_COUNT]; };
-struct region { void (*body)(void *), *data; struct runtime runtime; };
+struct region { void (*body)(void *), *data; struct runtime runtime; int held; };
 
 static THREAD_LOCAL struct runtime last_found, *of_this_team;
 
@@ -60,23 +62,33 @@ static struct runtime *runtime_for(void *code) {
 static void enter(void *given) {
     struct region *region = given;
     struct runtime *outer = of_this_team;
-    of_this_team = &region->runtime;
+    int was = keeps_its_place;
+    of_this_team = &region->runtime, keeps_its_place = region->held;
     in_a_team();
     region->body(region->data);
-    of_this_team = outer;
+    of_this_team = outer, keeps_its_place = was;
+}
+
+static struct region region_of(void (*body)(void *), void *data) {
+    return (struct region){body, data, *runtime_for(body), caller_of("thread-start") == HELD};
+}
+
+static unsigned team_of(unsigned asked) {
+    return !asked && caller_of("threads") == HELD ? setting("ISOARCH_STILL_OMP_NUM_THREADS") : asked;
 }
 
 void GOMP_parallel(void (*body)(void *), void *data, unsigned threads, unsigned flags) {
-    struct region region = {body, data, *runtime_for(body)};
+    struct region region = region_of(body, data);
+    threads = team_of(threads);
     ((__typeof__(GOMP_parallel) *)region.runtime.entries[PARALLEL])(enter, &region, threads, flags);
 }
 
 #define PARALLEL_LOOP(kind)                                                                       \
     void GOMP_parallel_loop_##kind(void (*body)(void *), void *data, unsigned threads, long from, \
                                    long to, long step, long chunk, unsigned flags) {              \
-        struct region region = {body, data, *runtime_for(body)};                                  \
+        struct region region = region_of(body, data);                                             \
         __typeof__(GOMP_parallel_loop_##kind) *real = region.runtime.entries[LOOP_##kind];        \
-        real(enter, &region, threads, from, to, step, chunk, flags);                              \
+        real(enter, &region, team_of(threads), from, to, step, chunk, flags);                     \
     }
 LOOPS(PARALLEL_LOOP)
 

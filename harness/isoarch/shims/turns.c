@@ -6,7 +6,7 @@
    and at both a thread sometimes gives way as it releases a lock.
 
    Parking is only a delay, and ends by itself, so every order here is one that could happen. */
-#include "shim.h"
+#include "callers.h"
 
 #include <dirent.h>
 #include <linux/futex.h>
@@ -170,6 +170,7 @@ static void park(uint64_t ticket, int64_t pause) {
 }
 
 static uint64_t ticket(void) {
+    if (keeps_its_place) return number;
     /* A Python thread that its maker still waits for. */
     if (level && holds_the_gil && starting && awaited) return THIRD;
     if (level % 2) return UINT32_MAX - number;
@@ -180,6 +181,11 @@ static uint64_t ticket(void) {
 static void take_turn(void) {
     if (takes_turns()) park(number == MAIN ? FIRST : ticket(), 0);
 }
+
+/* For order.c. Until there is a second thread, there is no order. */
+int isoarch_thread(void) { return made > MAIN && !paused && !parking ? number : 0; }
+int isoarch_others_rest(void) { return others_rest(); }
+void isoarch_take_turn(void) { take_turn(); }
 
 static void in_a_team(void) {
     if (!witnessed && !paused && alive) witnessed = 1, witness("threaded");
@@ -200,18 +206,18 @@ static void give_way(void) {
 /* Python's own locks are semaphores. Its mutexes only guard the interpreter's. */
 static void maybe_give_way(int at_a_mutex) {
     int odds = number == MAIN || (at_a_mutex && holds_the_gil) ? 64 : 2;
-    if (!level || left.yields <= 0 || (!parked && alive < 2) || !takes_turns()) return;
+    if (!level || keeps_its_place || left.yields <= 0 || (!parked && alive < 2) || !takes_turns()) return;
     if (draw(&state) % odds == 0) give_way();
 }
 
-struct start { void *(*function)(void *), *argument; int number; };
+struct start { void *(*function)(void *), *argument; int number, held; };
 
 static void ended(void *unused) { number = 0, __atomic_sub_fetch(&alive, 1, __ATOMIC_RELAXED); }
 
 static void *in_its_turn(void *given) {
     struct start start = *(struct start *)given;
     void *result;
-    number = start.number, starting = 2;
+    number = start.number, starting = 2, keeps_its_place = start.held;
     take_turn();
     free(given);
     pthread_cleanup_push(ended, NULL);
@@ -226,6 +232,7 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*
     if (!start) return NEXT(pthread_create)(thread, attributes, function, argument);
     if (!witnessed) witnessed = 1, witness("threaded");
     *start = (struct start){function, argument, __atomic_add_fetch(&made, 1, __ATOMIC_RELAXED)};
+    start->held = caller_of("thread-start") == HELD;
     __atomic_add_fetch(&alive, 1, __ATOMIC_RELAXED);
     int status = NEXT(pthread_create)(thread, attributes, in_its_turn, start);
     if (status) free(start), __atomic_sub_fetch(&alive, 1, __ATOMIC_RELAXED);

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
@@ -19,6 +18,7 @@ from isoarch.variation.factors import FACTORS
 from isoarch.variation.factors.base import Factor
 from isoarch.variation.factors.memory import UNSET, ZEROING
 from isoarch.variation.factors.surroundings import HISTORY
+from isoarch.variation.factors.threads import RACE
 from isoarch.variation.trial import Alteration, Runs, Trial
 
 Settings = dict[str, Trial]
@@ -57,18 +57,49 @@ class Pursuit:
         def agree(a: Runs, b: Runs) -> bool:
             return self._comparer.change(subject, a, b) is None
 
+        found = Found("No line is named, as no two settings were found that always part.")
         try:
-            # Alone, the test has fewer lines to choose from, but it may not show the change.
-            for tests in ((subject.test,), self._tests):
-                a, b = (
-                    End(name, self._recorder, trial, self._run(trial, "finding the line"))
-                    for name, trial in _settings(evidence, factor, tests).items()
-                )
-                if not agree(a.runs, b.runs):
-                    return self._lines.find(subject, factor, (a, b), agree, between_runs=True)
+            for ends in (self._by_factor, self._by_flag):
+                # Alone, the test has fewer lines to choose from, but it may not show the change.
+                groups = ((subject.test,), self._tests)
+                for settings in (s for tests in groups for s in ends(evidence, factor, tests)):
+                    a, b = (
+                        End(name, self._recorder, trial, self._run(trial, "finding the line"))
+                        for name, trial in settings.items()
+                    )
+                    if not agree(a.runs, b.runs):
+                        found = self._lines.find(subject, factor, (a, b), agree, between_runs=True)
+                        break
+                if found.locations:
+                    break
         except OutOfTime:
             return Found("The --budget for lines was spent before this one's turn.")
-        return Found("No line is named, as no two settings were found that always part.")
+        return found
+
+    def _by_flag(self, _: Evidence, name: str, tests: tuple[str, ...]) -> Iterator[Settings]:
+        """For a local variable that nothing sets."""
+        if name == UNSET.name and self._recorder.compiles and C in self._recorder.sources.languages:
+            yield {
+                flag: Trial(tests, held=True, alteration=Alteration(cflags=(flag,)))
+                for flag in (ZEROING, INITIALISING)
+            }
+
+    def _by_factor(
+        self, evidence: Evidence, name: str, tests: tuple[str, ...]
+    ) -> Iterator[Settings]:
+        held, after = Trial(tests, held=True), evidence.after
+        if name == HISTORY.name:
+            steps = (*after, *(test for test in tests if test not in after))
+            yield {"alone": held, f"after {after[-1]}": Trial(steps, held=True)}
+        for factor, level, _, before, _ in evidence.shown if not evidence.initialised else ():
+            if name not in (factor.name, factor.reported_as):
+                continue
+            # Threads that run freely give no one value, so the orders that follow stand in.
+            is_free = factor is RACE and not self._recorder.setting(factor, level).shim
+            for each in range(level + 1, level + 4) if is_free else [level]:
+                moved = Trial(tests, {**factor.backdrop, factor: each}, held=True)
+                words = self._recorder.setting(factor, each).words
+                yield {before: Trial(tests, factor.backdrop, held=True), words: moved}
 
     def _cure(self, subject: Subject, evidence: Evidence) -> Cure | None:
         levels = {each.factor: each.level for each in evidence.shown}
@@ -99,24 +130,6 @@ class Pursuit:
             self._comparer.change(subject, runs, self._run(each, "trying a cure"))
             for each in others
         )
-
-
-def _settings(evidence: Evidence, factor: str, tests: tuple[str, ...]) -> Settings:
-    held = Trial(tests, held=True)
-    if evidence.initialised:
-        return {
-            flag: dataclasses.replace(held, alteration=Alteration(cflags=(flag,)))
-            for flag in (ZEROING, INITIALISING)
-        }
-    if factor == HISTORY.name:
-        after = Trial((*evidence.after, *(t for t in tests if t not in evidence.after)), held=True)
-        return {"alone": held, f"after {evidence.after[-1]}": after}
-    shown = next(s for s in evidence.shown if factor in (s.factor.name, s.factor.reported_as))
-    backdrop = shown.factor.backdrop
-    return {
-        shown.before: Trial(tests, backdrop, held=True),
-        shown.after: Trial(tests, {**backdrop, shown.factor: shown.level}, held=True),
-    }
 
 
 def _cures(factors: Sequence[Factor]) -> Iterator[Cure]:

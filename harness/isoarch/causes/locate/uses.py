@@ -1,0 +1,44 @@
+"""Between runs, the line that reads unset memory or an address, before the one that allocates."""
+
+from __future__ import annotations
+
+import dataclasses
+
+from isoarch.causes.locate.callers import by_caller
+from isoarch.causes.locate.case import Case, Found, OutOfTime
+from isoarch.causes.locate.gcc import locate_by_values
+from isoarch.causes.locate.search import MOST
+from isoarch.variation.factors.memory import ADDRESSES, ALIGNMENT, UNSET
+
+_CHANGES = {
+    ADDRESSES.name: "order or hash by an id that each object is given, not by its address",
+    ALIGNMENT.name: "don't let the address choose the path here: use unaligned loads, or allocate "
+    "at a multiple of 64 bytes",
+    UNSET.name: "set this value before it is read here",
+}
+
+
+def in_compiled_code(case: Case) -> Found | None:
+    if not case.between_runs:
+        return None
+    source = by_caller(case)
+    sources = source.locations if source else ()
+    # Probes write over the stack, so what a fill left there can't be followed.
+    on_the_stack = UNSET in case.ends[1].trial.levels and not sources
+    if case.factor not in _CHANGES or on_the_stack:
+        return source
+    try:
+        use = locate_by_values(case)
+    except OutOfTime:
+        if not sources:
+            raise
+        return source
+    if not (use and use.locations and use.proof):
+        return source or use
+    uses = [dataclasses.replace(each, change=_CHANGES[case.factor]) for each in use.locations]
+    taken = {(each.file, each.line) for each in uses}
+    others = [each for each in sources if (each.file, each.line) not in taken]
+    evidence = use.evidence
+    if source and others:
+        evidence += f" The memory comes from {others[0].file}:{others[0].line}. {source.evidence}"
+    return Found(evidence, (*uses, *others)[:MOST], use.proof)

@@ -1,0 +1,11 @@
+#include <stdio.h>
+#include <stdlib.h>
+
+static void *xmalloc(size_t size) { return malloc(size); }
+
+int main(int count, char **words) {
+    volatile int *set = xmalloc(64);
+    volatile int *unset = xmalloc(64);  // here
+    for (int i = 0; i < 16; i++) set[i] = i;
+    printf("%d %d\n", set[3], unset[3]);
+}
