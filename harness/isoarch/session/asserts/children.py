@@ -14,16 +14,17 @@ import os
 import re
 import sys
 from collections.abc import Hashable
-from importlib.machinery import SourceFileLoader
+from types import CodeType
 from typing import Any
 
 from isoarch.session.asserts import functions, loading
 from isoarch.session.asserts.hooks import place_of
 from isoarch.session.asserts.journal import JOURNAL, Line, Page
 from isoarch.session.asserts.places import PLACES
+from isoarch.session.main_program import run_main_through
 
 VARIABLE = "ISOARCH_ASSERTS"
-_STARTUP = os.path.join(os.path.dirname(__file__), "startup")
+STARTUP = os.path.join(os.path.dirname(__file__), "startup")
 _open, _write, _close = os.open, os.write, os.close
 _STARTED = "started"
 
@@ -61,7 +62,7 @@ class Children:
         self._expected: dict[int, str] = {}
         """The Pythons whose program has an assertion, and the lines that started them."""
         os.environ[VARIABLE] = "\n".join([sys.prefix, self._spool, PLACES.root])
-        paths = [_STARTUP, os.environ.get("PYTHONPATH")]
+        paths = [STARTUP, os.environ.get("PYTHONPATH")]
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
         os.register_at_fork(after_in_child=lambda: _forward(self._spool))
         self._watch_subprocess()
@@ -129,38 +130,15 @@ def join() -> None:
     _forward(spool).send("", 0, _STARTED)
     functions.wrap_libraries()
     loading.rewrite_imports()
-    if sys.argv[0] not in ("", "-", "-m"):
-        sys.addaudithook(_MainProgram())
+    run_main_through(_with_assertions)
 
 
-class _MainProgram:
-    """No loader sees a script or the text of `-c`. Python announces each before it runs it."""
-
-    __cantrace__ = True
-
-    def __call__(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "cpython.run_command":
-            file, source = "<string>", arguments[0].encode(errors="surrogateescape")
-        elif event == "cpython.run_file" and os.path.isfile(file := arguments[0]):
-            with open(file, "rb") as script:
-                source = script.read()
-        else:
-            return
-        if b"assert" not in source:
-            return
-        # A script that a test wrote has a temporary folder, and may have a random name.
-        name = PLACES.name(file) or "a child's program"
-        try:
-            code = loading.compiled(file, name, source)
-        except (SyntaxError, ValueError):
-            return
-        namespace = vars(sys.modules["__main__"])
-        if event == "cpython.run_file":
-            loader = SourceFileLoader("__main__", file)
-            namespace |= {"__file__": file, "__cached__": None, "__loader__": loader}
-        try:
-            exec(code, namespace)
-        except BaseException as error:
-            error.__traceback__ = error.__traceback__ and error.__traceback__.tb_next
-            raise
-        raise SystemExit
+def _with_assertions(file: str, source: bytes) -> CodeType | None:
+    if b"assert" not in source:
+        return None
+    # A script that a test wrote has a temporary folder, and may have a random name.
+    name = PLACES.name(file) or "a child's program"
+    try:
+        return loading.compiled(file, name, source)
+    except (SyntaxError, ValueError):
+        return None

@@ -1,0 +1,124 @@
+"""Running either end of a case with probes in its Python."""
+
+from __future__ import annotations
+
+import dataclasses
+import marshal
+import os
+import shutil
+from typing import Any, NamedTuple
+
+from isoarch.causes.locate.case import Case, Effect, End
+from isoarch.causes.locate.sites import Line
+from isoarch.record.recording import Location
+from isoarch.record.secrets import known_secrets
+from isoarch.session.asserts.children import STARTUP
+from isoarch.session.probes import plan as plans
+from isoarch.session.probes.plan import Plan, Site
+from isoarch.variation.factors.memory import ADDRESSES, ALIGNMENT, UNSET
+from isoarch.variation.factors.threads import RACE
+from isoarch.variation.trial import Alteration, Runs
+
+_FRAGILE = {each.name for each in (ADDRESSES, ALIGNMENT, UNSET, RACE)}
+"""Probes take memory and time, so under these factors they can't leave an end's value as it was."""
+_WIDTH = 70
+
+
+class Disturbed(Exception):
+    """With probes, an end no longer gives its own value."""
+
+
+class NoPython(Exception):
+    pass
+
+
+class Ran(NamedTuple):
+    runs: Runs
+    folder: str
+
+    def notes(self, kind: int) -> list[Any]:
+        return plans.notes(self.folder, kind)
+
+
+class Bench:
+    def __init__(self, case: Case) -> None:
+        self.case, self._folder = case, case.folder.resolve() / "python"
+        (cache := self._folder / "cache").mkdir(parents=True, exist_ok=True)
+        self.plan = Plan(str(case.ends[0].recorder.project.root), str(cache))
+        self._recorded: dict[End, Ran] = {}
+
+    def __enter__(self) -> Bench:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for folder in self._folder.glob("run*"):
+            shutil.rmtree(folder, ignore_errors=True)
+
+    def record(self, end: End) -> Ran:
+        """With nothing put in. Later runs are compared with this one."""
+        if earlier := self._recorded.get(end):
+            shutil.rmtree(earlier.folder, ignore_errors=True)
+        ran = self._recorded[end] = self.run(end, f"recording {end.name}'s Python")
+        if not ran.notes(plans.STARTED):
+            raise NoPython
+        effect = self.case.effect(end, ran.runs)
+        if effect is Effect.BROKE or (
+            effect is not Effect.NONE and self.case.factor not in _FRAGILE
+        ):
+            what = "does not run" if effect is Effect.BROKE else "gives another value"
+            raise Disturbed(f"No line of Python is named: with probes, {end.name} {what}.")
+        return ran
+
+    def record_both(self, first: End) -> tuple[Ran, Ran]:
+        one, another = self.record(first), self.record(self.case.other(first))
+        if self.case.agree(one.runs, another.runs):
+            raise Disturbed("No line of Python is named: with probes, the two sides agree.")
+        return one, another
+
+    def run(self, end: End, doing: str, **changes: Any) -> Ran:
+        # Of one length, since a longer variable would move the program's memory.
+        (folder := self._folder / f"run{self.case.experiments:05}").mkdir()
+        (folder / plans.PLAN).write_bytes(marshal.dumps(tuple(self.plan._replace(**changes))))
+        target = end.recorder.target()
+        altered = end.trial.alteration
+        env = target.inherited | target.variables(dict((*altered.build_env, *altered.env)))
+        path = os.pathsep.join(filter(None, [STARTUP, env.get("PYTHONPATH")]))
+        reaching = Alteration(env=((plans.VARIABLE, str(folder)), ("PYTHONPATH", path)))
+        return Ran(self.case.run(end, doing, reaching), str(folder))
+
+    def transplant(self, patient: End, doing: str, **changes: Any) -> Ran:
+        donor = self._recorded[self.case.other(patient)]
+        own = self._recorded.get(patient, donor)
+        return self.run(patient, doing, donor=donor.folder, own=own.folder, **changes)
+
+    def effect(self, end: End, runs: Runs) -> Effect:
+        """As the case has it, but between the ends as they are with probes."""
+        a, b = (
+            dataclasses.replace(
+                each, runs=self._recorded[each].runs if each in self._recorded else each.runs
+            )
+            for each in (end, self.case.other(end))
+        )
+        if self.case.agree(runs, b.runs):
+            return Effect.CURED
+        return dataclasses.replace(self.case, ends=(a, b)).effect(a, runs)
+
+    def location(
+        self, site: Site, values: dict[End, str], inside: str | None, change: str
+    ) -> Location:
+        masked = {
+            end.name: known_secrets().masked(values[end])
+            for end in self.case.ends
+            if values.get(end)
+        }
+        short = {k: v if len(v) <= _WIDTH else f"{v[: _WIDTH - 1]}…" for k, v in masked.items()}
+        return Location(site[0], site[1], site[2] or "<module>", short, inside, change)
+
+
+def line_of(site: Site) -> Line:
+    return Line(site[0], site[1])
+
+
+def plain(lines: Any) -> tuple[plans.Line, ...]:
+    """As a plan holds them."""
+    return tuple((file, number) for file, number in lines)

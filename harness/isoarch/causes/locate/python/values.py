@@ -1,0 +1,197 @@
+"""Finding the line at which the same inputs give another value, or another order.
+
+The patient first takes the donor's value wherever its own differs. That keeps the two in step, so
+each place where they still part is an origin. Then it takes them only at some of those lines.
+
+Probes move objects, so an order by address can't be kept as it was, and may agree by chance. There
+each line that doesn't get the donor's order gets the opposite, which leaves nothing to chance.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from isoarch.causes.locate.case import Effect, End, Found
+from isoarch.causes.locate.python.advice import change_for
+from isoarch.causes.locate.python.bench import Bench, Disturbed, Ran, line_of, plain
+from isoarch.causes.locate.search import MOST, Needed, needed
+from isoarch.causes.locate.sites import Line, proved
+from isoarch.session.probes.callees import SET
+from isoarch.session.probes.plan import ORIGIN, SPENT, Origin
+from isoarch.variation.factors.memory import ADDRESSES
+from isoarch.variation.factors.surroundings import ENTROPY, HASH_SEED, HISTORY, LISTING, LOCALE
+from isoarch.variation.factors.threads import RACE
+from isoarch.variation.trial import Runs
+from isoarch.wording import listed
+
+_IN_CALLS = {each.name for each in (HASH_SEED, ADDRESSES, LISTING, ENTROPY, RACE)}
+"""These never start at an operator or an attribute, so those need no probes."""
+_SECOND_LOOK = 8_000_000
+"""The work that the busiest sites share, if a first look at all of them is not enough."""
+_IDENTITIES = ("id", "hash")
+
+
+def by_values(bench: Bench) -> Found:
+    case = bench.case
+    bench.plan = bench.plan._replace(
+        wide=not case.between_runs or case.factor not in _IN_CALLS,
+        between_targets=not case.between_runs,
+        reads=case.factor in (LOCALE.name, ENTROPY.name),
+        addresses=case.factor == ADDRESSES.name,
+        test=case.subject.test if case.factor == HISTORY.name else "",
+    )
+    # The patient runs many times, so it is the native one. It also compiles the probes for both.
+    patient = min(reversed(case.ends), key=lambda end: end.recorder.target().facts.emulated)
+    try:
+        search = _Search(bench, patient)
+    except Disturbed:
+        if not bench.plan.wide:
+            raise
+        bench.plan = bench.plan._replace(wide=False)
+        search = _Search(bench, patient)
+    first = search
+    if found := search.among(doubtful=False):
+        return found
+    suspects, spent = set(search.origins), search.spent
+    for lines in (
+        suspects if suspects & spent else (),
+        suspects | spent if spent - suspects else (),
+    ):
+        if lines:
+            allowance = max(_SECOND_LOOK // len({*lines} & spent), 5 * first.allowance)
+            bench.plan = bench.plan._replace(watched=plain(lines), allowance=allowance)
+            if found := (search := _Search(bench, patient)).among(doubtful=False):
+                return found
+    if found := search.among(doubtful=True):
+        return found
+    if search.origins and not bench.plan.addresses:
+        # Only the wider end can hold the other's values, and a path may exist on only one.
+        found = _Search(bench, case.other(patient), recorded=True).among(doubtful=False)
+    return found or search.partly() or Found(first.why_not())
+
+
+class _Search:
+    """All the experiments with one end as the patient."""
+
+    def __init__(self, bench: Bench, patient: End, recorded: bool = False) -> None:
+        self._bench, self._case, self._patient = bench, bench.case, patient
+        self._donor, self.allowance = bench.case.other(patient), bench.plan.allowance
+        self.spent: set[Line] = set()
+        self.origins: dict[Line, Origin] = {}
+        self._known: dict[frozenset[Line], tuple[Effect, Ran]] = {}
+        if bench.plan.addresses:
+            self._take_in(bench.record(self._donor))
+        elif not recorded:
+            self._take_in(bench.record_both(patient)[1])
+        ran = bench.transplant(patient, f"comparing {patient.name}'s values")
+        self._take_in(ran)
+        self._in_step = bench.effect(patient, ran.runs)
+        put = frozenset(line for line, origin in self.origins.items() if origin.put)
+        if put and not bench.plan.addresses:
+            self._known[put] = self._in_step, ran
+        if self.origins:
+            self._case.best = f"The same inputs give other values at {_few(list(self.origins))}."
+
+    def among(self, *, doubtful: bool) -> Found | None:
+        """Those that could not safely be put in everywhere are tried after the others."""
+        safe = [line for line, origin in self.origins.items() if origin.put]
+        sure = [line for line, origin in self.origins.items() if doubtful or not origin.doubtful]
+        risky = [line for line in sure if line not in safe]
+        for lines in (safe, risky, sure):
+            if lines and (found := needed(lines, self._effect)) and (found := self._checked(found)):
+                how = "order" if self._is_an_order(found.shown[0]) else "value"
+                why = proved(self._case, self._patient, found, f"{self._donor.name}'s {how} put in")
+                if self._bench.plan.addresses:
+                    why += " With the opposite order, it does not."
+                runs = self._known[frozenset(found.enough)][1].runs
+                return self._answer(found.shown, why, (self._patient, runs))
+        return None
+
+    def partly(self) -> Found | None:
+        """An origin that the output follows is one of its causes, though it may not be all."""
+        lines = [line for line, origin in self.origins.items() if origin.put]
+        tried = (line for line in lines if frozenset([line]) in self._known)
+        moving = [line for line in tried if self._effect([line]) is Effect.MOVED][:MOST]
+        if not moving or self._bench.plan.addresses:
+            return None
+        why = f"The same inputs give another value there, and {self._donor.name}'s moves the output"
+        rest = "it has too many to put all in" if moving[0] in self.spent else "more differs"
+        return self._answer(moving, f"{why}, though not all the way: {rest}.", None)
+
+    def why_not(self) -> str:
+        why = "No line of Python was shown to make the difference."
+        if self.origins:
+            why += f" The sides part at {_few(list(self.origins))}, but no cure was found there."
+        if self.spent:
+            why += f" {_few(sorted(self.spent))} ran too often to be followed to the end."
+        return why
+
+    def _checked(self, found: Needed[Line]) -> Needed[Line] | None:
+        """A harmless line may seem needed only because it keeps another's inputs in step."""
+        if self._bench.plan.addresses:
+            # Each must undo the cure with the opposite order, and not by the luck of the heap.
+            shown = [line for line in found.shown if self._opposite_matters(line, found.enough)]
+        elif len(found.enough) == 1:
+            return found
+        else:
+            for line in found.shown:
+                if self._effect([line]) is Effect.CURED:
+                    return Needed([line], [line])
+            shown = list(filter(self._matters_alone, found.shown))
+        return Needed(shown, found.enough) if shown else None
+
+    def _opposite_matters(self, line: Line, enough: list[Line]) -> bool:
+        rest = [each for each in enough if each != line]
+        if line in self._orders():
+            return self._effect(rest) is not Effect.CURED
+        doing = f"reversing the order at {line}"
+        ran = self._bench.transplant(
+            self._patient, doing, chosen=plain(rest), contrary=plain([line])
+        )
+        return self._bench.effect(self._patient, ran.runs) in (Effect.NONE, Effect.MOVED)
+
+    def _matters_alone(self, line: Line) -> bool:
+        if self._effect([line]) is Effect.MOVED:
+            return True
+        # Either of two lines may be enough to fail a test.
+        doing = f"putting {self._patient.name}'s values in at {line}"
+        ran = self._bench.transplant(self._donor, doing, chosen=plain([line]))
+        return self._bench.effect(self._donor, ran.runs) in (Effect.CURED, Effect.MOVED)
+
+    def _orders(self) -> list[Line]:
+        """The lines that get the opposite order unless they get the donor's."""
+        origins = self.origins.items() if self._bench.plan.addresses else ()
+        return [line for line, origin in origins if origin.what not in _IDENTITIES and origin.put]
+
+    def _effect(self, lines: Sequence[Line]) -> Effect:
+        if (key := frozenset(lines)) not in self._known:
+            contrary = plain(line for line in self._orders() if line not in key)
+            doing = f"putting {self._donor.name}'s values in at {_few(lines, 1) or 'no line'}"
+            ran = self._bench.transplant(
+                self._patient, doing, chosen=plain(lines), contrary=contrary
+            )
+            self._known[key] = self._bench.effect(self._patient, ran.runs), ran
+        return self._known[key][0]
+
+    def _take_in(self, ran: Ran) -> None:
+        self.spent |= {line_of(site) for (site,) in ran.notes(SPENT)}
+        for origin in map(Origin._make, ran.notes(ORIGIN)):
+            earlier = self.origins.setdefault(line := line_of(origin.site), origin)
+            if not earlier.own:
+                self.origins[line] = origin
+
+    def _is_an_order(self, line: Line) -> bool:
+        return self.origins[line].what == SET or self._case.factor == LISTING.name
+
+    def _answer(self, lines: list[Line], why: str, proof: tuple[End, Runs] | None) -> Found:
+        places = []
+        for origin in map(self.origins.__getitem__, lines):
+            values = {self._patient: origin.own, self._donor: origin.donors}
+            change = change_for(origin.factor or self._case.factor, origin)
+            places.append(self._bench.location(origin.site, values, origin.inside or None, change))
+        factors = {self.origins[line].factor for line in lines}
+        return Found(why, tuple(places), proof, factors.pop() if len(factors) == 1 else "")
+
+
+def _few(lines: Sequence[Line], most: int = 3) -> str:
+    return listed(list(map(str, lines)), most)

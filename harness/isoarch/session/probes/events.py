@@ -1,0 +1,170 @@
+"""One value at one site: record it, or look it up and perhaps put the donor's in its place."""
+
+from __future__ import annotations
+
+import itertools
+import marshal
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from isoarch.session.probes import callees, contrast, mending, trees
+from isoarch.session.probes.plan import ORIGIN, SPENT, Origin, Plan, Site, note
+from isoarch.session.probes.table import Table
+from isoarch.session.probes.trees import Encoder, Tree, tag
+
+_ADDRESS_BITS = (1 << 47) - 16
+_IDENTITIES = ("id", "hash")
+
+
+class Event(NamedTuple):
+    site: Site
+    what: Any
+    """The function that is called, or a word."""
+    inputs: tuple[Tree, ...]
+    hides: bool
+    given: tuple[Any, ...]
+
+
+class Events:
+    def __init__(self, plan: Plan, folder: str, is_own: Callable[[str], bool]) -> None:
+        self._plan, self._folder, self._is_own = plan, folder, is_own
+        self._table = Table(folder, plan.donor)
+        self._left: dict[Site, int] = {}
+        self._told: set[tuple[Site, bool]] = set()
+        self._astray = False
+        """Whether a difference was let through, or may have been."""
+        self.quiet = _Quiet(plan)
+
+    def begin(self, site: Site, what: Any, given: tuple[Any, ...]) -> Event | None:
+        """Before the call, which may change its inputs."""
+        encoder = self._encoder(given=True)
+        try:
+            inputs = tuple(map(encoder.tree, given))
+        except Exception:
+            return None
+        finally:
+            self._charge(site, encoder.work + 4)
+        return Event(site, what, inputs, encoder.hides, given)
+
+    def settle(self, event: Event | None, value: Any, in_place: bool = False) -> Any:
+        """The value to go on with. No fault of ours may become the program's."""
+        if event is None:
+            return value
+        encoder = self._encoder(given=False)
+        try:
+            return self._settle(event, value, encoder.tree(value), in_place)
+        except Exception:
+            return value
+        finally:
+            self._charge(event.site, encoder.work)
+
+    def order(self, site: Site, items: Any) -> list[Any] | None:
+        """The order in which to go through a set, if not its own."""
+        if len(items) < 2:
+            return None
+        own = trees.members(items)
+        if not (event := self.begin(site, callees.SET, (items,))):
+            return None
+        found = self.settle(event._replace(hides=False), list(own))
+        return None if all(a is b for a, b in zip(own, found, strict=False)) else found
+
+    def _encoder(self, *, given: bool) -> Encoder:
+        return Encoder(self._is_own, self._plan.between_targets, given)
+
+    def _charge(self, site: Site, work: int) -> None:
+        left = self._left[site] = self._left.get(site, self._plan.allowance) - work
+        if left < 0 or self._table.is_full:
+            self.quiet[site] = self._astray = True
+            note(self._folder, SPENT, site)
+
+    def _settle(self, event: Event, value: Any, mine: Tree, in_place: bool) -> Any:
+        plan, site, line = self._plan, event.site, event.site[:2]
+        stage = ""
+        if plan.test:
+            test, _, stage = os.environ.get("PYTEST_CURRENT_TEST", "").rpartition(" ")
+            if test not in ("", plan.test):
+                return value
+        key = trees.digest(marshal.dumps((site, stage, event.what is callees.SET, event.inputs), 2))
+        if not plan.donor:
+            if not self._table.record(key, mine, plan.allowance):
+                self._charge(site, plan.allowance)
+            return value
+        if not (found := self._table.look_up(key, mine)):
+            return value
+        if line in plan.contrary:
+            return self._mended(event, value, mine, _opposite(event, found[0]), in_place)
+        if (theirs := found[0]) is mine:
+            if plan.addresses and plan.chosen is None and _follows_addresses(event, value):
+                self._tell(event, mine, mine, put=True)
+            return value
+        put = plan.chosen is not None or self._is_safe(event, mine, theirs)
+        try:
+            value = self._mended(event, value, mine, theirs, in_place) if put else value
+        except Exception:
+            put = False
+        self._tell(event, mine, theirs, put)
+        self._astray |= not put
+        return value
+
+    def _mended(self, event: Event, value: Any, mine: Tree, theirs: Tree, in_place: bool) -> Any:
+        if event.what in (min, max) and tag(theirs) == "object":
+            items = trees.members(event.given[1]) if len(event.given) == 3 else []
+            return items[
+                [each[:3] for each in self._encoder(given=False).items(items)].index(theirs)
+            ]
+        return mending.mended(value, mine, theirs, in_place)
+
+    def _is_safe(self, event: Event, mine: Tree, theirs: Tree) -> bool:
+        """An id may key a table that other lines fill, and the donor's file may be gone."""
+        if event.what is id or event.what is hash or (event.hides and self._astray):
+            return False
+        paths = [mending.spelled(t) if tag(t) == "spelled" else t for t in (mine, theirs)]
+        if not all(isinstance(each, str | os.PathLike) and "/" in str(each) for each in paths):
+            return True
+        return os.path.exists(paths[1]) or not os.path.exists(paths[0])
+
+    def _tell(self, event: Event, mine: Tree, theirs: Tree, put: bool) -> None:
+        if (told := (event.site, mine is theirs)) in self._told:
+            return
+        self._told.add(told)
+        name, inside = (event.what, "") if type(event.what) is str else callees.names(event.what)
+        factor = ""
+        if self._plan.between_targets:
+            factor = contrast.factor_of(name, inside.partition(".")[0], event.inputs, mine, theirs)
+        texts = ("", "") if mine is theirs else contrast.contrast(mine, theirs)
+        doubtful = event.hides and self._astray and name not in _IDENTITIES
+        note(self._folder, ORIGIN, *Origin(event.site, name, inside, *texts, factor, put, doubtful))
+
+
+class _Quiet(dict[Site, bool]):
+    """The sites that are left alone."""
+
+    def __init__(self, plan: Plan) -> None:
+        lines = plan.watched if plan.chosen is None else (*plan.chosen, *plan.contrary)
+        self._watched = None if lines is None else set(lines)
+
+    def __missing__(self, site: Site) -> bool:
+        quiet = self[site] = self._watched is not None and site[:2] not in self._watched
+        return quiet
+
+
+def _follows_addresses(event: Event, value: Any) -> bool:
+    if event.what is callees.SET:
+        parts = (each if type(each) is tuple else [each] for each in value)
+        return any(
+            type(each).__hash__ is object.__hash__
+            for each in itertools.chain(*parts)
+            if each is not None
+        )
+    return any(each is id for each in event.given)
+
+
+def _opposite(event: Event, tree: Tree) -> Tree:
+    if tag(tree) == "list":
+        return ("list", tree[1][::-1])
+    if type(tree) is int:
+        return tree ^ _ADDRESS_BITS
+    if event.what in (min, max) and tag(event.inputs[1]) in ("list", "tuple", "set"):
+        return next(each[:3] for each in event.inputs[1][1] if each[:3] != tree)
+    raise mending.Unknown
