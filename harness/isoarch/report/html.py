@@ -18,7 +18,7 @@ from isoarch.errors import InputError
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome
 from isoarch.record.values import Value
-from isoarch.report import agreement, drawing, operations, surroundings, words
+from isoarch.report import agreement, drawing, operations, places, surroundings, words
 from isoarch.report.lines import by_line, near_their_tolerance
 from isoarch.store.goldens import Store
 from isoarch.store.kinds import KINDS
@@ -42,6 +42,15 @@ class Section:
     pairs: list[Pair] = field(default_factory=list)
     drawings: list[drawing.Drawing | None] = field(default_factory=list)
     arrays: list[ArrayDifference] = field(default_factory=list)
+
+    @property
+    def is_text(self) -> bool:
+        return bool(self.pairs) and isinstance(self.result.evidence, TextDifference)
+
+    @property
+    def findings(self) -> list[str]:
+        """A text's table of lines takes the place of its diff."""
+        return words.findings(replace(self.result, detail=()) if self.is_text else self.result)
 
 
 def html_page(report: Report, store: Store) -> str:
@@ -75,6 +84,7 @@ def html_page(report: Report, store: Store) -> str:
         report=report,
         passed=report.exit_code() is Exit.OK,
         words=words,
+        places=places,
         surroundings=surroundings,
         groups=agreement.groups(report),
         sections=sections,

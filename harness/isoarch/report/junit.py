@@ -6,7 +6,7 @@ import xml.etree.ElementTree as ET
 
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Outcome, Recording, Status
-from isoarch.report import surroundings, words
+from isoarch.report import places, surroundings, words
 from isoarch.wording import plain
 
 _TAGS = {
@@ -59,4 +59,4 @@ def _add_result(suite: ET.Element, result: Result) -> None:
     if result.outcome not in (Outcome.PASSED, Outcome.ACCEPTED):
         tag = _TAGS.get(result.outcome, "error")
         ending = ET.SubElement(case, tag, type=result.outcome, message=words.headline(result))
-        ending.text = "\n".join(words.body(result))
+        ending.text = "\n".join([*places.lead(result), *words.body(result)])

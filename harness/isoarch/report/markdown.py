@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Status
-from isoarch.report import agreement, surroundings, words
+from isoarch.report import agreement, places, surroundings, words
 from isoarch.report.lines import largest_first, near_their_tolerance
 from isoarch.wording import plain
 
@@ -58,6 +58,8 @@ def github_annotations(report: Report, prefix: str) -> Iterator[str]:
     for result in failures[:MAX_ANNOTATIONS]:
         source = report.home_of(result.test)[0].work.file_of(result.test)
         file = f"file={_property(prefix + source)}," if source else ""
+        if place := places.first_location(result):
+            file = f"file={_property(prefix + place.file)},line={place.line},"
         title = _property(f"{result.test} on {result.target}")
         errors.append(f"::error {file}title={title}::{_message(words.describe(result))}")
     total = len(shortfalls) + len(failures)

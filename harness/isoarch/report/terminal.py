@@ -9,7 +9,7 @@ from rich.console import Console
 
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome, Status
-from isoarch.report import agreement, surroundings, words
+from isoarch.report import agreement, places, surroundings, words
 from isoarch.report.lines import IN_FULL, brief, by_line, near_their_tolerance
 from isoarch.report.table import STYLES, print_table
 from isoarch.wording import line_colour, listed, plain
@@ -101,6 +101,7 @@ def _print_lines(report: Report, console: Console, prefix: str) -> None:
     rest = [
         f"{group[0].name} on {', '.join(_targets(group))}: {brief(group[0])}"
         + "".join(f" ({cause.factor}, {cause.confidence})" for cause in group[0].causes[:1])
+        + (f", from {places.where(place)}" if (place := places.first_location(group[0])) else "")
         for group in groups[IN_FULL:]
     ]
     _print_list(console, "Other lines; --html shows each in full:", rest, 12)
@@ -139,6 +140,8 @@ def _print_group(
     first = group[0]
     console.print()
     console.print(f"{plain(title)}   {', '.join(_targets(group))}", style="bold")
+    for line in places.lead(first):
+        console.print(f"  {line}", style="" if line.startswith(" ") else "bold cyan")
     console.print(f"  {words.headline(first)}", style=STYLES.get(first.outcome, "bold red"))
     body = words.body(first)
     if report.work.by_line and len(first.detail) > 2 * _FEW:
@@ -159,7 +162,7 @@ def _print_group(
 def _likeness(result: Result) -> object:
     """Results that are alike in this are told once."""
     if result.name and (result.outcome is not Outcome.NEW or words.differs(result)):
-        return result.test, result.name, words.headline(result), tuple(words.body(result))
+        return result.test, result.name, *words.describe(result)
     # The same error in many tests has one cause, but a bare assertion says too little to tell.
     vague = result.asserted or result.outcome in (Outcome.CRASHED, Outcome.TIMEOUT)
     return result.outcome, words.summary(result), result.advice, result.test if vague else None

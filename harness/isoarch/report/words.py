@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from isoarch.judge.peers import to_name
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.ids import is_test, without_parameters
-from isoarch.record.recording import Outcome, Recording, Status, Unexamined
-from isoarch.report import operations
+from isoarch.record.recording import Cause, Outcome, Recording, Status, Unexamined
+from isoarch.report import operations, places
 from isoarch.verdict import Verdict
 from isoarch.wording import counted, listed, plain
 
@@ -76,15 +76,33 @@ def differs(result: Result) -> bool:
 
 def body(result: Result, reason_option: str = "--reason") -> list[str]:
     """All that there is to say under the headline."""
+    lines = []
+    for cause in result.causes:
+        lines.append(f"cause: {cause.factor} ({cause.confidence}). {cause.evidence}")
+        lines += [f"remedy: {remedy(cause)}"] if remedy(cause) else []
+    lines += [places.cure(result)] if result.cure and not places.first_location(result) else []
+    lines += [f"replay: {command}" for command in replays(result)]
+    return [*findings(result), *map(plain, lines), *sequel(result, reason_option)]
+
+
+def remedy(cause: Cause) -> str:
+    """The general advice, unless there is some for the very line."""
+    return "" if cause.locations and cause.locations[0].change else cause.remedy
+
+
+def replays(result: Result) -> list[str]:
+    return list(dict.fromkeys(cause.replay for cause in result.causes if cause.replay))
+
+
+def findings(result: Result) -> list[str]:
     lines = [*result.summary.splitlines()[1:], *result.detail]
     lines += [f"warning: {warning}" for warning in result.warnings]
     lines += operations.lines(result.operations) if result.operations else []
-    for cause in result.causes:
-        lines.append(f"cause: {cause.factor} ({cause.confidence}). {cause.evidence}")
-        if cause.remedy:
-            lines.append(f"remedy: {cause.remedy}")
-        if cause.replay:
-            lines.append(f"replay: {cause.replay}")
+    return [plain(line) for line in lines]
+
+
+def sequel(result: Result, reason_option: str = "--reason") -> list[str]:
+    lines = []
     if result.golden and not result.unreadable:
         lines.append(f"golden: {result.golden}" + (f" ({result.reason})" if result.reason else ""))
     elif result.against not in (None, result.target) and differs(result):
@@ -109,7 +127,8 @@ def advice(result: Result, reason_option: str = "--reason") -> list[str]:
 
 def describe(result: Result, reason_option: str = "--reason") -> list[str]:
     name = f"{plain(result.name)}: " if result.name else ""
-    return [name + headline(result), *(f"  {line}" for line in body(result, reason_option))]
+    first, *rest = *places.lead(result), headline(result), *body(result, reason_option)
+    return [name + first, *(f"  {line}" for line in rest)]
 
 
 def reproduce(report: Report, test: str, targets: Sequence[str], prefix: str = "") -> str:
