@@ -44,11 +44,18 @@ class _Pursuit:
     def result(self) -> tuple[list[Cause], Cure | None]:
         evidence = self._evidence
         causes = decide.decide(evidence, self._replay)
-        if closing := [each for each in evidence.tried if each.effect.closes]:
-            found = decide.confirmed(evidence)
-            tried = next((each for each in closing if each.finding is found), closing[0])
-            if tried.finding.factor.name == causes[0].factor:
-                return self._of_one(causes, tried)
+        closing = [each for each in evidence.tried if each.effect.closes]
+        # A broad experiment may close the gap for another reason, unless a line bears it out.
+        for tried in sorted(closing, key=lambda each: each.broad)[:1]:
+            assert tried.side
+            name = tried.finding.factor.name
+            found = self._around(tried.finding.factor, tried.side, tried.how)
+            is_confirmed = (causes[0].factor, causes[0].confidence) == (name, CONFIRMED)
+            if is_confirmed or found.locations:
+                first, *rest = causes if is_confirmed else [self._cause(tried.finding)]
+                ways = self._ways(tried.finding) if self._lines.budget.seconds else ()
+                cure = next(filter(None, (self._cure([way]) for way in ways)), None)
+                return [with_lines(first, found), *rest], cure
         levers = self._levers()
         if len(levers) > 1 and self._agree(levers):
             for lever in list(levers):
@@ -61,20 +68,6 @@ class _Pursuit:
             own = [self._of_several(each, ()) for each in narrow]
             causes = [*causes, *(each for each in own if each.locations)]
         return causes, None
-
-    def _of_one(self, causes: list[Cause], tried: decide.Tried) -> tuple[list[Cause], Cure | None]:
-        assert tried.side
-        found = self._around(tried.finding.factor, tried.side, tried.how)
-        if (
-            found.locations
-            and found.factor == causes[0].factor
-            and causes[0].confidence != CONFIRMED
-        ):
-            causes = [self._cause(tried.finding)]
-        # One that mends only the start of a trace has no cure yet.
-        ways = self._ways(tried.finding) if self._lines.budget.seconds else ()
-        cure = next(filter(None, (self._cure([way]) for way in ways)), None)
-        return [with_lines(causes[0], found), *causes[1:]], cure
 
     def _of_several(self, lever: Lever, together: Sequence[Lever]) -> Cause:
         subject, same = self._difference.subject, self._difference.same
@@ -95,7 +88,7 @@ class _Pursuit:
     def _of_the_rest(
         self, causes: list[Cause], levers: Sequence[Lever]
     ) -> tuple[list[Cause], bool]:
-        """What is left once the levers are pulled, and whether a line was proved to be all of it."""
+        """What is left once the levers are pulled, and whether a line was proved for it."""
         difference = self._difference
         if self._agree(levers):
             return causes, False

@@ -10,6 +10,7 @@ from pathlib import Path
 from isoarch.causes.locate.case import Case, End, Found
 from isoarch.causes.locate.cures import Treatment, as_it_builds, as_it_runs
 from isoarch.causes.locate.sites import Kind, Line, Probed, Site, project_file
+from isoarch.causes.locate.stacks import short_name
 from isoarch.causes.locate.table import Seen
 from isoarch.causes.locate.values import Disturbed, by_values
 from isoarch.provision import probes
@@ -27,7 +28,7 @@ _ALWAYS = ("-w", "-fno-lto")
 _QUICK = ("-O0",)
 # A copy that gcc has folded into loads and stores no longer shows what it reinterprets.
 _CALLS_KEPT = ("-fno-builtin-memcpy", "-fno-builtin-memmove")
-_ROUNDING = ("fma", "simd", "reduction-order", "unknown")
+_ROUNDING = ("fma", "simd", "reduction-order")
 
 
 def in_gcc(case: Case) -> Found | None:
@@ -64,12 +65,11 @@ def _ways(case: Case) -> Iterator[Found | None]:
         try:
             if case.factor in _ROUNDING and may_fuse and C.flags[Build.UNFUSED][0] not in flags:
                 yield as_it_runs(case, end, _probed(end, "fused"), _UNFUSED)
-            if ours.excess_precision and not theirs.excess_precision:
-                if case.factor in ("excess-precision", "unknown"):
-                    yield _rebuilding(case, end, "rounded", _ROUNDED)
-            elif case.factor == "reduction-order" and C.flags[Build.SUMS_IN_ORDER][0] not in flags:
+            if case.factor == _ROUNDED.factor and ours.excess_precision > theirs.excess_precision:
+                yield _rebuilding(case, end, "rounded", _ROUNDED)
+            if case.factor == "reduction-order" and C.flags[Build.SUMS_IN_ORDER][0] not in flags:
                 yield _rebuilding(case, end, "rounded", _IN_ORDER, any_line=True)
-            if ours.right_to_left and not theirs.right_to_left and case.factor in _BY_ORDER:
+            if case.factor == _FROM_THE_LEFT.factor and ours.right_to_left > theirs.right_to_left:
                 yield _rebuilding(case, end, "ordered", _FROM_THE_LEFT)
         except Disturbed as error:
             yield Found(str(error))
@@ -114,7 +114,9 @@ def read_listing(lines: Sequence[str], root: Path) -> dict[int, Site]:
     found = {}
     for line in lines:
         number, kind, type, callee, constants, unit, *rest = line.split("\t")
+        callee = short_name(callee)
         for path, row, function in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
+            function = short_name(function)
             if file := own(path):
                 place = Line(file, int(row))
                 found[int(number)] = Site(
@@ -157,7 +159,6 @@ def _treatment(done: str, factor: str, *values: object) -> Treatment:
     return Treatment(done, factor, functools.partial(_advice, factor), *values)  # type: ignore[arg-type]
 
 
-_BY_ORDER = ("evaluation-order", "unknown")
 _UNFUSED = _treatment("contraction off", "fma")
 _ROUNDED = _treatment("each float rounded to its type", "excess-precision", _with_excess)
 _IN_ORDER = _treatment("the sum kept in order", "reduction-order", lambda *_: ())

@@ -7,12 +7,15 @@ Then the patient runs with the donor's values put in at some lines, until its ou
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from isoarch.causes.locate.case import Case, Effect, End, Found
 from isoarch.causes.locate.search import Needed, needed
 from isoarch.causes.locate.sites import Kind, Line, Probed, Site, proved
 from isoarch.causes.locate.table import LARGE, SMALL, Action, Orders, Seen, Table
+from isoarch.provision.languages.base import Build
+from isoarch.provision.languages.c import C
 from isoarch.record.recording import Location
 from isoarch.targets.arches import arch_of
 from isoarch.variation.trial import Runs
@@ -33,15 +36,20 @@ class Disturbed(Exception):
     def __init__(self, end: End, effect: Effect) -> None:
         broke = effect is Effect.BROKE
         what = "does not build or run" if broke else "gives another value, so they hide the cause"
-        super().__init__(f"No line is named: with probes, {end.name} {what}.")
+        super().__init__(f"No line is named: with probes, {end.title} {what}.")
 
 
 def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found:
     """Raises Disturbed, or OutOfTime."""
 
-    def aptness(end: End) -> tuple[int, bool]:
+    def aptness(end: End) -> tuple[int, bool, bool]:
         # Only the wider can hold the other's values, and the patient runs many times.
-        return -arch_of(end.recorder.profile.arch).bits, end.recorder.target().facts.emulated
+        is_widened = set(C.flags[Build.QUADRUPLE]) <= set(end.trial.alteration.cflags)
+        bits, emulated = (
+            arch_of(end.recorder.profile.arch).bits,
+            end.recorder.target().facts.emulated,
+        )
+        return -bits, not is_widened, emulated
 
     first, second = sorted(case.ends, key=aptness)
     suspects: list[Line] = []
@@ -80,6 +88,8 @@ class _Transplant:
         self._windows: dict[int, Orders] = {}
         self._cured: dict[frozenset[Line], Runs] = {}
         self._known: dict[frozenset[tuple[int, Action]], tuple[Effect, Runs]] = {}
+        self._harmless: list[int] = []
+        """Origins that don't move the output. They are always cured, since they hid others."""
         self._forced = False
 
     def origins(self) -> Needed[Line] | None:
@@ -171,7 +181,7 @@ class _Transplant:
 
     def _first_at(self, line: Line) -> int:
         there = [site for site in self._in_order() if self.sites[site].line == line]
-        return min(there, key=lambda site: self.sites[site].kind.in_turn)
+        return min(there, key=lambda site: self.sites[site].kind.in_turn or site in self._harmless)
 
     def _pair(self, site: int) -> tuple[int, int]:
         return self._differing[site].own, self._differing[site].other
@@ -182,22 +192,31 @@ class _Transplant:
     def _among_origins(self) -> Needed[Line] | None:
         """Those that could well break the program, as a size can, are tried after the others."""
         for bold in (False, True):
-            sites = self._origins(bold)
-            if not sites or (bold and sites == self._origins(False)):
-                continue
-            for _ in range(ROUNDS):
-                self._make_room(sites)
-                effect = self._put(sites, {self.sites[site].line for site in sites})
-                if effect is not Effect.MOVED or self._origins(bold) == sites:
-                    break
-                sites = self._origins(bold)
+            sites = self._all_origins(bold)
             lines = list(dict.fromkeys(self.sites[site].line for site in sites))
-            if found := needed(lines, lambda some, sites=sites: self._put(sites, some)):  # type: ignore[misc]
-                return found
+            attempt = functools.partial(self._put, sites)
+            if found := needed(lines, attempt):
+                # A harmless pair, such as a store and a load of the same bytes, can't be parted.
+                few = found.enough if 1 < len(found.enough) <= 2 * FIRST_FEW else []
+                alone = next(([line] for line in few if attempt([line]) is Effect.CURED), None)
+                return Needed(alone, alone) if alone else found
             cut = {self.sites[site].line for site in sites if self._given[site].until}
             if not bold and (partly := [line for line in self.moving if line in cut]):
                 return Needed(partly[:1], partly[:1])
         return None
+
+    def _all_origins(self, bold: bool) -> list[int]:
+        """One origin hides another whose inputs it changes, until its own values are put in."""
+        sites = self._origins(bold)
+        for _ in range(ROUNDS if sites else 0):
+            self._make_room([*self._harmless, *sites])
+            effect = self._put(sites, {self.sites[site].line for site in sites})
+            if effect in (Effect.CURED, Effect.BROKE) or self._origins(bold) == sites:
+                break
+            if effect is Effect.NONE:
+                self._harmless += sites
+            sites = self._origins(bold)
+        return sites
 
     def _origins(self, bold: bool) -> list[int]:
         def is_safe(site: int) -> bool:
@@ -206,6 +225,7 @@ class _Transplant:
             return alike and ours.kind is not Kind.TO_BYTES
 
         pure = (site for site in self._in_order() if not self.sites[site].kind.in_turn)
+        pure = (site for site in pure if site not in self._harmless)
         return [site for site in pure if not self._given[site].impure and (bold or is_safe(site))]
 
     def _make_room(self, sites: Sequence[int]) -> None:
@@ -261,7 +281,8 @@ class _Transplant:
 
     def _put(self, sites: Sequence[int], lines: Iterable[Line]) -> Effect:
         chosen = frozenset(lines)
-        actions = {site: Action.PUT for site in sites if self.sites[site].line in chosen}
+        there = (site for site in sites if self.sites[site].line in chosen)
+        actions = dict.fromkeys([*self._harmless, *there], Action.PUT)
         where = listed(sorted(map(str, chosen)), 1)
         effect, runs = self._try(actions, f"putting {self._donor.name}'s values in at {where}")
         if effect is Effect.CURED:
@@ -276,7 +297,7 @@ class _Transplant:
             build = self._probed[self._patient].build
             runs = self._case.run(self._patient, doing, build + self._table.reaching)
             self._known[key] = self._case.effect(self._patient, runs), runs
-            if self._known[key][0] in (Effect.CURED, Effect.MOVED):
+            if self._known[key][0] is not Effect.BROKE:
                 self._take_in(only_origins=True)
         return self._known[key]
 

@@ -153,7 +153,12 @@ class Workplace:
 
     def rebuild(self, stale: list[str], env: dict[str, str], on_step: Callable[[], None]) -> None:
         """The build's own tool then compiles only those files. The kept build stays as it was."""
-        for path in (Path(name).resolve() for name in self.translated(stale)):
+        # They were seen in another build's place.
+        inside = f"/{self.area.relative_to(self.place)}/"
+        for name in self.translated(stale):
+            path = (
+                self.area / name.partition(inside)[2] if inside in name else Path(name)
+            ).resolve()
             if path.is_relative_to(self.area) and path.is_file():
                 path.touch()
         self._build(self.variables() | env, on_step)
@@ -172,6 +177,7 @@ class Workplace:
         places = (self.place, *self._sources, *([facts.sysroot] if facts.sysroot else []))
         return env | {
             "PWD": str(self.folder),
+            "ISOARCH_FOLDER": str(self.folder),
             "TMPDIR": str(self.temporary),
             build_tools.COMPILED: str(self.scratch / "compiled"),
             followed.LOG: str(self._made(self.scratch / "log")),
