@@ -15,11 +15,18 @@ import shutil
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from isoarch import shims
 from isoarch.provision import cache
 from isoarch.provision.languages.base import ONLY_PRIVATE, Build, Language, Site, Switch
 from isoarch.record.wire import Toolchain
+from isoarch.targets.process import CommandFailed, run
+from isoarch.targets.target import Unavailable
 
+PROBES, ROUNDED = "ISOARCH_GO_PROBES", "ISOARCH_GO_ROUNDED"
+"""They name a folder for a probed build's sources and sites, and a file of lines not to fuse."""
+_PROBE_SOURCES = Path(shims.__file__).parent / "probe/go"
 _GOARCH = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
+_PURE = {"CGO_ENABLED": "0"}
 _UNFUSED = Switch("ISOARCH_GO_UNFUSED", "with no multiply and add fused")
 _SEEDED = Switch("ISOARCH_GO_SEEDED", "with a chosen seed for its maps")
 _NOISE = (
@@ -69,6 +76,19 @@ _INSTALLS = """if [ "$1" = install ] || [ "$1$3" = -Cinstall ]; then
     folder=$(%s env GOBIN) roots=$(%s env GOPATH)
     only_private "${folder:-${roots%%%%:*}/bin}" "Use go build -o, with a path inside."
 fi"""
+_WITH_PROBES = """case " $1 $3 " in *" build "*|*" run "*|*" test "*|*" install "*)
+    overlay=$(%s "$@") || exit
+    export GOFLAGS="$GOFLAGS -overlay=$overlay -vet=off -toolexec=${0%%/*}/go-generic"
+esac"""
+# Probes are generic functions, which the module's own version of Go may lack.
+_WITH_GENERICS = """case "$*" in */compile\\ *"$%s"/*)
+    for word; do
+        shift
+        case $word in -lang=go1.?|-lang=go1.1[0-7]) word=-lang=go1.18;; esac
+        set -- "$@" "$word"
+    done
+esac
+exec "$@\""""
 Patches = Iterator[tuple[Path, str]]
 
 
@@ -105,11 +125,31 @@ def _without_routine_signals(source: Path) -> Patches:
     yield path, re.sub(r'\{[^{}]*(, "SIGCHLD)', r"{0\1", text)
 
 
+def _probes_runtime(source: Path) -> Patches:
+    for path in sorted(_PROBE_SOURCES.glob("runtime/*.go")):
+        yield source / "container/ring" / f"isoarch_{path.name}", _read(path)
+
+
+def _instrumenter(site: Site, go: str, variables: dict[str, str], version: str) -> Path:
+    """The Go that is in use builds it, since it reads what that compiles."""
+    sources = sorted(_PROBE_SOURCES.glob("instrument/*.go"))
+
+    def build(folder: Path) -> None:
+        env = {name: text for name, text in os.environ.items() if not name.startswith("GO")}
+        try:
+            run([go, "build", "-o", folder / "instrument", *sources], env=env | variables | _PURE)
+        except CommandFailed as error:
+            raise Unavailable(f"probes need Go 1.19 or later: {error}") from None
+
+    entry = cache.entry("go-instrument", version, list(map(_read, sources)))
+    return cache.provide(entry, build, site.progress) / "instrument"
+
+
 def _read(path: Path) -> str:
     return path.read_text(encoding="utf-8")
 
 
-def _overlay(site: Site, patches: Iterable[tuple[Path, str]]) -> list[str]:
+def _overlay(site: Site, patches: Iterable[tuple[Path, str]]) -> Path:
     texts = dict(patches)
     entry = cache.entry("go-overlay", texts)
 
@@ -119,7 +159,7 @@ def _overlay(site: Site, patches: Iterable[tuple[Path, str]]) -> list[str]:
         places = {str(path): f"{entry}/{number}.go" for number, path in enumerate(texts)}
         (folder / "overlay.json").write_text(json.dumps({"Replace": places}))
 
-    return [f"-overlay={cache.provide(entry, build, site.progress)}/overlay.json"] if texts else []
+    return cache.provide(entry, build, site.progress) / "overlay.json"
 
 
 def _toolchain(site: Site) -> Toolchain:
@@ -141,7 +181,7 @@ def _toolchain(site: Site) -> Toolchain:
     patches += _followed_children(source) if patchable and site.emulated else []
     if patchable and site.emulated and site.arch.machine == "i686":
         patches += _without_routine_signals(source)
-    flags += _overlay(site, patches)
+    flags += [f"-overlay={_overlay(site, patches)}"] if patches else []
     if _UNFUSED.variable in env:
         if not re.match(r"go1\.1\d\b", version):
             flags.append("-gcflags=all=-d=fmahash=n")
@@ -162,8 +202,16 @@ def _toolchain(site: Site) -> Toolchain:
     ours = f"-exec=${{0%/*}}/go-runner {' '.join(flags)}"
     lines.append(f'export GOFLAGS="${{GOFLAGS:-{theirs}}} {ours}"')
     lines += [ONLY_PRIVATE, _INSTALLS % (shlex.quote(go), shlex.quote(go))]
-    scripts = {"go": "\n".join([*lines, f'exec {shlex.quote(go)} "$@"']), "go-runner": 'exec "$@"'}
+    scripts = {"go-runner": 'exec "$@"'}
     own = (go, *([f"{root}/bin/go", f"{root}/pkg/tool/"] if root else []))
+    if PROBES in env:
+        if not patchable:
+            raise Unavailable("probes can't be put in with a Go that go fetched for itself")
+        tool = str(_instrumenter(site, go, variables, version))
+        overlay = _overlay(site, [*patches, *_probes_runtime(source)])
+        lines.append(_WITH_PROBES % shlex.join([tool, go, str(overlay), env[PROBES]]))
+        scripts["go-generic"], own = _WITH_GENERICS % PROBES, (*own, tool)
+    scripts["go"] = "\n".join([*lines, f'exec {shlex.quote(go)} "$@"'])
     running = {}
     if site.emulated and site.arch.machine == "i686":
         # Under qemu 7.2, the signal by which Go interrupts a goroutine crashes the program.
@@ -186,6 +234,22 @@ GO = Language(
         Build.SIGNED_CHAR: "Convert a C.char to int8 or byte before you widen it.",
     },
     as_built=lambda arch, compiler, flags: dataclasses.replace(arch, excess_precision=False),
+    changes={
+        "fma": "convert each product here, as in float32(a*b) + c, or call math.FMA",
+        "hash-seed": "sort the map's keys in a slice, and range over that here",
+        "byte-order": "use binary.LittleEndian or binary.BigEndian here",
+        "word-size": "use int64 or uint64 here, in place of int, uint or uintptr",
+        "char-sign": "convert the C.char to byte or int8 first here",
+        "float-to-int": "check the range, and math.IsNaN, before this conversion",
+        "nan-bits": "replace a NaN with math.NaN() here",
+        "signed-zero": "add 0 to this result",
+        "libm": "call a function of your own here, as this one differs between targets",
+        "simd": "take the same path on every CPU here",
+        "directory-order": "use os.ReadDir here, which sorts the names",
+        "address-order": "use an index or an id here, in place of the address",
+        "clock": "take the time from SOURCE_DATE_EPOCH here, or leave it out",
+        "random": "draw from rand.New(rand.NewSource(1)) here",
+    },
     advice={
         "hash-seed": "Collect the map's keys in a slice, sort it, and range over that.",
         "byte-order": "State the order with binary.LittleEndian, not unsafe or NativeEndian.",

@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,13 @@ from isoarch.provision import cache, debian
 from isoarch.provision.languages.base import ONLY_PRIVATE, Build, Language, Site
 from isoarch.record.wire import Toolchain
 from isoarch.targets.arches import Arch
+from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.target import Unavailable
 
+PROBES = "ISOARCH_RUST_PROBES"
+"""Names a folder with the plan of the probes that a build is to have."""
+_PROBE_SOURCES = Path(__file__).parents[2] / "shims/probe"
+_PROBED_RUSTC = Path(__file__).parents[2] / "session/command/probed_rustc.py"
 _PROGRAMS = ("cargo", "rustc", "rustdoc")
 _TRIPLES = {"armv7l": "armv7-unknown-linux-gnueabihf", "riscv64": "riscv64gc-unknown-linux-gnu"}
 _NOISE = (
@@ -165,10 +171,43 @@ def _install(site: Site) -> _Install:
     )
 
 
+def _probes_runtime(site: Site, install: _Install) -> Path:
+    table, library = _PROBE_SOURCES / "table.c", _PROBE_SOURCES / "rust/lib.rs"
+
+    def build(folder: Path) -> None:
+        cc = ["cc"] if site.is_cross else site.host_compiler()
+        env = {**os.environ, **site.variables, "RUSTC_BOOTSTRAP": "1"}
+        options = ["--crate-name=isoarch_probe", "--crate-type=rlib", "--edition=2021", "-O"]
+        options += [f"--target={triple(site.arch)}"] if site.is_cross else []
+        options += [f"--out-dir={folder}", f"-Lnative={folder}", "-lstatic=table"]
+        try:
+            run([*cc, "-c", "-O2", "-fPIC", "-D_FILE_OFFSET_BITS=64", table], env, folder)
+            run(["ar", "rc", "libtable.a", "table.o"], env, folder)
+            # The project's folder may choose the compiler's version.
+            run([*shlex.split(install.commands["rustc"]), library, *options], env, site.folder)
+        except CommandFailed as error:
+            raise Unavailable(f"probes need Rust 1.76 or later: {error}") from None
+
+    texts = [path.read_bytes() for path in (table, *sorted(library.parent.glob("*.rs")))]
+    entry = cache.entry(
+        f"rust-probes-{site.arch.machine}", install.commands, install.version, texts
+    )
+    return cache.provide(entry, build, site.progress)
+
+
 def _toolchain(site: Site) -> Toolchain:
     install = _install(site)
     scripts = {name: f'exec {command} "$@"' for name, command in install.commands.items()}
-    settings = install.variables
+    settings, helpers = install.variables, []
+    if probes := site.profile.env.get(PROBES):
+        helpers = [sys.executable, os.path.realpath(sys.executable)]
+        runtime = str(_probes_runtime(site, install))
+        words = [sys.executable, "-IS", str(_PROBED_RUSTC), probes, runtime, f"{site.is_cross:d}"]
+        scripts["rustc"] = f'exec {shlex.join(words)} {install.commands["rustc"]} -- "$@"'
+        settings += ' RUSTC="$tools/rustc"'
+        if "rustdoc" in scripts:
+            scripts["rustdoc"] += f" -Ldependency={shlex.quote(runtime)}"
+            settings += ' RUSTDOC="$tools/rustdoc"'
     if site.is_cross:
         target, host = triple(site.arch), triple(site.host)
         settings += f' CARGO_BUILD_TARGET={target} RUSTC="$tools/plain-rustc"'
@@ -196,7 +235,8 @@ def _toolchain(site: Site) -> Toolchain:
                 scripts["cargo"],
             ]
         )
-    own = (*install.own, *(site.parts_of(site.host_compiler()) if site.is_cross else ()))
+    helpers += site.parts_of(site.host_compiler()) if site.is_cross else ()
+    own = (*install.own, *helpers)
     return Toolchain("Rust", install.version, scripts, own=own, noise=_NOISE)
 
 
@@ -211,6 +251,26 @@ RUST = Language(
         Build.UNFUSED: "Call mul_add on every target, or on none.",
         Build.OFF_X87: "On i686, build with -C target-feature=+sse2.",
         Build.SIGNED_CHAR: "Cast a c_char to i8 or u8 before you widen it.",
+    },
+    changes={
+        "hash-seed": "use a BTreeMap or BTreeSet, or sort the keys before you iterate here",
+        "seed": "use a BTreeMap or BTreeSet here, or a hasher with fixed keys",
+        "hashed": "feed the hasher to_le_bytes() of integers of a fixed width here",
+        "byte-order": "use to_le_bytes or from_le_bytes here, and no other conversion",
+        "word-size": "use u64 in place of usize here",
+        "char-sign": "cast the c_char to u8 or i8 first here",
+        "nan-bits": "replace a NaN with the constant NAN here",
+        "signed-zero": "add 0.0 to this result",
+        "libm": "call the libm crate's function here",
+        "excess-precision": "use the libm crate here, and build with -C target-feature=+sse2",
+        "fma": "call mul_add on every target here, or on none",
+        "simd": "take the same path on every CPU here",
+        "directory-order": "collect the entries and sort them by name here",
+        "arrival": "send an index with each result, and sort by it here",
+        "address-order": "use an index or an id here, in place of the address",
+        "clock": "take the time from SOURCE_DATE_EPOCH here, or leave it out",
+        "random": "draw from a generator with a fixed seed here",
+        "threads": "split the work into chunks of a fixed size here",
     },
     advice={
         "hash-seed": "Use a BTreeMap or BTreeSet, which is ordered, or sort the keys of the "

@@ -1,0 +1,108 @@
+"""The sites of a language whose probes are put into its source, as in Rust and Go.
+
+The build lists each by a number. A run adds its type to the listing, and whether its inputs were
+seen: `site ID NUMBER IN_TURN TYPE`. A line `order HASH TEXT` spells out the order of some keys.
+"""
+
+from __future__ import annotations
+
+import datetime
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import NamedTuple
+
+from isoarch.causes.locate.sites import Kind, Line, Site
+from isoarch.record.secrets import Secrets
+
+_LONGEST = 100
+_NATIVE = re.compile(r"(.*::)?((to|from)_(ne_bytes|le|be))|binary\.\w*Uint\d+")
+
+
+class What(StrEnum):
+    ARITHMETIC = "arithmetic"
+    CAST = "cast"
+    CALL = "call"
+    CONSTANT = "constant"
+    MEMORY = "memory"
+    """Memory that is taken for another type, or an address for a number."""
+    HASHED = "hashed"
+    """What is fed to a Hasher."""
+    ORDER = "order"
+    ARRIVAL = "arrival"
+    """The order of a channel's messages."""
+    SEED = "seed"
+    """A new hash table's keys."""
+    PRODUCT = "product"
+
+
+class Listed(NamedTuple):
+    file: str
+    line: int
+    function: str
+    what: What
+    callee: str
+
+
+@dataclass(frozen=True)
+class SourceSite(Site):
+    what: What = What.CALL
+    sort: str = "i"
+    """The letter of the listing's type, which has more of them than `type`."""
+    orders: Mapping[int, str] = field(default_factory=dict, compare=False)
+
+    def shown(self, bits: int) -> str:
+        match self.sort:
+            case "o":
+                text = Secrets(os.environ).masked(self.orders.get(bits, f"order {bits:016x}"))
+                return text if len(text) <= _LONGEST else f"{text[:_LONGEST]}..."
+            case "k":
+                return f"the hash key {bits:016x}"
+            case "b":
+                return "the bytes " + bits.to_bytes(8, "little")[: int(self.type[1:]) // 8].hex(" ")
+            case "n":
+                return f"{bits} bytes"
+            case "t":
+                return "true" if bits else "false"
+            case "s":
+                return "Some" if bits else "None"
+            case "d":
+                when = datetime.datetime.fromtimestamp(bits // 10**9, datetime.UTC)
+                return f"{when:%Y-%m-%d %H:%M:%S}.{bits % 10**9:09} UTC"
+        return super().shown(bits - 256 + 2**64 if self.type == "i8" and 127 < bits < 256 else bits)
+
+
+def sites_in(
+    listing: Sequence[str], listed: Mapping[int, Listed], wanted: set[What], bits: int
+) -> dict[int, Site]:
+    """`bits` is the end's word size."""
+    orders: dict[int, str] = {}
+    found: dict[int, Site] = {}
+    for line in listing:
+        if spelled := re.fullmatch(r"order (\w+) (.*)", line):
+            orders[int(spelled[1], 16)] = spelled[2]
+        elif said := re.fullmatch(r"site (\w+) (\w+) ([01]) (\w)0?(\d+)", line):
+            site, sort = listed.get(int(said[2], 16)), said[4]
+            if site and site.what in wanted:
+                found[int(said[1], 16)] = SourceSite(
+                    Line(site.file, site.line),
+                    site.function,
+                    _kind(site, said[3] == "1"),
+                    f"{sort if sort in 'if' else 'u'}{said[5]}",
+                    site.callee,
+                    str(bits) if site.what is What.CONSTANT else "",
+                    what=site.what,
+                    sort=sort,
+                    orders=orders,
+                )
+    return found
+
+
+def _kind(site: Listed, in_turn: bool) -> Kind:
+    if in_turn:
+        return Kind.CALL if site.callee else Kind.LOAD
+    if _NATIVE.fullmatch(site.callee):
+        return Kind.FROM_BYTES
+    return Kind.CAST if site.what is What.CAST else Kind.COMPUTED

@@ -1,0 +1,155 @@
+"""The line in Rust and Go, by probes that are put into copies of their sources."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from isoarch.causes.locate.case import Case, Effect, End, Found
+from isoarch.causes.locate.listed import Listed, SourceSite, What, sites_in
+from isoarch.causes.locate.search import needed
+from isoarch.causes.locate.sites import Line, Probed, Site, proved
+from isoarch.causes.locate.values import Disturbed, by_values
+from isoarch.provision.languages import go, rust
+from isoarch.provision.languages.base import Language
+from isoarch.record.recording import Location
+from isoarch.runners.local import LocalTarget
+from isoarch.session.command.probed_rustc import PLAN
+from isoarch.targets.arches import arch_of
+from isoarch.targets.files import walked
+from isoarch.variation.trial import Alteration, Runs
+from isoarch.wording import listed
+
+_VALUES = set(What) - {What.ORDER, What.ARRIVAL, What.SEED}
+_BETWEEN_RUNS = {
+    # A table's keys come last: where the project's own line iterates it, that is the answer.
+    "hash-seed": ({What.ORDER}, {What.SEED}),
+    "directory-order": ({What.ORDER},),
+    "race": ({What.ARRIVAL},),
+    "address-order": ({What.ARITHMETIC, What.CALL, What.MEMORY}, {What.ORDER}),
+    **dict.fromkeys(("alignment", "clock", "random", "threads"), (_VALUES,)),
+}
+"""By factor, the sites of each attempt. Any others could only name a line that lies downstream."""
+_BETWEEN_TARGETS = (_VALUES, {What.ORDER})
+_NOT_OWN = {"target", "vendor", ".cargo"}
+Probing = Callable[[Case, End, set[What]], tuple[Alteration, Callable[[], Mapping[int, Listed]]]]
+"""Gives an end's build, and what gives the sites once that is made."""
+
+
+def in_rust(case: Case) -> Found | None:
+    return _by_values(case, rust.RUST, _rust_probes)
+
+
+def in_go(case: Case) -> Found | None:
+    found = _by_values(case, go.GO, _go_probes)
+    # A probe can keep a function from being inlined, and so its product from being fused.
+    if found and not found.locations and case.factor == "fma":
+        return _by_rounding(case) or found
+    return found
+
+
+def _by_values(case: Case, language: Language, probing: Probing) -> Found | None:
+    recorder = case.ends[0].recorder
+    if not recorder.request.mode.command or language not in recorder.sources.languages:
+        return None
+    if far := [end.name for end in case.ends if not isinstance(end.recorder.target(), LocalTarget)]:
+        return Found(f"No line is named, as probes can't reach {far[0]}'s runner.")
+
+    def probed(end: End, wanted: set[What]) -> Probed:
+        build, sites = probing(case, end, wanted)
+        bits = arch_of(end.recorder.profile.arch).bits
+        return Probed(build, lambda listing: sites_in(listing, sites(), wanted, bits))
+
+    first = None
+    for wanted in _BETWEEN_RUNS.get(case.factor, ()) if case.between_runs else _BETWEEN_TARGETS:
+        if wanted <= {What.SEED, What.ARRIVAL} and language is go.GO:
+            continue
+        try:
+            ends = {end: probed(end, wanted) for end in case.ends}
+            found = by_values(case, ends, functools.partial(_change, language))
+        except Disturbed as error:
+            return first or Found(str(error))
+        if found.locations:
+            return found
+        first = first or found
+    return first
+
+
+def _change(language: Language, factor: str, site: Site) -> str:
+    """What the site does says more than a factor that may be only suspected."""
+    assert isinstance(site, SourceSite)
+    if site.what is What.ORDER and factor != "directory-order":
+        factor = "hash-seed"
+    return language.changes.get(site.what) or language.changes.get(factor, "")
+
+
+def _rust_probes(
+    case: Case, end: End, wanted: set[What]
+) -> tuple[Alteration, Callable[[], Mapping[int, Listed]]]:
+    # Few reports need the parser, so the others don't wait for it to load.
+    from isoarch.causes.locate.rust_sites import probes
+
+    root = end.recorder.project.root
+    named = {path.relative_to(root): path for path in walked(root) if path.suffix == ".rs"}
+    own = sorted(name for name in named if _NOT_OWN.isdisjoint(name.parts[:1]))
+    texts = {name.as_posix(): named[name].read_bytes() for name in own}
+    found, sites = probes(texts, wanted)
+    folder = _folder(case, "rust", end.recorder.profile, sorted(wanted))
+    if not (folder / PLAN).exists():
+        files = {name: {"size": len(texts[name]), "probes": found[name]} for name in found}
+        (folder / PLAN).write_text(json.dumps(files))
+    return Alteration(build_env=((rust.PROBES, str(folder)),)), lambda: sites
+
+
+def _go_probes(
+    case: Case, end: End, wanted: set[What]
+) -> tuple[Alteration, Callable[[], Mapping[int, Listed]]]:
+    folder = _folder(case, "go", end.recorder.profile)
+    return Alteration(build_env=((go.PROBES, str(folder)),)), lambda: _go_sites(folder)
+
+
+def _go_sites(folder: Path) -> dict[int, Listed]:
+    lines = (line for path in folder.glob("*.sites") for line in path.read_bytes().splitlines())
+    return {
+        row["id"]: Listed(
+            row["file"], row["line"], row["function"], What(row["kind"]), row["callee"]
+        )
+        for row in map(json.loads, lines)
+    }
+
+
+def _by_rounding(case: Case) -> Found | None:
+    """Convert the products of chosen lines explicitly, which Go then does not fuse."""
+    fusing = [end for end in case.ends if not end.trial.alteration.switches]
+    fusing = [end for end in fusing if arch_of(end.recorder.profile.arch).fma]
+    if not fusing or not isinstance((end := fusing[0]).recorder.target(), LocalTarget):
+        return None
+    folder, known = _folder(case, "go-rounded", end.recorder.profile), dict[frozenset[Line], Runs]()
+
+    def attempt(lines: Sequence[Line]) -> Effect:
+        names = list(map(str, lines))
+        (chosen := _folder(case, "go-lines", names) / "lines").write_text("\n".join(names))
+        build = Alteration(build_env=((go.PROBES, str(folder)), (go.ROUNDED, str(chosen))))
+        doing = f"rounding the products at {listed(names, 1)}" if names else "listing the products"
+        known[frozenset(lines)] = case.run(end, doing, build)
+        return case.effect(end, known[frozenset(lines)])
+
+    if attempt([]) is not Effect.NONE:
+        return None
+    functions = {Line(s.file, s.line): s.function for s in sorted(_go_sites(folder).values())}
+    if not functions or not (found := needed(list(functions), attempt)):
+        return None
+    change = go.GO.changes["fma"]
+    places = tuple(Location(*line, functions[line], change=change) for line in found.shown)
+    why = proved(case, end, found, "each product rounded")
+    return Found(why, places, (end, known[frozenset(found.enough)]), "fma")
+
+
+def _folder(case: Case, name: str, *key: object) -> Path:
+    """One for each key, so that a later case finds its build made."""
+    folder = case.folder / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
+    folder.mkdir(exist_ok=True)
+    return folder
