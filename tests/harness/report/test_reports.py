@@ -18,7 +18,9 @@ from isoarch.judge.results import Report
 from isoarch.judge.values import Judge
 from isoarch.record.recording import (
     Cause,
+    Cure,
     Environment,
+    Location,
     Outcome,
     Recording,
     Status,
@@ -91,6 +93,28 @@ def test_the_terminal_report_is_plain_text_that_fits_80_columns(report, monkeypa
     assert output.endswith(
         "FAILED: 3 failed, 5 passed, 2 skipped; cuda did not run; 0 unexamined\n"
     )
+
+
+def test_every_report_leads_with_the_line_its_values_and_the_cure(report, project, monkeypatch):
+    source = ("    int w = 0;", f"    w += key[i]; // {HOSTILE.splitlines()[0]}")
+    place = Location("src/a.c", 17, "f", {"one": "-3", "two": "253"}, None, "cast it", source, 16)
+    cause = Cause("char-sign", "confirmed", "It was tried.", locations=(place,))
+    failed = next(r for r in report.results if r.kind == "text" and not r.outcome.ok)
+    failed = dataclasses.replace(failed, causes=(cause,), cure=Cure(("-funsigned-char",)))
+    report = dataclasses.replace(report, results=(failed,))
+    output = printed(report, monkeypatch)
+    heading, line, values, cure = output.split("\n\n")[1].splitlines()[1:5]
+    assert heading == "  char-sign (confirmed), at src/a.c:17 in f"
+    assert line.startswith("    17 |  w += key[i];") and line.isprintable()
+    assert values == "       |  one gives -3, and two 253"
+    assert cure == "  cure (verified): build with -funsigned-char, or cast it"
+    assert "::error file=src/a.c,line=17," in list(github_annotations(report, ""))[-1]
+    assert cure.strip() in markdown_summary(report)
+    assert ET.fromstring(junit_xml(report)).find(".//failure").text.startswith(heading.strip())
+    page = html_page(report, Store(project))
+    assert '<tr class="marked"><th>17</th><td>w += key[i]; // &lt;img' in page
+    assert page.index('marked"') < page.index('class="cure"') < page.index('class="pairs"')
+    assert "\n+ " not in page
 
 
 @pytest.mark.parametrize("no_color", [False, True])
@@ -184,7 +208,7 @@ document.title = JSON.stringify(seen);
 def test_the_page_works_in_a_browser(report, project, tmp_path):
     page = html_page(report, Store(project))
     assert "a reason &lt;img" in page
-    assert "cause: fma (confirmed)" in page
+    assert "<h4>fma (confirmed)</h4>" in page
     assert not re.search(r"""(src|href)=["'][^#]""", page)
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Debian's chromium")

@@ -1,0 +1,99 @@
+"""Each program in gcc/ marks the lines that make it differ."""
+
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from tests.harness.support import needs_x86_64
+
+pytestmark = [needs_x86_64, pytest.mark.usefixtures("emulation")]
+PROGRAMS = Path(__file__).parent / "gcc"
+COMPILERS = {".c": "cc", ".cpp": "c++", ".f90": "gfortran"}
+MAKEFILE = """\
+program: main.o other.o
+\t$(CC) -o $@ $^
+%.o: %.c
+\t$(CC) -O2 -c $<
+\t@echo $< >> compiled
+"""
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+def marked(name):
+    lines = (PROGRAMS / name).read_text().splitlines()
+    return [number for number, line in enumerate(lines, 1) if line.endswith(" here")]
+
+
+def explained(workspace, name, target, *options):
+    shutil.copy(PROGRAMS / name, workspace.root)
+    build = f"{COMPILERS[Path(name).suffix]} -O2 {name} -o program -lm"
+    work = ("--build", build, "--run", "./program", "--explain", "--budget=600", *options)
+    ran = workspace.matrix("--arch=x86_64", f"--arch={target}", *work)
+    assert ran.code == 1, ran.out
+    (result,) = (each for each in ran.report["results"] if each["causes"])
+    return result, ran
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "factor", "flags"),
+    [
+        ("late_byte.c", "ppc64le", "char-sign", ["-funsigned-char"]),
+        ("library_fma.cpp", "ppc64le", "fma", ["-ffp-contract=off"]),
+        slow("decided_test.c", "aarch64", "char-sign", ["-funsigned-char"]),
+        slow("arguments_from_the_right.c", "ppc64le", "evaluation-order", None),
+        slow("copied_to_bytes.c", "s390x", "byte-order", None),
+        slow("hashed_as_bytes.c", "s390x", "byte-order", None),
+        slow("long_hash.c", "i686", "word-size", None),
+        slow("wide_quotient.c", "i686", "excess-precision", ["-msse2", "-mfpmath=sse"]),
+        slow("nan_cast.c", "aarch64", "float-to-int", None),
+        slow("long_sum.c", "ppc64le", "long-double", ["-mlong-double-128"]),
+        slow("decay.f90", "ppc64le", "fma", ["-ffp-contract=off"]),
+        slow("transferred.f90", "s390x", "byte-order", None),
+    ],
+)
+def test_the_marked_line_alone_is_named(workspace, name, target, factor, flags):
+    result, _ = explained(workspace, name, target)
+    (cause,) = result["causes"]
+    assert (cause["factor"], cause["confidence"]) == (factor, "confirmed")
+    (place,) = cause["locations"]
+    assert (place["file"], [place["line"]]) == (name, marked(name))
+    assert list(place["values"]) == ["x86_64", target]
+    assert len(set(place["values"].values())) == 2
+    assert place["inside"] == ("std::inner_product" if name == "library_fma.cpp" else None)
+    assert result["cure"] == (flags and {"flags": flags, "env": {}, "verified": True})
+    assert (workspace.root / name).read_bytes() == (PROGRAMS / name).read_bytes()
+
+
+@pytest.mark.slow
+def test_two_causes_are_each_confirmed_with_their_own_line(workspace):
+    result, _ = explained(workspace, "two_causes.cpp", "ppc64le")
+    found = [
+        (cause["factor"], cause["confidence"], [place["line"] for place in cause["locations"]])
+        for cause in result["causes"]
+    ]
+    sign, order = marked("two_causes.cpp")
+    assert found == [("char-sign", "confirmed", [sign]), ("evaluation-order", "confirmed", [order])]
+
+
+def test_a_spent_budget_leaves_the_factor_and_names_no_line(workspace):
+    result, _ = explained(workspace, "decided_test.c", "ppc64le", "--budget=0.01")
+    (cause,) = result["causes"]
+    assert (cause["factor"], cause["locations"]) == ("char-sign", [])
+    assert "--budget of 0.01 s" in cause["evidence"]
+
+
+@pytest.mark.slow
+def test_an_experiment_compiles_only_the_file_that_it_changes(workspace, tmp_path_factory):
+    log = tmp_path_factory.mktemp("log") / "compiled"
+    shutil.copy(PROGRAMS / "arguments_from_the_right.c", workspace.root / "main.c")
+    workspace.write("other.c", "int other(void) { return 1; }\n")
+    workspace.write("Makefile", MAKEFILE.replace("compiled", str(log)))
+    work = ("--build=make", "--run=./program", "--explain", "--budget=600")
+    ran = workspace.matrix("--arch=x86_64", "--arch=ppc64le", *work)
+    assert re.search(r"evaluation-order \(confirmed\), at main.c:8 in main", ran.out), ran.out
+    assert log.read_text().split()[-3:] == ["main.c"] * 3
