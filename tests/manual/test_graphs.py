@@ -14,6 +14,7 @@ import pytest
 import isoarch
 
 from ..harness.support import REPOSITORY
+from ..harness.support.compilers import tool
 from .pages import assert_shown, claims
 
 BEFORE = """\
@@ -59,6 +60,31 @@ def test_the_difference_in_text_shown_is_real(reader, session):
     for name, value, loss in (("before", "b", "0.125"), ("after", "c", "nan")):
         graph = f"{{ lambda ; a:f32[]. let {value}:f32[] = sin a in ({value},) }}"
         reader.write(f"{name}.log", f"{graph}\nloss {loss}\n")
+    assert reader.replay(session.text) == [1]
+
+
+@claims("docs/reference/diff.md", session="$ isoarch diff x86_64.ll")
+def test_the_difference_between_targets_shown_is_real(reader, session):
+    for name, machine, result, step in (
+        ("x86_64", "x86_64", "", "sext"),
+        ("ppc64le", "powerpc64le", "signext ", "zext"),
+    ):
+        module = (
+            f'target triple = "{machine}-linux-gnu"\n'
+            f'define {result}i32 @_Z5widenPc(ptr %c) "target-cpu"="{name}" {{\n'
+            f"  %x = load i8, ptr %c\n  %y = {step} i8 %x to i32\n  ret i32 %y\n}}\n"
+        )
+        reader.write(f"{name}.ll", module)
+    assert reader.replay(session.text) == [1]
+
+
+@claims("docs/reference/diff.md", session="$ isoarch diff old.o")
+def test_the_difference_between_objects_shown_is_real(reader, session):
+    pytest.importorskip("capstone")
+    for name, step, word in (("old", "add", "world"), ("new", "mul", "there")):
+        code = f"scale: {step} w0, w0, w0\nret\n.size scale, 8\n.section .rodata\n"
+        reader.write(f"{name}.s", f'{code}greeting: .asciz "hello, {word}"\n.size greeting, 13\n')
+        reader.follow(f"{tool('clang')} --target=aarch64-linux-gnu -c {name}.s")
     assert reader.replay(session.text) == [1]
 
 

@@ -19,7 +19,7 @@ from isoarch.comparison.selection import only_function
 from isoarch.comparison.values.binary import compare_bytes
 from isoarch.comparison.values.text import first_difference
 from isoarch.readers import read
-from isoarch.readers.symbols import NoSuchFunction, demangled, is_called
+from isoarch.readers.symbols import NoSuchFunction, demangled, is_called, is_rust
 from isoarch.verdict import Verdict
 from isoarch.wording import counted
 
@@ -180,7 +180,10 @@ def _objects(a: bytes, b: bytes, member: str, account: _Account) -> None:
             continue
         if piece.role is Role.CODE and not (can_disassemble(ours) and can_disassemble(theirs)):
             account.warnings.append("no disassembler knows this code, so it is shown as bytes")
-        name = f"{shown_name(key.symbol)} ({key.section})" if key.symbol else key.section
+        name = key.section
+        if key.symbol:
+            # With -ffunction-sections, a section is named after its symbol.
+            name = f"{shown_name(key.symbol)} ({name.removesuffix(f'.{key.symbol}')})"
         name += f" after {shown_name(key.after)}" if key.after else ""
         _piece(member + name, key, (ours, old), (theirs, new), account)
     if not account.function:
@@ -192,15 +195,19 @@ def _pairs(ours: Elf, theirs: Elf) -> Iterator[tuple[Key, Piece | None, Piece | 
     spare: dict[str, list[Key]] = {}
     for key in theirs.pieces:
         if key not in ours.pieces:
-            spare.setdefault(demangled(key.symbol), []).append(key)
+            spare.setdefault(_lasting(key.symbol), []).append(key)
     for key, piece in ours.pieces.items():
         if key in theirs.pieces:
             yield key, piece, theirs.pieces[key]
-        elif key.symbol and (others := spare.get(demangled(key.symbol))):
+        elif key.symbol and (others := spare.get(_lasting(key.symbol))):
             yield key, piece, theirs.pieces[others.pop(0)]
         else:
             yield key, piece, None
     yield from ((key, None, theirs.pieces[key]) for keys in spare.values() for key in keys)
+
+
+def _lasting(symbol: str) -> str:
+    return demangled(symbol) if is_rust(symbol) else symbol
 
 
 def _piece(

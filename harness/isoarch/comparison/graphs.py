@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 
 from isoarch.comparison.around import left_out
 from isoarch.comparison.diff import explanation
-from isoarch.comparison.diff.changes import Edit, find_edits, find_moves
+from isoarch.comparison.diff.changes import find_edits, find_moves
+from isoarch.comparison.diff.edits import Edit
 from isoarch.comparison.diff.overview import overview
 from isoarch.comparison.hidden import minding_hidden
 from isoarch.comparison.proof.forms import Forms

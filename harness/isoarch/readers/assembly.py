@@ -20,7 +20,7 @@ _FIRST = re.compile(
 _SPACES = re.compile(rf"({_STRING})|\s++")
 _COMMENT = r"(?:##?|//|[;@])"
 _LOCATION = re.compile(
-    rf"\.(?:file|loc|loc_label|cv_file|cv_loc) (?:{_STRING}|[^;\"])*+(?:; [^ ]*+)?"
+    rf"\.(?:file|loc|loc_label|cv_file|cv_loc) (?:{_STRING}|[^;\"])*+(?:; \S*:\d++)?"
     rf"|{_COMMENT} ?(?:DEBUG_(?:VALUE|LABEL): .*|"
     rf"[^ :]+\.\w++:\d++(?:[: ].*)?|\d++ {_STRING}(?: \d)*+)"
     r"|\.cfi_sections \.debug_frame"
@@ -34,7 +34,8 @@ _DEBUG_SECTION = re.compile(
 _DEBUG_DATA = re.compile(
     r"\.(?:b\d++|[248]?byte|short|value|hword|half|[dx]?word|long|quad|[us]leb128|string|asci[iz]"
     rf"|zero|space|p2align|dtprel\w++|dtpoff\w++) (?:{_STRING}|[^;\"#/@]|@(?! )|/(?!/))*+"
-    rf"(?:(?:#|//|[;@] ).*)?|[{{}}]|{_COMMENT}(?: .*)?|(?:\.set )?[.$]?L[\w$.]++(?: ?[=,][^;]*+)?"
+    rf"(?:(?:#|//|@ |; (?!\.)).*)?|[{{}}]|(?:##?|//|@)(?: .*)?"
+    r"|(?:\.set )?(?:Lset|\.LVU)\d++ ?[=,][^;]*+"
 )
 # With these, the assembler need not do what a line says.
 _PROGRAMMED = re.compile(
@@ -42,7 +43,7 @@ _PROGRAMMED = re.compile(
 )
 _LOCAL = r"(?:[.$]L[\w$.]++|L(?:tmp|func_begin|func_end|sec_end|section_|info_|debug_)\w*+)"
 _LOCALS = re.compile(rf"(?<![\w$.]){_LOCAL}|(?<=\$){_LOCAL}")
-_LABEL = re.compile(rf"({_LOCAL}):(?: {_COMMENT} .*)?")
+_LABEL = re.compile(rf"({_LOCAL}):(?: (?:##?|//|@) .*)?")
 _TEMPORARY = re.compile(rf"{_STRING}|((?:\.L|\$L__|\bL)(?:tmp|func_begin))\d++\b")
 _FUNCTION = re.compile(
     r"(?:\.\w++ )*\.(?:entry|func) (?:\([^()]*+\) ?)?([\w$.]++)"
@@ -80,7 +81,7 @@ def read_assembly(data: bytes) -> list[Line]:
         if (code := _squeezed(line)) and not _LOCATION.fullmatch(code)
     ]
     if not _PROGRAMMED.search(text):
-        if re.search(r"^\s*+\.cfi_sections\s++\.debug_frame\s*$", text, re.M):
+        if set(re.findall(r"\.cfi_sections\s++(.*\S)", text)) == {".debug_frame"}:
             lines = [line for line in lines if not re.fullmatch(r"\.cfi_[^;]*+", line[1])]
         lines = list(_with_needed_switches(_with_used_labels(list(_outside_debug(lines)))))
     numbers: dict[str, int] = {}

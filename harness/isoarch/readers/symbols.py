@@ -49,6 +49,10 @@ def demangled(symbol: str) -> str:
     return _RUST_ESCAPE.sub(lambda m: chr(int(m[1], 16)) if m[1] else _RUST_SIGNS[m[2]], name)
 
 
+def is_rust(symbol: str) -> bool:
+    return symbol.startswith("_R") or re.search(r"17h[0-9a-f]{16}E", symbol) is not None
+
+
 def shown(symbol: str) -> str:
     """Demangled; and if that is long, without the arguments of templates."""
     name = demangled(symbol)

@@ -76,6 +76,15 @@ def test_a_call_of_another_function_is_shown_though_its_bytes_are_the_same():
     assert "putz" in found.changes[0].b.text
 
 
+def test_constants_in_sections_of_their_own_are_paired_whatever_their_numbers():
+    def constants(*texts):
+        lines = [f'.section .rodata..Lanon.{n},"a"\n.ascii "{t}"\n' for n, t in enumerate(texts)]
+        return clang("".join(lines), "-xassembler", "-c")[0]
+
+    found = compare_binaries(constants("first", "second"), constants("added", "first", "second"))
+    assert [(c.a, c.b.text) for c in found.changes] == [(None, '"added"')]
+
+
 def test_an_archive_names_its_members(tmp_path):
     a = archive(tmp_path / "a", x=built(OLD), same=b"1", gone=b"2", too=b"3")
     b = archive(tmp_path / "b", x=built(NEW), same=b"1")

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from isoarch.comparison.diff.changes import Edit, EditKind, MatchedFunction, changed_places
+from isoarch.comparison.diff.changes import changed_places
+from isoarch.comparison.diff.edits import Edit, EditKind, MatchedFunction
 from isoarch.comparison.diff.expressions import Trees, associates, expression, regrouped
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.flat import EXIT

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from isoarch.comparison.diff.changes import Edit, MatchedFunction
+from isoarch.comparison.diff.edits import Edit, MatchedFunction
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.proof.algebra import inner_terms
 from isoarch.ir import Node, SSAValue

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import IntEnum, auto
 
-from isoarch.comparison.diff.changes import Edit, EditKind, MatchedFunction
+from isoarch.comparison.diff.edits import Edit, EditKind, MatchedFunction
 from isoarch.comparison.diff.explanation import clipped, function_lines
 from isoarch.comparison.diff.matching import NONE
 from isoarch.comparison.diff.pairing import function_name, is_function, is_module
@@ -64,10 +64,11 @@ def overview(edits: list[Edit]) -> Overview:
     bodies, parts = (edits[0].a.body, edits[0].b.body), edits[0].a.parts
     triples = [dict(body.attrs).get(_TARGET[0]) for body in bodies]
     aspects = {edit: _aspect(edit, parts, triples[0] != triples[1]) for edit in edits}
+    places = {edit: _place(edit) for edit in edits}
     functions: dict[str, int] = {}
-    for edit in sorted(edits, key=aspects.__getitem__):
+    for edit in sorted(edits, key=lambda e: (aspects[e], places[e])):
         functions.setdefault(edit.function(), len(functions))
-    ordered = sorted(edits, key=lambda e: (aspects[e], functions[e.function()], _depth(e)))
+    ordered = sorted(edits, key=lambda e: (aspects[e], functions[e.function()], places[e][1]))
     shown = [edit for edit in ordered if aspects[edit] is not Aspect.TARGET]
     tallies: dict[str, Counter[Aspect]] = {}
     lone = {}
@@ -83,13 +84,13 @@ def overview(edits: list[Edit]) -> Overview:
     return Overview([*lines, line], shown, [change])
 
 
-def _depth(edit: Edit) -> int:
-    """How far down in its function it is."""
+def _place(edit: Edit) -> tuple[int, int]:
+    """The line of its function, and how far below that it is."""
     side, vertex = (edit.b, edit.v) if edit.v != NONE else (edit.a, edit.u)
     place = side.flat.places[vertex]
     owner = side.definition(vertex)
     start = owner.line if owner and function_name(owner) else side.block.line
-    return (place.line if isinstance(place, Node) else side.home(vertex).end_line) - start
+    return start, (place.line if isinstance(place, Node) else side.home(vertex).end_line) - start
 
 
 def _summary(tally: Counter[Aspect]) -> str:

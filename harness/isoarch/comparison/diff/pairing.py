@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Hashable, Mapping
 
 from isoarch.ir import Block, Node
-from isoarch.readers.symbols import bare, demangled
+from isoarch.readers.symbols import bare, demangled, is_rust
 
 Keys = dict[Node, str]
 """What lies in a definition is only paired with what lies in one of the same key."""
@@ -74,7 +74,7 @@ def definition_keys(
     pair(copy)
     pair(function_name)
     # Rust's symbols end with a hash that follows the compiler's version and flags.
-    pair(lambda node: demangled(function_name(node)))
+    pair(lambda node: is_rust(name := function_name(node)) and demangled(name))
     for side, nodes in enumerate(free):
         for index, node in enumerate(nodes):
             name = function_name(node)

@@ -14,7 +14,7 @@ _STRING = re.compile(rb"[^\0]++\0*+")
 _TEXT = re.compile(rb"(?:[\t\n\r -~]|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){4,}+\0*+")
 _PADDING = re.compile(r"(?:c\.)?nop|int3|bcr 0,|ori r2, r2, 0|mov r8, r8|(?:00 ?)++$")
 # An offset into a section, or a local label, moves when anything above it grows.
-_MOVES = re.compile(r" \.L\S*+|(?<= )(\.\S+?)[+-]0x\w++")
+_MOVES = re.compile(r"\.L\S*+|(?<= )(\.(?:(?!\.L)\S)+?)[+-]0x\w++")
 
 
 def rows(elf: Elf, piece: Piece, *, between_symbols: bool) -> list[Row]:

@@ -34,7 +34,17 @@ _DAMAGE = (
     TypeError,
 )
 _LOADED = SH_FLAGS.SHF_ALLOC | SH_FLAGS.SHF_TLS
-_FOLLOWS = (".eh_frame", ".got", ".plt", ".toc", ".sframe", ".ARM.ex", ".gcc_except", ".note.gnu.b")
+_FOLLOWS = (
+    ".llvmbc",
+    ".eh_frame",
+    ".got",
+    ".plt",
+    ".toc",
+    ".sframe",
+    ".ARM.ex",
+    ".gcc_except",
+    ".note.gnu.b",
+)
 _CONTENT = ("SHT_PROGBITS", "SHT_NOBITS", "SHT_INIT_ARRAY", "SHT_FINI_ARRAY")
 
 
@@ -150,7 +160,7 @@ def _read(file: ELFFile, data: bytes) -> Elf:
         s for t in tables.values() for s in t if s.name and not s.name.startswith((".L", "$"))
     ]
     facts += sorted(set(map(_described, symbols)))
-    facts += [f"section {each.name}, flags {each['sh_flags']:#x}" for each in sections[1:]]
+    facts += dict.fromkeys(f"section {_name(s)}, flags {s['sh_flags']:#x}" for s in sections[1:])
     defined: defaultdict[object, list[Symbol]] = defaultdict(list)
     for symbol in symbols:
         if symbol["st_size"]:
@@ -251,6 +261,9 @@ def _cut(
             return
         if elf.is_linked and own and content:
             content, own = _without_pointers(elf, content, own)
+        if "..L" in section.name and not key.symbol and content:
+            _append(elf, Key(_name(section), ""), Piece(role, content, len(content), tuple(own)))
+            return
         while key in elf.pieces:
             key = key._replace(copy=key.copy + 1)
         place = base + start, 0 if key.symbol else start
@@ -265,6 +278,21 @@ def _cut(
         add(Key(section.name, span.name), span.start, span.end, span.thumb)
         reached, between = span.end, Key(section.name, "", span.name)
     add(between, reached, size, mostly_thumb)
+
+
+def _name(section: Section) -> str:
+    """Some compilers give each constant a section, named after its numbered label."""
+    name, label, _ = str(section.name).partition("..L")
+    return f"{name}..L…" if label else name
+
+
+def _append(elf: Elf, key: Key, piece: Piece) -> None:
+    if above := elf.pieces.get(key):
+        start = (above.size + 8) & -8
+        moved = [Relocation(start + offset, text) for offset, text in piece.relocations]
+        data = above.data.ljust(start, b"\0") + piece.data
+        piece = Piece(piece.role, data, len(data), (*above.relocations, *moved))
+    elf.pieces[key] = piece
 
 
 def _without_pointers(
