@@ -21,6 +21,9 @@ _AS_WRITTEN = {"text", "assembly", "bytes", "dump", "passes"}
 
 def compare(golden: StoredGolden, value: Value) -> Finding:
     kind = kind_named(value.kind, value.name)
+    # Earlier releases recorded assembly as text, or as bytes if a comment held a NUL.
+    if {golden.kind, value.kind} in ({"assembly", "text"}, {"assembly", "bytes"}):
+        return kind_named("assembly", value.name).compare(golden.content, value.read(), value.check)
     if golden.kind != value.kind:
         if {golden.kind, value.kind} <= _AS_WRITTEN and golden.content != (data := value.read()):
             as_text = is_text(golden.content) and is_text(data)

@@ -3,8 +3,10 @@
 import pytest
 
 from isoarch.comparison.assembly import compare_assembly
+from isoarch.judge.matching import compare
+from isoarch.judge.values import as_golden
 from isoarch.readers.assembly import is_assembly
-from isoarch.record.values import Check
+from isoarch.record.values import Check, Value
 from tests.harness.cli.test_outputs import under_run
 from tests.harness.support.compilers import clang
 from tests.harness.support.graphs import edited
@@ -128,3 +130,9 @@ def test_what_a_command_wrote_is_compared_alike():
 
     assert written(PTX.replace("1 4 0", "1 9 0")).passed
     assert not written(PTX.replace("mul", "add")).passed
+
+
+def test_assembly_that_an_earlier_release_recorded_as_text_still_passes():
+    old, new = (Value("k.ptx", kind, data=PTX.encode()) for kind in ("text", "assembly"))
+    assert compare(as_golden(old), new).passed
+    assert not compare(as_golden(Value("k.ptx", "text", data=b"error\n")), new).passed
