@@ -50,7 +50,7 @@ def proposal(gauge: Gauge) -> str:
     for name, given in gauge.setting:
         if name in _IN_DIGITS:
             words.append(f"{name}={given - math.ceil(math.log10(factor)):g}")
-        elif given:
+        elif given > 0:
             wider = f"{_rounded_up(given * factor):g}"
             phrases = {BOUND: f"a bound of {wider}", FACTOR: f"a bound {wider} times as wide"}
             words.append(phrases.get(name, f"{name}={wider}"))

@@ -10,7 +10,9 @@ import importlib.util
 import json
 import os
 import sys
+from collections.abc import Sequence
 from importlib.machinery import ModuleSpec, PathFinder
+from types import ModuleType
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 
@@ -29,14 +31,15 @@ class OwnSources:
     def moved(self, path: str) -> str:
         """Its counterpart in this tree, if it is among the checkout's sources."""
         real = os.path.realpath(path)
-        if self._tree == self._checkout or not _is_in(real, self._checkout) or "-packages" in real:
+        if self._tree == self._checkout or not _is_in(real, self._checkout):
             return path
-        if any(_is_in(real, prefix) and prefix != self._checkout for prefix in _PYTHON):
-            return path
-        return self._tree + real[len(self._checkout) :]
+        rest = real[len(self._checkout) :]
+        pythons = (prefix for prefix in _PYTHON if prefix.startswith(self._checkout + os.sep))
+        installed = "/site-packages" in rest or any(_is_in(real, each) for each in pythons)
+        return path if installed else self._tree + rest
 
     def find_spec(
-        self, name: str, path: list[str] | None = None, target: None = None
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         if name.partition(".")[0] == "isoarch":
             return None

@@ -3,7 +3,7 @@
 MAX_BYTES = 512 * 2**20
 MAX_SEARCHED = 32 * 2**20
 """In a longer text, a graph is looked for only near the two ends."""
-_END = 2**18
+_HEAD, _TAIL = 2**18, 2**15
 MAX_LINES = 5_000_000
 MAX_NODES = 2_000_000
 MAX_NESTING = 100
@@ -14,4 +14,4 @@ MAX_BRACKETS = 1_000
 
 def searched(data: bytes) -> bytes:
     """The part that says whether it is a dump. Searching it all takes 30 times as long as diff."""
-    return data if len(data) <= MAX_SEARCHED else data[:_END] + data[(len(data) - _END) & ~3 :]
+    return data if len(data) <= MAX_SEARCHED else data[:_HEAD] + data[(len(data) - _TAIL) & ~3 :]

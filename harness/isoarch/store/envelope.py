@@ -57,11 +57,15 @@ class Envelope(NamedTuple):
 
     def body(self) -> bytes:
         """What stands between the header and the closing line."""
+        return self.text[self.start : self.end()]
+
+    def end(self) -> int:
+        """Where the closing line starts."""
         end = self.text.rfind(b"\n" + END[:-1], self.start - 1) + 1
         if not end or self.text[end + len(END) - 1 :].strip():
             cause = 'truncated: its last line is not "# end". Restore it, or accept it again.'
             raise self.damaged(cause, len(self.text.rstrip()))
-        return self.text[self.start : end]
+        return end
 
     def unpacked(self) -> bytes:
         """What `packed` wrote."""
@@ -103,7 +107,7 @@ def is_golden(data: bytes) -> bool:
 
 def parse(data: bytes, origin: str) -> Envelope:
     tail = None
-    if (at := data.find(b"\n" + PACKED)) >= 0:
+    if b"\0" in data and (at := data.find(b"\n" + PACKED)) >= 0:
         data, tail = data[: at + 1], memoryview(data)[at + 1 + len(PACKED) :]
     text = _as_utf8(data)
     if b"\r" in text:

@@ -6,11 +6,14 @@ escapes. So the text survives any conversion of line ends, and can't be taken fo
 
 from __future__ import annotations
 
+import io
 import re
 from collections.abc import Iterable, Iterator
 
+from isoarch.decoding import is_text
 from isoarch.store.envelope import END, Envelope, packed
 
+_PIECE = 1 << 18
 # What an editor, a checkout or a reviewer's screen would change or hide.
 _FRAGILE = re.compile(
     "[\0-\b\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufeff]|[ \t]$", re.MULTILINE
@@ -18,21 +21,26 @@ _FRAGILE = re.compile(
 
 
 def write(data: bytes) -> Iterator[bytes]:
-    text = data.decode("utf-8", "surrogatepass")
-    if _FRAGILE.search(text):
-        yield b"\n".join(map(_line, text.split("\n")))
-    else:
-        yield b"|" + data.replace(b"\n", b"\n|")
-    yield b"\n" + END
+    for _, piece in _pieces(data, 0, len(data)):
+        text = piece.decode("utf-8", "surrogatepass")
+        if _FRAGILE.search(text):
+            yield b"\n".join(map(_line, text.split("\n"))) + b"\n"
+        else:
+            yield b"|" + piece.replace(b"\n", b"\n|") + b"\n"
+    yield END
+
+
+def _pieces(data: bytes, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """Whole lines, each run with its offset and without its last line end, to bound the memory."""
+    while (stop := data.find(b"\n", start + _PIECE, end)) >= 0:
+        yield start, data[start:stop]
+        start = stop + 1
+    yield start, data[start:end]
 
 
 def write_any(data: bytes) -> Iterable[bytes]:
     """What a command gave, which may be no text."""
-    try:
-        is_text = "\0" not in data.decode()
-    except UnicodeDecodeError:
-        is_text = False
-    return write(data) if is_text else packed(data)
+    return write(data) if is_text(data) else packed(data)
 
 
 def read_any(envelope: Envelope) -> bytes:
@@ -46,18 +54,25 @@ def _line(line: str) -> bytes:
 
 
 def read(envelope: Envelope) -> bytes:
-    body = envelope.body()
-    if body.startswith(b"|") and body.count(b"\n|") + 1 == body.count(b"\n"):
-        return body.replace(b"\n|", b"\n")[1:-1]
-    lines, offset = [], envelope.start
-    for line in body[:-1].split(b"\n"):
+    found = io.BytesIO()
+    for offset, piece in _pieces(envelope.text, envelope.start, envelope.end() - 1):
+        found.write(b"\n" if offset > envelope.start else b"")
+        plain = piece.replace(b"\n|", b"\n")
+        if piece.startswith(b"|") and len(piece) - len(plain) == plain.count(b"\n"):
+            found.write(memoryview(plain)[1:])
+        else:
+            found.write(b"\n".join(_lines(envelope, offset, piece)))
+    return found.getvalue()
+
+
+def _lines(envelope: Envelope, offset: int, piece: bytes) -> Iterator[bytes]:
+    for line in piece.split(b"\n"):
         try:
-            lines.append(_unmarked(line))
+            yield _unmarked(line)
         except ValueError:
             cause = 'a line of text must start with "|", or with "~" and hold valid escapes'
             raise envelope.damaged(cause, offset) from None
         offset += len(line) + 1
-    return b"\n".join(lines)
 
 
 def _unmarked(line: bytes) -> bytes:

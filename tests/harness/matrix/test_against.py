@@ -1,13 +1,14 @@
 """`--against`: each side has its own sources, and the user's checkout is left as it was."""
 
 import os
+import shutil
 import subprocess
 import sys
 import sysconfig
 
 import pytest
 
-from tests.harness.support import ISOARCH, Workspace
+from tests.harness.support import Workspace
 
 EXPLAIN = ("--explain", "--budget=300")
 LIBRARY = """
@@ -81,20 +82,6 @@ PROGRAM = """
     """
 
 
-def git(space, *words):
-    who = ("-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false")
-    ran = space.run("git", *who, "-c", "protocol.file.allow=always", *words)
-    assert ran.code == 0, ran.err
-    return ran.out
-
-
-def commit(space, message="a"):
-    if not (space.root / ".git").exists():
-        git(space, "init", "-q")
-    git(space, "add", "-A")
-    git(space, "commit", "-qm", message)
-
-
 def everything_in(root):
     files = (path for path in root.rglob("*") if path.name != "report.json")
     return {path: path.is_file() and (path.read_bytes(), path.stat().st_mtime_ns) for path in files}
@@ -109,7 +96,7 @@ def refactored(root):
     space = Workspace(root / "project")
     space.write("src/sums/__init__.py", LIBRARY)
     space.write("tests/test_a.py", TESTS)
-    commit(space)
+    space.commit()
     space.write("src/sums/__init__.py", REFACTORED)
     space.env["PYTHONPATH"] = os.pathsep.join([str(root / "site"), space.env.get("PYTHONPATH", "")])
     (root / "site").mkdir()
@@ -174,7 +161,7 @@ def program(root):
     space = Workspace(root)
     space.write("tool.c", PROGRAM)
     space.write(".gitignore", "tool\nin.txt\nreport.json")
-    commit(space)
+    space.commit()
     space.write("in.txt", "5")
     return space
 
@@ -190,20 +177,6 @@ def test_a_program_is_built_from_each_side_and_its_line_is_named(tmp_path):
     (failed,) = (each for each in ran.report["results"] if each["outcome"] == "failed")
     assert (failed["name"], places(failed)) == ("standard output", [("tool.c", 6, "third")])
     assert [*space.matrix(*words).outcomes.values()] == ["not-run"]
-
-
-@pytest.mark.slow
-def test_git_bisect_run_finds_the_commit(tmp_path):
-    space = program(tmp_path)
-    git(space, "tag", "good")
-    for number in range(6):
-        text = PROGRAM.replace("/ 3", "* (1.0 / 3)") if number >= 2 else PROGRAM
-        space.write("tool.c", f"{text}// {number}\n")
-        commit(space, f"step {number}")
-    git(space, "bisect", "start", "HEAD", "good")
-    words = ("--build", "cc tool.c -o tool", "--run", "./tool in.txt", "--against", "good")
-    git(space, "bisect", "run", ISOARCH, "run-matrix", *words, "--no-repeat")
-    assert git(space, "log", "-1", "--format=%s", "refs/bisect/bad") == "step 2\n"
 
 
 @pytest.mark.slow
@@ -224,7 +197,7 @@ def test_what_is_gone_or_unstable_or_left_out_never_passes_as_the_same(tmp_path)
         def test_golden(golden): golden.text("a")
         """,
     )
-    commit(space)
+    space.commit()
     old = (space.root / "test_a.py").read_text().splitlines(keepends=True)
     space.write("test_a.py", "".join([old[0], *old[2:4], *old[5:]]).replace('t("a', 't("b'))
     ran = space.matrix("--asserts", "--against=HEAD", "--ignore=test_a.py:6")
@@ -242,10 +215,10 @@ def test_what_is_gone_or_unstable_or_left_out_never_passes_as_the_same(tmp_path)
 def test_a_submodule_is_taken_at_the_revisions_own_commit(tmp_path):
     inner, space = Workspace(tmp_path / "inner"), Workspace(tmp_path / "outer")
     inner.write("n.txt", "1\n")
-    commit(inner)
-    commit(space)
-    git(space, "submodule", "add", "-q", inner.root, "inner")
-    commit(space)
+    inner.commit()
+    space.commit()
+    space.git("submodule", "add", "-q", inner.root, "inner")
+    space.commit()
     space.write("inner/n.txt", "2\n")
     ran = space.matrix("--run", "cat inner/n.txt", "--against=HEAD", "--no-repeat", *EXPLAIN)
     (failed,) = (each for each in ran.report["results"] if each["outcome"] == "failed")
@@ -271,8 +244,35 @@ def test_an_extension_is_built_from_each_side_and_never_taken_as_it_lies(tmp_pat
     setup = "from setuptools import *\nsetup(ext_modules=[Extension('fast', ['fast.c'])])"
     space.write("setup.py", setup)
     space.write("test_a.py", "import fast\ndef test_x(): assert fast.N")
-    commit(space)
+    space.commit()
     subprocess.run([sys.executable, "setup.py", "build_ext", "-i"], cwd=tmp_path, check=True)
     space.write("fast.c", source.replace('"N", 1', '"N", 2'))
     ran = space.matrix("--asserts", "--against=HEAD", "--no-repeat")
     assert "expected 1, found 2" in ran.result("test_x")["message"]
+
+
+@pytest.mark.slow
+def test_a_test_runners_tests_are_compared_one_by_one(tmp_path):
+    if not shutil.which("ctest"):
+        pytest.skip("needs CMake")
+    space = program(tmp_path)
+    space.write("in.txt", "5")
+    space.write(
+        "CMakeLists.txt",
+        """
+        cmake_minimum_required(VERSION 3.20)
+        project(a C)
+        enable_testing()
+        add_executable(tool tool.c)
+        add_test(NAME third COMMAND tool WORKING_DIRECTORY ${CMAKE_SOURCE_DIR})
+        add_test(NAME other COMMAND echo a)
+        """,
+    )
+    space.git("add", "-f", "in.txt")
+    space.commit()
+    space.write("tool.c", PROGRAM.replace("/ 3", "* (1.0 / 3)"))
+    work = ("--build=cmake -B b", "--build=cmake --build b", "--run=ctest --test-dir b")
+    ran = space.matrix(*work, "--against=HEAD", "--no-repeat", *EXPLAIN)
+    (failed,) = (each for each in ran.report["results"] if each["outcome"] != "passed")
+    assert (failed["test"], places(failed)) == ("ctest::third", [("tool.c", 4, "third")])
+    assert space.matrix(*work, "--against=HEAD", "--no-repeat", "--rtol=1e-12").code == 0

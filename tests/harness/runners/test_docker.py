@@ -17,6 +17,7 @@ from tests.harness.support.scenarios import (
     STUCK,
     assert_causes_are_isolated,
     assert_disasters_are_survived,
+    assert_each_revision_has_its_own_sources,
     assert_every_factor_is_varied,
     assert_runs_on_power,
 )
@@ -148,3 +149,9 @@ def test_a_shake_varies_every_factor_in_an_image_with_no_compiler(workspace, cli
 @pytest.mark.slow
 def test_a_shake_varies_every_factor_in_an_emulated_container(workspace, client):
     assert_every_factor_is_varied(workspace, "ppc64le-docker")
+
+
+@pytest.mark.slow
+def test_each_revision_has_its_own_sources_there(workspace, client, own_image):
+    workspace.profile("mine", own_image)
+    assert_each_revision_has_its_own_sources(workspace, "mine")

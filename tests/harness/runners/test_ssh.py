@@ -14,6 +14,7 @@ from tests.harness.support.scenarios import (
     STUCK,
     assert_causes_are_isolated,
     assert_disasters_are_survived,
+    assert_each_revision_has_its_own_sources,
     assert_every_factor_is_varied,
 )
 
@@ -196,3 +197,9 @@ def test_a_command_runs_on_the_host_and_private_files_stay_here(workspace, hosts
     )
     assert "- .env" in ran.result("data.txt'", "far")["message"]
     assert "held back .env" in ran.out
+
+
+@pytest.mark.slow
+def test_each_revision_has_its_own_sources_there(workspace, hosts):
+    hosts("a")
+    assert_each_revision_has_its_own_sources(workspace, "far")

@@ -106,6 +106,16 @@ class Workspace:
         assert "Traceback (most recent call last)" not in done.stderr, done.stderr
         return Ran(done.returncode, done.stdout, done.stderr)
 
+    def git(self, *words):
+        who = ("-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false")
+        ran = self.run("git", *who, "-c", "protocol.file.allow=always", *words)
+        assert ran.code == 0, ran.err
+        return ran.out
+
+    def commit(self, message="a"):
+        for words in (("init", "-q"), ("add", "-A"), ("commit", "-qm", message)):
+            self.git(*words)
+
     def isoarch(self, *arguments, **options):
         return self.run(ISOARCH, *arguments, **options)
 

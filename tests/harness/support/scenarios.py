@@ -1,5 +1,7 @@
 """What every runner is put through."""
 
+import os
+
 from tests.harness.support import TEST, processes_in, wait_for
 
 DISASTERS = """
@@ -105,3 +107,16 @@ def assert_causes_are_isolated(workspace, target):
     assert list(ran.outcomes.values()) == ["unstable"], ran.out
     ran = workspace.matrix(f"--arch={target}", "--run=python3 -c pass", "--runs=2", command="shake")
     assert ran.out.endswith("OK: 3 passed; 0 unexamined\n"), ran.out
+
+
+def assert_each_revision_has_its_own_sources(workspace, target):
+    module = workspace.write("src/sums.py", "N = 1.0\n")
+    workspace.write("test_a.py", "import sums\ndef test_x(): assert sums.N")
+    workspace.commit()
+    workspace.write("src/sums.py", "# Two.\nN = 2.0\n")
+    paths = os.pathsep.join(filter(None, [str(module.parent), workspace.env.get("PYTHONPATH")]))
+    for work in (["--asserts"], ["--run", "python3 -c 'import sums; print(sums.N)'"]):
+        options = ("--arch", target, "--against=HEAD", "--no-repeat", "--explain", "--budget=300")
+        ran = workspace.matrix(*work, *options, PYTHONPATH=paths)
+        (cause,) = (cause for result in ran.report["results"] for cause in result["causes"])
+        assert [(at["file"], at["line"]) for at in cause["locations"]] == [("src/sums.py", 2)]

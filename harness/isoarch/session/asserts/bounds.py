@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import re
 from collections.abc import Callable, Iterable
+from copy import copy
 from dataclasses import dataclass, field
 
 from isoarch.session.asserts.nodes import Kept, called, hook, named
@@ -201,8 +202,9 @@ class Gauges:
         if pair and not error.in_loop and (quotient or not is_plain):
             pair.right = self._held(site, "at", pair.right)
             extras.append("at")
-        if isinstance(bound, ast.Constant) and not quotient:
-            return self._around(measure, "below", self._place, bound.value, site.roles), bound
+        if isinstance(plain := _bare(bound), ast.Constant | ast.Name) and not quotient:
+            # Reading it twice has no effect, and saves a call.
+            return self._around(measure, "below", self._place, copy(plain), site.roles), bound
         how = "relative" if quotient and error.in_loop else "below" if is_plain else "scaled"
         if swapped:
             bound = self._held(site, "bound", bound)

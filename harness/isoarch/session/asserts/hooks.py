@@ -48,11 +48,17 @@ def keep(value: T, place: str, role: str, depth: int) -> T:
     return value
 
 
-def below(error: T, place: str, bound: float, roles: Any) -> T:
-    """The left side of `error < bound`, where the bound is a literal."""
+def below(error: Any, place: str, bound: Any, roles: Any) -> Any:
+    """The left side of `error < bound`, where the bound is a literal or a name."""
     if not is_compiling():
-        if type(error) is float and 0 <= error < 1e150:
-            JOURNAL.read(place, roles, (error / bound, ((BOUND, bound),), 0.0, bound, False))
+        if (
+            issubclass(type(error), float)
+            and type(bound) is float
+            and error >= 0
+            and 0 < bound < 1e300
+        ):
+            share = min(float(error) / bound, measuring.FAR)
+            JOURNAL.read(place, roles, (share, ((BOUND, bound),), 0.0, bound, False))
         else:
             JOURNAL.gauge(place, roles, measuring.below, error, bound)
     return error

@@ -6,6 +6,7 @@ on operands that it can't read, and the assertion then counts as exact.
 
 from __future__ import annotations
 
+import functools
 import math
 import numbers
 import sys
@@ -25,7 +26,7 @@ _OPERAND_NAMES = (
     (ACTUAL, "x", "a", "first", "input", "left"),
     (DESIRED, "expected", "y", "b", "second", "other", "right"),
 )
-_FAR = sys.float_info.max
+FAR = sys.float_info.max
 _SCALARS = (float, int, complex)
 
 
@@ -35,6 +36,8 @@ def _numbers(value: Any) -> Any:
         return value
     if isinstance(value, float):
         return float(value)
+    if kind.__name__ == "ndarray" and value.dtype.char == "d" and value.ndim:
+        return value
     if (torch := sys.modules.get("torch")) and isinstance(value, torch.Tensor):
         with unwatched():
             dense = (value.dequantize() if value.is_quantized else value).detach().cpu().to_dense()
@@ -58,8 +61,8 @@ def _larger(a: Any, b: Any) -> Any:
 
 
 def _least(value: Any) -> float:
-    least = value if type(value) in _SCALARS else _numpy().fmin.reduce(value, None, initial=_FAR)
-    return min(float(least), _FAR)
+    least = value if type(value) in _SCALARS else _numpy().fmin.reduce(value, None, initial=FAR)
+    return min(float(least), FAR)
 
 
 def _numpy() -> Any:
@@ -73,20 +76,18 @@ def _share(actual: Any, desired: Any, allowed: Callable[[Any, Any], Any]) -> flo
         if a == b or (a != a and b != b):
             return 0.0
         room = allowed(a, b)
-        share = abs(a - b) / room if room else _FAR
-        return float(share) if share <= _FAR else _FAR
+        share = abs(a - b) / room if room else FAR
+        return float(share) if share <= FAR else FAR
     numpy = _numpy()
     with numpy.errstate(all="ignore"):
         error = abs(a - b)
-        if not error.any():
-            return 0.0
         shares = error / allowed(a, b)
-        if not (worst := shares.max()) <= _FAR:
+        if not (worst := numpy.maximum.reduce(shares, None, initial=0)) <= FAR:
             spared = (a == b) | ((a != a) & (b != b))
             for mask in (getattr(each, "_mask", False) for each in (actual, desired)):
                 spared = spared | mask
             worst = numpy.where(spared, 0, shares).max()
-    return float(worst) if worst <= _FAR else _FAR
+    return float(worst) if worst <= FAR else FAR
 
 
 def _sum(a: Any, b: Any, rtol: Any, atol: Any) -> list[Reading]:
@@ -99,7 +100,7 @@ def _sum(a: Any, b: Any, rtol: Any, atol: Any) -> list[Reading]:
 
 
 def _absolute(a: Any, b: Any, room: float, name: str, given: float) -> list[Reading]:
-    if not room > 0:
+    if not 0 < room < math.inf:
         return []
     return [(_share(a, b, lambda *_: room), ((name, float(given)),), 0.0, float(room), True)]
 
@@ -108,8 +109,8 @@ def _symmetric(a: Any, b: Any, rtol: float, atol: float, names: tuple[str, str])
     if not (rtol or atol):
         return [EXACT]
     share = _share(a, b, lambda a, b: _larger(rtol * _larger(abs(a), abs(b)), atol))
-    both = float(rtol), float(atol)
-    return [(share, tuple(zip(names, both, strict=True)), *both, False)]
+    rtol, atol = _least(float(rtol)), _least(float(atol))
+    return [(share, ((names[0], rtol), (names[1], atol)), rtol, atol, False)]
 
 
 def _varying(share: float, setting: Setting, room: Any, at: Any) -> list[Reading]:
@@ -121,7 +122,7 @@ def _varying(share: float, setting: Setting, room: Any, at: Any) -> list[Reading
             relative = _least(room / abs(at))
         except ValueError:
             relative = 0.0
-    return [(share, setting, relative if relative < _FAR else 0.0, _least(room), False)]
+    return [(share, setting, relative if relative < FAR else 0.0, _least(room), False)]
 
 
 def assert_allclose(
@@ -156,15 +157,15 @@ def decimals(default: int, of_scalars: float = 1.5) -> Formula:
 
 def masked_approx(a: Any, b: Any, /, decimal: int = 6, *_: Any, **__: Any) -> list[Reading]:
     share, _setting, *tolerance = _sum(a, b, 10.0**-decimal, 1e-8)[0]
-    return [(share, (("decimal", decimal),), *tolerance)]  # type: ignore[list-item]
+    return [(share, (("decimal", float(decimal)),), *tolerance)]  # type: ignore[list-item]
 
 
 def digits(a: Any, b: Any, /, significant: int = 7, *_: Any, **__: Any) -> list[Reading]:
     a, b = float(a), float(b)
     size = (abs(a) + abs(b)) / 2
     power = math.floor(math.log10(size)) if 0 < size < math.inf else 0
-    room = 10.0 ** (power + 1 - significant)
-    return _varying(_share(a, b, lambda *_: room), (("significant", significant),), room, b)
+    room = 10.0 ** (power + 1 - int(significant))
+    return _varying(_share(a, b, lambda *_: room), (("significant", float(significant)),), room, b)
 
 
 def ulps(name: str) -> Formula:
@@ -348,12 +349,19 @@ def formula_of(function: Any) -> Formula | None:
     # A tensor's method has no module.
     owner = type(getattr(function, "__self__", None)).__mro__[-2]
     module = getattr(function, "__module__", None) or owner.__module__
+    return _formula(str(module), str(getattr(function, "__name__", "")))
+
+
+@functools.cache
+def _formula(module: str, name: str) -> Formula | None:
     rows = (row for start, row in FORMULAS.items() if f"{module}.".startswith(f"{start}."))
-    return next(rows, {}).get(getattr(function, "__name__", ""))
+    return next(rows, {}).get(name)
 
 
 def split(args: Sequence[Any], options: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
     """A call's two operands by their roles, and its other keywords."""
+    if len(args) > 1:
+        return {ACTUAL: args[0], DESIRED: args[1]}, options
     operands, others = dict(zip((ACTUAL, DESIRED), args, strict=False)), dict(options)
     for names in _OPERAND_NAMES[len(operands) :]:
         if given := next((name for name in names if name in others), None):
@@ -373,7 +381,7 @@ def of_call(function: Any, args: Sequence[Any], options: dict[str, Any]) -> list
 
 
 def _of_held_call(held: dict[str, Any]) -> list[Reading]:
-    function, args, options = held.pop("()"), [], {}
+    function, args, options = held.pop("()"), list[Any](), {}
     del held["answer"]
     for key, value in held.items():
         if key.startswith("**"):

@@ -91,8 +91,8 @@ class Job:
         left = collector.collect(self.written(log), succeeded=not done.status)
         self.unexamined += left.left_out
         values = self.values({wire.STDOUT: done.output, wire.STDERR: done.errors}, left.values)
-        rest = (value.read().replace(b"<scrubbed>", b"").strip() for value in values)
-        if done.output.strip() and not done.status and not any(rest):
+        empty = all(re.fullmatch(rb"(?:\s|<scrubbed>)*+", value.read()) for value in values)
+        if re.search(rb"\S", done.output) and not done.status and empty:
             raise Fault("--ignore and --scrub leave nothing to compare but its exit status")
         values = (*values, Value(wire.STATUS, "text", data=b"%d\n" % done.status))
         if done.status:

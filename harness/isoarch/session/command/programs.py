@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 import os
 import selectors
@@ -74,21 +75,23 @@ def run_program(
 
 def _drain(child: subprocess.Popen[bytes], alive: IO[bytes], timeout: float) -> Finished:
     assert child.stdout and child.stderr
-    output, errors = bytearray(), bytearray()
+    # These hand their bytes over with no copy.
+    output, errors = io.BytesIO(), io.BytesIO()
     deadline, last_moment = time.monotonic() + timeout, math.inf
     with selectors.DefaultSelector() as selector:
-        for stream, kept in ((child.stdout, output), (child.stderr, errors), (alive, bytearray())):
+        for stream, kept in ((child.stdout, output), (child.stderr, errors), (alive, io.BytesIO())):
             selector.register(stream, selectors.EVENT_READ, kept)
         while (selector.get_map() or child.poll() is None) and time.monotonic() < last_moment:
             if child.poll() is not None:
                 last_moment = min(last_moment, time.monotonic() + GRACE_SECONDS, deadline)
             elif time.monotonic() > deadline:
                 message = f"it did not end within {timeout:g} s; --timeout gives it longer"
-                raise Fault(message, errors.decode(errors="replace"), Outcome.TIMEOUT)
+                raise Fault(message, errors.getvalue().decode(errors="replace"), Outcome.TIMEOUT)
             for key, _ in selector.select(0.05 if selector.get_map() else 0.001):
                 if not (chunk := os.read(key.fd, 1 << 20)):
                     selector.unregister(key.fileobj)
-                key.data.extend(chunk)
-            if len(output) + len(errors) > MAX_OUTPUT_BYTES:
+                key.data.write(chunk)
+            if output.tell() + errors.tell() > MAX_OUTPUT_BYTES:
                 raise Fault(f"it printed more than the limit of {MAX_OUTPUT_BYTES >> 20} MiB")
-        return Finished(child.returncode, bytes(output), bytes(errors), bool(selector.get_map()))
+        outlived = bool(selector.get_map())
+        return Finished(child.returncode, output.getvalue(), errors.getvalue(), outlived)

@@ -43,8 +43,11 @@ class Scrubber:
             # A path of the same length leaves a binary whole.
             return data.replace(self._place, _PLACE.ljust(len(self._place), b"/"))
         data = data.replace(self._place, _PLACE)
-        data = re.sub(rb'/isoarch/run/tools/%b"?[ ;]"?' % EMULATOR.encode(), b"", data)
-        data = _EMULATORS_NOTICE.sub(b"", data)
+        # Looking for a word is several times quicker than for a pattern, which tells on 100 MB.
+        if b"/isoarch/run/tools/" in data:
+            data = re.sub(rb'/isoarch/run/tools/%b"?[ ;]"?' % EMULATOR.encode(), b"", data)
+        if b"qemu: uncaught target signal" in data:
+            data = _EMULATORS_NOTICE.sub(b"", data)
         if len(data) < _MAX_LOG_BYTES and not self.keeps_times:
             data = _RUNNERS_TIMES.sub(lambda found: found[found.lastindex or 0], data)
             for noise in self._noise:

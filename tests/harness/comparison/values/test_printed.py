@@ -83,7 +83,8 @@ def test_cutting_the_shared_ends_loses_no_change_and_moves_no_line(seed):
 
 def test_a_long_text_is_searched_for_graphs_at_its_ends(monkeypatch):
     monkeypatch.setattr(limits, "MAX_SEARCHED", 100)
-    monkeypatch.setattr(limits, "_END", 400)
+    monkeypatch.setattr(limits, "_HEAD", 400)
+    monkeypatch.setattr(limits, "_TAIL", 400)
     prose, graph = b"step 1\n" * 100, PRODUCT.encode()
     texts = (graph + prose * 2, prose * 2 + graph, prose + graph + prose)
     assert list(map(is_graph, texts)) == [True, True, False]
