@@ -127,7 +127,7 @@ def advice(result: Result, reason_option: str = "--reason") -> list[str]:
 
 def describe(result: Result, reason_option: str = "--reason") -> list[str]:
     name = f"{plain(result.name)}: " if result.name else ""
-    first, *rest = *places.lead(result), headline(result), *body(result, reason_option)
+    first, *rest = [*places.lead(result), headline(result), *body(result, reason_option)]
     return [name + first, *(f"  {line}" for line in rest)]
 
 

@@ -310,7 +310,9 @@ def _factor_of(ours: Site, theirs: Site | None, pair: tuple[int, int]) -> str:
         a, b = map(ours.number, pair)
         if a != a and b != b:
             return "nan-bits"
-        return "signed-zero" if a == b else ""
+        if a == b:
+            return "signed-zero"
+        return "libm" if ours.callee and ours.kind is Kind.COMPUTED else ""
     if (
         theirs
         and theirs.type[1:] != ours.type[1:]
