@@ -5,7 +5,7 @@ name: isoarch
 
 on:
   push:
-    branches: [main]
+    branches: [main, master]
   pull_request:
 
 permissions:
@@ -29,7 +29,7 @@ jobs:
       - uses: actions/cache@v5
         with:
           path: .isoarch-cache/targets
-          key: isoarch-${{ matrix.target }}-${{ hashFiles('arch_profiles/**', 'pyproject.toml') }}
+          key: isoarch-${{ matrix.target }}-${{ hashFiles('arch_profiles/**', 'pyproject.toml', 'isoarch.toml') }}
       - name: Install the project
         run: python3 -m venv .venv && .venv/bin/pip install -e .
       - name: Record

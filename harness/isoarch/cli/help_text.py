@@ -31,7 +31,7 @@ COMMANDS = {
     "targets": ("List the targets, and whether each can run here.", ("targets",)),
     "prepare": ("Provision targets ahead of a run.", ("prepare ppc64le s390x",)),
     "cache": ("Show or clear what is kept on disk.", ("cache", "cache kernels --clear")),
-    "init": ("Add settings, a first test and a CI job.", ("init",)),
+    "init": ("Add settings and a CI job that suit the project.", ("init",)),
     "import-expect": ("Turn .expect files into goldens.", ("import-expect test/expect",)),
 }
 FIRST_STEPS = (

@@ -13,18 +13,28 @@ from urllib.parse import urlsplit
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from isoarch.errors import IsoarchError
-from isoarch.project import Project, find_project
+from isoarch.project import OWN_FILE, Project, find_project
+from isoarch.provision import declared
 from isoarch.shipped import shipped
 from isoarch.tomlfile import TomlTable
 from isoarch.wording import shown
+from isoarch.work.layouts import LLVM_TOOLS, Layout, layout_of
 
 _SETTINGS = """\
-[tool.isoarch]
 # The first target is the reference. `isoarch targets` lists the others.
-targets = ["x86_64", "ppc64le", "cuda"]
+targets = {targets}
 golden = "{golden}"
 profiles = "{profiles}"
 """
+_ASSERTS = """\
+asserts = true  # compare what the tests hand to their assertions
+margin = 0.5  # a difference within this share of an assertion's own tolerance passes
+"""
+_COMMAND = """\
+timeout = 1800  # seconds for each step, which an emulator slows down
+# scrub = ['took \\d+ ms']  # for output that is meant to differ
+"""
+_SUBMODULES = r"\1\2\1  with:\n\1    submodules: recursive\n"
 _FIRST_TEST = '''\
 """A first test. `isoarch run-matrix --accept` stores its value; later runs compare with that."""
 
@@ -39,26 +49,58 @@ _PLACEHOLDER = "PATH-OR-GIT-URL-OF-ISOARCH"
 
 
 def command() -> None:
-    """Give this project its settings, a first test and a CI job. Nothing is overwritten."""
+    """See what kind of project this is, and give it settings and a CI job.
+
+    It knows pytest, make, CMake, meson, autotools, cargo, Go and lit. A project with nothing to run
+    gets a first test. Nothing is overwritten.
+    """
     project = find_project(Path.cwd())
-    _add_settings(project.root / "pyproject.toml", _SETTINGS.format_map(vars(project)))
-    _create(project.root / "tests/test_isoarch.py", _FIRST_TEST)
-    source = _source()
-    if (project.root / ".gitlab-ci.yml").exists():
-        _create(project.root / "ci/isoarch.gitlab-ci.yml", _job(project, "gitlab-ci.yml", source))
-        print("Name ci/isoarch.gitlab-ci.yml under `include:` in .gitlab-ci.yml.")
+    layout, root = layout_of(project), project.root
+    # It may refuse the project's files, and so comes before any change.
+    packaging = _packaging(root)
+    image = _image_for(packaging)
+    if layout:
+        print(f"This is a {layout.title} project.")
+    if (root / OWN_FILE).exists() or not (root / "pyproject.toml").exists():
+        _create(root / OWN_FILE, _settings(project, layout, ""))
     else:
-        job = _job(project, "github-actions.yml", source)
-        _create(project.root / ".github/workflows/isoarch.yml", job)
+        _add_settings(root / "pyproject.toml", _settings(project, layout, "tool.isoarch"))
+    project = find_project(root)
+    first_test = root / "tests/test_isoarch.py"
+    if first_test.exists() or not (layout or project.commands):
+        _create(first_test, _FIRST_TEST)
+    source, gitlab = _source(), (root / ".gitlab-ci.yml").exists()
+    job = _job(project, layout or Layout("pytest"), gitlab=gitlab, source=source)
+    job = job.replace("debian:12", image) if image else job
+    _create(root / ("ci/isoarch.gitlab-ci.yml" if gitlab else ".github/workflows/isoarch.yml"), job)
+    if gitlab:
+        print("Name ci/isoarch.gitlab-ci.yml under `include:` in .gitlab-ci.yml.")
     if source == _PLACEHOLDER or "file:" in source:
         print(f"The CI job installs isoarch from {source}; change that to a place CI can reach.")
+    if layout and layout.is_a_guess and any(c.run == layout.run for c in project.commands):
+        print(
+            f"It has no tests, so the settings run {layout.run}; add any arguments that it needs."
+        )
     print("Next: isoarch run-matrix --accept")
 
 
+def _settings(project: Project, layout: Layout | None, table: str) -> str:
+    is_a_command = bool(layout and layout.run)
+    targets = [name for name in project.targets if not (is_a_command and name == "cuda")]
+    text = f"[{table}]\n" if table else ""
+    text += _SETTINGS.format_map(vars(project) | {"targets": json.dumps(targets)})
+    if layout is None or not is_a_command:
+        return text + (_ASSERTS if layout else "")
+    lines = [
+        f"\n[[{f'{table}.' if table else ''}commands]]",
+        f'name = "{"program" if layout.is_a_guess else "tests"}"',
+        *([f"build = {json.dumps(layout.build, ensure_ascii=False)}"] if layout.build else []),
+        f"run = {json.dumps(layout.run, ensure_ascii=False)}",
+    ]
+    return text + "\n".join(lines) + "\n" + _COMMAND
+
+
 def _add_settings(path: Path, settings: str) -> None:
-    if not path.exists():
-        _create(path, settings)
-        return
     table = TomlTable.read(path)
     if "isoarch" in table.table("tool").entries:
         print(f"kept     {shown(path)}")
@@ -86,25 +128,55 @@ def _create(path: Path, text: str) -> None:
         print(f"kept     {shown(path)}")
 
 
-def _job(project: Project, name: str, source: str) -> str:
-    """Our own job, with this project's targets and its way of being installed."""
+def _job(project: Project, layout: Layout, *, gitlab: bool, source: str) -> str:
+    """Our own job, with this project's targets, its tools, and its way of being installed."""
     from isoarch.targets.profile import load_profile
 
+    root = project.root
     targets = [target for target in project.targets if not load_profile(project, target).optional]
-    own = []
-    if (project.root / "requirements.txt").exists():
-        own += ["-r", "requirements.txt"]
-    settings = TomlTable.read(project.root / "pyproject.toml")
-    if "project" in settings.entries or (project.root / "setup.py").exists():
-        own += ["-e", "."]
+    name = "gitlab-ci.yml" if gitlab else "github-actions.yml"
     text = (shipped("ci") / name).read_text(encoding="utf-8")
     text = text.replace("[x86_64, ppc64le]", f"[{', '.join(targets)}]")
-    if image := _image_for(settings):
-        text = text.replace("debian:12", image)
-    if name.startswith("gitlab"):
-        text = text.replace("stage: test", f"stage: {_gitlab_stage(project.root)}")
+    text = text.replace("git python3-venv", " ".join(["git python3-venv", *layout.packages]))
     text = text.replace("'arch_profiles/**'", f"'{project.profiles}/**'")
-    return text.replace("pip install -e .", f"pip install {shlex.join([source, *own])}")
+    if gitlab:
+        text = text.replace("stage: test", f"stage: {_gitlab_stage(root)}")
+    if (root / ".gitmodules").exists():
+        text = re.sub(r"( +)(- uses: actions/checkout.*\n)", _SUBMODULES, text)
+        text = text.replace(
+            "  variables:\n", "  variables:\n    GIT_SUBMODULE_STRATEGY: recursive\n"
+        )
+    own = [] if layout.run and not project.asserts else _requirements(root)
+    install = f"pip install {shlex.join([source, *layout.programs, *own])}"
+    tools = [f'"$PWD/.venv/bin/{program}"' for program in layout.programs]
+    if LLVM_TOOLS in layout.packages:
+        tools += [f'"$(llvm-config --bindir)/{name}"' for name in ("FileCheck", "not", "count")]
+    install += f" && ln -sf {' '.join(tools)} /usr/local/bin" if tools else ""
+    return text.replace("pip install -e .", install)
+
+
+def _packaging(root: Path) -> TomlTable:
+    path = root / "pyproject.toml"
+    return TomlTable.read(path) if path.is_file() else TomlTable(path, "", {})
+
+
+def _requirements(root: Path) -> list[str]:
+    """pip's arguments for the project, and for what its tests need."""
+    settings = _packaging(root)
+    extras = settings.table("project").table("optional-dependencies").entries
+    groups = declared.read(root, {}).groups
+    # A list for developers may be a whole workbench, so it serves only where tests have none.
+    wanted = [name for name in groups if re.search(r"\btest", name.replace("_", "-"))]
+    wanted = wanted or [name for name in groups if re.search(r"\bdev\b", name.replace("_", "-"))]
+    files = [name for name in ("requirements.txt", *wanted) if (root / name).is_file()]
+    words = [word for name in dict.fromkeys(files) for word in ("-r", name)]
+    built = {"project", "build-system"} & {*settings.entries} or (root / "setup.py").exists()
+    if built:
+        named = ",".join(name for name in wanted if name in extras)
+        words += ["-e", f".[{named}]" if named else "."]
+    # pip knows dependency groups only from 25.1 on.
+    listed = (groups[name] for name in wanted if name not in files and name not in extras)
+    return words + [str(each) for group in listed for each in group]
 
 
 def _image_for(settings: TomlTable) -> str | None:
