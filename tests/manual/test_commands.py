@@ -26,6 +26,9 @@ OF_OTHER_PROGRAMS = {
     "--device",
     "--dtype",
     "--samples",
+    "--survey",
+    "--keep",
+    "--ranks",
     "--fmad",
     "--ftz",
     "--mlir-disable-threading",
@@ -136,7 +139,9 @@ def test_inline_paths_in_the_repository_exist():
 
 def test_inline_calls_have_the_real_names_keywords_and_defaults(golden):
     owners = {"golden": golden, "ik": ik, "isoarch": isoarch}
-    calls = [re.fullmatch(r"(golden|ik|isoarch)\.(\w+)(\(.*\))?", code) for _, code in INLINE]
+    calls = [
+        re.fullmatch(r"(golden|ik|isoarch)\.(?!toml)(\w+)(\(.*\))?", code) for _, code in INLINE
+    ]
     for call in filter(None, calls):
         found = getattr(owners[call[1]], call[2])
         try:

@@ -22,6 +22,7 @@ STORED_VALUES = r"""
         w = np.array([[0.1, -0.0], [np.inf, np.nan]], "float32")
         golden.array({"w": w, "steps": np.int64(7)})
 """
+APPROXIMATE = "import pytest\ndef test_x():\n    x = 0.1 + 0.2\n    assert x == pytest.approx(0.3)"
 DIFFERS_ON_POWER = """
     def test_backward(golden, target):
         dx = [1.0] * 60
@@ -106,7 +107,7 @@ def test_the_example_tests_are_accepted_as_the_goldens_shown_and_then_pass(
         assert_shown(shown.text, golden, [r"(?<=# versions: numpy ).*"])
 
 
-@claims("docs/reference/cli.md", settings="[tool.isoarch]")
+@claims("docs/reference/cli.md", settings="these are the defaults")
 def test_the_settings_shown_are_the_defaults(reader, settings):
     reader.stand_in_for_power()
     for file in ("test_a.py", "tests/test_b.py"):
@@ -120,6 +121,22 @@ def test_the_settings_shown_are_the_defaults(reader, settings):
         reports.append((runners, report["results"]))
     assert reports[0] == reports[1]
     assert len(reports[0][1]) == 4
+
+
+@pytest.mark.slow
+@claims("docs/reference/cli.md", settings="[[tool.isoarch.commands]]")
+@claims("docs/reference/stored-formats.md", sheet="kind: assertions")
+def test_the_settings_work_is_accepted_as_the_sheet_shown_and_then_passes(reader, settings, sheet):
+    reader.write("pyproject.toml", settings.text)
+    reader.write("in.wav", "")
+    reader.write(
+        "Makefile", "tool:\n\techo '#!/bin/sh\\necho took $$$$ ms; echo ok' > $@; chmod +x $@"
+    )
+    reader.write("test_a.py", APPROXIMATE)
+    reader.follow("isoarch run-matrix --arch x86_64 --accept")
+    # Another zlib may deflate the operands otherwise.
+    assert_shown(sheet.text, reader.goldens()["shared/@asserts/test_a.golden"].decode(), [r"=\S+"])
+    assert "OK: 4 passed" in reader.follow("isoarch run-matrix --arch x86_64")
 
 
 @claims("docs/reference/targets.md", local="python3-torch", remote="hosts =")

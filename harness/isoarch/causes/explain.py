@@ -41,7 +41,8 @@ _STRICT = Check(level=Verdict.IDENTICAL)
 _ACTUAL = Check(actual_only=True)
 _MOVED_ALIKE = (
     "It is steady, and no target gives this golden's value any more, so the code itself has "
-    "changed, or its libraries. If that is meant, run again with --accept."
+    "changed, or its libraries. If that is meant, run again with --accept; if not, --against REV "
+    "--explain finds the line."
 )
 
 

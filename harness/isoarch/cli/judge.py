@@ -52,7 +52,7 @@ def command(
     cases = []
     for group in by_piece(load_all(top, folders)):
         mode = next((each for each in group if each.status is Status.RAN), group[0]).mode
-        own = mode.command and settings_of(top, mode.command.words, mode.command.name)
+        own = settings_of(top, mode.command.words, mode.command.name) if mode.command else None
         set_rtol, set_atol = tolerances(top, own)
         share = top.margin if margin is None and mode.asserts else margin
         leeway = rtol if "rtol" in given else set_rtol, atol if "atol" in given else set_atol

@@ -23,7 +23,8 @@ def joined(parts: Sequence[Report]) -> Report:
         for part in parts
     ]
     counts = Counter(test for own in tests for test in own)
-    homes, results, targets = {}, [], dict[str, list[Recording]]()
+    homes: dict[str, tuple[Report, str]] = {}
+    results, targets = [], dict[str, list[Recording]]()
     for part, own in zip(parts, tests, strict=True):
         ids = {test: f"{part.work.heading}/{test}" if counts[test] > 1 else test for test in own}
         homes |= {new: (part, old) for old, new in ids.items()}
@@ -44,6 +45,7 @@ def joined(parts: Sequence[Report]) -> Report:
         refusal=" ".join(f"{part.work.heading}: {part.refusal}" for part in parts if part.refusal),
         kept=_each_once(part.kept for part in parts),
         reference=parts[0].reference if all(part.reference for part in parts) else None,
+        earlier=tuple(each for part in parts for each in part.earlier),
         parts=tuple(parts),
         homes=homes,
     )

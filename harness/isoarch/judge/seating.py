@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from isoarch.errors import InputError
 from isoarch.record.ids import file_of
 from isoarch.record.recording import Run, UnexaminedKind
 from isoarch.store.goldens import SHARED, RowPlace, Store
@@ -23,6 +24,10 @@ class Section:
     title: str
     slots: dict[str, str]
     """By the names of their values, or by their places if they were left out."""
+    path: str
+    """Of its shared sheet."""
+    same: set[str]
+    """The values that have the very digest of their shared row, and no override."""
 
 
 def is_a_test(title: str) -> bool:
@@ -83,11 +88,21 @@ class Seating:
         sections, by_name = [], dict[str, Section]()
         for (source, title), digests in groups.items():
             stored: dict[str, list[str]] = {}
-            for each in (SHARED, owner):
-                for slot, row in store.rows(store.sheet_path(each, source), title).items():
-                    stored.setdefault(slot, []).append(row.digest)
+            shared = store.rows(path := store.sheet_path(SHARED, source), title)
+            override = store.sheet_path(owner, source)
+            for slot, row in (*shared.items(), *store.rows(override, title).items()):
+                stored.setdefault(slot, []).append(row.digest)
             ordered = sorted((place_of(name), name) for name in left_out | digests)
             lines = [Line(n, self._anchors.at(*place), digests.get(n, "")) for place, n in ordered]
-            sections.append(Section(source, title, assign(lines, stored)))
+            slots, readable = (
+                assign(lines, stored),
+                not isinstance(store.sheet(override), InputError),
+            )
+            same = {
+                name
+                for name, digest in digests.items()
+                if readable and slots[name] in shared and stored[slots[name]] == [digest]
+            }
+            sections.append(Section(source, title, slots, path, same))
             by_name |= dict.fromkeys(digests, sections[-1])
         return sections, by_name

@@ -89,12 +89,16 @@ def _unused(
 
 def _unused_outputs(store: Store, owner: str, recordings: Sequence[Recording]) -> Iterator[str]:
     runs = _by(recordings, lambda test: store.stem(owner, test))
+    # A test that is skipped never gets to its subtests.
+    skips = (r for found in runs.values() for r in found if r.outcome is Outcome.SKIPPED)
+    skipped = tuple(f"{run.test}/" for run in skips)
     spared = {name for recording in recordings for name in left_out(recording)}
     whole = all(recording.coverage.whole for recording in recordings)
     for path in store.all_files(owner):
         found = runs.get(names.stem_of(path))
         unused = _no_longer_recorded(store, owner, path, found) if found else whole
-        if unused and (key := store.key(path)) and not (found and key.name in spared):
+        key = store.key(path) if unused else None
+        if key and not (key.name in spared if found else key.test.startswith(skipped)):
             yield path
 
 

@@ -125,6 +125,12 @@ class Judge:
         return self.store.path(SHARED, key), False
 
     def value(self, target: str, run: Run, value: Value) -> Result:
+        if value.kind == ASSERTION:
+            # A suite may have 200,000 of these, and nearly all pass.
+            section = self.seating.section(self._owner(target), run, value.name)
+            if value.name in section.same:
+                about = run.test, target, Outcome.PASSED, value.name, shown_kind(value)
+                return Result(*about, IDENTICAL.verdict, section.path)
         path, override = self.golden_for(target, run, value)
         if self.store.exists(path):
             return result_of(target, run, value, self.against(path, value), path, override)
@@ -158,7 +164,7 @@ class Judge:
 
     def _skipped(self, target: str, run: Run) -> Result:
         how = "it failed, as its xfail expects" if run.xfailed else "it was skipped"
-        advice = "If that is meant, delete its goldens."
+        advice = "If that is meant, have the command leave the test out, and --accept --prune."
         if self.store.has_sheets:
             advice = f"If that is meant, leave it out: --ignore {shlex.quote(run.test)}"
         summary = f"it has goldens, but {how}: {run.message}"

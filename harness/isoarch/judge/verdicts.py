@@ -157,7 +157,7 @@ def _against_the_reference(
     for result in results:
         if result.outcome is Outcome.NEW and result.name in peers.baselines.get(result.test, ()):
             key = result.target, result.test
-            found = peers.compare(result.target, runs[key], values[key][result.name])
+            found = peers.compare(result.target, runs[key], values[key][result.name or ""])
             if found.against:
                 result = dataclasses.replace(found, outcome=Outcome.NEW)
         yield result

@@ -259,7 +259,7 @@ class Recorder:
 def _coverage(ledger: Ledger, request: Request) -> Coverage:
     # Only pytest says what it looked at. A command leaves nothing out unless it is asked to.
     seen = ledger.coverage or Coverage(whole=request.mode.command is not None)
-    if request.mode.command and any(r.outcome is Outcome.ERROR for r in ledger.runs.values()):
+    if request.mode.command and not all(run.outcome.ok for run in ledger.runs.values()):
         return Coverage()
     uncollected = any(
         run.outcome is Outcome.ERROR and test not in ledger.collected

@@ -54,6 +54,8 @@ def way_to_root(project: Project) -> str:
 
 def parse_golden(data: bytes, origin: str) -> StoredGolden:
     found = envelope.parse(data, origin)
+    if found.kind == sheets.KIND:
+        raise InputError("it has a whole file's assertions. `run-matrix` compares those.", origin)
     return StoredGolden(
         found.kind, kind_named(found.kind, origin).read(found), found.reason, found.versions
     )

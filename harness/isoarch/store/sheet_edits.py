@@ -6,8 +6,10 @@ import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from isoarch.errors import InputError
 from isoarch.record.values import Value
 from isoarch.store import names, sheets
+from isoarch.store.envelope import Damaged
 from isoarch.store.goldens import RowPlace, Store
 from isoarch.store.rows import row_of
 from isoarch.store.sheets import Sheet
@@ -45,6 +47,8 @@ def edited(
     for place in (*(write.place for write in writes), *removals):
         if place.file not in found:
             old, key = store.sheet(place.file), store.key(place.file)
+            if isinstance(old, InputError) and not isinstance(old, Damaged):
+                raise old
             found[place.file] = key.test if key else "", old if isinstance(old, Sheet) else Sheet()
         sheet = found[place.file][1]
         if (row := sheet.tests.get(place.test, {}).pop(place.slot, None)) and not sheet.packed:

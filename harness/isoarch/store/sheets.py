@@ -109,8 +109,8 @@ def read(found: envelope.Envelope) -> Sheet:
     for number, line in enumerate(lines):
         try:
             if (row := _ROW.fullmatch(line)) and rows is not None and row[1] not in rows:
-                slot, *fields = row.groups("")
-                rows[slot] = Row(*fields, reason)
+                slot, digest, sketch, alias, kept, told = row.groups("")
+                rows[slot] = Row(digest, sketch, alias, kept, told, reason)
             elif line.startswith("@ "):
                 rows, reason = sheet.tests.setdefault(envelope.unquoted(line[2:].strip()), {}), None
             elif line.startswith("! "):

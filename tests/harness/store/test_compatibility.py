@@ -46,3 +46,13 @@ def test_a_recording_of_format_1_keeps_all_that_it_said_of_its_target(tmp_path):
     recording = archive.load(path.parent)
     assert surroundings.facts(recording) == said
     assert (recording.runs[0].marks, recording.runs[0].skipped_in_part) == (("shake",), True)
+
+
+def test_stored_sheets_and_a_commands_goldens_serve_values_recorded_today(workspace):
+    """The second target is a last bit off, so the operands and the sketches are read too."""
+    (workspace.root / "pyproject.toml").unlink()
+    shutil.copytree(SAMPLES / "shelves-3", workspace.root, dirs_exist_ok=True)
+    ran = workspace.matrix("--arch", "two", PYTEST_DISABLE_PLUGIN_AUTOLOAD="1")
+    lines = ["close", "close", "identical", "identical", "identical"]
+    assert ran.code == 0
+    assert [r["verdict"] for r in ran.report["results"]] == lines * 2 + ["identical"] * 5
