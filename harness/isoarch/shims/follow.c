@@ -100,7 +100,19 @@ __attribute__((constructor)) static void begin(int argc, char **argv) {
     const char *theirs_ = value_in(given, "LD_PRELOAD") ?: "";                       \
     char preload_[strlen(ours_) + strlen(theirs_) + 16], *env[count(given) + MOST + 2]; \
     join_preloads(preload_, ours_, theirs_, preloads);                               \
-    complete(env, given, preload_)
+    complete(env, given, preload_);                                                  \
+    const char *startup_ = ours("ISOARCH_PYTHON_STARTUP") ?: "";                     \
+    char path_[strlen(startup_) + strlen(value_in(env, "PYTHONPATH") ?: "") + 16];   \
+    keep_startup(env, startup_, path_)
+
+/* Python's probes start from this folder, which a program's own PYTHONPATH would leave out. */
+static void keep_startup(char **env, const char *folder, char *entry) {
+    const char *theirs = value_in(env, "PYTHONPATH");
+    if (!theirs || strstr(theirs, folder)) return;
+    strcpy(stpcpy(stpcpy(stpcpy(entry, "PYTHONPATH="), folder), *theirs ? ":" : ""), theirs);
+    for (; *env; env++)
+        if (*env + sizeof "PYTHONPATH" == theirs) *env = entry;
+}
 
 static void join_preloads(char *entry, const char *own, const char *theirs, int wanted) {
     const char *found = strstr(theirs, own);

@@ -66,6 +66,8 @@ class Callees:
                     return POPS
                 return _refined(name, _OF_CONTAINERS.get(name, PLAIN), args, options)
             module = callee.__module__ or _home(owner)
+            if self._is_own(module):
+                return GIVES
         elif issubclass(form, type):
             if self._is_own(module := callee.__module__):
                 return MAKES
@@ -123,6 +125,6 @@ def names(callee: Any) -> tuple[str, str]:
     top = str(module).partition(".")[0].lstrip("_").replace("posixpath", "os.path")
     top = {"posix": "os", "builtins": ""}.get(top, top)
     for public in (top, ".".join(str(module).split(".")[:2])):
-        if getattr(sys.modules.get(public), "__dict__", {}).get(name) is callee:
+        if top and getattr(sys.modules.get(public), "__dict__", {}).get(name) is callee:
             return name, f"{public}.{name}"
     return name, ".".join(filter(None, [top, str(getattr(callee, "__qualname__", name))]))

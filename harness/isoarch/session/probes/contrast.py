@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
+import re
 import struct
 import sys
 from collections.abc import Sequence
 from typing import Any
 
+from isoarch.session.probes.callees import OPERATOR
 from isoarch.session.probes.mending import array_of, same
 from isoarch.session.probes.trees import Tree, tag
 
 _LONGEST, _ITEMS = 2000, 6
 """The controller shortens a text further, once it has masked any secret."""
 _RAW = ("tobytes", "view", "frombuffer", "fromfile", "pack", "unpack", "unpack_from", "bytes")
+_CASTS = re.compile(rf"astype|to|type|(as|asany)?array|full(_like)?|u?int\w*|long|byte|{OPERATOR}")
 _MATHS = ("exp", "log", "sin", "cos", "tan", "pow", "erf", "gamma", "cbrt", "hypot")
 
 
@@ -109,7 +112,7 @@ def factor_of(name: str, module: str, inputs: Sequence[Tree], a: Tree, b: Tree) 
     bits = 8 * int(x_type[1:] or 8)
     low, high = (0, 2**bits) if x_type[0] == "u" else (-(2 ** (bits - 1)), 2 ** (bits - 1))
     floats = (each for numbers, kind in given if kind[:1] == "f" for each in numbers)
-    if x_type[1:] and name not in _RAW and not all(low <= each < high for each in floats):
+    if x_type[1:] and _CASTS.fullmatch(name) and not all(low <= each < high for each in floats):
         return "float-to-int"
     sizes = ({4, 8}, {2**31 - 1, 2**63 - 1})
     return "word-size" if all({p, q} in sizes for p, q in pairs) else ""

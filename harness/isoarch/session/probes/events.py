@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import itertools
+import contextlib
 import marshal
 import os
 from collections.abc import Callable
@@ -66,8 +66,21 @@ class Events:
         own = trees.members(items)
         if not (event := self.begin(site, callees.SET, (items,))):
             return None
-        found = self.settle(event._replace(hides=False), list(own))
+        event = event._replace(hides=False)
+        if self._plan.addresses and self._plan.chosen is None:
+            self._compare_hashes(event, own)
+        found = self.settle(event, list(own))
         return None if all(a is b for a, b in zip(own, found, strict=False)) else found
+
+    def _compare_hashes(self, event: Event, items: list[Any]) -> None:
+        """A set whose hashes follow addresses may have the donor's order by chance."""
+        with contextlib.suppress(Exception):
+            key = trees.digest(marshal.dumps((event.site, event.inputs), 2))
+            hashes = sum(map(hash, items))
+            if not self._plan.donor:
+                self._table.record(key, hashes, self._plan.allowance)
+            elif (found := self._table.look_up(key, hashes)) and found[0] != hashes:
+                self._tell(event, None, None, put=True)
 
     def _encoder(self, *, given: bool) -> Encoder:
         return Encoder(self._is_own, self._plan.between_targets, given)
@@ -95,7 +108,7 @@ class Events:
         if line in plan.contrary:
             return self._mended(event, value, mine, _opposite(event, found[0]), in_place)
         if (theirs := found[0]) is mine:
-            if plan.addresses and plan.chosen is None and _follows_addresses(event, value):
+            if plan.addresses and plan.chosen is None and any(each is id for each in event.given):
                 self._tell(event, mine, mine, put=True)
             return value
         put = plan.chosen is not None or self._is_safe(event, mine, theirs)
@@ -147,17 +160,6 @@ class _Quiet(dict[Site, bool]):
     def __missing__(self, site: Site) -> bool:
         quiet = self[site] = self._watched is not None and site[:2] not in self._watched
         return quiet
-
-
-def _follows_addresses(event: Event, value: Any) -> bool:
-    if event.what is callees.SET:
-        parts = (each if type(each) is tuple else [each] for each in value)
-        return any(
-            type(each).__hash__ is object.__hash__
-            for each in itertools.chain(*parts)
-            if each is not None
-        )
-    return any(each is id for each in event.given)
 
 
 def _opposite(event: Event, tree: Tree) -> Tree:

@@ -52,10 +52,10 @@ class Hooks:
     def before(self, site: Site, callee: Any, /, *args: Any, **options: Any) -> Finish:
         finish: Finish = None
         if self._quiet[site]:
-            finish = self._born if type(callee) is type else None
+            finish = self._born if issubclass(type(callee), type) else None
         elif kind := self._kind(callee, args, options):
             if kind == MAKES:
-                finish = self._born if type(callee) is type else None
+                finish = self._born if issubclass(type(callee), type) else None
             elif kind == POPS:
                 if order := self._events.order(site, callee.__self__):
                     callee, args, finish = callee.__self__.remove, order[:1], lambda _: order[0]  # type: ignore[assignment]
@@ -144,6 +144,8 @@ class Hooks:
 
     def _is_foreign(self, *operands: Any) -> bool:
         kinds = [type(each) for each in operands]
+        if any(hasattr(kind, "__array_ufunc__") for kind in kinds):
+            return True
         containers = (tuple, dict, *_SETS)
         return not any(issubclass(k, containers) or self._is_own(k.__module__) for k in kinds)
 

@@ -191,3 +191,9 @@ def test_shake_names_the_lines_behind_a_golden_and_a_failing_test(workspace):
         places = [(each["file"], each["line"]) for each in cause["locations"]]
         assert (cause["factor"], places) == (factor, [("names.py", line)]), cause["evidence"]
     assert not any(b"__isoarch_probes__" in f.read_bytes() for f in workspace.root.rglob("*.pyc"))
+
+
+@pytest.mark.slow
+def test_probes_reach_a_python_that_is_given_its_own_path(root):
+    found = between_runs(root, "hash-seed", "own_path")
+    assert lines_of(found) == marked(root / "runs.py", "set_joined"), found.evidence

@@ -31,7 +31,7 @@ def in_python(case: Case) -> Found | None:
         except NoPython:
             return Found(
                 "None of the project's Python was seen to run. Probes need Python 3.11, and they "
-                "don't reach one that is given a PYTHONPATH of its own."
+                "don't reach one that is started with -I, -E or -S."
             )
         if found.locations:
             break

@@ -83,7 +83,8 @@ class Bench:
         altered = end.trial.alteration
         env = target.inherited | target.variables(dict((*altered.build_env, *altered.env)))
         path = os.pathsep.join(filter(None, [STARTUP, env.get("PYTHONPATH")]))
-        reaching = Alteration(env=((plans.VARIABLE, str(folder)), ("PYTHONPATH", path)))
+        ours = {plans.VARIABLE: str(folder), "PYTHONPATH": path, "ISOARCH_PYTHON_STARTUP": STARTUP}
+        reaching = Alteration(env=tuple(ours.items()))
         return Ran(self.case.run(end, doing, reaching), str(folder))
 
     def transplant(self, patient: End, doing: str, **changes: Any) -> Ran:
