@@ -26,6 +26,7 @@ CLOSE = {
     "approx": "assert X == pytest.approx(1)",
     "approx_named": "e = [pytest.approx(1), 'a']; assert e == [X, 'a']",
     "approx_outside": "\n    ok = X == pytest.approx(1)\n    assert ok",
+    "approx_handed": "CASE.assertEqual(X, pytest.approx(1))",
     "isclose": "assert math.isclose(X, 1, abs_tol=1e-6)",
     "isclose_outside": "ok = math.isclose(X, 1, abs_tol=1e-6); assert ok",
     "starred": "assert np.allclose(*[A, [1000, 1]], **dict(rtol=0, atol=1e-6))",

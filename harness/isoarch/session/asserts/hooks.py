@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from isoarch.record.tolerances import BOUND
 from isoarch.session.asserts import measuring
-from isoarch.session.asserts.contents import EVERYTHING, NUMBERS, OBJECTS
+from isoarch.session.asserts.contents import EVERYTHING, NUMBERS, OBJECTS, is_approximation
 from isoarch.session.asserts.journal import JOURNAL
 from isoarch.session.asserts.nodes import NAME
 from isoarch.session.asserts.places import PLACES
@@ -208,6 +208,8 @@ def _note(
     operands, others = measuring.split(args, options)
     for role, value in operands.items():
         JOURNAL.keep(place, role, value, depth)
+    if depth == EVERYTHING and not formula and any(map(is_approximation, args[:2])):
+        formula = measuring.equality
     if formula:
         JOURNAL.gauge(place, (), formula, *operands.values(), *args[2:], **others)
         return
