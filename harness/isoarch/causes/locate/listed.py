@@ -1,7 +1,7 @@
 """The sites of a language whose probes are put into its source, as in Rust and Go.
 
 The build lists each by a number. A run adds its type to the listing, and whether its inputs were
-seen: `site ID NUMBER IN_TURN TYPE`. A line `order HASH TEXT` spells out the order of some keys.
+seen: `site ID NUMBER FLAGS TYPE`. A line `order HASH TEXT` spells out the order of some keys.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from isoarch.causes.locate.sites import Kind, Line, Site
 from isoarch.record.secrets import Secrets
 
 _LONGEST = 100
+_IN_TURN, _HAS_AN_I8 = 1, 2
 _NATIVE = re.compile(r"(.*::)?((to|from)_(ne_bytes|le|be))|binary\.\w*Uint\d+")
 
 
@@ -52,6 +53,21 @@ class SourceSite(Site):
     sort: str = "i"
     """The letter of the listing's type, which has more of them than `type`."""
     orders: Mapping[int, str] = field(default_factory=dict, compare=False)
+    has_an_i8: bool = False
+    """Whether one is among its inputs."""
+
+    def shows(self, theirs: Site | None, pair: tuple[int, int]) -> str:
+        if not isinstance(theirs, SourceSite) or self.sort in "okd":
+            return ""
+        if self.has_an_i8 != theirs.has_an_i8:
+            return "char-sign"
+        if self.constants != theirs.constants or self.sort == "n":
+            return "word-size"
+        # Another rounding of the float would move it by one.
+        if self.what is What.CAST and 1 < (pair[0] - pair[1]) % 2**64 < 2**64 - 1:
+            return "float-to-int"
+        a, b = (sorted(bits.to_bytes(8, "little")) for bits in pair)
+        return "byte-order" if a == b and (self.sort == "b" or self.what is What.MEMORY) else ""
 
     def shown(self, bits: int) -> str:
         match self.sort:
@@ -83,19 +99,20 @@ def sites_in(
     for line in listing:
         if spelled := re.fullmatch(r"order (\w+) (.*)", line):
             orders[int(spelled[1], 16)] = spelled[2]
-        elif said := re.fullmatch(r"site (\w+) (\w+) ([01]) (\w)0?(\d+)", line):
+        elif said := re.fullmatch(r"site (\w+) (\w+) (\d) (\w)0?(\d+)", line):
             site, sort = listed.get(int(said[2], 16)), said[4]
             if site and site.what in wanted:
                 found[int(said[1], 16)] = SourceSite(
                     Line(site.file, site.line),
                     site.function,
-                    _kind(site, said[3] == "1"),
+                    _kind(site, bool(int(said[3]) & _IN_TURN)),
                     f"{sort if sort in 'if' else 'u'}{said[5]}",
                     site.callee,
                     str(bits) if site.what is What.CONSTANT else "",
                     what=site.what,
                     sort=sort,
                     orders=orders,
+                    has_an_i8=bool(int(said[3]) & _HAS_AN_I8),
                 )
     return found
 
@@ -103,6 +120,4 @@ def sites_in(
 def _kind(site: Listed, in_turn: bool) -> Kind:
     if in_turn:
         return Kind.CALL if site.callee else Kind.LOAD
-    if _NATIVE.fullmatch(site.callee):
-        return Kind.FROM_BYTES
-    return Kind.CAST if site.what is What.CAST else Kind.COMPUTED
+    return Kind.FROM_BYTES if _NATIVE.fullmatch(site.callee) else Kind.COMPUTED

@@ -163,7 +163,7 @@ class _Walker:
         if kind == "match_pattern":
             self._walk_all(node.children_by_field_name("condition"))
         elif _NO_CODE.fullmatch(kind) or (node.has_error and kind.endswith("_expression")):
-            return
+            pass
         elif kind in ("function_item", "impl_item", "const_item", "static_item"):
             self._item(node)
         elif not self._body and kind != "closure_expression":
@@ -174,8 +174,8 @@ class _Walker:
             self._body = around
         elif kind == "expression_statement" and parts(node)[0].type == "call_expression":
             self._unordered(parts(node)[0], self._within)
-        elif kind == "compound_assignment_expr" and self._updates(node):
-            return
+        elif kind == "compound_assignment_expr" and self._wraps(node):
+            self._update(node)
         else:
             self._unordered(node, self._outermost)
 
@@ -205,7 +205,8 @@ class _Walker:
         elif node.type in ("field_expression", "index_expression", "reference_expression"):
             places = parts(node)[-1:] if node.type[0] == "r" else parts(node)[:1]
         elif node.type == "call_expression":
-            return self._call_within(node)
+            self._call_within(node)
+            return
         skipped = [node.child_by_field_name(name) for name in ("pattern", "type", "length", "name")]
         for each in parts(node) if node.type != "scoped_identifier" else ():
             if each in places and self._is_a_place(each):
@@ -265,7 +266,8 @@ class _Walker:
         elif _BUILDS.fullmatch(name) and What.SEED in self._wanted:
             edges = f"{_P}seeded(", f", {self._site(What.SEED, at.start_byte):#x})"
         else:
-            return then(node)
+            then(node)
+            return
         around = self._probe
         with self._apart(node):
             self._insert(node.start_byte, edges[0])
@@ -355,13 +357,12 @@ class _Walker:
         """A place is looked at beforehand, since passing it through a probe would move it."""
         node = _bare(node)
         if what := self._what(node):
-            if what is not What.CONSTANT or (node.parent and node.parent.type[:3] != "ref"):
-                return self._unordered(node, lambda node: self._value(node, what, "inner"))
-        if node.type in ("reference_expression", "try_expression", "unsafe_block") or (
+            self._unordered(node, lambda node: self._value(node, what, "inner"))
+        elif node.type in ("reference_expression", "try_expression", "unsafe_block") or (
             node.type == "block" and len(parts(node)) == 1
         ):
-            return self._unordered(node, lambda node: self._input(parts(node)[-1], site))
-        if node.type in ("array_expression", "tuple_expression", "range_expression"):
+            self._unordered(node, lambda node: self._input(parts(node)[-1], site))
+        elif node.type in ("array_expression", "tuple_expression", "range_expression"):
             for each in parts(node):
                 if each != node.child_by_field_name("length"):
                     self._input(each, site)
@@ -371,7 +372,6 @@ class _Walker:
         elif not re.fullmatch(r"\w*(identifier|_literal)", node.type) or "$" in self._of(node):
             site.flags |= _UNSEEN
             self._within(node) if self._is_a_place(node) else self._walk(node)
-        return None
 
     def _is_a_variable(self, node: Node) -> bool:
         text = self._of(node)
@@ -382,20 +382,19 @@ class _Walker:
         """Whether it may be evaluated twice."""
         return not re.search(r"[\n${!?]|/[/*]|[\w>\])]\s*\(", self._of(node))
 
-    def _updates(self, node: Node) -> bool:
+    def _wraps(self, update: Node) -> bool:
+        is_wanted = What.CALL in self._wanted and ".await" not in self._of(update)
+        overflows = part(update, "operator").type in ("+=", "-=", "*=", "<<=")
+        return is_wanted and overflows and self._is_pure(part(update, "left"))
+
+    def _update(self, node: Node) -> None:
         left, right = part(node, "left"), part(node, "right")
-        wraps = self._of(part(node, "operator")) in ("+=", "-=", "*=", "<<=")
-        if not (wraps and self._is_pure(left) and What.CALL in self._wanted):
-            return False
-        if ".await" in self._of(right):
-            return False
         with self._apart(node):
             place, site = self._of(left), _Site(node.start_byte)
             self._insert(node.start_byte, f"match {_P}begin().see(&{place}) {{ _open => {{ ")
             self._arithmetic(right, site)
             number = self._site(What.ARITHMETIC, node.start_byte) | site.flags | self._flags
             self._insert(node.end_byte, f"; {_P}put(_open, &mut {place}, {number:#x}) }} }}")
-        return True
 
 
 def _bare(node: Node) -> Node:

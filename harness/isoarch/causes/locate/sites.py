@@ -73,6 +73,10 @@ class Site:
             return f"nan ({bits:#x})"
         return str(np.float32(number)) if self.type == "f32" else repr(number)
 
+    def shows(self, theirs: Site | None, pair: tuple[int, int]) -> str:
+        """The factor that its language can tell from its two values, beyond the usual signs."""
+        return ""
+
     def number(self, bits: int) -> float:
         return float(struct.unpack_from("<f" if self.type == "f32" else "<d", _packed(bits))[0])
 

@@ -319,4 +319,4 @@ def _factor_of(ours: Site, theirs: Site | None, pair: tuple[int, int]) -> str:
         and {theirs.type[1:], ours.type[1:]} == {"32", "64"}
     ):
         return "word-size"
-    return "float-to-int" if ours.kind is Kind.CAST else ""
+    return "float-to-int" if ours.kind is Kind.CAST else ours.shows(theirs, pair)

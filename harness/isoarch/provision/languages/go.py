@@ -28,7 +28,7 @@ _PROBE_SOURCES = Path(shims.__file__).parent / "probe/go"
 _GOARCH = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 _PURE = {"CGO_ENABLED": "0"}
 _UNFUSED = Switch("ISOARCH_GO_UNFUSED", "with no multiply and add fused")
-_SEEDED = Switch("ISOARCH_GO_SEEDED", "with a chosen seed for its maps")
+_SEEDED = Switch("ISOARCH_GO_SEEDED", "with its maps, clock and entropy held still")
 _NOISE = (
     r"^go: downloading \S+ v\S+\n",
     r"\t\d+\.\d{3}s(?=$|\tcoverage: | \[no tests to run\])",
@@ -41,6 +41,59 @@ func init() {
 	%s ^= %s >> 29
 }
 """
+# As shims/clock.c and shims/entropy.c do for other programs.
+_HELD = """package syscall
+
+import "sync/atomic"
+
+var isoarchReadings, isoarchDraws uint32
+
+func isoarchSetting(name string) (n int64, isSet bool) {
+	text, isSet := Getenv(name)
+	for _, digit := range []byte(text) {
+		n = 10*n + int64(digit-'0')
+	}
+	return
+}
+
+func IsoarchNow(sec int64, nsec int32) (int64, int32) {
+	if start, isSet := isoarchSetting("ISOARCH_CLOCK_START"); isSet {
+		count := atomic.AddUint32(&isoarchReadings, 1)
+		return start + int64(count/1000), int32(count%1000) * 1e6
+	}
+	return sec, nsec
+}
+
+func IsoarchRandom(own uint64) uint64 {
+	stream, isSet := isoarchSetting("ISOARCH_ENTROPY")
+	if !isSet {
+		return own
+	}
+	h := (uint64(stream)<<32 + uint64(atomic.AddUint32(&isoarchDraws, 1))) * 0x9e3779b97f4a7c15
+	h = (h ^ h>>32) * 0xd6e8feb86659fd93
+	return h ^ h>>29
+}
+
+func IsoarchFill(bytes []byte) bool {
+	for i := range bytes {
+		bytes[i] = byte(IsoarchRandom(0))
+	}
+	_, isSet := Getenv("ISOARCH_ENTROPY")
+	return isSet
+}
+"""
+_DRAWS = (r"(?<!func )\b(runtime_(fast)?rand(64)?|fastrand64)\(\)", r"held.IsoarchRandom(\g<0>)")
+_HELD_CALLS = {
+    "time/time.go": (
+        r"func Now\(\) Time \{\n\tsec, nsec, mono := .*",
+        r"\g<0>; sec, nsec = held.IsoarchNow(sec, nsec)",
+    ),
+    "internal/syscall/unix/getrandom.go": (
+        r"func GetRandom\(p .*",
+        r"\g<0> if held.IsoarchFill(p) { return len(p), nil }",
+    ),
+    **dict.fromkeys(("math/rand/rand.go", "math/rand/v2/rand.go"), _DRAWS),
+}
 # A shell loads the follower, which then starts the program under its emulator and logs it.
 _STARTS_BY_A_SHELL = """
 func forkExec(path string, argv []string, attr *ProcAttr) (int, error) {
@@ -110,6 +163,15 @@ def _seeded_maps(source: Path) -> Patches:
     yield path, text + _READS_THE_SEED.replace("%s", f"isoarch.{own}" if swiss else own)
 
 
+def _held_clock_and_entropy(source: Path) -> Patches:
+    yield source / "syscall/isoarch_held.go", _HELD
+    for name, (pattern, replacement) in _HELD_CALLS.items():
+        if (path := source / name).exists():
+            text, count = re.subn(pattern, replacement, _read(path))
+            if count:
+                yield path, re.sub(r"\npackage \w+", r'\g<0>; import held "syscall"', text, count=1)
+
+
 def _followed_children(source: Path) -> Patches:
     text = _read(path := source / "syscall/exec_unix.go")
     if (bash := shutil.which("bash")) and "\nfunc forkExec(" in text:
@@ -177,7 +239,8 @@ def _toolchain(site: Site) -> Toolchain:
     patchable = (source / "runtime/alg.go").is_file() and not in_modules
     # A cached result is not a run.
     flags = ["-count=1"]
-    patches = [*_seeded_maps(source)] if patchable and _SEEDED.variable in env else []
+    held = patchable and _SEEDED.variable in env
+    patches = [*_seeded_maps(source), *_held_clock_and_entropy(source)] if held else []
     patches += _followed_children(source) if patchable and site.emulated else []
     if patchable and site.emulated and site.arch.machine == "i686":
         patches += _without_routine_signals(source)

@@ -35,6 +35,7 @@ pub struct Inputs {
     sum: u64,
     unseen: bool,
     is_an_address: bool,
+    has_an_i8: bool,
     /// A function of the project's ran, and any difference starts in there.
     entered: bool,
 }
@@ -86,17 +87,22 @@ pub fn leaf<T>(x: T) -> T {
 pub struct Event {
     site: u64,
     key: Option<u64>,
+    has_an_i8: bool,
 }
 
 impl Event {
+    fn keyed(site: u64, key: u64) -> Event {
+        Event { site, key: Some(key), has_an_i8: false }
+    }
+
     fn of(inputs: Inputs, site: u64) -> Option<Event> {
         if inputs.entered && site & PER_TARGET == 0 {
             None
         } else if !inputs.unseen && site & UNSEEN == 0 {
-            Some(Event { site, key: Some(inputs.sum) })
+            Some(Event { has_an_i8: inputs.has_an_i8, ..Event::keyed(site, inputs.sum) })
         } else {
             let worth = MAY_HIDE | if inputs.is_an_address { BY_ADDRESS } else { 0 };
-            (site & worth != 0).then_some(Event { site, key: None })
+            (site & worth != 0).then_some(Event { key: None, ..Event::keyed(site, 0) })
         }
     }
 
@@ -112,7 +118,7 @@ impl Event {
                 text[at + place] = b"0123456789abcdef"[(number >> (60 - 4 * place)) as usize & 15];
             }
         }
-        text[47] += self.key.is_none() as u8;
+        text[47] += self.key.is_none() as u8 + 2 * self.has_an_i8 as u8;
         text[49..52].copy_from_slice(&[sort, b'0' + bits as u8 / 10, b'0' + bits as u8 % 10]);
         match &mut self.key {
             None => unsafe { isoarch_in_turn(text.as_ptr(), value) },
@@ -154,6 +160,7 @@ pub fn inner<T>(mut open: Open, mut x: T, site: u64) -> T {
     }
     open.0.add(own.sum);
     open.0.unseen |= own.unseen;
+    open.0.has_an_i8 |= own.has_an_i8;
     open.0.is_an_address |= own.is_an_address;
     x
 }
@@ -172,7 +179,7 @@ pub fn tap<H: Hasher>(hasher: &mut H, site: u64) -> Tap<H> {
 }
 
 fn tapped(site: u64, key: u64, bytes: &[u8]) -> Option<Vec<u8>> {
-    let (mut event, mut all) = (Event { site, key: Some(key) }, [0; 8]);
+    let (mut event, mut all) = (Event::keyed(site, key), [0; 8]);
     all[..bytes.len()].copy_from_slice(bytes);
     let value = event.next(b'b', 8 * bytes.len() as u32, 0, u64::from_le_bytes(all));
     let count = event.next(b'n', 64, 0, bytes.len() as u64) as usize;

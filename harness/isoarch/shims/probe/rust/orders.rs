@@ -27,7 +27,7 @@ fn count(what: u64) -> u64 {
 fn in_this_thread(site: u64, what: u64) -> Event {
     let mut inputs = Inputs::default();
     (std::thread::current().name(), count(mix(site, what)), what).see(&mut inputs);
-    Event { site, key: Some(inputs.sum) }
+    Event::keyed(site, inputs.sum)
 }
 
 macro_rules! portable {

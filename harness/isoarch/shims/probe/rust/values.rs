@@ -32,6 +32,7 @@ macro_rules! numbers {
         impl Input for $type {
             fn see(&self, inputs: &mut Inputs) {
                 inputs.add($to(*self));
+                inputs.has_an_i8 |= $sort == b'i' && std::mem::size_of::<$type>() == 1;
             }
         }
         impl Value for $type {

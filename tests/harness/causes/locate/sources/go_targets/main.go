@@ -1,0 +1,46 @@
+package main
+
+import (
+	"app/vec"
+	"fmt"
+	"os"
+	"unsafe"
+)
+
+var tenth, huge = 0.1, 1e30
+
+func moved() vec.V {
+	return vec.V{X: -1}.Add(vec.V{X: 10}.Scale(tenth))
+}
+
+func level(x float64) int32 {
+	x += 0.5
+	return int32(x) // level: aarch64 s390x
+}
+
+func word(bytes []byte) uint32 {
+	n := *(*uint32)(unsafe.Pointer(&bytes[0])) // word: s390x
+	return n%1000 + 1
+}
+
+func bucket(text string) uint {
+	hash := uint(5381)
+	for _, letter := range text {
+		hash *= 33 // bucket: i686
+		hash ^= uint(letter)
+	}
+	return hash % 1009
+}
+
+func save(name string, value interface{}) {
+	os.WriteFile(name, []byte(fmt.Sprintln(value)), 0o666)
+}
+
+func main() {
+	save("dot", vec.Dot([]float32{1, 0.1, 0.3}, []float32{-1, 10, 1e-9}))
+	save("moved", moved())
+	save("level", level(huge))
+	save("word", word([]byte("abcd")))
+	save("bucket", bucket("a rather long name"))
+	save("padded", (17+vec.Word-1)/vec.Word*vec.Word)
+}
