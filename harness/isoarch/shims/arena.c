@@ -15,7 +15,7 @@
 #include <sys/mman.h>
 
 enum { STEP = 16, SMALL = 64, CLASSES = SMALL + 6, SLAB = 1 << 18 };
-enum { BATCH = 64, VECTOR = 64, WAITING = 256 };
+enum { BATCH = 64, VECTOR = 64, WAITING = 256, MAX_NAMED = 1 << 20 };
 #if __SIZEOF_POINTER__ == 4
 enum { PLACES = 1 << 12, MAX_SLABS = 1 << 11 };
 #define FLOOR ((uintptr_t)0x90000000)
@@ -30,18 +30,19 @@ static struct class {
     uint64_t state;
     char *next, *end;
     void *freed, *batch[BATCH], *waiting[WAITING];
-    unsigned left, waited;
+    unsigned left, waited, made;
 } classes[2 * CLASSES];
 static struct place { uint16_t class_plus_one, era; } places[PLACES];
 /* It stands before a block that is too large for a slab, and lies in one of the C library's. */
 struct header { void *real; size_t room; uint64_t seal; };
 static enum { UNREADY, STARTING, PASSING, SERVING } mode;
 static uint64_t seed;
-/* For each slab, the twin of the slot at each step. */
-static void **twins[PLACES];
+/* For each slab, a word for each step: its slot's twin or, with ISOARCH_NAMED_BLOCKS, its name. */
+static union note { void *twin; uint64_t name; } *notes[PLACES];
+static char **named[CLASSES];
 static size_t offset;
 static uint16_t era;
-static int slabs, delay;
+static int slabs, delay, naming;
 static char busy;
 static void (*real_free)(void *);
 
@@ -64,8 +65,35 @@ static struct place *place_of(void *block) {
 
 static int class_at(struct place *place) { return (place->class_plus_one - 1) % CLASSES; }
 
-static void **twin_of(void *slot) {
-    return &twins[((uintptr_t)slot - FLOOR) / SLAB][(uintptr_t)slot % SLAB / STEP];
+static union note *note_of(const void *at) {
+    return &notes[((uintptr_t)at - FLOOR) / SLAB][(uintptr_t)at % SLAB / STEP];
+}
+
+static void **twin_of(void *slot) { return &note_of(slot)->twin; }
+
+static void *untouched(size_t size) {
+    return mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+}
+
+/* A name is a size in steps, a count of the blocks of that size so far, and 16 bits of an offset. */
+static void name(int class, char *block) {
+    uint64_t count = ++classes[class].made, steps = size_of(class) / STEP;
+    named[class] = named[class] ?: untouched(MAX_NAMED * sizeof block);
+    if (count < MAX_NAMED) named[class][count] = block;
+    for (size_t i = 0; i < steps; i++)
+        note_of(block)[i].name = count < MAX_NAMED ? steps << 40 | count << 16 | i * STEP : 0;
+}
+
+/* 1 for a pointer that is not into a slab. */
+uint64_t isoarch_name_of_block(void *at) {
+    uint64_t name = naming && place_of(at) ? note_of(at)->name : 0;
+    return name ? name + (uintptr_t)at % STEP : at != NULL;
+}
+
+/* Null if there is no such block yet. */
+void *isoarch_block_named(uint64_t name) {
+    size_t class = class_of((name >> 40) * STEP), count = name >> 16 & (MAX_NAMED - 1);
+    return count && count <= classes[class].made ? named[class][count] + (name & 0xffff) : NULL;
 }
 
 /* Before a block of the C library's stands its size, which never has the top bit. */
@@ -98,6 +126,7 @@ static int serving(void) {
         int64_t level = setting("ISOARCH_ALIGNMENT");
         offset = level ? (1 + level % 3) * STEP : 0;
         delay = setting("ISOARCH_DELAY") != 0;
+        naming = setting("ISOARCH_NAMED_BLOCKS");
         isoarch_restart_heap(0);
         real_free = NEXT(free);
         mode = NEXT(malloc) == __libc_malloc ? SERVING : PASSING;
@@ -119,9 +148,7 @@ static int add_slab(struct class *class) {
         char *got = mmap(wanted, SLAB, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         if (got == wanted) {
             places[index] = (struct place){class - classes + 1, era};
-            if (isoarch_caller)
-                twins[index] = mmap(NULL, SLAB / STEP * sizeof got, PROT_READ | PROT_WRITE,
-                                    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            if (isoarch_caller || naming) notes[index] = untouched(SLAB / STEP * sizeof **notes);
             class->next = got, class->end = got + SLAB, slabs++;
             return 1;
         }
@@ -169,6 +196,7 @@ static void *allocate(size_t size, size_t alignment, int zeroed) {
     if (class < CLASSES) {
         hold();
         slot = take(&classes[class], size_of(class));
+        if (naming && slot) name(class, slot);
         if (ordering && seed != mix(1) && slot && (twin = take(&classes[CLASSES + class], size_of(class)))) {
             *twin_of(slot) = twin, *twin_of(twin) = slot;
             if (ordering == HELD) slot = twin;

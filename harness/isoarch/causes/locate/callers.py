@@ -21,6 +21,8 @@ from isoarch.causes.locate.stacks import Caller, Log, Symbols
 from isoarch.causes.locate.values import Disturbed
 from isoarch.matrix.discretion import discreet
 from isoarch.matrix.recorder import Recorder
+from isoarch.provision.languages.c import C
+from isoarch.provision.languages.fortran import FORTRAN
 from isoarch.provision.languages.rust import RUST
 from isoarch.record.recording import Location
 from isoarch.runners.local import LocalTarget
@@ -43,10 +45,12 @@ _CARGO = tuple(
 
 def by_caller(case: Case) -> Found | None:
     """The project's own line."""
-    answer = None
+    answer, recorder = None, case.ends[0].recorder
+    if {C, FORTRAN, RUST}.isdisjoint(recorder.sources.languages):
+        return None
     for calls in _calls_of(case):
         hidden = None
-        for build in _builds(case.ends[0].recorder, calls):
+        for build in _builds(recorder, calls):
             try:
                 answer, hidden = _Search(case, calls, build).own_lines() or answer, None
                 break

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
 from decimal import Decimal
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from isoarch.causes.locate.case import Case, End, Found
 from isoarch.causes.locate.cures import Treatment, as_it_builds, as_it_runs
+from isoarch.causes.locate.objects import by_objects
 from isoarch.causes.locate.sites import Kind, Line, Probed, Site, project_file
 from isoarch.causes.locate.stacks import short_name
 from isoarch.causes.locate.table import Seen
@@ -38,6 +40,14 @@ def in_gcc(case: Case) -> Found | None:
 
 def locate_by_values(case: Case) -> Found | None:
     return _first(case, _with_values(case))
+
+
+def locate_by_objects(case: Case) -> Found | None:
+    def ways() -> Iterator[Found | None]:
+        with contextlib.suppress(Disturbed):
+            yield by_objects(case, _probed(case.ends[0], "objects", *_QUICK))
+
+    return _first(case, ways())
 
 
 def _first(case: Case, ways: Iterator[Found | None]) -> Found | None:

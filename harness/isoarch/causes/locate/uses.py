@@ -6,7 +6,7 @@ import dataclasses
 
 from isoarch.causes.locate.callers import by_caller
 from isoarch.causes.locate.case import Case, Found, OutOfTime
-from isoarch.causes.locate.gcc import locate_by_values
+from isoarch.causes.locate.gcc import locate_by_objects, locate_by_values
 from isoarch.causes.locate.search import MOST
 from isoarch.variation.factors.memory import ADDRESSES, ALIGNMENT, UNSET
 
@@ -14,7 +14,7 @@ _CHANGES = {
     ADDRESSES.name: "order or hash by an id that each object is given, not by its address",
     ALIGNMENT.name: "don't let the address choose the path here: use unaligned loads, or allocate "
     "at a multiple of 64 bytes",
-    UNSET.name: "set this value before it is read here",
+    UNSET.name: "give this a value before it is read",
 }
 
 
@@ -28,17 +28,29 @@ def in_compiled_code(case: Case) -> Found | None:
     if case.factor not in _CHANGES or on_the_stack:
         return source
     try:
-        use = locate_by_values(case)
+        use = locate_by_objects(case) if ADDRESSES in case.ends[1].trial.levels else None
+        use = use if use and use.locations else _by_values(case)
     except OutOfTime:
         if not sources:
             raise
         return source
-    if not (use and use.locations and use.proof):
+    if not (use and use.locations):
         return source or use
-    uses = [dataclasses.replace(each, change=_CHANGES[case.factor]) for each in use.locations]
-    taken = {(each.file, each.line) for each in uses}
+    taken = {(each.file, each.line) for each in use.locations}
     others = [each for each in sources if (each.file, each.line) not in taken]
     evidence = use.evidence
     if source and others:
         evidence += f" The memory comes from {others[0].file}:{others[0].line}. {source.evidence}"
-    return Found(evidence, (*uses, *others)[:MOST], use.proof)
+    return Found(evidence, (*use.locations, *others)[:MOST], use.proof)
+
+
+def _by_values(case: Case) -> Found | None:
+    found = locate_by_values(case)
+    if not (found and found.locations):
+        return found
+    if not found.proof:
+        return None
+    where = "that line alone" if len(found.locations) == 1 else "those lines"
+    why = f"With one run's values put in at {where}, the other run gives its output."
+    places = (dataclasses.replace(each, change=_CHANGES[case.factor]) for each in found.locations)
+    return Found(why, tuple(places), found.proof)

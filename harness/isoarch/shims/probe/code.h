@@ -3,8 +3,8 @@
 using std::string;
 using Trees = std::vector<tree>;
 
-enum Function { MIX, CONSTANT, IN_TURN, COMPUTED, CHOOSE, NOTE, FROM_BYTES, TO_BYTES, FILLED, LENT, FUNCTIONS };
-const char *const NAMES[] = {"mix", "constant", "in_turn", "computed", "choose", "note", "from_bytes", "to_bytes", "filled", "lent"};
+enum Function { MIX, CONSTANT, IN_TURN, COMPUTED, CHOOSE, NOTE, FROM_BYTES, TO_BYTES, FILLED, LENT, OBJECT, FUNCTIONS };
+const char *const NAMES[] = {"mix", "constant", "in_turn", "computed", "choose", "note", "from_bytes", "to_bytes", "filled", "lent", "object"};
 tree declared[FUNCTIONS];
 const ggc_root_tab ROOTS[] = {{declared, FUNCTIONS, sizeof(tree), gt_ggc_mx_tree_node, gt_pch_nx_tree_node}, LAST_GGC_ROOT_TAB};
 
@@ -95,7 +95,7 @@ struct Code {
     }
 
     tree call(Function which, const Trees &arguments) {
-        tree &function = declared[which], result = which == LENT ? const_ptr_type_node : WORD;
+        tree &function = declared[which], result = which >= LENT ? const_ptr_type_node : WORD;
         if (!function) {
             Trees types;
             for (tree each : arguments) types.push_back(POINTER_TYPE_P(TREE_TYPE(each)) ? const_ptr_type_node : WORD);

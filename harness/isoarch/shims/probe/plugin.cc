@@ -1,5 +1,6 @@
 // A gcc plugin that puts probes into C, C++ and Fortran. `-fplugin-arg-isoarch-probes=` chooses:
 //   values   each value that is stored, passed, returned or tested, with its inputs
+//   objects  each pointer that is loaded, by the block that it points into
 //   fused    each multiply and add that gcc has contracted, beside the same with two roundings
 //   rounded  at the lines in $ISOARCH_CURE, each float goes through memory
 //   ordered  at those lines, a call's arguments are evaluated from the left
@@ -34,6 +35,7 @@
 #include "bytes.h"
 #include "values.h"
 #include "cures.h"
+#include "objects.h"
 
 int plugin_is_GPL_compatible;
 
@@ -68,6 +70,7 @@ int plugin_init(plugin_name_args *plugin, plugin_gcc_version *version) {
     register_callback("isoarch", PLUGIN_REGISTER_GGC_ROOTS, nullptr, (void *)ROOTS);
     std::string probes = plugin->argv[0].value;
     if (probes == "values") add("ssa", PASS_POS_INSERT_AFTER, probe_values);
+    if (probes == "objects") add("ssa", PASS_POS_INSERT_AFTER, probe_objects);
     if (probes == "rounded") add("ssa", PASS_POS_INSERT_AFTER, round_floats);
     if (probes == "fused") {
         add("widening_mul", PASS_POS_INSERT_BEFORE, remember_what_was_asked_for);

@@ -30,7 +30,8 @@ struct entry { word key, value; };
 
 static struct header *header;
 static struct entry *entries;
-static const char *folder;
+/* Not on the heap, whose addresses a run may be about. */
+static char folder[1024];
 static int started;
 
 /* Not through libc's open, which would count these among the files that the command wrote. */
@@ -50,7 +51,8 @@ static void *map(const char *name) {
 
 static void start(void) {
     int before = errno;
-    if ((folder = getenv("ISOARCH_PROBES")) && (folder = strdup(folder)) && (entries = map("values")))
+    const char *given = getenv("ISOARCH_PROBES");
+    if (given && strncpy(folder, given, sizeof folder - 1) && (entries = map("values")))
         header = map("sites");
     started = 1;
     errno = before;
@@ -231,4 +233,17 @@ const char *isoarch_lent(const char *text, const char *from, word bytes, word si
     }
     each(text, from, copy, bytes, size, 0);
     return memcmp(copy, from, bytes) ? copy : from;
+}
+
+/* Matches pointers in turn by the block that each points into, which arena.c can name. */
+const void *isoarch_object(const char *text, const void *pointer) {
+    extern void *dlsym(void *, const char *) __attribute__((weak));
+    static word (*name_of)(const void *);
+    static const void *(*named)(word);
+    struct site *site = described(text);
+    if (site && !named && dlsym)
+        name_of = dlsym(NULL, "isoarch_name_of_block"), named = dlsym(NULL, "isoarch_block_named");
+    if (!site || !named) return pointer;
+    word own = name_of(pointer), given = probe(site, IN_TURN, own);
+    return given == own ? pointer : !given ? NULL : named(given) ?: pointer;
 }

@@ -197,6 +197,11 @@ struct Plan {
     void add_call(gimple *call) {
         tree function = gimple_call_fndecl(call), result = gimple_call_lhs(call);
         string name = callee_name(call);
+#if GCCPLUGIN_VERSION_MAJOR >= 12
+        // What -ftrivial-auto-var-init gives a variable that has no value of its own.
+        if (gimple_call_internal_p(call, IFN_DEFERRED_INIT) && result && TREE_CODE(result) == SSA_NAME && is_number(TREE_TYPE(result)))
+            add(Probe::RESULT, call, CONSTANT, "computed", "~", TREE_TYPE(result));
+#endif
         if (gimple_call_internal_p(call) || (function && fndecl_built_in_p(function, BUILT_IN_MD))) return;
         if (among(name, "constant_p object_size dynamic_object_size va_start va_arg_pack_len setjmp _setjmp __sigsetjmp vfork")) return;
         for (Range range : ranges_of(call)) {

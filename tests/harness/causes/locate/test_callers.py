@@ -10,6 +10,7 @@ from isoarch.causes.changes import Comparer, Subject
 from isoarch.causes.locate.callers import by_caller, by_library
 from isoarch.causes.locate.case import Budget, Case, End
 from isoarch.causes.locate.stacks import short_name
+from isoarch.causes.locate.uses import in_compiled_code
 from isoarch.cli.selection import WorkOptions, select_profiles, select_work
 from isoarch.matrix.workflow import Matrix
 from isoarch.targets.arches import host_machine
@@ -25,7 +26,7 @@ PROGRAMS = Path(__file__).parent / "callers"
 BUILDS = {
     ".c": "cc -O2 -fopenmp",
     ".cpp": "c++ -O2 -std=c++17 -pthread",
-    ".rs": "rustc -O",
+    ".rs": "rustc -O -g",
     ".f90": "gfortran -O1",
 }
 
@@ -34,9 +35,9 @@ def slow(*values):
     return pytest.param(*values, marks=pytest.mark.slow)
 
 
-def marked(name):
+def marked(name, mark="here"):
     lines = (PROGRAMS / name).read_text().splitlines()
-    return next(number for number, line in enumerate(lines, 1) if line.endswith(" here"))
+    return next(number for number, line in enumerate(lines, 1) if line.endswith(f" {mark}"))
 
 
 def build_of(name, folder):
@@ -109,11 +110,36 @@ def test_names_the_call_that_the_output_depends_on(case_of, tmp_path, name, fact
     case = case_of(build_of(name, tmp_path), factor, level)
     found = by_caller(case)
     assert found and found.locations, found
-    print(found.locations, case.experiments)
     assert [(each.file, each.line, each.inside) for each in found.locations] == [
         (name, marked(name), inside)
     ]
     assert not (tmp_path / "program").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "factor"),
+    [
+        ("pointer_set.cpp", ADDRESSES),
+        ("pointer_map.cpp", ADDRESSES),
+        ("wrapped_malloc.c", UNSET),
+        ("peeled.c", ALIGNMENT),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_the_use_of_memory_comes_before_its_allocation(case_of, tmp_path, name, factor):
+    found = in_compiled_code(case_of(build_of(name, tmp_path), factor, 2))
+    assert [each.line for each in found.locations] == [marked(name, "used"), marked(name)], found
+
+
+@pytest.mark.slow
+def test_a_local_that_nothing_sets_is_named_where_it_is_declared(tmp_path):
+    build = build_of("unset_local.c", tmp_path) + " -O0"
+    ran = isoarch(tmp_path, "shake", "--build", build, "--run=./program", "--budget=600")
+    result = ran.result("./program", "standard output")
+    (cause,) = result["causes"]
+    assert [each["line"] for each in cause["locations"]] == [marked("unset_local.c", "used")], cause
+    assert result["cure"]["flags"] == ["-ftrivial-auto-var-init=zero"]
 
 
 def test_a_program_with_no_source_gets_its_function_and_no_line(case_of, workspace, tmp_path):

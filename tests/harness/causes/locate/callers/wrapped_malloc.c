@@ -7,5 +7,7 @@ int main(int count, char **words) {
     volatile int *set = xmalloc(64);
     volatile int *unset = xmalloc(64);  // here
     for (int i = 0; i < 16; i++) set[i] = i;
-    printf("%d %d\n", set[3], unset[3]);
+    int known = set[3];
+    int unknown = unset[3];  // used
+    printf("%d %d\n", known, unknown);
 }
