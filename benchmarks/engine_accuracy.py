@@ -4,6 +4,7 @@ float32 is measured on all 2³² inputs, against numpy's float64. float64 is sam
 Exits with 1 if a function is outside its bound.
 
     nice python benchmarks/engine_accuracy.py [--every N] [FUNCTION]...
+    nice python benchmarks/engine_accuracy.py --operators
 """
 
 import argparse
@@ -95,6 +96,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--every", type=int, default=1, help="take one block of float32 in N")
     parser.add_argument("names", nargs="*", metavar="FUNCTION", help="by default, all")
+    parser.add_argument("--operators", action="store_true", help="see engine_operators.py")
     options = parser.parse_args()
     every, names = options.every, options.names or [*FUNCTIONS, "pow"]
     if unknown := set(names) - {*FUNCTIONS, "pow"}:
@@ -102,6 +104,10 @@ def main():
     mpmath.mp.prec = 120
     ik.set_num_threads(1)
     np.seterr(all="ignore")
+    if options.operators:
+        from engine_operators import report
+
+        return int(not report())
     inputs = "all 2³² inputs" if every == 1 else f"one block in {every}"
     print(f"| Function | Bound | float32, {inputs} | at | float64, {2 * SAMPLES:,} samples |")
     print("|---|---|---|---|---|")

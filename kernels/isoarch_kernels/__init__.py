@@ -3,6 +3,7 @@
 PYTEST_DONT_REWRITE: it ships beside a pytest plugin, so importing it before pytest would warn.
 """
 
+from isoarch_kernels.api import fft, linalg, special
 from isoarch_kernels.api.compiler import jit
 from isoarch_kernels.api.functional import (
     abs,
@@ -97,12 +98,14 @@ __all__ = [
     "erf",
     "exp",
     "expand",
+    "fft",
     "floor",
     "fma",
     "get_num_threads",
     "grad",
     "jit",
     "layer_norm",
+    "linalg",
     "load",
     "log",
     "log_softmax",
@@ -127,6 +130,7 @@ __all__ = [
     "silu_backward",
     "sin",
     "softmax",
+    "special",
     "sqrt",
     "steps",
     "sub",

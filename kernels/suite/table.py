@@ -10,7 +10,8 @@ from isoarch_kernels.primitives.dispatch import primitives
 from .inputs import edges, operands, specials, uniform
 
 OPS = primitives()
-FAMILIES = {kind.name.lower(): [op for op in OPS.values() if op.kind is kind] for kind in Kind}
+KINDS = [kind for kind in Kind if kind is not Kind.ROUTINE]
+FAMILIES = {kind.name.lower(): [op for op in OPS.values() if op.kind is kind] for kind in KINDS}
 
 
 def call(op, sample, *arrays):

@@ -76,25 +76,25 @@ def _check_out(out: Any, result: Any) -> None:
         raise ShapeError(f"out= has the shape {out.shape}, but the result has {result.shape}")
 
 
-def _named(function: Callable[..., Any], name: str, doc: str) -> Callable[..., Any]:
+def named(function: Callable[..., Any], name: str, doc: str) -> Callable[..., Any]:
     function.__name__ = function.__qualname__ = name
     function.__doc__ = doc
     return function
 
 
 def _unary(name: str, doc: str) -> Callable[..., Any]:
-    return _named(lambda x, *, out=None: apply(name, x, out=out), name, doc)
+    return named(lambda x, *, out=None: apply(name, x, out=out), name, doc)
 
 
 def _binary(name: str, doc: str) -> Callable[..., Any]:
-    return _named(lambda a, b, *, out=None: apply(name, a, b, out=out), name, doc)
+    return named(lambda a, b, *, out=None: apply(name, a, b, out=out), name, doc)
 
 
 def _reduction(name: str, op: str, doc: str) -> Callable[..., Any]:
     def function(x: Any, axis: Any = None, keepdims: bool = False, *, out: Any = None) -> Any:
         return apply(op, x, axis=axis, keepdims=keepdims, out=out)
 
-    return _named(function, name, doc)
+    return named(function, name, doc)
 
 
 add = _binary("add", "a + b.")
@@ -188,9 +188,9 @@ def compose(name: str, function: Callable[..., Any], *operands: Any, **settings:
     return function(*(x if x is None else emit("alias", x) for x in operands), **settings)
 
 
-def _of_terms(name: str, function: Callable[..., Term], *operands: Any, **settings: Any) -> Any:
+def of_terms(name: str, function: Callable[..., Any], *operands: Any, **settings: Any) -> Any:
     if state.trace is None:
-        return run_now(name, operands, settings, functools.partial(_of_terms, name, function))
+        return run_now(name, operands, settings, functools.partial(of_terms, name, function))
     return formula(name, functools.partial(function, **settings), *operands)
 
 
@@ -210,7 +210,7 @@ def _argsort(x: Term, axis: int, descending: bool) -> Term:
 
 def argsort(x: Any, axis: int = -1, descending: bool = False) -> Any:
     """The positions in sorted order. Equal values keep their order, and NaN is greatest."""
-    return _of_terms("argsort", _argsort, x, axis=axis, descending=descending)
+    return of_terms("argsort", _argsort, x, axis=axis, descending=descending)
 
 
 def _arange(start: int, stop: int, step: int, dtype: Any) -> Term:
@@ -225,7 +225,7 @@ def _arange(start: int, stop: int, step: int, dtype: Any) -> Term:
 def arange(start: int, stop: int | None = None, step: int = 1, dtype: Any = "int64") -> Any:
     """The integers of Python's `range`, cast to a dtype."""
     start, stop = (0, start) if stop is None else (start, stop)
-    return _of_terms("arange", _arange, start=start, stop=stop, step=step, dtype=dtype)
+    return of_terms("arange", _arange, start=start, stop=stop, step=step, dtype=dtype)
 
 
 def _pad(x: Any, value: Any, widths: Any) -> Any:
@@ -260,7 +260,7 @@ def _index(index: Any) -> Any:
 
 def take(x: Any, index: Any, axis: int = 0) -> Any:
     """The slices along an axis at these positions: `x[index]`, for axis 0."""
-    return _of_terms("take", _take, x, _index(index), axis=axis)
+    return of_terms("take", _take, x, _index(index), axis=axis)
 
 
 def _take_along_axis(x: Term, index: Term, axis: int) -> Term:
@@ -274,7 +274,7 @@ def _take_along_axis(x: Term, index: Term, axis: int) -> Term:
 
 def take_along_axis(x: Any, index: Any, axis: int = -1) -> Any:
     """From each line along an axis, the elements at its own positions."""
-    return _of_terms("take_along_axis", _take_along_axis, x, index, axis=axis)
+    return of_terms("take_along_axis", _take_along_axis, x, index, axis=axis)
 
 
 def _scatter_add(x: Term, index: Term, updates: Term, axis: int) -> Term:
@@ -284,4 +284,4 @@ def _scatter_add(x: Term, index: Term, updates: Term, axis: int) -> Term:
 
 def scatter_add(x: Any, index: Any, updates: Any, axis: int = 0) -> Any:
     """x, with each update added to the slice that `take` would read, in the index's order."""
-    return _of_terms("scatter_add", _scatter_add, x, _index(index), updates, axis=axis)
+    return of_terms("scatter_add", _scatter_add, x, _index(index), updates, axis=axis)

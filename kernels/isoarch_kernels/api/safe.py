@@ -114,6 +114,7 @@ _FIXED_MODULES = {"isoarch_kernels", "numpy", "math", "builtins", "operator", "i
 _FIXED_MODULES |= {"functools", "collections", "dataclasses", "copy", "typing", "re"}
 _PURE_ENGINE = re.compile(
     r"isoarch_kernels\.(core\..*|errors|api\.(functional|nn|gradients|compiler|inspection|tensor))"
+    r"|isoarch_kernels\.api\.(fft|linalg|special)"
 )
 _C_METHODS = (types.WrapperDescriptorType, types.MethodDescriptorType)
 

@@ -78,13 +78,14 @@ def emit(name: str, *operands: Any, **attrs: Any) -> Any:
     return tuple(Tensor(x, base) for x in result) if op.gives_many else Tensor(result, base)
 
 
-def formula(name: str, function: Callable[..., Term], *operands: Any) -> Tensor:
-    """Emit a function of terms. A mistake in it is reported under this name."""
+def formula(name: str, function: Callable[..., Any], *operands: Any) -> Any:
+    """Emit a function of terms, which gives one or a tuple. Its errors carry this name."""
     trace = current_trace(name)
     try:
-        return Tensor(function(*(trace.term(x, name) for x in operands)))
+        made = function(*(trace.term(x, name) for x in operands))
     except KernelError as error:
         raise located(error, name) from None
+    return Tensor(made) if isinstance(made, Term) else tuple(map(Tensor, made))
 
 
 def _apply(name: str, *operands: Any, **attrs: Any) -> Tensor:

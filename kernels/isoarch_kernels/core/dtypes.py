@@ -17,7 +17,7 @@ Array: TypeAlias = "np.ndarray[Any, Any]"
 @dataclass(frozen=True, eq=False, repr=False)
 class DType:
     name: str
-    kind: str  # numpy's letter: f, i, u or b
+    kind: str  # numpy's letter: f, i, u, b or c
     itemsize: int
     torch_name: str = ""  # TorchScript's name and PyTorch's ScalarType number, for a graph's text
     torch_number: int = -1
@@ -35,6 +35,15 @@ class DType:
     @property
     def is_float(self) -> bool:
         return self.kind == "f"
+
+    @property
+    def is_complex(self) -> bool:
+        return self.kind == "c"
+
+    @property
+    def part(self) -> DType:
+        """That of a complex number's real part."""
+        return self if not self.is_complex else FLOAT32 if self.itemsize == 8 else FLOAT64
 
     @property
     def is_integer(self) -> bool:
@@ -74,6 +83,8 @@ BFLOAT16 = DType("bfloat16", "f", 2, "BFloat16", 15, UINT16, FLOAT32)
 INT16 = DType("int16", "i", 2, "Short", 2, computed_as=INT32)
 INT8 = DType("int8", "i", 1, "Char", 1, computed_as=INT32)
 UINT8 = DType("uint8", "u", 1, "Byte", 0, computed_as=INT32)
+# Only the PyTorch front end has these two. It builds its graphs from their parts.
+COMPLEX64, COMPLEX128 = DType("complex64", "c", 8), DType("complex128", "c", 16)
 
 DTYPES = {
     dtype.name: dtype

@@ -52,6 +52,7 @@ class Kind(enum.Enum):
     SPLIT_OR_JOIN = enum.auto()
     VIEW = enum.auto()
     INDEXING = enum.auto()
+    ROUTINE = enum.auto()
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,7 @@ class Primitive:
     check        (*types, **attrs): the one shape and type check, for every device and form
     kernel       elementwise: (*lanes, **attrs); otherwise (planner, *views, **attrs)
     composite    (*terms, **attrs): the same bits from other primitives
+    routine      (run, *arrays, **attrs): a loop of steps, in place of a kernel
     vjp          (grad, out, *terms, **attrs): a gradient for each operand, or None. Autodiff
                  sums away what was broadcast. With no rule, the composite is differentiated.
     arguments    (**attrs): what follows the tensors in PyTorch's schema, for the graph's text
@@ -93,6 +95,7 @@ class Primitive:
     samples: tuple[Sample, ...] = ()
     kernel: Callable[..., Any] | None = None
     composite: Callable[..., Any] | None = None
+    routine: Callable[..., Any] | None = None
     vjp: Callable[..., Any] | None = None
     arguments: Callable[..., Sequence[Any]] = lambda **attrs: tuple(attrs.values())
     namespace: str = "aten"

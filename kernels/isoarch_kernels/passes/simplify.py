@@ -25,7 +25,8 @@ def legalize(graph: Graph, table: dispatch.Table, device: str) -> Graph:
 
     def opened(nodes: Iterable[Node]) -> Iterator[Node]:
         for node in nodes:
-            if node.is_constant or table.has_kernel(node.primitive.name, device):
+            op = node.primitive
+            if node.is_constant or op.routine or table.has_kernel(op.name, device):
                 yield node
             else:
                 yield from opened(dispatch.expand(node, table.composite(node.primitive.name)))

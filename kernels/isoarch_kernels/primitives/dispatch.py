@@ -7,14 +7,16 @@ module registers nothing, so no order of imports or registrations can change a r
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from isoarch_kernels.core.builder import Builder, Term
-from isoarch_kernels.core.nodes import Node, Primitive, Source
+from isoarch_kernels.core.graph import Graph
+from isoarch_kernels.core.nodes import Node, Primitive, Source, Type
 from isoarch_kernels.errors import DispatchError
 from isoarch_kernels.primitives import contraction, elementwise, indexing, layout
+from isoarch_kernels.primitives.routines import draws, factors, series, spectra
 
 DEVICES = ("cpu", "cuda")
 COMPOSITE = "composite"
@@ -49,13 +51,35 @@ class Table:
 
 @functools.cache
 def primitives() -> Mapping[str, Primitive]:
-    """Every primitive, by name."""
+    """Every primitive that has a kernel or a composite formula, by name."""
     modules = (elementwise, contraction, layout, indexing)
     return {op.name: op for module in modules for op in module.PRIMITIVES}
 
 
+@functools.cache
+def routines() -> Mapping[str, Primitive]:
+    """The other primitives, which are loops of steps."""
+    return {op.name: op for module in (factors, spectra, series, draws) for op in module.ROUTINES}
+
+
+@functools.cache
+def _operations() -> Mapping[str, Primitive]:
+    return {**primitives(), **routines()}
+
+
 def builder(source: Source | None = None) -> Builder:
-    return Builder(primitives(), source)
+    return Builder(_operations(), source)
+
+
+def trace_step(
+    step: Callable[..., Any], kinds: Sequence[Type], settings: Mapping[str, Any]
+) -> tuple[Graph, bool]:
+    """The graph of a routine's step, and whether it gives a term and not a tuple."""
+    made = builder(Source("a routine", 0))
+    inputs = [made.input(kind) for kind in kinds]
+    results = step(*inputs, **settings)
+    is_single = isinstance(results, Term)
+    return made.finish(inputs, [results] if is_single else results), is_single
 
 
 def expand(node: Node, formula: Callable[..., Term]) -> list[Node]:

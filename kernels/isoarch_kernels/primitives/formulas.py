@@ -36,6 +36,12 @@ def flat(x: Term) -> Term:
     return x.reshape((x.size,))
 
 
+def together(*terms: Term) -> list[Term]:
+    """Broadcast to one shape."""
+    shape = broadcast(*(x.shape for x in terms))
+    return [x.expand(shape) for x in terms]
+
+
 def require(x: Term, is_wrong: Term, problem: str) -> Term:
     """x, but running it is an error if anything is wrong."""
     count = is_wrong.astype(INT64).sum()

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT32, FLOAT64
 from isoarch_kernels.primitives.formulas import cast, like
 
 LN2, LN10 = 0.6931471805599453, 2.302585092994046
-ROOT_PI, ROOT_HALF = 1.772453850905516, 0.7071067811865476
+ROOT_PI, ROOT_HALF, ROOT_TWO_PI = 1.772453850905516, 0.7071067811865476, 2.5066282746310007
 
 
 def wide(function: Callable[..., Term]) -> Callable[..., Term]:
@@ -20,6 +20,19 @@ def wide(function: Callable[..., Term]) -> Callable[..., Term]:
         return cast(function(*(cast(x, FLOAT64) for x in operands)), operands[0].dtype)
 
     return in_float64
+
+
+def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+    """By Horner's rule, with no fma. The constant term is first."""
+    total = like(x, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total * x + coefficient
+    return total
+
+
+def binade(x: Term) -> Term:
+    """The greatest normal power of two up to a float64 that is not negative, or else the least."""
+    return (x.apply("bits") & (0x7FF << 52)).maximum(1 << 52).apply("from_bits")
 
 
 def signbit(x: Term) -> Term:
@@ -107,13 +120,50 @@ def hypot(x: Term, y: Term) -> Term:
     return (is_infinite(x) | is_infinite(y)).where(math.inf, large * (1 + ratio * ratio).sqrt())
 
 
+def _laplace(x: Term, terms: int) -> Term:
+    """exp(-x²) / erfc(x), by Laplace's continued fraction, where 1 - erf(x) would cancel."""
+    fraction = x
+    for n in range(terms, 0, -1):
+        fraction = x + (n / 2) / fraction
+    return fraction * ROOT_PI
+
+
 @wide
 def erfc(x: Term) -> Term:
-    # Laplace's continued fraction, where 1 - erf(x) would cancel.
-    fraction = x
-    for n in range(44, 0, -1):
-        fraction = x + (n / 2) / fraction
-    return (x > 2).where((-(x * x)).exp() / (fraction * ROOT_PI), 1 - x.apply("erf"))
+    return (x > 2).where((-(x * x)).exp() / _laplace(x, 44), 1 - x.apply("erf"))
+
+
+@wide
+def erfcx(x: Term) -> Term:
+    near, far = (x > 1.5).where(0, x), (x > 1.5).where(x, 2)
+    return (x > 1.5).where(1 / _laplace(far, 96), (near * near).exp() * (1 - near.apply("erf")))
+
+
+@wide
+def log_ndtr(x: Term) -> Term:
+    t = abs(x) * ROOT_HALF
+    scaled, half_square = erfcx(t) * 0.5, x * x * 0.5
+    return (x < 0).where(scaled.log() - half_square, log1p(-scaled * (-half_square).exp()))
+
+
+@wide
+def ndtri(p: Term) -> Term:
+    """Abramowitz and Stegun's 26.2.23, and then two of Halley's steps."""
+    tail = p.minimum(1 - p)
+    t = (-2 * tail.log()).sqrt()
+    above, below = (2.515517, 0.802853, 0.010328), (1, 1.432788, 0.189269, 0.001308)
+    y = t - polynomial(t, above) / polynomial(t, below)
+    for _ in range(2):
+        # In the tail the equation is in logarithms, and near the middle in erf.
+        scaled = erfcx(y * ROOT_HALF) * 0.5
+        mills = scaled * ROOT_TWO_PI
+        far = (tail.log() + y * y * 0.5 - scaled.log()) * mills
+        near = ((y * ROOT_HALF).apply("erf") * 0.5 - (0.5 - tail)) * (y * y * 0.5).exp()
+        near = near * ROOT_TWO_PI
+        far = far / (1 - far * (1 / mills - y) * 0.5)
+        y = y - (tail < 0.1).where(far, near / (1 + near * y * 0.5))
+    y = tail.eq(0).where(math.inf, tail.eq(0.5).where(0, y))
+    return (p < 0.5).where(-y, y)
 
 
 def erfinv(given: Term) -> Term:

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from functools import lru_cache, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -13,10 +13,12 @@ from isoarch_kernels.core.dtypes import Array, canonical, to_compute
 from isoarch_kernels.core.graph import Graph, leaves, prune
 from isoarch_kernels.core.locations import prefixed
 from isoarch_kernels.core.modes import ieee_modes
-from isoarch_kernels.core.nodes import Kind, Node, Value
+from isoarch_kernels.core.nodes import Kind, Node, Type, Value
 from isoarch_kernels.core.scalar import Assembler
 from isoarch_kernels.errors import BoundsError
+from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.contraction import MATMUL, PRODUCTS, as_matrices
+from isoarch_kernels.primitives.routines import base as routines
 from isoarch_kernels.reference import exact
 from isoarch_kernels.reference.meanings import MEANINGS
 
@@ -55,10 +57,25 @@ def steps(
         yield node, arrays
 
 
+@lru_cache(256)
+def _traced(step: Any, kinds: tuple[Type, ...], settings: tuple[Any, ...]) -> tuple[Graph, bool]:
+    return dispatch.trace_step(step, kinds, dict(settings))
+
+
+def _run_step(arithmetic: Arithmetic, step: Any, *given: Any, **settings: Any) -> Any:
+    arrays, kinds = routines.operands(given)
+    graph, is_single = _traced(step, kinds, tuple(settings.items()))
+    results = interpret(graph, arrays, arithmetic)
+    return results[0] if is_single else results
+
+
 def _evaluate(node: Node, operands: list[Array], arithmetic: Arithmetic) -> Array | list[Array]:
     op, kind = node.primitive, node.outputs[0].type
     if node.is_constant:
         return np.asarray(node.attrs["value"]).view(kind.dtype.host)
+    if op.routine:
+        made = op.routine(partial(_run_step, arithmetic), *operands, **node.attrs)
+        return list(made) if op.gives_many else np.asarray(made)
     if op in PRODUCTS:
         (a, b), (left, right) = operands, as_matrices(*(x.shape for x in operands))
         multiply = arithmetic.matmul if op is MATMUL else partial(exact.blocked, arithmetic.matmul)

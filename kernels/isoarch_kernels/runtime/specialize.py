@@ -7,6 +7,7 @@ has its sizes bound.
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -17,7 +18,9 @@ from isoarch_kernels.core.nodes import Type
 from isoarch_kernels.core.plan import Plan
 from isoarch_kernels.core.shapes import Shape, row_major
 from isoarch_kernels.core.sizes import Binding, Scope, hint
-from isoarch_kernels.runtime import cpu, cuda, devices
+from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.primitives.routines import base as routines
+from isoarch_kernels.runtime import cpu, cuda, devices, stages
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.schedule.lowering import may_overwrite
 
@@ -43,7 +46,7 @@ class Built(NamedTuple):
 
 class _Variant(NamedTuple):
     scope: Scope
-    kernels: cpu.Kernels | cuda.Kernels | devices.Interpreted
+    kernels: cpu.Kernels | cuda.Kernels | devices.Interpreted | stages.Staged
     device: str
     results: tuple[Type, ...]
     reuse: dict[int, int]
@@ -118,6 +121,10 @@ class Specializer:
         if device in devices.INTERPRETERS:
             interpreted = devices.Interpreted(graph, device, built.single)
             return _Variant(scope, interpreted, device, results, {}, [], built.details)
+        if stages.has_routines(graph):
+            run = functools.partial(_run_step, device)
+            staged = stages.Staged(graph, device, built.single, self.fuse, run)
+            return _Variant(scope, staged, device, results, {}, [], built.details)
         if not built.strided:
             strides = [row_major(value.type.shape) for value in graph.inputs]
         kernels = devices.load(
@@ -126,6 +133,29 @@ class Specializer:
         reuse = _pair_up(kernels.plan, results, built.donated)
         constants = [b.constant for b in kernels.plan.buffers() if b.constant is not None]
         return _Variant(scope, kernels, device, results, reuse, constants, built.details)
+
+
+@functools.cache
+def _step_specializer(device: str, step: Any, settings: tuple[Any, ...]) -> Specializer:
+    def build(kinds: list[Type], _: list[int]) -> Built:
+        graph, is_single = dispatch.trace_step(step, kinds, dict(settings))
+        return Built(graph, device, is_single)
+
+    return Specializer(build)
+
+
+@functools.lru_cache(1024)
+def _bound_step(
+    device: str, step: Any, settings: tuple[Any, ...], kinds: tuple[Type, ...]
+) -> Executable:
+    return _step_specializer(device, step, settings).get([Spec(*kind) for kind in kinds])
+
+
+def _run_step(device: str, step: Any, *given: Any, **settings: Any) -> Any:
+    arrays, kinds = routines.operands(given)
+    results = _bound_step(device, step, tuple(settings.items()), kinds).call(arrays)
+    assert results is not NotImplemented, "the arrays do not fit the plan that was made for them"
+    return results
 
 
 def _unpacked(

@@ -16,11 +16,12 @@ from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Type
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
 from isoarch_kernels.torch import eager, graphs, scope, tensors
-from isoarch_kernels.torch.rules import table
+from isoarch_kernels.torch.rules import parts, table
 
 MAX_SIGNATURES = 2048
 _OUTSIDE = (
@@ -73,6 +74,12 @@ def _is_view(node: Node) -> bool:
     return graphs.is_operator(node) and node.target.is_view and torch.is_tensor(node.meta["val"])
 
 
+def _role(x: Any) -> Any:
+    if torch.is_tensor(x):
+        return Complex if x.is_complex() else Term
+    return int if type(x) is int else x
+
+
 class _Bound(NamedTuple):
     executable: Executable
     layouts: list[tuple[Any, ...]]
@@ -120,17 +127,25 @@ class _Compiled:
         builder = dispatch.builder()
         inputs = [builder.input(kind) for kind in kinds]
         terms, integers = iter(inputs), iter(sizes)
-        given = [next(terms) if x is Term else next(integers) if x is int else x for x in args]
+        given = [
+            parts.taken(next(terms), x is Complex)
+            if x is Term or x is Complex
+            else next(integers)
+            if x is int
+            else x
+            for x in args
+        ]
         known = graphs.lower(builder, self.module, given, list(terms))
         outputs = [
-            known[n].permute(order) if order else known[n] for n, order in self.computed.items()
+            parts.given(known[n].permute(order) if order else known[n])
+            for n, order in self.computed.items()
         ]
         strided = self.place.type == "cuda" or device not in GPUS
         numbers = [known[node] for node in self.numbers]
         return Built(builder.finish(inputs, outputs), device, False, strided, (), numbers)
 
     def _bind(self, args: Sequence[Any], device: str) -> _Bound:
-        roles = tuple([Term if torch.is_tensor(x) else int if type(x) is int else x for x in args])
+        roles = tuple(map(_role, args))
         specializer = self.specializers.get((roles, device))
         if specializer is None:
             specializer = self.specializers[roles, device] = Specializer(
@@ -141,7 +156,9 @@ class _Compiled:
         specs += [tensors.NUMBER_SPECS[int]] * self.draws
         executable = specializer.get(specs, [x for x in args if type(x) is int])
         layouts = []
-        for kind, order in zip(executable.results, self.computed.values(), strict=True):
+        for kind, (node, order) in zip(executable.results, self.computed.items(), strict=True):
+            if (value := self._value(node)).is_complex():
+                kind = Type(table.dtype_of(value.dtype), kind.shape[:-1])
             shape = [kind.shape[order.index(i)] for i in range(len(order))] if order else kind.shape
             layouts.append((shape, tensors.strides_in(order, shape), table.TO_TORCH[kind.dtype]))
         numbers = map_aggregate(executable.details, executable.binding)
@@ -154,13 +171,14 @@ class _Compiled:
 
     def _run(self, args: list[Any], device: str) -> list[Any]:
         place = self.place
-        inputs = [x for x in args if isinstance(x, torch.Tensor)]
-        key = device, *[(x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in args]
+        given = [tensors.resolved(x) if isinstance(x, torch.Tensor) else x for x in args]
+        inputs = [x for x in given if isinstance(x, torch.Tensor)]
+        key = device, *[(x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in given]
         bound = self.known.get(key)
         if bound is None:
             if len(self.known) >= MAX_SIGNATURES:
                 self.known.clear()
-            bound = self.known[key] = self._bind(args, device)
+            bound = self.known[key] = self._bind(given, device)
         results = [torch.empty_strided(*x[:2], dtype=x[2], device=place) for x in bound.layouts]
         keys = [eager.draw_key(None) for _ in range(self.draws)]
         tensors.run(bound.executable, place, inputs, keys, results)

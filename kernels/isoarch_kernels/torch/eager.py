@@ -20,7 +20,7 @@ from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
 from isoarch_kernels.torch import metas, tensors, trials
-from isoarch_kernels.torch.rules import table
+from isoarch_kernels.torch.rules import parts, table
 from isoarch_kernels.torch.rules.table import Expected, Operator
 
 MAX_SIGNATURES = 1 << 12
@@ -58,12 +58,12 @@ def draw_key(generator: Any) -> int:
 
 def _described(x: Any, found: list[Any]) -> Any:
     if isinstance(x, Tensor):
-        found.append(x)
+        found.append(tensors.resolved(x))
         return _Slot(len(found) - 1)
     if isinstance(x, list | tuple):
         return tuple([_described(item, found) for item in x])
     # Equal numbers of other types, and the two zeros, are other arguments.
-    return _Number(repr(x), x) if type(x) in (float, bool) else x
+    return _Number(repr(x), x) if type(x) in (float, bool, complex) else x
 
 
 class _Number(NamedTuple):
@@ -215,7 +215,8 @@ def _prepare(
     if found.rule and found.rule.random:
         specs.append(tensors.NUMBER_SPECS[int])
     is_direct = (place.type == "cpu") == (device == "cpu")
-    how = len(inputs), len(targets) == 1 and is_direct, is_direct, torch.get_default_dtype()
+    are_complex = tuple([x.is_complex() for x in inputs])
+    how = are_complex, len(targets) == 1 and is_direct, is_direct, torch.get_default_dtype()
     executable = _specializer(found.op, pattern, expected, device, *how).get(specs)
     layouts: list[Any] = []
     kinds = iter(executable.results)
@@ -223,7 +224,8 @@ def _prepare(
         if wanted is None:
             layouts.append(None)
             continue
-        if next(kinds).shape != tuple(x.shape[i] for i in wanted.order or range(x.ndim)):
+        shape = tuple(x.shape[i] for i in wanted.order or range(x.ndim))
+        if next(kinds).shape != shape + (2,) * wanted.dtype.is_complex:
             raise UnsupportedError(f"the engine's rule does not give the shape {tuple(x.shape)}")
         layouts.append(
             (x.shape, tensors.strides_in(wanted.order, x.shape), table.TO_TORCH[wanted.dtype])
@@ -239,20 +241,20 @@ def _specializer(
     pattern: tuple[Any, ...],
     expected: tuple[Expected | None, ...],
     device: str,
-    count: int,
+    are_complex: tuple[bool, ...],
     may_overwrite: bool,
     is_direct: bool,
     default_dtype: Any,
 ) -> Specializer:
-    found = table.operator(op)
+    found, count = table.operator(op), len(are_complex)
 
     def build(kinds: list[Type], _: list[int]) -> Built:
         builder = dispatch.builder(Source(str(op), 0))
         inputs = [builder.input(kind, weak=i >= count) for i, kind in enumerate(kinds)]
-        values = _restored(pattern, inputs, inputs[count:])
+        values = _restored(pattern, list(map(parts.taken, inputs, are_complex)), inputs[count:])
         key = Term(builder, inputs[-1].value) if found.rule and found.rule.random else None
         results, updates = table.apply(builder, found, values, expected, key)
-        outputs = [x for x in results if x is not None] + [x for _, x in updates]
+        outputs = [parts.given(x) for x in results if x is not None] + [x for _, x in updates]
         is_plain = len(outputs) == 1 and not any(x and x.order for x in expected)
         donated = [0] if may_overwrite and is_plain and count else []
         strided = is_direct or device not in GPUS

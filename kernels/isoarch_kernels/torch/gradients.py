@@ -55,6 +55,11 @@ def _renorm_in_place(theirs: Any, x: Any, *settings: Any) -> Any:
     return x.copy_(x.renorm(*settings))
 
 
+def _in_row_major_order(theirs: Any, x: Any) -> Any:
+    """For another layout, the gradient of a determinant would expect other factors."""
+    return theirs(x.contiguous())
+
+
 def _is_inside(x: Any, low: Any = None, high: Any = None) -> Any:
     if low is None or high is None:
         return x <= high if low is None else x >= low
@@ -123,6 +128,8 @@ AT_TIES: dict[Any, Callable[..., Any]] = {
 # Each takes PyTorch's kernel, and then the operator's arguments.
 OURS: dict[Any, Callable[..., Any]] = {
     aten.cumprod.default: _cumprod,
+    aten._linalg_det.default: _in_row_major_order,
+    aten._linalg_slogdet.default: _in_row_major_order,
     aten.renorm.default: _renorm,
     aten.renorm_.default: _renorm_in_place,
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -20,7 +21,7 @@ from isoarch_kernels.core.sizes import greater, lesser
 from isoarch_kernels.errors import KernelError, UnsupportedError
 from isoarch_kernels.primitives.formulas import Selection, cast, flat
 from isoarch_kernels.torch import tensors
-from isoarch_kernels.torch.rules import table
+from isoarch_kernels.torch.rules import parts, table
 from isoarch_kernels.torch.rules.table import Expected
 
 aten = torch.ops.aten
@@ -143,17 +144,20 @@ def lower(
     return known
 
 
-def _constant(builder: Builder, x: Any) -> Term:
+def _constant(builder: Builder, x: Any) -> Any:
     if not isinstance(x, torch.Tensor):
         raise UnsupportedError("a graph can't hold control flow")
-    dtype = tensors.spec(x).dtype
-    return builder.constant(tensors.as_array(x.cpu()), dtype)
+    x = tensors.resolved(x)
+    held = builder.constant(tensors.as_array(x.cpu()), tensors.spec(x).dtype)
+    return parts.taken(held, x.is_complex())
 
 
 def _call(builder: Builder, node: Node, known: dict[Node, Any], key: Term | None) -> Any:
     args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
     if node.target in _NO_WORK:
         return _NO_WORK[node.target](*args, **kwargs)
+    if node.target in _ON_STORAGE and parts.has_complex(args):
+        return parts.on_each(functools.partial(_in_storage, node), *args, *kwargs.values())
     if node.target in _ON_STORAGE:
         return _in_storage(node, *args, *kwargs.values())
     if not is_operator(node):

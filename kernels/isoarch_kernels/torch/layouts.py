@@ -13,7 +13,7 @@ from isoarch_kernels.torch.rules.table import Operator
 
 _ROW_MAJOR = {
     *("masked_fill", "log_sigmoid_forward", "nll_loss2d_forward", "normal"),
-    *("_log_softmax_backward_data", "glu_backward"),
+    *("_log_softmax_backward_data", "glu_backward", "mvlgamma"),
     *("huber_loss_backward", "mse_loss_backward", "smooth_l1_loss_backward"),
 }
 # These follow `channels_last`, in any of the arguments at these places.

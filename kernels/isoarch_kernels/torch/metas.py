@@ -13,6 +13,7 @@ from torch.utils._pytree import tree_leaves
 
 from isoarch_kernels.torch import layouts
 from isoarch_kernels.torch.rules.base import Promote
+from isoarch_kernels.torch.rules.sequences import longest_target
 from isoarch_kernels.torch.rules.table import Operator
 
 _META = torch.device("meta")
@@ -41,10 +42,18 @@ _REQUIRED: dict[str, tuple[Callable[..., Any], str]] = {
         lambda x, w, b, stride, padding, dilation, *_: min(padding) >= 0 < min(*stride, *dilation),
         "padding must not be negative, and stride and dilation must be greater than zero",
     ),
+    **dict.fromkeys(
+        ["complex", "polar"],
+        (lambda a, b: a.dtype is b.dtype, "Expected both inputs to have the same dtype"),
+    ),
     "embedding": (lambda weight, *_: weight.ndim == 2, "'weight' must be 2-D"),
     "index_add": (
         lambda x, dim, index, source, *_: _without(x.shape, dim) == _without(source.shape, dim),
         "source tensor shape must match self tensor shape, excluding the specified dimension",
+    ),
+    **dict.fromkeys(
+        ["linalg_lu", "linalg_lu_factor_ex"],
+        (lambda a, pivot, *_: pivot, "LU without pivoting is not implemented on the CPU"),
     ),
     "masked_scatter": (lambda x, mask, _: mask.dtype is torch.bool, "only supports boolean masks"),
     "multinomial": (
@@ -57,6 +66,53 @@ _REQUIRED: dict[str, tuple[Callable[..., Any], str]] = {
 }
 # The dtypes that `out` must have. None stands for the input's.
 _OUT_DTYPES = {"aminmax": None, "multinomial": torch.int64}
+
+
+def _like_second(grad: Any, x: Any, *_: Any) -> Any:
+    return x.new_empty(x.shape)
+
+
+def _ctc_loss(x: Any, targets: Any, times: Any, lengths: Any, blank: int, _: bool) -> Any:
+    if x.ndim != 3 or targets.ndim not in (1, 2) or targets.is_floating_point() or not x.numel():
+        raise RuntimeError("ctc_loss: needs [time, batch, classes], and targets of integers")
+    most, batch, classes = x.shape
+    if {times.numel(), lengths.numel(), *targets.shape[:-1]} != {batch} or not 0 <= blank < classes:
+        raise RuntimeError("ctc_loss: lengths must be of size batch_size, and blank in label range")
+    return x.new_empty(batch), x.new_empty(batch, most, 2 * longest_target(most, targets) + 1)
+
+
+def _geqrf(a: Any) -> Any:
+    if a.ndim < 2:
+        raise RuntimeError("torch.geqrf: input must have at least 2 dimensions.")
+    return a.mT.new_empty(a.mT.shape).mT, a.new_empty(*a.shape[:-2], min(a.shape[-2:]))
+
+
+def _inverse_real_fft(z: Any, dims: Sequence[int], halves: int, length: int) -> Any:
+    """The CPU's layout is that of two steps."""
+    z = torch.ops.aten._fft_c2c(z, dims[:-1], halves, False) if len(dims) > 1 else z
+    return torch.ops.aten._fft_c2r(z, dims[-1:], halves, length)
+
+
+def _of_floats(*given: Any) -> Any:
+    operands = [x for x in given if torch.is_tensor(x)]
+    if any(x.dtype is not given[0].dtype or not x.is_floating_point() for x in operands):
+        raise RuntimeError("Expected floating-point tensors of one dtype")
+    return given[0].new_empty(given[0].shape)
+
+
+# PyTorch has no meta kernel for these, or one that is not like its CPU's.
+_OURS: dict[str, Callable[..., Any]] = {
+    **dict.fromkeys(["_standard_gamma_grad", "_dirichlet_grad", "_sample_dirichlet"], _of_floats),
+    **dict.fromkeys(
+        ["multi_margin_loss_backward", "multilabel_margin_loss_backward"], _like_second
+    ),
+    "_ctc_loss_backward": _like_second,
+    "_ctc_loss": _ctc_loss,
+    "_cdist_backward": lambda grad, a, *_: a.new_empty(*grad.shape[:-1], a.size(-1)),
+    "_fft_c2r": _inverse_real_fft,
+    "binomial": _of_floats,
+    "geqrf": _geqrf,
+}
 
 
 def _check(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> None:
@@ -114,7 +170,11 @@ def results(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> A
     args, kwargs = call_of(found, values, _meta(targets), _META)
     # In place, this one resizes its target, which its meta kernel does not know.
     op = torch.ops.aten.addbmm.default if found.op is torch.ops.aten.addbmm_.default else found.op
-    made = op(*args, **kwargs)
+    try:
+        made = _OURS[found.name](*values) if found.name in _OURS else op(*args, **kwargs)
+    except AssertionError as error:
+        # Some meta kernels assert what the real ones check.
+        raise RuntimeError(*error.args) from None
     if found.name == "_native_batch_norm_legit_no_training" or (
         found.name in ("native_batch_norm", "_native_batch_norm_legit") and not args[-3]
     ):

@@ -13,13 +13,13 @@ from torch.utils._python_dispatch import _get_current_dispatch_mode, _pop_mode_t
 
 from isoarch_kernels.errors import KernelError, UnsupportedError
 from isoarch_kernels.torch import (
+    assembled,
     collectives,
     composites,
+    counting,
     eager,
-    grouped,
     refusals,
     routes,
-    scaling,
     scope,
     tensors,
     user_code,
@@ -30,6 +30,7 @@ aten = torch.ops.aten
 Tensor = torch.Tensor
 _Handler = Callable[["SameBits", Any, Sequence[Any], dict[str, Any]], Any]
 
+_Key = torch._C.DispatchKey
 _META = torch.device("meta")
 _count_modes = torch._C._len_torch_dispatch_stack
 # By the overload's id, since its hash is computed in Python. `table.operator` keeps it alive.
@@ -37,7 +38,7 @@ _handlers: dict[int, _Handler] = {}
 _runners: dict[int, eager.Runner] = {}
 _checks: dict[str, Callable[..., Any]] = {}
 
-_OF_OTHERS = scaling.OPERATORS | {aten._grouped_mm.default: grouped.grouped_mm}
+_OF_OTHERS = counting.OPERATORS | assembled.OPERATORS
 
 # These allocate, copy, or report on a tensor, and a graph has no use for them.
 _NO_ARITHMETIC = {
@@ -75,7 +76,8 @@ _NO_ARITHMETIC = {
     ),
     *("_assert_async", "_assert_scalar", "_assert_tensor_metadata", "_is_all_true", "_is_any_true"),
     *("_has_compatible_shallow_copy_type", "tril_indices", "triu_indices", "repeat_interleave"),
-    *("_pack_padded_sequence", "_new_zeros_with_same_feature_meta"),
+    *("_sparse_coo_tensor_with_dims_and_tensors", "sparse_dim", "dense_dim", "_nnz"),
+    *("_pack_padded_sequence", "_new_zeros_with_same_feature_meta", "_linalg_check_errors"),
 }
 
 
@@ -146,11 +148,16 @@ def _masked(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]
     return _engines(mode, op, (x, positions, *rest), kwargs)
 
 
+def _heeding(key: Any) -> Any:
+    """Inside a mode, PyTorch would ignore that a tensor is marked as conjugated or negated."""
+    return torch._C._SetExcludeDispatchKeyGuard(key, False)
+
+
 def _again(function: Callable[..., Any]) -> _Handler:
     """For a function of other operators, which go to the engine in their turn."""
 
     def handler(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-        with mode:
+        with mode, _heeding(_Key.Conjugate), _heeding(_Key.Negative):
             return function(*args, **kwargs)
 
     return handler
@@ -160,7 +167,7 @@ def _extensions(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, 
     key = user_code.python_kernel(op, args, kwargs)
     if key is None:
         return _engines(mode, op, args, kwargs)
-    with mode, torch.no_grad():
+    with mode, torch.no_grad(), _heeding(_Key.Conjugate), _heeding(_Key.Negative):
         return op._op_dk(key, *args, **kwargs)
 
 
@@ -170,6 +177,14 @@ def _collective(name: str) -> _Handler:
     if name in collectives.BARRIERS:
         return lambda mode, *call: collectives.barrier(*call)
     return _pytorchs if name in collectives.MOVE_ONLY else _engines
+
+
+def _convolving(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """TorchScript's tracer records no convolution until PyTorch's kernel calls this other one."""
+    if not torch._C._get_tracing_state():
+        return _engines(mode, op, args, kwargs)
+    with mode, torch._C._SetExcludeDispatchKeyGuard(torch._C._parse_dispatch_key("Tracer"), False):
+        return aten._convolution(*args, False, False, True, True)
 
 
 def _is_view(op: Any) -> bool:
@@ -196,6 +211,8 @@ def _handler(op: Any) -> _Handler:
         return _extensions
     if op.name().startswith("aten::_foreach_"):
         return _again(composites.each(op))
+    if op is aten.convolution.default:
+        return _convolving
     if op is aten._to_copy.default:
         return _converting
     if found.name in ("index", "index_put", "_index_put_impl"):
@@ -281,7 +298,9 @@ class SameBits(scope.Mode):
         if self.is_closed or isinstance(below, FakeTensorMode | scope.Mode):
             return op(*args, **kwargs)
         if not isinstance(op, torch._ops.OpOverload):
-            return self.run(op, args, kwargs)
+            # On fake tensors nothing is computed, so the tracer may have its functions too.
+            is_fake = torch._guards.detect_fake_mode(args)
+            return op(*args, **kwargs) if is_fake else self.run(op, args, kwargs)
         with _pop_mode_temporarily(), self:
             return below.__torch_dispatch__(op, types, args, kwargs)
 

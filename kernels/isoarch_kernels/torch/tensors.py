@@ -43,11 +43,19 @@ def located(error: KernelError, operator: object, where: object = None) -> Kerne
 def spec(x: Any) -> Spec:
     if x.layout is not torch.strided or x.is_nested:
         raise UnsupportedError(f"the engine has no {'nested' if x.is_nested else x.layout} tensors")
+    if x.is_complex():
+        dtype_of(x.dtype)
+        return spec(torch.view_as_real(x))
     shape = tuple(x.shape)
     if x.is_contiguous():
         return Spec(dtype_of(x.dtype), shape)
     strides = tuple([0 if n == 1 else step for n, step in zip(shape, x.stride(), strict=True)])
     return Spec(dtype_of(x.dtype), shape, strides)
+
+
+def resolved(x: Any) -> Any:
+    """A tensor may be only marked as conjugated or negated. This one holds its values."""
+    return x.resolve_conj().resolve_neg() if x.is_conj() or x.is_neg() else x
 
 
 def order_of(shape: Sequence[int], strides: Sequence[int]) -> Shape | None:
@@ -104,7 +112,7 @@ def engine_device(place: Any, chosen: str) -> str:
 
 def as_array(x: Any) -> Array:
     """A view of a CPU tensor, as the engine holds its dtype."""
-    x = x.detach()
+    x = torch.view_as_real(x.detach()) if x.is_complex() else x.detach()
     result: Array = (x.view(torch.uint16) if x.dtype is torch.bfloat16 else x).numpy()
     return result
 
@@ -125,9 +133,13 @@ def run(
     """Fill dense tensors at `place`. The graph's inputs are the tensors, and then the numbers."""
     launch, is_host = executable.launch, place == CPU or place.type == "cpu"
     if launch is None or is_host != (executable.device == "cpu"):
-        arrays = [*map(as_array, inputs), *map(np.array, numbers)]
+        arrays = [*(as_array(x.cpu()) for x in inputs), *map(np.array, numbers)]
         for x, result in zip(outputs, executable.call(tuple(arrays)), strict=True):
-            np.copyto(as_array(x.as_strided((x.numel(),), (1,))), result.reshape(-1))
+            memory = x.as_strided((x.numel(),), (1,))
+            held = memory if is_host else torch.empty_like(memory, device=CPU)
+            np.copyto(as_array(held).reshape(-1), result.reshape(-1))
+            if not is_host:
+                memory.copy_(held)
         return
     words = [array.array("d" if type(x) is float else "q", [x]) for x in numbers]
     addresses = [word.buffer_info()[0] for word in words]

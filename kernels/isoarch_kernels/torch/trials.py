@@ -39,7 +39,7 @@ def _shrunk(size: Any) -> Any:
 
 
 def _range(dtype: Any) -> tuple[float, float]:
-    limits = (torch.finfo if dtype.is_floating_point else torch.iinfo)(dtype)
+    limits = (torch.finfo if dtype.is_floating_point or dtype.is_complex else torch.iinfo)(dtype)
     return limits.min, limits.max
 
 

@@ -33,6 +33,10 @@ BY_STORAGE = ("as_strided", "resize_")
 # For operands out of row-major order, PyTorch's strides follow the kernel that it chooses, by size
 # or by release. The engine keeps the operands' order.
 OTHER_STRIDES = ("nn.functional.conv_transpose3d", "ldexp")
+# A singular vector or an eigenvector is defined only up to its sign.
+UP_TO_SIGNS = ("svd", "linalg.svd", "linalg.eigh", "svd_lowrank", "pca_lowrank")
+# PyTorch fills their new result in place, so its version starts above 0. Under a mode it doesn't.
+FILLED_IN_PLACE = ("linalg.matrix_rank", "nn.functional.linear_cross_entropy.chunked")
 BY_RANK = ("sort", "argsort", "topk", "kthvalue")
 # Their saved statistics stay in float32. PyTorch rounds them on some devices.
 NORMS = ("native_group_norm", "native_layer_norm", "native_batch_norm", "_native_batch_norm_legit")
@@ -60,6 +64,10 @@ def copied(x):
     return copy.requires_grad_(x.requires_grad)
 
 
+def seed(i, is_complex):
+    return (i * 7 % 11 - 4) / 4 + (1j * (i * 3 % 5 - 2) if is_complex else 0)
+
+
 def evaluate(op, given, wrap=lambda function: function, gradients=True):
     """The results, the arguments as they are afterwards, and their gradients."""
     first, args, kwargs = given
@@ -70,15 +78,18 @@ def evaluate(op, given, wrap=lambda function: function, gradients=True):
     if not (gradients and outputs and variables):
         return results + inputs
     seeds = [
-        torch.tensor([(i * 7 % 11 - 4) / 4 for i in range(x.numel())]).to(x.dtype).view(x.shape)
+        torch.tensor([seed(i, x.is_complex()) for i in range(x.numel())]).to(x.dtype).view(x.shape)
         for x in outputs
     ]
     return [*results, *inputs, *torch.autograd.grad(outputs, variables, seeds, allow_unused=True)]
 
 
+def is_inexact(x):
+    return torch.is_tensor(x) and (x.is_floating_point() or x.is_complex())
+
+
 def largest(x):
-    is_float = torch.is_tensor(x) and x.is_floating_point() and x.numel()
-    return float(x.detach().abs().nan_to_num(0, 0).max()) if is_float else 0
+    return float(x.detach().abs().nan_to_num(0, 0).max()) if is_inexact(x) and x.numel() else 0
 
 
 def assert_close(got, expected, values, least_scale=1):
@@ -91,7 +102,7 @@ def assert_close(got, expected, values, least_scale=1):
         )
         if values:
             limits = {"rtol": 0, "atol": 0}
-            if b.is_floating_point() and b.numel():
+            if is_inexact(b) and b.numel():
                 unit = 1 if b.itemsize > 2 else 100
                 limits = {"rtol": RTOL * unit, "atol": ATOL * unit * max(largest(b), least_scale)}
             torch.testing.assert_close(
@@ -124,8 +135,34 @@ def facts(x, has_strides):
     }
 
 
+def without_signs(op, *args, **kwargs):
+    """The values, and the matrix that each value's vectors make, which their signs don't change."""
+    results = op(*args, **kwargs)
+    values, *sides = results if len(results) == 2 else (results[1], results[0], results[2])
+    if op.name == "linalg.svd":
+        sides[1] = sides[1].mT
+    left, right = (x[..., : values.size(-1)] for x in (sides[0], sides[-1]))
+    layouts = torch.tensor(
+        [
+            step
+            for x in results
+            for n, step in zip(x.shape, x.stride(), strict=True)
+            if n > 1 and x.numel()
+        ]
+    )
+    return (
+        values,
+        (left.unsqueeze(-2) * right.unsqueeze(-3)).contiguous(),
+        *(x.mT @ x for x in sides),
+        layouts,
+    )
+
+
 def check_sample(name, sample, device):
     op, given = ENTRIES[name], (sample.input, sample.args, sample.kwargs)
+    if name in UP_TO_SIGNS:
+        check_call(name, functools.partial(without_signs, op), given, device)
+        return
     check_call(name, op, given, device)
     leaves = pytree.tree_leaves(given)
     if any(turned(x) is not x for x in leaves) and not name.startswith(BY_STORAGE):
@@ -176,6 +213,8 @@ def check_call(name, op, given, device, has_strides=True):
         got[1:3] = [a.to(b.dtype) for a, b in zip(got[1:3], expected[1:3], strict=True)]
     for i, (a, b) in enumerate(zip(got[:count], expected[:count], strict=True)):
         a, b = facts(a, has_strides), facts(b, has_strides)
+        if i == 0 and name.startswith(FILLED_IN_PLACE):
+            b["written"] = False
         assert a == b, f"result {i}: {a} is not {b}"
     if name in BY_RANK and given[0].dtype is not torch.float32:
         # Coarse values tie, and PyTorch leaves the order of ties open.
@@ -186,7 +225,7 @@ def check_call(name, op, given, device, has_strides=True):
     try:
         assert_close(got, expected, not notice.is_random and not name.startswith(UNINITIALISED))
     except AssertionError:
-        if not (torch.is_tensor(given[0]) and given[0].is_floating_point()):
+        if not is_inexact(given[0]):
             raise
         # Where terms cancel, PyTorch's own result may be the one that is off.
         exact = evaluate(op, pytree.tree_map(widened, given))
@@ -197,8 +236,11 @@ def check_call(name, op, given, device, has_strides=True):
 
 
 def widened(x):
-    is_float = torch.is_tensor(x) and x.is_floating_point()
-    return x.detach().double().requires_grad_(x.requires_grad) if is_float else x
+    if not is_inexact(x):
+        return x
+    return (
+        x.detach().to(torch.promote_types(x.dtype, torch.float64)).requires_grad_(x.requires_grad)
+    )
 
 
 def check_routes(name, sample, device):
@@ -245,7 +287,9 @@ def samples_of(name, count=None, dtype=torch.float32):
     torch.manual_seed(0)
     needs_grad = op.supports_autograd and dtype in op.supported_backward_dtypes("cpu")
     found = list(
-        op.sample_inputs("cpu", dtype, requires_grad=needs_grad and dtype.is_floating_point)
+        op.sample_inputs(
+            "cpu", dtype, requires_grad=needs_grad and is_inexact(torch.empty(0, dtype=dtype))
+        )
     )
     return found[:: max(len(found) // (count or len(found) or 1), 1)]
 
@@ -263,7 +307,7 @@ def check(name, device, count=None, dtype=torch.float32, how=check_sample):
         try:
             attempt(name, sample, device)
         except ik.UnsupportedError as error:
-            outcome = "unsupported", str(error).partition(": ")[2]
+            outcome = "unsupported", str(error).partition(": ")[2].partition(". ")[0]
         except Exception as error:
             return "wrong", f"sample {number}: {error!r}"[:400] + f" {sample.summary()}"[:300]
     return outcome

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -78,3 +79,7 @@ class Inputs:
             .reshape(shape)
             .to(self.place)
         )
+
+
+# It takes the operator of its name.
+Probe = Callable[[Any, Inputs], Any]

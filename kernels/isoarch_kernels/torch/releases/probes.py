@@ -6,15 +6,14 @@ are the common ones that PyTorch builds from others, and its optimisers.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 
-from isoarch_kernels.torch.releases.inputs import Inputs
+from isoarch_kernels.torch.releases import mathematics
+from isoarch_kernels.torch.releases.inputs import Inputs, Probe
 
 aten = torch.ops.aten
-Probe = Callable[[Any, Inputs], Any]
 OPTIMISERS = "SGD Adam AdamW RMSprop Adagrad Adadelta Adamax NAdam RAdam ASGD Rprop Adafactor"
 
 
@@ -260,6 +259,7 @@ _MOVEMENT: dict[str, Probe] = {
 _TABLES: list[dict[str, Probe]] = [
     *(_POINTWISE, _REDUCTIONS, _LAYERS, _BY_INDEX, _RANDOM, _MOVEMENT),
     *map(_of_rank, (1, 2, 3)),
+    *mathematics.TABLES,
     {OPTIMISERS: _stepped},
 ]
 PROBES = {

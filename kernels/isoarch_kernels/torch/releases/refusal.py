@@ -19,6 +19,7 @@ from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.runtime import cache
 from isoarch_kernels.torch import mode, scope, tensors
 from isoarch_kernels.torch.guards.children import VARIABLE
+from isoarch_kernels.torch.refusals import SURVEY
 from isoarch_kernels.torch.releases.inputs import CASES, PARTS
 
 # Under these, every probe that PyTorch itself can run has its stored digest.
@@ -29,7 +30,9 @@ Differences = dict[str, dict[str, str]]
 
 def _measure() -> bytes:
     """In a process of its own, which has none of the program's settings."""
-    environment = {name: value for name, value in os.environ.items() if name != VARIABLE}
+    environment = {
+        name: value for name, value in os.environ.items() if name not in (VARIABLE, SURVEY)
+    }
     # It must find this very PyTorch, and this very engine.
     environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
     command = [sys.executable, "-P", "-m", "isoarch_kernels.torch.releases.digests"]

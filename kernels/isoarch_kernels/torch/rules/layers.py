@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.dtypes import INT64
 from isoarch_kernels.core.shapes import along, count, resized
 from isoarch_kernels.primitives import formulas
 from isoarch_kernels.primitives import functions as f
@@ -45,6 +47,39 @@ RULES.add("addmm addmv baddbmm", _adding(_product), takes_call=True)
 RULES.add("addbmm", _adding(lambda a, b: _product(a, b).sum(0)), takes_call=True)
 RULES.add("addr", _adding(lambda a, b: unsqueeze(a, 1) * b), takes_call=True)
 RULES.add("dist", lambda a, b, order: norm(a - b, order))
+
+
+def _contract(a: Term, b: Term, over: Sequence[int]) -> Term:
+    """The sum of a * b over these axes, which are kept, as one product."""
+    dtype = a.dtype if a.dtype.is_float else INT64
+    a, b = (
+        x.sum(alone, True) if (alone := [i for i in over if y.shape[i] != x.shape[i] != 1]) else x
+        for x, y in ((a, b), (b, a))
+    )
+    rest = [i for i in range(a.ndim) if i not in over]
+    both = [i for i in rest if a.shape[i] == b.shape[i]]
+    rows = [i for i in rest if i not in both and b.shape[i] == 1]
+    columns = [i for i in rest if i not in both and i not in rows]
+    order = [*both, *rows, *columns, *over]
+    left, right = (
+        cast(x, dtype)
+        .permute(order)
+        .reshape([count(x.shape, tuple(group)) for group in (both, own, over)])
+        for x, own in ((a, rows), (b, columns))
+    )
+    shape = [1 if i in over else (b if i in columns else a).shape[i] for i in order]
+    return _product(left, right.mT).reshape(shape).permute([*map(order.index, range(a.ndim))])
+
+
+@RULES("_trilinear")
+def _trilinear(a: Term, b: Term, c: Term, *settings: Any) -> Term:
+    *added, over, _ = settings
+    a, b, c = (
+        functools.reduce(unsqueeze, sorted(n), x) for x, n in zip((a, b, c), added, strict=True)
+    )
+    early = [i for i in over if i in added[2]]
+    result = _contract(_contract(a, b, early), c, [i for i in over if i not in early])
+    return functools.reduce(squeeze, sorted(over, reverse=True), result)
 
 
 @RULES("linalg_cross")
@@ -191,7 +226,7 @@ def _batch_norm_backward(grad: Term, x: Term, weight: Any, *rest: Any) -> Any:
     return by_x, (grad * normalised).sum(over), grad.sum(over)
 
 
-def _reduced(loss: Term, reduction: int) -> Term:
+def reduced(loss: Term, reduction: int) -> Term:
     return loss if reduction == _NONE else mean(loss) if reduction == _MEAN else loss.sum()
 
 
@@ -233,18 +268,18 @@ def _huber(x: Term, target: Term, reduction: int, delta: float, *, scaled: bool)
     gap = x - target
     near = gap * gap * 0.5 if scaled else gap * gap * 0.5 / (delta or 1)
     far = (abs(gap) - 0.5 * delta) * (delta if scaled else 1)
-    return _reduced((abs(gap) < delta).where(near, far), reduction)
+    return reduced((abs(gap) < delta).where(near, far), reduction)
 
 
 def _mse(x: Term, target: Term, reduction: int) -> Term:
-    return _reduced((x - target) * (x - target), reduction)
+    return reduced((x - target) * (x - target), reduction)
 
 
 @RULES("binary_cross_entropy")
 def _binary_cross_entropy(x: Term, target: Term, weight: Any, reduction: int) -> Term:
     x = require(x, ~((x >= 0) & (x <= 1)), "all elements of the input should be between 0 and 1")
     loss = (target - 1) * f.log1p(-x).maximum(-100) - target * x.log().maximum(-100)
-    return _reduced(loss if weight is None else loss * weight, reduction)
+    return reduced(loss if weight is None else loss * weight, reduction)
 
 
 @RULES("binary_cross_entropy_backward")
@@ -261,7 +296,7 @@ def _with_logits(x: Term, target: Term, weight: Any, positive: Any, reduction: i
     loss = (1 - target) * x + (
         missed if positive is None else missed * ((positive - 1) * target + 1)
     )
-    return _reduced(loss if weight is None else loss * weight, reduction)
+    return reduced(loss if weight is None else loss * weight, reduction)
 
 
 def _loss_backward(
@@ -280,7 +315,7 @@ _LOSSES: dict[str, Callable[..., Term]] = {
 for _name, _loss in _LOSSES.items():
     RULES.add(_name, _loss)
     RULES.add(f"{_name}_backward", partial(_loss_backward, _loss))
-RULES.add("soft_margin_loss", lambda x, y, reduction: _reduced(f.softplus(-x * y), reduction))
+RULES.add("soft_margin_loss", lambda x, y, reduction: reduced(f.softplus(-x * y), reduction))
 RULES.add(
     "soft_margin_loss_backward",
     lambda grad, x, y, reduction: -_spread(grad, x, reduction) * y * (-x * y).sigmoid(),

@@ -213,6 +213,7 @@ def _eye(call: Call, rows: int, columns: int | None = None) -> Term:
 
 _PLAIN: dict[str, Callable[..., Any]] = {
     "alias clone detach lift_fresh lift_fresh_copy _conj_physical": lambda x: x,
+    "_neg_view": lambda x: -x,
     "view _unsafe_view _reshape_copy": _view,
     "_reshape_alias": lambda x, shape, _: x.reshape(shape),
     "expand": lambda x, shape, implicit: x.expand(shape),

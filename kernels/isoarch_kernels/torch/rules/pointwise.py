@@ -185,6 +185,7 @@ _ON_NUMBERS: dict[str, Callable[..., Any]] = {
     "rsub": lambda a, b, alpha: b - a * alpha,
     "mul": operator.mul,
     "neg": operator.neg,
+    "conj_physical": lambda x: x,
     "abs": abs,
     "floor_divide": _floor_divide,
     "fmod": _fmod,

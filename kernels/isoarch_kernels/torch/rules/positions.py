@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import BOOL, UINT8
-from isoarch_kernels.core.shapes import resized
+from isoarch_kernels.core.dtypes import BOOL, INT64, UINT8
+from isoarch_kernels.core.shapes import along, resized
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import formulas
 from isoarch_kernels.primitives.formulas import (
@@ -20,8 +20,10 @@ from isoarch_kernels.primitives.formulas import (
     unsqueeze,
 )
 from isoarch_kernels.torch.rules.base import Rules
+from isoarch_kernels.torch.rules.reductions import doubling
 
 RULES = Rules()
+_COMBINED = {"prod": Term.__mul__, "amax": Term.maximum, "amin": Term.minimum}
 
 
 def _selection(x: Term, indices: Sequence[Term | None]) -> Selection:
@@ -87,21 +89,63 @@ def _scatter(name: str, x: Term, dim: int, index: Term, source: Any) -> Term:
 
 @RULES("scatter", needs_axis=True)
 def _scatter_values(x: Term, dim: int, index: Term, source: Any, reduce: str | None = None) -> Term:
-    if reduce not in (None, "add"):
-        raise UnsupportedError(f"it has no rule for reduce={reduce!r}")
+    if reduce == "multiply":
+        source = source if isinstance(source, Term) else like(x, source).expand(index.shape)
+        return scatter_reduce(x, dim, index, source, "prod", True)
     return _scatter("scatter_add" if reduce else "scatter", x, dim, index, source)
 
 
 @RULES("scatter_reduce", needs_axis=True)
-def _scatter_reduce(
+def scatter_reduce(
     x: Term, dim: int, index: Term, source: Term, how: str, include_self: bool
 ) -> Term:
-    if how not in ("sum", "mean") or (how == "mean" and not x.dtype.is_float):
-        raise UnsupportedError(f"it has no rule for reduce={how!r} on {x.dtype}")
+    if not index.size:
+        return x
+    if x.dtype is BOOL:
+        x, source = cast(x, INT64), cast(source, INT64)
+    if combine := _COMBINED.get(how):
+        # Those for one place come together, and the last of them then holds their total.
+        order = formulas.argsort(index, dim)
+        index, source = (
+            _corner(y, index.shape).apply("gather", order, dim=dim) for y in (index, source)
+        )
+        totals = _scatter("scatter", x, dim, index, doubling(combine, source, dim, index))
+        is_hit = _scatter("scatter", x.zeros(), dim, index, 1).ne(0)
+        return is_hit.where(combine(x, totals), x) if include_self else totals
     start = x if include_self else _scatter("scatter", x, dim, index, 0)
     total = _scatter("scatter_add", start, dim, index, source)
-    counts = _scatter("scatter_add", like(x, int(include_self)).expand(x.shape), dim, index, 1)
-    return total if how == "sum" else total / counts.maximum(1)
+    if how == "sum":
+        return total
+    ones = x.builder.full(x.shape, int(include_self), x.dtype if x.dtype.is_float else INT64)
+    counts = _scatter("scatter_add", ones, dim, index, 1).maximum(1)
+    return total / counts if x.dtype.is_float else cast(total, INT64) // counts
+
+
+@RULES("index_reduce", needs_axis=True)
+def _index_reduce(
+    x: Term, dim: int, index: Term, source: Term, how: str, include_self: bool
+) -> Term:
+    places = index.reshape(along(dim % x.ndim, x.ndim, index.size)).expand(source.shape)
+    return scatter_reduce(x, dim, places, source, how, include_self)
+
+
+def _clamped(x: Term, indices: Sequence[Term | None]) -> list[Term | None]:
+    pairs = zip(indices, x.shape, strict=False)
+    return [i if i is None else cast(i, INT64).maximum(-n).minimum(n - 1) for i, n in pairs]
+
+
+@RULES("_unsafe_masked_index")
+def _masked_index(x: Term, mask: Term, indices: Sequence[Term | None], fill: Any) -> Term:
+    if not x.size:
+        shape = [n or 1 for n in x.shape]
+        return like(x, fill).expand(_selection(x.zeros(tuple(shape)), indices).shape)
+    return mask.where(_index(x, _clamped(x, indices)), like(x, fill))
+
+
+@RULES("_unsafe_masked_index_put_accumulate")
+def _masked_index_put(x: Term, mask: Term, indices: Sequence[Term | None], values: Term) -> Term:
+    terms = mask.where(values, values.zeros(()))
+    return _index_put(x, _clamped(x, indices), terms, True) if x.size else x
 
 
 @RULES("embedding")

@@ -74,7 +74,7 @@ def _prod(call: Call, x: Term, dim: int | None = None, keepdim: bool = False) ->
     return result if keepdim else squeeze(result, dim)
 
 
-def _moments(x: Term, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
+def moments(x: Term, dim: Any = None, *, correction: Any = None, keepdim: bool = False) -> Any:
     over, centre = axes(x, dim), mean(x, dim, True)
     terms = count(x.shape, over) - (1 if correction is None else correction)
     variance = ((x - centre) * (x - centre)).sum(over, keepdim) / greater(terms, 0)
@@ -83,7 +83,7 @@ def _moments(x: Term, dim: Any = None, *, correction: Any = None, keepdim: bool 
 
 @RULES("std_mean")
 def _std_mean(x: Term, dim: Any = None, **options: Any) -> tuple[Term, Term]:
-    variance, centre = _moments(x, dim, **options)
+    variance, centre = moments(x, dim, **options)
     return variance.sqrt(), centre
 
 
@@ -167,6 +167,35 @@ def search(ordered: Term, values: Term, right: bool) -> Term:
     return found.reshape(shape)
 
 
+@RULES("mode", needs_axis=True)
+def _mode(x: Term, dim: int, keepdim: bool) -> tuple[Term, Term]:
+    """The least of the commonest values, at its last position."""
+    turned = x.transpose(dim, -1)
+    order = formulas.argsort(turned, -1)
+    ordered = turned.apply("gather", order, dim=-1)
+    last = _argmax(ordered.positions(-1) - search(ordered, ordered, False), -1, True)
+    return _chosen(x, order.apply("gather", last, dim=-1).transpose(dim, -1), dim, keepdim)
+
+
+def doubling(
+    combine: Callable[[Term, Term], Term], x: Term, dim: int, runs: Term | None = None
+) -> Term:
+    """Running totals, by joining those 1, 2, 4 ... apart. Each run of equal `runs` has its own."""
+    reach, here = 1, x.positions(dim)
+    while reach < x.shape[dim]:
+        # As a tensor, so that every round has the same kernel.
+        earlier = x.builder.arange(x.shape[dim], -reach).reshape(here.shape)
+        joins, earlier = earlier >= 0, earlier.expand(x.shape)
+        joins = joins if runs is None else joins & runs.apply("gather", earlier, dim=dim).eq(runs)
+        x, reach = joins.where(combine(x.apply("gather", earlier, dim=dim), x), x), 2 * reach
+    return x
+
+
+@RULES("logcumsumexp", needs_axis=True)
+def _logcumsumexp(x: Term, dim: int) -> Term:
+    return doubling(f.logaddexp, cast(x, FLOAT64), dim)
+
+
 @RULES("searchsorted")
 def _searchsorted(
     ordered: Term, values: Term, right: bool, side: Any, sorter: Any, **_: Any
@@ -213,8 +242,8 @@ _ALONG_AXES: dict[str, Callable[..., Any]] = {
     "any": lambda *given: _count(*given) > 0,
     "all": lambda x, *rest: _count(~cast(x, BOOL), *rest).eq(0),
     "count_nonzero": lambda x, dim: _count(x, axes(x, dim)),
-    "var_mean": _moments,
-    "var": lambda *given, **options: _moments(*given, **options)[0],
+    "var_mean": moments,
+    "var": lambda *given, **options: moments(*given, **options)[0],
     "std": lambda *given, **options: _std_mean(*given, **options)[0],
 }
 for _names, _function in _CONVERTING.items():

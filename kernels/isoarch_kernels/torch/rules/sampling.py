@@ -7,60 +7,38 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64, DType
+from isoarch_kernels.core.dtypes import BOOL, FLOAT16, FLOAT64, DType
 from isoarch_kernels.core.shapes import broadcast, resized
-from isoarch_kernels.primitives import formulas
+from isoarch_kernels.primitives import formulas, gamma, randomness
 from isoarch_kernels.primitives import functions as f
-from isoarch_kernels.primitives.formulas import cast, require, unsqueeze
+from isoarch_kernels.primitives.formulas import cast, require, together, unsqueeze
+from isoarch_kernels.primitives.randomness import DIGITS
 from isoarch_kernels.torch.rules.base import Call, Rules
 from isoarch_kernels.torch.rules.reductions import search
 
 RULES = Rules()
-_DIGITS = {FLOAT16: 11, BFLOAT16: 8, FLOAT32: 24, FLOAT64: 53}
-# SplitMix64's constants, as int64s.
-_GAMMA, _FIRST, _SECOND = (
-    n - (1 << 64) for n in (0x9E3779B97F4A7C15, 0xBF58476D1CE4E5B9, 0x94D049BB133111EB)
-)
 
 
-def _high(x: Term, bits: int) -> Term:
-    return (x >> (64 - bits)) & ((1 << bits) - 1)
-
-
-def _words(call: Call, shape: Sequence[int], first: int = 0, step: int = 1) -> Term:
-    """Outputs of SplitMix64 (Steele, Lea and Flood, 2014), seeded with the key."""
+def _key(call: Call) -> Term:
     assert call.key is not None
-    z = call.builder.arange(math.prod(shape), first + 1, step).reshape(shape) * _GAMMA + call.key
-    z = (z ^ _high(z, 34)) * _FIRST
-    z = (z ^ _high(z, 37)) * _SECOND
-    return z ^ _high(z, 33)
+    return call.key
 
 
-def _unit(call: Call, shape: Sequence[int], dtype: DType = FLOAT64, *stream: int) -> Term:
-    """In [0, 1), and exact in the dtype."""
-    digits = _DIGITS[dtype]
-    return _high(_words(call, shape, *stream), digits).astype(dtype.compute) * math.ldexp(
-        1, -digits
-    )
+def _words(call: Call, shape: Sequence[int]) -> Term:
+    return randomness.words(_key(call), shape)
 
 
-def _exponential(call: Call, shape: Sequence[int], *stream: int) -> Term:
-    """Never 0, and never infinite."""
-    odd = _high(_words(call, shape, *stream), 53) | 1
-    return -(odd.astype(FLOAT64) * math.ldexp(1, -53)).log()
+def _unit(call: Call, shape: Sequence[int], dtype: DType = FLOAT64) -> Term:
+    return randomness.unit(_key(call), shape, dtype)
+
+
+def _exponential(call: Call, shape: Sequence[int]) -> Term:
+    return randomness.exponential(_key(call), shape)
 
 
 def _normal(call: Call, shape: Sequence[int], centre: Any = 0, spread: Any = 1) -> Term:
-    """Box and Muller's method, in float64. The angle is below π/2, so its series is short."""
-    radius = (_exponential(call, shape, 0, 2) * 2).sqrt()
-    words = _words(call, shape, 1, 2)
-    angle = _high(words, 53).astype(FLOAT64) * math.ldexp(math.pi / 2, -53)
-    square, series = angle * angle, call.builder.number(0)
-    for n in range(10, -1, -1):
-        series = series.fma(square, (-1) ** n / math.factorial(2 * n + 1))
-    magnitude = radius * (series * angle)
     centre, spread = (cast(x, FLOAT64) if isinstance(x, Term) else x for x in (centre, spread))
-    result: Term = (words & 1).eq(0).where(magnitude, -magnitude) * spread + centre
+    result: Term = randomness.normal(_key(call), shape) * spread + centre
     return result
 
 
@@ -85,11 +63,11 @@ def _uniform(call: Call, shape: Sequence[int], low: float = 0, high: float = 1) 
 def _integers(call: Call, shape: Sequence[int], low: int, high: int | None) -> Term:
     if high is None:
         dtype = call.result_dtype
-        most = 1 if dtype is BOOL else 1 << _DIGITS[dtype] if dtype.is_float else dtype.limits[1]
+        most = 1 if dtype is BOOL else 1 << DIGITS[dtype] if dtype.is_float else dtype.limits[1]
         high = most + 1
     words, span = _words(call, shape), high - low
     if span < 2**63:
-        return _high(words, 63) % span + low
+        return randomness.high(words, 63) % span + low
     # Nearly every int64 is wanted. Those outside the range fold back into it.
     is_inside = (words >= low) & (words <= high - 1)
     return is_inside.where(words, words ^ -(2**63))
@@ -127,6 +105,52 @@ def _multinomial(call: Call, p: Term, count: int, replacement: bool) -> Term:
     return search(totals, drawn, right=True).minimum(size - 1)
 
 
+def _least(call: Call) -> float:
+    """The least normal number, which PyTorch gives in place of a draw that underflows."""
+    return math.ldexp(1, {FLOAT64: -1022, FLOAT16: -14}.get(call.result_dtype, -126))
+
+
+def _gamma(call: Call, given: Term) -> Term:
+    return _key(call).apply("draw_gamma", cast(given, FLOAT64))
+
+
+def _dirichlet(call: Call, given: Term) -> Term:
+    drawn = _gamma(call, given).maximum(math.ldexp(1, -1022))
+    shares = drawn / drawn.sum(-1 if drawn.ndim else None, True)
+    return shares.maximum(_least(call)).minimum(1 - math.ldexp(1, -DIGITS[call.result_dtype]))
+
+
+def _poisson(call: Call, rate: Term) -> Term:
+    rate = require(rate, ~(rate >= 0), "invalid Poisson rate, expected rate to be non-negative")
+    return _key(call).apply("draw_poisson", cast(rate, FLOAT64))
+
+
+def _binomial(call: Call, count: Term, p: Term) -> Term:
+    count, p = together(cast(count, FLOAT64).maximum(0), cast(p, FLOAT64))
+    rarer = _key(call).apply("draw_binomial", count, p.minimum(1 - p).maximum(0))
+    return (p > 0.5).where(count - rarer, rarer)
+
+
+def _cauchy(call: Call, x: Term, median: float, scale: float) -> Term:
+    angle = (randomness.inside_unit(_key(call), x.shape) - 0.5) * math.pi
+    return angle.apply("sin") / angle.apply("cos") * scale + median
+
+
+def _rrelu(call: Call, x: Term, noise: Term, low: float, high: float, training: bool) -> Term:
+    if not training:
+        return (x > 0).where(x, x * ((low + high) / 2))
+    slopes = (x <= 0).where(_unit(call, x.shape, x.dtype) * (high - low) + low, 1)
+    call.updates.append((noise, slopes))
+    return x * slopes
+
+
+@RULES("rrelu_with_noise_backward")
+def _rrelu_backward(grad: Term, x: Term, noise: Term, low: float, high: float, *rest: bool) -> Term:
+    return grad * noise if rest[0] else (x > 0).where(grad, grad * ((low + high) / 2))
+
+
+RULES.add("_standard_gamma_grad", gamma.gamma_slope)
+RULES.add("_dirichlet_grad", gamma.dirichlet_slope)
 _RANDOM: dict[str, Callable[..., Any]] = {
     "rand": _uniform,
     "rand_like uniform": lambda call, x, *bounds: _uniform(call, x.shape, *bounds),
@@ -138,6 +162,12 @@ _RANDOM: dict[str, Callable[..., Any]] = {
     "bernoulli": _bernoulli,
     "native_dropout": _dropout,
     "multinomial": _multinomial,
+    "_standard_gamma": lambda call, given: _gamma(call, given).maximum(_least(call)),
+    "_sample_dirichlet": _dirichlet,
+    "poisson": _poisson,
+    "binomial": _binomial,
+    "cauchy": _cauchy,
+    "rrelu_with_noise": _rrelu,
     "exponential": lambda call, x, rate: _exponential(call, x.shape) / rate,
     "log_normal": lambda call, x, *moments: _normal(call, x.shape, *moments).exp(),
     "geometric": lambda call, x, p: (

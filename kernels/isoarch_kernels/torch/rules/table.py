@@ -9,28 +9,48 @@ from typing import Any, NamedTuple
 import torch
 
 from isoarch_kernels.core.builder import Builder, Term
-from isoarch_kernels.core.dtypes import BOOL, DTYPES, FLOAT64, INT32, INT64, DType
+from isoarch_kernels.core.dtypes import (
+    BOOL,
+    COMPLEX64,
+    COMPLEX128,
+    DTYPES,
+    FLOAT64,
+    INT32,
+    INT64,
+    DType,
+)
 from isoarch_kernels.core.shapes import Shape, broadcast
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.errors import UnsupportedError
-from isoarch_kernels.primitives.formulas import cast
+from isoarch_kernels.primitives.complexes import Complex
+from isoarch_kernels.primitives.formulas import cast, together
 from isoarch_kernels.torch.rules import (
+    complexes,
+    distances,
+    grids,
     layers,
+    matrices,
     movement,
+    parts,
     pointwise,
     positions,
     reductions,
     sampling,
+    sequences,
+    special,
     windows,
 )
 from isoarch_kernels.torch.rules.base import Call, Promote, Rule
 
 RULES = {
     name: rule
-    for module in (pointwise, reductions, layers, windows, movement, positions, sampling)
+    for module in (
+        *(pointwise, special, reductions, layers, windows, grids, movement, positions),
+        *(sampling, complexes, matrices, distances, sequences),
+    )
     for name, rule in module.RULES.items()
 }
-TO_TORCH = {dtype: getattr(torch, name) for name, dtype in DTYPES.items()}
+TO_TORCH = {x: getattr(torch, x.name) for x in (*DTYPES.values(), COMPLEX64, COMPLEX128)}
 FROM_TORCH = {theirs: ours for ours, theirs in TO_TORCH.items()}
 # The result's dtype and layout come from PyTorch, so rules don't see these arguments.
 _DROPPED = {"dtype", "layout", "device", "pin_memory", "memory_format", "generator", "non_blocking"}
@@ -180,6 +200,8 @@ def _compared(builder: Builder, values: list[Any]) -> list[Any]:
 def _widened(x: Any, rule: Rule) -> Any:
     if isinstance(x, list | tuple):
         return [_widened(item, rule) for item in x]
+    if isinstance(x, Complex):
+        return x.each(lambda part: _widened(part, rule))
     if not isinstance(x, Term):
         return x
     x = x.reshape((1,)) if rule.needs_axis and not x.ndim else x
@@ -192,13 +214,16 @@ def apply(
     values: list[Any],
     expected: Sequence[Expected | None],
     key: Term | None = None,
-) -> tuple[list[Term | None], list[tuple[int, Term]]]:
+) -> tuple[list[Any], list[tuple[int, Term]]]:
     """The results, with their axes in their `order`; and arguments' new values, by position."""
     rule = found.rule
     if rule is None:
         raise UnsupportedError("the engine has no rule for it")
     first = next((x for x in expected if x), Expected(INT64, 0))
     call = Call(builder, first.dtype, key)
+    if parts.has_complex(values) or any(x and x.dtype.is_complex for x in expected):
+        made = _on_complex(call, found, values, expected)
+        return [_conformed(x, e) if e else None for x, e in zip(made, expected, strict=True)], []
     order = first.order if rule.promote and len(expected) == 1 else None
     if order:
         # Turning the operands spares a copy of the result.
@@ -209,10 +234,7 @@ def apply(
         ]
     values = _compared(builder, values) if found.name in _SEARCHES else values
     given = _pointwise(call, found, rule, values) if rule.promote else _widened(values, rule)
-    named = [(p, x) for p, x in zip(found.parameters, given, strict=True) if p.name not in _DROPPED]
-    args = [call] * rule.takes_call + [x for p, x in named if not p.is_keyword]
-    made = rule.function(*args, **{p.name: x for p, x in named if p.is_keyword})
-    results = [made] if isinstance(made, Term) else list(made)
+    results = _results(call, found, rule, given)
     turned = [e._replace(order=None) if e and order else e for e in expected]
     updates = [
         (i, cast(new, values[i].dtype))
@@ -223,7 +245,33 @@ def apply(
     return [_conformed(x, e) if e else None for x, e in zip(results, turned, strict=True)], updates
 
 
-def _conformed(x: Term, expected: Expected) -> Term:
+def _results(call: Call, found: Operator, rule: Rule, given: Sequence[Any]) -> list[Any]:
+    named = [(p, x) for p, x in zip(found.parameters, given, strict=True) if p.name not in _DROPPED]
+    args = [call] * rule.takes_call + [x for p, x in named if not p.is_keyword]
+    made = rule.function(*args, **{p.name: x for p, x in named if p.is_keyword})
+    return [made] if isinstance(made, Term | Complex) else list(made)
+
+
+def _on_complex(
+    call: Call, found: Operator, values: list[Any], expected: Sequence[Expected | None]
+) -> Sequence[Any]:
+    named = {p.name: x for p, x in zip(found.parameters, values, strict=True)}
+    if function := complexes.POINTWISE.get(found.name):
+        operands = parts.promoted(call.builder, named, call.result_dtype)
+        return _results(call, found, Rule(function), operands)
+    if rule := complexes.RULES.get(found.name) or complexes.VARIANTS.get(found.name):
+        return _results(call, found, rule, _widened(values, rule))
+    real = [x and Expected(x.dtype.part, x.rank) for x in expected]
+    return parts.by_parts(found.name, named, lambda part: apply(call.builder, found, part, real)[0])
+
+
+def _conformed(x: Any, expected: Expected) -> Any:
+    if expected.dtype.is_complex:
+        real = expected._replace(dtype=expected.dtype.part)
+        z = Complex.of(x)
+        return Complex(*together(z.re, z.im)).each(lambda part: _conformed(part, real))
+    # A complex operand may give a real result, as in `full_like(z, 1, dtype=torch.int64)`.
+    x = x.re if isinstance(x, Complex) else x
     if x.ndim != expected.rank and hint(x.size) == 1:
         x = x.reshape((1,) * expected.rank)
     x = cast(Term(x.builder, x.value), expected.dtype)

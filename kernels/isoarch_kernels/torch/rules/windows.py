@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import INT32, INT64, Array
+from isoarch_kernels.core.dtypes import INT32, INT64
 from isoarch_kernels.core.shapes import along
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.errors import UnsupportedError
@@ -201,11 +201,11 @@ def _adaptive_max_pool(x: Term, counts: Sequence[int]) -> tuple[Term, Term]:
     return _greatest(_adaptive(x, counts, -math.inf), places, len(counts))
 
 
-def _cubic(t: Array) -> list[Array]:
-    def near(x: Array) -> Any:
+def cubic(t: Any) -> list[Any]:
+    def near(x: Any) -> Any:
         return (1.25 * x - 2.25) * x * x + 1
 
-    def far(x: Array) -> Any:
+    def far(x: Any) -> Any:
         return ((-0.75 * x + 3.75) * x - 6) * x + 3
 
     return [far(t + 1), near(t), near(1 - t), far(2 - t)]
@@ -232,7 +232,7 @@ def _resample(kind: str, x: Term, sizes: Sequence[int], *rest: Any) -> Term:
         at = (steps if count == size else np.maximum(at, 0)) if kind == "linear" else at
         whole = np.minimum(np.floor(at), size - 1)
         t = np.clip(at - whole, 0, 1).astype(real)
-        weights = {"linear": [1 - t, t], "cubic": _cubic(t)}.get(kind)
+        weights = {"linear": [1 - t, t], "cubic": cubic(t)}.get(kind)
         terms: list[Term] = []
         for offset in range(-1, 3) if kind == "cubic" else range(2 if weights else 1):
             index = np.clip(whole.astype(np.int64) + offset, 0, size - 1)
@@ -245,7 +245,7 @@ def _resample(kind: str, x: Term, sizes: Sequence[int], *rest: Any) -> Term:
     return x
 
 
-def _resample_backward(
+def resample_backward(
     forward: Callable[..., Term], grad: Term, sizes: Any, shape: Any, *rest: Any
 ) -> Term:
     return pull_back(lambda x: forward(x, sizes, *rest), grad, grad.zeros(tuple(shape)))[0]
@@ -270,4 +270,4 @@ for _name, _kind in {
     "upsample_bicubic2d": "cubic",
 }.items():
     RULES.add(_name, partial(_resample, _kind))
-    RULES.add(f"{_name}_backward", partial(_resample_backward, partial(_resample, _kind)))
+    RULES.add(f"{_name}_backward", partial(resample_backward, partial(_resample, _kind)))
