@@ -42,6 +42,7 @@ _ON_STORAGE = {
     *(aten.sym_stride.int, aten.sym_storage_offset.default),
     *(aten.as_strided.default, aten.as_strided_copy.default, aten.as_strided_scatter.default),
 }
+_ADVICE = "Keep it out of the graph, and call it uncompiled."
 _PYTHONS = ("_operator", "operator", "math", "builtins")
 
 
@@ -139,6 +140,9 @@ def lower(
             elif node.op != "output":
                 key = next(unused_keys) if is_random(node) else None
                 known[node] = _call(builder, node, known, key)
+        except UnsupportedError as error:
+            advised = UnsupportedError(f"{getattr(error, 'cause', error)}. {_ADVICE}")
+            raise tensors.located(advised, node.target, builder.fixed_source) from None
         except KernelError as error:
             raise tensors.located(error, node.target, builder.fixed_source) from None
     return known

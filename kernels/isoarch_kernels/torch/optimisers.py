@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch.optim import optimizer, swa_utils
 
-from isoarch_kernels.torch import adam, powers, scaling, scope
+from isoarch_kernels.torch import adam, assembled, powers, scope
 
 
 def install(stack: contextlib.ExitStack) -> None:
@@ -37,7 +37,7 @@ def _fused(
         return
     if grad_scale is not None:
         for gradient in columns[1]:
-            scaling.unscale(gradient, grad_scale.double().reciprocal().float())
+            assembled.unscale(gradient, grad_scale.double().reciprocal().float())
     settings |= {"grad_scale": None, "found_inf": None}
     # Its kernel has no other formula for CUDA graphs.
     settings |= {"capturable": False} if "capturable" in settings else {}

@@ -41,7 +41,8 @@ def _is_traced() -> bool:
 
 
 def _cond(theirs: Any, op: Any, pred: Any, yes: Any, no: Any, operands: Any) -> Any:
-    if _is_traced() or torch._C._are_functorch_transforms_active():
+    transforms = [x.key() for x in torch._C._functorch.get_interpreter_stack() or ()]
+    if _is_traced() or torch._C._functorch.TransformType.Vmap in transforms:
         return theirs(op, pred, yes, no, operands)
     return (yes if pred else no)(*operands)
 

@@ -229,7 +229,7 @@ def main():
     with tempfile.TemporaryDirectory() as folder:
         left_out, faults = sweep(options.keep or Path(folder), names)
     for name, reason in left_out.items():
-        print(f"not run, as it fails on stock PyTorch: {name}: {reason}")
+        print(f"not run, as this tiny form fails on stock PyTorch: {name}: {reason}")
     for name in filter(faults.get, faults):
         print(f"FAILED {name}: {faults[name]}")
     passed = list(faults.values()).count(None)

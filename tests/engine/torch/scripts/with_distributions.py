@@ -46,6 +46,7 @@ for i, (law, x) in enumerate(CASES):
                 raise
     report(name, *found)
     drawn = [law.rsample((4,)) if law.has_rsample else law.sample((4,))]
-    if law.has_rsample:
+    # PyTorch's own Wishart writes to what its gradient needs.
+    if law.has_rsample and not isinstance(law, d.Wishart):
         drawn += torch.autograd.grad(drawn[0].square().sum(), p, retain_graph=True)
     report(f"{name}, drawn", *drawn, within=None)
