@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import groupby
 from pathlib import Path
 
@@ -49,8 +50,17 @@ def is_graph(data: bytes) -> bool:
     candidates = list(formats())
     if any(format.sniff and format.sniff(data) for format in candidates):
         return True
-    text = paste.unpaste(paste.as_text(searched(data)))
-    return is_canonical(text) or _found(text, candidates)[0] is not None
+    ends = searched(data)
+    return _holds_one(data) if ends is data else _ends_hold_one(ends)
+
+
+def _holds_one(data: bytes) -> bool:
+    text = paste.unpaste(paste.as_text(data))
+    return is_canonical(text) or _found(text, list(formats()))[0] is not None
+
+
+# Two long texts that are compared mostly have the same ends.
+_ends_hold_one = lru_cache(1)(_holds_one)
 
 
 def _folder(origin: str) -> Path | None:
