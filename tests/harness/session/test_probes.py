@@ -88,6 +88,7 @@ except StopIteration:
     "changes",
     [
         {"wide": True, "between_targets": True, "test": "t", "addresses": True},
+        {"wide": True, "skims": True, "allowance": 1},
         {"way": plans.BY_TURN},
         {"way": plans.BY_LIFETIME},
     ],

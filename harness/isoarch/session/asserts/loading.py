@@ -25,7 +25,6 @@ from isoarch.session.after_import import AfterImport
 from isoarch.session.asserts import rewrite
 from isoarch.session.asserts.nodes import NAME
 from isoarch.session.asserts.places import PLACES
-from isoarch.session.probes.plan import VARIABLE as PROBES
 
 Finish = Callable[[ast.Module, bytes], None]
 
@@ -50,7 +49,8 @@ def rewrite_imports() -> None:
 def code_of(file: str, source: bytes, finish: Finish | None = None, by: str = "") -> CodeType:
     """`finish` rewrites the tree further, and `by` says how."""
     name = PLACES.name(file)
-    if PROBES in os.environ:
+    # What probes have planted, by wrapping `compile`, must not be kept.
+    if compile.__module__ != "builtins":
         return compiled(file, name, source, finish)
     cache = Path(importlib.util.cache_from_source(file, optimization=f"isoarch{bool(by):d}"))
     made_of = repr((file, name, by, sys.flags.optimize, _release())).encode(errors="replace")

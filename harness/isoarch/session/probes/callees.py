@@ -52,6 +52,13 @@ class Callees:
         self._modules: dict[str, int] = {}
 
     def kind(self, callee: Any, args: tuple[Any, ...], options: dict[str, Any]) -> int:
+        try:
+            return self._kind(callee, args, options)
+        except Exception:
+            # Anything at all can be called, or tried.
+            return PLAIN
+
+    def _kind(self, callee: Any, args: tuple[Any, ...], options: dict[str, Any]) -> int:
         form = type(callee)
         if form is MethodType:
             if callee.__self__ is os.environ:
@@ -65,7 +72,7 @@ class Callees:
                 if name == "pop" and type(owner) is set:
                     return POPS
                 return _refined(name, _OF_CONTAINERS.get(name, PLAIN), args, options)
-            module = callee.__module__ or _home(owner)
+            module = callee.__module__ or home_of(owner)
             if self._is_own(module):
                 return GIVES
         elif issubclass(form, type):
@@ -105,8 +112,11 @@ def _refined(name: str, kind: int, args: tuple[Any, ...], options: dict[str, Any
     )
 
 
-def _home(owner: Any) -> str:
-    return str((owner if issubclass(type(owner), type) else type(owner)).__module__)
+def home_of(value: Any) -> str:
+    """The module that it is, or that its class is from."""
+    if type(value) is ModuleType:
+        return str(vars(value).get("__name__"))
+    return str(getattr(value if issubclass(type(value), type) else type(value), "__module__", ""))
 
 
 def receiver(callee: Any) -> Any:
@@ -118,10 +128,16 @@ def receiver(callee: Any) -> Any:
 
 def names(callee: Any) -> tuple[str, str]:
     """Its own name, and the one that a user would look it up by."""
-    kind = type(callee)
-    name = str(getattr(callee, "__name__", kind.__name__))
+    try:
+        return _names(callee)
+    except Exception:
+        return "", ""
+
+
+def _names(callee: Any) -> tuple[str, str]:
+    name = str(getattr(callee, "__name__", type(callee).__name__))
     owner = receiver(callee)
-    module = getattr(callee, "__module__", None) or _home(owner)
+    module = getattr(callee, "__module__", None) or home_of(owner)
     top = str(module).partition(".")[0].lstrip("_").replace("posixpath", "os.path")
     top = {"posix": "os", "builtins": ""}.get(top, top)
     for public in (top, ".".join(str(module).split(".")[:2])):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import marshal
 import os
@@ -9,7 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from isoarch.session.probes import callees, contrast, mending, trees
-from isoarch.session.probes.plan import ORIGIN, SPENT, Origin, Plan, Site, note
+from isoarch.session.probes.plan import ALLOWANCE, ORIGIN, SPENT, Origin, Plan, Site, note
 from isoarch.session.probes.table import Table
 from isoarch.session.probes.trees import Encoder, Tree, tag
 
@@ -35,6 +36,7 @@ class Events:
         self._astray = False
         """Whether a difference was let through, or may have been."""
         self.quiet = _Quiet(plan)
+        self.live = _Live(plan, self._spent)
 
     def begin(self, site: Site, what: Any, given: tuple[Any, ...]) -> Event | None:
         """Before the call, which may change its inputs."""
@@ -88,8 +90,11 @@ class Events:
     def _charge(self, site: Site, work: int) -> None:
         left = self._left[site] = self._left.get(site, self._plan.allowance) - work
         if left < 0 or self._table.is_full:
-            self.quiet[site] = self._astray = True
-            note(self._folder, SPENT, site)
+            self._spent(site)
+
+    def _spent(self, site: Site) -> None:
+        self.quiet[site] = self._astray = True
+        note(self._folder, SPENT, site)
 
     def _settle(self, event: Event, value: Any, mine: Tree, in_place: bool) -> Any:
         plan, site, line = self._plan, event.site, event.site[:2]
@@ -160,6 +165,27 @@ class _Quiet(dict[Site, bool]):
     def __missing__(self, site: Site) -> bool:
         quiet = self[site] = self._watched is not None and site[:2] not in self._watched
         return quiet
+
+
+class _Live(dict[str, bool]):
+    """Whether a statement is still to run with its probes."""
+
+    def __init__(self, plan: Plan, spent: Callable[[Site], None]) -> None:
+        self._plan, self._spent = plan, spent
+        self._counts = collections.Counter[str]()
+
+    def __missing__(self, span: str) -> bool:
+        self._counts[span] += 1
+        if (count := self._counts[span]) in (ALLOWANCE, self._plan.allowance):
+            first, last, file = span.split(" ", 2)
+            lines = [(file, number) for number in range(int(first), int(last) + 1)]
+            watched = self._plan.watched
+            lines = [line for line in lines if watched is None or line in watched]
+            if not lines or count >= self._plan.allowance:
+                self[span] = False
+                for line in lines:
+                    self._spent((*line, "", 0))
+        return True
 
 
 def _opposite(event: Event, tree: Tree) -> Tree:

@@ -41,7 +41,7 @@ class Hooks:
         self.thread, self._plan, self._folder, self._is_own = _Thread(), plan, folder, is_own
         self._events = Events(plan, folder, is_own)
         self._quiet, self._kind = self._events.quiet, callees.Callees(is_own, plan.reads).kind
-        self._births = itertools.count()
+        self.live, self._births = self._events.live, itertools.count()
         self._kept: dict[int, Any] = {}
         self._told: set[Site] = set()
 
@@ -99,9 +99,7 @@ class Hooks:
     def attribute(self, site: Site, owner: Any, name: str) -> Finish:
         finish = None
         if not self._quiet[site]:
-            kind = type(owner)
-            home = owner.__name__ if kind is ModuleType else kind.__module__
-            is_own = self._is_own(owner.__module__ if issubclass(kind, type) else home)
+            is_own = self._is_own(callees.home_of(owner))
             if self._plan.test or not is_own:
                 finish = partial(self._loaded, site, () if is_own else (owner,))
         self.thread.leave(partial(getattr, owner, name))
@@ -180,14 +178,12 @@ class Hooks:
                     settle(event._replace(inputs=(*event.inputs, at)), each, True)
             return None
         if hasattr(type(value), "__next__"):
-            if getattr(event.what, "__name__", "") in callees.LISTINGS:
+            if callees.names(event.what)[0] in callees.LISTINGS:
                 return _Items(value, iter(settle(event, list(value))))
-            if type(value) is GeneratorType and not self._is_own(
-                value.gi_frame.f_globals["__name__"] if value.gi_frame else ""
-            ):
+            frame = value.gi_frame if type(value) is GeneratorType else None
+            if frame and not self._is_own(frame.f_globals.get("__name__", "")):
                 return _Items(
-                    value,
-                    (each if self._quiet[event.site] else settle(event, each) for each in value),
+                    value, (e if self._quiet[event.site] else settle(event, e) for e in value)
                 )
         return settle(event, value, any(value is each for each in event.given))
 

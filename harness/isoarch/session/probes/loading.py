@@ -65,6 +65,8 @@ class _Loader:
         return name if name and os.path.isfile(os.path.join(self._plan.root, name)) else ""
 
     def is_own(self, module: str) -> bool:
+        if type(module) is not str:
+            return False
         if (known := self._own.get(module)) is None:
             file = getattr(sys.modules.get(module), "__dict__", {}).get("__file__") or ""
             # A module that nobody has imported was run from its file, as a test may be.
@@ -96,11 +98,13 @@ class _Loader:
         if not (name := self.name(file)):
             return None
         plan = self._plan
-        made_of = (name, plan.way, plan.wide, plan.between_targets, plan.test, sys.flags.optimize)
+        how = (plan.way, plan.wide, plan.skims, plan.between_targets, plan.test)
+        made_of = (name, how, sys.flags.optimize)
         key = importlib.util.source_hash(ascii(made_of).encode() + source).hex()
+        code: CodeType
         with contextlib.suppress(OSError, EOFError), open(f"{plan.cache}/{key}", "rb") as kept:
-            code: CodeType = marshal.loads(kept.read())
-            _imp._fix_co_filename(code, file)
+            code = marshal.loads(kept.read())
+            _imp._fix_co_filename(code, file)  # type: ignore[attr-defined]
             return self._loaded(code)
         try:
             code = self.compile(source, file, "exec", dont_inherit=True)

@@ -88,7 +88,7 @@ def in_order(original: Any, items: list[Any]) -> Any:
 
     class Ordered(base):  # type: ignore[misc]
         def __iter__(self) -> Iterator[Any]:
-            return iter(items) if len(self) == len(items) else base.__iter__(self)  # type: ignore[no-any-return]
+            return iter(items) if len(self) == len(items) else base.__iter__(self)
 
         def __repr__(self) -> str:
             text = "{" + ", ".join(map(repr, self)) + "}"

@@ -16,6 +16,7 @@ PLAN, TABLE, VALUES, NOTES = "plan", "table", "values", "notes"
 STARTED, SPENT, ORIGIN, TURN, IDENTITY = range(5)
 """The kinds of note."""
 BY_VALUE, BY_TURN, BY_LIFETIME = range(3)
+ALLOWANCE = 20_000
 _open, _write, _close = os.open, os.write, os.close
 
 Site = tuple[str, int, str, int]
@@ -30,6 +31,8 @@ class Plan(NamedTuple):
     way: int = BY_VALUE
     wide: bool = False
     """Operators and attributes are sites too, and not only calls, loops and formatting."""
+    skims: bool = False
+    """A statement that has run often goes on without probes, which is quicker in a long run."""
     between_targets: bool = False
     reads: bool = False
     """What is read from a file may be an origin."""
@@ -37,7 +40,7 @@ class Plan(NamedTuple):
     """An order that follows addresses is an origin, even if it is the donor's by chance."""
     test: str = ""
     """Only this test is watched, and its loads of global state are sites."""
-    allowance: int = 20_000
+    allowance: int = ALLOWANCE
     """The work that a site may cost, in parts of values. Then it is left alone."""
     watched: tuple[Line, ...] | None = None
     """All, unless given."""

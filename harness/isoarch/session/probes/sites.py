@@ -50,7 +50,7 @@ def _named(node: ast.AST) -> str:
 
 class _Sites(ast.NodeTransformer):
     def __init__(self, file: str, plan: Plan, tree: ast.Module) -> None:
-        self._file, self.plan = file, plan
+        self.file, self.plan, self.count = file, plan, 0
         self.scope: list[str] = []
         self._numbers = collections.Counter[int]()
 
@@ -80,7 +80,8 @@ class _Sites(ast.NodeTransformer):
     def call(self, name: str, at: Any, *args: ast.expr, line: int = 0) -> ast.Call:
         line = line or at.lineno
         self._numbers[line] += 1
-        site: Any = (self._file, line, ".".join(self.scope), self._numbers[line])
+        self.count += 1
+        site: Any = (self.file, line, ".".join(self.scope), self._numbers[line])
         return ast.copy_location(ast.Call(_hook(name), [ast.Constant(site), *args], []), at)
 
     def around(self, before: ast.Call) -> ast.Call:
@@ -108,6 +109,18 @@ class _Values(_Sites):
             }
             imports = (each for each in tree.body if isinstance(each, ast.ImportFrom))
             self._globals |= {a.asname or a.name for each in imports for a in each.names}
+
+    def visit(self, node: Any) -> Any:
+        is_simple = isinstance(node, ast.Assign | ast.AugAssign | ast.Return | ast.Expr)
+        if not (self.plan.skims and is_simple):
+            return super().visit(node)
+        plain, before = copy.deepcopy(node), self.count
+        probed = super().visit(node)
+        if self.count == before:
+            return probed
+        span = ast.Constant(f"{node.lineno} {node.end_lineno} {self.file}")
+        is_live = ast.Subscript(_hook("live"), span, ast.Load())
+        return ast.copy_location(ast.If(is_live, [probed], [plain]), node)
 
     def visit_Call(self, node: ast.Call) -> ast.expr:
         function, name = node.func, _named(node.func)

@@ -205,7 +205,7 @@ def state_of(value: Any) -> Any:
 
 
 def attributes(value: Any) -> dict[str, Any]:
-    found = {}
+    found: dict[str, Any] = {}
     for name in _slots(type(value)):  # type: ignore[arg-type]
         try:
             each = object.__getattribute__(value, name)

@@ -28,6 +28,8 @@ _IN_CALLS = {each.name for each in (HASH_SEED, ADDRESSES, LISTING, ENTROPY, RACE
 """These never start at an operator or an attribute, so those need no probes."""
 _SECOND_LOOK = 8_000_000
 """The work that the busiest sites share, if a first look at all of them is not enough."""
+_LONG = 3.0
+"""The seconds from which a run is worth compiling each statement twice for."""
 _IDENTITIES = ("id", "hash")
 
 
@@ -35,6 +37,7 @@ def by_values(bench: Bench) -> Found:
     case = bench.case
     bench.plan = bench.plan._replace(
         wide=not case.between_runs or case.factor not in _IN_CALLS,
+        skims=any(end.runs[case.subject.test].seconds > _LONG for end in case.ends),
         between_targets=not case.between_runs,
         reads=case.factor in (LOCALE.name, ENTROPY.name),
         addresses=case.factor == ADDRESSES.name,
