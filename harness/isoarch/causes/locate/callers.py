@@ -238,8 +238,8 @@ class _Search:
             where = listed([str(name) for name in found.enough], 3)
         each = " Each that is named must be among them." if count > 1 and not named else ""
         return (
-            f"With {self._calls.what} held still {at} {where}, and varied everywhere else, it "
-            f"is as with {self._still.name}.{each}"
+            f"With {self._calls.what} held still {at} {where}, and varied everywhere else, the "
+            f"change goes away.{each}"
         )
 
 

@@ -24,12 +24,14 @@ def _first_apart(shown: Callable[[str], str] = str) -> Callable[[Values, Values]
     return describe
 
 
-def _ranks(own: Values, _: Values) -> str:
-    blocks = list(dict.fromkeys(own))[:8]
-    if len(blocks) == 1:
-        return f"the address {int(blocks[0], 16):#x}"
-    order = ", ".join(str(blocks.index(block) + 1) for block in sorted(blocks))
-    return f"blocks that lie in the order {order}, from {int(min(blocks), 16):#x}"
+def _layout(own: Values, other: Values) -> str:
+    def order(addresses: Values) -> str:
+        blocks = list(dict.fromkeys(addresses))[:8]
+        return " ".join(str(blocks.index(block) + 1) for block in sorted(blocks))
+
+    if order(own) == order(other):
+        return f"the address {int(own[0], 16):#x}"
+    return f"blocks that lie in the order {order(own)}"
 
 
 def _past_a_boundary(address: str) -> str:
@@ -77,7 +79,7 @@ CALLS = (
         ADDRESSES,
         "the addresses of the blocks that are allocated",
         "give each object that is made here an id, and order or hash by that, not by its address",
-        _ranks,
+        _layout,
         _ALLOCATES,
         by_chance=True,
         last=re.compile("^std::(?!make_)"),

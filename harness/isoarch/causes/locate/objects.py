@@ -19,8 +19,8 @@ from isoarch.variation.trial import Alteration, Runs
 
 _NAMING = Alteration(env=(("ISOARCH_NAMED_BLOCKS", "1"),))
 _CHANGE = (
-    "this takes objects in the order of their addresses: keep them in the order of insertion, or "
-    "sort them by an id of their own first"
+    "keep these objects in the order of insertion, or sort them by an id first; here they come in "
+    "the order of their addresses"
 )
 
 
@@ -84,7 +84,7 @@ def by_objects(case: Case, probed: Probed) -> Found | None:
         first = next(site for site in differing if sites[site].line == lines[at])
         values = {still.name: _shown(seen[first].other), moved.name: _shown(seen[first].own)}
         place = Location(*lines[at], sites[first].function, values, None, _CHANGE)
-        why = f"With the other order of objects at that line alone, it is as with {still.name}."
+        why = "Given the other run's objects at that line alone, a run gives that run's output."
         return Found(why, (place,), (moved, put(at, at)[1]))
 
 
@@ -92,4 +92,4 @@ def _shown(name: int) -> str:
     """As `isoarch_name_of_block` makes it."""
     if name <= 1:
         return "a pointer from elsewhere" if name else "a null pointer"
-    return f"block {name >> 16 & 0xFFFFFF} of those of up to {(name >> 40) * 16} bytes"
+    return f"the {(name >> 40) * 16}-byte block no. {name >> 16 & 0xFFFFFF}"
