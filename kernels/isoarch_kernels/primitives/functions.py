@@ -141,15 +141,19 @@ def erfcx(x: Term) -> Term:
 
 @wide
 def log_ndtr(x: Term) -> Term:
-    t = abs(x) * ROOT_HALF
-    scaled, half_square = erfcx(t) * 0.5, x * x * 0.5
-    return (x < 0).where(scaled.log() - half_square, log1p(-scaled * (-half_square).exp()))
+    scaled, half_square = erfcx((x < 0).where(-x, x) * ROOT_HALF) * 0.5, x * x * 0.5
+    tail = scaled * (-half_square).exp()
+    # The gradient of log1p's formula is poor near 0.
+    above = (tail < 1e-5).where(
+        -tail * polynomial(tail, (1, 1 / 2, 1 / 3, 1 / 4)), log1p(-tail.maximum(1e-6))
+    )
+    return (x < 0).where(scaled.log() - half_square, above)
 
 
 @wide
 def ndtri(p: Term) -> Term:
     """Abramowitz and Stegun's 26.2.23, and then two of Halley's steps."""
-    tail = p.minimum(1 - p)
+    tail = (p < 0.5).where(p, 1 - p)
     t = (-2 * tail.log()).sqrt()
     above, below = (2.515517, 0.802853, 0.010328), (1, 1.432788, 0.189269, 0.001308)
     y = t - polynomial(t, above) / polynomial(t, below)
@@ -162,7 +166,7 @@ def ndtri(p: Term) -> Term:
         near = near * ROOT_TWO_PI
         far = far / (1 - far * (1 / mills - y) * 0.5)
         y = y - (tail < 0.1).where(far, near / (1 + near * y * 0.5))
-    y = tail.eq(0).where(math.inf, tail.eq(0.5).where(0, y))
+    y = tail.eq(0).where(math.inf, tail.eq(0.5).where((0.5 - tail) * ROOT_TWO_PI, y))
     return (p < 0.5).where(-y, y)
 
 

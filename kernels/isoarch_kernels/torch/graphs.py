@@ -25,12 +25,15 @@ from isoarch_kernels.torch.rules import parts, table
 from isoarch_kernels.torch.rules.table import Expected
 
 aten = torch.ops.aten
+_CHECK_ERRORS = aten._linalg_check_errors.default
 # These make no node. So `detach` keeps a norm's statistics in float32, whatever PyTorch expects.
 _NO_WORK: dict[Any, Callable[..., Any]] = {
     aten.sym_size.int: lambda x, dim: x.shape[dim],
     aten.detach.default: lambda x: x,
     aten.sym_numel.default: lambda x: x.size,
     aten._assert_tensor_metadata.default: lambda *args, **kwargs: None,
+    # The operator whose result this checks is told to check it itself.
+    _CHECK_ERRORS: lambda *args, **kwargs: None,
     torch.sym_max: greater,
     torch.sym_min: lesser,
     torch.sym_float: float,
@@ -156,10 +159,20 @@ def _constant(builder: Builder, x: Any) -> Any:
     return parts.taken(held, x.is_complex())
 
 
+def _checks_errors(node: Node) -> bool:
+    """A compiled graph wraps the check, to keep it in order."""
+    is_wrapped = node.target is torch.ops.higher_order.with_effects
+    return (node.args[1] if is_wrapped else node.target) is _CHECK_ERRORS
+
+
 def _call(builder: Builder, node: Node, known: dict[Node, Any], key: Term | None) -> Any:
     args, kwargs = map_arg((node.args, node.kwargs), known.__getitem__)
     if node.target in _NO_WORK:
         return _NO_WORK[node.target](*args, **kwargs)
+    if _checks_errors(node):
+        return args[0], None
+    if is_operator(node) and any(_checks_errors(x) for info in node.users for x in info.users):
+        kwargs = {**kwargs, "check_errors": True}
     if node.target in _ON_STORAGE and parts.has_complex(args):
         return parts.on_each(functools.partial(_in_storage, node), *args, *kwargs.values())
     if node.target in _ON_STORAGE:

@@ -85,8 +85,12 @@ def _scale(a: Term) -> Term:
 def _shifted(a: Term) -> Term:
     """Positive definite and well conditioned, so that its orthogonal rows are the eigenvectors."""
     a = a / _scale(a)
-    bound = (a * a).sum((1, 2), True).sqrt().minimum(abs(a).sum(2, True).max(1, True))
-    return is_diagonal(a).where(a + 1.5 * bound.maximum(1), a)
+    # A greater shift would cost digits. The eighth power's norm bounds the eigenvalues closely.
+    power = a
+    for _ in range(3):
+        power = product(power, power)
+    bound = (power * power).sum((1, 2), True).sqrt().sqrt().sqrt().sqrt()
+    return is_diagonal(a).where(a + 1.25 * bound.maximum(1), a)
 
 
 def _eigenpairs(a: Term, rows: Term) -> tuple[Term, Term]:
