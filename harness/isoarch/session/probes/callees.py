@@ -10,9 +10,9 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
-PLAIN, MAKES, ITERATES, GIVES, POPS, PRINTS = range(6)
+PLAIN, MAKES, ITERATES, GIVES, POPS, PRINTS, TAKES_BYTES = range(7)
 """It can't; it makes one of the project's objects; it follows the order of a set that it is
-given; its result may differ too; it is `set.pop`; it is `print`."""
+given; its result may differ too; it is `set.pop`; it is `print`; it takes an array's bytes."""
 SET, OPERATOR, ATTRIBUTE, STATE = "a set", "an operator", "an attribute", "global state"
 """What an origin is, if not a call."""
 LISTINGS = frozenset({"scandir", "iterdir", "glob", "rglob", "as_completed", "imap_unordered"})
@@ -29,9 +29,10 @@ OF_THE_PROCESS = _each(
     "pipe dup fileno data data_ptr ptr addressof executable __array_interface__",
 ).keys()
 """Another run's would name something else here."""
-_COLLECTED = frozenset({"getvalue", "getbuffer", "digest", "hexdigest", "tell", "write"})
+_COLLECTED = frozenset({"getvalue", "getbuffer", "digest", "hexdigest", "tell"})
 """They only give back what other lines put in."""
 _READS = frozenset({"read", "readline", "readlines", "read_text", "read_bytes"})
+_HASHES = frozenset({"_hashlib", "_blake2", "hashlib"})
 _CONTAINERS = (str, bytes, list, tuple, dict, set, frozenset, int, collections.deque)
 _OF_CONTAINERS = _each(ITERATES, "join extend extendleft fromkeys") | _each(GIVES, "format sort")
 _BUILTINS = _each(ITERATES, "list tuple dict iter enumerate zip map filter sum") | {"print": PRINTS}
@@ -85,6 +86,11 @@ class Callees:
             return self._of_module(module) if module != "builtins" else PLAIN
         if module == "builtins":
             return _refined(callee.__name__, _BUILTINS.get(callee.__name__, PLAIN), args, options)
+        if module in _HASHES or (module, callee.__name__) in (
+            ("_io", "write"),
+            ("numpy", "tofile"),
+        ):
+            return TAKES_BYTES
         kind = self._of_module(module)
         return PLAIN if kind and callee.__name__ in self._never else kind
 

@@ -6,16 +6,18 @@ import collections
 import contextlib
 import marshal
 import os
+import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from isoarch.session.probes import callees, contrast, mending, trees
-from isoarch.session.probes.plan import ALLOWANCE, ORIGIN, SPENT, Origin, Plan, Site, note
+from isoarch.session.probes.plan import ALLOWANCE, ORIGIN, SPENT, Origin, Plan, Site, append, note
 from isoarch.session.probes.table import Table
 from isoarch.session.probes.trees import Encoder, Tree, tag
 
 _ADDRESS_BITS = (1 << 47) - 16
-_IDENTITIES = ("id", "hash")
+_LOADS = re.compile("load|read|from_?file|memmap")
+_ASTRAY, _listdir = "astray", os.listdir
 
 
 class Event(NamedTuple):
@@ -93,8 +95,23 @@ class Events:
             self._spent(site)
 
     def _spent(self, site: Site) -> None:
-        self.quiet[site] = self._astray = True
+        self.quiet[site] = True
+        self._stray()
         note(self._folder, SPENT, site)
+
+    def _stray(self) -> None:
+        if not self._astray:
+            self._astray = True
+            append(f"{self._folder}/{_ASTRAY}{os.getpid()}", b"")
+
+    def _is_doubtful(self, event: Event) -> bool:
+        """Whether an earlier difference may have reached it other than through its inputs."""
+        if event.what is id or event.what is hash or self._plan.chosen is not None:
+            return False
+        if self._astray and (event.hides or _LOADS.search(callees.names(event.what)[0])):
+            return True
+        strays = {name for name in _listdir(self._folder) if name.startswith(_ASTRAY)}
+        return bool(strays - {f"{_ASTRAY}{os.getpid()}"})
 
     def _settle(self, event: Event, value: Any, mine: Tree, in_place: bool) -> Any:
         plan, site, line = self._plan, event.site, event.site[:2]
@@ -109,6 +126,7 @@ class Events:
                 self._charge(site, plan.allowance)
             return value
         if not (found := self._table.look_up(key, mine)):
+            self._stray()
             return value
         if line in plan.contrary:
             return self._mended(event, value, mine, _opposite(event, found[0]), in_place)
@@ -122,7 +140,8 @@ class Events:
         except Exception:
             put = False
         self._tell(event, mine, theirs, put)
-        self._astray |= not put
+        if not put:
+            self._stray()
         return value
 
     def _mended(self, event: Event, value: Any, mine: Tree, theirs: Tree, in_place: bool) -> Any:
@@ -135,7 +154,7 @@ class Events:
 
     def _is_safe(self, event: Event, mine: Tree, theirs: Tree) -> bool:
         """An id may key a table that other lines fill, and the donor's file may be gone."""
-        if event.what is id or event.what is hash or (event.hides and self._astray):
+        if event.what is id or event.what is hash or self._is_doubtful(event):
             return False
         paths = [mending.spelled(t) if tag(t) == "spelled" else t for t in (mine, theirs)]
         if not all(isinstance(each, str | os.PathLike) and "/" in str(each) for each in paths):
@@ -151,7 +170,7 @@ class Events:
         if self._plan.between_targets:
             factor = contrast.factor_of(name, inside.partition(".")[0], event.inputs, mine, theirs)
         texts = ("", "") if mine is theirs else contrast.contrast(mine, theirs)
-        doubtful = event.hides and self._astray and name not in _IDENTITIES
+        doubtful = not put and self._is_doubtful(event)
         note(self._folder, ORIGIN, *Origin(event.site, name, inside, *texts, factor, put, doubtful))
 
 

@@ -16,7 +16,7 @@ from types import GeneratorType, ModuleType
 from typing import Any
 
 from isoarch.session.probes import callees, mending, trees
-from isoarch.session.probes.callees import GIVES, MAKES, POPS, PRINTS
+from isoarch.session.probes.callees import GIVES, MAKES, POPS, PRINTS, TAKES_BYTES
 from isoarch.session.probes.events import Event, Events
 from isoarch.session.probes.plan import IDENTITY, Plan, Site, note
 
@@ -59,6 +59,10 @@ class Hooks:
             elif kind == POPS:
                 if order := self._events.order(site, callee.__self__):
                     callee, args, finish = callee.__self__.remove, order[:1], lambda _: order[0]  # type: ignore[assignment]
+            elif kind == TAKES_BYTES:
+                args = tuple(self._raw(site, each) for each in args)
+                if callee.__name__ == "tofile" and len(args) == 1 and not options:
+                    callee = getattr(self._raw(site, callees.receiver(callee)), "tofile", callee)
             elif kind == PRINTS:
                 args = tuple(self._printed(site, each) for each in args)
             else:
@@ -153,6 +157,14 @@ class Hooks:
         if type(value) in _SETS:
             return self.loop(site, value)
         return self._events.settle(self._events.begin(site, str, (value,)), str(value))
+
+    def _raw(self, site: Site, array: Any) -> Any:
+        """In its place, an array that has the donor's bytes."""
+        if type(array).__name__ != "ndarray" or array.dtype.hasobject:
+            return array
+        own = array.tobytes()
+        theirs = self._events.settle(self._events.begin(site, array.tobytes, (array,)), own)
+        return array if theirs is own else type(array)(len(theirs), "u1", theirs)
 
     def _loaded(self, site: Site, owner: tuple[Any, ...], value: Any) -> Any:
         if callable(value) or type(value) is ModuleType:

@@ -112,9 +112,13 @@ def test_only_the_faulty_lines_are_named_between_runs(root, factor, fault):
 
 
 @pytest.mark.slow
-def test_a_childs_line_is_named_and_not_the_one_that_starts_it(root):
-    found = between_runs(root, "hash-seed", "child")
-    assert lines_of(found) == marked(root / "runs.py", "set_joined"), found.evidence
+@pytest.mark.parametrize(
+    ("parent", "fault"),
+    [("child", "set_joined"), ("own_path", "set_joined"), ("childs_hash", "hashed")],
+)
+def test_a_childs_line_is_named_and_not_the_one_that_starts_it(root, parent, fault):
+    found = between_runs(root, "hash-seed", parent)
+    assert lines_of(found) == marked(root / "runs.py", fault), found.evidence
 
 
 @pytest.mark.slow
@@ -134,6 +138,7 @@ def test_no_line_is_named_where_none_of_the_projects_makes_the_difference(root):
         ("aarch64", "nan_made", "nan-bits", None),
         ("aarch64", "wide", "long-double", None),
         ("s390x", "raw", "byte-order", "numpy.ndarray.tobytes"),
+        ("s390x", "summed", "byte-order", "numpy.ndarray.tobytes"),
         ("i686", "narrow", "word-size", "numpy.array"),
     ],
 )
@@ -191,9 +196,3 @@ def test_shake_names_the_lines_behind_a_golden_and_a_failing_test(workspace):
         places = [(each["file"], each["line"]) for each in cause["locations"]]
         assert (cause["factor"], places) == (factor, [("names.py", line)]), cause["evidence"]
     assert not any(b"__isoarch_probes__" in f.read_bytes() for f in workspace.root.rglob("*.pyc"))
-
-
-@pytest.mark.slow
-def test_probes_reach_a_python_that_is_given_its_own_path(root):
-    found = between_runs(root, "hash-seed", "own_path")
-    assert lines_of(found) == marked(root / "runs.py", "set_joined"), found.evidence

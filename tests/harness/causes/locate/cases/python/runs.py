@@ -93,6 +93,10 @@ def child():
     return subprocess.check_output([sys.executable, "-m", "runs", "set_joined"], text=True)
 
 
+def childs_hash():
+    return subprocess.check_output([sys.executable, "runs.py", "hashed"])
+
+
 def own_path():
     return os.system(f"PYTHONPATH=data {sys.executable} runs.py set_joined")
 

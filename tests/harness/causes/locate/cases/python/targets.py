@@ -1,5 +1,6 @@
 """Faults between targets. Each line to be named ends with the name of its function."""
 
+import hashlib
 import struct
 import sys
 
@@ -33,6 +34,12 @@ def nan_made():
 def raw():
     table = np.arange(4, dtype=np.int32) * 3
     return table.tobytes().hex()  # raw
+
+
+def summed():
+    table = np.arange(4, dtype=np.int32)
+    digest = hashlib.sha256(table)  # summed
+    return digest.hexdigest()
 
 
 def wide():
