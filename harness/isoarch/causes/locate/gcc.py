@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -38,8 +38,8 @@ def in_gcc(case: Case) -> Found | None:
     return None if case.between_runs else _first(case, _ways(case))
 
 
-def locate_by_values(case: Case) -> Found | None:
-    return _first(case, _with_values(case))
+def locate_by_values(case: Case, narrowed: Callable[[Probed], Probed]) -> Found | None:
+    return _first(case, _with_values(case, narrowed))
 
 
 def locate_by_objects(case: Case) -> Found | None:
@@ -88,10 +88,12 @@ def _ways(case: Case) -> Iterator[Found | None]:
         yield from _with_values(case)
 
 
-def _with_values(case: Case) -> Iterator[Found]:
+def _with_values(
+    case: Case, narrowed: Callable[[Probed], Probed] = lambda each: each
+) -> Iterator[Found]:
     """Unoptimised it builds several times faster, and mostly gives the same."""
     for flags in (_QUICK, ()):
-        probed = {end: _probed(end, "values", *flags, *_CALLS_KEPT) for end in case.ends}
+        probed = {end: narrowed(_probed(end, "values", *flags, *_CALLS_KEPT)) for end in case.ends}
         try:
             yield by_values(case, probed, _advice)
             return
@@ -123,14 +125,14 @@ def read_listing(lines: Sequence[str], root: Path) -> dict[int, Site]:
     own = functools.cache(lambda path: project_file(path, root, [Path.cwd()]))
     found = {}
     for line in lines:
-        number, kind, type, callee, constants, unit, *rest = line.split("\t")
+        number, kind, type, callee, constants, unit, tests, *rest = line.split("\t")
         callee = short_name(callee)
         for path, row, function in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
             function = short_name(function)
             if file := own(path):
                 place = Line(file, int(row))
                 found[int(number)] = Site(
-                    place, function, Kind(kind), type, callee, constants, unit
+                    place, function, Kind(kind), type, callee, constants, unit, int(tests)
                 )
                 break
             callee = function

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from isoarch.causes.locate.callers import by_caller
 from isoarch.causes.locate.case import Case, Found, OutOfTime
 from isoarch.causes.locate.gcc import locate_by_objects, locate_by_values
 from isoarch.causes.locate.search import MOST
+from isoarch.causes.locate.sites import Kind, Probed, Site
 from isoarch.variation.factors.memory import ADDRESSES, ALIGNMENT, UNSET
 
 _CHANGES = {
@@ -23,12 +25,13 @@ def in_compiled_code(case: Case) -> Found | None:
         return None
     source = by_caller(case)
     sources = source.locations if source else ()
+    levels = case.ends[1].trial.levels
     # Probes write over the stack, so what a fill left there can't be followed.
-    on_the_stack = UNSET in case.ends[1].trial.levels and not sources
+    on_the_stack = UNSET in levels and not sources
     if case.factor not in _CHANGES or on_the_stack:
         return source
     try:
-        use = locate_by_objects(case) if ADDRESSES in case.ends[1].trial.levels else None
+        use = locate_by_objects(case) if sources and ADDRESSES in levels else None
         use = use if use and use.locations else _by_values(case)
     except OutOfTime:
         if not sources:
@@ -45,7 +48,7 @@ def in_compiled_code(case: Case) -> Found | None:
 
 
 def _by_values(case: Case) -> Found | None:
-    found = locate_by_values(case)
+    found = locate_by_values(case, (lambda each: each) if case.factor == UNSET.name else _addresses)
     if not (found and found.locations):
         return found
     if not found.proof:
@@ -54,3 +57,19 @@ def _by_values(case: Case) -> Found | None:
     why = f"With one run's values put in at {where}, the other run gives its output."
     places = (dataclasses.replace(each, change=_CHANGES[case.factor]) for each in found.locations)
     return Found(why, tuple(places), found.proof)
+
+
+def _addresses(probed: Probed) -> Probed:
+    """Only a number that is made from a pointer can be the source, and each counts as an origin.
+
+    Any other line may just pass on an order that came from elsewhere, as from Python.
+    """
+
+    def sites(listing: Sequence[str]) -> dict[int, Site]:
+        return {
+            number: dataclasses.replace(site, kind=Kind.COMPUTED)
+            for number, site in probed.sites(listing).items()
+            if site.kind is Kind.ADDRESS
+        }
+
+    return Probed(probed.build, sites)

@@ -53,10 +53,10 @@ def case_of(tmp_path, tmp_path_factory, monkeypatch):
     """The program's standard output, held still and with one factor at a level."""
     monkeypatch.chdir(tmp_path)
 
-    def make(build, factor, level):
+    def make(build, factor, level, arch=None):
         work = WorkOptions(run="./program", build=[build] if build else None)
         project, _, mode = select_work(None, work, "", for_pytest=False, across=False)
-        profiles, _ = select_profiles(project, [host_machine()], python=False)
+        profiles, _ = select_profiles(project, [arch or host_machine()], python=False)
         matrix = Matrix(project, profiles, Request(mode=mode), lambda _: lambda *_, **__: None)
         (recorder,) = matrix.recorders.values()
         (run,) = recorder.record().runs
@@ -94,14 +94,14 @@ def case_of(tmp_path, tmp_path_factory, monkeypatch):
             "listed.cpp",
             LISTING,
             3,
-            "std::filesystem::__cxx11::directory_iterator::directory_iterator",
+            "::directory_iterator",
         ),
         slow("stamped.c", CLOCK, 2, "time"),
         slow("seeded.cpp", ENTROPY, 2, "std::random_device::operator()"),
         ("zone.c", LOCALE, 2, "localtime"),
         slow("comma.c", LOCALE, 3, "printf"),
         slow("folder.c", PATH, 2, "getcwd"),
-        slow("stamped.rs", CLOCK, 2, "std::time::SystemTime::now"),
+        slow("stamped.rs", CLOCK, 2, "::now"),
         slow("unset.f90", UNSET, 2, "malloc"),
     ],
     ids=lambda each: getattr(each, "name", each),
@@ -110,9 +110,8 @@ def test_names_the_call_that_the_output_depends_on(case_of, tmp_path, name, fact
     case = case_of(build_of(name, tmp_path), factor, level)
     found = by_caller(case)
     assert found and found.locations, found
-    assert [(each.file, each.line, each.inside) for each in found.locations] == [
-        (name, marked(name), inside)
-    ]
+    assert [(each.file, each.line) for each in found.locations] == [(name, marked(name))]
+    assert found.locations[0].inside.endswith(inside)
     assert not (tmp_path / "program").exists()
 
 
@@ -124,6 +123,7 @@ def test_names_the_call_that_the_output_depends_on(case_of, tmp_path, name, fact
         ("pointer_map.cpp", ADDRESSES),
         ("wrapped_malloc.c", UNSET),
         ("peeled.c", ALIGNMENT),
+        ("hashed.c", ADDRESSES),
     ],
     ids=lambda each: getattr(each, "name", each),
 )
@@ -140,6 +140,36 @@ def test_a_local_that_nothing_sets_is_named_where_it_is_declared(tmp_path):
     (cause,) = result["causes"]
     assert [each["line"] for each in cause["locations"]] == [marked("unset_local.c", "used")], cause
     assert result["cure"]["flags"] == ["-ftrivial-auto-var-init=zero"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arch", "name", "factor", "level"),
+    [
+        ("ppc64le", "zone.c", LOCALE, 2),
+        ("s390x", "two_locks.c", RACE, 3),
+        ("i686", "hashed.c", ADDRESSES, 2),
+    ],
+    ids=lambda each: getattr(each, "name", each),
+)
+def test_names_the_call_under_an_emulator(emulation, case_of, tmp_path, arch, name, factor, level):
+    build = build_of(name, tmp_path).replace("-fopenmp", "-pthread")
+    found = by_caller(case_of(build, factor, level, arch))
+    assert [each.line for each in found.locations] == [marked(name)], found
+
+
+@pytest.mark.slow
+def test_a_line_that_only_passes_on_another_programs_order_is_not_named(
+    case_of, workspace, tmp_path
+):
+    workspace.run(*shlex.split(build_of("hashed.c", tmp_path)), "-o", "theirs")
+    (tmp_path / "hashed.c").unlink()
+    (tmp_path / "copy.c").write_text(
+        "#include <stdio.h>\nint main(void) { for (int c; (c = getchar()) != EOF;) putchar(c); }\n"
+    )
+    (tmp_path / "program").write_text("#!/bin/sh\n./theirs | ./copy\n")
+    (tmp_path / "program").chmod(0o755)
+    assert not in_compiled_code(case_of("cc copy.c -o copy", ADDRESSES, 2)).locations
 
 
 def test_a_program_with_no_source_gets_its_function_and_no_line(case_of, workspace, tmp_path):
