@@ -12,6 +12,7 @@ import torch
 from isoarch_kernels.core.locations import located
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.torch import recurrent, tensors
+from isoarch_kernels.torch.rules import parts
 
 aten = torch.ops.aten
 
@@ -89,6 +90,8 @@ def truncated_normal(
 
 def _ldexp(x: Any, n: Any, out: Any = None) -> Any:
     dtype = torch.result_type(x, n)
+    if dtype.is_complex:
+        raise located(UnsupportedError(parts.REFUSAL), "ldexp")
     dtype = dtype if dtype.is_floating_point else torch.get_default_dtype()
     exact = x.double() * n.double().exp2()
     if out is None:

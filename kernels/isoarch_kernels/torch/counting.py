@@ -7,6 +7,9 @@ from typing import Any
 
 import torch
 
+from isoarch_kernels.errors import UnsupportedError
+from isoarch_kernels.torch.rules import parts
+
 aten = torch.ops.aten
 
 
@@ -42,6 +45,8 @@ def _runs(rows: Any) -> tuple[Any, Any, Any]:
 def _distinct(
     x: Any, dim: int | None, sorts: bool, has_inverse: bool, has_counts: bool
 ) -> tuple[Any, Any, Any]:
+    if x.is_complex():
+        raise UnsupportedError(parts.REFUSAL)
     source = x.flatten() if dim is None else x
     rows = source.movedim(dim or 0, 0)
     if len(rows) and not rows.numel():
@@ -104,6 +109,8 @@ def _least_squares(a: Any, b: Any, rcond: float | None = None, driver: str | Non
         raise RuntimeError(
             "torch.linalg.lstsq: needs matrices, and right-hand sides of their dtype"
         )
+    if dtype.is_complex:
+        raise UnsupportedError(parts.REFUSAL)
     is_vector = b.ndim == 1 or b.shape == a.shape[:-1]
     rows, columns = a.shape[-2:]
     a, b = a.double(), (b.unsqueeze(-1) if is_vector else b).double()

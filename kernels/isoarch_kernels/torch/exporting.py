@@ -21,6 +21,7 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.torch import graphs, routes, scope, tensors
 from isoarch_kernels.torch.leftovers import Leftovers
 from isoarch_kernels.torch.releases import refusal
+from isoarch_kernels.torch.rules import parts
 
 _DATA_DEPENDENT = (
     DataDependentOutputException,
@@ -39,7 +40,8 @@ def export(
     """The graph of model(*args, **kwargs), for tensors of these shapes, with a copy of its weights.
 
     The program takes the tensors among the arguments, in order, as numpy arrays. It gives an array
-    if the model gives a tensor, and otherwise a flat tuple of them.
+    if the model gives a tensor, and otherwise a flat tuple of them. A complex tensor is a real
+    array with a last axis of two.
     """
     leaves, structure = pytree.tree_flatten(
         ((args,) if torch.is_tensor(args) else args, kwargs or {})
@@ -87,8 +89,9 @@ def export(
         with ieee_modes():
             builder = dispatch.builder()
             inputs = [builder.input(Type(*tensors.spec(x)[:2])) for x in examples]
-            known = graphs.lower(builder, module, inputs)
-            outputs = [known[node] for node in list(module.graph.nodes)[-1].args[0]]
+            given = [parts.taken(x, y.is_complex()) for x, y in zip(inputs, examples, strict=True)]
+            known = graphs.lower(builder, module, given)
+            outputs = [parts.given(known[node]) for node in list(module.graph.nodes)[-1].args[0]]
             return Program(builder.finish(inputs, outputs), single=is_single[0])
 
 

@@ -37,7 +37,7 @@ OTHER_STRIDES = ("nn.functional.conv_transpose3d", "ldexp")
 UP_TO_SIGNS = ("svd", "linalg.svd", "linalg.eigh", "svd_lowrank", "pca_lowrank")
 # PyTorch fills their new result in place, so its version starts above 0. Under a mode it doesn't.
 FILLED_IN_PLACE = ("linalg.matrix_rank", "nn.functional.linear_cross_entropy.chunked")
-BY_RANK = ("sort", "argsort", "topk", "kthvalue")
+BY_RANK = ("sort", "argsort", "topk", "kthvalue", "mode")
 # Their saved statistics stay in float32. PyTorch rounds them on some devices.
 NORMS = ("native_group_norm", "native_layer_norm", "native_batch_norm", "_native_batch_norm_legit")
 

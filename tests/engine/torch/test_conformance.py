@@ -19,7 +19,8 @@ def counts(*arguments):
 
 @pytest.mark.slow
 def test_a_few_entries_match_or_are_refused():
-    names = ["nn.functional.conv2d", "nn.functional.max_pool2d", "native_layer_norm", "topk", "svd"]
+    names = ["nn.functional.conv2d", "nn.functional.max_pool2d", "native_layer_norm", "topk"]
+    names += ["linalg.eig"]
     assert counts("--samples", "3", *names) == {"matches": 4, "unsupported": 1}
 
 
@@ -32,7 +33,7 @@ def test_entries_that_pytorch_traces_by_other_formulas_have_the_same_bits_compil
 
 @pytest.mark.slow
 def test_most_entries_match_and_none_is_wrong():
-    assert counts("--samples", "8")["matches"] >= 500
+    assert counts("--samples", "8")["matches"] >= 600
 
 
 @pytest.mark.slow

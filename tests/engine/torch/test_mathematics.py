@@ -155,6 +155,27 @@ def test_both_front_ends_give_the_same_bits(name):
     assert digest(got) == digest(ik.jit(getattr(ik.linalg, name), "oracle")(a.numpy()))
 
 
+def test_an_exported_program_takes_and_gives_complex_numbers_as_pairs():
+    pairs = numbers(3, 2)
+    program = ikt.export(lambda z: z * 1j, (torch.view_as_complex(pairs),))
+    got = ik.Program(program.graph, "oracle")(pairs.numpy())
+    assert got.tolist() == [[-im, re] for re, im in pairs.tolist()]
+
+
+def test_adam_steps_complex_weights_as_pytorch_does():
+    def stepped():
+        weight = nn.Parameter(torch.complex(*numbers(2, 5)))
+        optimiser = torch.optim.Adam([weight], lr=0.1)
+        for _ in range(2):
+            (weight * weight + 1j).abs().sum().backward()
+            optimiser.step()
+        return weight
+
+    with ikt.same_bits("oracle"):
+        got = stepped()
+    torch.testing.assert_close(got, stepped())
+
+
 def test_failures_raise_pytorchs_errors():
     with ikt.same_bits("oracle"):
         with pytest.raises(torch.linalg.LinAlgError, match="leading minor of order 2"):

@@ -13,6 +13,7 @@ from typing import Any
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BOOL, FLOAT64
+from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import complexes as c
 from isoarch_kernels.primitives import fourier, randomness
 from isoarch_kernels.primitives import functions as f
@@ -189,6 +190,12 @@ def _drawn(call: Call, shape: Sequence[int], is_normal: bool, *settings: float) 
     return Complex.from_pairs(pairs)
 
 
+def _normal_like(call: Call, z: Any, *moments: float) -> Complex:
+    if not isinstance(z, Complex | Term) or len(moments) == 1:
+        raise UnsupportedError("the engine draws complex numbers only with randn and normal_")
+    return _drawn(call, z.shape, True, *moments)
+
+
 def _is_nonzero(name: str) -> Callable[..., Any]:
     return lambda z, *rest: reductions.RULES[name].function(~z.is_zero(), *rest)
 
@@ -210,7 +217,7 @@ for _name in ("any", "all", "count_nonzero"):
 _RANDOM: dict[str, Callable[..., Complex]] = {
     "randn": lambda call, shape: _drawn(call, shape, True),
     "rand": lambda call, shape: _drawn(call, shape, False),
-    "randn_like": lambda call, z: _drawn(call, z.shape, True),
+    "randn_like normal normal_functional": _normal_like,
     "rand_like uniform": lambda call, z, *bounds: _drawn(call, z.shape, False, *bounds),
 }
 for _names, _function in _RANDOM.items():

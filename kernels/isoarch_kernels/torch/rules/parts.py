@@ -14,7 +14,7 @@ from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.primitives.formulas import cast
 from isoarch_kernels.torch.rules import complexes
 
-_REFUSAL = "the engine has no rule for it on complex numbers. Use torch.view_as_real."
+REFUSAL = "the engine has no rule for it on complex numbers. Use torch.view_as_real."
 _FACTORS = ("alpha", "value")
 
 
@@ -56,7 +56,7 @@ def by_parts(
     """The real rule, on each part."""
     is_linear = name in complexes.LINEAR and named.get("reduce") in (None, "add")
     if not is_linear or has_complex([x for key, x in named.items() if key not in complexes.DATA]):
-        raise UnsupportedError(_REFUSAL)
+        raise UnsupportedError(REFUSAL)
     # Only in a range are these numbers, and not positions.
     data = complexes.DATA - (set() if name == "linspace" else {"start", "end"})
     re, im = (
