@@ -6,7 +6,6 @@
 #include <fenv.h>
 #include <float.h>
 #include <link.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -15,8 +14,20 @@
 typedef void (*loop_fn)(char *const *, const word *, const word *, word, word);
 typedef struct { const char *name; loop_fn loop; int arity; } function;
 
-#define DESCRIBE(number, name, arity) static const function the_##name = {#name, loop_##number, arity};
+#define DESCRIBE(number, name, arity) \
+    static const function the_##name = {#name, loop_##number, arity};
 FUNCTIONS(DESCRIBE)
+
+/* A child may have been started on another machine, with this one's environment. */
+int ik_runs_here(void) {
+#if defined(__AVX512F__)
+    return __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vl");
+#elif defined(__AVX2__)
+    return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma");
+#else
+    return 1;
+#endif
+}
 
 /* So that Python can see that a call came here. */
 static __thread word calls;
@@ -115,6 +126,18 @@ static const struct { const char *name; void *address; } ours[] = {
     FUNCTIONS(NAMES) NAMES(0, sincos, 0)
 };
 
+#define EACH_SEGMENT(p, object) \
+    for (const ElfW(Phdr) *p = object->dlpi_phdr; p < object->dlpi_phdr + object->dlpi_phnum; p++)
+
+/* Whether the loader made this page read-only once it had filled it. */
+static int is_locked(const struct dl_phdr_info *object, uintptr_t start, uintptr_t page) {
+    EACH_SEGMENT(p, object) {
+        uintptr_t low = object->dlpi_addr + p->p_vaddr, high = low + p->p_memsz;
+        if (p->p_type == PT_GNU_RELRO && start >= (low & -page) && start < (high & -page)) return 1;
+    }
+    return 0;
+}
+
 /* Where the loader wrote the address of one of the C library's functions, write ours. */
 static int redirect_slots(const struct dl_phdr_info *object, const ElfW(Rela) *slots, word bytes,
                           const ElfW(Sym) *symbols, const char *names) {
@@ -125,14 +148,10 @@ static int redirect_slots(const struct dl_phdr_info *object, const ElfW(Rela) *s
         for (size_t i = 0; i < sizeof ours / sizeof *ours; i++) {
             if (strcmp(names + symbol->st_name, ours[i].name)) continue;
             uintptr_t address = object->dlpi_addr + slot->r_offset, start = address & -page;
-            int is_locked = 0;
-            for (const ElfW(Phdr) *p = object->dlpi_phdr; p < object->dlpi_phdr + object->dlpi_phnum; p++) {
-                uintptr_t low = object->dlpi_addr + p->p_vaddr, high = low + p->p_memsz;
-                is_locked |= p->p_type == PT_GNU_RELRO && start >= (low & -page) && start < (high & -page);
-            }
-            if (is_locked && mprotect((void *)start, page, PROT_READ | PROT_WRITE)) return 1;
+            int locked = is_locked(object, start, page);
+            if (locked && mprotect((void *)start, page, PROT_READ | PROT_WRITE)) return 1;
             *(void **)address = ours[i].address;
-            if (is_locked) mprotect((void *)start, page, PROT_READ);
+            if (locked) mprotect((void *)start, page, PROT_READ);
         }
     }
     return 0;
@@ -141,7 +160,7 @@ static int redirect_slots(const struct dl_phdr_info *object, const ElfW(Rela) *s
 static int redirect_object(struct dl_phdr_info *object, size_t size, void *inside) {
     const ElfW(Dyn) *entry = NULL;
     int is_wanted = 0;
-    for (const ElfW(Phdr) *p = object->dlpi_phdr; p < object->dlpi_phdr + object->dlpi_phnum; p++) {
+    EACH_SEGMENT(p, object) {
         uintptr_t start = object->dlpi_addr + p->p_vaddr;
         is_wanted |= p->p_type == PT_LOAD && (uintptr_t)inside - start < p->p_memsz;
         if (p->p_type == PT_DYNAMIC) entry = (void *)start;
@@ -152,7 +171,7 @@ static int redirect_object(struct dl_phdr_info *object, size_t size, void *insid
         if (entry->d_tag < DT_NUM) value[entry->d_tag] = entry->d_un.d_val;
     /* Some loaders leave these as offsets. */
 #define TABLE(tag) \
-    ((void *)(value[tag] && value[tag] < object->dlpi_addr ? object->dlpi_addr + value[tag] : value[tag]))
+    (void *)(value[tag] + (value[tag] && value[tag] < object->dlpi_addr ? object->dlpi_addr : 0))
     const void *symbols = TABLE(DT_SYMTAB), *names = TABLE(DT_STRTAB);
     return redirect_slots(object, TABLE(DT_RELA), value[DT_RELASZ], symbols, names) ||
            redirect_slots(object, TABLE(DT_JMPREL), value[DT_PLTRELSZ], symbols, names);

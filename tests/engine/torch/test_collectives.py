@@ -10,7 +10,7 @@ from .support import LAUNCHER, LEVELS, SCRIPTS, output_of, run
 TORCHRUN = ("-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
 
 
-def ranks(count, script, levels=("best",)):
+def ranks(count, script, *args, levels=("best",), cwd=None):
     """Started one by one, so that nothing but the collective tells a rank that another has died."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -18,7 +18,8 @@ def ranks(count, script, levels=("best",)):
 
     def rank(i):
         settings = place | LEVELS[levels[i % len(levels)]]
-        return run(*LAUNCHER, SCRIPTS / script, RANK=str(i), GLOO_SOCKET_IFNAME="lo", **settings)
+        settings |= {"RANK": str(i), "LOCAL_RANK": str(i), "GLOO_SOCKET_IFNAME": "lo"}
+        return run(*LAUNCHER, SCRIPTS / script, *args, cwd=cwd, **settings)
 
     with ThreadPoolExecutor(count) as pool:
         return list(pool.map(rank, range(count)))
@@ -39,7 +40,7 @@ def test_collectives_add_in_the_order_of_the_ranks_and_a_dead_rank_is_an_error()
 @pytest.mark.slow
 @pytest.mark.parametrize("count", [2, 4])
 def test_ranks_at_different_cpu_levels_have_the_bits_of_one_process(count):
-    ran = ranks(count, "ddp.py", ("best", "least"))
+    ran = ranks(count, "ddp.py", levels=list(LEVELS))
     assert [x.stdout.split() for x in ran] == [[accumulated(count)] * 5] * count, ran
 
 
@@ -49,3 +50,13 @@ def test_torchrun_may_be_inside_the_launcher_or_outside():
     inside = output_of(*LAUNCHER, *TORCHRUN, two, script, GLOO_SOCKET_IFNAME="lo")
     outside = output_of(*TORCHRUN, two, *LAUNCHER, script, GLOO_SOCKET_IFNAME="lo")
     assert inside.split() == outside.split() == [accumulated(2)] * 10
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("library", ["transformers", "lightning"])
+def test_a_librarys_trainer_keeps_its_ranks_equal(library, tmp_path):
+    pytest.importorskip(library)
+    ran = ranks(2, "two_trainers.py", library, levels=list(LEVELS), cwd=tmp_path)
+    assert [x.returncode for x in ran] == [0, 0], ran
+    (last,) = {x.stdout.splitlines()[-1] for x in ran}
+    assert last.startswith("2 ")

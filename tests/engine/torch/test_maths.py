@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import math
+import shutil
 import sys
 
 import mpmath
@@ -121,3 +122,29 @@ def test_a_script_and_its_child_have_one_result_at_each_cpu_level_and_the_same_e
     assert best["behaviour"] == stock["behaviour"]
     # Each way really goes to other functions than it did.
     assert [way for way, found in best["hashes"].items() if found == stock["hashes"][way]] == []
+
+
+ON_A_TARGET = """
+import os, sys, types
+import isoarch_kernels
+
+def test_maths(golden):
+    # These targets have no PyTorch, which the package would import and the functions don't need.
+    package = sys.modules["isoarch_kernels.torch"] = types.ModuleType("isoarch_kernels.torch")
+    package.__path__ = [os.path.join(isoarch_kernels.__path__[0], "torch")]
+    from isoarch_kernels.torch.maths import library
+    library.install()
+    import maths
+    # numpy's own code for its samplers has an fma on some.
+    golden.text(repr(maths.hashes() | {"numpy.random": None}).replace(", ", "\\n"))
+"""
+
+
+@pytest.mark.slow
+def test_other_architectures_and_debians_python_have_this_machines_bits(workspace, emulation):
+    workspace.write("test_maths.py", ON_A_TARGET)
+    shutil.copy(SCRIPTS / "maths.py", workspace.root)
+    targets = [f"--arch={name}" for name in ("x86_64", "x86_64-debian", "ppc64le", "aarch64")]
+    ran = workspace.matrix("--no-goldens", "--no-repeat", "--timeout=2000", *targets)
+    assert ran.code == 0, ran.out
+    assert "OK: 4 passed" in ran.out

@@ -45,7 +45,10 @@ def _redirect(module: types.ModuleType | None) -> None:
 
 
 def install(path: str) -> None:
-    setattr(sys, _LIBRARY, ctypes.PyDLL(path))
+    library = ctypes.PyDLL(path)
+    if not library.ik_runs_here():
+        raise OSError(f"{path} was built for another processor")
+    setattr(sys, _LIBRARY, library)
     for module in (None, math, cmath):
         _redirect(module)
 
@@ -56,8 +59,7 @@ def cover_numpy() -> list[str]:
     for name in ("numpy.random", "numpy.fft"):
         importlib.import_module(name)
     for name, module in list(sys.modules.items()):
-        is_native = str(getattr(module, "__file__", "")).endswith(".so") if "numpy." in name else 0
-        if is_native and name.startswith("numpy."):
+        if name.startswith("numpy.") and str(getattr(module, "__file__", "")).endswith(".so"):
             _redirect(module)
     core = sys.modules.get("numpy._core._multiarray_umath") or np.core._multiarray_umath
     unwrap = ctypes.PYFUNCTYPE(ctypes.POINTER(_POINTER), ctypes.py_object, _POINTER)

@@ -42,11 +42,11 @@ def _take_maths(path: str) -> Callable[[Any], None] | None:
     """It returns what to do once numpy has loaded."""
     spec: Any = importlib.machinery.PathFinder.find_spec("isoarch_maths", [_HERE])
     maths: Any = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(maths)
     try:
+        spec.loader.exec_module(maths)
         maths.install(path)
-    except OSError:
-        # As for another architecture. If it imports PyTorch, it builds a library of its own.
+    except (ImportError, OSError):
+        # As on another processor. If it imports PyTorch, it builds a library of its own.
         return None
 
     def cover_numpy(_: Any) -> None:
