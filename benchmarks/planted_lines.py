@@ -45,7 +45,7 @@ def faults(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, st
     generator = random.Random(options.seed)
     places = c.candidates(options.project, options.build, options.run)
     generator.shuffle(places)
-    factors = generator.sample(sorted(c.FAULTS), len(c.FAULTS))
+    factors = [f for f in generator.sample(sorted(c.FAULTS), len(c.FAULTS)) if f in options.kinds]
     screen = shutil.copytree(options.project, scratch / "screen")
     usual, count = output_of(screen, options), 0
     for file, number in places:
@@ -72,6 +72,9 @@ def main() -> None:
     parser.add_argument("--run", required=True)
     parser.add_argument("--faults", type=int, default=20)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument(
+        "--kinds", nargs="+", default=c.FAULTS, help="leave fma out where the build has no -O2"
+    )
     options = parser.parse_args()
     ranks, wrong, runs = [], 0, []
     with tempfile.TemporaryDirectory() as name:

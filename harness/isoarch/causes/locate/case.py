@@ -117,11 +117,15 @@ class Case:
     def effect(self, end: End, runs: Runs) -> Effect:
         if self.agree(runs, end.runs):
             return Effect.NONE
+        ours, theirs = (each[self.subject.test] for each in (runs, self.other(end).runs))
         if self.agree(runs, self.other(end).runs):
-            return Effect.CURED
+            # There are many ways to make a command fail, so it must fail just as the other does.
+            fails = end.recorder.work.failure_is_an_answer and not ours.outcome.ok
+            digests = [[value.sha256 for value in run.values] for run in (ours, theirs)]
+            was_ok = end.runs[self.subject.test].outcome.ok
+            return Effect.BROKE if fails and was_ok and digests[0] != digests[1] else Effect.CURED
         outcomes = [each.runs[self.subject.test].outcome for each in self.ends]
-        outcome = runs[self.subject.test].outcome
-        return Effect.MOVED if outcome in _RAN and outcome in outcomes else Effect.BROKE
+        return Effect.MOVED if ours.outcome in _RAN and ours.outcome in outcomes else Effect.BROKE
 
 
 @dataclass(frozen=True)

@@ -60,6 +60,8 @@ class Site:
     """Anything that differs where the expression's constants do, as with a size."""
     unit: str = ""
     """The file that was compiled, if this one is a header."""
+    tests: int = 0
+    """How many conditions its function has."""
 
     def shown(self, bits: int) -> str:
         if self.kind is Kind.TO_BYTES:

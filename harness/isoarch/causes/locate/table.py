@@ -60,6 +60,8 @@ class Seen(NamedTuple):
     """When its inputs first gave another value than on the other side."""
     own: int
     other: int
+    strayed: int
+    """When it first had inputs that the other side never had."""
 
 
 class Table:
@@ -92,7 +94,7 @@ class Table:
     def seen(self) -> dict[int, Seen]:
         """The sites that the last run reached."""
         rows = np.fromfile(self._folder / "sites", "<u8").reshape(-1, 16)[1:]
-        return {row[0]: Seen(*row[1:12]) for row in rows[rows[:, 2] > 0].tolist()}
+        return {row[0]: Seen(*row[1:12], row[15]) for row in rows[rows[:, 2] > 0].tolist()}
 
     def take_listing(self) -> list[str]:
         path = self._folder / "listing"

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple
 
 from isoarch.causes.locate.case import Case, Effect, End, Found
 from isoarch.causes.locate.search import Needed, needed
@@ -23,7 +24,7 @@ from isoarch.wording import listed
 
 ROUNDS = 4
 """How often to take in the origins that only show once others are cured."""
-FIRST_FEW = 4
+FIRST_FEW = 6
 """Of the sites that are matched in turn, how many to try. The rest only follow from those."""
 _WINDOW = 1 << 16
 Advice = Callable[[str, Site], str]
@@ -42,22 +43,20 @@ class Disturbed(Exception):
 def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found:
     """Raises Disturbed, or OutOfTime."""
 
-    def aptness(end: End) -> tuple[int, bool, bool]:
-        # Only the wider can hold the other's values, and the patient runs many times.
+    def aptness(end: End) -> tuple[int | bool, ...]:
+        # Only the wider can hold the other's values, a crash is hard to bring about exactly, and
+        # the patient runs many times.
         is_widened = set(C.flags[Build.QUADRUPLE]) <= set(end.trial.alteration.cflags)
-        bits, emulated = (
-            arch_of(end.recorder.profile.arch).bits,
-            end.recorder.target().facts.emulated,
-        )
-        return -bits, not is_widened, emulated
+        bits, facts = arch_of(end.recorder.profile.arch).bits, end.recorder.target().facts
+        return -bits, not is_widened, end.runs[case.subject.test].outcome.ok, facts.emulated
 
     first, second = sorted(case.ends, key=aptness)
     suspects: list[Line] = []
     with Table(case.folder) as one, Table(case.folder) as another:
         tries = [_Transplant(case, first, probed, one), _Transplant(case, second, probed, another)]
-        # A site that is matched in turn may lie downstream of an origin, so those come last.
-        steps = (_Transplant.origins, _Transplant.late_origins, _Transplant.decided_tests)
-        plan = [(tries[0], step) for step in steps] + [(tries[1], step) for step in steps[::2]]
+        plan = [(tries[0], _Transplant.origins), (tries[0], _Transplant.late_origins)]
+        plan += [(tries[0], _Transplant.decided_tests), (tries[1], _Transplant.origins)]
+        plan += [(tries[1], _Transplant.decided_tests)]
         for each, step in [*plan, *((each, _Transplant.first_to_part) for each in tries)]:
             if found := step(each):
                 return each.answer(found, advice)
@@ -69,6 +68,12 @@ def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found
         f" The other side's values at {places} move it, but not all the way." if suspects else ""
     )
     return Found(f"No line of the compiled code was shown to make the difference.{moved}")
+
+
+class _Tried(NamedTuple):
+    effect: Effect
+    runs: Runs
+    seen: Mapping[int, Seen]
 
 
 class _Transplant:
@@ -87,7 +92,7 @@ class _Transplant:
         self._differing: dict[int, Seen] = {}
         self._windows: dict[int, Orders] = {}
         self._cured: dict[frozenset[Line], Runs] = {}
-        self._known: dict[frozenset[tuple[int, Action]], tuple[Effect, Runs]] = {}
+        self._known: dict[frozenset[tuple[int, Action]], _Tried] = {}
         self._harmless: list[int] = []
         """Origins that don't move the output. They are always cured, since they hid others."""
         self._forced = False
@@ -121,39 +126,59 @@ class _Transplant:
 
     def decided_tests(self) -> Needed[Line] | None:
         """A test such as `c < 0` is not compiled at all where its types decide it."""
-        alone = [s for s in self._watched if s in self.sites and s not in self._given]
-        alone.sort(key=lambda site: self._watched[site].first)
-        reached = {site.line for site in self._theirs.values()}
-        functions = {(site.line.file, site.function) for site in self._theirs.values()}
-        for site in [site for site in alone if self.sites[site].kind is Kind.TEST][:FIRST_FEW]:
-            place = self.sites[site]
-            if place.line not in reached and (place.line.file, place.function) not in functions:
-                continue
+        tests = {(site.line.file, site.function): site.tests for site in self._theirs.values()}
+        alone = [
+            number
+            for number in sorted(self._watched, key=lambda number: self._watched[number].first)
+            if (site := self.sites.get(number)) and site.kind is Kind.TEST
+            if number not in self._theirs
+            if tests.get((site.line.file, site.function), site.tests) < site.tests
+        ]
+        for site in alone[:FIRST_FEW]:
+            line = self.sites[site].line
             for action in (Action.FORCE_FALSE, Action.FORCE_TRUE):
-                effect, runs = self._try({site: action}, f"forcing the test at {place.line}")
+                effect, runs, _ = self._try({site: action}, f"forcing the test at {line}")
                 if effect is Effect.CURED:
-                    self._cured[frozenset([place.line])], self._forced = runs, True
-                    return Needed([place.line], [place.line])
+                    self._cured[frozenset([line])], self._forced = runs, True
+                    return Needed([line], [line])
         return None
 
     def first_to_part(self) -> Needed[Line] | None:
-        found = [site for site in self._in_order() if self.sites[site].kind.in_turn]
-        # What follows from a true origin is no answer, though it may cure.
-        lines = list(dict.fromkeys(self.sites[site].line for site in found))
-        for line in lines[:FIRST_FEW]:
-            sites = [site for site in found if self.sites[site].line == line]
-            pairs = {self._pair(site) for site in sites}
-            earlier = self._in_order()[: self._in_order().index(sites[0])]
-            if pairs & {self._pair(site) for site in earlier}:
-                continue
-            self._make_room(sites)
-            effect = self._put(sites, [line])
-            if effect is Effect.CURED:
-                return Needed([line], [line])
-            if effect is Effect.MOVED:
-                self.moving.append(line)
+        """What is matched in turn has unseen inputs, so it counts only if all before it agreed."""
+        latest = self._try(dict.fromkeys(self._harmless, Action.PUT), "comparing again").seen
+        for _ in range(FIRST_FEW):
+            parting = [
+                site
+                for site in sorted(latest.keys() & self.sites.keys(), key=lambda s: latest[s].order)
+                if latest[site].order and self.sites[site].kind.in_turn
+                if site not in self._harmless
+            ]
+            if not parting:
                 break
+            first, line = parting[0], self.sites[parting[0]].line
+            if self.sites[first].kind is not Kind.ADDRESS and self._strayed(latest, first):
+                break
+            sites = [site for site in parting if self.sites[site].line == line]
+            self._make_room([*self._harmless, *sites])
+            effect, _, seen = self._attempt(sites, [line])
+            if effect is Effect.CURED:
+                self._differing[first] = latest[first]
+                return Needed([line], [line])
+            if effect is not Effect.NONE:
+                break
+            self._harmless, latest = [*self._harmless, *sites], seen
         return None
+
+    def _strayed(self, seen: Mapping[int, Seen], before: int) -> bool:
+        """Whether an earlier site had other inputs or another value, or ran on one side only."""
+        reached = {site.line for site in self._theirs.values()}
+        times = (
+            (each.strayed or each.order) if site in self._theirs else each.first
+            for site, each in seen.items()
+            if site in self.sites and site not in self._harmless
+            if site in self._theirs or self.sites[site].line not in reached
+        )
+        return any(0 < time < seen[before].order for time in times)
 
     def answer(self, found: Needed[Line], advice: Advice) -> Found:
         case, patient, donor = self._case, self._patient, self._donor
@@ -181,7 +206,7 @@ class _Transplant:
 
     def _first_at(self, line: Line) -> int:
         there = [site for site in self._in_order() if self.sites[site].line == line]
-        return min(there, key=lambda site: self.sites[site].kind.in_turn or site in self._harmless)
+        return min(there, key=lambda site: (site in self._harmless, self.sites[site].kind.in_turn))
 
     def _pair(self, site: int) -> tuple[int, int]:
         return self._differing[site].own, self._differing[site].other
@@ -211,11 +236,12 @@ class _Transplant:
         for _ in range(ROUNDS if sites else 0):
             self._make_room([*self._harmless, *sites])
             effect = self._put(sites, {self.sites[site].line for site in sites})
-            if effect in (Effect.CURED, Effect.BROKE) or self._origins(bold) == sites:
-                break
             if effect is Effect.NONE:
                 self._harmless += sites
-            sites = self._origins(bold)
+            if effect in (Effect.CURED, Effect.BROKE) or self._origins(bold) == sites:
+                break
+            if not (sites := self._origins(bold)):
+                break
         return sites
 
     def _origins(self, bold: bool) -> list[int]:
@@ -250,6 +276,7 @@ class _Transplant:
         self._prepare({})
         self._unchanged(self._patient, f"comparing {self._patient.name}'s values")
         self._watched = self._take_in()
+        self._known[frozenset()] = _Tried(Effect.NONE, self._patient.runs, self._watched)
         lines = (str(self.sites[site].line) for site in self._origins(True))
         if first := list(dict.fromkeys(lines)):
             self._case.best = f"The same inputs give other values at {listed(first, 3)}."
@@ -270,41 +297,48 @@ class _Transplant:
             }
         )
 
-    def _take_in(self, only_origins: bool = False) -> dict[int, Seen]:
+    def _take_in(self) -> dict[int, Seen]:
         self.sites |= self._probed[self._patient].sites(self._table.take_listing())
         seen = self._table.seen()
         for site in sorted(seen.keys() & self.sites.keys(), key=lambda site: seen[site].order):
-            if seen[site].order and not (only_origins and self.sites[site].kind.in_turn):
+            if seen[site].order:
                 self._differing.setdefault(site, seen[site])
                 self._given.setdefault(site, Seen(*[0] * len(Seen._fields)))
         return seen
 
     def _put(self, sites: Sequence[int], lines: Iterable[Line]) -> Effect:
+        return self._attempt(sites, lines).effect
+
+    def _attempt(self, sites: Sequence[int], lines: Iterable[Line]) -> _Tried:
         chosen = frozenset(lines)
         there = (site for site in sites if self.sites[site].line in chosen)
         actions = dict.fromkeys([*self._harmless, *there], Action.PUT)
         where = listed(sorted(map(str, chosen)), 1)
-        effect, runs = self._try(actions, f"putting {self._donor.name}'s values in at {where}")
-        if effect is Effect.CURED:
-            self._cured[chosen] = runs
-        elif effect is Effect.MOVED and len(chosen) == 1:
+        tried = self._try(actions, f"putting {self._donor.name}'s values in at {where}")
+        if tried.effect is Effect.CURED:
+            self._cured[chosen] = tried.runs
+        elif tried.effect is Effect.MOVED and len(chosen) == 1:
             self.moving += chosen
-        return effect
+        return tried
 
-    def _try(self, actions: Mapping[int, Action], doing: str) -> tuple[Effect, Runs]:
+    def _try(self, actions: Mapping[int, Action], doing: str) -> _Tried:
         if (key := frozenset(actions.items())) not in self._known:
             self._prepare(actions)
             build = self._probed[self._patient].build
             runs = self._case.run(self._patient, doing, build + self._table.reaching)
-            self._known[key] = self._case.effect(self._patient, runs), runs
-            if self._known[key][0] is not Effect.BROKE:
-                self._take_in(only_origins=True)
+            effect = self._case.effect(self._patient, runs)
+            self._known[key] = _Tried(
+                effect, runs, {} if effect is Effect.BROKE else self._take_in()
+            )
         return self._known[key]
 
 
 def _factor_of(ours: Site, theirs: Site | None, pair: tuple[int, int]) -> str:
     """What a site and its two values show by themselves."""
-    if ours.kind in (Kind.FROM_BYTES, Kind.TO_BYTES):
+    size = int(ours.type[1:]) // 8
+    own, other = (bits.to_bytes(8, "little")[:size] for bits in pair)
+    is_reversed = ours.kind is Kind.LOAD and own == other[::-1] != other
+    if is_reversed or ours.kind in (Kind.FROM_BYTES, Kind.TO_BYTES):
         return "byte-order"
     if ours.type[0] == "f":
         a, b = map(ours.number, pair)

@@ -62,11 +62,12 @@ string frame(location_t at, tree function) {
 // A site as table.c takes it. Its listing is read by causes/locate/gcc.py.
 struct Site {
     string key, kind, callee, constants, unit, frames;
+    int tests;
 
     tree text(const string &type, const string &part = "") const {
         string all;
         for (unsigned long long id = hash_of(key + part), n = 0; n < 8; n++) all += char(id >> 8 * n);
-        all += std::to_string(hash_of(key + part)) + "\t" + kind + "\t" + type + "\t" + callee + "\t" + constants + "\t" + unit + frames + "\n";
+        all += std::to_string(hash_of(key + part)) + "\t" + kind + "\t" + type + "\t" + callee + "\t" + constants + "\t" + unit + "\t" + std::to_string(tests) + frames + "\n";
         return build_string_literal(all.size() + 1, all.c_str());
     }
 };

@@ -23,7 +23,7 @@ enum { FEW = 32, STEPS = 64 };
 
 struct site {
     word id, count, first, stored, impure, until, digest, agreed, parted;
-    word order, own, other, action, from, room, spare;
+    word order, own, other, action, from, room, strayed;
 };
 struct header { word records, sites, entries, room, clock, stored, spare[10]; };
 struct entry { word key, value; };
@@ -143,7 +143,9 @@ static word probe(struct site *site, word inputs, word value) {
         } else {
             /* The other side's compiler may have made the expression a constant. */
             struct entry *entry = entry_of(site, key, NULL);
-            if ((entry || (entry = entry_of(site, 0, NULL))) && GET(entry->value) != value) {
+            if (!entry && !(entry = entry_of(site, 0, NULL))) {
+                if (!site->strayed) SET(site->strayed, tick());
+            } else if (GET(entry->value) != value) {
                 differs(site, value, GET(entry->value));
                 if (action == PUT) given = GET(entry->value);
             }

@@ -246,10 +246,12 @@ void probe_values() {
     for (gimple *statement : statements()) plan.add(statement);
     // Where one target has more sites at a position than another, none of them is paired.
     std::map<string, int> total, taken;
-    for (Probe &probe : plan.probes) total[probe.site.key]++;
+    int tests = 0;
+    for (Probe &probe : plan.probes) total[probe.site.key]++, tests += probe.where == Probe::TEST;
     for (Probe &probe : plan.probes) {
         string &key = probe.site.key;
         key += "#" + std::to_string(taken[key]++) + "/" + std::to_string(total[key]);
+        probe.site.tests = tests;
         probe.insert();
     }
 }

@@ -48,6 +48,7 @@ def explained(workspace, name, target, *options):
         slow("arguments_from_the_right.c", "ppc64le", "evaluation-order", None),
         slow("copied_to_bytes.c", "s390x", "byte-order", None),
         slow("hashed_as_bytes.c", "s390x", "byte-order", None),
+        slow("header_field.c", "s390x", "byte-order", None),
         slow("long_hash.c", "i686", "word-size", None),
         slow("wide_quotient.c", "i686", "excess-precision", ["-msse2", "-mfpmath=sse"]),
         slow("nan_cast.c", "aarch64", "float-to-int", None),

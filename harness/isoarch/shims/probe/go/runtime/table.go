@@ -15,7 +15,7 @@ type word uint64
 
 type siteRow struct {
 	id, count, first, stored, impure, until, digest, agreed, parted word
-	order, own, other, action, from, room, spare                    word
+	order, own, other, action, from, room, strayed                  word
 }
 type headerRow struct{ records, sites, entries, room, clock, stored word }
 type entryRow struct{ key, value word }
@@ -159,7 +159,11 @@ func (site *siteRow) probe(key, value uint64) uint64 {
 	if count <= site.from.get() || site.until != 0 && count >= site.until.get() {
 	} else if header.records != 0 {
 		site.record(count, key, value)
-	} else if entry := site.entry(key, false, 0); entry != nil && entry.value.get() != value {
+	} else if entry := site.entry(key, false, 0); entry == nil {
+		if site.strayed == 0 {
+			site.strayed.set(header.clock.next())
+		}
+	} else if entry.value.get() != value {
 		if site.order == 0 {
 			site.order.set(header.clock.next())
 			site.own.set(value)
