@@ -20,10 +20,13 @@ from isoarch.session.command.probed_rustc import Probe
 _UNSEEN, _MAY_HIDE, _GENERIC, _PER_TARGET, _BY_ADDRESS = 0x80, 0x40, 0x20, 0x10, 0x08
 _P = "isoarch_probe::"
 _STATEFUL = re.compile(
-    r"finish|now|elapsed|id|available_parallelism|current_num_threads|hash_one|new_v4"
-    r"|(gen|random)(_\w+)?|rand|sample|next_u\d+|addr|read_(unaligned|volatile)|from_raw_parts"
-    r"|cast_slice|bytes_of|align_to|transmute_copy"
+    r"now|elapsed|id|available_parallelism|current_num_threads|hash_one|new_v4|addr"
+    r"|(gen|random)(_\w+)?|rand|sample|next_u\d+"
 )
+_REINTERPRETS = re.compile(
+    r"finish|read_(unaligned|volatile)|from_raw_parts|cast_slice|bytes_of|align_to|transmute_copy"
+)
+_NAME = re.compile(r"(?<![\w.])[A-Za-z_$]")
 _WORD_SIZED = re.compile(
     r"\b([ui]size|c_u?long|c_char)::(MAX|MIN|BITS)\b|\b(size|align)_of::|\bcfg!|feature_detected!"
 )
@@ -162,7 +165,7 @@ class _Walker:
         kind = node.type
         if kind == "match_pattern":
             self._walk_all(node.children_by_field_name("condition"))
-        elif _NO_CODE.fullmatch(kind) or (node.has_error and kind.endswith("_expression")):
+        elif _NO_CODE.fullmatch(kind) or (node.has_error and "_expr" in kind):
             pass
         elif kind in ("function_item", "impl_item", "const_item", "static_item"):
             self._item(node)
@@ -299,7 +302,7 @@ class _Walker:
             is_of_a_union = kind == "field_expression" and block and block.type == "unsafe_block"
             return What.MEMORY if is_cast or is_of_a_union else None
         # Literals alone take their type from where they stand.
-        has_names = re.search(r"(?<![\w.])[A-Za-z_$]|usize", text)
+        has_names = _NAME.search(text) or "usize" in text
         return What.ARITHMETIC if has_names and (_operands(node) or _compared(node)) else None
 
     def _outermost(self, node: Node) -> None:
@@ -325,20 +328,30 @@ class _Walker:
             at = part(function, "field").start_byte if _is_a_method(node) else at
             for each in filter(None, [receiver, *arguments]):
                 self._input(each, site)
-            if _STATEFUL.fullmatch(name) or not (receiver or arguments):
+            if _REINTERPRETS.fullmatch(name) or callee.endswith("ptr::read"):
+                what, site.flags = What.MEMORY, site.flags | _UNSEEN | _MAY_HIDE
+            elif _STATEFUL.fullmatch(name) or not (receiver or arguments):
                 site.flags |= _UNSEEN | _MAY_HIDE
-            site.flags |= _MAY_HIDE if name == "transmute" else 0
+            elif name == "transmute":
+                what, site.flags = What.MEMORY, site.flags | _MAY_HIDE
             site.flags |= _PER_TARGET if name in self._names.per_target else 0
-            site.flags |= _BY_ADDRESS if name == "read" else 0
         elif _compared(node):
             for each in _compared(node):
                 self._input(each, site)
         else:
             self._arithmetic(node, site)
+        if self._is_put_in_order(node):
+            site.flags &= ~_MAY_HIDE
         site.flags |= _BY_ADDRESS if what is What.ARITHMETIC else 0
         number = self._site(what, at, callee, file) | site.flags | self._flags
         self._insert(node.start_byte, f"{_P}{probe}({_P}begin(){site.peeks}, ", turn)
         self._insert(node.end_byte, f", {number:#x})")
+
+    def _is_put_in_order(self, node: Node) -> bool:
+        """What is read from memory for `from_le` is meant to differ."""
+        text = self._source.text
+        before = text.endswith((b"from_le(", b"from_be("), 0, node.start_byte)
+        return before or text.startswith((b".to_le()", b".to_be()"), node.end_byte)
 
     def _arithmetic(self, node: Node, site: _Site) -> None:
         """What starts on another line is a site of its own."""
@@ -346,7 +359,7 @@ class _Walker:
         if operands and b"\n" not in self._source.text[site.start : node.start_byte]:
             for each in operands:
                 self._arithmetic(each, site)
-        elif self._what(node) or not re.search(r"(?<![\w.])[A-Za-z_$]", self._of(node)):
+        elif self._what(node) or not _NAME.search(self._of(node)):
             self._input(node, site)
         else:
             self._insert(node.start_byte, f"{_P}leaf(")
@@ -369,7 +382,7 @@ class _Walker:
         elif self._is_pure(node) and (self._is_a_place(node) or self._is_a_variable(node)):
             site.peeks += f".see(&{self._of(node)})"
             self._unordered(node, self._within)
-        elif not re.fullmatch(r"\w*(identifier|_literal)", node.type) or "$" in self._of(node):
+        elif _NAME.search(self._of(node)) and not _is_fixed(node, self._of(node)):
             site.flags |= _UNSEEN
             self._within(node) if self._is_a_place(node) else self._walk(node)
 
@@ -399,6 +412,11 @@ class _Walker:
 
 def _bare(node: Node) -> Node:
     return _bare(parts(node)[0]) if node.type == "parenthesized_expression" else node
+
+
+def _is_fixed(node: Node, text: str) -> bool:
+    """A literal, a function or a variant. What a macro is given could be anything."""
+    return node.type.endswith(("identifier", "_literal")) and "$" not in text
 
 
 def _is_a_method(node: Node) -> bool:

@@ -24,16 +24,16 @@ from isoarch.variation.trial import Alteration, Runs
 from isoarch.wording import listed
 
 _VALUES = set(What) - {What.ORDER, What.ARRIVAL, What.SEED}
+_LAID_OUT = {What.MEMORY, What.HASHED}
 _BETWEEN_RUNS = {
     # A table's keys come last: where the project's own line iterates it, that is the answer.
     "hash-seed": ({What.ORDER}, {What.SEED}),
     "directory-order": ({What.ORDER},),
     "race": ({What.ARRIVAL},),
-    "address-order": ({What.ARITHMETIC, What.CALL, What.MEMORY}, {What.ORDER}),
-    **dict.fromkeys(("alignment", "clock", "random", "threads"), (_VALUES,)),
+    "address-order": ({What.ARITHMETIC, What.CALL, What.ADDRESS}, {What.ORDER}),
+    **dict.fromkeys(("alignment", "clock", "random", "threads"), (_VALUES - _LAID_OUT,)),
 }
 """By factor, the sites of each attempt. Any others could only name a line that lies downstream."""
-_BETWEEN_TARGETS = (_VALUES, {What.ORDER})
 _NOT_OWN = {"target", "vendor", ".cargo"}
 Probing = Callable[[Case, End, set[What]], tuple[Alteration, Callable[[], Mapping[int, Listed]]]]
 """Gives an end's build, and what gives the sites once that is made."""
@@ -64,7 +64,7 @@ def _by_values(case: Case, language: Language, probing: Probing) -> Found | None
         return Probed(build, lambda listing: sites_in(listing, sites(), wanted, bits))
 
     first = None
-    for wanted in _BETWEEN_RUNS.get(case.factor, ()) if case.between_runs else _BETWEEN_TARGETS:
+    for wanted in _attempts(case):
         if wanted <= {What.SEED, What.ARRIVAL} and language is go.GO:
             continue
         try:
@@ -78,6 +78,15 @@ def _by_values(case: Case, language: Language, probing: Probing) -> Found | None
     return first
 
 
+def _attempts(case: Case) -> Sequence[set[What]]:
+    if case.between_runs:
+        return _BETWEEN_RUNS.get(case.factor, ())
+    arches = (arch_of(end.recorder.profile.arch) for end in case.ends)
+    # Where memory is laid out alike, its bytes differ only if what was put there did.
+    is_alike = len({(arch.bits, arch.byte_order) for arch in arches}) == 1
+    return (_VALUES - _LAID_OUT,) if is_alike else (_VALUES, {What.ORDER})
+
+
 def _change(language: Language, factor: str, site: Site) -> str:
     """What the site does says more than a factor that may be only suspected."""
     assert isinstance(site, SourceSite)
@@ -89,19 +98,25 @@ def _change(language: Language, factor: str, site: Site) -> str:
 def _rust_probes(
     case: Case, end: End, wanted: set[What]
 ) -> tuple[Alteration, Callable[[], Mapping[int, Listed]]]:
+    plan, sites = _rust_plan(case.folder, end.recorder.project.root, frozenset(wanted))
+    folder = _folder(case, "rust", end.recorder.profile, sorted(wanted))
+    # An earlier case has left out of it what rustc refuses.
+    if not (folder / PLAN).exists():
+        (folder / PLAN).write_text(plan)
+    return Alteration(build_env=((rust.PROBES, str(folder)),)), lambda: sites
+
+
+@functools.lru_cache(maxsize=2)
+def _rust_plan(report: Path, root: Path, wanted: frozenset[What]) -> tuple[str, dict[int, Listed]]:
+    """It is kept for as long as the folder `report` is in use."""
     # Few reports need the parser, so the others don't wait for it to load.
     from isoarch.causes.locate.rust_sites import probes
 
-    root = end.recorder.project.root
-    named = {path.relative_to(root): path for path in walked(root) if path.suffix == ".rs"}
-    own = sorted(name for name in named if _NOT_OWN.isdisjoint(name.parts[:1]))
-    texts = {name.as_posix(): named[name].read_bytes() for name in own}
-    found, sites = probes(texts, wanted)
-    folder = _folder(case, "rust", end.recorder.profile, sorted(wanted))
-    if not (folder / PLAN).exists():
-        files = {name: {"size": len(texts[name]), "probes": found[name]} for name in found}
-        (folder / PLAN).write_text(json.dumps(files))
-    return Alteration(build_env=((rust.PROBES, str(folder)),)), lambda: sites
+    named = (path.relative_to(root) for path in walked(root) if path.suffix == ".rs")
+    own = sorted(n for n in named if n.parts[0] not in _NOT_OWN and (root / n).is_file())
+    texts = {name.as_posix(): (root / name).read_bytes() for name in own}
+    found, sites = probes(texts, set(wanted))
+    return json.dumps({n: {"size": len(texts[n]), "probes": found[n]} for n in found}), sites
 
 
 def _go_probes(

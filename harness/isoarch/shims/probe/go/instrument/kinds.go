@@ -18,6 +18,7 @@ var (
 			`|reflect\.(Size|Align|Bits|Pointer|UnsafeAddr)|golang\.org/x/sys/.*)$`)
 	unordered = regexp.MustCompile(
 		`^((golang\.org/x/exp/)?maps\.(Keys|Values)|os\.(Readdirnames|Readdir|ReadDir))$`)
+	fills   = regexp.MustCompile(`^(crypto|math)/rand\.Read$`)
 	byOrder = regexp.MustCompile(`^encoding/binary\.(Put|Append|)Uint(16|32|64)$`)
 )
 

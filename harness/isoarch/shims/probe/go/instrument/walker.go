@@ -168,7 +168,7 @@ func (w *walker) within(e ast.Expr, depth int) {
 
 func (w *walker) isPlaceIn(whole, part ast.Expr) bool {
 	switch whole := whole.(type) {
-	case *ast.ParenExpr, *ast.SelectorExpr:
+	case *ast.ParenExpr, *ast.SelectorExpr, *ast.StarExpr:
 		return w.isUnsafe(part)
 	case *ast.UnaryExpr:
 		return whole.Op == token.AND
@@ -225,11 +225,19 @@ func (w *walker) value(e ast.Expr, depth int) bool {
 	if unordered.MatchString(name) && strings.HasPrefix(name, "os.") == isMethod {
 		return w.listing(call, name, depth)
 	}
+	if fills.MatchString(name) && len(call.Args) == 1 && !isMethod && w.isPure(call.Args[0]) {
+		w.insert(e.Pos(), "_isoarch.Filled(_isoarch.Both(")
+		w.insert(e.End(), "), %s, %#x)", w.source(call.Args[0]), w.site(e.Pos(), "call", name)|unseen|mayHide)
+		return true
+	}
 	probe, closing := w.probeFor(way, e), ""
 	if pair, ok := known.Type.(*types.Tuple); ok && isCall && pair.Len() == 2 {
 		if isScalar(pair.At(0).Type()) && isScalar(pair.At(1).Type()) {
 			probe, closing = "_isoarch.OutBoth", ")"
 		}
+	}
+	if pointer, ok := w.underlying(e).(*types.Pointer); ok && w.isUnsafe(e) && isData(pointer.Elem(), 2) {
+		probe = "_isoarch.OutView"
 	}
 	_, isSlice := w.underlying(e).(*types.Slice)
 	kind, at, flags := "", e.Pos(), uint64(0)
@@ -239,6 +247,8 @@ func (w *walker) value(e ast.Expr, depth int) bool {
 		if at = w.wordSizeIn(e, w.info); at.IsValid() && isScalar(known.Type) {
 			kind = "constant"
 		}
+	case w.isUnsafe(e) && isCall && basic(known.Type).Kind() == types.Uintptr:
+		kind, flags = "address", unseen|mayHide
 	case w.isUnsafe(e):
 		kind, flags = "memory", unseen|mayHide
 	case w.operands(e) != nil && w.truncates(e):
@@ -266,7 +276,7 @@ func (w *walker) value(e ast.Expr, depth int) bool {
 		w.insert(e.Pos(), "_isoarch.Both(")
 	}
 	switch kind {
-	case "memory":
+	case "memory", "address":
 		w.within(e, depth+1)
 	case "arithmetic", "cast":
 		flags |= w.arithmetic(e, e, depth)
@@ -357,6 +367,11 @@ func (w *walker) statement(e ast.Expr, depth int) {
 			return
 		}
 	}
+	if call, ok := e.(*ast.CallExpr); ok {
+		if name, _ := w.callee(call); fills.MatchString(name) && w.value(e, depth) {
+			return
+		}
+	}
 	w.within(bare(e), depth)
 }
 
@@ -367,7 +382,14 @@ func (w *walker) assignment(node *ast.AssignStmt, depth int) {
 	// A call may change what is assigned to, which Go then reads after it.
 	isSite := node.Tok != token.ASSIGN && node.Tok != token.DEFINE && w.isPure(left) &&
 		isNumber(w.info.TypeOf(left)) && (isName || !w.callsOwn(right))
-	if !isSite {
+	if len(node.Lhs) == 1 && node.Tok == token.ASSIGN && w.isUnsafe(left) && isScalar(w.info.TypeOf(left)) {
+		w.insert(left.Pos(), "_isoarch.Store(&")
+		w.within(left, depth)
+		w.replace(left.End(), right.Pos(), ", ")
+		w.walk(right, depth)
+		w.insert(node.End(), ", %#x)", w.site(left.Pos(), "memory", ""))
+		return
+	} else if !isSite {
 		for _, each := range node.Lhs {
 			w.within(each, depth)
 		}

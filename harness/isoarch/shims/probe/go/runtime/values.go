@@ -253,6 +253,21 @@ func OutData[T any](h *Hash, x T, site uint64) T {
 	return x
 }
 
+// OutView is for a pointer to memory of another type, which may be read-only.
+func OutView[P ~*T, T any](h *Hash, to P, site uint64) P {
+	if to == nil {
+		return to
+	}
+	return &OutData(h, unsafe.Slice((*T)(to), 1), site)[0]
+}
+
+// Store puts a number in memory of another type.
+func Store[T any](at *T, x T, site uint64) {
+	var h Hash
+	*at = In(&h, x)
+	Wrote(&h, unsafe.Slice((*byte)(unsafe.Pointer(at)), unsafe.Sizeof(x)), site)
+}
+
 // Wrote has the bytes that a call left.
 func Wrote(h *Hash, bytes []byte, site uint64) {
 	e := h.take(site)
@@ -265,6 +280,12 @@ type Pair[A, B any] struct {
 }
 
 func Both[A, B any](a A, b B) Pair[A, B] { return Pair[A, B]{a, b} }
+
+// Filled is for a call that reads into `bytes`.
+func Filled(both Pair[int, error], bytes []byte, site uint64) (int, error) {
+	Wrote(&Hash{}, bytes[:both.a], site)
+	return both.a, both.b
+}
 
 func OutBoth[A, B any](h *Hash, both Pair[A, B], site uint64) (A, B) {
 	both = OutData(h, both, site)

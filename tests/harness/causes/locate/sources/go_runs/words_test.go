@@ -1,10 +1,13 @@
 package words
 
 import (
+	secure "crypto/rand"
 	"fmt"
+	"math/rand"
 	"sort"
 	"strings"
 	"testing"
+	"time"
 )
 
 func counts() map[string]int {
@@ -28,4 +31,16 @@ func TestRanked(t *testing.T) {
 	}
 	sort.SliceStable(words, func(i, j int) bool { return len(words[i]) < len(words[j]) })
 	fmt.Println(words)
+}
+
+func TestStamped(t *testing.T) {
+	now := time.Now() // TestStamped: x86_64
+	fmt.Println("built at", now.UnixNano())
+}
+
+func TestDrawn(t *testing.T) {
+	rand.Seed(int64(len(counts())))
+	id := make([]byte, 4)
+	secure.Read(id) // TestDrawn: x86_64
+	fmt.Println(id, rand.Intn(10))
 }

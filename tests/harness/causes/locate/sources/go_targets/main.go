@@ -23,6 +23,17 @@ func word(bytes []byte) uint32 {
 	return n%1000 + 1
 }
 
+func pair(bytes []byte) uint16 {
+	both := (*[2]uint16)(unsafe.Pointer(&bytes[0])) // pair: s390x
+	return both[0] + 3*both[1]
+}
+
+func stored(n uint32) []byte {
+	bytes := make([]byte, 6)
+	*(*uint32)(unsafe.Pointer(&bytes[1])) = n + 1 // stored: s390x
+	return bytes
+}
+
 func bucket(text string) uint {
 	hash := uint(5381)
 	for _, letter := range text {
@@ -41,6 +52,8 @@ func main() {
 	save("moved", moved())
 	save("level", level(huge))
 	save("word", word([]byte("abcd")))
+	save("pair", pair([]byte("abcd")))
+	save("stored", stored(70000))
 	save("bucket", bucket("a rather long name"))
 	save("padded", (17+vec.Word-1)/vec.Word*vec.Word)
 }
