@@ -202,7 +202,8 @@ class _Transplant:
             why += " It has too many values to put them all in."
             return Found(why, tuple(places), factor=factor)
         why = proved(case, patient, found, f"{donor.name}'s value put in")
-        return Found(why, tuple(places), (patient, runs), factor)
+        # What is harmless to this value was put in too, and may be what cured another.
+        return Found(why, tuple(places), None if self._harmless else (patient, runs), factor)
 
     def _first_at(self, line: Line) -> int:
         there = [site for site in self._in_order() if self.sites[site].line == line]
