@@ -59,10 +59,11 @@ def faults(options: argparse.Namespace, scratch: Path) -> Iterator[tuple[str, st
 
 def causes_of(folder: Path, target: str | None, options: argparse.Namespace) -> list[dict]:
     verb = ["run-matrix", "--explain", "--arch=x86_64", f"--arch={target}"] if target else ["shake"]
-    report = folder.with_suffix(".json")
-    work = ["--build", options.build, "--run", options.run, "--json", report]
-    subprocess.run([sys.executable, "-m", "isoarch", *verb, *work], cwd=folder, capture_output=True)
-    return [c for result in json.loads(report.read_text())["results"] for c in result["causes"]]
+    work = ["--build", options.build, "--run", options.run, "--json=-"]
+    command = [sys.executable, "-m", "isoarch", *verb, *work]
+    done = subprocess.run(command, cwd=folder, capture_output=True)
+    results = json.loads(done.stdout)["results"] if done.stdout else []
+    return [cause for result in results for cause in result["causes"]]
 
 
 def main() -> None:

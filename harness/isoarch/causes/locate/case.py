@@ -93,7 +93,7 @@ class Case:
     experiments: int = 0
     best: str = ""
     """What is known so far, in a sentence, for when the time runs out."""
-    _longest: dict[tuple[End, Alteration], float] = dataclasses.field(default_factory=dict)
+    _times: dict[tuple[End, Alteration], list[float]] = dataclasses.field(default_factory=dict)
 
     def other(self, end: End) -> End:
         return self.ends[end is self.ends[0]]
@@ -104,13 +104,16 @@ class Case:
         self.experiments += 1
         # Another side's values can make a loop endless, and that must not take all of the time.
         build, started = (end, dataclasses.replace(more, env=())), time.monotonic()
-        limit = min(self.budget.left + 1, 10 * self._longest.get(build, math.inf) + 5)
+        # The first of these includes the build.
+        times = self._times.setdefault(build, [])
+        limit = min(self.budget.left + 1, 10 * max(times[1:] or times or [math.inf]) + 5)
         trial = dataclasses.replace(
             end.trial, alteration=end.trial.alteration + more, timeout=limit
         )
         runs = end.recorder.again(trial, f"finding the line ({self.experiments}): {doing}").runs
-        self._longest.setdefault(build, time.monotonic() - started)
-        if runs[self.subject.test].outcome not in _RAN:
+        if runs[self.subject.test].outcome in _RAN:
+            times.append(time.monotonic() - started)
+        else:
             self.budget.spend()
         return runs
 

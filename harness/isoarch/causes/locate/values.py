@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from enum import IntEnum
 from typing import NamedTuple
 
 from isoarch.causes.locate.case import Case, Effect, End, Found
@@ -68,6 +69,15 @@ def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found
         f" The other side's values at {places} move it, but not all the way." if suspects else ""
     )
     return Found(f"No line of the compiled code was shown to make the difference.{moved}")
+
+
+class _Risk(IntEnum):
+    """That the other side's value will break the program."""
+
+    LOW = 0
+    SOME = 1
+    HIGH = 2
+    """It looks like the size of something."""
 
 
 class _Tried(NamedTuple):
@@ -217,8 +227,8 @@ class _Transplant:
 
     def _among_origins(self) -> Needed[Line] | None:
         """Those that could well break the program, as a size can, are tried after the others."""
-        for bold in (False, True):
-            sites = self._all_origins(bold)
+        for risk in _Risk:
+            sites = self._all_origins(risk)
             lines = list(dict.fromkeys(self.sites[site].line for site in sites))
             attempt = functools.partial(self._put, sites)
             if found := needed(lines, attempt):
@@ -227,33 +237,35 @@ class _Transplant:
                 alone = next(([line] for line in few if attempt([line]) is Effect.CURED), None)
                 return Needed(alone, alone) if alone else found
             cut = {self.sites[site].line for site in sites if self._given[site].until}
-            if not bold and (partly := [line for line in self.moving if line in cut]):
+            if risk is _Risk.LOW and (partly := [line for line in self.moving if line in cut]):
                 return Needed(partly[:1], partly[:1])
         return None
 
-    def _all_origins(self, bold: bool) -> list[int]:
+    def _all_origins(self, risk: _Risk) -> list[int]:
         """One origin hides another whose inputs it changes, until its own values are put in."""
-        sites = self._origins(bold)
+        sites = self._origins(risk)
         for _ in range(ROUNDS if sites else 0):
             self._make_room([*self._harmless, *sites])
             effect = self._put(sites, {self.sites[site].line for site in sites})
             if effect is Effect.NONE:
                 self._harmless += sites
-            if effect in (Effect.CURED, Effect.BROKE) or self._origins(bold) == sites:
+            if effect in (Effect.CURED, Effect.BROKE) or self._origins(risk) == sites:
                 break
-            if not (sites := self._origins(bold)):
+            if not (sites := self._origins(risk)):
                 break
         return sites
 
-    def _origins(self, bold: bool) -> list[int]:
-        def is_safe(site: int) -> bool:
-            ours, theirs = self.sites[site], self._theirs.get(site)
-            alike = theirs is not None and ours.constants == theirs.constants
-            return alike and ours.kind is not Kind.TO_BYTES
-
+    def _origins(self, risk: _Risk) -> list[int]:
         pure = (site for site in self._in_order() if not self.sites[site].kind.in_turn)
         pure = (site for site in pure if site not in self._harmless)
-        return [site for site in pure if not self._given[site].impure and (bold or is_safe(site))]
+        return [site for site in pure if not self._given[site].impure and self._risk(site) <= risk]
+
+    def _risk(self, site: int) -> _Risk:
+        ours, theirs, (own, other) = self.sites[site], self._theirs.get(site), self._pair(site)
+        if theirs and ours.constants == theirs.constants:
+            return _Risk.SOME if ours.kind is Kind.TO_BYTES else _Risk.LOW
+        is_a_size = (own - other) % 4 == 0 and abs(own - other) < 1 << 31
+        return _Risk.HIGH if is_a_size else _Risk.SOME
 
     def _make_room(self, sites: Sequence[int]) -> None:
         cut = [site for site in sites if self._given[site].until]
@@ -278,7 +290,7 @@ class _Transplant:
         self._unchanged(self._patient, f"comparing {self._patient.name}'s values")
         self._watched = self._take_in()
         self._known[frozenset()] = _Tried(Effect.NONE, self._patient.runs, self._watched)
-        lines = (str(self.sites[site].line) for site in self._origins(True))
+        lines = (str(self.sites[site].line) for site in self._origins(_Risk.HIGH))
         if first := list(dict.fromkeys(lines)):
             self._case.best = f"The same inputs give other values at {listed(first, 3)}."
 
