@@ -46,6 +46,7 @@ class Listed(NamedTuple):
     function: str
     what: What
     callee: str
+    """For a constant, the expression that uses it."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,8 @@ class SourceSite(Site):
     sort: str = "i"
     """The letter of the listing's type, which has more of them than `type`."""
     orders: Mapping[int, str] = field(default_factory=dict, compare=False)
+    use: str = ""
+    """A constant's values are seen where it is used, perhaps as part of another."""
     has_an_i8: bool = False
     """Whether one is among its inputs."""
 
@@ -88,7 +91,8 @@ class SourceSite(Site):
             case "d":
                 when = datetime.datetime.fromtimestamp(bits // 10**9, datetime.UTC)
                 return f"{when:%Y-%m-%d %H:%M:%S}.{bits % 10**9:09} UTC"
-        return super().shown(bits - 256 + 2**64 if self.type == "i8" and 127 < bits < 256 else bits)
+        text = super().shown(bits - 256 + 2**64 if self.type == "i8" and 127 < bits < 256 else bits)
+        return f"{self.use} = {text}" if self.use else text
 
 
 def sites_in(
@@ -108,9 +112,10 @@ def sites_in(
                     site.function,
                     _kind(site, bool(int(said[3]) & _IN_TURN)),
                     f"{sort if sort in 'if' else 'u'}{said[5]}",
-                    site.callee,
+                    "" if site.what is What.CONSTANT else site.callee,
                     str(bits) if site.what is What.CONSTANT else "",
                     what=site.what,
+                    use=site.callee if site.what is What.CONSTANT else "",
                     sort=sort,
                     orders=orders,
                     has_an_i8=bool(int(said[3]) & _HAS_AN_I8),

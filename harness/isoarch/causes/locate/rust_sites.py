@@ -9,12 +9,26 @@ import contextlib
 import hashlib
 import re
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from tree_sitter import Node
 
 from isoarch.causes.locate.listed import Listed, What
-from isoarch.causes.locate.rust_syntax import Source, descendants, parsed, part, parts
+from isoarch.causes.locate.rust_syntax import (
+    WORD_SIZED,
+    Names,
+    Source,
+    bare,
+    compared,
+    declared,
+    descendants,
+    is_a_method,
+    is_fixed,
+    operands_of,
+    parsed,
+    part,
+    parts,
+)
 from isoarch.session.command.probed_rustc import Probe
 
 _UNSEEN, _MAY_HIDE, _GENERIC, _PER_TARGET, _BY_ADDRESS = 0x80, 0x40, 0x20, 0x10, 0x08
@@ -27,18 +41,12 @@ _REINTERPRETS = re.compile(
     r"finish|read_(unaligned|volatile)|from_raw_parts|cast_slice|bytes_of|align_to|transmute_copy"
 )
 _NAME = re.compile(r"(?<![\w.])[A-Za-z_$]")
-_WORD_SIZED = re.compile(
-    r"\b([ui]size|c_u?long|c_char)::(MAX|MIN|BITS)\b|\b(size|align)_of::|\bcfg!|feature_detected!"
-)
-_NATIVE = re.compile(r"\b(to|from)_(ne_bytes|le|be)\b|\btransmute\b|!0_?usize|usize = !0")
-_FOR_A_TARGET = re.compile(r"cfg\b.*\btarget_", re.DOTALL)
 _ITERATES = re.compile(
     r"(into_)?(iter|keys|values)(_mut)?|drain|union|intersection|(symmetric_)?difference"
 )
 _KINDS = {What.ORDER: "false", What.ARRIVAL: "true"}
 _CONSUMES = re.compile(r"extend|from_iter|chain|zip")
 _BUILDS = re.compile(r"new|with_capacity|default|collect|from|from_iter|into|or_default")
-_OPERATORS = {"+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^"}
 _NO_CODE = re.compile(
     r".*(_type|_pattern|_literal|comment)|(inner_)?attribute_item|(struct|enum|union|type)_item"
     r"|const_block|use_declaration|type_(arguments|parameters)|parameters|token_tree|ERROR"
@@ -46,48 +54,17 @@ _NO_CODE = re.compile(
 )
 
 
-@dataclass
-class Names:
-    """What the whole project declares."""
-
-    constants: dict[str, tuple[str, int]] = field(default_factory=dict)
-    """Those that follow the target, with the file and offset at which that starts."""
-    per_target: set[str] = field(default_factory=set)
-
-
 def probes(
     texts: Mapping[str, bytes], wanted: set[What]
 ) -> tuple[dict[str, list[Probe]], dict[int, Listed]]:
     sources = {name: parsed(text) for name, text in texts.items()}
-    names, found, sites = _names(sources), {}, dict[int, Listed]()
+    names, found, sites = declared(sources), {}, dict[int, Listed]()
     for name in sources:
         walker = _Walker(name, sources, names, wanted, sites)
         # Generated code may nest deeper than Python can.
         with contextlib.suppress(RecursionError):
             found[name] = walker.probes()
     return found, sites
-
-
-def _names(sources: Mapping[str, Source]) -> Names:
-    names, constants = Names(), []
-    for file, source in sources.items():
-        for node in descendants(source.trees[0]):
-            if node.type in ("const_item", "function_item") and not node.has_error:
-                name, before = source.of(part(node, "name")), node.prev_named_sibling
-                chosen = False
-                while before and before.type == "attribute_item":
-                    chosen |= bool(_FOR_A_TARGET.search(source.of(before)))
-                    before = before.prev_named_sibling
-                if node.type == "function_item":
-                    names.per_target |= {name} if chosen else set()
-                elif chosen or any(p.search(source.of(node)) for p in (_WORD_SIZED, _NATIVE)):
-                    names.constants.setdefault(name, (file, node.start_byte))
-                else:
-                    constants.append((name, re.findall(r"\w+", source.of(node).partition("=")[2])))
-    for name, words in constants * 3:
-        if known := [names.constants[word] for word in words if word in names.constants]:
-            names.constants.setdefault(name, known[0])
-    return names
 
 
 @dataclass
@@ -194,7 +171,10 @@ class _Walker:
             self._function = self._of(name)
             if not re.search(r"\bconst\b", self._of(node).partition(self._function)[0]):
                 self._body = body.start_byte
-                if What.CALL in self._wanted and "#![" not in self._of(body):
+                # An inner attribute must come first, and a failed assertion prints its column.
+                if What.CALL in self._wanted and not re.match(
+                    r"\{(\s*#!|.*assert)", self._of(body)
+                ):
                     with self._apart(body.children[0]):
                         self._insert(body.start_byte + 1, f"{_P}entered();")
         self._walk_all([body] if body else node.children_by_field_name("value"))
@@ -213,14 +193,14 @@ class _Walker:
         skipped = [node.child_by_field_name(name) for name in ("pattern", "type", "length", "name")]
         for each in parts(node) if node.type != "scoped_identifier" else ():
             if each in places and self._is_a_place(each):
-                self._within(_bare(each))
+                self._within(bare(each))
             elif each not in skipped:
                 self._walk(each)
 
     def _call_within(self, node: Node) -> None:
         name, receiver, arguments = self._call(node)
         if receiver:
-            self._within(_bare(receiver)) if self._is_a_place(receiver) else self._walk(receiver)
+            self._within(bare(receiver)) if self._is_a_place(receiver) else self._walk(receiver)
         if name == "hash" and len(arguments) == 1 and What.CALL in self._wanted:
             with self._apart(arguments[0]):
                 site = self._site(What.HASHED, part(node, "arguments").start_byte, name)
@@ -247,7 +227,7 @@ class _Walker:
         return name, function if self._of(function) in self._variables else None, arguments
 
     def _is_a_place(self, node: Node) -> bool:
-        node = _bare(node)
+        node = bare(node)
         is_read = node.type == "unary_expression" and node.children[0].type == "*"
         return is_read or node.type in ("field_expression", "index_expression")
 
@@ -255,7 +235,7 @@ class _Walker:
         """Go on with `node`, in a probe for its order if it may be a table or its iterator."""
         is_call = node.type == "call_expression" and not self._is_a_macro(node)
         name, receiver, _ = self._call(node) if is_call else ("", None, [])
-        at = part(part(node, "function"), "field") if _is_a_method(node) else node
+        at = part(part(node, "function"), "field") if is_a_method(node) else node
         above, is_iterated = node.parent, bool(receiver and _ITERATES.fullmatch(name))
         if above and above.type == "for_expression" and node == part(above, "value"):
             is_iterated |= node.type != "range_expression"
@@ -288,7 +268,7 @@ class _Walker:
             return None
         if kind in ("identifier", "scoped_identifier", "macro_invocation"):
             is_known = text.rpartition("::")[2] in self._names.constants
-            is_own = _WORD_SIZED.search(text.partition("(")[0])
+            is_own = WORD_SIZED.search(text.partition("(")[0])
             return What.CONSTANT if is_known or is_own else None
         if kind == "call_expression" and not self._is_a_macro(node):
             name, receiver, arguments = self._call(node)
@@ -303,7 +283,7 @@ class _Walker:
             return What.MEMORY if is_cast or is_of_a_union else None
         # Literals alone take their type from where they stand.
         has_names = _NAME.search(text) or "usize" in text
-        return What.ARITHMETIC if has_names and (_operands(node) or _compared(node)) else None
+        return What.ARITHMETIC if has_names and (operands_of(node) or compared(node)) else None
 
     def _outermost(self, node: Node) -> None:
         if what := self._what(node):
@@ -317,7 +297,7 @@ class _Walker:
         turn, site, at, callee, file = self._edits, _Site(node.start_byte), node.start_byte, "", ""
         if what is What.CONSTANT:
             file, at = self._names.constants.get(self._of(node).rpartition("::")[2], ("", at))
-            site.peeks = f".see(&{node.start_byte}u64)"
+            site.peeks, callee = f".see(&{node.start_byte}u64)", self._of(node) if file else ""
         elif what is What.MEMORY:
             site.flags = _UNSEEN | _MAY_HIDE
             self._within(node)
@@ -325,7 +305,7 @@ class _Walker:
             name, receiver, arguments = self._call(node)
             function = part(node, "function")
             callee = name if receiver else re.sub(r"::<.*>|\s", "", self._of(function))
-            at = part(function, "field").start_byte if _is_a_method(node) else at
+            at = part(function, "field").start_byte if is_a_method(node) else at
             for each in filter(None, [receiver, *arguments]):
                 self._input(each, site)
             if _REINTERPRETS.fullmatch(name) or callee.endswith("ptr::read"):
@@ -335,8 +315,8 @@ class _Walker:
             elif name == "transmute":
                 what, site.flags = What.MEMORY, site.flags | _MAY_HIDE
             site.flags |= _PER_TARGET if name in self._names.per_target else 0
-        elif _compared(node):
-            for each in _compared(node):
+        elif compared(node):
+            for each in compared(node):
                 self._input(each, site)
         else:
             self._arithmetic(node, site)
@@ -355,7 +335,7 @@ class _Walker:
 
     def _arithmetic(self, node: Node, site: _Site) -> None:
         """What starts on another line is a site of its own."""
-        operands = _operands(node)
+        operands = operands_of(node)
         if operands and b"\n" not in self._source.text[site.start : node.start_byte]:
             for each in operands:
                 self._arithmetic(each, site)
@@ -368,7 +348,7 @@ class _Walker:
 
     def _input(self, node: Node, site: _Site) -> None:
         """A place is looked at beforehand, since passing it through a probe would move it."""
-        node = _bare(node)
+        node = bare(node)
         if what := self._what(node):
             self._unordered(node, lambda node: self._value(node, what, "inner"))
         elif node.type in ("reference_expression", "try_expression", "unsafe_block") or (
@@ -382,7 +362,7 @@ class _Walker:
         elif self._is_pure(node) and (self._is_a_place(node) or self._is_a_variable(node)):
             site.peeks += f".see(&{self._of(node)})"
             self._unordered(node, self._within)
-        elif _NAME.search(self._of(node)) and not _is_fixed(node, self._of(node)):
+        elif _NAME.search(self._of(node)) and not is_fixed(node, self._of(node)):
             site.flags |= _UNSEEN
             self._within(node) if self._is_a_place(node) else self._walk(node)
 
@@ -408,34 +388,3 @@ class _Walker:
             self._arithmetic(right, site)
             number = self._site(What.ARITHMETIC, node.start_byte) | site.flags | self._flags
             self._insert(node.end_byte, f"; {_P}put(_open, &mut {place}, {number:#x}) }} }}")
-
-
-def _bare(node: Node) -> Node:
-    return _bare(parts(node)[0]) if node.type == "parenthesized_expression" else node
-
-
-def _is_fixed(node: Node, text: str) -> bool:
-    """A literal, a function or a variant. What a macro is given could be anything."""
-    return node.type.endswith(("identifier", "_literal")) and "$" not in text
-
-
-def _is_a_method(node: Node) -> bool:
-    return node.type == "call_expression" and part(node, "function").type == "field_expression"
-
-
-def _operands(node: Node) -> list[Node]:
-    if node.type == "parenthesized_expression":
-        return parts(node) if _operands(parts(node)[0]) else []
-    if node.type == "type_cast_expression":
-        return [part(node, "value")]
-    if node.type == "unary_expression":
-        return parts(node) if node.children[0].type != "*" else []
-    is_binary = node.type == "binary_expression" and part(node, "operator").type in _OPERATORS
-    return parts(node) if is_binary else []
-
-
-def _compared(node: Node) -> list[Node]:
-    is_binary = node.type == "binary_expression"
-    return (
-        parts(node) if is_binary and part(node, "operator").type in ("<", ">", "<=", ">=") else []
-    )

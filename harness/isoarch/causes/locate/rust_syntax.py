@@ -1,9 +1,9 @@
-"""Rust source as trees, with the code inside its macros."""
+"""Rust source as trees, with the code inside its macros, and what it declares."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import tree_sitter_rust
@@ -13,6 +13,12 @@ _RUST = Language(tree_sitter_rust.language())
 _TAKE_EXPRESSIONS = re.compile(
     rb"e?print(ln)?|write(ln)?|format|vec|panic|(debug_)?assert(_eq|_ne)?"
 )
+WORD_SIZED = re.compile(
+    r"\b([ui]size|c_u?long|c_char)::(MAX|MIN|BITS)\b|\b(size|align)_of::|\bcfg!|feature_detected!"
+)
+_NATIVE = re.compile(r"\b(to|from)_(ne_bytes|le|be)\b|\btransmute\b|!0_?usize|usize = !0")
+_FOR_A_TARGET = re.compile(r"cfg\b.*\btarget_", re.DOTALL)
+_OPERATORS = {"+", "-", "*", "/", "%", "<<", ">>", "&", "|", "^"}
 _REPEATS = re.compile(rb"[,;]?[*+?]")
 
 
@@ -88,3 +94,65 @@ def part(node: Node, name: str) -> Node:
     found = node.child_by_field_name(name)
     assert found
     return found
+
+
+def bare(node: Node) -> Node:
+    return bare(parts(node)[0]) if node.type == "parenthesized_expression" else node
+
+
+def is_fixed(node: Node, text: str) -> bool:
+    """A literal, a function or a variant. What a macro is given could be anything."""
+    return node.type.endswith(("identifier", "_literal")) and "$" not in text
+
+
+def is_a_method(node: Node) -> bool:
+    return node.type == "call_expression" and part(node, "function").type == "field_expression"
+
+
+def operands_of(node: Node) -> list[Node]:
+    if node.type == "parenthesized_expression":
+        return parts(node) if operands_of(parts(node)[0]) else []
+    if node.type == "type_cast_expression":
+        return [part(node, "value")]
+    if node.type == "unary_expression":
+        return parts(node) if node.children[0].type != "*" else []
+    is_binary = node.type == "binary_expression" and part(node, "operator").type in _OPERATORS
+    return parts(node) if is_binary else []
+
+
+def compared(node: Node) -> list[Node]:
+    is_binary = node.type == "binary_expression"
+    return (
+        parts(node) if is_binary and part(node, "operator").type in ("<", ">", "<=", ">=") else []
+    )
+
+
+@dataclass
+class Names:
+    """What the whole project declares."""
+
+    constants: dict[str, tuple[str, int]] = field(default_factory=dict)
+    """Those that follow the target, with the file and offset at which that starts."""
+    per_target: set[str] = field(default_factory=set)
+
+
+def declared(sources: Mapping[str, Source]) -> Names:
+    names, constants = Names(), []
+    for file, source in sources.items():
+        for node in descendants(source.trees[0]):
+            if node.type in ("const_item", "function_item") and not node.has_error:
+                name, before = source.of(part(node, "name")), node.prev_named_sibling
+                chosen = False
+                while before and before.type == "attribute_item":
+                    chosen |= bool(_FOR_A_TARGET.search(source.of(before)))
+                    before = before.prev_named_sibling
+                if node.type == "function_item":
+                    names.per_target |= {name} if chosen else set()
+                elif chosen or any(p.search(source.of(node)) for p in (WORD_SIZED, _NATIVE)):
+                    names.constants.setdefault(name, (file, node.start_byte))
+                else:
+                    constants.append((name, re.findall(r"\w+", source.of(node).partition("=")[2])))
+    for name, words in constants * 3:
+        if known := [names.constants[word] for word in words if word in names.constants]:
+            names.constants.setdefault(name, known[0])
+    return names

@@ -33,7 +33,7 @@ class Probe(NamedTuple):
 def rendered(text: bytes, probes: Sequence[Probe]) -> tuple[bytes, list[tuple[int, int]]]:
     """With the range that each probe now has."""
     edits = sorted((*edit, at) for at, probe in enumerate(probes) for edit in probe.edits)
-    result, done, ranges = bytearray(), 0, {}
+    result, done, ranges = bytearray(), 0, dict[int, tuple[int, int]]()
     for offset, _, addition, at in edits:
         result += text[done:offset]
         start = ranges[at][0] if at in ranges else len(result)

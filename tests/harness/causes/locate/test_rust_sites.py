@@ -29,7 +29,7 @@ def found(text, wanted):
 @pytest.mark.parametrize("text", [SOURCE, SOURCE.replace("\n", "\r\n"), f"\ufeff{SOURCE}"])
 def test_sites_are_found_inside_macros_and_a_constant_is_placed_where_it_starts(text):
     assert found(text.encode(), VALUES) == [
-        (1, What.CONSTANT, ""),
+        (1, What.CONSTANT, "TWICE"),
         (5, What.CALL, "to_ne_bytes"),
         (8, What.CALL, "make"),
         (10, What.CALL, "swap_bytes"),

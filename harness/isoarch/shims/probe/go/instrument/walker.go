@@ -96,11 +96,13 @@ func (w *walker) site(at token.Pos, kind, callee string) uint64 {
 	name, function := w.relative(place.Filename), w.function
 	if kind == "constant" {
 		function = ""
+	} else {
+		callee = callee[strings.LastIndex(callee, "/")+1:]
 	}
 	id := digest(name, place.Offset, kind, callee) &^ 0xff
 	check(json.NewEncoder(&w.sites).Encode(map[string]any{
 		"id": id, "file": name, "line": place.Line, "function": function, "kind": kind,
-		"callee": callee[strings.LastIndex(callee, "/")+1:],
+		"callee": callee,
 	}))
 	return id
 }
@@ -270,6 +272,7 @@ func (w *walker) value(e ast.Expr, depth int) bool {
 	if kind == "constant" {
 		// All the uses of a constant are one site, and each is told by an input.
 		use := digest(w.relative(w.file.Name()), w.file.Offset(e.Pos()))
+		name = types.ExprString(e)
 		hash = fmt.Sprintf("_isoarch.With(%s, %#x)", hash, use)
 	}
 	if w.insert(e.Pos(), "%s(%s, ", probe, hash); closing != "" {
