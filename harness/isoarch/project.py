@@ -14,7 +14,6 @@ from typing import TYPE_CHECKING, Any
 from isoarch.tomlfile import TomlTable
 
 OWN_FILE = "isoarch.toml"
-_COMMAND_NAME = re.compile(r"\w[\w .+-]{0,63}")
 if TYPE_CHECKING:
     from isoarch.targets.side import Side
 
@@ -226,8 +225,8 @@ def _command(table: TomlTable) -> CommandSettings:
     if "run" not in settings:
         raise table.error(None, 'this command has no "run"')
     command = CommandSettings(**settings)
-    if "name" in settings and not _COMMAND_NAME.fullmatch(command.name):
-        raise table.error("name", 'a "name" has up to 64 letters, digits, spaces and "_.+-"')
+    if "name" in settings and not (command.name.strip() and command.name.isprintable()):
+        raise table.error("name", 'a "name" must be one line of text, and not empty')
     checks: list[tuple[str, Callable[[str], object], tuple[str, ...]]] = [
         ("run", words_of, (command.run,)),
         ("build", words_of, command.build),

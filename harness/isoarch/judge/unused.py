@@ -43,13 +43,14 @@ def find_unused(store: Store, seating: Seating, recordings: Sequence[Recording])
     groups = {SHARED: ran} | {r.owner: [each for each in ran if each.owner == r.owner] for r in ran}
     definitions = TestSource(store.project.root)
     found: list[tuple[Place, bool]] = []
-    for owner, group in groups.items():
+    for owner in (each for each in store.owners() if each in groups):
+        group = groups[owner]
         fate = _fates(store, group, definitions)
         # Without the reference, nothing shows that it would not use a shared one.
         sure = owner != SHARED or any(r.owner == store.project.reference for r in group)
         if store.command:
             found += ((path, sure) for path in _unused_outputs(store, owner, group))
-        else:
+        elif not store.has_only_sheets:
             found += _unused(store, owner, group, definitions, fate)
         if store.has_sheets:
             found += _unused_rows(store, seating, owner, group, fate, sure=sure)

@@ -186,7 +186,7 @@ class Judge:
                     advice="If it is gone for good, use --accept --prune.",
                 )
         seen = set()
-        for owner in (self._owner(target), SHARED):
+        for owner in () if self.store.has_only_sheets else (self._owner(target), SHARED):
             paths = self.store.files(self.store.stem(owner, run.test))
             recorded = {self.store.path(owner, Key(run.test, v.name)) for v in run.values if paths}
             for path in (path for path in paths if path not in recorded):

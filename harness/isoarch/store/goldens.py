@@ -127,6 +127,11 @@ class Store:
             if not owner.startswith(".") and self.on_shelf(owner, name)
         }
 
+    @functools.cached_property
+    def has_only_sheets(self) -> bool:
+        """Then no test's own files need be looked for."""
+        return self.has_sheets and all(map(names.is_shelf, self.folders()))
+
     @property
     def scrubs_path(self) -> str:
         return f"{self._folder}/{SHARED}/{self.command}/{SCRUBS}{names.SUFFIX}"
