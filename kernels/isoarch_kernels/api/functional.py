@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.api.compiler import jit
-from isoarch_kernels.api.tensor import current_trace, emit, formula
+from isoarch_kernels.api.tensor import current_trace, emit, emit_formula
 from isoarch_kernels.api.tracing import Traced, state
 from isoarch_kernels.core import dtypes
 from isoarch_kernels.core.builder import Term
@@ -191,7 +191,7 @@ def compose(name: str, function: Callable[..., Any], *operands: Any, **settings:
 def of_terms(name: str, function: Callable[..., Any], *operands: Any, **settings: Any) -> Any:
     if state.trace is None:
         return run_now(name, operands, settings, functools.partial(of_terms, name, function))
-    return formula(name, functools.partial(function, **settings), *operands)
+    return emit_formula(name, functools.partial(function, **settings), *operands)
 
 
 def cumsum(x: Any, axis: Any = None) -> Any:

@@ -78,7 +78,12 @@ def emit(name: str, *operands: Any, **attrs: Any) -> Any:
     return tuple(Tensor(x, base) for x in result) if op.gives_many else Tensor(result, base)
 
 
-def formula(name: str, function: Callable[..., Any], *operands: Any) -> Any:
+def _formula(name: str, function: Callable[..., Term], *operands: Any) -> Tensor:
+    result: Tensor = emit_formula(name, function, *operands)
+    return result
+
+
+def emit_formula(name: str, function: Callable[..., Any], *operands: Any) -> Any:
     """Emit a function of terms, which gives one or a tuple. Its errors carry this name."""
     trace = current_trace(name)
     try:
@@ -231,10 +236,10 @@ class Tensor(Traced):
         return _apply("permute", self, dims=_sizes(axes))
 
     def cumsum(self, axis: Any = None) -> Tensor:
-        return formula("cumsum", lambda x: _along("cumsum", x, axis), self)
+        return _formula("cumsum", lambda x: _along("cumsum", x, axis), self)
 
     def argmax(self, axis: Any = None) -> Tensor:
-        return formula("argmax", lambda x: _along("argmax", x, axis), self)
+        return _formula("argmax", lambda x: _along("argmax", x, axis), self)
 
     def __pow__(self, exponent: Any) -> Tensor:
         # A numpy scalar may have come from a captured array, so the trace must know of it.
@@ -263,7 +268,7 @@ class Tensor(Traced):
     def __getitem__(self, key: Any) -> Tensor:
         items = key if isinstance(key, tuple) else (key,)
         lift = functools.partial(current_trace("indexing").term, operation="indexing")
-        result = formula("indexing", lambda x: indexing.select(x, items, lift), self)
+        result = _formula("indexing", lambda x: indexing.select(x, items, lift), self)
         is_copy = any(map(indexing.is_array, items)) or not result.shape
         return result if is_copy else Tensor(result.term, self)
 

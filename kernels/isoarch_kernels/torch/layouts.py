@@ -57,6 +57,10 @@ def _order(found: Operator, values: Sequence[Any], result: Any) -> Sequence[int]
     axes = range(result.ndim)
     if found.name in _ROW_MAJOR or found.op is torch.ops.aten.pow.Scalar:
         return axes
+    if found.name == "angle" and values[0].is_complex():
+        return axes
+    if found.name == "_linalg_svd" and result.ndim == values[0].ndim:
+        return [*axes[:-2], axes[-1], axes[-2]]
     if places := _BY_CHANNELS.get(found.name):
         given = [values[i] for i in places if values[i].ndim == result.ndim]
         if result.ndim == 3 and found.name.startswith("convolution"):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from isoarch_kernels.torch import layouts
+from isoarch_kernels.torch import layouts, tensors
 from isoarch_kernels.torch.rules.base import Promote
 from isoarch_kernels.torch.rules.sequences import longest_target
 from isoarch_kernels.torch.rules.table import Operator
@@ -88,9 +88,16 @@ def _geqrf(a: Any) -> Any:
 
 
 def _inverse_real_fft(z: Any, dims: Sequence[int], halves: int, length: int) -> Any:
-    """The CPU's layout is that of two steps."""
+    """On a CPU it is laid out as two complex transforms would leave it."""
+    x = torch.ops.aten._fft_c2r(z, dims, halves, length)
     z = torch.ops.aten._fft_c2c(z, dims[:-1], halves, False) if len(dims) > 1 else z
-    return torch.ops.aten._fft_c2r(z, dims[-1:], halves, length)
+    z = torch.ops.aten._fft_c2c(z, dims[-1:], halves, False)
+    last = dims[-1] % z.ndim
+    order = [
+        *(i for i in tensors.order_of(z.shape, z.stride()) or range(z.ndim) if i != last),
+        last,
+    ]
+    return x.new_empty_strided(x.shape, tensors.strides_in(tuple(order), x.shape))
 
 
 def _of_floats(*given: Any) -> Any:
@@ -134,6 +141,8 @@ def _check(found: Operator, values: Sequence[Any], targets: Sequence[Any]) -> No
         if promote is Promote.FLOATS and not (target.is_floating_point() or target.is_complex()):
             raise RuntimeError(f"a float can't be cast to the desired output type {target.dtype}")
         wanted = _OUT_DTYPES.get(found.name, target.dtype) or values[0].dtype
+        if found.name in ("complex", "polar"):
+            wanted = values[0].dtype.to_complex()
         if target.dtype is not wanted:
             raise RuntimeError(
                 f"Expected out tensor to have dtype {wanted}, but got {target.dtype}"

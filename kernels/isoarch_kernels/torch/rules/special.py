@@ -91,6 +91,10 @@ def _cosine(share: Term, turns: int = 1) -> Term:
     return (share * (2 * math.pi * turns)).apply("cos")
 
 
+def _hamming(share: Term, alpha: float = 0.54, beta: float = 0.46) -> Term:
+    return alpha - beta * _cosine(share)
+
+
 def _kaiser(share: Term, beta: float = 12.0) -> Term:
     height = (4 * share * (1 - share)).sqrt() * abs(beta)
     top, scaled = like(share, abs(beta)), partial(bessel.modified_first, 0, scaled=True)
@@ -106,7 +110,7 @@ def _window(
 
 _WINDOWS: dict[str, Callable[..., Term]] = {
     "hann": lambda share: 0.5 - 0.5 * _cosine(share),
-    "hamming": lambda share, alpha=0.54, beta=0.46: alpha - beta * _cosine(share),
+    "hamming": _hamming,
     "blackman": lambda share: 0.42 - 0.5 * _cosine(share) + 0.08 * _cosine(share, 2),
     "bartlett": lambda share: 2 * share.minimum(1 - share),
     "kaiser": _kaiser,
