@@ -15,20 +15,22 @@ from isoarch_kernels.runtime import cpu, toolchain
 from isoarch_kernels.torch.maths.functions import BINARY, UNARY
 from isoarch_kernels.torch.startup import isoarch_maths
 
+_ARITIES = dict.fromkeys(UNARY, 1) | dict.fromkeys(BINARY, 2)
+
 
 def _loops() -> list[c.Loop]:
     found = []
-    for count, functions in enumerate((UNARY.values(), BINARY.values()), 1):
-        for function in functions:
-            assembler = Assembler()
-            result = function(*(assembler.load(i, FLOAT64) for i in range(count)))
-            found.append(c.Loop(assembler.finish(result), (c.Access.CONTIGUOUS,) * (count + 1)))
+    for name, count in _ARITIES.items():
+        assembler = Assembler()
+        operands = [assembler.load(i, FLOAT64) for i in range(count)]
+        result = UNARY[name](*operands) if name in UNARY else BINARY[name](*operands)
+        found.append(c.Loop(assembler.finish(result), (c.Access.CONTIGUOUS,) * (count + 1)))
     return found
 
 
 def build() -> Path:
     level = cpu.current_cpu()
-    rows = [f"ROW({i}, {name}, {1 + (name in BINARY)})" for i, name in enumerate(UNARY | BINARY)]
+    rows = [f"ROW({i}, {name}, {count})" for i, (name, count) in enumerate(_ARITIES.items())]
     with ieee_modes():
         loops = c.loops_source(_loops(), 1)
     parts = [

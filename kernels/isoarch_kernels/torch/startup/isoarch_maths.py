@@ -14,6 +14,7 @@ import importlib
 import math
 import sys
 import types
+from collections.abc import Callable
 
 VARIABLE = "ISOARCH_SAME_MATHS"  # the library's path
 # A child loads this file under another name than the package does, so what is shared lies in `sys`.
@@ -65,7 +66,10 @@ def cover_numpy() -> list[str]:
     unwrap = ctypes.PYFUNCTYPE(ctypes.POINTER(_POINTER), ctypes.py_object, _POINTER)
     api = unwrap(("PyCapsule_GetPointer", ctypes.pythonapi))(core._UFUNC_API, None)
     replace = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, *[_POINTER] * 3)(api[_REPLACE_LOOP])
-    calls = {"**": functools.partial(pow, 0.3, 0.7), "math.exp": functools.partial(math.exp, 0.3)}
+    calls: dict[str, Callable[[], object]] = {
+        "**": functools.partial(pow, 0.3, 0.7),
+        "math.exp": functools.partial(math.exp, 0.3),
+    }
     for kind, c_type in ((np.float32, "float"), (np.float64, "double")):
         calls[f"numpy.{kind.__name__}'s **"] = functools.partial(pow, kind(0.3), kind(0.7))
         for name, ours in _UFUNCS.items():
