@@ -72,3 +72,8 @@ def test_a_loop_around_the_step_shown_gives_the_bits_of_matmul(reader, step):
     a, b = random.normal(size=(3, 99)), random.normal(size=(99, 5))
     looped = [[element(a.ctypes, b.ctypes, i, j) for j in range(5)] for i in range(3)]
     assert ik.matmul(a, b).tolist() == looped
+
+
+@claims("docs/reference/mathematics.md", example="ik.linalg")
+def test_the_example_of_linear_algebra_runs(example):
+    exec(example.text, {})

@@ -153,7 +153,7 @@ def without_signs(op, *args, **kwargs):
     return (
         values,
         (left.unsqueeze(-2) * right.unsqueeze(-3)).contiguous(),
-        *(x.mT @ x for x in sides),
+        *(x.detach().mT @ x.detach() for x in sides),
         layouts,
     )
 

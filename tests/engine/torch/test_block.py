@@ -110,8 +110,11 @@ def test_an_lstm_agrees_with_pytorchs():
 @pytest.mark.parametrize(
     ("use", "message"),
     [
-        (lambda x: x.lgamma_(), "aten.lgamma_.default: the engine has no rule"),
-        (lambda x: x.to(torch.complex64), "aten._to_copy.default: .* no torch.complex64"),
+        (
+            lambda x: torch.special.airy_ai(x, out=x),
+            "aten.special_airy_ai.out: the engine has no rule",
+        ),
+        (lambda x: x.to(torch.uint32), "aten._to_copy.default: .* no torch.uint32"),
         (lambda x: x.add_(x.view(torch.uint32)), "aten.add_.Tensor: .* no torch.uint32"),
         (lambda x: torch.randn(3, device="mps"), "aten.randn.default: .* not on mps"),
         (lambda x: x.add_(SPARSE), "aten.add_.Tensor: .* no torch.sparse_coo tensors"),

@@ -93,7 +93,7 @@ STATE = torch.zeros(2)
             "writes",
         ),
         (lambda x: x.add_(1), "writes"),
-        (lambda x: x.lgamma(), "aten.lgamma.default"),
+        (lambda x: torch.special.airy_ai(x), "aten.special_airy_ai.default"),
         (lambda x: (x, "text"), "not a str"),
     ],
 )
@@ -124,10 +124,12 @@ def test_the_compiler_works_out_no_constant_with_pytorchs_kernels():
 
 
 def test_a_compiled_graph_names_the_line_of_what_it_can_not_run():
-    unsupported, indexing = (lambda x: x.lgamma()), (lambda x: x[x.long() * 2])
+    unsupported, indexing = (lambda x: torch.special.airy_ai(x)), (lambda x: x[x.long() * 2])
     line = unsupported.__code__.co_firstlineno
     with ikt.same_bits("reference"):
-        with pytest.raises(ik.UnsupportedError, match=f"test_graphs.py:{line}: aten.lgamma"):
+        with pytest.raises(
+            ik.UnsupportedError, match=f"test_graphs.py:{line}: aten.special_airy_ai"
+        ):
             compiled(unsupported)(torch.ones(2))
         with pytest.raises(IndexError, match=f"test_graphs.py:{line}: index 2"):
             compiled(indexing)(torch.ones(2))
