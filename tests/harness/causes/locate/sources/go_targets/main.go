@@ -15,7 +15,7 @@ func moved() vec.V {
 
 func level(x float64) int32 {
 	x += 0.5
-	return int32(x) // level: aarch64 s390x
+	return int32(x) // level: aarch64 s390x i686
 }
 
 func word(bytes []byte) uint32 {
