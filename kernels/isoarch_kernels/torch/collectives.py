@@ -226,9 +226,11 @@ def reduction(run: Run, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) ->
     form = REDUCTIONS[op.overloadpacket.__name__]
     named = dict(zip((a.name for a in op._schema.arguments), args, strict=False)) | kwargs
     given = [[x] if form.is_bare else x for x in args[: form.inputs]]
-    how = dist.ReduceOp.RedOpType(named["reduce_op"].op()).name
     if not any(x.is_floating_point() or x.is_complex() for x in given[0]):
         return op(*args, **kwargs)  # Integers have one total in any order.
+    if not hasattr(named["reduce_op"], "op"):
+        raise UnsupportedError(f"PyTorch {torch.__version__} hides its ReduceOp. Use 2.13 or later")
+    how = dist.ReduceOp.RedOpType(named["reduce_op"].op()).name
     group = dist.ProcessGroup.unbox(named["process_group"])
     _check(group, how, given[0], is_one="coalesced" not in op.name())
     line = _lines.get(group) or _lines.setdefault(group, _Line())
