@@ -61,14 +61,23 @@ def test_the_readmes_script_runs_the_built_in_suite(clone, emulation, commands):
     clone.follow(f"test -x {script}; bash -n {script}")
 
 
-@claims("README.md", report="reassociated")
-def test_the_readmes_failure_is_what_the_rewritten_builder_gives(clone, report):
+@claims("README.md", report="char-sign (confirmed)")
+def test_the_readmes_answer_is_what_the_example_gives(reader, emulation, report):
+    reader.copy("examples/char_sign")
+    work = "--build 'cc -O2 bucket.c -o bucket' --run ./bucket"
+    ran = reader.shell(f"cd examples/char_sign; isoarch run-matrix {work} --explain --budget 600")
+    assert ran.code == 1
+    assert_shown(report.text, ran.out)
+
+
+def test_a_rewritten_builder_is_reported_as_reassociated(clone):
     source = clone.root / "examples/cpp_builder/builder.cpp"
     rewritten = source.read_text().replace("grad * out * (1 - out)", "(1 - out) * out * grad")
     source.write_text(rewritten)
     ran = clone.shell("isoarch run-matrix examples/cpp_builder --arch x86_64 --no-repeat")
     assert ran.code == 1
-    assert_shown(report.text, ran.out)
+    assert "reassociated: rounding changes" in ran.out
+    assert "  - (grad * out) * (1 - out)\n  + ((1 - out) * out) * grad\n" in ran.out
 
 
 @claims("docs/reference/engine.md", command="ci/gpu")

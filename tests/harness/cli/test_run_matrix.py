@@ -53,6 +53,7 @@ def test_a_difference_is_refused_then_accepted_with_a_reason(workspace):
         "verdict": "identical",
         "golden": "golden/two/test_a/test_x.graph.golden",
         "causes": [],
+        "cure": None,
         "message": "",
         "warnings": [],
     }
