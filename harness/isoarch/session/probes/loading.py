@@ -101,19 +101,18 @@ class _Loader:
         how = (plan.way, plan.wide, plan.skims, plan.between_targets, plan.test)
         made_of = (name, how, sys.flags.optimize)
         key = importlib.util.source_hash(ascii(made_of).encode() + source).hex()
-        code: CodeType
         with contextlib.suppress(OSError, EOFError), open(f"{plan.cache}/{key}", "rb") as kept:
             code = marshal.loads(kept.read())
             _imp._fix_co_filename(code, file)  # type: ignore[attr-defined]
             return self._loaded(code)
         try:
-            code = self.compile(source, file, "exec", dont_inherit=True)
+            made: CodeType = self.compile(source, file, "exec", dont_inherit=True)
         except (SyntaxError, ValueError):
             return None
-        plans.append(draft := f"{self._folder}/{os.getpid()}.{key}", marshal.dumps(code))
+        plans.append(draft := f"{self._folder}/{os.getpid()}.{key}", marshal.dumps(made))
         with contextlib.suppress(OSError):
             os.rename(draft, f"{plan.cache}/{key}")
-        return code
+        return made
 
     def _loaded(self, code: CodeType) -> CodeType:
         plans.note(self._folder, plans.STARTED)
