@@ -107,7 +107,7 @@ def operators() -> Iterator[str]:
     modules = [each for each in vars(rules).values() if hasattr(each, "RULES")]
     for module in modules:
         kind = re.split(r"\.\s|\.$", module.__doc__)[0]
-        names = [name for name in module.RULES if "backward" not in name]
+        names = [name for name in module.RULES if "backward" not in name and "." not in name]
         names.sort(key=lambda name: name.strip("_"))
         yield bullet(f"**{kind}:** " + ", ".join(f"`{name}`" for name in names))
 

@@ -10,7 +10,7 @@ from isoarch_kernels.primitives.dispatch import primitives
 from .inputs import edges, operands, specials, uniform
 
 OPS = primitives()
-KINDS = [kind for kind in Kind if kind is not Kind.ROUTINE]
+KINDS = [kind for kind in Kind if kind not in (Kind.ROUTINE, Kind.SHORTCUT)]
 FAMILIES = {kind.name.lower(): [op for op in OPS.values() if op.kind is kind] for kind in KINDS}
 
 

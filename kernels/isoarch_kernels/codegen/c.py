@@ -9,7 +9,7 @@ from __future__ import annotations
 import enum
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from isoarch_kernels.codegen.common import (
     COMPARISONS,
@@ -19,8 +19,8 @@ from isoarch_kernels.codegen.common import (
     line_body,
     native,
 )
-from isoarch_kernels.core.dtypes import BOOL, DType
-from isoarch_kernels.core.plan import Lines, Map
+from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, DType
+from isoarch_kernels.core.plan import PRODUCT_BLOCK, Attention, Lines, Map, Matmul, Reduce, Spread
 from isoarch_kernels.core.scalar import ON_OPERANDS, Instruction, Program
 
 # With more operands, four copies of a loop ran at half the speed of two on arrays beyond the cache.
@@ -28,6 +28,7 @@ MANY_OPERANDS = 16
 # The time to compile grows faster than a loop does.
 MANY_INSTRUCTIONS = 300
 
+_TILES = ("product.h", "tiles.h")
 _EXPRESSIONS = {
     **OPERATORS,
     **{name: f"CONVERT({{0}} {sign} {{1}}, mask)" for name, sign in COMPARISONS.items()},
@@ -89,10 +90,48 @@ def prelude(vector_bytes: int, widest: int) -> str:
     return sizes + SUM_ORDER + native("team.h", "soft_fma.h", "lanes.h")
 
 
-def fixed_source(name: str, vector_bytes: int, itemsize: int) -> str:
-    """The function ik_<name>, for floats of this size."""
-    files = [f"{name}.c", *(["few_rows.c"] if name == "matmul" else [])]
-    return prelude(vector_bytes, itemsize) + native(*files)
+class Unit(NamedTuple):
+    """The function ik_<name>, for floats of one size."""
+
+    name: str
+    itemsize: int
+    files: tuple[str, ...]  # those that come before its own
+    element: str = "real"  # the type of a product's right operand
+    loops: tuple[Loop, ...] = ()
+
+    @classmethod
+    def of(cls, step: Reduce | Matmul | Attention | Spread) -> Unit:
+        itemsize = step.writes[0].dtype.itemsize
+        match step:
+            case Reduce():
+                return cls("reduce", itemsize, ("row_sums.h",))
+            case Matmul() if step.ranks != (1, 1):
+                return cls("matmul", itemsize, (*_TILES, "read_windows.c"))
+            case Matmul() if step.reads[1].dtype is BFLOAT16:
+                files = (*_TILES, "few_rows.c", "read_bfloat16.c")
+                return cls("matmul", itemsize, files, c_type(BFLOAT16))
+            case Matmul():
+                return cls.plain_matmul(itemsize)
+            case Attention():
+                power = Loop(step.power, (Access.CONTIGUOUS, Access.SAME, Access.CONTIGUOUS))
+                return cls("attention", itemsize, ("product.h", "row_sums.h"), loops=(power,))
+            case Spread():
+                return cls("spread", itemsize, ("product.h",))
+            case _:
+                assert_never(step)
+
+    @classmethod
+    def plain_matmul(cls, itemsize: int) -> Unit:
+        return cls("matmul", itemsize, (*_TILES, "few_rows.c", "read_plain.c"))
+
+    def source(self, vector_bytes: int, interleave: int) -> str:
+        parts = [
+            prelude(vector_bytes, self.itemsize),
+            f"#define PRODUCT_BLOCK {PRODUCT_BLOCK}\ntypedef {self.element} element;",
+            loops_source(self.loops, interleave),
+            native(*self.files, f"{self.name}.c"),
+        ]
+        return "\n".join(parts)
 
 
 def lines_source(step: Lines) -> str:
@@ -189,13 +228,14 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
             yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
 
 
-def _address(n: int, access: Access, copy: int, count: str) -> tuple[bool, str]:
-    """Whether the operand is a whole vector in memory, and the arguments that find it."""
+def _address(n: int, access: Access, copy: int, count: str) -> tuple[tuple[str, str], str]:
+    """The functions that read and write the operand, and the arguments that find it."""
     if access is Access.STRIDED:
-        return False, f"p{n} + (i + {copy} * LANES) * steps[{n}], steps[{n}], {count}"
+        place = f"p{n} + (i + {copy} * LANES) * steps[{n}], steps[{n}], {count}"
+        return ("gather", "scatter"), place
     if count == "LANES":
-        return True, f"p{n} + i + {copy} * LANES"
-    return False, f"p{n} + i, 1, {count}"
+        return ("load", "store"), f"p{n} + i + {copy} * LANES"
+    return ("load_some", "store_some"), f"p{n} + i, {count}"
 
 
 def _load(n: int, dtype: DType, access: Access, copy: int, count: str) -> str:
@@ -203,8 +243,8 @@ def _load(n: int, dtype: DType, access: Access, copy: int, count: str) -> str:
     if access is Access.SAME:
         value = f"splat_{stored}(*p{n})"
     else:
-        whole, address = _address(n, access, copy, count)
-        value = f"{'load' if whole else 'gather'}_{stored}({address})"
+        (read, _), address = _address(n, access, copy, count)
+        value = f"{read}_{stored}({address})"
     return f"from_bytes({value})" if dtype is BOOL else value
 
 
@@ -214,5 +254,5 @@ def _store(n: int, dtype: DType, access: Access, copy: int, count: str, value: s
         value = f"to_bytes({value})"
     elif dtype.is_float:
         value = f"canonical_{stored}({value})"
-    whole, address = _address(n, access, copy, count)
-    return f"{'store' if whole else 'scatter'}_{stored}({address}, {value})"
+    (_, write), address = _address(n, access, copy, count)
+    return f"{write}_{stored}({address}, {value})"

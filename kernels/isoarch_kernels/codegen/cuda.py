@@ -19,8 +19,20 @@ from isoarch_kernels.codegen.common import (
     line_body,
     native,
 )
-from isoarch_kernels.core.dtypes import BOOL, FLOAT32
-from isoarch_kernels.core.plan import SUM_LANES, Combine, Lines, Map, Matmul, Plan, Reduce, Step
+from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, FLOAT32
+from isoarch_kernels.core.plan import (
+    PRODUCT_BLOCK,
+    SUM_LANES,
+    Attention,
+    Combine,
+    Lines,
+    Map,
+    Matmul,
+    Plan,
+    Reduce,
+    Spread,
+    Step,
+)
 from isoarch_kernels.core.scalar import Instruction
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import greater, lesser
@@ -31,6 +43,8 @@ THREADS = 256
 MAX_BLOCKS = 1 << 20
 # With fewer tiles than this, a large GPU would leave multiprocessors idle.
 ENOUGH_TILES = 100
+# A product with so few rows is cut into strips of a few columns, and not into tiles.
+FEW_ROWS = 4
 
 _EXPRESSIONS = {
     **OPERATORS,
@@ -146,6 +160,8 @@ def _lower(step: Step, operands: _Operands) -> _Lowered:
             return _matmul(step, operands)
         case Lines():
             return _lines(step, operands)
+        case Attention() | Spread():
+            raise AssertionError("a GPU takes a shortcut's composite formula")
         case _:
             assert_never(step)
 
@@ -220,7 +236,12 @@ def _reduce(step: Reduce, operands: _Operands) -> _Lowered:
 def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
     (a, b), (c,) = step.reads, step.writes
     batches, (m, n) = math.prod(c.shape[:-2]), c.shape[-2:]
-    at = [*operands.coordinates("z", c.shape[:-2]), "(i)", "(j)"]
+    batch = operands.coordinates("z", c.shape[:-2])
+    at, middle = [*batch, "(i)", "(j)"], len(batch) + step.ranks[0]
+    in_b = operands.coordinates("i", b.shape[len(batch) : middle])
+    in_b += operands.coordinates("j", b.shape[middle:])
+    of_b = f"(*{operands.element(b, [*batch, *in_b])})"
+    is_along_k = b.strides[-1] != 1 and step.ranks == (1, 1)
     macros = {
         "BATCHES": operands.size(batches),
         "M": operands.size(m),
@@ -228,11 +249,17 @@ def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
         "BLOCK": step.block,
         "K": operands.size(a.shape[-1]),
         "A_ALONG_K": int(a.strides[-1] == 1),
-        "B_ALONG_K": int(b.strides[-1] != 1),
+        "B_ALONG_K": int(is_along_k),
         "A(z, i, j)": f"(*{operands.element(a, at)})",
-        "B(z, i, j)": f"(*{operands.element(b, at)})",
+        "B(z, i, j)": f"as_float((uint32_t){of_b} << 16)" if b.dtype is BFLOAT16 else of_b,
         "C(z, i, j)": f"(*{operands.element(c, at)})",
     }
+    if m <= FEW_ROWS and a.shape[-1] >= 32:
+        # A strip of a row-major operand is a sector of memory wide.
+        strip = 4 if is_along_k else 32 // c.dtype.itemsize
+        slabs = (32 << 10) // (strip * PRODUCT_BLOCK * c.dtype.itemsize)
+        macros |= {"STRIP": strip, "SLABS": slabs, "DEPTH": PRODUCT_BLOCK}
+        return _Lowered([_of_real("few_rows.cuh", c, macros)], batches * m * ceil_div(n, strip))
     small, large = (batches * ceil_div(m, size) * ceil_div(n, size) for size in (64, 128))
     bodies = [_of_real("matmul.cuh", c, {**macros, "TILE": 64, "DEPTH": 16})]
     if c.dtype is not FLOAT32:

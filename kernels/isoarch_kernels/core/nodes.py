@@ -53,6 +53,7 @@ class Kind(enum.Enum):
     VIEW = enum.auto()
     INDEXING = enum.auto()
     ROUTINE = enum.auto()
+    SHORTCUT = enum.auto()  # its composite formula defines it, and a CPU has a kernel for speed
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,7 @@ class Primitive:
     check        (*types, **attrs): the one shape and type check, for every device and form
     kernel       elementwise: (*lanes, **attrs); otherwise (planner, *views, **attrs)
     composite    (*terms, **attrs): the same bits from other primitives
+    suits        (*types, **attrs): whether the kernel takes this call; else the composite does
     routine      (run, *arrays, **attrs): a loop of steps, in place of a kernel
     vjp          (grad, out, *terms, **attrs): a gradient for each operand, or None. Autodiff
                  sums away what was broadcast. With no rule, the composite is differentiated.
@@ -95,6 +97,7 @@ class Primitive:
     samples: tuple[Sample, ...] = ()
     kernel: Callable[..., Any] | None = None
     composite: Callable[..., Any] | None = None
+    suits: Callable[..., bool] = lambda *types, **attrs: True
     routine: Callable[..., Any] | None = None
     vjp: Callable[..., Any] | None = None
     arguments: Callable[..., Sequence[Any]] = lambda **attrs: tuple(attrs.values())

@@ -13,13 +13,16 @@ from isoarch_kernels.core.dtypes import INT64
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.core.scalar import Assembler, Program
 from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized, row_major
-from isoarch_kernels.core.views import COUNTING, Buffer, View, coalesce
+from isoarch_kernels.core.sizes import hint
+from isoarch_kernels.core.views import COUNTING, Buffer, View, coalesce, traced_back
 
 # A sum takes blocks of SUM_BLOCK terms. In a block, term i is added to lane i % SUM_LANES.
 SUM_LANES = 32
 SUM_BLOCK = 1024
 # A blocked product starts again from zero after this many terms, and adds up the blocks in order.
 PRODUCT_BLOCK = 256
+# A product reads windows in place if one load brings several neighbouring columns.
+NEAR = 4
 
 
 class Combine(enum.Enum):
@@ -57,11 +60,55 @@ class Reduce:
 
 @dataclass(frozen=True, eq=False)
 class Matmul:
-    """[..., m, k] times [..., k, n], into a row-major [..., m, n]."""
+    """[..., m, k] times [..., k, n], into a row-major [..., m, n].
+
+    The right operand may be bfloat16 beside float32. Or its k and n may each be several axes, in
+    row-major order.
+    """
 
     reads: tuple[View, View]
     writes: tuple[View]
     block: int = 0  # PRODUCT_BLOCK, for a blocked product
+    ranks: tuple[int, int] = (1, 1)  # the number of axes in k and in n
+
+
+@dataclass(frozen=True, eq=False)
+class Attention:
+    """It reads the query, key and value, then any mask, and for the gradients the result's.
+
+    The views share all axes but their last two. Each row of the mask and of a result is contiguous.
+    """
+
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]  # the result, or the three gradients
+    power: Program  # exp(x - y)
+    scale: float
+    is_causal: bool
+    has_mask: bool
+
+
+class Overlap(NamedTuple):
+    """Along one axis, tap t of window w lies at w * step + t * dilation - before."""
+
+    windows: int
+    taps: int
+    step: int
+    dilation: int
+    before: int
+    size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    """A blocked product whose terms are added up where their windows overlap, in two axes.
+
+    [groups, channels * taps, k] times [batches, groups, k, windows], into a row-major
+    [batches, groups * channels, height, width].
+    """
+
+    reads: tuple[View, View]
+    writes: tuple[View]
+    axes: tuple[Overlap, Overlap]
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +121,7 @@ class Lines:
     writes: tuple[View, ...]
 
 
-Step: TypeAlias = Map | Reduce | Matmul | Lines
+Step: TypeAlias = Map | Reduce | Matmul | Attention | Spread | Lines
 
 
 class Check(NamedTuple):
@@ -117,6 +164,8 @@ class Planner:
         self.checks: list[Check] = []
         self.source: Source | None = None
         self.faults: View | None = None
+        # The buffers that hold another view's values in row-major order. A product can read that.
+        self.origins: dict[Buffer, View] = {}
 
     def add_check(self, size: int, problem: str) -> View:
         """The word in which to report an index that does not fit this size."""
@@ -168,7 +217,11 @@ class Planner:
         return result
 
     def reshape(self, x: View, shape: Shape) -> View:
-        return x.reshaped(shape) or self.reshape(self.copy(x), shape)
+        if view := x.reshaped(shape):
+            return view
+        copy = self.copy(x)
+        self.origins[copy.buffer] = x
+        return self.reshape(copy, shape)
 
     def reduce(self, combine: Combine, x: View, axes: Shape) -> View:
         kept = [axis for axis in range(len(x.shape)) if axis not in axes]
@@ -209,22 +262,51 @@ class Planner:
         result = target = self.empty(kind)
         if len(b.shape) == 2 and (rows := a.reshaped((a.size // a.shape[-1], a.shape[-1]))):
             a, target, batch = rows, self.reshape(result, (rows.shape[0], b.shape[1])), ()
-        views = [view.broadcast((*batch, *view.shape[-2:])) for view in (a, b, target)]
-        a, b, target = _merge_leading(views, trailing=2, rank=0)
         if target.shape[-1] == 1:
             # Kernels are wide across columns, and a column's transpose lies the same in memory.
             a, b, target = (view.swap(-2, -1) for view in (b, a, target))
-        self.steps.append(Matmul((a, b), (target,), block))
+        b, ranks = self._at_origin(b) or (b, (1, 1))
+        pairs = (a, 2), (b, sum(ranks)), (target, 2)
+        views = [view.broadcast((*batch, *view.shape[-own:])) for view, own in pairs]
+        a, b, target = _merge_leading(views, trailing=2, rank=0)
+        self.steps.append(Matmul((a, b), (target,), block, ranks))
         return result
+
+    def _at_origin(self, b: View) -> tuple[View, tuple[int, int]] | None:
+        """A right operand where it lay before it was copied, if a product can read it there."""
+        origin = self.origins.get(b.buffer)
+        found = origin and traced_back(b, origin)
+        if not origin or not found or any(len(axis.shape) > 1 for axis in found[:-2]):
+            return None
+        rows, columns = found[-2:]
+        ranks = len(rows.shape), len(columns.shape)
+        if ranks != (1, 1):
+            is_near = hint(columns.strides[-1]) <= NEAR
+            if origin.dtype is not b.dtype or not is_near or any(n < 0 for n in columns.strides):
+                return None
+        shape = tuple(n for axis in found for n in axis.shape)
+        strides = tuple(n for axis in found for n in axis.strides)
+        return View(origin.buffer, shape, strides, origin.offset), ranks
+
+    def needed_steps(self, outputs: Sequence[View]) -> tuple[Step, ...]:
+        """All but the copies that nothing reads any more."""
+        read, kept = {view.buffer for view in outputs}, []
+        for step in reversed(self.steps):
+            if any(view.buffer in read or view.buffer not in self.origins for view in step.writes):
+                read.update(view.buffer for view in step.reads)
+                kept.append(step)
+        return tuple(kept[::-1])
 
 
 def _merge_leading(views: Sequence[View], trailing: int, rank: int) -> list[View]:
-    leading = coalesce([view.permute(range(len(view.shape) - trailing)) for view in views], rank)
+    """`trailing` counts the first view's own axes."""
+    shared = len(views[0].shape) - trailing
+    leading = coalesce([view.permute(range(shared)) for view in views], rank)
     return [
         replace(
             view,
-            shape=lead.shape + view.shape[-trailing:],
-            strides=lead.strides + view.strides[-trailing:],
+            shape=lead.shape + view.shape[shared:],
+            strides=lead.strides + view.strides[shared:],
         )
         for view, lead in zip(views, leading, strict=True)
     ]

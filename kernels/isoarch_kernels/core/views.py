@@ -110,3 +110,34 @@ def coalesce(views: Sequence[View], rank: int = 0) -> list[View]:
         View(view.buffer, tuple(sizes), tuple(step[i] for step in steps), view.offset)
         for i, view in enumerate(views)
     ]
+
+
+def traced_back(view: View, origin: View) -> list[View] | None:
+    """For each axis of a view of a row-major copy of `origin`, the axes of that which it runs over.
+
+    None unless the view only reshapes, permutes and broadcasts the copy.
+    """
+    axes = list(enumerate(zip(view.shape, view.strides, strict=True)))
+    found = [View(origin.buffer, (size,), (0,)) for _, (size, _) in axes]
+    moving = [i for i, (size, stride) in axes if size != 1 and stride != 0]
+    moving.sort(key=lambda i: -hint(view.strides[i]))
+    if not view.permute(moving).fills_buffer:
+        return None
+    (merged,) = coalesce([origin])
+    runs = list(zip(merged.shape, merged.strides, strict=True))
+    for axis in reversed(moving):
+        wanted, taken = view.shape[axis], []
+        while wanted != 1:
+            size, stride = runs.pop()
+            if hint(wanted) < hint(size):
+                if size % wanted:
+                    return None
+                runs.append((size // wanted, stride * wanted))
+                size = wanted
+            elif wanted % size:
+                return None
+            taken.append((size, stride))
+            wanted //= size
+        shape, strides = zip(*taken[::-1], strict=True)
+        found[axis] = View(origin.buffer, shape, strides)
+    return found

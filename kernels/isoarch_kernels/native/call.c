@@ -43,7 +43,6 @@ typedef struct {
 /* The rest is each operand's slot and offset, then the function's settings. */
 typedef struct { word function, length, operands, rest[]; } step;
 enum { ZERO_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT };
-typedef void (*step_fn)(char *const *operands, const word *settings, const team *);
 typedef void (*loop_fn)(char *const *operands, const word *row_bytes, const word *steps, word rows,
                         word columns);
 
@@ -143,24 +142,19 @@ static object *allocate_outputs(const plan *p, object *self, char **slots) {
     return results;
 }
 
-static int resize_workspace(reserve *r, word bytes) {
-    free(r->workspace);
-    r->workspace = bytes ? allocate(bytes) : NULL;
-    r->capacity = r->workspace ? bytes : 0;
-    return r->capacity == bytes;
-}
-
 /* Returns 0 if memory ran out. */
 static int run(const plan *p, const word *steps, char **slots) {
     reserve *r = own_reserve();
-    if (!r || (r->capacity < p->workspace_bytes && !resize_workspace(r, p->workspace_bytes)))
+    if (!r) return 0;
+    if (r->workspace.capacity < p->workspace_bytes && !resize(&r->workspace, p->workspace_bytes))
         return 0;
-    slots[ZERO_SLOT] = NULL, slots[WORKSPACE_SLOT] = r->workspace;
+    slots[ZERO_SLOT] = NULL, slots[WORKSPACE_SLOT] = r->workspace.at, r->has_run_out = 0;
     void *thread = p->is_long ? PyEval_SaveThread() : NULL;
     take_steps(steps, p->steps, slots);
-    if (r->capacity > KEPT_WORKSPACE_BYTES) resize_workspace(r, 0);
+    if (r->workspace.capacity + r->spare.capacity > KEPT_WORKSPACE_BYTES)
+        resize(&r->workspace, 0), resize(&r->spare, 0);
     if (thread) PyEval_RestoreThread(thread);
-    return 1;
+    return !r->has_run_out;
 }
 
 static object *call(object *self, object *arguments) {

@@ -1,76 +1,106 @@
 /* Products with a few rows. They are bound by reading b, so b is read once, where it lies.
  *
- * Each element still takes its fmas in the order of k. matmul.c's definitions come before this.
+ * Each element still takes its fmas in the order of k.
  */
 #define STRIP (2048 / WIDE)
 #define STREAMS 8
+/* A lane that is loaded from b holds this many terms. */
+#define TERMS (WIDE / (int)sizeof(element))
+
+INLINE reals load_b(const element *p);
+INLINE reals term_of(reals lanes, int which);
 
 /* b's rows are contiguous: several stream past totals that stay in the L1 cache. */
-static void along_rows(pass p, word m, word n, matrix a, matrix b, real *totals) {
+static void along_rows(word depth, word m, word n, matrix a, const element *b, word b_row,
+                       real *totals) {
     word k = 0;
-    for (; k + STREAMS <= p.depth; k += STREAMS)
+    for (; k + STREAMS <= depth; k += STREAMS)
         for (word i = 0; i < m; i++) {
             reals factors[STREAMS];
             UNROLLED for (int s = 0; s < STREAMS; s++) factors[s] = splat(*from(a, i, k + s).at);
-            const real *x = from(b, k, 0).at;
+            const element *x = b + k * b_row;
             for (word j = 0; j < n; j += LANES) {
                 reals total = load(totals + i * n + j);
                 UNROLLED for (int s = 0; s < STREAMS; s++)
-                    total = OF_REALS(accumulate)(factors[s], load(x + s * b.row + j), total);
+                    total = accumulate(factors[s], load_b(x + s * b_row + j), total);
                 store(totals + i * n + j, total);
             }
         }
-    for (; k < p.depth; k++)
+    for (; k < depth; k++)
         for (word i = 0; i < m; i++)
             for (word j = 0; j < n; j += LANES)
-                store(totals + i * n + j,
-                      OF_REALS(accumulate)(splat(*from(a, i, k).at), load(from(b, k, j).at),
-                                           load(totals + i * n + j)));
+                store(totals + i * n + j, accumulate(splat(*from(a, i, k).at),
+                                                     load_b(b + k * b_row + j),
+                                                     load(totals + i * n + j)));
 }
 
-/* b's columns are contiguous: a panel of it is transposed into the L1 cache, a square at a time. */
-static void along_columns(pass p, word m, matrix a, matrix b, real *totals) {
-    _Alignas(64) real panel[SQUARE * TILE_COLUMNS];
+/* Each round swaps the blocks that lie off the diagonal, and the next has blocks half the size. */
+INLINE void transpose(reals x[LANES]) {
+    UNROLLED for (int half = LANES / 2; half; half /= 2) {
+        mask low = {0}, high = {0};
+        UNROLLED EACH(j) low[j] = j & half ? LANES + j - half : j, high[j] = low[j] + half;
+        UNROLLED EACH(i) if (!(i & half)) {
+            const reals first = x[i], second = x[i + half];
+            x[i] = MIXED(first, second, low), x[i + half] = MIXED(first, second, high);
+        }
+    }
+}
+
+/* b's columns are contiguous: a square of them at a time is transposed in registers. Meanwhile the
+ * next panel is fetched, in the order of memory. */
+INLINE void along_columns(const int m, word depth, matrix a, const element *b, word b_column,
+                          const char *ahead, real *totals) {
     word k = 0;
-    if (m == 1) {
-        reals sums[TILE_VECTORS];
-        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[v] = load(totals + v * LANES);
-        for (; k + SQUARE <= p.depth; k += SQUARE) {
-            UNROLLED for (int j = 0; j < TILE_COLUMNS; j += SQUARE)
-                transpose_square(panel + j, from(b, k, j).at, b.column);
-            UNROLLED for (int s = 0; s < SQUARE; s++) {
-                reals factor = splat(*from(a, 0, k + s).at);
-                UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
-                    sums[v] = OF_REALS(accumulate)(
-                        factor, load(panel + s * TILE_COLUMNS + v * LANES), sums[v]);
+    for (; k + LANES * TERMS <= depth; k += LANES * TERMS)
+        for (int j = 0; j < TILE_COLUMNS; j += LANES) {
+            reals x[LANES];
+            const element *p = b + j * b_column + k;
+            UNROLLED EACH(i) {
+                memcpy(&x[i], p, sizeof x[i]), p += b_column;
+                if (i * VECTOR_BYTES % 64 == 0) __builtin_prefetch(ahead, 0, 2), ahead += 64;
+            }
+            transpose(x);
+            for (int i = 0; i < m; i++) {
+                reals total = load(totals + i * TILE_COLUMNS + j);
+                const real *factor = from(a, i, k).at;
+                UNROLLED EACH(s) UNROLLED for (int t = 0; t < TERMS; t++, factor += a.column)
+                    total = accumulate(splat(*factor), term_of(x[s], t), total);
+                store(totals + i * TILE_COLUMNS + j, total);
             }
         }
-        UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(totals + v * LANES, sums[v]);
-    }
-    for (; k < p.depth; k += SQUARE) {
-        pass part = {MIN(p.depth - k, SQUARE)};
-        matrix rows = from(a, 0, k);
-        pack_b(panel, from(b, k, 0), part.depth, TILE_COLUMNS);
-        tiles[m](&part, &rows, panel, totals, TILE_COLUMNS);
+    for (; k < depth; k++) {
+        element row[TILE_COLUMNS];
+        for (int j = 0; j < TILE_COLUMNS; j++) row[j] = b[j * b_column + k];
+        along_rows(1, m, TILE_COLUMNS, from(a, 0, k), row, 0, totals);
     }
 }
 
-/* n is a multiple of TILE_COLUMNS. */
-static void multiply_few_rows(const job *j, matrix a, matrix b, real *c, word m, word n) {
-    real *totals = j->team->scratch();
-    const word width = b.column == 1 ? 8 * STRIP / m / TILE_COLUMNS * TILE_COLUMNS : TILE_COLUMNS;
-    const word depth = j->block ? j->block : j->k;
+static int is_streamed(const job *j) {
+    const matmul_settings *s = j->s;
+    return s->m <= FEW_ROWS && (s->b_column == 1 || s->b_row == 1) && s->k >= 32;
+}
+
+static word start_part(const job *j, const part *x) {
+    if (!is_streamed(j)) return 0;
+    const matmul_settings *s = j->s;
+    const word m = x->m, n = x->n - x->n % TILE_COLUMNS, depth = s->block ? s->block : s->k;
+    const word width = s->b_column == 1 ? 8 * STRIP / m / TILE_COLUMNS * TILE_COLUMNS : TILE_COLUMNS;
+    real *totals = x->scratch;
     for (word left = 0; left < n; left += width)
-        for (word k = 0; k < j->k; k += depth) {
+        for (word k = 0; k < s->k; k += depth) {
             const word columns = MIN(n - left, width);
-            pass p = {MIN(j->k - k, depth), .adds = k > 0, .is_last = k + depth >= j->k};
+            const pass p = pass_at(s, k, depth);
+            const matrix a = from(x->a, 0, k);
+            const element *first = x->b + (x->left + left) * s->b_column, *b = first + k * s->b_row;
+            const char *ahead = (const char *)(first + (s->b_column + k) * TILE_COLUMNS);
             for (word i = 0; i < m * columns; i += LANES) store(totals + i, (reals){0});
-            if (b.column == 1) along_rows(p, m, columns, from(a, 0, k), from(b, k, left), totals);
-            else along_columns(p, m, from(a, 0, k), from(b, k, left), totals);
+            if (s->b_column == 1) along_rows(p.depth, m, columns, a, b, s->b_row, totals);
+            else along_columns(m, p.depth, a, b, s->b_column, ahead, totals);
             for (word i = 0; i < m; i++)
-                for (word x = 0; x < columns; x += LANES) {
-                    real *to = c + i * j->n + left + x;
-                    store(to, finished(p, load(totals + i * columns + x), to));
+                for (word v = 0; v < columns; v += LANES) {
+                    real *to = x->c + i * s->c_row + left + v;
+                    store(to, finished(p, load(totals + i * columns + v), to));
                 }
         }
+    return n;
 }

@@ -46,14 +46,72 @@ typedef i64 mask;
 #define BLEND(T, I, s) return (T)(((I)a & m) | ((I)b & ~m));
 #endif
 
-/* gather and scatter take the ends of rows, and strided operands. fetch is an indexed load. */
-#define ELEMENT(T, scalar) \
+/* Lane i is lane index[i] of a. With b, the two count as one vector of twice the length. */
+#ifdef __clang__
+#define PERMUTED(a, index) ({ __auto_type r_ = a; UNROLLED EACH(l_) r_[l_] = a[index[l_]]; r_; })
+#define MIXED(a, b, index) ({ \
+    __auto_type r_ = a; \
+    UNROLLED EACH(l_) r_[l_] = index[l_] < LANES ? a[index[l_]] : b[index[l_] - LANES]; \
+    r_; })
+#else
+#define PERMUTED __builtin_shuffle
+#define MIXED __builtin_shuffle
+#endif
+
+/* The end of a row: no memory is touched past `count` elements, and the other lanes are zero. */
+#define ONE_BY_ONE(T, scalar) \
+    OUTLINE T load_some_##T(const scalar *p, word count) { \
+        T v = {0}; \
+        if (count >= LANES) memcpy(&v, p, sizeof v); \
+        else for (word i = 0; i < count; i++) v[i] = p[i]; \
+        return v; \
+    } \
+    OUTLINE void store_some_##T(scalar *p, word count, T v) { \
+        if (count >= LANES) memcpy(p, &v, sizeof v); \
+        else for (word i = 0; i < count; i++) p[i] = v[i]; \
+    }
+#define MASKED(T, scalar, loading, storing, kind) \
+    INLINE T load_some_##T(const scalar *p, word count) { \
+        T v; \
+        __asm__(loading : "=v"(v) : "m"(*(const T *)p), kind(FIRST(T, count))); \
+        return v; \
+    } \
+    INLINE void store_some_##T(scalar *p, word count, T v) { \
+        __asm__(storing : "+m"(*(T *)p) : "v"(v), kind(FIRST(T, count))); \
+    }
+#if defined(__AVX512BW__)
+#define FIRST(T, count) \
+    (count >= LANES ? ~0ull >> (64 - sizeof(T)) : (1ull << MAX(count, 0) * (sizeof(T) / LANES)) - 1)
+#define SOME(T, scalar) MASKED(T, scalar, "vmovdqu8 %1,%0%{%2%}%{z%}", "vmovdqu8 %1,%0%{%2%}", "Yk")
+#define SOME_NARROW SOME
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
+#define FIRST(T, count) ({ \
+    T m; \
+    memcpy(&m, ones_then_zeros + 8 - MIN(MAX(count, 0), LANES) * (sizeof(T) / LANES / 4), sizeof m); \
+    m; })
+#define SOME(T, scalar) MASKED(T, scalar, "vmaskmovps %1,%2,%0", "vmaskmovps %1,%2,%0", "x")
+#define SOME_NARROW ONE_BY_ONE
+#else
+#define SOME ONE_BY_ONE
+#define SOME_NARROW ONE_BY_ONE
+#endif
+
+/* gather and scatter take strided operands. fetch is an indexed load. */
+#define ELEMENT(T, scalar, I) \
     INLINE T splat_##T(scalar x) { return x - (T){0}; } \
     INLINE T load_##T(const scalar *p) { T v; memcpy(&v, p, sizeof v); return v; } \
     INLINE void store_##T(scalar *p, T v) { memcpy(p, &v, sizeof v); } \
     OUTLINE T gather_##T(const scalar *p, word step, word count) { \
-        if (step == 1 && count >= LANES) return load_##T(p); \
+        if (step == 1) return load_some_##T(p, count); \
         T v = {0}; \
+        if (step == 2) { \
+            const word reach = 2 * MIN(count, LANES) - 1; \
+            T low = load_some_##T(p, reach), high = load_some_##T(p + LANES, reach - LANES); \
+            I evens = {0}; \
+            UNROLLED EACH(i) evens[i] = 2 * i; \
+            return MIXED(low, high, evens); \
+        } \
         if (count >= LANES) { UNROLLED EACH(i) v[i] = p[i * step]; return v; } \
         for (word i = 0; i < count; i++) v[i] = p[i * step]; \
         return v; \
@@ -64,11 +122,12 @@ typedef i64 mask;
         return v; \
     } \
     OUTLINE void scatter_##T(scalar *p, word step, word count, T v) { \
-        if (step == 1 && count >= LANES) store_##T(p, v); \
+        if (step == 1) store_some_##T(p, count, v); \
         else for (word i = 0; i < MIN(count, LANES); i++) p[i * step] = v[i]; \
     }
 #define NUMBER(T, scalar, I, s) \
-    ELEMENT(T, scalar) \
+    SOME(T, scalar) \
+    ELEMENT(T, scalar, I) \
     INLINE T select_##T(mask when, T a, T b) { I m = CONVERT(when, I); BLEND(T, I, s) }
 
 #ifdef __FMA__
@@ -122,10 +181,11 @@ SOFT_FMA(f64, )
     INLINE T most_##T(T a, T b) { PICK(T, "vmaxp" s, a > b) } \
     INLINE T canonical_##T(T a) { return select_##T(CONVERT(a != a, mask), (T)((I){0} + nan), a); }
 
-ELEMENT(u8, uint8_t)
-ELEMENT(i8, int8_t)
-ELEMENT(u16, uint16_t)
-ELEMENT(i16, int16_t)
+#define NARROW(T, scalar) SOME_NARROW(T, scalar) ELEMENT(T, scalar, T)
+NARROW(u8, uint8_t)
+NARROW(i8, int8_t)
+NARROW(u16, uint16_t)
+NARROW(i16, int16_t)
 NUMBER(u32, uint32_t, i32, "s")
 NUMBER(i32, int32_t, i32, "s")
 FLOAT(f32, float, i32, "s", f, 0x7fc00000)
@@ -158,3 +218,10 @@ typedef f64 reals;
 #define load OF_REALS(load)
 #define store OF_REALS(store)
 #define splat OF_REALS(splat)
+#define load_some OF_REALS(load_some)
+#define store_some OF_REALS(store_some)
+#define gather OF_REALS(gather)
+#define scatter OF_REALS(scatter)
+#define choose OF_REALS(select)
+#define canonical OF_REALS(canonical)
+#define accumulate OF_REALS(accumulate)

@@ -43,7 +43,8 @@ static inline void restore_modes(float_modes *old) { fesetenv(old); }
 #endif
 
 /* Memory that a thread keeps between calls, since fresh pages cost more than most kernels. */
-typedef struct { char *scratch, *workspace; word capacity; } reserve;
+typedef struct { char *at; word capacity; } region;
+typedef struct { char *scratch; region workspace, spare; int has_run_out; } reserve;
 static pthread_key_t reserve_key;
 
 static void *allocate(word bytes) {
@@ -57,7 +58,8 @@ static void *allocate(word bytes) {
 static void free_reserve(void *p) {
     reserve *r = p;
     free(r->scratch);
-    free(r->workspace);
+    free(r->workspace.at);
+    free(r->spare.at);
     free(r);
 }
 
@@ -70,6 +72,19 @@ static reserve *own_reserve(void) {
 }
 
 static void *scratch(void) { return own_reserve()->scratch; }
+
+static int resize(region *r, word bytes) {
+    free(r->at);
+    r->at = bytes ? allocate(bytes) : NULL;
+    r->capacity = r->at ? bytes : 0;
+    return r->capacity == bytes;
+}
+
+static void *spare(word bytes) {
+    reserve *r = own_reserve();
+    if (r->spare.capacity < bytes && !resize(&r->spare, bytes)) r->has_run_out = 1;
+    return r->spare.at;
+}
 
 /* Each thread has a queue of neighbouring tasks, so the same data finds the same cache from call
  * to call. A thread with none left takes from the others. */
@@ -194,4 +209,4 @@ static void split(range_fn fn, const void *job, word items, word cost) {
     pthread_mutex_unlock(&pool.owner);
 }
 
-static const team the_team = {split, threads, scratch};
+static const team the_team = {split, threads, scratch, spare};

@@ -3,12 +3,6 @@
  * Term i goes to lane i % SUM_LANES, and the lanes are then folded in halves. Vectors run along
  * the terms or across neighbouring results, whichever is contiguous; the tree is the same.
  */
-#define gather OF_REALS(gather)
-#define scatter OF_REALS(scatter)
-#define choose OF_REALS(select)
-#define canonical OF_REALS(canonical)
-
-#define REGISTERS (SUM_LANES / LANES)
 #define STRIP (4096 / WIDE)
 
 typedef struct { word cost, is_max, terms, term_step, block_step, rank, rest[]; } settings;
@@ -19,46 +13,6 @@ typedef struct {
     const word *shape, *source_steps, *target_steps;
     word blocks, strips;
 } job;
-
-INLINE reals identity(int is_max) { return splat(is_max ? -__builtin_inf() : 0); }
-
-INLINE reals combine(int is_max, reals a, reals b) {
-    if (!is_max) return a + b;
-    /* Equal operands differ at most in the sign of zero. */
-    return choose((mask)(a == b), (reals)((mask)a & (mask)b),
-                  choose((mask)((a > b) | (a != a)), a, b));
-}
-
-INLINE real reduce_row(int is_max, const real *x, word step, word count) {
-    reals lanes[REGISTERS];
-    word i = 0;
-    UNROLLED for (int r = 0; r < REGISTERS; r++) lanes[r] = identity(is_max);
-    for (; step == 1 && i + SUM_LANES <= count; i += SUM_LANES) {
-        UNROLLED for (int r = 0; r < REGISTERS; r++)
-            lanes[r] = combine(is_max, lanes[r], load(x + i + r * LANES));
-    }
-    mask index;
-    EACH(j) index[j] = j;
-    for (; i < count; i += SUM_LANES) {
-        UNROLLED for (int r = 0; r < REGISTERS; r++) {
-            int left = count - i - r * LANES;
-            if (left <= 0) break;
-            reals terms = gather(x + (i + r * LANES) * step, step, left);
-            lanes[r] = choose((mask)(index < left), combine(is_max, lanes[r], terms), lanes[r]);
-        }
-    }
-    _Pragma("GCC unroll 4") for (int half = REGISTERS / 2; half; half /= 2) {
-        _Pragma("GCC unroll 8") for (int r = 0; r < half; r++)
-            lanes[r] = combine(is_max, lanes[r], lanes[r + half]);
-    }
-    reals total = lanes[0];
-    _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2) {
-        reals other;
-        UNROLLED EACH(j) other[j] = total[j ^ half];
-        total = combine(is_max, total, other);
-    }
-    return canonical(total)[0];
-}
 
 static void reduce_rows(const void *given, word first, word end) {
     const job *j = given;

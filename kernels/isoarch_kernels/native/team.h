@@ -12,10 +12,14 @@ typedef struct {
     word (*threads)(word cost);
     /* The calling thread's own SCRATCH_BYTES, aligned to a page. */
     void *(*scratch)(void);
+    /* Memory for this step alone. If there is none it gives NULL, and the call fails. */
+    void *(*spare)(word bytes);
 } team;
+typedef void (*step_fn)(char *const *operands, const word *settings, const team *);
 
 #define SCRATCH_BYTES (2 << 20)
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
 #define CEIL_DIV(a, b) (((a) + (b) - 1) / (b))
 
 /* Where the index-th element, in row-major order, lies in a strided array. */

@@ -26,7 +26,8 @@ def legalize(graph: Graph, table: dispatch.Table, device: str) -> Graph:
     def opened(nodes: Iterable[Node]) -> Iterator[Node]:
         for node in nodes:
             op = node.primitive
-            if node.is_constant or op.routine or table.has_kernel(op.name, device):
+            suits = op.suits(*(value.type for value in node.inputs), **node.attrs)
+            if node.is_constant or op.routine or (suits and table.has_kernel(op.name, device)):
                 yield node
             else:
                 yield from opened(dispatch.expand(node, table.composite(node.primitive.name)))

@@ -13,9 +13,16 @@ from typing import Any
 
 from isoarch_kernels.core.builder import Builder, Term
 from isoarch_kernels.core.graph import Graph
-from isoarch_kernels.core.nodes import Node, Primitive, Source, Type
+from isoarch_kernels.core.nodes import Kind, Node, Primitive, Source, Type
 from isoarch_kernels.errors import DispatchError
-from isoarch_kernels.primitives import contraction, elementwise, indexing, layout
+from isoarch_kernels.primitives import (
+    attention,
+    contraction,
+    elementwise,
+    indexing,
+    layout,
+    spreading,
+)
 from isoarch_kernels.primitives.routines import draws, factors, series, spectra
 
 DEVICES = ("cpu", "cuda")
@@ -52,7 +59,7 @@ class Table:
 @functools.cache
 def primitives() -> Mapping[str, Primitive]:
     """Every primitive that has a kernel or a composite formula, by name."""
-    modules = (elementwise, contraction, layout, indexing)
+    modules = (elementwise, contraction, layout, indexing, attention, spreading)
     return {op.name: op for module in modules for op in module.PRIMITIVES}
 
 
@@ -82,18 +89,20 @@ def trace_step(
     return made.finish(inputs, [results] if is_single else results), is_single
 
 
-def expand(node: Node, formula: Callable[..., Term]) -> list[Node]:
-    """Nodes that compute the same value as `node` by its composite formula."""
+def expand(node: Node, formula: Callable[..., Any]) -> list[Node]:
+    """Nodes that compute the same values as `node` by its composite formula."""
     made = builder(node.source)
     result = formula(*(Term(made, value) for value in node.inputs), **node.attrs)
-    return [*made.nodes, Node(layout.ALIAS, (result.value,), node.outputs, {}, node.source)]
+    pairs = zip(result if node.primitive.gives_many else [result], node.outputs, strict=True)
+    return [*made.nodes, *(Node(layout.ALIAS, (x.value,), (y,), {}, node.source) for x, y in pairs)]
 
 
 def registrations() -> list[Registration]:
     found = []
     for op in primitives().values():
         if op.kernel:
-            found += [Registration(op.name, device, op.kernel) for device in DEVICES]
+            devices = ("cpu",) if op.kind is Kind.SHORTCUT else DEVICES
+            found += [Registration(op.name, device, op.kernel) for device in devices]
         if op.composite:
             found.append(Registration(op.name, COMPOSITE, op.composite))
     return found

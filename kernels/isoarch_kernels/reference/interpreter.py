@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
@@ -76,6 +77,11 @@ def _evaluate(node: Node, operands: list[Array], arithmetic: Arithmetic) -> Arra
     if op.routine:
         made = op.routine(partial(_run_step, arithmetic), *operands, **node.attrs)
         return list(made) if op.gives_many else np.asarray(made)
+    if op.kind is Kind.SHORTCUT:
+        assert op.composite is not None
+        inputs = tuple(Value(value.type) for value in node.inputs)
+        nodes = dispatch.expand(replace(node, inputs=inputs), op.composite)
+        return interpret(Graph(inputs, tuple(nodes), node.outputs), operands, arithmetic)
     if op in PRODUCTS:
         (a, b), (left, right) = operands, as_matrices(*(x.shape for x in operands))
         multiply = arithmetic.matmul if op is MATMUL else partial(exact.blocked, arithmetic.matmul)

@@ -12,7 +12,7 @@ import numpy as np
 
 from isoarch_kernels.codegen import c
 from isoarch_kernels.core.nodes import Type
-from isoarch_kernels.core.plan import Lines, Map, Matmul, Plan, Reduce, Step
+from isoarch_kernels.core.plan import Attention, Lines, Map, Matmul, Plan, Reduce, Spread, Step
 from isoarch_kernels.core.sizes import Binding
 from isoarch_kernels.errors import DeviceError
 from isoarch_kernels.runtime import toolchain, words
@@ -69,8 +69,8 @@ def _address(library: ctypes.PyDLL, name: str) -> int:
 
 
 @functools.cache
-def _fixed_kernel(compiler: Compiler, cpu: Cpu, name: str, itemsize: int) -> int:
-    return _kernel(compiler, cpu, name, c.fixed_source(name, cpu.vector_bytes, itemsize))
+def _fixed_kernel(compiler: Compiler, cpu: Cpu, unit: c.Unit) -> int:
+    return _kernel(compiler, cpu, unit.name, unit.source(cpu.vector_bytes, cpu.interleave))
 
 
 @functools.cache
@@ -95,16 +95,23 @@ def _loop_addresses(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> dict
 def _launches(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[words.Launch]:
     loops = _loop_addresses(steps, compiler, cpu)
     run_map = _address(_runtime(compiler), "ik_map")
+    fixed = functools.partial(_fixed_kernel, compiler, cpu)
+
+    def matmul_for(step: Step) -> int:
+        return fixed(c.Unit.plain_matmul(step.writes[0].dtype.itemsize))
 
     def lower(step: Step) -> tuple[int, list[int]]:
-        itemsize = step.writes[0].dtype.itemsize
         match step:
             case Map():
                 return run_map, words.map_settings(step, loops[step])
             case Reduce():
-                return _fixed_kernel(compiler, cpu, "reduce", itemsize), words.reduce_settings(step)
+                return fixed(c.Unit.of(step)), words.reduce_settings(step)
             case Matmul():
-                return _fixed_kernel(compiler, cpu, "matmul", itemsize), words.matmul_settings(step)
+                return fixed(c.Unit.of(step)), words.matmul_settings(step)
+            case Attention():
+                return fixed(c.Unit.of(step)), words.attention_settings(step, matmul_for(step))
+            case Spread():
+                return fixed(c.Unit.of(step)), words.spread_settings(step, matmul_for(step))
             case Lines():
                 kernel = _kernel(compiler, cpu, "lines", c.lines_source(step))
                 return kernel, words.lines_settings(step)

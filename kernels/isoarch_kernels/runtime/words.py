@@ -6,10 +6,24 @@ Each NamedTuple here has the fields of a struct in native/, in the same order.
 from __future__ import annotations
 
 import itertools
+import math
+import struct
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from isoarch_kernels.core.plan import Combine, Lines, Map, Matmul, Plan, Reduce, Routine, Step
+from isoarch_kernels.core.dtypes import BOOL
+from isoarch_kernels.core.plan import (
+    Attention,
+    Combine,
+    Lines,
+    Map,
+    Matmul,
+    Plan,
+    Reduce,
+    Routine,
+    Spread,
+    Step,
+)
 from isoarch_kernels.core.sizes import Words, lesser
 from isoarch_kernels.core.views import COUNTING, Buffer, View
 from isoarch_kernels.schedule.memory import lay_out
@@ -70,10 +84,11 @@ class _ReduceHead(NamedTuple):
 
 
 class _MatmulHead(NamedTuple):
-    """`settings` in matmul.c."""
+    """`matmul_settings` in product.h."""
 
     cost: int
     block: int
+    adds: int
     m: int
     n: int
     k: int
@@ -81,7 +96,35 @@ class _MatmulHead(NamedTuple):
     a_column: int
     b_row: int
     b_column: int
+    c_row: int
     rank: int
+
+
+class _AttentionHead(NamedTuple):
+    """`settings` in attention.c."""
+
+    cost: int
+    matmul: int
+    scale: int  # the bits of a double
+    is_causal: int
+    mask_kind: int
+    is_backward: int
+    rows: int
+    keys: int
+    depth: int
+    width: int
+    rank: int
+
+
+class _SpreadHead(NamedTuple):
+    """`settings` in spread.c. The operands' strides follow, then the two axes."""
+
+    cost: int
+    matmul: int
+    batches: int
+    groups: int
+    channels: int
+    depth: int
 
 
 class _LinesHead(NamedTuple):
@@ -175,11 +218,44 @@ def matmul_settings(step: Matmul) -> list[int]:
     a, b = step.reads
     *batch, m, k = a.shape
     *a_steps, a_row, a_column = a.strides
-    *b_steps, b_row, b_column = b.strides
-    n = b.shape[-1]
+    rank, n = len(batch), step.writes[0].shape[-1]
     cost = step.writes[0].size * k // 40 + b.size // 8
-    head = _MatmulHead(cost, step.block, m, n, k, a_row, a_column, b_row, b_column, rank=len(batch))
-    return [*head, *batch, *a_steps, *b_steps]
+    b_row, b_column = b.strides[-2:]
+    head = _MatmulHead(cost, step.block, 0, m, n, k, a_row, a_column, b_row, b_column, n, rank)
+    settings = [*head, *batch, *a_steps, *b.strides[:rank]]
+    if step.ranks != (1, 1):
+        middle = rank + step.ranks[0]
+        for axes, count in zip((slice(rank, middle), slice(middle, None)), step.ranks, strict=True):
+            settings += [count, *b.shape[axes], *b.strides[axes]]
+    return settings
+
+
+def attention_settings(step: Attention, matmul: int) -> list[int]:
+    query, _, value, *rest = step.reads
+    *batch, rows, depth = query.shape
+    keys, width = value.shape[-2:]
+    head = _AttentionHead(
+        cost=math.prod(batch) * keys * (rows + 4) * (depth + width + 16) // 40 * len(step.writes),
+        matmul=matmul,
+        scale=struct.unpack("q", struct.pack("d", step.scale))[0],
+        is_causal=step.is_causal,
+        mask_kind=step.has_mask and (1 if rest[0].dtype is BOOL else 2),
+        is_backward=len(step.writes) > 1,
+        rows=rows,
+        keys=keys,
+        depth=depth,
+        width=width,
+        rank=len(batch),
+    )
+    return [*head, *batch, *(n for view in (*step.reads, *step.writes) for n in view.strides)]
+
+
+def spread_settings(step: Spread, matmul: int) -> list[int]:
+    a, b = step.reads
+    batches, groups, depth, windows = b.shape
+    cost = batches * groups * a.shape[1] * windows * (depth + 8) // 40
+    head = _SpreadHead(cost, matmul, batches, groups, step.writes[0].shape[1] // groups, depth)
+    return [*head, *a.strides, *b.strides, *itertools.chain(*step.axes)]
 
 
 def lines_settings(step: Lines) -> list[int]:

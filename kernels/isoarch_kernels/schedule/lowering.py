@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT32, INT64
 from isoarch_kernels.core.graph import Graph, verify
 from isoarch_kernels.core.nodes import Kind, Node, Type, Value
 from isoarch_kernels.core.plan import Map, Plan, Planner
@@ -60,6 +60,8 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
             results = stored[: len(node.outputs)]
             for value, view in zip(again, stored[len(node.outputs) :], strict=True):
                 spares[value].append(view)
+            if _widens_bfloat16(node):
+                planner.origins[results[0].buffer] = views[node.inputs[0]]
         else:
             operands = [views[value] for value in node.inputs]
             result = kernel(node.primitive.name)(planner, *operands, **node.attrs)
@@ -70,7 +72,12 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
     if planner.faults:
         outputs += (planner.faults,)
     inputs = tuple(views[value] for value in graph.inputs)
-    return Plan(inputs, tuple(planner.steps), outputs, tuple(planner.checks))
+    return Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks))
+
+
+def _widens_bfloat16(node: Node) -> bool:
+    dtypes = [value.type.dtype for value in (*node.inputs, *node.outputs)]
+    return node.primitive.name == "to" and dtypes == [BFLOAT16, FLOAT32]
 
 
 def _constant(planner: Planner, node: Node, in_place: bool) -> View:

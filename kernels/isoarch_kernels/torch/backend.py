@@ -20,7 +20,7 @@ from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
-from isoarch_kernels.torch import eager, graphs, scope, tensors
+from isoarch_kernels.torch import attention, eager, graphs, scope, tensors
 from isoarch_kernels.torch.rules import parts, table
 
 MAX_SIGNATURES = 2048
@@ -37,7 +37,8 @@ def backend(module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
             return _refuse_optimiser
     if _caches_casts(module, example_inputs):
         return functools.partial(_uncompiled, module)
-    compiled: Callable[..., Any] = aot_autograd(fw_compiler=_Compiled)(module, example_inputs)
+    with attention.compiling():
+        compiled: Callable[..., Any] = aot_autograd(fw_compiler=_Compiled)(module, example_inputs)
     return compiled
 
 

@@ -11,64 +11,10 @@ import torch
 
 from isoarch_kernels.core.locations import located
 from isoarch_kernels.errors import UnsupportedError
-from isoarch_kernels.torch import recurrent, tensors
+from isoarch_kernels.torch import attention, recurrent
 from isoarch_kernels.torch.rules import parts
 
 aten = torch.ops.aten
-
-
-def _attention(
-    query: Any,
-    key: Any,
-    value: Any,
-    attn_mask: Any = None,
-    dropout_p: float = 0.0,
-    is_causal: bool = False,
-    scale: float | None = None,
-    enable_gqa: bool = False,
-) -> Any:
-    dtype = query.dtype
-    if key.dtype != dtype or value.dtype != dtype:
-        raise RuntimeError("Expected query, key, and value to have the same dtype")
-    order = _attentions_order(query, key, value, attn_mask, dropout_p, enable_gqa)
-    if dtype in (torch.float16, torch.bfloat16):
-        query, key, value = query.float(), key.float(), value.float()
-    if enable_gqa:
-        key, value = (x.repeat_interleave(query.size(-3) // x.size(-3), -3) for x in (key, value))
-    scale = 1 / math.sqrt(int(query.size(-1)) or 1) if scale is None else scale
-    scores = query @ key.mT * scale
-    if is_causal:
-        rows, columns = (torch.arange(n, device=query.device) for n in scores.shape[-2:])
-        scores = torch.where(rows[:, None] >= columns, scores, -math.inf)
-    if attn_mask is not None:
-        is_mask = attn_mask.dtype == torch.bool
-        scores = torch.where(attn_mask, scores, -math.inf) if is_mask else scores + attn_mask
-    result = (_dropout(aten._safe_softmax(scores, -1), dropout_p, True) @ value).to(dtype)
-    if order is None:
-        return result
-    return result.permute(order).contiguous().permute([order.index(i) for i in range(4)])
-
-
-def _attentions_order(
-    query: Any, key: Any, value: Any, mask: Any, dropout_p: float, is_grouped: bool
-) -> tuple[int, ...] | None:
-    """Where PyTorch's CPU takes its fused kernel, the result lies in memory as the query does."""
-    if query.is_contiguous() or dropout_p:
-        return None
-    alike = (0, 3) if is_grouped else (0, 1, 3)
-    is_fused = (mask is None or (mask.ndim in (2, 4) and not mask.requires_grad)) and all(
-        x.ndim == 4 and x.stride(3) == 1 and all(x.size(i) == query.size(i) for i in alike)
-        for x in (query, key, value)
-    )
-    # An expanded axis has no place in the order, and keeps its own.
-    sizes = [n if step else 1 for n, step in zip(query.shape, query.stride(), strict=True)]
-    return tensors.order_of(sizes, query.stride()) if is_fused else None
-
-
-def _dropout(x: Any, p: float, train: bool) -> Any:
-    if not 0 <= p <= 1:
-        raise RuntimeError(f"dropout probability has to be between 0 and 1, but got {p}")
-    return aten.native_dropout(x, p, train)[0] if train and p else x
 
 
 def truncated_normal(
@@ -115,8 +61,8 @@ def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
 
 
 OURS: dict[Any, Callable[..., Any]] = {
-    aten.scaled_dot_product_attention.default: _attention,
-    aten.dropout.default: _dropout,
+    aten.scaled_dot_product_attention.default: attention.attention,
+    aten.dropout.default: attention.dropout,
     **recurrent.OURS,
     # A GPU has a kernel for this, and a CPU has the formula.
     aten._fused_rms_norm.default: functools.partial(composite, aten._fused_rms_norm.default),

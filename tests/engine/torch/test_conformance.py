@@ -45,4 +45,6 @@ def test_none_is_wrong_in_other_dtypes(dtype, least):
 def test_the_manual_lists_just_the_operators_that_have_rules():
     page = (ROOT / "docs/reference/pytorch.md").read_text()
     listed = page.partition("<!-- generated: operators -->")[2]
-    assert set(re.findall(r"`(\w+)`", listed)) == {n for n in RULES if "backward" not in n}
+    assert set(re.findall(r"`(\w+)`", listed)) == {
+        n for n in RULES if "backward" not in n and "." not in n
+    }

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
@@ -11,7 +10,7 @@ from typing import Any
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import INT64
 from isoarch_kernels.core.shapes import along, count, resized
-from isoarch_kernels.primitives import formulas
+from isoarch_kernels.primitives import attention, formulas
 from isoarch_kernels.primitives import functions as f
 from isoarch_kernels.primitives.formulas import cast, require, squeeze, unsqueeze
 from isoarch_kernels.torch.rules.base import Call, Rules, backward_of, pull_back
@@ -90,17 +89,13 @@ def _cross(a: Term, b: Term, dim: int) -> Term:
 
 @RULES("_softmax", needs_axis=True)
 def _softmax(x: Term, dim: int, widens: bool = False) -> Term:
-    if not x.size:
-        return x
-    powers = (x - x.max(dim, True)).exp()
-    return powers / powers.sum(dim, True)
+    return attention.softmax(x, dim) if x.size else x
 
 
 @RULES("_safe_softmax", needs_axis=True, takes_call=True)
 def _safe_softmax(call: Call, x: Term, dim: int) -> Term:
-    """Zeros for a row that is wholly masked."""
     x = cast(x, call.dtype)
-    return x.max(dim, True).eq(-math.inf).where(0, _softmax(x, dim)) if x.size else x
+    return attention.safe_softmax(x, dim) if x.size else x
 
 
 @RULES("_log_softmax", needs_axis=True)
@@ -113,7 +108,30 @@ def _log_softmax(x: Term, dim: int, widens: bool) -> Term:
 
 @RULES("_softmax_backward_data", needs_axis=True)
 def _softmax_backward(grad: Term, y: Term, dim: int, _: Any) -> Term:
-    return y * (grad - (grad * y).sum(dim, True))
+    return attention.softmax_backward(grad, y, dim)
+
+
+def _attend(name: str, query: Term, key: Term, value: Term, mask: Any, *rest: Any) -> Any:
+    """The keys and values may have fewer heads, each for a group of the query's."""
+    is_causal, scale, _, *grads = rest
+    given = [query, key, value]
+    if mask is not None:
+        mask = cast(mask, query.dtype) if mask.dtype.is_float else mask
+        given.append(mask.expand((*query.shape[:-1], key.shape[-2])))
+    if query.shape[:-2] == key.shape[:-2]:
+        return query.apply(name, *given[1:], *grads, scale=scale, is_causal=is_causal)
+    batch = (*key.shape[:-2], query.shape[-3] // key.shape[-3])
+    given = [x.reshape((*batch[:-1], -1, *x.shape[-2:])) for x in given]
+    given = [x.expand((*batch, *x.shape[-2:])) for x in given]
+    result = query.builder.apply(name, *given, scale=scale, is_causal=is_causal)
+    return result.reshape((*query.shape[:-1], value.shape[-1]))
+
+
+RULES.add("isoarch.attention.default", partial(_attend, "attention"))
+RULES.add(
+    "isoarch.attention_backward.default",
+    lambda grad, *given: _attend("attention_backward", *given, grad),
+)
 
 
 @RULES("_log_softmax_backward_data", needs_axis=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import INT32, INT64
+from isoarch_kernels.core.plan import SUM_LANES
 from isoarch_kernels.core.shapes import along
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.errors import UnsupportedError
@@ -21,7 +22,7 @@ from isoarch_kernels.torch.rules.base import Rules, backward_of, pull_back
 from isoarch_kernels.torch.rules.reductions import mean
 
 RULES = Rules()
-# The maximum of a window up to this size is one fused loop.
+# The maximum or the sum of a window up to this size is one fused loop.
 _UNROLLED = 27
 
 
@@ -61,21 +62,28 @@ def _correlate(
     return rows.apply("blocked_matmul", columns).reshape((x.shape[0], outputs, *counts))
 
 
+def _spread(
+    x: Term, weight: Term, sizes: Any, stride: Any, padding: Any, dilation: Any, groups: int
+) -> Term:
+    """The transpose of `_correlate`, for an input of these sizes."""
+    settings = {"steps": stride, "before": padding, "dilations": dilation, "groups": groups}
+    return x.apply("spread", weight, sizes=sizes, **settings)
+
+
+def _extents(x: Term, weight: Term, stride: Any, dilation: Any) -> list[int]:
+    """What the windows of a transposed convolution cover."""
+    axes = zip(x.shape[2:], weight.shape[2:], stride, dilation, strict=True)
+    return [(n - 1) * step + (k - 1) * apart + 1 for n, k, step, apart in axes]
+
+
 @RULES("convolution")
 def _convolution(x: Term, weight: Term, bias: Term | None, *settings: Any) -> Term:
     *lists, is_transposed, extra, groups = settings
     stride, padding, dilation, extra = (_each(values, x.ndim - 2) for values in (*lists, extra))
     if is_transposed:
-        axes = zip(x.shape[2:], weight.shape[2:], stride, dilation, strict=True)
-        full = [(n - 1) * step + (k - 1) * apart + 1 for n, k, step, apart in axes]
-        blank = x.zeros((x.shape[0], weight.shape[1] * groups, *full))
-        zeros = [0] * len(full)
-        (spread,) = pull_back(
-            lambda y: _correlate(y, weight, stride, zeros, dilation, groups), x, blank
-        )
-        result = _padded(spread, zeros, extra)
-        for dim, cut in enumerate(padding, 2):
-            result = result.narrow(dim, cut, result.shape[dim] - 2 * cut)
+        axes = zip(_extents(x, weight, stride, dilation), padding, extra, strict=True)
+        sizes = [n - 2 * cut + more for n, cut, more in axes]
+        result = _spread(x, weight, sizes, stride, padding, dilation, groups)
     else:
         result = _correlate(x, weight, stride, padding, dilation, groups)
     return result if bias is None else result + bias.reshape(along(1, x.ndim, bias.size))
@@ -83,8 +91,20 @@ def _convolution(x: Term, weight: Term, bias: Term | None, *settings: Any) -> Te
 
 @RULES("convolution_backward")
 def _convolution_backward(grad: Term, x: Term, weight: Term, _: Any, *settings: Any) -> Any:
-    grads = pull_back(lambda *given: _convolution(*given, None, *settings[:-1]), grad, x, weight)
-    return *grads, grad.sum([0, *range(2, x.ndim)])
+    *lists, is_transposed, _, groups, _ = settings
+    stride, padding, dilation = (_each(values, x.ndim - 2) for values in lists)
+    # The correlation takes the wide side to the narrow one.
+    wide, narrow = (grad, x) if is_transposed else (x, grad)
+    wide = _padded(wide, padding, padding)
+    for dim, size in enumerate(_extents(narrow, weight, stride, dilation), 2):
+        wide = wide.narrow(dim, 0, size)
+    rest = stride, [0] * len(padding), dilation, groups
+    (by_weight,) = pull_back(lambda weight: _correlate(wide, weight, *rest), narrow, weight)
+    if is_transposed:
+        by_x = _correlate(wide, weight, *rest)
+    else:
+        by_x = _spread(grad, weight, x.shape[2:], stride, padding, dilation, groups)
+    return by_x, by_weight, grad.sum([0, *range(2, x.ndim)])
 
 
 class _Pooling:
@@ -118,6 +138,28 @@ def _places(x: Term, rank: int) -> Term:
     return x.builder.arange(area).astype(INT32 if area < 2**31 else INT64).reshape(x.shape[-rank:])
 
 
+def _taps(windows: Term, rank: int) -> Iterator[Term]:
+    """Each place in the windows, in row-major order."""
+    for offsets in itertools.product(*map(range, windows.shape[-rank:])):
+        x = windows
+        for dim, offset in enumerate(offsets, -rank):
+            x = x.narrow(dim, offset, 1)
+        yield x.reshape(x.shape[:-rank])
+
+
+def _total(windows: Term, rank: int) -> Term:
+    """The sum of each window. In a small one each term has a lane, and one loop folds them."""
+    if math.prod(windows.shape[-rank:]) > min(_UNROLLED, SUM_LANES):
+        return windows.sum(range(-rank, 0))
+    lanes, half = list(_taps(windows, rank)), SUM_LANES
+    while half := half // 2:
+        lanes = [
+            x + lanes[i + half] if i + half < len(lanes) else x for i, x in enumerate(lanes[:half])
+        ]
+    # Lanes start from zero, so no sum is -0.
+    return lanes[0] + 0
+
+
 def _greatest(values: Term, places: Term, rank: int) -> tuple[Term, Term]:
     """Of each window: the first of equal values, or the last NaN. A place of -1 is padding."""
     kernel, over = values.shape[-rank:], range(-rank, 0)
@@ -127,12 +169,7 @@ def _greatest(values: Term, places: Term, rank: int) -> tuple[Term, Term]:
         last_nan = values.ne(values).where(places, -1).max(over)
         return top.reshape(first.shape), (last_nan < 0).where(first, last_nan)
 
-    def at(x: Term, offsets: Sequence[int]) -> Term:
-        for dim, offset in zip(over, offsets, strict=True):
-            x = x.narrow(dim, offset, 1)
-        return x.reshape(x.shape[:-rank])
-
-    pairs = [(at(values, i), at(places, i)) for i in itertools.product(*map(range, kernel))]
+    pairs = list(zip(_taps(values, rank), _taps(places, rank), strict=True))
     best, place = pairs[0]
     for value, here in pairs[1:]:
         wins = (value > best) | value.ne(value) | (place < 0)
@@ -160,14 +197,27 @@ def _max_pool_backward(rank: int, grad: Term, x: Term, *rest: Any) -> Term:
     return _to_places("scatter_add", grad, rest[-1], x.shape[-rank:])
 
 
-def _avg_pool(rank: int, x: Term, *settings: Any) -> Term:
+def _averaging(rank: int, x: Term, *settings: Any) -> tuple[_Pooling, Term | int]:
+    """With what each window's sum is divided by."""
     kernel, stride, padding, rounds_up, counts_padding, divisor = settings
     if not x.dtype.is_float:
         raise UnsupportedError("it has no rule for integers")
-    pooling, over = _Pooling(x, rank, (kernel, stride, padding, [1]), rounds_up), range(-rank, 0)
+    pooling = _Pooling(x, rank, (kernel, stride, padding, [1]), rounds_up)
     ones = x.builder.full(x.shape[-rank:], 1, x.dtype)
-    terms = divisor or pooling.windows(ones, int(counts_padding), 0).sum(over)
-    return pooling.windows(x, 0, 0).sum(over) / terms
+    return pooling, divisor or _total(pooling.windows(ones, int(counts_padding), 0), rank)
+
+
+def _avg_pool(rank: int, x: Term, *settings: Any) -> Term:
+    pooling, terms = _averaging(rank, x, *settings)
+    return _total(pooling.windows(x, 0, 0), rank) / terms
+
+
+def _avg_pool_backward(rank: int, grad: Term, x: Term, *settings: Any) -> Term:
+    pooling, terms = _averaging(rank, x, *settings)
+    planes = (grad / terms).reshape((math.prod(x.shape[:-rank]), 1, *grad.shape[-rank:]))
+    ones = x.builder.full((1, 1, *pooling.kernel), 1, x.dtype)
+    rest = pooling.stride, pooling.padding, pooling.dilation
+    return _spread(planes, ones, x.shape[-rank:], *rest, 1).reshape(x.shape)
 
 
 def _adaptive(x: Term, counts: Sequence[int], fill: float) -> Term:
@@ -252,9 +302,8 @@ def resample_backward(
 
 
 for _rank in (2, 3):
-    _pool = partial(_avg_pool, _rank)
-    RULES.add(f"avg_pool{_rank}d", _pool)
-    RULES.add(f"avg_pool{_rank}d_backward", backward_of(_pool))
+    RULES.add(f"avg_pool{_rank}d", partial(_avg_pool, _rank))
+    RULES.add(f"avg_pool{_rank}d_backward", partial(_avg_pool_backward, _rank))
     RULES.add(f"max_pool{_rank}d_with_indices", partial(_max_pool, _rank))
     _names = f"max_pool{_rank}d_with_indices_backward adaptive_max_pool{_rank}d_backward"
     RULES.add(_names, partial(_max_pool_backward, _rank))
