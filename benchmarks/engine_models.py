@@ -1,28 +1,34 @@
-"""Real models on the engine, beside PyTorch eager and Inductor, in float32, as a caller sees them.
+"""Whole models on the engine, beside PyTorch eager, Inductor and ONNX Runtime.
 
-    python benchmarks/engine_models.py [--threads N]... [--no-inductor] [--device cuda] [ROW]...
+    python benchmarks/engine_models.py [--threads N]... [--without PART]... [--device cuda] [ROW]...
     python benchmarks/engine_models.py --errors [ROW]...
     python benchmarks/engine_models.py --first-call [ROW]...
 
-It downloads the models by name. A ratio above 1 means that the engine is faster. The limit is the
-longer of two times: the products at the machine's best rate, and reading the weights once.
+It downloads the pretrained models by name; the rest have random weights. A ratio of speeds above 1
+means that the engine is faster. The limit is the longer of two times: the products at the machine's
+best rate in float32, and reading the weights once. Peak memory is that of a process which loads the
+model and calls it twice. With CPU_TIME=1 and one thread, other programs' turns are not timed.
 """
 
 import argparse
 import contextlib
 import copy
 import functools
+import importlib.util
+import io
 import os
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import torch
 import transformers as hf
+from engine_rows import ROWS, Inference, Training
 from engine_workloads import clock, print_header
 from torch.utils.flop_counter import FlopCounterMode
 
@@ -30,104 +36,42 @@ import isoarch_kernels as ik
 import isoarch_kernels.torch as ikt
 
 ROUNDS, LEAST_SECONDS = 5, 4.0
-PROMPT, DECODED = 32, 16
+PARTS = ("compiled", "uncompiled", "inductor", "onnx", "limit", "memory")
+BACKENDS = {"compiled": "isoarch", "inductor": "inductor"}
+# Each column of speeds: its title, and whose time is divided by whose.
+RATIOS = [
+    ("PyTorch eager", "eager", "compiled"),
+    ("The same, not compiled", "eager", "uncompiled"),
+    ("Inductor", "inductor", "compiled"),
+    ("ONNX Runtime", "onnx", "compiled"),
+]
 
 
-def tokens(*shape, high=30000):
-    return torch.from_numpy(np.random.default_rng(0).integers(1000, high, shape))
+def in_onnx_runtime(work, model):
+    import onnxruntime
+
+    forward, x = work.bound(model, model)
+    file, options = io.BytesIO(), onnxruntime.SessionOptions()
+    torch.onnx.export(forward.eval(), (x,), file, input_names=["x"], dynamo=False)
+    options.intra_op_num_threads = torch.get_num_threads()
+    session = onnxruntime.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
+    return lambda: torch.from_numpy(session.run(None, {"x": x.numpy()})[0])
 
 
-def image():
-    return torch.from_numpy(np.random.default_rng(0).standard_normal((1, 3, 224, 224), np.float32))
+def takes_part(who, row, model):
+    """ONNX Runtime's CPU kernels are for inference, and have no bfloat16."""
+    weight = next(model.parameters())
+    is_plain = isinstance(row.work, Inference) and weight.dtype is torch.float32 and weight.is_cpu
+    return who != "onnx" or is_plain
 
 
-def forward(given, output="logits", **options):
-    def work(model, function):
-        weight = next(model.parameters())
-        x = given.to(weight) if given.is_floating_point() else given.to(weight.device)
-        return torch.no_grad()(lambda: function(x, **options)[output])
-
-    return work
-
-
-def decoding(model, function):
-    """The time is that of one token. The prompt's own pass is not timed."""
-    text = tokens(1, PROMPT + DECODED).to(model.device)
-    with torch.no_grad():
-        start = model(text[:, :PROMPT], use_cache=True).past_key_values
-
-    @torch.no_grad()
-    def run():
-        cache = copy.copy(start)
-        cache.layers = list(map(copy.copy, start.layers))
-        for token in text[0, PROMPT:]:
-            output = function(token.reshape(1, 1).clone(), past_key_values=cache, use_cache=True)
-        return output.logits
-
-    return run
-
-
-def training(model, function):
-    text = (tokens(8, 64) % 1000).to(model.device)
-    optimiser = torch.optim.AdamW(model.parameters(), 1e-4)
-
-    def step():
-        optimiser.zero_grad()
-        loss = function(text, labels=text, use_cache=False).loss
-        loss.backward()
-        optimiser.step()
-        return loss.detach()
-
-    return step
-
-
-def small_transformer():
-    torch.manual_seed(0)
-    sizes = {"n_embd": 256, "n_layer": 4, "n_head": 4, "n_positions": 64, "vocab_size": 1000}
-    return hf.GPT2LMHeadModel(hf.GPT2Config(**sizes, bos_token_id=0, eos_token_id=0))
-
-
-def pretrained(kind, name):
-    return functools.partial(kind.from_pretrained, name)
-
-
-GPT2 = pretrained(hf.AutoModelForCausalLM, "openai-community/gpt2")
-CLASSIFIER = hf.AutoModelForImageClassification
-# Each row's label, model, work and goal.
-ROWS = {
-    "gpt2": ("GPT-2, 128 tokens", GPT2, forward(tokens(1, 128), use_cache=False), 1.1),
-    "decode": ("GPT-2, token by token", GPT2, decoding, 1.0),
-    "minilm": (
-        "all-MiniLM-L6-v2, 32 × 24 tokens",
-        pretrained(hf.AutoModel, "sentence-transformers/all-MiniLM-L6-v2"),
-        forward(tokens(32, 24), "last_hidden_state"),
-        1.2,
-    ),
-    "resnet": ("ResNet-50", pretrained(CLASSIFIER, "microsoft/resnet-50"), forward(image()), 1.0),
-    "vit": ("ViT", pretrained(CLASSIFIER, "google/vit-base-patch16-224"), forward(image()), 1.0),
-    "train": ("Training step, with AdamW", small_transformer, training, 1.2),
-    "eager": (
-        "GPT-2, 128 tokens, not compiled",
-        GPT2,
-        forward(tokens(1, 128), use_cache=False),
-        0.7,
-    ),
-    "untuned": (
-        "DistilBERT, 4 × 64 tokens (not tuned for)",
-        pretrained(hf.AutoModel, "distilbert/distilbert-base-uncased"),
-        forward(tokens(4, 64), "last_hidden_state"),
-        None,
-    ),
-}
-
-
-def contender(name, model, backend):
-    """A call that does the row's work. `backend` is None for PyTorch eager."""
-    block = ikt.same_bits if backend == "isoarch" else contextlib.nullcontext
-    model = copy.deepcopy(model) if name == "train" else model
-    is_compiled = backend and name != "eager"
+def contender(who, row, model):
+    """A call that does the row's work, and gives its seconds and its result."""
+    block = ikt.same_bits if who in ("compiled", "uncompiled") else contextlib.nullcontext
+    model = copy.deepcopy(model) if isinstance(row.work, Training) else model
     with block():
-        call = ROWS[name][2](model, torch.compile(model, backend=backend) if is_compiled else model)
+        function = torch.compile(model, backend=BACKENDS[who]) if who in BACKENDS else model
+        call = in_onnx_runtime(row.work, model) if who == "onnx" else row.work(model, function)
 
     def timed():
         with block():
@@ -158,71 +102,91 @@ def machine_rates():
     return 2 * len(a) ** 3 / product, large.nbytes / reading
 
 
-def limit(name, model):
-    call = contender(name, model, None)
+def limit(row, model):
+    call = contender("eager", row, model)
     with FlopCounterMode(display=False) as counter:
         call()
     operations, reading = machine_rates()
-    passes = DECODED if name == "decode" else 1
     weights = sum(x.nbytes for key, x in model.named_parameters() if "embeddings" not in key)
-    return max(counter.get_total_flops() / operations, passes * weights / reading)
+    return max(counter.get_total_flops() / operations, row.passes * weights / reading)
 
 
-def speed(names, backends, device):
-    peers = ["PyTorch eager", "Inductor"][: len(backends) - 1]
-    print_header("Work", "Engine", *peers, "Goal", "Share of the limit")
-    for name in names:
-        label, load, _, goal = ROWS[name]
-        torch.compiler.reset()
-        model = load().eval().to(device)
-        calls = [contender(name, model, backend) for backend in backends]
-        for _ in range(2):
-            ours, *theirs = (call()[1] for call in calls)
-            assert all((ours - x).abs().max() <= 1e-4 * x.abs().max() for x in theirs), name
-        rounds, end = [], time.perf_counter() + LEAST_SECONDS
-        while len(rounds) < ROUNDS or time.perf_counter() < end:
-            rounds.append([time.sleep(0.02) or call()[0] for call in calls])
-        seconds = np.min(rounds, 0)
-        share = f"{limit(name, model) / seconds[0]:.0%}" if device == "cpu" else ""
-        each = seconds[0] * 1e3 / (DECODED if name == "decode" else 1)
-        ratios = " | ".join(f"{x / seconds[0]:.2f}×" for x in seconds[1:])
-        goal = 0.7 if device == "cuda" else goal
-        print(
-            f"| {label} | {each:.1f} ms | {ratios} | {f'{goal}×' if goal else ''} | {share} |",
-            flush=True,
-        )
+def least_seconds(calls):
+    for _ in range(2):
+        wanted, *others = (call()[1] for call in calls.values())
+        tolerance = 0.1 if wanted.dtype is torch.bfloat16 else 1e-4
+        for who, x in zip(list(calls)[1:], others, strict=True):
+            assert (x - wanted).abs().max() <= tolerance * wanted.abs().max(), who
+    rounds, end = [], time.perf_counter() + LEAST_SECONDS
+    while len(rounds) < ROUNDS or time.perf_counter() < end:
+        rounds.append([time.sleep(0.02) or call()[0] for call in calls.values()])
+    return dict(zip(calls, np.min(rounds, 0), strict=True))
+
+
+def cells(name, parts, device):
+    row = ROWS[name]
+    torch.compiler.reset()
+    model = row.load().to(device)
+    racing = [who for who in ("eager", *parts) if who not in ("limit", "memory")]
+    calls = {who: contender(who, row, model) for who in racing if takes_part(who, row, model)}
+    seconds = least_seconds(calls)
+    ours = "compiled" if "compiled" in parts else "uncompiled"
+    found = {"Work": row.label, "Engine": f"{seconds[ours] * 1e3 / row.passes:.1f} ms"}
+    for title, theirs, own in RATIOS:
+        if theirs in racing and own in racing:
+            found[title] = f"{seconds[theirs] / seconds[own]:.2f}×" if theirs in calls else ""
+    if "limit" in parts:
+        found["Share of the limit"] = f"{limit(row, model) / seconds[ours]:.0%}"
+    if "memory" in parts:
+        peak, usual = (apart(who, name)[1] for who in (ours, "eager"))
+        found["Peak memory"] = f"{peak:,.0f} MB, {peak / usual:.2f}× eager's"
+    return found
+
+
+def speed(names, parts, device):
+    for is_aside in (False, True):
+        for i, name in enumerate(name for name in names if ROWS[name].is_aside == is_aside):
+            found = cells(name, parts, device)
+            if i == 0:
+                print_header("Work kept aside" if is_aside else "Work", *list(found)[1:])
+            print(f"| {' | '.join(found.values())} |", flush=True)
 
 
 def errors(names):
     print_header("RMS error against float64", "Engine", "PyTorch eager", "Ratio")
-    for name in (name for name in names if name not in ("train", "eager")):
-        model = ROWS[name][1]().eval()
+    for row in (ROWS[name] for name in names if not isinstance(ROWS[name].work, Training)):
+        model = row.load()
         torch.compiler.reset()
-        ours, theirs = (contender(name, model, backend)()[1] for backend in ("isoarch", None))
-        truth = contender(name, model.double(), None)()[1]
+        ours, theirs = (contender(who, row, model)()[1] for who in ("compiled", "eager"))
+        truth = contender("eager", row, model.double())()[1]
         a, b = (float((x - truth).square().mean().sqrt()) for x in (ours, theirs))
-        print(f"| {ROWS[name][0]} | {a:.2g} | {b:.2g} | {a / b:.2f} |", flush=True)
+        print(f"| {row.label} | {a:.2g} | {b:.2g} | {a / b:.2f} |", flush=True)
 
 
-def first_call(name, backend):
+def first_call(who, name):
     """In this process: the first call's seconds, and the peak megabytes after two."""
-    call = contender(name, ROWS[name][1]().eval(), backend)
-    print(call()[0], call() and resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+    call = contender(who, ROWS[name], ROWS[name].load())
+    seconds, _ = call()[0], call()
+    # `getrusage` would count the parent's peak too.
+    peak = re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]
+    print(seconds, int(peak) / 1024)
+
+
+def apart(who, name, **env):
+    command = [sys.executable, __file__, "--first-call-of", who, name]
+    env = os.environ | {"OMP_NUM_THREADS": str(torch.get_num_threads()), **env}
+    output = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout
+    return list(map(float, output.split()))
 
 
 def first_calls(names):
-    print_header("Work", "First call", "Inductor's", "Peak memory", "Against PyTorch eager's")
-    for name in (name for name in names if name != "eager"):
+    print_header("Work", "First call", "Inductor's")
+    for name in names:
         found = []
-        for backend in ("isoarch", "inductor", "eager"):
+        for who in BACKENDS:
             with tempfile.TemporaryDirectory() as folder:
-                env = os.environ | {"ISOARCH_CACHE": folder, "TORCHINDUCTOR_CACHE_DIR": folder}
-                command = [sys.executable, __file__, "--first-call-of", backend, name]
-                output = subprocess.run(command, env=env, check=True, stdout=subprocess.PIPE).stdout
-                found.append(list(map(float, output.split())))
-        (ours, peak), (theirs, _), (_, usual) = found
-        cells = f"{ours:.0f} s | {theirs:.0f} s | {peak:,.0f} MB | {peak / usual:.2f}×"
-        print(f"| {ROWS[name][0]} | {cells} |", flush=True)
+                found.append(apart(who, name, ISOARCH_CACHE=folder, TORCHINDUCTOR_CACHE_DIR=folder))
+        print(f"| {ROWS[name].label} | {found[0][0]:.0f} s | {found[1][0]:.0f} s |", flush=True)
 
 
 def main():
@@ -230,9 +194,9 @@ def main():
     parser.add_argument("rows", nargs="*", metavar="ROW", help=", ".join(ROWS))
     parser.add_argument("--threads", type=int, action="append", help="default: one, then all")
     parser.add_argument("--device", default="cpu", choices=["cpu", "cuda"])
-    parser.add_argument("--no-inductor", action="store_true")
+    parser.add_argument("--without", action="append", default=[], choices=PARTS)
     parser.add_argument("--errors", action="store_true", help="measure accuracy instead")
-    parser.add_argument("--first-call", action="store_true", help="with empty caches; and memory")
+    parser.add_argument("--first-call", action="store_true", help="with empty caches")
     parser.add_argument("--first-call-of", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
@@ -242,18 +206,22 @@ def main():
     hf.logging.disable_progress_bar()
     names = options.rows or list(ROWS)
     if options.first_call_of:
-        return first_call(
-            names[0], None if options.first_call_of == "eager" else options.first_call_of
-        )
+        return first_call(options.first_call_of, names[0])
     if options.errors or options.first_call:
         return errors(names) if options.errors else first_calls(names)
+    on_cpu_only = ("onnx", "limit", "memory") if options.device == "cuda" else ()
+    parts = [part for part in PARTS if part not in (*options.without, *on_cpu_only)]
+    if "compiled" not in parts and "uncompiled" not in parts:
+        parser.error("the engine must run compiled, uncompiled or both")
+    if "onnx" in parts and not importlib.util.find_spec("onnxruntime"):
+        parser.error("install onnxruntime and onnx, or give --without onnx")
     torch.backends.cudnn.allow_tf32 = False
     for threads in options.threads or dict.fromkeys([1, len(os.sched_getaffinity(0))]):
         print("\n### 1 thread" if threads == 1 else f"\n### {threads} threads")
         torch.set_num_threads(threads)
         ik.set_num_threads(threads)
         machine_rates.cache_clear()
-        speed(names, ["isoarch", None, "inductor"][: 3 - options.no_inductor], options.device)
+        speed(names, parts, options.device)
     return None
 
 
