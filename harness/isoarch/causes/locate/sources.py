@@ -17,7 +17,7 @@ from isoarch.provision.languages import go, rust
 from isoarch.provision.languages.base import Language
 from isoarch.record.recording import Location
 from isoarch.runners.local import LocalTarget
-from isoarch.session.command.probed_rustc import PLAN
+from isoarch.session.command.probed_rustc import PLAN, PROBES
 from isoarch.targets.arches import arch_of
 from isoarch.targets.files import walked
 from isoarch.variation.trial import Alteration, Runs
@@ -103,7 +103,7 @@ def _rust_probes(
     # An earlier case has left out of it what rustc refuses.
     if not (folder / PLAN).exists():
         (folder / PLAN).write_text(plan)
-    return Alteration(build_env=((rust.PROBES, str(folder)),)), lambda: sites
+    return Alteration(build_env=((PROBES, str(folder)),)), lambda: sites
 
 
 @functools.lru_cache(maxsize=2)

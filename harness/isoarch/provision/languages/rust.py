@@ -13,14 +13,12 @@ from pathlib import Path
 from isoarch.provision import cache, debian
 from isoarch.provision.languages.base import ONLY_PRIVATE, Build, Language, Site
 from isoarch.record.wire import Toolchain
+from isoarch.session.command import probed_rustc
 from isoarch.targets.arches import Arch
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.target import Unavailable
 
-PROBES = "ISOARCH_RUST_PROBES"
-"""Names a folder with the plan of the probes that a build is to have."""
 _PROBE_SOURCES = Path(__file__).parents[2] / "shims/probe"
-_PROBED_RUSTC = Path(__file__).parents[2] / "session/command/probed_rustc.py"
 _PROGRAMS = ("cargo", "rustc", "rustdoc")
 _TRIPLES = {"armv7l": "armv7-unknown-linux-gnueabihf", "riscv64": "riscv64gc-unknown-linux-gnu"}
 _NOISE = (
@@ -199,10 +197,17 @@ def _toolchain(site: Site) -> Toolchain:
     install = _install(site)
     scripts = {name: f'exec {command} "$@"' for name, command in install.commands.items()}
     settings, helpers = install.variables, []
-    if probes := site.profile.env.get(PROBES):
+    if probes := site.profile.env.get(probed_rustc.PROBES):
         helpers = [sys.executable, os.path.realpath(sys.executable)]
         runtime = str(_probes_runtime(site, install))
-        words = [sys.executable, "-IS", str(_PROBED_RUSTC), probes, runtime, f"{site.is_cross:d}"]
+        words = [
+            sys.executable,
+            "-IS",
+            probed_rustc.__file__,
+            probes,
+            runtime,
+            f"{site.is_cross:d}",
+        ]
         scripts["rustc"] = f'exec {shlex.join(words)} {install.commands["rustc"]} -- "$@"'
         settings += ' RUSTC="$tools/rustc"'
         if "rustdoc" in scripts:

@@ -20,6 +20,7 @@ from isoarch.record.values import Check, Value
 from isoarch.record.variation import STALE_FILES, Effect, Observed
 from isoarch.session import followed
 from isoarch.session.command.leavings import Collector
+from isoarch.session.command.probed_rustc import PROBES
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished
 from isoarch.session.command.scrubbing import Scrubber
 from isoarch.session.command.workplace import Workplace
@@ -131,8 +132,9 @@ class Job:
 
     def written(self, log: Iterable[followed.Entry]) -> list[str]:
         paths = [entry.path for entry in log if entry.kind is followed.Kind.FILE]
-        ours = os.environ.get(plan.VARIABLE)
-        return [path for path in paths if not (ours and Path(ours).parent in Path(path).parents)]
+        # What probes write is no value.
+        ours = {Path(os.environ[v]).parent for v in (plan.VARIABLE, PROBES) if os.environ.get(v)}
+        return [path for path in paths if ours.isdisjoint(Path(path).parents)]
 
     def reached_the_device(self) -> bool:
         logs = (log.read_bytes() for log in self.place.scratch.glob("loaded.*"))

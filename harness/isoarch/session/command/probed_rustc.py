@@ -16,6 +16,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+PROBES = "ISOARCH_RUST_PROBES"
+"""Names the folder, in a build that is to have probes."""
 PLAN = "plan.json"
 _CAREFUL_ROUNDS = 4
 """After so many, a refusal costs the probes of a whole function."""
