@@ -123,10 +123,12 @@ def _least_squares(a: Any, b: Any, rcond: float | None = None, driver: str | Non
     x = vh.mT @ ((u.mT @ b) / s.unsqueeze(-1)).where(counts.unsqueeze(-1), 0)
     has_residuals = driver != "gelsy" and rows > columns and bool(counts.all())
     residuals = (b - a @ x).square().sum(-2) if has_residuals else s.new_empty(0)
-    x = x.squeeze(-1) if is_vector else x.mT.contiguous().mT
+    # LAPACK leaves it in the columns that held b.
+    held = x.new_zeros(*x.shape[:-2], x.size(-1), max(rows, columns), dtype=dtype)
+    x = held.mT[..., :columns, :].copy_(x)
     rank = s.new_empty(0, dtype=torch.int64) if driver == "gels" else counts.sum(-1)
     s = s if driver in ("gelsd", "gelss") else s.new_empty(0)
-    return x.to(dtype), residuals.to(dtype), rank, s.to(dtype)
+    return x.squeeze(-1) if is_vector else x, residuals.to(dtype), rank, s.to(dtype)
 
 
 def _with_lengths(op: Any, first: int) -> Callable[..., Any]:

@@ -53,6 +53,16 @@ def _iterator_order(shape: Sequence[int], operands: Sequence[Any]) -> list[int]:
     return inward[::-1]
 
 
+def _transform_order(name: str, x: Any, named: Sequence[int]) -> list[int]:
+    """As with MKL: the batch's axes and then the signal's, each in the order that they had."""
+    dims, order = [i % x.ndim for i in named], sorted(range(x.ndim), key=lambda i: -x.stride(i))
+    last = [] if name == "_fft_c2c" else [dims.pop()]
+    if name == "_fft_c2r":
+        # Its other axes have a transform of their own first.
+        order, dims = sorted(order, key=dims.__contains__), []
+    return sorted(order, key=lambda i: (i in last, i in dims))
+
+
 def _order(found: Operator, values: Sequence[Any], result: Any) -> Sequence[int] | None:
     axes = range(result.ndim)
     if found.name in _ROW_MAJOR or found.op is torch.ops.aten.pow.Scalar:
@@ -61,6 +71,8 @@ def _order(found: Operator, values: Sequence[Any], result: Any) -> Sequence[int]
         return axes
     if found.name == "_linalg_svd" and result.ndim == values[0].ndim:
         return [*axes[:-2], axes[-1], axes[-2]]
+    if found.name in ("_fft_c2c", "_fft_r2c", "_fft_c2r") and values[1]:
+        return _transform_order(found.name, *values[:2])
     if places := _BY_CHANNELS.get(found.name):
         given = [values[i] for i in places if values[i].ndim == result.ndim]
         if result.ndim == 3 and found.name.startswith("convolution"):

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
-from isoarch_kernels.torch import layouts, tensors
+from isoarch_kernels.torch import layouts
 from isoarch_kernels.torch.rules.base import Promote
 from isoarch_kernels.torch.rules.sequences import longest_target
 from isoarch_kernels.torch.rules.table import Operator
@@ -87,19 +87,6 @@ def _geqrf(a: Any) -> Any:
     return a.mT.new_empty(a.mT.shape).mT, a.new_empty(*a.shape[:-2], min(a.shape[-2:]))
 
 
-def _inverse_real_fft(z: Any, dims: Sequence[int], halves: int, length: int) -> Any:
-    """On a CPU it is laid out as two complex transforms would leave it."""
-    x = torch.ops.aten._fft_c2r(z, dims, halves, length)
-    z = torch.ops.aten._fft_c2c(z, dims[:-1], halves, False) if len(dims) > 1 else z
-    z = torch.ops.aten._fft_c2c(z, dims[-1:], halves, False)
-    last = dims[-1] % z.ndim
-    order = [
-        *(i for i in tensors.order_of(z.shape, z.stride()) or range(z.ndim) if i != last),
-        last,
-    ]
-    return x.new_empty_strided(x.shape, tensors.strides_in(tuple(order), x.shape))
-
-
 def _of_floats(*given: Any) -> Any:
     operands = [x for x in given if torch.is_tensor(x)]
     if any(x.dtype is not given[0].dtype or not x.is_floating_point() for x in operands):
@@ -116,7 +103,6 @@ _OURS: dict[str, Callable[..., Any]] = {
     "_ctc_loss_backward": _like_second,
     "_ctc_loss": _ctc_loss,
     "_cdist_backward": lambda grad, a, *_: a.new_empty(*grad.shape[:-1], a.size(-1)),
-    "_fft_c2r": _inverse_real_fft,
     "binomial": _of_floats,
     "geqrf": _geqrf,
 }
