@@ -1,0 +1,3 @@
+module buildstamp
+
+go 1.19

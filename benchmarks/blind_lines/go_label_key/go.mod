@@ -1,0 +1,3 @@
+module labelkey
+
+go 1.19

@@ -1,0 +1,3 @@
+module priceticks
+
+go 1.19

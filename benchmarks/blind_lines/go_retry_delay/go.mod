@@ -1,0 +1,3 @@
+module retrydelay
+
+go 1.19

@@ -1,0 +1,3 @@
+module uploadplan
+
+go 1.19
