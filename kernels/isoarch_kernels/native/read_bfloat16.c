@@ -36,7 +36,7 @@ static void pack_pairs(uint32_t *to, const element *b, word row, word column, wo
         }
 }
 
-static void widen(real *to, const uint32_t *pairs, word depth, word n) {
+static void widen_pairs(real *to, const uint32_t *pairs, word depth, word n) {
     for (word j = 0; j < n; j += TILE_COLUMNS)
         for (word k = 0; k < depth; k += 2, pairs += TILE_COLUMNS) {
             real *rows = to + j * depth + k * TILE_COLUMNS;
@@ -172,6 +172,6 @@ static void multiply_pass(const job *j, const part *x, word k, pass p) {
                x->n);
     const word i = sweep_pairs(p, x->m, x->n, a, pairs, (uint32_t *)packed_a, x->c, s->c_row);
     if (i == x->m) return;
-    widen(x->scratch, pairs, p.depth, x->n);
+    widen_pairs(x->scratch, pairs, p.depth, x->n);
     sweep_rows(p, x->m - i, x->n, from(a, i, 0), x->scratch, packed_a, x->c + i * s->c_row, s->c_row);
 }
