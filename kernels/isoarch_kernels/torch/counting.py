@@ -131,6 +131,12 @@ def _least_squares(a: Any, b: Any, rcond: float | None = None, driver: str | Non
     return x.squeeze(-1) if is_vector else x, residuals.to(dtype), rank, s.to(dtype)
 
 
+def _renorm_rows(weight: Any, index: Any, most: float, order: float) -> Any:
+    """For an embedding's `max_norm`: each distinct row that is used."""
+    rows = index.unique().long()
+    return weight.index_put_([rows], weight[rows].renorm(order, 0, most))
+
+
 def _with_lengths(op: Any, first: int) -> Callable[..., Any]:
     """CTC's lengths as tensors, so that one graph serves them all."""
 
@@ -152,6 +158,7 @@ OPERATORS: dict[Any, Callable[..., Any]] = {
     aten.histogram.bins_tensor: _histogram,
     aten.histogram.bin_ct: _even_histogram,
     aten.linalg_lstsq.default: _least_squares,
+    aten.embedding_renorm_.default: _renorm_rows,
     aten._ctc_loss.default: _with_lengths(aten._ctc_loss.Tensor, 2),
     aten._ctc_loss_backward.default: _with_lengths(aten._ctc_loss_backward.Tensor, 3),
 }

@@ -13,7 +13,7 @@ from torch.fx import Node
 from torch.fx.node import map_arg
 
 from isoarch_kernels.core.builder import Builder, Term
-from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.dtypes import FLOAT32, INT64
 from isoarch_kernels.core.locations import find_source
 from isoarch_kernels.core.nodes import Source
 from isoarch_kernels.core.shapes import Shape
@@ -170,7 +170,8 @@ def _call(builder: Builder, node: Node, known: dict[Node, Any], key: Term | None
     if node.target in _NO_WORK:
         return _NO_WORK[node.target](*args, **kwargs)
     if _checks_errors(node):
-        return args[0], None
+        # The token that orders effects is an empty tensor.
+        return builder.full((0,), 0, FLOAT32), None
     if is_operator(node) and any(_checks_errors(x) for info in node.users for x in info.users):
         kwargs = {**kwargs, "check_errors": True}
     if node.target in _ON_STORAGE and parts.has_complex(args):

@@ -83,6 +83,11 @@ def counts(x):
     )
 
 
+def bounded_bags(x):
+    weight = x.detach().view(18, 4).clone()
+    return F.embedding_bag(torch.tensor([[1, 2], [5, 1]]), weight, max_norm=2.0), weight
+
+
 def with_gradient(function):
     x = numbers(2, 36).requires_grad_()
     results = torch.utils._pytree.tree_leaves(function(x))
@@ -105,6 +110,7 @@ def with_gradient(function):
         weight_norm,
         resized_bytes,
         counts,
+        bounded_bags,
     ],
 )
 def test_values_and_gradients_are_near_pytorchs(function):
@@ -128,6 +134,17 @@ def test_compiled_results_have_the_same_bits(function):
         assert digest(*(x.resolve_conj() for x in eager)) == digest(
             *(x.resolve_conj() for x in fused)
         )
+
+
+@pytest.mark.slow
+def test_a_compiled_factorisation_has_a_gradient_and_still_fails_on_a_wrong_matrix():
+    x = torch.eye(2, requires_grad=True)
+    with ikt.same_bits("oracle"):
+        factor = compiled(lambda x: torch.linalg.cholesky(x), fullgraph=True)
+        factor(x).trace().backward()
+        assert x.grad.tolist() == [[0.5, 0], [0, 0.5]]
+        with pytest.raises(RuntimeError, match="not positive-definite"):
+            factor(-x)
 
 
 def test_an_exported_program_holds_transforms_and_solvers(tmp_path):
