@@ -11,11 +11,16 @@ from isoarch.comparison.lines import MAX_CHANGES
 from isoarch.comparison.listings import Entry, Hunk, changes_in, hunk_lines, hunks
 from isoarch.comparison.result import Comparison, Operation
 from isoarch.readers.assembly import Line, read_assembly
+from isoarch.readers.assembly_symbols import data_used
 from isoarch.readers.symbols import NoSuchFunction, is_called
 from isoarch.verdict import Verdict
 from isoarch.wording import counted
 
-_NUMBERED = re.compile(r"(?:\.L|\$L__)(?:[A-Za-z_]*+)\d[\d_]*+\b|\bBB\d++_\d++")
+_NUMBERED = re.compile(
+    r"(?:\.L|\$L__)(?:[A-Za-z_]*+)\d[\d_]*+\b|\bBB\d++_\d++|\bGCC_except_table\d++"
+    r"|\.L\.str(?:\.\d++)?\b"
+)
+_REMARK = re.compile(r": (?:#|//|@) @[\w.]++$")
 _LOCATIONS = "only source locations, debug information or white space differ"
 
 
@@ -28,10 +33,7 @@ def compare_assembly(a: bytes, b: bytes, function: str = "") -> Comparison:
         symbols = {line.symbol for line in (*ours, *theirs)}
         if not (wanted := {symbol for symbol in symbols if is_called(symbol, function)}):
             raise NoSuchFunction(function, symbols)
-        ours, theirs = (
-            _numbered_afresh([line for line in side if line.symbol in wanted])
-            for side in (ours, theirs)
-        )
+        ours, theirs = _with_their_data(ours, wanted), _with_their_data(theirs, wanted)
     if [line.key for line in ours] == [line.key for line in theirs]:
         return Comparison(Verdict.IDENTICAL, explanation=() if function else (_LOCATIONS,))
     old, new = _by_symbol(ours), _by_symbol(theirs)
@@ -48,6 +50,15 @@ def compare_assembly(a: bytes, b: bytes, function: str = "") -> Comparison:
     found = found or hunks("", _entries(ours), _entries(theirs))
     lines = (*function_lines(summaries), *hunk_lines(found))
     return Comparison(Verdict.DIFFERENT, tuple(changes_in(found)[:MAX_CHANGES]), (), lines)
+
+
+def _with_their_data(lines: Sequence[Line], symbols: set[str]) -> list[Line]:
+    own = [at for at, line in enumerate(lines) if line.symbol in symbols]
+    data = [lines[at] for at in data_used([line.key for line in lines], own)]
+    owner = lines[own[0]].symbol if own else ""
+    # The comment beside a label repeats its number.
+    data = [line._replace(symbol=owner, key=_REMARK.sub(":", line.key)) for line in data]
+    return _numbered_afresh([*(lines[at] for at in own), *data])
 
 
 def _by_symbol(lines: Sequence[Line]) -> dict[str, list[Line]]:

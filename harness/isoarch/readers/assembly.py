@@ -10,17 +10,21 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from isoarch.readers.assembly_symbols import owners
+
 _HEAD = 1 << 16
 _STRING = r'"(?:[^"\\\n]|\\.)*+"'
 _FIRST = re.compile(
     r"(?:\s*+(?:#|//|[;@] ).*+)*+\s*+\.(?:version \d.*+(?=[\s\S]*?\.target sm_)"
-    r"|(?:file|text|section|arch|cpu|abiversion|machine|machinemode|attribute|option|syntax"
+    r"|text(?=[ \t]*+(?:[\r\n#/@;]|\Z))|file(?=\s++[\"\d])"
+    r"|(?:section|arch|cpu|abiversion|machine|machinemode|attribute|option|syntax"
     r"|intel_syntax|att_syntax|build_version|globa?l|amdgcn_target)(?!\S))"
 )
 _SPACES = re.compile(rf"({_STRING})|\s++")
 _COMMENT = r"(?:##?|//|[;@])"
 _LOCATION = re.compile(
-    rf"\.(?:file|loc|loc_label|cv_file|cv_loc) (?:{_STRING}|[^;\"])*+(?:; \S*:\d++)?"
+    rf"\.(?:(?:cv_)?(?:file|loc) (?=[\d\"])|loc_label )(?:{_STRING}|[\w ,.$+-])*+"
+    r"(?:(?:#|//|@ )[^;]*+|; \S*:\d++)?"
     rf"|{_COMMENT} ?(?:DEBUG_(?:VALUE|LABEL): .*|"
     rf"[^ :]+\.\w++:\d++(?:[: ].*)?|\d++ {_STRING}(?: \d)*+)"
     r"|\.cfi_sections \.debug_frame"
@@ -33,24 +37,21 @@ _DEBUG_SECTION = re.compile(
 )
 _DEBUG_DATA = re.compile(
     r"\.(?:b\d++|[248]?byte|short|value|hword|half|[dx]?word|long|quad|[us]leb128|string|asci[iz]"
-    rf"|zero|space|p2align|dtprel\w++|dtpoff\w++) (?:{_STRING}|[^;\"#/@]|@(?! )|/(?!/))*+"
+    rf"|secrel32|zero|space|p2align|dtprel\w++|dtpoff\w++) (?:{_STRING}|[^;\"#/@]|@(?! )|/(?!/))*+"
     rf"(?:(?:#|//|@ |; (?!\.)).*)?|[{{}}]|(?:##?|//|@)(?: .*)?"
     r"|(?:\.set )?(?:Lset|\.LVU)\d++ ?[=,][^;]*+"
 )
+_NAMING = re.compile(r"[\w$.]++(?::(?: [#/@;] ?.*)?| ?= ?[^;]*+)|\.set [^;]*+")
 # With these, the assembler need not do what a line says.
 _PROGRAMMED = re.compile(
     r"^\s*+(?:\.(?:macro|if\w*+|rept|irpc?|include|previous)|# ?(?:define|if))\b", re.M
 )
+_LONG_COMMENT = re.compile(r'^[^"\n#/]*+/\*(?!.*\*/)', re.M)
 _LOCAL = r"(?:[.$]L[\w$.]++|L(?:tmp|func_begin|func_end|sec_end|section_|info_|debug_)\w*+)"
 _LOCALS = re.compile(rf"(?<![\w$.]){_LOCAL}|(?<=\$){_LOCAL}")
 _LABEL = re.compile(rf"({_LOCAL}):(?: (?:##?|//|@) .*)?")
 _TEMPORARY = re.compile(rf"{_STRING}|((?:\.L|\$L__|\bL)(?:tmp|func_begin))\d++\b")
-_FUNCTION = re.compile(
-    r"(?:\.\w++ )*\.(?:entry|func) (?:\([^()]*+\) ?)?([\w$.]++)"
-    r"|(?![.$]?L|\d)([\w$.]++|\"[^\"]++\"):"
-)
 _PLACELESS = re.compile(r"\.(?:ident|addrsig|addrsig_sym|hidden|weak|globl)\b[^;]*+")
-_END = re.compile(r"\.size ([^,]++),")
 
 
 class Line(NamedTuple):
@@ -80,7 +81,7 @@ def read_assembly(data: bytes) -> list[Line]:
         for number, line in enumerate(written, 1)
         if (code := _squeezed(line)) and not _LOCATION.fullmatch(code)
     ]
-    if not _PROGRAMMED.search(text):
+    if not (_PROGRAMMED.search(text) or ("/*" in text and _LONG_COMMENT.search(text))):
         if set(re.findall(r"\.cfi_sections\s++(.*\S)", text)) == {".debug_frame"}:
             lines = [line for line in lines if not re.fullmatch(r"\.cfi_[^;]*+", line[1])]
         lines = list(_with_needed_switches(_with_used_labels(list(_outside_debug(lines)))))
@@ -89,14 +90,10 @@ def read_assembly(data: bytes) -> list[Line]:
     def renumbered(match: re.Match[str]) -> str:
         return f"{match[1]}{numbers.setdefault(match[0], len(numbers))}" if match[1] else match[0]
 
-    found, symbol = [], ""
-    for number, code in lines:
-        if start := _FUNCTION.match(code):
-            symbol = (start[1] or start[2]).strip('"')
+    found = []
+    for (number, code), symbol in zip(lines, owners([code for _, code in lines]), strict=True):
         key = _TEMPORARY.sub(renumbered, code) if "L" in code else code
         found.append(Line(number, written[number - 1].rstrip("\r"), symbol, key))
-        if written[number - 1].rstrip() == "}" or _END.match(code) or code.startswith(".ident"):
-            symbol = ""
     return found
 
 
@@ -121,6 +118,8 @@ def _outside_debug(lines: list[_Code]) -> Iterator[_Code]:
                 continue
         if not (inside and (_DEBUG_DATA.fullmatch(code) or _LABEL.fullmatch(code))):
             yield line
+            # Any other line may be a way of leaving the section, as Mach-O's `.const` is.
+            inside = inside and bool(_NAMING.fullmatch(code) or _PLACELESS.fullmatch(code))
         # PTX's sections end with a brace.
         inside = inside and code != "}"
 

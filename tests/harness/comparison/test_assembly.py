@@ -91,6 +91,13 @@ def test_debug_information_alone_is_identical(machine):
         (GAS, ".long 5", ".long 6", "different"),
         (GAS, ".data", ".text", "different"),
         (GAS, ".long 77", ".globl f", "different"),
+        (GAS, "1 2 3", "1 2 3 /*", "different"),
+        (PTX, "1 4 0", "1 4 0 {", "different"),
+        *(
+            (GAS.replace("\t.data", switch), ".long 5", ".long 6", "different")
+            for switch in (".const", ".rodata", ".sdata", ".toc", ".DATA", "nop; .data")
+        ),
+        (GAS.replace("\t.section .debug", "/*\n.section .debug"), "77", "78", "different"),
         (GAS.replace('""', '"a"'), "77", "78", "different"),
         (GAS.replace("\t.section .debug", ".if 0\n.section .debug"), "77", "78", "different"),
     ],
@@ -106,6 +113,7 @@ def test_two_spellings_of_a_character_are_two_strings():
 
 def test_other_text_is_no_assembly():
     texts = b"loss 1\n.text\n", b".gitignore\n.file\n", b".text\n\0\1", b".text.c\n", b""
+    texts += b".text 120 0\n", b".file not found\n"
     assert not any(map(is_assembly, texts))
 
 
@@ -115,6 +123,41 @@ def test_a_change_names_its_function_and_not_the_lines_that_moved():
     ((old, new),) = [(change.a, change.b) for change in found.changes]
     assert (old.line, new.line, new.function) == (9, 10, "_Z5scalePf")
     assert found.explain()[0] == "scale(float*): differs in 1 line"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ".text\nf:\nmovsd .LCPI0_0(%rip),%xmm0\n.size f,.-f\n.data\n.LCPI0_0:\n.quad N\n",
+        '.data\n.LC0:\n.string "N"\n.LC1:\n.quad .LC0\n.text\nf:\nmovl $.LC1,%eax\n.size f,.-f\n',
+        ".text\nf:\nadrp x0,.LANCHOR0\n.size f,.-f\n.data\n.set .LANCHOR0,. + 0\n"
+        "a:\n.word 0\n.size b,4\nb:\n.word N\n",
+        ".text\nf:\njne .L3\n.section .cold\n.type f.cold,@function\nf.cold:\n.L3:\n"
+        "movl $N,%eax\n.text\n.size f,.-f\n",
+        ".text\nf:\nnop\nloop:\nmovl $N,%eax\n",
+        ".version 7.0\n.target sm_70\n.entry f()\n{\n{\n}\nBB0_1:\nadd.s32 %r1,%r1,N;\n}\n",
+        ".version 7.0\n.target sm_70\n.global .align 1 .b8 $str[1] = {N};\n"
+        ".entry f()\n{\nmov.u64 %rd1, $str;\n}\n",
+    ],
+)
+def test_one_function_is_all_its_lines_and_the_private_data_that_it_uses(text):
+    a, b = (text.replace("N", n).replace(f"LA{n}", "LAN").encode() for n in "12")
+    assert compare_assembly(a, b, "f").verdict == "different"
+
+
+@pytest.mark.parametrize("machine", ["x86_64", "aarch64"])
+def test_one_function_has_its_own_constants_and_no_others(machine):
+    def compiled(source):
+        return clang(source, "-xc", "-O1", "-S", f"--target={machine}-linux-gnu")[0]
+
+    own = 'double Load(double x) { puts("own"); return x * 1.37; }'
+    other = 'double g(double x) { puts("other"); return x * 2.19; }'
+    old, moved, scaled, worded = (
+        compiled(f"int puts(const char *); {body}")
+        for body in (own, other + own, own.replace("37", "38"), own.replace("own", "new"))
+    )
+    found = [compare_assembly(old, new, "Load").verdict for new in (moved, scaled, worded)]
+    assert found == ["identical", "different", "different"]
 
 
 def test_a_long_function_with_two_changes_has_two():
