@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from dataclasses import replace
 
+from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.comparison.values.finding import IDENTICAL, Finding
 from isoarch.record.assertions import END_OF_CALL, line_of
 from isoarch.record.values import Check, Value
@@ -42,11 +43,28 @@ def compare(row: Row, value: Value, origin: str, recorded: Callable[[], Value | 
     if (expected := _operands(row, origin)) is None and (same := recorded()):
         expected = same.read()
     if expected is not None:
-        return assertions.compare(expected, data, value.check)
+        return _within_its_margin(assertions.compare(expected, data, value.check), row, value.check)
     widths = {False, value.check.short_words}
     if any(_alias(data, widen=widen) == (row.alias or row.digest) for widen in widths):
         return IDENTICAL
     return _by_its_sketch(row, data, value.check)
+
+
+def _within_its_margin(found: Finding, row: Row, check: Check) -> Finding:
+    """The golden's side must have kept to `--margin` too."""
+    if found.verdict is not Verdict.CLOSE or not check.gauge or check.margin is None:
+        return found
+    from isoarch.store.sketch import margin_in
+
+    gap = found.evidence.gap if isinstance(found.evidence, ArrayDifferences) else None
+    # The stored margin is of the tolerance of that day, which may have been widened since.
+    stored = margin_in(sheets.decoded(row.sketch)) if row.sketch else math.inf
+    then = min(stored, check.gauge.margin + (gap or 0.0))
+    if then <= check.margin:
+        return found
+    said = f"its golden uses up to {percent(then)} of the tolerance"
+    detail = (f"{said}; --margin allows {percent(check.margin)}", *found.detail)
+    return replace(found, verdict=Verdict.DIFFERENT, passed=False, detail=detail)
 
 
 def _by_its_sketch(row: Row, data: bytes, check: Check) -> Finding:

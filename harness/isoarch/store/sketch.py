@@ -37,9 +37,13 @@ def sketch(calls: Sequence[Call], gauge: Gauge) -> bytes:
     return bytes([min(steps, 255)]) + b"".join(_hashes(calls, gauge))
 
 
+def margin_in(stored: bytes) -> float:
+    return float(2 ** (-stored[0] / _STEPS))
+
+
 def bound(stored: bytes, calls: Sequence[Call], gauge: Gauge) -> tuple[float, float]:
     """The most that the gap, and the golden's margin, can be. The gap may be infinite."""
-    margin, (cells, rest) = 2 ** (-stored[0] / _STEPS), _hashes(calls, gauge)
+    margin, (cells, rest) = margin_in(stored), _hashes(calls, gauge)
     by_cells = SAME_CELLS if cells == stored[1:5] else math.inf
     return min(by_cells, margin + gauge.margin if rest == stored[5:9] else math.inf), margin
 

@@ -9,8 +9,9 @@ from isoarch.store.assertions import calls_in
 from tests.harness.support.assertions import assertion
 
 
-def verdict(then, now):
-    return str(rows.compare(rows.row_of(then, None), now, "sheet", lambda: None).verdict)
+def verdict(then, now, *, with_numbers=False):
+    found = rows.compare(rows.row_of(then, None), now, "", lambda: then if with_numbers else None)
+    return str(found.verdict)
 
 
 def test_whatever_is_called_close_is_within_the_margin():
@@ -59,6 +60,13 @@ LOOSE = {"rtol": 1e-7, "atol": 1e-12}
 def test_last_bits_are_close_and_nothing_else(actual, desired, margin, expected):
     now = assertion(2, actual, desired, **LOOSE, margin=margin)
     assert verdict(assertion(2, X, X, **LOOSE), now) == expected
+
+
+@pytest.mark.parametrize(("rtol", "expected"), [(1e-3, "different"), (5e-3, "close")])
+def test_the_goldens_own_margin_counts_until_the_tolerance_is_widened(rtol, expected):
+    then = assertion(2, 1.0007, 1.0, rtol=1e-3)
+    now = assertion(2, 1.0004, 1.0, rtol=rtol, margin=0.5)
+    assert verdict(then, now, with_numbers=True) == expected
 
 
 def test_a_tightened_tolerance_does_not_inherit_the_goldens_margin():
