@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from isoarch.comparison.selection import only_function
 from isoarch.errors import InputError, NoGraph
 from isoarch.readers import read
 from isoarch.readers.around import without_graphs
-from isoarch.readers.llvm.debugging import has_debug_information, without_debug_information
+from isoarch.readers.llvm.debugging import debug_level, without_debug_information
 from isoarch.readers.passes import INPUT, PassDump, dumps_in_folder, functions_in, split_log
 from isoarch.readers.symbols import NoSuchFunction, is_called
 from isoarch.record.values import Check
@@ -95,11 +96,9 @@ def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -
     if rules.function:
         ours, theirs = _of_function(ours, theirs, rules.function)
         rules = replace(rules, graphs_only=True)
-    if any(has_debug_information(dump.text) for dump in (*ours, *theirs)):
-        ours, theirs = (
-            [replace(dump, text=without_debug_information(dump.text)) for dump in side]
-            for side in (ours, theirs)
-        )
+    if any(levels := {debug_level([dump.text for dump in side]) for side in (ours, theirs)}):
+        bare = partial(without_debug_information, on_both_sides=len(levels) == 1)
+        ours, theirs = ([replace(d, text=bare(d.text)) for d in side] for side in (ours, theirs))
     text = _SAME
     if our_head != their_head and not rules.graphs_only:
         heads = without_graphs(our_head), without_graphs(their_head)

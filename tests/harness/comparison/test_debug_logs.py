@@ -36,6 +36,15 @@ def test_beside_debug_information_the_guilty_pass_is_still_named(edit, blamed):
     assert isoarch.compare(dumps(), dumps(**numbers | edit)).first_pass == blamed
 
 
+@pytest.mark.parametrize(
+    ("old", "new"), [("#0 {", "#1 {"), ("ret i32 %r", "ret i32 %r, !llvm.loop !7")]
+)
+def test_two_logs_with_debug_information_count_in_attributes_and_loops(old, new):
+    text = dumps(debug=", !dbg !9")
+    assert isoarch.compare(text, text.replace("!9", "!12")).verdict == "identical"
+    assert isoarch.compare(text, text.replace(old, new)).first_pass == "A"
+
+
 def machine_code(opcode, debug):
     record = '  DBG_VALUE $edi, $noreg, !"x", !DIExpression(), debug-location !7; a.c:1\n' * debug
     place = ", debug-location !8; a.c:2:3" * debug

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 
 _HAS_DEBUG = re.compile(rb"!dbg !\d|debug-location !")
 _DEFINES_METADATA = re.compile(rb"^[^\n\"]*!\d++ = ", re.M)
@@ -16,11 +17,12 @@ _RECORD = re.compile(
     re.M,
 )
 _STRING = rb'"[^"\n]*+"'
-# With -g every loop has a node, for its place, which can't be told from one that holds hints.
 _PLACE = re.compile(
-    rb"(" + _STRING + rb")|,? !(?:dbg|DIAssignID|srcloc|heapallocsite|llvm\.loop) !\d++"
+    rb"(" + _STRING + rb")|,? !(?:dbg|DIAssignID|srcloc|heapallocsite) !\d++"
     rb"|,? debug-instr-number \d++"
 )
+# With -g every loop has a node, for its place, which can't be told from one that holds hints.
+_LOOP = re.compile(rb"(" + _STRING + rb")|,? !llvm\.loop !\d++")
 _MACHINE_PLACE = re.compile(
     rb",? debug-location !(?:\d++|DILocation\((?:[^()]|\([^()]*+\))*+\))(.*); [^;\n]*+$", re.M
 )
@@ -30,22 +32,30 @@ _CODE = re.compile(rb"^(?:[ \t]|define |declare |\d++B\t)[^!#\n]*+[!#].*+", re.M
 _NUMBER = re.compile(_STRING + rb"|(?<![\w.])([!#])(\d++)\b")
 
 
-def has_debug_information(log: bytes) -> bool:
-    return _HAS_DEBUG.search(log) is not None
+def debug_level(dumps: Sequence[bytes]) -> int:
+    """0 for none, 1 for locations, and 2 with the intrinsics, which have their own attributes."""
+    if not any(map(_HAS_DEBUG.search, dumps)):
+        return 0
+    return 2 if any(b"@llvm.dbg." in dump for dump in dumps) else 1
 
 
-def without_debug_information(dump: bytes) -> bytes:
-    """Every line keeps its place. A whole module stays as it is, since its reader knows better."""
+def without_debug_information(dump: bytes, *, on_both_sides: bool) -> bytes:
+    """Every line keeps its place. A whole module stays as it is, since its reader knows better.
+
+    If both logs have one `debug_level`, it accounts for no difference in loops or attributes.
+    """
     if b"Machine code for function" not in dump and _DEFINES_METADATA.search(dump):
         return dump
     numbers: defaultdict[bytes, dict[bytes, int]] = defaultdict(dict)
 
     def renumbered(match: re.Match[bytes]) -> bytes:
-        if not match[1]:
+        if not match[1] or (on_both_sides and match[1] == b"#"):
             return match[0]
         given = numbers[match[1]]
         return b"%b%d" % (match[1], given.setdefault(match[2], len(given)))
 
     text = _MACHINE_PLACE.sub(rb"\1", _RECORD.sub(b"", dump))
-    text = _ATTRIBUTES.sub(rb"\1\3\2", _PLACE.sub(lambda match: match[1] or b"", text))
+    text = _PLACE.sub(lambda match: match[1] or b"", text)
+    if not on_both_sides:
+        text = _ATTRIBUTES.sub(rb"\1\3\2", _LOOP.sub(lambda match: match[1] or b"", text))
     return _CODE.sub(lambda line: _NUMBER.sub(renumbered, line[0]), text)
