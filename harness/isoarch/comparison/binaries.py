@@ -1,6 +1,6 @@
 """Says where two objects, executables, archives or files of bitcode differ.
 
-Their bytes decide the verdict. All that is here only explains it.
+Their bytes decide the verdict: all of them, or those of one function and of what it may use.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from isoarch.comparison.diff.explanation import MAX_FUNCTIONS, clipped, shown_name
-from isoarch.comparison.graphs import compare_documents
+from isoarch.comparison.graphs import compare_documents, gravest
 from isoarch.comparison.lines import MAX_CHANGES
 from isoarch.comparison.listings import Entry, Hunk, changes_in, hunk_lines, hunks
 from isoarch.comparison.result import Change, Comparison, Operation
@@ -27,12 +27,15 @@ if TYPE_CHECKING:
     from isoarch.readers.binaries.elf import Elf, Key, Piece
     from isoarch.readers.binaries.instructions import Row
 
+    _Pair = tuple[Key, Piece | None, Piece | None]
+
 MAX_LISTED = 1 << 20
 """How many bytes of a file are turned into instructions and strings. The rest is only named."""
 _WINDOW = 1 << 16
 """A longer piece is listed only from just before its first difference."""
 _BEFORE = 256
 _HASH = re.compile(r"(?<![a-z0-9])(?=[a-z]*+\d)[a-z0-9]{13,}+")
+_HANDLERS, _ADDRESSES = (".gcc_except", ".ARM.extab"), (".toc", ".got")
 _FACTS = 5
 """The rank of headers and tables of symbols, after every `Role`."""
 
@@ -51,6 +54,8 @@ class _Account:
     symbols: set[str] = field(default_factory=set)
     warnings: list[str] = field(default_factory=list)
     budget: int = MAX_LISTED
+    verdicts: list[Verdict] = field(default_factory=list)
+    """For `function`, of each part that has it or may have it."""
 
 
 def is_binary(data: bytes) -> bool:
@@ -59,7 +64,6 @@ def is_binary(data: bytes) -> bool:
 
 
 def compare_binaries(a: bytes, b: bytes, function: str = "") -> Comparison:
-    """`different` unless the bytes are equal, even if the `function` asked for is the same."""
     account = _Account(function)
     if a != b or function:
         _explain(a, b, "", account)
@@ -67,6 +71,8 @@ def compare_binaries(a: bytes, b: bytes, function: str = "") -> Comparison:
         raise NoSuchFunction(function, account.symbols)
     if a == b:
         return Comparison(Verdict.IDENTICAL)
+    if function and (verdict := gravest(account.verdicts)).within(Verdict.RENAMED):
+        return Comparison(verdict)
     lines = [clipped(line) for _, line in sorted(account.heads, key=lambda head: head[0])]
     if len(lines) > MAX_FUNCTIONS:
         lines[MAX_FUNCTIONS:] = [f"… and {len(lines) - MAX_FUNCTIONS:,} more"]
@@ -78,7 +84,9 @@ def compare_binaries(a: bytes, b: bytes, function: str = "") -> Comparison:
     lines += [*account.notes, *hunk_lines(found)]
     changes = (*account.changes, *changes_in(found))[:MAX_CHANGES]
     if function and not changes:
-        lines.append(f"no instruction of {clipped(function)} differs, but the files' bytes do")
+        lines.append(
+            f"no instruction of {clipped(function)} differs, but its addresses or data may"
+        )
     elif not changes:
         plain = compare_bytes(a, b)
         lines += [plain.summary, *plain.detail]
@@ -104,6 +112,7 @@ def _explain(a: bytes, b: bytes, member: str, account: _Account) -> None:
             return
     except ValueError as error:
         account.warnings.append(clipped(f"{member}only bytes can be shown: {error}"))
+    account.verdicts += [Verdict.DIFFERENT] * (a != b)
     if member and a != b and not account.function:
         account.heads.append((0, member + compare_bytes(a, b).summary))
 
@@ -125,7 +134,13 @@ def _archives(a: bytes, b: bytes, member: str, account: _Account) -> None:
     for old, new in pairs:
         if account.function or ours[old].data != theirs[new].data:
             _explain(ours[old].data, theirs[new].data, f"{_HASH.sub('…', new)}: ", account)
-    if not account.function:
+    if account.function:
+        for data in (*(ours[name].data for name in lone[0]), *(theirs[n].data for n in lone[1])):
+            _explain(data, data, "a member: ", own := _Account(account.function))
+            found = {symbol for symbol in own.symbols if is_called(symbol, account.function)}
+            account.symbols |= found
+            account.verdicts += [Verdict.DIFFERENT] * len(found)
+    else:
         for names, word in zip(lone, ("removed", "added"), strict=True):
             account.heads += [(0, f"{name}: {word}") for name in names]
         listed = ([f"{name}: {each.header}" for name, each in s.items()] for s in (ours, theirs))
@@ -144,6 +159,7 @@ def _bitcode(a: bytes, b: bytes, member: str, account: _Account) -> None:
             return
         account.symbols.add(account.function)
     found = compare_documents(ours, theirs, ignore_hidden=True)
+    account.verdicts.append(found.verdict)
     account.notes += [f"{member}as llvm-dis prints it, the IR is {found.verdict}", *found.explain()]
     account.changes += [
         Change(*(s and replace(s, line=None) for s in (c.a, c.b))) for c in found.changes
@@ -168,7 +184,9 @@ def _objects(a: bytes, b: bytes, member: str, account: _Account) -> None:
     pairs = list(_pairs(ours, theirs))
     account.symbols.update(key.symbol for key, _, _ in pairs)
     if account.function:
-        pairs = [pair for pair in pairs if is_called(pair[0].symbol, account.function)]
+        pairs = _of_function(pairs, account.function, ours.is_linked or theirs.is_linked)
+        is_same = all(_are_same(key, (ours, old), (theirs, new)) for key, old, new in pairs)
+        account.verdicts.append(Verdict.IDENTICAL if is_same else Verdict.DIFFERENT)
     # A piece that changed its size has surely changed, and not just moved.
     pairs.sort(key=lambda p: not (p[1] and p[2] and p[1].size != p[2].size))
     for key, old, new in pairs:
@@ -190,7 +208,44 @@ def _objects(a: bytes, b: bytes, member: str, account: _Account) -> None:
         _facts(f"{member}the header and the symbols", (ours.facts, theirs.facts), account)
 
 
-def _pairs(ours: Elf, theirs: Elf) -> Iterator[tuple[Key, Piece | None, Piece | None]]:
+def _of_function(pairs: list[_Pair], function: str, is_linked: bool) -> list[_Pair]:
+    """Its code, with parts such as `f.cold`; and all data, unless it is known to use none."""
+    from isoarch.readers.binaries.elf import Role
+
+    def is_own(symbol: str) -> bool:
+        return is_called(symbol, function) or is_called(symbol.partition(".")[0], function)
+
+    own = [pair for pair in pairs if is_own(pair[0].symbol)]
+    relocations = (
+        each for _, *sides in own for piece in sides if piece for each in piece.relocations
+    )
+    uses_data = is_linked or any(each.is_private for each in relocations)
+    return own + [
+        (key, old, new)
+        for key, old, new in pairs
+        if own and (piece := old or new) and not is_own(key.symbol)
+        if key.section.startswith(_HANDLERS)
+        or (uses_data and (piece.role is Role.DATA or key.section.startswith(_ADDRESSES)))
+    ]
+
+
+def _are_same(key: Key, old: tuple[Elf, Piece | None], new: tuple[Elf, Piece | None]) -> bool:
+    """In bytes, and in what the addresses in those bytes lead to."""
+    from isoarch.readers.binaries.contents import rows
+    from isoarch.readers.binaries.elf import Role
+
+    (ours, a), (theirs, b) = old, new
+    if a is None or b is None or a != b or ours.machine != theirs.machine:
+        return False
+    if a.role is not Role.CODE:
+        return not ours.is_linked or a.address == b.address
+    x, y = (
+        rows(elf, piece, between_symbols=not key.symbol) for elf, piece in ((ours, a), (theirs, b))
+    )
+    return [(row.key, row.target) for row in x] == [(row.key, row.target) for row in y]
+
+
+def _pairs(ours: Elf, theirs: Elf) -> Iterator[_Pair]:
     """By section and symbol; or by the symbol alone, and then without Rust's hash."""
     spare: dict[str, list[Key]] = {}
     for key in theirs.pieces:

@@ -123,12 +123,32 @@ def test_any_changed_byte_is_different_and_explained_however_it_damages_the_file
             assert found.explain()
 
 
-def test_one_function_of_an_object_never_makes_the_files_the_same():
+SCALE = "double scale(double x) { return x * 1.37; }"
+
+
+@pytest.mark.parametrize("flags", [(), ("-emit-llvm",)])
+def test_one_function_counts_with_the_constants_that_it_uses(flags):
+    def verdict(a, b, function):
+        return compare_binaries(built(a, *flags), built(b, *flags), function).verdict
+
+    if flags:
+        tool("llvm-dis")
+    assert verdict(OLD, OLD.replace("hello, ", ""), "helper") == "identical"
+    assert verdict(OLD, OLD.replace("world", "wOrld"), "greet") == "different"
+    assert verdict(SCALE, SCALE.replace("37", "38"), "scale") == "different"
+
+
+def test_a_function_in_a_member_that_one_archive_lacks_is_different(tmp_path):
+    one = archive(tmp_path / "a", first=built(OLD))
+    two = archive(tmp_path / "b", first=built(OLD), second=built(SCALE))
+    found = [compare_binaries(one, two, name).verdict for name in ("scale", "main")]
+    assert found == ["different", "identical"]
+
+
+def test_only_the_changes_of_one_function_are_shown():
     assert {
         c.b.function for c in compare_binaries(built(OLD), built(NEW), "helper").changes if c.b
     } == {"helper"}
-    found = compare_binaries(built(OLD), built(NEW), "main")
-    assert (found.verdict, found.changes) == ("different", ())
 
 
 def test_what_a_command_wrote_is_explained_alike():

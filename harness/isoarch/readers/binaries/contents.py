@@ -23,7 +23,7 @@ def rows(elf: Elf, piece: Piece, *, between_symbols: bool) -> list[Row]:
     is_code = piece.role is Role.CODE and can_disassemble(elf)
     found = list(Disassembly(elf, piece) if is_code else _data(piece))
     starts = [row.offset for row in found]
-    for offset, text in piece.relocations if found else ():
+    for offset, text, _ in piece.relocations if found else ():
         row = found[index := max(bisect_right(starts, offset) - 1, 0)]
         key = row.key + _MOVES.sub(r"\1", f" {text}")
         found[index] = row._replace(text=f"{row.text}  <{text}>", key=key)

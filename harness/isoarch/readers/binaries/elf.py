@@ -62,6 +62,11 @@ class Role(IntEnum):
 class Relocation(NamedTuple):
     offset: int
     text: str
+    is_private: bool = False
+    """It leads to a place in this file that has no public name, such as a constant's."""
+
+    def moved(self, by: int) -> Relocation:
+        return self._replace(offset=self.offset + by)
 
 
 @dataclass(frozen=True)
@@ -83,7 +88,7 @@ class Piece:
         if len(self.data) <= length:
             return self
         data = self.data[start : start + length]
-        moved = [Relocation(offset - start, text) for offset, text in self.relocations]
+        moved = [each.moved(-start) for each in self.relocations]
         inside = tuple(each for each in moved if 0 <= each.offset < len(data))
         return replace(
             self,
@@ -217,10 +222,12 @@ def _relocations(
         if not (isinstance(section, RelocationSection) and is_used):
             continue
         for entry in section.iter_relocations():
+            is_private = True
             name, addend = "", entry["r_addend"] if entry.is_RELA() else 0
             if entry["r_info_sym"]:
                 symbol = tables[section["sh_link"]][entry["r_info_sym"]]
                 name = symbol.name or sections[symbol["st_shndx"]].name
+                is_private = symbol["st_info"]["bind"] == "STB_LOCAL"
             if elf.is_linked:
                 # Where there is no addend, the address is what the file holds in that place.
                 text = _plus(name, addend) if name or not addend else _pointer(elf, addend)
@@ -230,7 +237,7 @@ def _relocations(
                 text = f"{kind} {_plus(name, addend)}".strip()
             home = 0 if elf.is_linked else section["sh_info"]
             base = _base(elf, sections[home])
-            found[home].append(Relocation(base + entry["r_offset"], text))
+            found[home].append(Relocation(base + entry["r_offset"], text, is_private))
     for listed in found.values():
         listed.sort()
     return found
@@ -255,7 +262,7 @@ def _cut(
 
     def add(key: Key, start: int, end: int, thumb: bool) -> None:
         first, last = (bisect_left(relocations, (base + edge, "")) for edge in (start, end))
-        own = [Relocation(at - base - start, text) for at, text in relocations[first:last]]
+        own = [each.moved(-base - start) for each in relocations[first:last]]
         content = data[start:end]
         if start == end or (key.after and not own and not content.strip(b"\0")):
             return
@@ -289,7 +296,7 @@ def _name(section: Section) -> str:
 def _append(elf: Elf, key: Key, piece: Piece) -> None:
     if above := elf.pieces.get(key):
         start = (above.size + 8) & -8
-        moved = [Relocation(start + offset, text) for offset, text in piece.relocations]
+        moved = [each.moved(start) for each in piece.relocations]
         data = above.data.ljust(start, b"\0") + piece.data
         piece = Piece(piece.role, data, len(data), (*above.relocations, *moved))
     elf.pieces[key] = piece
@@ -300,7 +307,7 @@ def _without_pointers(
 ) -> tuple[bytes, list[Relocation]]:
     """A pointer counts by what it points to."""
     data, named = bytearray(content), []
-    for at, text in relocations:
+    for at, text, _ in relocations:
         word = data[at : at + elf.bits // 8]
         data[at : at + len(word)] = bytes(len(word))
         named.append(Relocation(at, text or _pointer(elf, int.from_bytes(word, elf.byte_order))))

@@ -78,7 +78,7 @@ class Disassembly:
         self._elf, self._piece = elf, piece
         self._machine = _MACHINES[elf.machine]
         self._bases = set(self._machine.bases)
-        self._relocated = [offset for offset, _ in piece.relocations]
+        self._relocated = [each.offset for each in piece.relocations]
         self._literals: dict[int, bool] = {}
         """ARM keeps constants among its code. The offset of each, and whether it is an address."""
         self._loaded: dict[str, int] = {}
