@@ -276,3 +276,8 @@ def test_a_test_runners_tests_are_compared_one_by_one(tmp_path):
     (failed,) = (each for each in ran.report["results"] if each["outcome"] != "passed")
     assert (failed["test"], places(failed)) == ("ctest::third", [("tool.c", 4, "third")])
     assert space.matrix(*work, "--against=HEAD", "--no-repeat", "--rtol=1e-12").code == 0
+    space.write("tool.c", "no C")
+    space.commit()
+    space.write("tool.c", PROGRAM)
+    results = space.matrix(*work, "--against=HEAD", "--no-repeat").report["results"]
+    assert {each["outcome"] for each in results if each["test"] == "ctest::third"} == {"not-run"}

@@ -150,8 +150,14 @@ def _results(
     target, work, stability = new.target, work_of(new.mode), Stability(old, judge)
     now = {run.test: run for run in new.runs}
     then = {run.test: run for run in old.runs}
+    # A runner whose build failed has listed no test, so none is known to be new.
+    broken = (
+        None if work.in_process else next((r for r in old.runs if r.outcome is Outcome.ERROR), None)
+    )
     for run in new.runs:
-        before = then.get(run.test) or next(filter(None, map(then.get, enclosing(run.test))), None)
+        before = then.get(run.test) or next(
+            filter(None, map(then.get, enclosing(run.test))), broken
+        )
         about = partial(Result, run.test, target)
         if run.outcome is not Outcome.PASSED:
             yield _unpassed(target, run, before, revision)
