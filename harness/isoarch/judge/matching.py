@@ -10,10 +10,12 @@ from isoarch.comparison.values.text import compare_text
 from isoarch.decoding import is_text
 from isoarch.errors import InputError
 from isoarch.record.values import Value
+from isoarch.store import numpy_files
 from isoarch.store.goldens import SHARED, Store, StoredGolden
 from isoarch.store.kinds import kind_named
 from isoarch.store.names import Key
 from isoarch.verdict import Verdict
+from isoarch.wording import counted
 
 _AS_WRITTEN = {"text", "assembly", "bytes", "dump", "passes"}
 """The kinds that hold a command's bytes as they are. One byte can turn one into another."""
@@ -28,8 +30,25 @@ def compare(golden: StoredGolden, value: Value) -> Finding:
         if {golden.kind, value.kind} <= _AS_WRITTEN and golden.content != (data := value.read()):
             as_text = is_text(golden.content) and is_text(data)
             return (compare_text if as_text else compare_bytes)(golden.content, data)
-        return Finding(Verdict.DIFFERENT, False, f"expected {golden.kind}, found {value.kind}")
+        summary = f"expected {golden.kind}, found {value.kind}"
+        if golden.kind == "array" and value.kind in _AS_WRITTEN:
+            return _no_array(value.read(), "found")
+        if value.kind == "array" and golden.kind in _AS_WRITTEN:
+            return _no_array(golden.content, "expected")
+        return Finding(Verdict.DIFFERENT, False, summary)
     return kind.compare(golden.content, kind.open(value), value.check)
+
+
+def _no_array(data: bytes, side: str) -> Finding:
+    """The other side was read as an array, and its file's own bytes were not kept."""
+    why = "it does not start as a .npy file does, nor is it a whole .npz file"
+    try:
+        numpy_files.read(data, side)
+    except InputError as error:
+        why = error.cause
+    rows = compare_bytes(*((b"", data) if side == "found" else (data, b""))).detail
+    summary = f"{side} {counted(len(data), 'byte')} in place of an array: {why}"
+    return Finding(Verdict.DIFFERENT, False, summary, rows)
 
 
 def matches_shared(store: Store, target: str, test: str, values: Sequence[Value]) -> bool:
