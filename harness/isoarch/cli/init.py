@@ -7,12 +7,14 @@ import json
 import re
 import shlex
 import tomllib
+from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 
 from isoarch.errors import IsoarchError
+from isoarch.matrix.against.export import git
 from isoarch.project import OWN_FILE, Project, find_project
 from isoarch.provision import declared
 from isoarch.shipped import shipped
@@ -32,8 +34,9 @@ margin = 0.5  # a difference within this share of an assertion's own tolerance p
 """
 _COMMAND = """\
 timeout = 1800  # seconds for each step, which an emulator slows down
-# scrub = ['took \\d+ ms']  # for output that is meant to differ
 """
+_NO_SCRUB = "# scrub = ['took \\d+ ms']  # for output that is meant to differ"
+_SCRUB = "scrub = ['{}']  # line numbers; add other output that is meant to differ"
 _SUBMODULES = r"\1\2\1  with:\n\1    submodules: recursive\n"
 _FIRST_TEST = '''\
 """A first test. `isoarch run-matrix --accept` stores its value; later runs compare with that."""
@@ -96,6 +99,7 @@ def _settings(project: Project, layout: Layout | None, table: str) -> str:
         f'name = "{"program" if layout.is_a_guess else "tests"}"',
         *([f"build = {json.dumps(layout.build, ensure_ascii=False)}"] if layout.build else []),
         f"run = {json.dumps(layout.run, ensure_ascii=False)}",
+        _SCRUB.format(layout.line_numbers) if layout.line_numbers else _NO_SCRUB,
     ]
     return text + "\n".join(lines) + "\n" + _COMMAND
 
@@ -211,8 +215,28 @@ def _source() -> str:
     )
     if "url" not in origin:
         return _PLACEHOLDER
-    url = origin["url"]
+    url, commit = origin["url"], origin.get("vcs_info", {}).get("commit_id")
+    if url.startswith("file:"):
+        url, commit = published(Path(unquote(urlsplit(url).path)), commit) or (url, commit)
     if urlsplit(url).scheme.startswith("http"):
         url = re.sub(r"//[^/]*@", "//", url)
-    commit = origin.get("vcs_info", {}).get("commit_id")
     return f"git+{url}@{commit}" if commit else str(url)
+
+
+def published(clone: Path, commit: str | None = None) -> tuple[str, str] | None:
+    """The address of a remote that is known to have the clone's commit, and that commit."""
+
+    def said(*words: str) -> list[str]:
+        return git(clone, *words).decode(errors="replace").split()
+
+    if not (clone / ".git").exists():
+        return None
+    with suppress(IsoarchError):
+        commit = commit or said("rev-parse", "HEAD")[0]
+        for remote in sorted(said("remote"), key=lambda name: name != "origin"):
+            url = " ".join(said("remote", "get-url", remote))
+            url = re.sub(r"^([\w.-]+@[\w.-]+):/?", r"ssh://\1/", url)
+            has_it = said("for-each-ref", f"--contains={commit}", f"refs/remotes/{remote}")
+            if has_it and url.startswith(("https://", "http://", "ssh://")):
+                return url, commit
+    return None

@@ -35,6 +35,8 @@ class Layout:
     """From PyPI."""
     is_a_guess: bool = False
     """It has no tests, so its command is just a program that it builds."""
+    line_numbers: str = ""
+    """A scrub for those that its runner prints, so that moving a line changes no golden."""
 
 
 class Files:
@@ -97,7 +99,7 @@ def _cargo(files: Files) -> Layout | None:
     sources = files.named(r".*\.rs")
     has_tests = any(re.search(rb"#\[\S*test\b|```", files.raw(name)) for name in sources)
     if has_tests or not files.has("src/main.rs"):
-        return _tests("cargo", "cargo test")
+        return Layout("cargo", "cargo test", line_numbers=r"(?<=\.rs):\d+:\d+")
     return Layout("cargo", "cargo run --quiet", ("cargo build",), is_a_guess=True)
 
 
@@ -105,7 +107,7 @@ def _go(files: Files) -> Layout | None:
     if not files.has("go.mod"):
         return None
     if files.named(r".*_test\.go"):
-        return _tests("Go", "go test ./...")
+        return Layout("Go", "go test ./...", line_numbers=r"(?<=_test\.go):\d+")
     mains = (n for n in files.named(r".*\.go") if re.search(rb"(?m)^package main\b", files.raw(n)))
     folder = next((f"./{PurePosixPath(name).parent}".removesuffix("/.") for name in mains), None)
     built = _tests("Go", "", f"go build -o {BUILD_FOLDER} {shlex.quote(folder or '.')}")
@@ -219,7 +221,8 @@ def _with_lit(files: Files, built: Layout | None) -> Layout | None:
     ):
         folder = BUILD_FOLDER / folder
     steps = built.build if built else ()
-    layout = _tests("lit", f"lit {shlex.quote(str(folder))}", *steps)
+    run = f"lit {shlex.quote(str(folder))}"
+    layout = Layout("lit", run, steps, line_numbers=r"(?<=RUN: at line )\d+")
     tests = files.named(re.escape(f"{PurePosixPath(configs[0]).parent}/".removeprefix("./")) + ".*")
     checks = any(re.search(rb"RUN:.*\b(FileCheck|not|count)\b", files.raw(n)) for n in tests[:200])
     packages = (*(built.packages if built else ()), *([LLVM_TOOLS] if checks else ()))

@@ -1,5 +1,6 @@
 """The CI jobs, with their own steps run here."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -8,6 +9,8 @@ import xml.etree.ElementTree as ET
 import pytest
 import yaml
 
+from isoarch.cli.init import published
+from isoarch.project import find_project
 from isoarch.shipped import shipped
 from tests.harness.support import TEST, Workspace
 
@@ -93,3 +96,28 @@ def test_the_gitlab_job_has_a_stage_that_exists_and_a_python_that_is_allowed(
     assert workspace.isoarch("init").code == 0
     job = yaml.safe_load((workspace.root / "ci/isoarch.gitlab-ci.yml").read_text())[".isoarch"]
     assert (job["stage"], job["image"]) == (stage, "python:3.13-slim-trixie")
+
+
+def test_a_local_clone_is_named_by_a_remote_only_if_that_has_its_commit(tmp_path):
+    def git(*words):
+        who = ("-c", "user.name=a", "-c", "user.email=a@example.org")
+        return subprocess.check_output(["git", *who, *words], cwd=tmp_path, text=True).strip()
+
+    git("init", "-q")
+    git("commit", "-q", "--allow-empty", "-m", "first")
+    git("remote", "add", "origin", "git@example.org:team/isoarch.git")
+    assert published(tmp_path) is None
+    git("update-ref", "refs/remotes/origin/main", "HEAD")
+    assert published(tmp_path) == ("ssh://git@example.org/team/isoarch.git", git("rev-parse", "@"))
+    git("remote", "set-url", "origin", str(tmp_path))
+    assert published(tmp_path) is None
+
+
+def test_the_settings_for_go_leave_out_the_line_numbers_that_its_tests_print(tmp_path):
+    space = Workspace(tmp_path)
+    (space.root / "pyproject.toml").unlink()
+    space.write("go.mod", "module g\n")
+    space.write("a_test.go", "package g\n")
+    assert space.isoarch("init").code == 0
+    ((scrub,),) = (command.scrub for command in find_project(space.root).commands)
+    assert re.sub(scrub, "", "    a_test.go:41: got 3:4") == "    a_test.go: got 3:4"
