@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import signal
 import sys
 from types import FrameType
@@ -27,6 +28,7 @@ def main() -> None:
             if each is not signal.SIGHUP or signal.getsignal(each) is not signal.SIG_IGN:
                 signal.signal(each, _interrupt)
         # Only now, since Ctrl-C may come during these imports too.
+        gc.disable()
         from isoarch.cli.app import run
 
         run()

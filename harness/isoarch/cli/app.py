@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from importlib import import_module
 from typing import Annotated
@@ -58,6 +59,9 @@ def run() -> None:
 
             epilog = f"--format takes: {', '.join(dict.fromkeys([*BUILT_IN, 'text']))}.\n\n{epilog}"
         app.command(name, cls=kind, short_help=summary, epilog=epilog)(module.command)
+    # Imports make no garbage, and looking for some would add a sixth to their time.
+    gc.freeze()
+    gc.enable()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:

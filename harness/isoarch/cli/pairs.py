@@ -9,13 +9,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from isoarch.cli.files import read_input
-from isoarch.comparison.dumps import Unread, compare_loaded, load
+from isoarch.comparison.dumps import AS_TEXT, Unread, compare_loaded, load
 from isoarch.comparison.graphs import gravest
 from isoarch.comparison.lines import compare_lines
+from isoarch.comparison.long_texts import compare_long_texts
 from isoarch.comparison.passes import first_pass
 from isoarch.comparison.result import Comparison
 from isoarch.comparison.values.finding import Finding
 from isoarch.errors import InputError, IsoarchError
+from isoarch.readers import limits
 from isoarch.readers.passes import is_pass_file
 from isoarch.readers.symbols import NoSuchFunction
 from isoarch.record.values import Check
@@ -51,6 +53,9 @@ def diff_files(a: str, b: str, check: Check, format: str | None = None) -> Diff:
         old, new = (read_input(file, envelope.MAX_FILE_BYTES) for file in (a, b))
         lines = compare_lines(old, new, check)
         return Diff(graph_finding(lines, check.level))
+    is_long = not (format or check.function) and all(map(_is_long, (a, b)))
+    if is_long and (found := compare_long_texts(a, b, check)):
+        return Diff(graph_finding(replace(found, warnings=(*found.warnings, AS_TEXT)), check.level))
     first, second = _load(a, format), _load(b, format)
     if first.kind != second.kind:
         raise IsoarchError(
@@ -61,6 +66,11 @@ def diff_files(a: str, b: str, check: Check, format: str | None = None) -> Diff:
     if first.kind != "graph":
         return Diff(KINDS[first.kind].compare(first.content, second.content, check))
     return Diff(graph_finding(compare_loaded(first.content, second.content, check), check.level))
+
+
+def _is_long(file: str) -> bool:
+    is_file = file != "-" and os.path.isfile(file) and not file.endswith(".golden")
+    return is_file and limits.MAX_SEARCHED < os.path.getsize(file) <= limits.MAX_BYTES
 
 
 def _load(file: str, format: str | None) -> StoredGolden:

@@ -20,7 +20,7 @@ from isoarch.readers.symbols import NoSuchFunction
 from isoarch.record.values import Check
 from isoarch.verdict import Verdict
 
-_AS_TEXT = "no known format was found, so the files were compared as text"
+AS_TEXT = "no known format was found, so the files were compared as text"
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def _compare_other(a: bytes, b: bytes, rules: Check) -> Comparison:
     if rules.function:
         raise NoSuchFunction(rules.function)
     found = compare_lines(a, b, rules)
-    return replace(found, warnings=(*found.warnings, _AS_TEXT))
+    return replace(found, warnings=(*found.warnings, AS_TEXT))
 
 
 def compare_loaded(a: Document | Unread, b: Document | Unread, rules: Check) -> Comparison:

@@ -18,6 +18,7 @@ MAX_ALIGNED = 5_000
 """difflib is quadratic. A longer stretch of changes is paired line for line."""
 MAX_CHANGES = 10_000
 _MAX_SPLIT, _MAX_LISTED = 1 << 22, 50 * MAX_CHANGES
+_PIECE = 1 << 16
 _MARKS = (b"\xef\xbb\xbf", b"\xff\xfe", b"\xfe\xff")
 
 
@@ -29,7 +30,14 @@ def compare_lines(a: bytes, b: bytes, check: Check | None = None) -> Comparison:
     if b"\0" in old or b"\0" in new:
         found = compare_bytes(a, b)
         return Comparison(Verdict.DIFFERENT, explanation=(found.summary, *found.detail))
+    return compare_cut(old, new, check, marks_differ=a is not old or b is not new)
+
+
+def compare_cut(old: bytes, new: bytes, check: Check, *, marks_differ: bool = False) -> Comparison:
+    """Two texts in UTF-8, of which only the stretch that differs is copied."""
     above, old, new = _without_shared_ends(old, new)
+    if old == new and not marks_differ:
+        return Comparison(Verdict.IDENTICAL)
     old, new = old.replace(b"\r\n", b"\n"), new.replace(b"\r\n", b"\n")
     if old == new:
         return Comparison(Verdict.IDENTICAL, warnings=("the encodings or the line endings differ",))
@@ -49,7 +57,8 @@ def _without_shared_ends(old: bytes, new: bytes) -> tuple[int, bytes, bytes]:
     for _ in range(CONTEXT + 1):
         start = old.rfind(b"\n", 0, max(start - 1, 0)) + 1
         end = old.find(b"\n", end) + 1 or len(old)
-    return old.count(b"\n", 0, start), old[start:end], new[start : end + len(new) - len(old)]
+    above = sum(old[at : min(at + _PIECE, start)].count(b"\n") for at in range(0, start, _PIECE))
+    return above, old[start:end], new[start : end + len(new) - len(old)]
 
 
 def _changes(old: bytes, new: bytes, check: Check, above: int) -> Iterator[Change]:

@@ -2,10 +2,12 @@
 
 import difflib
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from isoarch.cli.pairs import diff_files
 from isoarch.comparison.lines import compare_lines
 from isoarch.comparison.values.printed import compare_printed
 from isoarch.readers import is_graph, limits
@@ -88,6 +90,27 @@ def test_a_long_text_is_searched_for_graphs_at_its_ends(monkeypatch):
     prose, graph = b"step 1\n" * 100, PRODUCT.encode()
     texts = (graph + prose * 2, prose * 2 + graph, prose + graph + prose)
     assert list(map(is_graph, texts)) == [True, True, False]
+
+
+@pytest.mark.parametrize(
+    "middles",
+    [
+        (b"x 1.0\n", b"x 1.5\n"),
+        (b"x\n", b"x\n"),
+        (b"x\n", b"x\r\n"),
+        (b"\0\n", b"\0\r\n"),
+        (b"", b"more\n"),
+    ],
+)
+@pytest.mark.parametrize("head", [b"", b"\xef\xbb\xbf", b".text\n.loc 1 2\n", PRODUCT.encode()])
+def test_long_files_are_compared_as_short_ones_are(tmp_path, monkeypatch, head, middles):
+    files = [str(tmp_path / name) for name in "ab"]
+    for file, middle in zip(files, middles, strict=True):
+        Path(file).write_bytes(head + b"step 1\n" * 100 + middle + b"step 2\n" * 100)
+    short = diff_files(*files, Check())
+    for name in ("MAX_SEARCHED", "_HEAD", "_TAIL"):
+        monkeypatch.setattr(limits, name, 400)
+    assert diff_files(*files, Check()) == short
 
 
 def test_a_command_and_diff_take_the_tolerances_and_bytes_show_their_place(tmp_path):
