@@ -7,7 +7,7 @@ import textwrap
 from collections.abc import Iterator
 
 from isoarch.judge.results import Result
-from isoarch.record.recording import Cause, Location
+from isoarch.record.recording import UNKNOWN, Cause, Location
 from isoarch.wording import plain
 
 MAX_WIDTH = 160
@@ -24,13 +24,20 @@ def where(place: Location) -> str:
 
 
 def heading(cause: Cause, place: Location) -> str:
-    start = f"{cause.factor} ({cause.confidence}), at" if place is cause.locations[0] else "and at"
-    return f"{start} {where(place)}"
+    if place is not cause.locations[0]:
+        return f"and at {where(place)}"
+    # The confidence is the factor's. The line is proved in any case.
+    factor = (
+        "an unknown factor" if cause.factor == UNKNOWN else f"{cause.factor} ({cause.confidence})"
+    )
+    return f"{factor}, at {where(place)}"
 
 
 def values(place: Location) -> str:
     if not place.values:
         return ""
+    if any(" " in name for name in place.values):
+        return "; ".join(f"with {name}: {value}" for name, value in place.values.items())
     (name, value), *others = place.values.items()
     return ", and ".join([f"{name} gives {value}", *(f"{n} {v}" for n, v in others)])
 

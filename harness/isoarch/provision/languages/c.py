@@ -70,7 +70,7 @@ C = Language(
     },
     changes={
         "fma": "call fma() here, or put the product in a volatile",
-        "char-sign": "cast to unsigned char here",
+        "char-sign": "cast to unsigned char here (signed char, if it may be negative)",
         "excess-precision": "store the result in a volatile here",
         "reduction-order": "move this sum to a file that is built without -ffast-math",
         "evaluation-order": "give each argument a variable and a statement of its own",

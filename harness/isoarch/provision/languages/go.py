@@ -298,7 +298,7 @@ GO = Language(
     },
     as_built=lambda arch, compiler, flags: dataclasses.replace(arch, excess_precision=False),
     changes={
-        "fma": "convert each product here, as in float32(a*b) + c, or call math.FMA",
+        "fma": "convert each product to its own type here, as in float64(a*b) + c",
         "hash-seed": "sort the map's keys in a slice, and range over that here",
         "byte-order": "use binary.LittleEndian or binary.BigEndian here",
         "word-size": "use int64 or uint64 here, in place of int, uint or uintptr",

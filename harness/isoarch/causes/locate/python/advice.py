@@ -47,5 +47,4 @@ def change_for(factor: str, origin: Origin) -> str:
     if origin.what == SET:
         key = " by a name or a serial number" if factor == "address-order" else ""
         return f"sort the set here{key}, or keep its items in a dict"
-    usual = "make this line's value the same on both sides, or keep it out of the result"
-    return _BY_FUNCTION.get(origin.what) or _BY_FACTOR.get(factor, usual)
+    return _BY_FUNCTION.get(origin.what) or _BY_FACTOR.get(factor, "")
