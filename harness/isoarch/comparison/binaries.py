@@ -215,18 +215,16 @@ def _of_function(pairs: list[_Pair], function: str, is_linked: bool) -> list[_Pa
     def is_own(symbol: str) -> bool:
         return is_called(symbol, function) or is_called(symbol.partition(".")[0], function)
 
-    own = [pair for pair in pairs if is_own(pair[0].symbol)]
-    relocations = (
-        each for _, *sides in own for piece in sides if piece for each in piece.relocations
-    )
-    uses_data = is_linked or any(each.is_private for each in relocations)
-    return own + [
-        (key, old, new)
-        for key, old, new in pairs
-        if own and (piece := old or new) and not is_own(key.symbol)
-        if key.section.startswith(_HANDLERS)
-        or (uses_data and (piece.role is Role.DATA or key.section.startswith(_ADDRESSES)))
-    ]
+    if not any(is_own(key.symbol) for key, _, _ in pairs):
+        return []
+    own = {key for key, _, _ in pairs if is_own(key.symbol) or key.section.startswith(_HANDLERS)}
+    pieces = [(key, piece) for key, old, new in pairs for piece in (old, new) if piece]
+    relocations = (each for key, piece in pieces if key in own for each in piece.relocations)
+    if is_linked or any(each.is_private for each in relocations):
+        own |= {
+            k for k, piece in pieces if piece.role is Role.DATA or k.section.startswith(_ADDRESSES)
+        }
+    return [pair for pair in pairs if pair[0] in own]
 
 
 def _are_same(key: Key, old: tuple[Elf, Piece | None], new: tuple[Elf, Piece | None]) -> bool:

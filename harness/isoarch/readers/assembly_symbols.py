@@ -86,9 +86,9 @@ def _definition(codes: Sequence[str], start: int) -> Iterator[int]:
     for at in range(start + 1, len(codes)):
         code = codes[at]
         is_label = _LABEL.match(code) is not None
-        if _SWITCH.match(code) or (
-            not is_anchor and (_NEXT_SYMBOL.match(code) or (is_label and filled))
-        ):
+        # A temporary label only marks a place within a table.
+        is_next = is_label and filled and not code.startswith((".Ltmp", "Ltmp"))
+        if _SWITCH.match(code) or (not is_anchor and (_NEXT_SYMBOL.match(code) or is_next)):
             return
         if is_anchor or not _FILLER.match(code):
             filled = not is_label

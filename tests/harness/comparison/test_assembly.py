@@ -160,6 +160,13 @@ def test_one_function_has_its_own_constants_and_no_others(machine):
     assert found == ["identical", "different", "different"]
 
 
+def test_one_function_has_the_types_that_it_catches():
+    a, b = (
+        clang(s, "-xc++", "-O1", "-S")[0] for s in (THROWS, THROWS.replace("(int e", "(unsigned e"))
+    )
+    assert compare_assembly(a, b, "f").verdict == "different"
+
+
 def test_a_long_function_with_two_changes_has_two():
     lines = [f"\taddl ${n}, %eax\n" for n in range(9000)]
     other = ["\tnop\n", *lines[:8000], *lines[8001:]]

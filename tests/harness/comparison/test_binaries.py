@@ -138,6 +138,12 @@ def test_one_function_counts_with_the_constants_that_it_uses(flags):
     assert verdict(SCALE, SCALE.replace("37", "38"), "scale") == "different"
 
 
+def test_one_function_counts_with_the_types_that_it_catches():
+    source = "void g(); int f() { try { g(); } catch (int) { return 1; } return 0; }"
+    a, b = (built(text, "-xc++") for text in (source, source.replace("(int)", "(long)")))
+    assert compare_binaries(a, b, "f").verdict == "different"
+
+
 def test_a_function_in_a_member_that_one_archive_lacks_is_different(tmp_path):
     one = archive(tmp_path / "a", first=built(OLD))
     two = archive(tmp_path / "b", first=built(OLD), second=built(SCALE))
