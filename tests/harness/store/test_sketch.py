@@ -69,6 +69,14 @@ def test_the_goldens_own_margin_counts_until_the_tolerance_is_widened(rtol, expe
     assert verdict(then, now, with_numbers=True) == expected
 
 
+def test_last_bits_are_close_though_a_few_of_many_numbers_cross_a_cells_edge():
+    for seed in range(8):
+        x = np.random.default_rng(seed).uniform(1, 2, 20_000)
+        then = assertion(2, x, x, atol=1e-9, rtol=0)
+        up = np.nextafter(x, np.inf)
+        assert verdict(then, assertion(2, up, up, atol=1e-9, rtol=0, margin=0.5)) == "close"
+
+
 def test_a_tightened_tolerance_does_not_inherit_the_goldens_margin():
     then = assertion(2, 1.0 + 1e-4, 1.0, rtol=1e-2)
     assert verdict(then, assertion(2, 1.0, 1.0, rtol=1e-7, margin=0.5)) == "different"
