@@ -113,7 +113,7 @@ class Unit(NamedTuple):
             case Matmul():
                 return cls.plain_matmul(itemsize)
             case Attention():
-                power = Loop(step.power, (Access.CONTIGUOUS, Access.SAME, Access.CONTIGUOUS))
+                power = Loop(step.power, (Access.CONTIGUOUS, Access.CONTIGUOUS))
                 return cls("attention", itemsize, ("product.h", "row_sums.h"), loops=(power,))
             case Spread():
                 return cls("spread", itemsize, ("product.h",))

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from isoarch_kernels.core import storage
-from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.dtypes import BFLOAT16, INT64
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.core.scalar import Assembler, Program
 from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized, row_major
@@ -81,7 +81,7 @@ class Attention:
 
     reads: tuple[View, ...]
     writes: tuple[View, ...]  # the result, or the three gradients
-    power: Program  # exp(x - y)
+    power: Program  # the exponential
     scale: float
     is_causal: bool
     has_mask: bool
@@ -164,7 +164,7 @@ class Planner:
         self.checks: list[Check] = []
         self.source: Source | None = None
         self.faults: View | None = None
-        # The buffers that hold another view's values in row-major order. A product can read that.
+        # The buffers that hold another view's values in row-major order. A step may read that.
         self.origins: dict[Buffer, View] = {}
 
     def add_check(self, size: int, problem: str) -> View:
@@ -265,28 +265,39 @@ class Planner:
         if target.shape[-1] == 1:
             # Kernels are wide across columns, and a column's transpose lies the same in memory.
             a, b, target = (view.swap(-2, -1) for view in (b, a, target))
-        b, ranks = self._at_origin(b) or (b, (1, 1))
+        b, ranks = self._right_operand(b)
         pairs = (a, 2), (b, sum(ranks)), (target, 2)
         views = [view.broadcast((*batch, *view.shape[-own:])) for view, own in pairs]
         a, b, target = _merge_leading(views, trailing=2, rank=0)
         self.steps.append(Matmul((a, b), (target,), block, ranks))
         return result
 
-    def _at_origin(self, b: View) -> tuple[View, tuple[int, int]] | None:
-        """A right operand where it lay before it was copied, if a product can read it there."""
-        origin = self.origins.get(b.buffer)
-        found = origin and traced_back(b, origin)
-        if not origin or not found or any(len(axis.shape) > 1 for axis in found[:-2]):
-            return None
-        rows, columns = found[-2:]
-        ranks = len(rows.shape), len(columns.shape)
-        if ranks != (1, 1):
-            is_near = hint(columns.strides[-1]) <= NEAR
-            if origin.dtype is not b.dtype or not is_near or any(n < 0 for n in columns.strides):
-                return None
+    def uncopied(self, x: View) -> View:
+        """Where the values lay before they were copied or widened, if strides can express it."""
+        view, ranks = self._traced(x)
+        return view if all(rank == 1 for rank in ranks) else x
+
+    def _traced(self, x: View) -> tuple[View, list[int]]:
+        """With the number of axes that each of x's has become."""
+        origin = self.origins.get(x.buffer)
+        found = origin and traced_back(x, origin)
+        if not origin or not found:
+            return x, [1] * len(x.shape)
         shape = tuple(n for axis in found for n in axis.shape)
         strides = tuple(n for axis in found for n in axis.strides)
-        return View(origin.buffer, shape, strides, origin.offset), ranks
+        return View(origin.buffer, shape, strides, origin.offset), [len(a.shape) for a in found]
+
+    def _right_operand(self, b: View) -> tuple[View, tuple[int, int]]:
+        """At its origin, if a product can read it there."""
+        view, (*batch, rows, columns) = self._traced(b)
+        if rows == columns == 1:
+            is_read = view.dtype in (b.dtype, BFLOAT16)
+        else:
+            is_near = hint(view.strides[-1]) <= NEAR and all(
+                n >= 0 for n in view.strides[-columns:]
+            )
+            is_read = view.dtype is b.dtype and is_near
+        return (view, (rows, columns)) if is_read and all(n == 1 for n in batch) else (b, (1, 1))
 
     def needed_steps(self, outputs: Sequence[View]) -> tuple[Step, ...]:
         """All but the copies that nothing reads any more."""

@@ -63,7 +63,8 @@ static const uint8_t *choices(const head *h, word row) {
     return (const uint8_t *)h->x[MASK].at + row * h->x[MASK].row;
 }
 
-static word pitch_of(word keys) { return (CEIL_DIV(keys, LANES) | 1) * LANES; }
+/* Long rows a power of two apart would compete for the same sets of the cache. */
+static word pitch_of(word keys) { return (CEIL_DIV(keys, LANES) | (keys >= 16 * LANES)) * LANES; }
 
 static block block_at(const head *h, word top, word rows, int skips) {
     const settings *s = h->s;
@@ -104,7 +105,7 @@ static real sum_of(real *x, word count) {
     return x[0];
 }
 
-/* Scale and mask a row of scores. It gives their maximum, which only a NaN makes NaN. */
+/* Scale and mask a row of scores. It gives their maximum. */
 static real masked_row(const head *h, block b, word row, real *x) {
     const settings *s = h->s;
     const uint8_t *chosen = s->mask_kind == CHOOSING ? choices(h, row) : 0;
@@ -120,9 +121,7 @@ static real masked_row(const head *h, block b, word row, real *x) {
         store(x + j, v);
         top = OF_REALS(most)(v, top), is_nan |= (mask)(v != v);
     }
-    real tops[LANES];
-    store(tops, choose(is_nan, splat(__builtin_nan("")), top));
-    return reduce_row(1, tops, 1, LANES);
+    return folded(1, (reals)((mask)top | is_nan));
 }
 
 /* The softmax of a block's scores. `terms` has room for a row. */
@@ -132,11 +131,14 @@ static void find_weights(const head *h, block b, real *weights, real *terms) {
     blocked_product(&h->j->crew, (matrix){weights, b.pitch}, from(h->x[QUERY], b.top, 0),
                     transposed(h->x[KEY]), b.rows, b.seen, h->s->depth, 0);
     for (word first = 0; first < b.rows; first += group) {
-        const word rows = MIN(b.rows - first, group), bytes = b.pitch * WIDE;
+        const word rows = MIN(b.rows - first, group);
         real *x = weights + first * b.pitch, tops[FORWARD_ROWS];
         for (word i = 0; i < rows; i++) tops[i] = masked_row(h, b, b.top + first + i, x + i * b.pitch);
-        loop_0((char *const[]){(char *)x, (char *)tops, (char *)x}, (word[]){bytes, WIDE, bytes}, 0,
-               rows, padded);
+        for (word i = 0; i < rows; i++)
+            for (real *p = x + i * b.pitch, *end = p + b.pitch; p < end; p += LANES)
+                store(p, load(p) - tops[i]);
+        /* The exponential, of the group as one long row. */
+        loop_0((char *const[]){(char *)x, (char *)x}, (word[2]){0}, 0, 1, rows * b.pitch);
         for (word i = 0; i < rows; i++, x += b.pitch) {
             word blocks = 0;
             for (word j = 0; j < padded; j += SUM_BLOCK)

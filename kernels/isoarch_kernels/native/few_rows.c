@@ -47,27 +47,37 @@ INLINE void transpose(reals x[LANES]) {
 }
 
 /* b's columns are contiguous: a square of them at a time is transposed in registers. Meanwhile the
- * next panel is fetched, in the order of memory. */
-INLINE void along_columns(const int m, word depth, matrix a, const element *b, word b_column,
+ * next panel is fetched, as four streams in the order of memory. */
+static void along_columns(word m, word depth, matrix a, const element *b, word b_column,
                           const char *ahead, real *totals) {
+    const word quarter = TILE_COLUMNS / 4 * b_column * (word)sizeof(element);
     word k = 0;
-    for (; k + LANES * TERMS <= depth; k += LANES * TERMS)
-        for (int j = 0; j < TILE_COLUMNS; j += LANES) {
+    for (; k + LANES * TERMS <= depth; k += LANES * TERMS) {
+        reals squares[TILE_VECTORS][LANES], sums[TILE_VECTORS];
+        const element *p = b + k;
+        for (int v = 0; v < TILE_VECTORS; v++) {
             reals x[LANES];
-            const element *p = b + j * b_column + k;
             UNROLLED EACH(i) {
                 memcpy(&x[i], p, sizeof x[i]), p += b_column;
-                if (i * VECTOR_BYTES % 64 == 0) __builtin_prefetch(ahead, 0, 2), ahead += 64;
+                if (i / 4 * VECTOR_BYTES % 64 == 0)
+                    __builtin_prefetch(ahead + i % 4 * quarter + i / 4 * VECTOR_BYTES, 0, 2);
             }
+            ahead += LANES * VECTOR_BYTES / 4;
             transpose(x);
-            for (int i = 0; i < m; i++) {
-                reals total = load(totals + i * TILE_COLUMNS + j);
-                const real *factor = from(a, i, k).at;
-                UNROLLED EACH(s) UNROLLED for (int t = 0; t < TERMS; t++, factor += a.column)
-                    total = accumulate(splat(*factor), term_of(x[s], t), total);
-                store(totals + i * TILE_COLUMNS + j, total);
-            }
+            UNROLLED EACH(i) squares[v][i] = x[i];
         }
+        /* Each fma waits for the one before it, so the squares take turns. */
+        for (int i = 0; i < m; i++) {
+            const real *factor = from(a, i, k).at;
+            real *row = totals + i * TILE_COLUMNS;
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[v] = load(row + v * LANES);
+            EACH(s) UNROLLED for (int t = 0; t < TERMS; t++, factor += a.column) {
+                UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+                    sums[v] = accumulate(splat(*factor), term_of(squares[v][s], t), sums[v]);
+            }
+            UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(row + v * LANES, sums[v]);
+        }
+    }
     for (; k < depth; k++) {
         element row[TILE_COLUMNS];
         for (int j = 0; j < TILE_COLUMNS; j++) row[j] = b[j * b_column + k];
@@ -92,7 +102,7 @@ static word start_part(const job *j, const part *x) {
             const pass p = pass_at(s, k, depth);
             const matrix a = from(x->a, 0, k);
             const element *first = x->b + (x->left + left) * s->b_column, *b = first + k * s->b_row;
-            const char *ahead = (const char *)(first + (s->b_column + k) * TILE_COLUMNS);
+            const char *ahead = (const char *)(first + (s->b_column + k / 4) * TILE_COLUMNS);
             for (word i = 0; i < m * columns; i += LANES) store(totals + i, (reals){0});
             if (s->b_column == 1) along_rows(p.depth, m, columns, a, b, s->b_row, totals);
             else along_columns(m, p.depth, a, b, s->b_column, ahead, totals);

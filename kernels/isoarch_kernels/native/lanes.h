@@ -83,7 +83,7 @@ typedef i64 mask;
 #define FIRST(T, count) \
     (count >= LANES ? ~0ull >> (64 - sizeof(T)) : (1ull << MAX(count, 0) * (sizeof(T) / LANES)) - 1)
 #define SOME(T, scalar) MASKED(T, scalar, "vmovdqu8 %1,%0%{%2%}%{z%}", "vmovdqu8 %1,%0%{%2%}", "Yk")
-#define SOME_NARROW SOME
+#define SOME_SMALL SOME
 #elif defined(__AVX2__) && VECTOR_BYTES == 32
 static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
 #define FIRST(T, count) ({ \
@@ -91,10 +91,10 @@ static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
     memcpy(&m, ones_then_zeros + 8 - MIN(MAX(count, 0), LANES) * (sizeof(T) / LANES / 4), sizeof m); \
     m; })
 #define SOME(T, scalar) MASKED(T, scalar, "vmaskmovps %1,%2,%0", "vmaskmovps %1,%2,%0", "x")
-#define SOME_NARROW ONE_BY_ONE
+#define SOME_SMALL ONE_BY_ONE
 #else
 #define SOME ONE_BY_ONE
-#define SOME_NARROW ONE_BY_ONE
+#define SOME_SMALL ONE_BY_ONE
 #endif
 
 /* gather and scatter take strided operands. fetch is an indexed load. */
@@ -181,11 +181,11 @@ SOFT_FMA(f64, )
     INLINE T most_##T(T a, T b) { PICK(T, "vmaxp" s, a > b) } \
     INLINE T canonical_##T(T a) { return select_##T(CONVERT(a != a, mask), (T)((I){0} + nan), a); }
 
-#define NARROW(T, scalar) SOME_NARROW(T, scalar) ELEMENT(T, scalar, T)
-NARROW(u8, uint8_t)
-NARROW(i8, int8_t)
-NARROW(u16, uint16_t)
-NARROW(i16, int16_t)
+#define SMALL(T, scalar) SOME_SMALL(T, scalar) ELEMENT(T, scalar, T)
+SMALL(u8, uint8_t)
+SMALL(i8, int8_t)
+SMALL(u16, uint16_t)
+SMALL(i16, int16_t)
 NUMBER(u32, uint32_t, i32, "s")
 NUMBER(i32, int32_t, i32, "s")
 FLOAT(f32, float, i32, "s", f, 0x7fc00000)

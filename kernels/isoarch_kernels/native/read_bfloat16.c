@@ -14,12 +14,35 @@ INLINE reals term_of(reals lanes, int which) {
     return which == IS_LITTLE_ENDIAN ? earlier((u32)lanes) : later((u32)lanes);
 }
 
+INLINE uint32_t *place_of(uint32_t *panels, word pairs, word k, word j) {
+    return panels + (j - j % TILE_COLUMNS) * pairs + k * TILE_COLUMNS + j % TILE_COLUMNS;
+}
+
+/* From columns that are contiguous, and so already hold pairs. */
+INLINE void pack_square(uint32_t *to, const uint32_t *b, word step, word pairs, word columns) {
+    reals x[LANES];
+    UNROLLED EACH(j) {
+        const u32 v = j >= columns ? (u32){0} : pairs >= LANES ? load_u32(b) : load_some_u32(b, pairs);
+        x[j] = (reals)(IS_LITTLE_ENDIAN ? v << 16 | v >> 16 : v), b += step;
+    }
+    transpose(x);
+    UNROLLED EACH(k) if (k < pairs) store_u32(to + k * TILE_COLUMNS, (u32)x[k]);
+}
+
+OUTLINE void pack_edge(uint32_t *to, const uint32_t *b, word step, word pairs, word columns) {
+    pack_square(to, b, step, pairs, columns);
+}
+
 static void pack_pairs(uint32_t *to, const element *b, word row, word column, word depth, word n) {
     const word pairs = CEIL_DIV(depth, 2), size = pairs * CEIL_DIV(n, TILE_COLUMNS) * TILE_COLUMNS;
     if (row == 1 && (column | depth | (uintptr_t)b / 2) % 2 == 0) {
-        pack_b((real *)to, (matrix){(const real *)b, 1, column / 2}, pairs, n);
-        for (word i = 0; IS_LITTLE_ENDIAN && i < size; i += LANES)
-            store_u32(to + i, load_u32(to + i) << 16 | load_u32(to + i) >> 16);
+        for (word j = 0; j * pairs < size; j += LANES)
+            for (word k = 0; k < pairs; k += LANES) {
+                const uint32_t *p = (const uint32_t *)(b + j * column) + k;
+                uint32_t *rows = place_of(to, pairs, k, j);
+                if (j + LANES <= n && k + LANES <= pairs) pack_square(rows, p, column / 2, LANES, LANES);
+                else pack_edge(rows, p, column / 2, pairs - k, n - j);
+            }
         return;
     }
     for (word k = 0; k < depth; k += 2)
@@ -31,8 +54,7 @@ static void pack_pairs(uint32_t *to, const element *b, word row, word column, wo
                 const int is_whole = column == 1 && count >= LANES;
                 terms[t] = CONVERT(is_whole ? load_u16(p) : gather_u16(p, column, count), u32);
             }
-            store_u32(to + (j - j % TILE_COLUMNS) * pairs + k / 2 * TILE_COLUMNS + j % TILE_COLUMNS,
-                      terms[0] << 16 | terms[1]);
+            store_u32(place_of(to, pairs, k / 2, j), terms[0] << 16 | terms[1]);
         }
 }
 
@@ -125,7 +147,7 @@ static word ticks_of(const tile_set *set, word depth) {
         const word start = __builtin_ia32_rdtsc();
         for (int again = 0; again < 4; again++)
             sweep(set, (pass){depth, 1}, TILE_ROWS, TILE_COLUMNS, (matrix){zeros, 64, 1}, zeros, c,
-                  TILE_COLUMNS);
+                  TILE_COLUMNS, &(lookahead){0});
         const word ticks = __builtin_ia32_rdtsc() - start;
         least = MIN(least, ticks);
     }
@@ -145,7 +167,7 @@ static int takes_pairs(void) {
 
 /* It gives the number of rows that it took, from the first on. */
 static word sweep_pairs(pass p, word m, word n, matrix a, const uint32_t *b, uint32_t *packed_a,
-                        real *c, word c_row) {
+                        real *c, word c_row, lookahead next) {
     const word depth = p.depth, width = CEIL_DIV(depth, 2 * LANES) * LANES;
     p.depth = CEIL_DIV(depth, 2);
     /* Totals that another pass stored could be subnormal. */
@@ -155,13 +177,24 @@ static word sweep_pairs(pass p, word m, word n, matrix a, const uint32_t *b, uin
         const word rows = MIN(m - i, TILE_ROWS);
         if (!pack_pairs_of_a(packed_a, from(a, i, 0), rows, depth)) return i;
         sweep(&pair_tiles, p, rows, n, (matrix){(real *)packed_a, width, 1}, (const real *)b,
-              c + i * c_row, c_row);
+              c + i * c_row, c_row, &next);
     }
     return m;
 }
 #else
 #define sweep_pairs(...) 0
 #endif
+
+/* That of the next pass, or else the first of the columns that follow. */
+static lookahead next_block(const matmul_settings *s, const part *x, word k) {
+    const word left = k < s->k ? x->left : x->left + x->n, n = MIN(x->n, s->n - left);
+    const word depth = MIN(s->k - k % s->k, DEPTH), size = sizeof(element);
+    const char *at = (const char *)(x->b + k % s->k * s->b_row + left * s->b_column);
+    lookahead next = s->b_row == 1 ? (lookahead){at, depth * size, s->b_column * size, n}
+                                   : (lookahead){at, n * size, s->b_row * size, depth};
+    next.each = CEIL_DIV(next.runs, CEIL_DIV(x->m, TILE_ROWS) * CEIL_DIV(x->n, TILE_COLUMNS));
+    return next;
+}
 
 static void multiply_pass(const job *j, const part *x, word k, pass p) {
     const matmul_settings *s = j->s;
@@ -170,7 +203,8 @@ static void multiply_pass(const job *j, const part *x, word k, pass p) {
     const matrix a = from(x->a, 0, k);
     pack_pairs(pairs, x->b + k * s->b_row + x->left * s->b_column, s->b_row, s->b_column, p.depth,
                x->n);
-    const word i = sweep_pairs(p, x->m, x->n, a, pairs, (uint32_t *)packed_a, x->c, s->c_row);
+    const word i = sweep_pairs(p, x->m, x->n, a, pairs, (uint32_t *)packed_a, x->c, s->c_row,
+                               next_block(s, x, k + p.depth));
     if (i == x->m) return;
     widen_pairs(x->scratch, pairs, p.depth, x->n);
     sweep_rows(p, x->m - i, x->n, from(a, i, 0), x->scratch, packed_a, x->c + i * s->c_row, s->c_row);

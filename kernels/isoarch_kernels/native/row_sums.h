@@ -10,6 +10,15 @@ INLINE reals combine(int is_max, reals a, reals b) {
                   choose((mask)((a > b) | (a != a)), a, b));
 }
 
+INLINE real folded(int is_max, reals total) {
+    _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2) {
+        reals other;
+        UNROLLED EACH(j) other[j] = total[j ^ half];
+        total = combine(is_max, total, other);
+    }
+    return canonical(total)[0];
+}
+
 INLINE real reduce_row(int is_max, const real *x, word step, word count) {
     reals lanes[REGISTERS];
     word i = 0;
@@ -24,7 +33,8 @@ INLINE real reduce_row(int is_max, const real *x, word step, word count) {
         UNROLLED for (int r = 0; r < REGISTERS; r++) {
             int left = count - i - r * LANES;
             if (left <= 0) break;
-            reals terms = gather(x + (i + r * LANES) * step, step, left);
+            const real *p = x + (i + r * LANES) * step;
+            reals terms = step == 1 ? load_some(p, left) : gather(p, step, left);
             lanes[r] = choose((mask)(index < left), combine(is_max, lanes[r], terms), lanes[r]);
         }
     }
@@ -32,11 +42,5 @@ INLINE real reduce_row(int is_max, const real *x, word step, word count) {
         _Pragma("GCC unroll 8") for (int r = 0; r < half; r++)
             lanes[r] = combine(is_max, lanes[r], lanes[r + half]);
     }
-    reals total = lanes[0];
-    _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2) {
-        reals other;
-        UNROLLED EACH(j) other[j] = total[j ^ half];
-        total = combine(is_max, total, other);
-    }
-    return canonical(total)[0];
+    return folded(is_max, lanes[0]);
 }

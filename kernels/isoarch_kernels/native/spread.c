@@ -33,10 +33,11 @@ static word find_sources(source *sources, axis x, word left) {
     return count;
 }
 
-static void add_band(const settings *s, real *result, const real *terms, source *sources,
-                     word channels, word top, word rows) {
+/* With `is_scaled`, all taps share one band of terms, and each multiplies it by its factor in a. */
+INLINE void add_band(const int is_scaled, const settings *s, real *result, matrix a,
+                     const real *terms, source *sources, word channels, word top, word rows) {
     const axis x = s->x, y = s->y;
-    const word area = rows * x.windows;
+    const word area = is_scaled ? 0 : rows * x.windows;
     for (word left = 0; left < x.size; left += LANES) {
         const word count = find_sources(sources, x, left), rest = x.size - left;
         for (word c = 0; c < channels; c++)
@@ -44,11 +45,13 @@ static void add_band(const settings *s, real *result, const real *terms, source 
                 for (word i = 0; i < rows; i++) {
                     const word row = (top + i) * y.step + tap * y.dilation - y.before;
                     if (row < 0 || row >= y.size) continue;
-                    const real *line = terms + (c * y.taps + tap) * x.taps * area + i * x.windows;
+                    const word first = (c * y.taps + tap) * x.taps;
+                    const real *line = terms + first * area + i * x.windows;
                     real *to = result + (c * y.size + row) * x.size + left;
                     reals total = {0};
                     for (const source *t = sources; t < sources + count; t++) {
-                        const reals given = load(line + t->tap * area + t->first);
+                        reals given = load(line + t->tap * area + t->first);
+                        if (is_scaled) given *= *from(a, first + t->tap, 0).at;
                         total += (reals)((mask)PERMUTED(given, t->lanes) & t->is_used);
                     }
                     if (rest >= LANES) store(to, canonical(load(to) + total));
@@ -73,9 +76,15 @@ static void spread_channels(const crew *w, word item, real *memory) {
     memset(result, 0, channels * plane * WIDE);
     for (word top = 0; top < s->y.windows; top += j->band) {
         const word rows = MIN(s->y.windows - top, j->band), n = rows * s->x.windows;
-        blocked_product(w, (matrix){terms, n}, from(a, first * taps, 0),
-                        from(b, 0, top * s->x.windows), channels * taps, n, s->depth, 0);
-        add_band(s, result, terms, sources, channels, top, rows);
+        const matrix own = from(a, first * taps, 0), band = from(b, 0, top * s->x.windows);
+        if (s->depth == 1 && b.column == 1) {
+            /* As in a depthwise convolution, each product has one term. */
+            memcpy(terms, band.at, n * WIDE);
+            add_band(1, s, result, own, terms, sources, channels, top, rows);
+        } else {
+            blocked_product(w, (matrix){terms, n}, own, band, channels * taps, n, s->depth, 0);
+            add_band(0, s, result, own, terms, sources, channels, top, rows);
+        }
     }
 }
 

@@ -64,14 +64,23 @@ typedef struct { tile_fn *of_rows[TILE_ROWS], *of_vectors[4]; } tile_set;
         {set##61, HAS_32_REGISTERS ? set##62 : set##64, set##64, set##64}};
 TILE_SET(tiles, accumulate)
 
+/* Runs of memory that will be needed next. `each` of them are fetched before each tile. */
+typedef struct { const char *at; word bytes, step, runs, each; } lookahead;
+
+INLINE void fetch_next(lookahead *x) {
+    for (word run = 0; run < x->each && x->runs > 0; run++, x->runs--, x->at += x->step)
+        for (word i = 0; i < x->bytes; i += 64) __builtin_prefetch(x->at + i, 0, 2);
+}
+
 /* A few rows of a, times a packed block of b. */
 static void sweep(const tile_set *set, pass p, word rows, word columns, matrix a, const real *b,
-                  real *c, word c_row) {
+                  real *c, word c_row, lookahead *next) {
     tile_fn *take = set->of_rows[rows - 1];
     word j = 0;
     for (; j + TILE_COLUMNS <= columns; j += TILE_COLUMNS)
-        take(&p, &a, b + j * p.depth, c + j, c_row);
+        fetch_next(next), take(&p, &a, b + j * p.depth, c + j, c_row);
     if (j == columns) return;
+    fetch_next(next);
     _Alignas(64) real edge[TILE_ROWS][TILE_COLUMNS];
     const word rest = columns - j;
     for (word i = 0; i < rows && !p.is_first; i++) {
@@ -194,7 +203,7 @@ static void sweep_rows(pass p, word m, word n, matrix a, const real *b, real *pa
             if (i % PACKED_ROWS == 0) pack_a(packed_a, rows, MIN(m - i, PACKED_ROWS), p.depth);
             rows = (matrix){packed_a + i % PACKED_ROWS * PACKED_DEPTH, 1, TILE_ROWS};
         }
-        sweep(&tiles, p, MIN(m - i, TILE_ROWS), n, rows, b, c + i * c_row, c_row);
+        sweep(&tiles, p, MIN(m - i, TILE_ROWS), n, rows, b, c + i * c_row, c_row, &(lookahead){0});
     }
 }
 

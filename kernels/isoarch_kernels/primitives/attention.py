@@ -148,7 +148,7 @@ def _kernel(is_backward: bool, planner: Planner, *given: View, **attrs: Any) -> 
     else:
         results = [_laid_out_like(planner, query, value.shape[-1])]
     assembler = Assembler()
-    power = mathlib.exp(assembler.load(0, query.dtype) - assembler.load(1, query.dtype))
+    power = mathlib.exp(assembler.load(0, query.dtype))
     reads, program = (query, key, value, *rest), assembler.finish(power)
     planner.steps.append(Attention(reads, tuple(results), program, has_mask=has_mask, **attrs))
     return results

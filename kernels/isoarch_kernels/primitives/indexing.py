@@ -83,12 +83,12 @@ def _check_gather(x: Type, index: Type, *, dim: int) -> Checked:
 
 
 def _gather_kernel(planner: Planner, x: View, index: View, dim: int) -> View:
-    x = planner.stored(x)
     assembler, result = Assembler(), planner.empty(Type(x.dtype, index.shape))
+    x = planner.stored(planner.uncopied(x))
     given, last, stride = (assembler.load(i, INT64) for i in range(3))
     offset = mathlib.minimum(mathlib.maximum(given, given.like(0)), last) * stride
     fetched = assembler.emit("fetch", x.dtype.storage, offset, literal=3)
-    value = storage.encode(storage.decode(fetched, x.dtype), x.dtype)
+    value = storage.encode(storage.decode(fetched, x.dtype), result.dtype)
     numbers = [planner.count(start=n) for n in (x.shape[dim] - 1, x.strides[dim])]
     reads = [view.broadcast(index.shape) for view in (index, *numbers, x.narrow(dim, 0, 1))]
     planner.map(assembler.finish(value), reads, [result])

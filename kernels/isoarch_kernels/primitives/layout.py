@@ -169,11 +169,17 @@ def _check_pad(x: Type, fill: Type, *, before: Any, after: Any, steps: Any) -> C
     return [Type(same_dtype(x, fill), shape)], attrs
 
 
-def _pad_kernel(planner: Planner, x: View, fill: View, **attrs: Shape) -> View:
-    (kind,), _ = _check_pad(Type(x.dtype, x.shape), Type(x.dtype, ()), **attrs)
+def padded_room(planner: Planner, x: Type, fill: View, **attrs: Shape) -> tuple[View, View]:
+    """The result of `pad` with only its fill, and the part of it where x belongs."""
+    (kind,), _ = _check_pad(x, Type(x.dtype, ()), **attrs)
     inside = result = planner.copy(fill.broadcast(kind.shape))
     for axis, (start, step) in enumerate(zip(attrs["before"], attrs["steps"], strict=True)):
         inside = inside.narrow(axis, start, x.shape[axis], step)
+    return result, inside
+
+
+def _pad_kernel(planner: Planner, x: View, fill: View, **attrs: Shape) -> View:
+    result, inside = padded_room(planner, Type(x.dtype, x.shape), fill, **attrs)
     planner.copy(x, inside)
     return result
 

@@ -55,6 +55,12 @@ def _formula(x: Term, weight: Term, groups: int, **attrs: Shape) -> Term:
     return terms
 
 
+def _suits(x: Type, weight: Type, sizes: Shape, groups: int, **attrs: Shape) -> bool:
+    """One or two axes, no empty array, and no setting so large that a position could overflow."""
+    is_small = all(n < 1 << 20 for values in attrs.values() for n in values)
+    return len(sizes) <= 2 and all([x.size, weight.size, *sizes]) and is_small
+
+
 def _kernel(planner: Planner, x: View, weight: View, groups: int, **attrs: Shape) -> View:
     kind = Type(x.dtype, (x.shape[0], weight.shape[1] * groups, *attrs["sizes"]))
     left, right = _as_matrices(x.shape, weight.shape, groups)
@@ -72,7 +78,7 @@ PRIMITIVES = (
         _check,
         kernel=_kernel,
         composite=_formula,
-        suits=lambda x, weight, sizes, **_: len(sizes) <= 2 and all([x.size, weight.size, *sizes]),
+        suits=_suits,
         widens=carried,
         namespace="isoarch",
     ),

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT32, INT64
+from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT64
 from isoarch_kernels.core.graph import Graph, verify
 from isoarch_kernels.core.nodes import Kind, Node, Type, Value
 from isoarch_kernels.core.plan import Map, Plan, Planner
@@ -20,6 +20,7 @@ from isoarch_kernels.passes.reshapes import move_reshapes
 from isoarch_kernels.passes.simplify import legalize, simplify
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.indexing import CHECK_INDEX
+from isoarch_kernels.primitives.layout import padded_room
 from isoarch_kernels.schedule import fusion
 from isoarch_kernels.schedule.pointwise import lower_group
 
@@ -47,20 +48,29 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
         planner.faults = planner.zeros(Type(INT64, (checks,)))
     returned = Counter(graph.outputs)
     spares: dict[Value, list[View]] = {value: [] for value in graph.outputs}
-    for node in graph.nodes:
+    pads = _sole_pads(graph)
+    for node in sorted(graph.nodes, key=lambda node: not node.is_constant):
         planner.source = node.source
+        if node.outputs[0] in views:
+            continue
         if node.is_constant:
             results = [_constant(planner, node, in_place=device == "cpu")]
         elif node.body or node.primitive.kind is Kind.ELEMENTWISE:
+            # A value that is only padded is stored straight into the padded array.
+            homes: dict[Value, View] = {}
+            for pad in (pads[v] for v in node.outputs if v in pads):
+                x, fill = pad.inputs
+                room = padded_room(planner, x.type, views[fill], **pad.attrs)
+                views[pad.outputs[0]], homes[x] = room
             # A value that is returned twice is stored twice, which is cheaper than copying it.
             again = [v for v in node.outputs for _ in range(returned[v] - 1)]
             stored = lower_group(
-                planner, node.body or [node], [*node.outputs, *again], views, kernel
+                planner, node.body or [node], [*node.outputs, *again], views, kernel, homes
             )
             results = stored[: len(node.outputs)]
             for value, view in zip(again, stored[len(node.outputs) :], strict=True):
                 spares[value].append(view)
-            if _widens_bfloat16(node):
+            if _widens_a_half(node) and not homes:
                 planner.origins[results[0].buffer] = views[node.inputs[0]]
         else:
             operands = [views[value] for value in node.inputs]
@@ -75,9 +85,25 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
     return Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks))
 
 
-def _widens_bfloat16(node: Node) -> bool:
-    dtypes = [value.type.dtype for value in (*node.inputs, *node.outputs)]
-    return node.primitive.name == "to" and dtypes == [BFLOAT16, FLOAT32]
+def _sole_pads(graph: Graph) -> dict[Value, Node]:
+    """The values whose one use is to be padded with a constant, around their edges alone."""
+    uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
+    constants = {node.outputs[0] for node in graph.nodes if node.is_constant}
+    return {
+        node.inputs[0]: node
+        for node in graph.nodes
+        if node.primitive.name == "pad"
+        and uses[node.inputs[0]] == 1
+        and node.inputs[1] in constants
+        and all(step == 1 for step in node.attrs["steps"])
+    }
+
+
+def _widens_a_half(node: Node) -> bool:
+    if node.primitive.name != "to":
+        return False
+    given, made = (value.type.dtype for value in (*node.inputs, *node.outputs))
+    return given in (BFLOAT16, FLOAT16) and made is FLOAT32
 
 
 def _constant(planner: Planner, node: Node, in_place: bool) -> View:

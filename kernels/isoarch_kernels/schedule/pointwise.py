@@ -34,8 +34,10 @@ def lower_group(
     outputs: Sequence[Value],
     views: Mapping[Value, View],
     body_of: Callable[[str], Callable[..., Any]],
+    homes: Mapping[Value, View],
 ) -> list[View]:
-    results = [planner.empty(value.type) for value in outputs]
+    """`homes` has the results that already have a place."""
+    results = [homes.get(value) or planner.empty(value.type) for value in outputs]
     cuts = _find_cuts(nodes)
     by_shape: dict[Shape, list[tuple[Value, Window, View]]] = {}
     for value, result in zip(outputs, results, strict=True):

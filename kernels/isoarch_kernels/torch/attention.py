@@ -118,7 +118,8 @@ class _Filled(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, stand_in: Any, *given: Any) -> Any:
-        return _weights(*given)
+        with torch.autocast(stand_in.device.type, enabled=False):
+            return _weights(*given)
 
     @staticmethod
     def backward(context: Any, grad: Any) -> Any:

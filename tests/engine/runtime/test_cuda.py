@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
+from isoarch_kernels.api.functional import apply
 from isoarch_kernels.codegen import cuda as codegen
 from isoarch_kernels.runtime import cuda, nvidia
 from isoarch_kernels.runtime.simulator import SimulatedDriver
@@ -101,6 +102,21 @@ def assert_ptx_is_exact(source):
 )
 def test_each_kind_of_kernel_compiles_and_its_ptx_is_exact(name):
     assert_ptx_is_exact(module_of(*PROGRAMS[name]).source)
+
+
+@needs_nvrtc
+def test_products_of_one_row_of_windows_and_of_bfloat16_compile_and_their_ptx_is_exact():
+    def everything(x):
+        half = ik.cast(ik.cast(x, "bfloat16").T, "float32")
+        windows = apply("windows", x, dim=1, size=3, step=1, dilation=1).mT.reshape(120, 38)
+        wide = ik.cast(x, "float64")
+        return (
+            blocked_matmul(x[:1], half),
+            x.reshape(-1)[:120] @ windows,
+            blocked_matmul(wide[0], wide),
+        )
+
+    assert_ptx_is_exact(module_of(everything, arrays("rows", [(40, 40)])).source)
 
 
 @needs_nvrtc

@@ -164,6 +164,18 @@ def test_windows_are_not_copied_on_any_device():
     check(correlate, given, images(2, 1, 1, 5, 12), device=SIMULATED)
 
 
+def test_a_value_that_is_only_padded_is_not_copied():
+    def function(x, y):
+        return ik.pad(ik.cat([x * y, x + y], 1), [(0, 0), (1, 2), (2, 1)], 7), ik.sum(x - y, 0)
+
+    given = arrays("padded", [(3, 4, 5), (5,)])
+    plan = plan_of(function, *given)
+    assert [x.size for x in plan.buffers() if x.constant is None] == [given[0].size]
+    check(function, given)
+    shifted = ik.jit(lambda x: ik.pad(x[1:] * 2, [(1, 0)], 7), donate=[0])(given[1].copy())
+    assert_same_bits(shifted, changed(given[1] * 2, 0, 7))
+
+
 def spread(x, weight, groups, steps, dilations, before, more):
     axes = zip(x.shape[2:], weight.shape[2:], steps, dilations, before, strict=True)
     sizes = [
@@ -240,6 +252,19 @@ def test_no_device_widens_a_products_right_operand_beforehand():
     steps = plan_of(of_halves, *cases[0]).steps
     assert [step.reads[-1].dtype.name for step in steps[1:]] == ["bfloat16"] * 2
     check(of_halves, *cases, device=SIMULATED)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_a_table_is_not_widened_for_the_rows_that_are_taken(dtype):
+    pytest.importorskip("ml_dtypes")
+
+    def look_up(table, index):
+        return ik.take(ik.cast(table, "float32"), index)
+
+    (table,) = arrays("table", [(500, 21)])
+    given = ik.jit(lambda x: ik.cast(x, dtype))(changed(table, 7, math.nan)), np.array([7, 499])
+    assert lay_out(plan_of(look_up, *given)).workspace_bytes < table.nbytes / 10
+    check(look_up, given)
 
 
 @pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.slow)])

@@ -65,6 +65,18 @@ def test_no_scores_are_kept_for_the_gradient(is_compiled):
     assert 0 < max(x.untyped_storage().nbytes() for x in kept) <= given[0].nbytes
 
 
+def test_a_backward_pass_under_autocast_has_the_weights_of_the_forward_pass(monkeypatch):
+    def gradients(given=CASES["mask"][1]):
+        result = attend(*given)
+        with torch.autocast("cpu"):
+            return torch.autograd.grad(result, given, result.detach())
+
+    with ikt.same_bits():
+        found = gradients()
+        monkeypatch.setattr(attention, "_fits", lambda *_: False)
+        assert all(map(torch.equal, found, gradients()))
+
+
 def test_another_mode_sees_operators_that_it_knows():
     with ikt.same_bits(), FlopCounterMode(display=False) as counter:
         attend(*tensors(*SHAPES))
