@@ -49,7 +49,7 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
     returned = Counter(graph.outputs)
     spares: dict[Value, list[View]] = {value: [] for value in graph.outputs}
     pads = _sole_pads(graph)
-    for node in sorted(graph.nodes, key=lambda node: not node.is_constant):
+    for node in _numbers_first(graph.nodes):
         planner.source = node.source
         if node.outputs[0] in views:
             continue
@@ -58,7 +58,7 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
         elif node.body or node.primitive.kind is Kind.ELEMENTWISE:
             # A value that is only padded is stored straight into the padded array.
             homes: dict[Value, View] = {}
-            for pad in (pads[v] for v in node.outputs if v in pads):
+            for pad in (pads[v] for v in node.outputs if v in pads and pads[v].inputs[1] in views):
                 x, fill = pad.inputs
                 room = padded_room(planner, x.type, views[fill], **pad.attrs)
                 views[pad.outputs[0]], homes[x] = room
@@ -85,16 +85,23 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
     return Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks))
 
 
+def _numbers_first(nodes: Sequence[Node]) -> list[Node]:
+    """Scalars that depend on no input go first, so that a pad's fill is at hand in time."""
+    known: set[Value] = set()
+    for node in nodes:
+        if known.issuperset(node.inputs) and not any(value.type.shape for value in node.outputs):
+            known.update(node.outputs)
+    return sorted(nodes, key=lambda node: node.outputs[0] not in known)
+
+
 def _sole_pads(graph: Graph) -> dict[Value, Node]:
-    """The values whose one use is to be padded with a constant, around their edges alone."""
+    """The values whose one use is to be padded, around their edges alone."""
     uses = Counter([*graph.outputs, *(value for node in graph.nodes for value in node.inputs)])
-    constants = {node.outputs[0] for node in graph.nodes if node.is_constant}
     return {
         node.inputs[0]: node
         for node in graph.nodes
         if node.primitive.name == "pad"
         and uses[node.inputs[0]] == 1
-        and node.inputs[1] in constants
         and all(step == 1 for step in node.attrs["steps"])
     }
 
