@@ -24,7 +24,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument(
         "--survey",
         action="store_true",
-        help="list all that the engine lacks, with PyTorch's own kernels standing in",
+        help="list all that the engine lacks, with PyTorch's kernels standing in, and exit 1",
     )
     parser.add_argument("-m", dest="is_module", action="store_true", help="the script is a module")
     parser.add_argument("script")

@@ -53,7 +53,10 @@ def _report(notes: Sequence[Sequence[str]], status: int) -> str:
         lines.setdefault(lack, {})[line] = None
     found = [f"survey: the engine lacks {len(lines)}. {_PROMISE}"]
     if not lines:
-        found = ["survey: the engine lacked nothing, and none of PyTorch's kernels stood in."]
+        found = [
+            "survey: the engine lacked nothing. A survey's results promise nothing, and it always "
+            "exits 1, so run the script again without --survey."
+        ]
     for lack, places in lines.items():
         found += [f"  {lack}", *(f"    at {place}" for place in places)]
     if status:
@@ -73,4 +76,4 @@ def survey(python_args: Sequence[str]) -> int:
         signal.signal(signal.SIGTERM, lambda *_: child.terminate())
         status, notes = child.wait(), [json.loads(line) for line in file]
     print(_report(notes, status), file=sys.stderr)
-    return int(bool(notes or status))
+    return 1

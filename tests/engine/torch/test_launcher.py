@@ -62,10 +62,10 @@ def test_a_survey_lists_all_that_each_process_lacks_and_fails(tmp_path):
 
 
 @pytest.mark.slow
-def test_a_survey_that_finds_nothing_passes(tmp_path):
+def test_a_survey_that_finds_nothing_is_still_no_pass(tmp_path):
     (tmp_path / "train.py").write_text("import torch; torch.ones(2).exp()")
     ran = run(*LAUNCHER, "--survey", "train.py", cwd=tmp_path)
-    assert (ran.returncode, "lacked nothing" in ran.stderr) == (0, True)
+    assert (ran.returncode, "lacked nothing" in ran.stderr) == (1, True)
 
 
 def test_a_refusal_names_the_users_line_then_the_librarys_and_says_what_to_do(
