@@ -134,6 +134,7 @@ def test_no_line_is_named_where_none_of_the_projects_makes_the_difference(root):
     ("target", "fault", "factor", "inside"),
     [
         ("aarch64", "cast", "float-to-int", "numpy.ndarray.astype"),
+        ("aarch64", "cast_of_a_made_nan", "float-to-int", "numpy.ndarray.astype"),
         ("aarch64", "stored", "float-to-int", None),
         ("aarch64", "nan_made", "nan-bits", None),
         ("aarch64", "wide", "long-double", None),

@@ -141,6 +141,9 @@ class _Search:
                 if self._effect([line]) is Effect.CURED:
                     return Needed([line], [line])
             shown = list(filter(self._matters_alone, found.shown))
+            # The last can't act alone if harmless ones before it change its inputs.
+            if not shown and self._effect(found.enough[:-1]) is Effect.NONE:
+                shown = found.enough[-1:]
         return Needed(shown, found.enough) if shown else None
 
     def _opposite_matters(self, line: Line, enough: list[Line]) -> bool:

@@ -18,6 +18,12 @@ def cast():
     return np.bincount(labels[labels >= 0]).tolist()
 
 
+def cast_of_a_made_nan():
+    column = np.array([0.0, 0.0, 2.0]) / np.array([1.0, 0.0, 1.0])
+    labels = column.astype(np.int64)  # cast_of_a_made_nan
+    return np.bincount(labels[labels >= 0]).tolist()
+
+
 def stored():
     labels = np.zeros(3, np.int32)
     with np.errstate(invalid="ignore"):
