@@ -59,9 +59,9 @@ def score(answer, causes):
     ranked = [pair for lines in named for pair in enumerate(lines, 1)]
     ranks = [min((n for n, line in ranked if line in fault), default=None) for fault in faults]
     wrong = {lines[0] for lines in named if lines} - set().union(*faults)
-    evidence = " ".join(str(cause["evidence"]) for cause in causes)
-    runs = [int(count) for count in re.findall(r"(\d+) (?:rebuilds and )?runs?\b", evidence)]
-    return Mark(None if None in ranks else max(ranks), sorted(wrong), max(runs, default=None))
+    evidence = " ".join({cause["evidence"] for cause in causes})
+    runs = [int(count) for count in re.findall(r"took (\d+) run", evidence)]
+    return Mark(None if None in ranks else max(ranks), sorted(wrong), sum(runs) or None)
 
 
 def summarise(marks):
