@@ -71,8 +71,8 @@ class Matrix:
             where = " ".join(self.request.tests or self.project.tests) or self.project.root
             matching = f' that match -k "{self.request.keyword}"' if self.request.keyword else ""
             raise IsoarchError(f"no tests found in {where}{matching}")
-        if self.request.mode.ignored:
-            asked = self.request
+        asked = self.request
+        if asked.mode.ignored or (asked.mode.command and asked.mode.command.scrubs):
             narrowed = bool(asked.keyword or asked.pytest_args or any(map(is_test, asked.tests)))
             check_ignored(recordings, self.project.root, narrowed)
         return recordings

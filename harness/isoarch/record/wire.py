@@ -23,6 +23,9 @@ PLACE = "ISOARCH_PLACE"
 PRIVATE = "ISOARCH_PRIVATE"
 """The folders that are a command's own, each with a slash and on a line."""
 STDOUT, STDERR, STATUS = "standard output", "standard error", "exit status"
+SCRUBBED = "<scrubbed>"
+IGNORED = "--ignore"
+"""The `where` of a command's stream or file that the user left out."""
 
 
 @dataclass(frozen=True)

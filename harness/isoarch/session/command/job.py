@@ -92,9 +92,6 @@ class Job:
         left = collector.collect(self.written(log), succeeded=not done.status)
         self.unexamined += left.left_out
         values = self.values({wire.STDOUT: done.output, wire.STDERR: done.errors}, left.values)
-        empty = all(re.fullmatch(rb"(?:\s|<scrubbed>)*+", value.read()) for value in values)
-        if re.search(rb"\S", done.output) and not done.status and empty:
-            raise Fault("--ignore and --scrub leave nothing to compare but its exit status")
         values = (*values, Value(wire.STATUS, "text", data=b"%d\n" % done.status))
         if done.status:
             detail = done.errors[-2 * MAX_DETAIL :].decode(errors="replace")
@@ -167,7 +164,7 @@ class Job:
     def values(self, streams: dict[str, bytes], files: Sequence[Value] = ()) -> tuple[Value, ...]:
         for option, name in _STREAMS.items():
             if option in self.spec.ignored and streams.pop(name, None) is not None:
-                self.unexamined.append(Unexamined(UnexaminedKind.FILE, option, "--ignore", True))
+                self.unexamined.append(Unexamined(UnexaminedKind.FILE, option, wire.IGNORED, True))
         scrubber, compiled = self._scrubber, self.place.called_the_compiler()
         # One program printed both sides, so no person added a title to either.
         check = Check(ignore_hidden=self.command.ignore_hidden, titles=False)

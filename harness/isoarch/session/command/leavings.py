@@ -148,7 +148,7 @@ class Collector:
 
     def _counts(self, name: str, path: Path) -> bool:
         if not self._is_wanted(name):
-            why = "--ignore" if _matches(name, self._ignored) else "no --output names it"
+            why = wire.IGNORED if _matches(name, self._ignored) else "no --output names it"
         elif not self._command.outputs and self._builds_differ() and is_compiled(head_of(path)):
             why = "it is compiled; --output compares it"
         elif not self._command.outputs and is_cargos_product(path):

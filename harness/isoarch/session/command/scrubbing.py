@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from isoarch.record import environment
-from isoarch.record.wire import TargetFacts
+from isoarch.record.wire import SCRUBBED, TargetFacts
 from isoarch.session.build_tools import EMULATOR
 
 _PLACE = b"/isoarch"
@@ -65,7 +65,7 @@ class Scrubber:
             return data
         text = data.decode(errors="surrogateescape")
         for pattern in self._patterns:
-            text = pattern.sub(lambda found: "<scrubbed>" if found[0] else "", text)
+            text = pattern.sub(lambda found: SCRUBBED if found[0] else "", text)
         return text.encode(errors="surrogateescape")
 
     def _compilers(self) -> dict[bytes, bytes]:

@@ -68,10 +68,18 @@ def test_what_is_left_out_is_listed_and_does_not_fail(pair):
     assert (narrowed.code, unexamined(narrowed)) == (0, unexamined(ran))
 
 
-@pytest.mark.parametrize("options", [("--ignore", "stdout"), ("--scrub", ".*")])
-def test_leaving_everything_out_is_no_pass(pair, options):
-    ran = pair.matrix("--run", "sh -c 'echo $WHO'", *options)
-    assert (ran.code, "nothing to compare" in ran.out) == (1, True)
+@pytest.mark.parametrize(
+    ("into", "option"),
+    [
+        ("", "--ignore=stdout"),
+        (">&2", "--scrub=.*"),
+        (">out", "--ignore=out"),
+        (">out", "--scrub=\\w"),
+    ],
+)
+def test_leaving_everything_out_is_an_error(pair, into, option):
+    ran = pair.isoarch("run-matrix", "--run", f"sh -c 'echo $WHO {into}'", option)
+    assert (ran.code, "nothing to compare" in ran.err) == (2, True)
 
 
 def test_a_line_that_one_target_prints_above_a_graph_is_no_title(pair):
