@@ -94,6 +94,7 @@ def printed(ran, target):
     ("files", "command", "expected"),
     [
         ({}, "cargo test", ["Rust"]),
+        ({}, "python3 -c 'print(m.f(1))'", ["C"]),
         ({"a.go": ""}, "go run .", ["Go"]),
         ({"a.go": "", "Makefile": "all:\n\t$(GO) build\n"}, "make", ["Go"]),
         (

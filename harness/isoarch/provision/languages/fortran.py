@@ -68,7 +68,7 @@ def _toolchain(site: Site) -> Toolchain:
 FORTRAN = Language(
     name="Fortran",
     sources=re.compile(r"\.(f|for|ftn|f(77|9[05]|0[38]))$", re.IGNORECASE),
-    mention=re.compile(r"(?i:fortran|\.f(or|77|9[05]|0[38])?\b)|\b(FC|F77|F90|FFLAGS)\b"),
+    mention=re.compile(r"(?i:fortran|\.f(or|77|9[05]|0[38])?\b(?!\())|\b(FC|F77|F90|FFLAGS)\b"),
     toolchain=_toolchain,
     programs=("gfortran",),
     flags={build: C.flags[build] for build in (*_SHARED, *_X87)} | {Build.UNOPTIMISED: ("-O0",)},
