@@ -127,8 +127,8 @@ def advice(result: Result, reason_option: str = "--reason") -> list[str]:
 
 def describe(result: Result, reason_option: str = "--reason") -> list[str]:
     name = f"{plain(result.name)}: " if result.name else ""
-    first, *rest = [*places.lead(result), headline(result), *body(result, reason_option)]
-    return [name + first, *(f"  {line}" for line in rest)]
+    lines = [*places.lead(result), headline(result), *body(result, reason_option)]
+    return [name + lines[0], *(f"  {line}" for line in lines[1:])]
 
 
 def reproduce(report: Report, test: str, targets: Sequence[str], prefix: str = "") -> str:
