@@ -8,6 +8,8 @@ import sysconfig
 
 import pytest
 
+from isoarch.matrix.against.ready_made import ready_made
+from isoarch.record.wire import Command
 from tests.harness.support import Workspace
 
 EXPLAIN = ("--explain", "--budget=300")
@@ -249,6 +251,24 @@ def test_an_extension_is_built_from_each_side_and_never_taken_as_it_lies(tmp_pat
     space.write("fast.c", source.replace('"N", 1', '"N", 2'))
     ran = space.matrix("--asserts", "--against=HEAD", "--no-repeat")
     assert "expected 1, found 2" in ran.result("test_x")["message"]
+
+
+def test_a_program_that_was_built_outside_the_checkout_is_not_run(tmp_path):
+    (root := tmp_path / "source").mkdir()
+    space, tool = program(root), tmp_path / "tool"
+    space.write("tool.c", PROGRAM.replace("/ 3", "/ 4"))
+    space.run("cc", "tool.c", "-o", tool)
+    ran = space.matrix("--run", f"{tool} in.txt", "--against=HEAD", "--no-repeat")
+    assert (ran.code, [*ran.outcomes.values()]) == (1, ["not-run"])
+
+    def refused(*words, changed="tool.c", allowed=()):
+        return ready_made(Command(words=words), root, [changed], allowed) is not None
+
+    assert refused("sh", "-c", f"{tool} in.txt | sort")
+    assert not refused(str(tool), changed="in.txt") and not refused(str(tool), allowed=["tool"])
+    assert not refused(str(tool), "tool.c") and not refused(sys.executable, "a.py")
+    (tmp_path / "CMakeCache.txt").write_text(f"CMAKE_HOME_DIRECTORY:INTERNAL={root}\n")
+    assert refused("ctest", "--test-dir", str(tmp_path), changed="CMakeLists.txt")
 
 
 @pytest.mark.slow

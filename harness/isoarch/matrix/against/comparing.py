@@ -16,6 +16,7 @@ from isoarch.judge.unexamined import with_unexamined
 from isoarch.judge.values import Judge, own_result, result_of
 from isoarch.matrix.against import trespass
 from isoarch.matrix.against.pairing import Paired, Sources, in_the_words_of, pair
+from isoarch.matrix.against.ready_made import ready_made
 from isoarch.matrix.against.sides import Sides
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
@@ -128,6 +129,13 @@ def record(recorder: Recorder) -> Recording:
 def _recorded(
     sides: Sides, matrix: Matrix, targets: Sequence[Recording], changed: Sequence[str]
 ) -> dict[str, Recording]:
+    command, allowed = sides.request.mode.command, sides.project.host_programs
+    if command and (program := ready_made(command, sides.new.tree, changed, allowed)):
+        why = (
+            f"both sides would use the same {program}. Build it in the checkout with --build; or, "
+            "if it is not this project's, name it under `host_programs` in the settings"
+        )
+        return {r.target: replace(r, status=Status.FAILED, reason=why, runs=()) for r in targets}
     watched = trespass.not_for_the_revision(sides.new.tree, changed)
     recorders = [matrix.recorders[each.target] for each in targets]
     apart = any(run.wrote_outside for each in targets for run in each.runs)
