@@ -33,6 +33,10 @@ def spectra(a):
     return flat(*ik.linalg.qr(a), *ik.linalg.svd(a), *ik.linalg.eigh(a))
 
 
+def eigenvalues(a):
+    return flat(*apply("eigenvalues", a))
+
+
 def recurrences(x):
     a, share = abs(x) + 1, 1 / (abs(x) + 2)
     return flat(
@@ -55,6 +59,7 @@ CASES = {
     special_functions: ((18,), 25.0),
     factorisations: ((2, 3, 3), 2.0),
     spectra: ((2, 3, 3), 2.0),
+    eigenvalues: ((4, 4), 2.0),
     recurrences: ((18,), 4.0),
     draws: ((18,), 25.0),
 }

@@ -23,7 +23,7 @@ from isoarch_kernels.primitives import (
     layout,
     spreading,
 )
-from isoarch_kernels.primitives.routines import draws, factors, series, spectra
+from isoarch_kernels.primitives.routines import draws, eigenvalues, factors, series, spectra
 
 DEVICES = ("cpu", "cuda")
 COMPOSITE = "composite"
@@ -66,7 +66,8 @@ def primitives() -> Mapping[str, Primitive]:
 @functools.cache
 def routines() -> Mapping[str, Primitive]:
     """The other primitives, which are loops of steps."""
-    return {op.name: op for module in (factors, spectra, series, draws) for op in module.ROUTINES}
+    modules = factors, spectra, eigenvalues, series, draws
+    return {op.name: op for module in modules for op in module.ROUTINES}
 
 
 @functools.cache

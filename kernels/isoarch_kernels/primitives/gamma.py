@@ -9,11 +9,11 @@ from fractions import Fraction
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT64
 from isoarch_kernels.primitives.formulas import cast, like, squeeze, together, unsqueeze
-from isoarch_kernels.primitives.functions import copysign, log1p, polynomial, wide
+from isoarch_kernels.primitives.functions import copysign, erfc, log1p, polynomial, wide
 
 LOG_PI, LOG_ROOT_TWO_PI = 1.1447298858494002, 0.9189385332046728
 # From here on, the asymptotic series serve.
-_FAR = 10
+_FAR, _VAST = 10, 1e8
 # fmt: off
 # lgamma(2 + t) / t: first 1 less Euler's constant, and then (-1)^k (zeta(k) - 1) / k.
 _NEAR_TWO = (
@@ -143,13 +143,26 @@ def _gamma_tail(a: Term, x: Term, is_upper: Term) -> Term:
     return 1 / is_upper.where(x - a + 1, a).apply("gamma_fraction", a, x, is_upper)
 
 
+def _vast_gamma_tail(a: Term, x: Term, is_upper: Term) -> Term:
+    """Temme's expansion (DLMF 8.12). More than a hundredth away from a, the lesser tail is 0."""
+    gap = ((x - a) / a).maximum(-0.01).minimum(0.01)
+    eta = gap * polynomial(-gap, [2 / n for n in range(2, 11)]).sqrt()
+    series = polynomial(eta, [-1 / 3, 1 / 12, -2 / 135, 1 / 864, 1 / 2835])
+    series = series - (1 / 540 + eta / 288) / a
+    rest = (-0.5 * a * eta * eta - LOG_ROOT_TWO_PI).exp() / a.sqrt() * series
+    z = eta * (a * 0.5).sqrt()
+    return 0.5 * erfc(is_upper.where(z, -z)) + is_upper.where(rest, -rest)
+
+
 def incomplete_gamma(wants_upper: bool, given: Term, at: Term) -> Term:
     """Regularised. The lesser tail is computed, and the other is what is left of 1."""
     a, x = together(cast(given, FLOAT64), cast(at, FLOAT64))
     is_all, is_none = a.eq(0) | x.eq(math.inf), x.eq(0) | a.eq(math.inf)
     is_upper = is_all | (~is_none & (x >= a + 1))
-    tail = _gamma_tail(a, x, is_upper) * a * log_poisson(a, x).exp()
-    tail = (is_all | is_none).where(0, tail)
+    # Near a vast a, the fraction would take too many terms.
+    is_vast = a >= _VAST
+    tail = _gamma_tail(is_vast.where(math.nan, a), x, is_upper) * a * log_poisson(a, x).exp()
+    tail = (is_all | is_none).where(0, is_vast.where(_vast_gamma_tail(a, x, is_upper), tail))
     result = is_upper.eq(wants_upper).where(tail, 1 - tail)
     is_defined = (a >= 0) & (x >= 0) & ~(is_all & is_none)
     return cast(is_defined.where(result, math.nan), given.dtype)

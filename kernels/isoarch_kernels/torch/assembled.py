@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+from torch.utils._pytree import tree_leaves
 
 from isoarch_kernels.errors import UnsupportedError
 
@@ -66,9 +68,33 @@ def _to_dense(x: Any, dtype: Any = None, masked_grad: Any = None) -> Any:
     return values.new_zeros(x.shape).index_put_(tuple(x._indices()), values, accumulate=True)
 
 
+def _into(op: Any, function: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    outs = [kwargs.pop(a.name) for a in op._schema.arguments if a.is_out]
+    results = tree_leaves(function(*args, **kwargs))
+    for out, x in zip(outs, results, strict=True):
+        if out.dtype is not x.dtype:
+            raise RuntimeError(f"Expected out tensor to have dtype {x.dtype}, but got {out.dtype}")
+    for out, x in zip(outs, results, strict=True):
+        out.resize_(x.shape).copy_(x)
+    return outs[0] if len(outs) == 1 else tuple(outs)
+
+
+# PyTorch has kernels for these `out=` forms, though their plain forms are made of other operators.
+_PLAIN_FORMS = {
+    aten.softmax.int_out: aten.softmax.int,
+    aten.log_softmax.int_out: aten.log_softmax.int,
+    aten.linear.out: aten.linear.default,
+    aten.adaptive_avg_pool2d.out: aten._adaptive_avg_pool2d.default,
+    aten.adaptive_avg_pool3d.out: aten._adaptive_avg_pool3d.default,
+    aten.linalg_eigvals.out: aten._linalg_eigvals.default,
+    aten.linalg_lstsq.out: aten.linalg_lstsq.default,
+    aten.histogram.bin_ct_out: aten.histogram.bin_ct,
+    aten.histogram.bins_tensor_out: aten.histogram.bins_tensor,
+}
 OPERATORS: dict[Any, Callable[..., Any]] = {
     aten._amp_foreach_non_finite_check_and_unscale_.default: _check_and_unscale,
     aten._amp_update_scale_.default: _update_scale,
+    **{op: functools.partial(_into, op, plain) for op, plain in _PLAIN_FORMS.items()},
     aten._grouped_mm.default: _grouped_mm,
     aten._to_dense.default: _to_dense,
     # The last four arguments choose among cuDNN's kernels.

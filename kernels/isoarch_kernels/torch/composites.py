@@ -55,6 +55,14 @@ def _trace(x: Any) -> Any:
     return x.diagonal().sum()
 
 
+def _eigenvalues(a: Any) -> Any:
+    """Under any mode PyTorch would find the vectors too, though only a gradient needs them."""
+    is_dual = torch.autograd.forward_ad.unpack_dual(a).tangent is not None
+    if is_dual or (a.requires_grad and torch.is_grad_enabled()):
+        return aten.linalg_eig(a)[0]
+    return aten._linalg_eigvals(a)
+
+
 def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
     """PyTorch's own formula, from C++."""
     return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
@@ -70,6 +78,7 @@ OURS: dict[Any, Callable[..., Any]] = {
     aten.ldexp_.default: lambda x, n: _ldexp(x, n, x),
     aten.ldexp.out: _ldexp,
     aten.trace.default: _trace,
+    aten.linalg_eigvals.default: _eigenvalues,
 }
 
 

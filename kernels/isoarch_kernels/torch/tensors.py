@@ -13,11 +13,12 @@ import torch
 from isoarch_kernels.core.dtypes import FLOAT64, INT64, Array
 from isoarch_kernels.core.locations import prefixed
 from isoarch_kernels.core.shapes import Shape
-from isoarch_kernels.errors import KernelError, ShapeError, UnsupportedError
+from isoarch_kernels.errors import BoundsError, KernelError, ShapeError, UnsupportedError
 from isoarch_kernels.runtime import cuda
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Spec
 from isoarch_kernels.torch.callers import users_line
+from isoarch_kernels.torch.rules import matrices
 from isoarch_kernels.torch.rules.table import dtype_of
 
 LIBRARY_FOLDERS = (os.path.dirname(torch.__file__) + os.sep, "<")
@@ -29,7 +30,11 @@ class _ShapeError(ShapeError, RuntimeError):
     """PyTorch raises a RuntimeError for wrong shapes."""
 
 
-def located(error: KernelError, operator: object, where: object = None) -> KernelError:
+class _LinAlgError(BoundsError, torch.linalg.LinAlgError):  # type: ignore[misc]
+    """Programs catch this to try again, as with more jitter on the diagonal."""
+
+
+def located(error: KernelError, operator: Any, where: object = None) -> KernelError:
     """The error, with the user's line and PyTorch's name for the operator."""
     source = where or users_line()
     if isinstance(error, TypeError):
@@ -37,6 +42,9 @@ def located(error: KernelError, operator: object, where: object = None) -> Kerne
         error = UnsupportedError(str(getattr(error, "cause", error)).partition(". Convert")[0])
     if isinstance(error, ShapeError):
         error = _ShapeError(str(getattr(error, "cause", error)))
+    is_aten = isinstance(operator, torch._ops.OpOverload) and operator.namespace == "aten"
+    if isinstance(error, BoundsError) and is_aten and operator._opname in matrices.RULES:
+        error = _LinAlgError(str(getattr(error, "cause", error)))
     return prefixed(error, f"{source}: {operator}")
 
 

@@ -233,6 +233,13 @@ def test_bfloat16_that_is_widened_in_the_product_gives_the_same_bits():
     check(of_halves, *(case for size in sizes for case in factors(*size)))
 
 
+@on_x86
+def test_a_bfloat16_product_has_the_same_bits_without_avx_or_fma(monkeypatch):
+    pytest.importorskip("ml_dtypes")
+    monkeypatch.setenv("ISOARCH_KERNELS_CPU", "baseline")
+    check(lambda a, b: of_halves(a, b)[0], factors(3, 19, 9)[1])
+
+
 @pytest.mark.usefixtures("each_cpu")
 @pytest.mark.parametrize("rows", [1, 13])
 def test_bfloat16_products_keep_subnormals_infinities_and_nans(rows):

@@ -254,3 +254,92 @@ def test_a_draws_gradient_keeps_its_quantile():
             a * 2e-5
         )
         np.testing.assert_allclose(slope, expected, rtol=1e-5)
+
+
+SQUARES = {
+    "empty": torch.zeros(2, 0, 0),
+    "zero": torch.zeros(3, 3),
+    "a batch, transposed": numbers(2, 5, 5).mT,
+    "a turn": torch.tensor([[0.0, -1], [1, 0]]),
+    "a swap": torch.tensor([[0.0, 1], [1, 0]]),
+    "a cycle, which stalls the usual shifts": torch.eye(4).roll(1, 0),
+    "defective": torch.eye(5) + torch.ones(4).diag(-1),
+    "of rank 1": torch.ones(4, 4),
+    "unbalanced": numbers(4, 4) * torch.logspace(-9, 9, 4) / torch.logspace(-9, 9, 4)[:, None],
+    "huge": numbers(3, 3, dtype="float64") * 1e300,
+    "tiny": numbers(3, 3, dtype="float64") * 1e-300,
+}
+
+
+@pytest.mark.parametrize("name", SQUARES)
+def test_eigenvalues_of_any_real_matrix_are_pytorchs_in_some_order(name):
+    a = SQUARES[name].double()
+    with ikt.same_bits("oracle"):
+        got = torch.linalg.eigvals(a)
+    expected = torch.linalg.eigvals(a)
+    assert (got.shape, got.dtype) == (expected.shape, expected.dtype)
+    if a.numel():
+        got, expected = (np.sort_complex(x.numpy()) for x in (got, expected))
+        np.testing.assert_allclose(got, expected, rtol=0, atol=1e-13 * abs(expected).max())
+
+
+@pytest.mark.parametrize("a", [torch.eye(2, requires_grad=True), torch.eye(2) * 1j])
+def test_eigenvalues_with_a_gradient_or_of_complex_numbers_are_refused(a):
+    with ikt.same_bits("oracle"), pytest.raises(ik.UnsupportedError, match="linalg_eig"):
+        torch.linalg.eigvals(a)
+
+
+@pytest.mark.parametrize(
+    "fail",
+    [
+        lambda a: torch.linalg.svd(a / 0 * 0),
+        lambda a: torch.linalg.pinv(a / 0 * 0),
+        lambda a: torch.linalg.inv_ex(a, check_errors=True),
+        lambda a: torch.linalg.solve_ex(a, a, check_errors=True),
+        lambda a: torch.linalg.cholesky_ex(a, check_errors=True),
+        lambda a: torch.cholesky_inverse(a * 0),
+    ],
+)
+def test_a_handler_for_linalg_error_catches_each_failed_factorisation(fail):
+    with pytest.raises(torch.linalg.LinAlgError):
+        fail(torch.ones(2, 2))
+    with ikt.same_bits("oracle"), pytest.raises(torch.linalg.LinAlgError):
+        fail(torch.ones(2, 2))
+
+
+def test_incomplete_gamma_functions_of_vast_numbers_are_prompt_and_right():
+    a = torch.tensor([[1e8], [1e13], [1e30]], dtype=torch.float64)
+    x = torch.cat([a + a.sqrt() * torch.tensor([-3, 0, 0.5, 4]), a / 2, a * 2], 1)
+    with ikt.same_bits("oracle"):
+        got = torch.special.gammainc(a, x), torch.special.gammaincc(a, x)
+    # Wilson and Hilferty's cube root is normal, with an error in proportion to 1 / a.
+    z = ((((x - a) / a).log1p() / 3).expm1() + 1 / (9 * a)) * (9 * a).sqrt()
+    expected = torch.special.ndtr(z), torch.special.ndtr(-z)
+    torch.testing.assert_close(got, expected, rtol=1e-7, atol=0)
+
+
+def test_frequencies_and_a_complex_expm1_are_pytorchs():
+    def values():
+        forms = torch.fft.fftfreq, torch.fft.rfftfreq
+        z = torch.tensor([1e-20 + 1e-9j, -3 + 2j])
+        return z.expm1(), [f(n, 0.3) for f in forms for n in (1, 4, 5)], torch.fft.fftfreq(0)
+
+    with ikt.same_bits("oracle"):
+        got = values()
+    torch.testing.assert_close(got, values(), rtol=1e-6, atol=0)
+
+
+def test_operators_that_are_made_of_others_have_their_out_forms():
+    def written():
+        x, outs = numbers(3, 2), [torch.empty(0) for _ in range(8)]
+        torch.softmax(x, 0, out=outs[0])
+        torch.log_softmax(x, 1, out=outs[1])
+        F.linear(x, x, out=outs[2])
+        torch.histogram(x, 3, out=outs[3:5])
+        rank = torch.empty(0, dtype=torch.int64)
+        torch.linalg.lstsq(x, x + 1, out=(outs[5], outs[6], rank, outs[7]))
+        return outs, rank
+
+    with ikt.same_bits("oracle"):
+        got = written()
+    torch.testing.assert_close(got, written())

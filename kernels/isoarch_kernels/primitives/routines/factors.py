@@ -177,16 +177,21 @@ def _check_swapped_order(swaps: Type, *, size: int) -> Checked:
     return [Type(INT64, (*swaps.shape[:-1], size))], {"size": size}
 
 
-def _reflect(panel: Term, x: Term, k: Term) -> tuple[Term, Term]:
-    """One Householder reflection, with LAPACK's sign. The panel's columns lie as rows."""
-    i, j = panel.positions(1), panel.positions(2)
+def reflector(x: Term, k: Term) -> tuple[Term, Term, Term]:
+    """Householder's v and tau that clear a row after k, with LAPACK's sign; and the row, packed."""
+    j = x.positions(2)
     scale = binade((j >= k).where(abs(x), 0).max(2, True))
     head, tail = pick(x, k, 2) / scale, (j > k).where(x / scale, 0)
     rest = (tail * tail).sum(2, True)
     is_done, length = rest.eq(0), -copysign((head * head + rest).sqrt(), head)
     tau = is_done.where(0, (length - head) / length)
     v = j.eq(k).where(1, is_done.where(0, tail / (head - length)))
-    own = (j > k).where(v, (j.eq(k) & ~is_done).where(length * scale, x))
+    return v, tau, (j > k).where(v, (j.eq(k) & ~is_done).where(length * scale, x))
+
+
+def _reflect(panel: Term, x: Term, k: Term) -> tuple[Term, Term]:
+    """The panel's columns lie as rows."""
+    i, (v, tau, own) = panel.positions(1), reflector(x, k)
     others = panel - (panel * v).sum(2, True) * tau * v
     return (i > k).where(others, i.eq(k).where(own, panel)), tau
 

@@ -77,6 +77,7 @@ _COMPLEX: dict[str, Probe] = {
     "_fft_r2c": lambda f, t: f(t(2, 5), [0, 1], 1, True),
     "_fft_c2c": lambda f, t: f(_complex(t, 3), [0], 2, False),
     "_fft_c2r": lambda f, t: f(_complex(t, 3), [0], 2, 4),
+    "fft_fftfreq fft_rfftfreq": lambda f, t: f(7, 0.3, **t.options),
     "stft": lambda f, t: f(t(8), 4, 2, 4, t(4), False, True, True),
 }
 _MATRICES: dict[str, Probe] = {
@@ -88,6 +89,7 @@ _MATRICES: dict[str, Probe] = {
     "linalg_cholesky_ex cholesky cholesky_inverse": lambda f, t: f(_positive_definite(t)),
     "cholesky_solve triangular_solve": lambda f, t: f(t(2, 1), _positive_definite(t)),
     "linalg_solve_triangular": lambda f, t: f(_positive_definite(t), t(2, 1), upper=True),
+    "_linalg_eigvals": lambda f, t: f(t.of([0.5, -0.7, 0.3, 0.1, 2.5], 3, 3, varies=False)),
     "_linalg_solve_ex": lambda f, t: f(t(2, 2), t(2)),
     "linalg_lstsq": lambda f, t: f(t.fixed(3, 2), t.fixed(3, 1), driver="gelsd"),
     "lu_unpack": lambda f, t: f(t(2, 2), _pivots(t)),

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
@@ -65,6 +66,14 @@ def _inverse_real_fft(z: Complex, dims: Sequence[int], halves: int, length: int)
     return fourier.normalised(x, math.prod(x.shape[i] for i in dims), halves)
 
 
+def _frequencies(is_onesided: bool, call: Call, n: int, spacing: float = 1.0) -> Term:
+    turns = call.builder.arange(n // 2 + 1 if is_onesided else n)
+    turns = turns if is_onesided else (turns + turns < n).where(turns, turns - n)
+    return turns.astype(FLOAT64) / (call.builder.full((), n, FLOAT64) * spacing)
+
+
+RULES.add("fft_fftfreq", partial(_frequencies, False), takes_call=True)
+RULES.add("fft_rfftfreq", partial(_frequencies, True), takes_call=True)
 RULES.add("complex", lambda re, im: Complex(*together(re, im)))
 RULES.add("polar", lambda *given: c.polar(*(cast(x, FLOAT64) for x in given)))
 RULES.add("view_as_complex", Complex.from_pairs, moves=True)
@@ -100,6 +109,11 @@ def _log1p(z: Complex) -> Complex:
     return Complex((abs(z) < 0.5).where(near, far.re), far.im)
 
 
+def _expm1(z: Complex) -> Complex:
+    half = (z.im * 0.5).apply("sin")
+    return Complex(f.expm1(z.re) * z.im.apply("cos") - 2 * half * half, c.exp(z).im)
+
+
 def _equal(a: Complex, b: Complex) -> Term:
     return a.re.eq(b.re) & a.im.eq(b.im)
 
@@ -131,6 +145,7 @@ POINTWISE: dict[str, Callable[..., Any]] = {
     "sqrt": _wide(c.sqrt),
     "rsqrt": _wide(lambda z: z.number(1) / c.sqrt(z)),
     "exp": _wide(c.exp),
+    "expm1": _wide(_expm1),
     "log": _wide(c.log),
     "log1p": _wide(_log1p),
     "log2": _wide(lambda z: c.log(z).each(lambda x: x / f.LN2)),

@@ -8,10 +8,13 @@ from typing import Any
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT64, INT64
+from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import linalg
+from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.primitives.formulas import cast, require, squeeze, unsqueeze
 from isoarch_kernels.primitives.linalg import diagonal, first_failure, identity
 from isoarch_kernels.torch.rules.base import Call, Rules
+from isoarch_kernels.torch.rules.parts import REFUSAL
 
 RULES = Rules()
 
@@ -152,10 +155,20 @@ def _eigh(a: Term, triangle: str, has_vectors: bool) -> tuple[Term, Term]:
     return values, vectors if has_vectors else _nothing(a)
 
 
+def _finite(a: Term) -> Term:
+    return require(a, ~(abs(a) < math.inf), "the input matrix contained non-finite values")
+
+
+@_rule("_linalg_eigvals")
+def _eigenvalues(a: Term | Complex) -> Complex:
+    if isinstance(a, Complex):
+        raise UnsupportedError(REFUSAL)
+    return Complex(*a.builder.apply("eigenvalues", _finite(a)))
+
+
 @_rule("_linalg_svd")
 def _svd(a: Term, full: bool, has_vectors: bool, driver: Any = None) -> tuple[Term, Term, Term]:
-    a = require(a, ~(abs(a) < math.inf), "the input matrix contained non-finite values")
-    u, s, vh = a.builder.apply("svd", a, full=full and has_vectors)
+    u, s, vh = a.builder.apply("svd", _finite(a), full=full and has_vectors)
     return (u, s, vh) if has_vectors else (_nothing(a), s, _nothing(a))
 
 

@@ -63,6 +63,7 @@ _ROUNDING = {
     *("fmod", "remainder", "heaviside", "hardshrink", "hardshrink_backward"),
     "softshrink_backward",
 }
+_COMPLEX_THEMSELVES = {*complexes.RULES, "_linalg_eigvals"}
 _SEARCHES = {"isin", "bucketize", "searchsorted"}
 _NORMS = {name for name in layers.RULES if "native_" in name and "backward" not in name}
 
@@ -259,7 +260,8 @@ def _on_complex(
     if function := complexes.POINTWISE.get(found.name):
         operands = parts.promoted(call.builder, named, call.result_dtype)
         return _results(call, found, Rule(function), operands)
-    if rule := complexes.RULES.get(found.name) or complexes.VARIANTS.get(found.name):
+    own = found.rule if found.name in _COMPLEX_THEMSELVES else None
+    if rule := own or complexes.VARIANTS.get(found.name):
         return _results(call, found, rule, _widened(values, rule))
     real = [x and Expected(x.dtype.part, x.rank) for x in expected]
     return parts.by_parts(found.name, named, lambda part: apply(call.builder, found, part, real)[0])
