@@ -38,7 +38,9 @@ def ready_made(
 ) -> str | None:
     """A word that leads into a build folder of the checkout's. Or else any such program, if
     compiled sources have changed and nothing shows that they are used."""
-    words = [part for word in command.words for part in re.findall(r"[^\s;&|<>()'\"=]+", word)]
+    words: list[str] = [
+        part for word in command.words for part in re.findall(r"[^\s;&|<>()'\"=]+", word)
+    ]
     for word in words:
         if word[0] == "/" and _in_a_build_of(checkout, Path(os.path.realpath(word))):
             return word
