@@ -31,7 +31,7 @@ FAULTS = {
     ),
     "undefined-behaviour": (
         "ppc64le",
-        "({ volatile int n_ = 32; (1u << (n_ + (v_ & 1))) == 0; })",
+        "({ volatile unsigned n_ = 32, r_ = 1u << (n_ + (v_ & 1)); r_ == 0; })",
     ),
     "long-double": (
         "aarch64",

@@ -123,7 +123,8 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
             groups.setdefault(_likeness(result), []).append(result)
     most = _FEW if report.work.by_line else MAX_FAILURES
     # An error comes before the tests that it kept from running.
-    for group in sorted(groups.values(), key=lambda g: g[0].outcome is Outcome.NOT_RUN)[:most]:
+    turns = sorted(groups.values(), key=lambda g: g[0].outcome is Outcome.NOT_RUN)
+    for group in sorted(turns, key=lambda g: not places.first_location(g[0]))[:most]:
         subjects = list(dict.fromkeys(report.work.title(r.test, r.name) for r in group))
         _print_group(report, console, prefix, listed(subjects, 1), group)
     if len(groups) > most:

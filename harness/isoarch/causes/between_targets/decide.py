@@ -107,7 +107,11 @@ def decide(evidence: Evidence, replay: str = "") -> list[Cause]:
     causes: dict[Factor, Cause] = {}
     for each in findings:
         causes.setdefault(each.factor, cause(each, CONFIRMED if found else SUSPECTED, look, replay))
-    return [*causes.values()] or [unknown(evidence, replay)]
+    nothing = (
+        f"It is steady on {look.home.name} and on {look.away.name}, no experiment brought the two "
+        "together, and the difference has no known signature."
+    )
+    return [*causes.values()] or [Cause(UNKNOWN, SUSPECTED, nothing, replay)]
 
 
 def cause(finding: Finding, confidence: str, look: Look, replay: str) -> Cause:
@@ -115,15 +119,6 @@ def cause(finding: Finding, confidence: str, look: Look, replay: str) -> Cause:
     remedy = factor.remedy_in(languages or sources.languages)
     remedy = sources.remedy(factor.name, factor.fitted(remedy, look) if factor.fitted else remedy)
     return Cause(factor.name, confidence, why, replay, remedy)
-
-
-def unknown(evidence: Evidence, replay: str) -> Cause:
-    look = evidence.look
-    nothing = (
-        f"It is steady on {look.home.name} and on {look.away.name}, no experiment brought the two "
-        "together, and the difference has no known signature."
-    )
-    return Cause(UNKNOWN, SUSPECTED, nothing, replay)
 
 
 def reason_for(causes: Sequence[Cause]) -> str | None:

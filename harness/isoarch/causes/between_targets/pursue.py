@@ -12,10 +12,11 @@ from isoarch.causes.between_targets import decide
 from isoarch.causes.between_targets.decide import Evidence, Finding
 from isoarch.causes.between_targets.factors import FACTORS
 from isoarch.causes.between_targets.factors.base import Factor
+from isoarch.causes.between_targets.factors.tools import LIBRARY_VERSION
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.locate.case import End, Found
 from isoarch.causes.locate.lines import Lines, with_lines
-from isoarch.record.recording import CONFIRMED, UNKNOWN, Cause, Cure
+from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause, Cure
 from isoarch.variation.trial import Alteration, Trial
 
 _NAMED = {factor.name: factor for factor in FACTORS}
@@ -50,6 +51,10 @@ class _Pursuit:
             assert tried.side
             name = tried.finding.factor.name
             found = self._around(tried.finding.factor, tried.side, tried.how)
+            if tried.how.switches and found.factor not in ("", name):
+                # Go before 1.20 stops fusing only with software floats, whose casts differ too.
+                evidence.tried = [each for each in evidence.tried if not each.how.switches]
+                return self.result()
             is_confirmed = (causes[0].factor, causes[0].confidence) == (name, CONFIRMED)
             if is_confirmed or found.locations:
                 first, *rest = causes if is_confirmed else [self._cause(tried.finding)]
@@ -107,9 +112,12 @@ class _Pursuit:
         ):
             first = self._cause(Finding(named, "The line and its two values show it."))
         elif not first:
-            first = left[0] if left and not levers else decide.unknown(self._evidence, self._replay)
-            if first.factor == UNKNOWN:
-                first = dataclasses.replace(first, evidence="No known factor fits.", remedy="")
+            # A library's version can't be why the project's own arithmetic differs.
+            fitting = [
+                c for c in left if c.factor != LIBRARY_VERSION.name or found.locations[0].inside
+            ]
+            first = next((c for c in fitting if c.factor != UNKNOWN and not levers), None)
+            first = first or Cause(UNKNOWN, SUSPECTED, "No known factor fits.", self._replay)
         return [with_lines(first, found)], True
 
     def _around(self, factor: Factor, side: Side, how: Alteration) -> Found:

@@ -69,7 +69,7 @@ class Lines:
             spent = f"The search for a line stopped at its --budget of {self.budget.seconds:g} s."
             answers.append(Found(f"{spent} {case.best}".strip()))
         said = " ".join(dict.fromkeys(each.evidence for each in answers))
-        return Found(said or "No line is named, as there is no source here that can be probed.")
+        return Found(said or "No line is named, as no probe serves this factor in this work.")
 
     def _with_source(self, location: Location) -> Location:
         lines = linecache.getlines(str(self._root / location.file))

@@ -68,7 +68,8 @@ class SourceSite(Site):
         if self.constants != theirs.constants or self.sort == "n":
             return "word-size"
         # Another rounding of the float would move it by one.
-        if self.what is What.CAST and 1 < (pair[0] - pair[1]) % 2**64 < 2**64 - 1:
+        own, other = (bits - (bits >> 63 << 64) for bits in pair)
+        if self.what is What.CAST and abs(own - other) > 1:
             return "float-to-int"
         a, b = (sorted(bits.to_bytes(8, "little")) for bits in pair)
         return "byte-order" if a == b and (self.sort == "b" or self.what is What.MEMORY) else ""

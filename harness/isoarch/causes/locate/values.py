@@ -68,7 +68,12 @@ def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found
     moved = (
         f" The other side's values at {places} move it, but not all the way." if suspects else ""
     )
-    return Found(f"No line of the compiled code was shown to make the difference.{moved}")
+    start = (
+        f" The two first part {place}, which may be harmless."
+        if (place := tries[0].start())
+        else ""
+    )
+    return Found(f"No line of the compiled code was shown to make the difference.{moved or start}")
 
 
 class _Risk(IntEnum):
@@ -214,6 +219,10 @@ class _Transplant:
         why = proved(case, patient, found, f"{donor.name}'s value put in")
         # What is harmless to this value was put in too, and may be what cured another.
         return Found(why, tuple(places), None if self._harmless else (patient, runs), factor)
+
+    def start(self) -> str:
+        firsts = (self.sites[site] for site in self._in_order() if site not in self._harmless)
+        return next((f"in {site.function}, in {site.line.file}" for site in firsts), "")
 
     def _first_at(self, line: Line) -> int:
         there = [site for site in self._in_order() if self.sites[site].line == line]

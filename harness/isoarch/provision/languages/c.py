@@ -76,7 +76,7 @@ C = Language(
         "evaluation-order": "give each argument a variable and a statement of its own",
         "byte-order": "take the bytes apart, or put them together, with shifts here",
         "word-size": "use a type of a fixed width here, such as uint64_t",
-        "long-double": "use double or _Float128 here",
+        "long-double": "use _Float128 here, or double if that is precise enough",
         "float-to-int": "check the range, and for NaN, before this cast",
         "undefined-behaviour": "keep the operands within range here, or make them unsigned",
         "nan-bits": "replace a NaN with the constant NAN here",

@@ -3,8 +3,8 @@
 using std::string;
 using Trees = std::vector<tree>;
 
-enum Function { MIX, CONSTANT, IN_TURN, COMPUTED, CHOOSE, NOTE, FROM_BYTES, TO_BYTES, FILLED, LENT, OBJECT, FUNCTIONS };
-const char *const NAMES[] = {"mix", "constant", "in_turn", "computed", "choose", "note", "from_bytes", "to_bytes", "filled", "lent", "object"};
+enum Function { MIX, CONSTANT, IN_TURN, COMPUTED, CHOOSE, NOTE, FROM_BYTES, TO_BYTES, TEXT, FILLED, LENT, OBJECT, FUNCTIONS };
+const char *const NAMES[] = {"mix", "constant", "in_turn", "computed", "choose", "note", "from_bytes", "to_bytes", "text", "filled", "lent", "object"};
 tree declared[FUNCTIONS];
 const ggc_root_tab ROOTS[] = {{declared, FUNCTIONS, sizeof(tree), gt_ggc_mx_tree_node, gt_pch_nx_tree_node}, LAST_GGC_ROOT_TAB};
 
@@ -104,7 +104,7 @@ struct Code {
             SET_DECL_ASSEMBLER_NAME(function, DECL_NAME(function));
             DECL_ATTRIBUTES(function) = tree_cons(get_identifier("leaf"), NULL_TREE, NULL_TREE);
             // It touches none of the program's memory, so loads and stores are optimised as before.
-            DECL_IS_NOVOPS(function) = which < FILLED;
+            DECL_IS_NOVOPS(function) = which < TEXT;
         }
         auto_vec<tree> passed;
         for (tree each : arguments) passed.safe_push(each);

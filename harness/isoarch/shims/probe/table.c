@@ -174,6 +174,18 @@ word isoarch_computed(const char *site, word value, word a, word b) {
     return probe(described(site), isoarch_mix(a, b), value);
 }
 
+/* A hash of a C string, or of a std::string, which starts with its characters and their number. */
+word isoarch_text(const void *given, word is_an_object) {
+    const struct { const char *start; size_t size; } *object = given;
+    if (!started) start();
+    if (!header || !given) return 0;
+    const char *text = is_an_object ? object->start : given;
+    word hash = 1;
+    for (size_t at = 0, size = is_an_object ? object->size : strlen(text); at < size; at++)
+        hash = mix(hash, (unsigned char)text[at]);
+    return hash;
+}
+
 /* For a line whose cure can be computed beside it. */
 word isoarch_choose(const char *text, word own, word cured) {
     struct site *site = described(text);

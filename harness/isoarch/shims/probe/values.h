@@ -40,10 +40,18 @@ struct Expression {
     }
 };
 
+bool points_to_a_string(tree type) {
+    tree name = POINTER_TYPE_P(type) ? TYPE_IDENTIFIER(TYPE_MAIN_VARIANT(TREE_TYPE(type))) : NULL_TREE;
+    // The older ABI's string is one pointer.
+    return name && id_equal(name, "basic_string") && size_of(TREE_TYPE(type)) > size_of(type) * 2;
+}
+
 // A float that fits a word, or an integer; a long double is two floats, and a complex two numbers.
 void words_of(Code &code, tree value, Trees &words) {
     tree type = TREE_TYPE(value);
-    if (TREE_CODE(type) == COMPLEX_TYPE) {
+    if (POINTER_TYPE_P(type)) {
+        words.push_back(code.call(TEXT, {value, word(points_to_a_string(type))}));
+    } else if (TREE_CODE(type) == COMPLEX_TYPE) {
         for (tree_code part : {REALPART_EXPR, IMAGPART_EXPR}) words_of(code, code.op(part, TREE_TYPE(type), value), words);
     } else if (is_long_double(type)) {
         tree high = code.as(double_type_node, value);
@@ -213,16 +221,21 @@ struct Plan {
         // Another target's size would only corrupt memory, and an intrinsic needs its constants.
         bool takes_sizes = among(name, "malloc calloc realloc alloca alloca_with_align memcpy memmove memset qsort") || (function && DECL_IS_OPERATOR_NEW_P(function));
         bool needs_constants = function && (!strncmp(IDENTIFIER_POINTER(DECL_NAME(function) ? DECL_NAME(function) : get_identifier("")), "__", 2) || lookup_attribute("always_inline", DECL_ATTRIBUTES(function)));
-        bool is_pure = gimple_call_num_args(call) > 0;
+        bool is_pure = true, parses = among(name, "atoi atol atoll atof strtol strtoul strtoll strtoull strtof strtod strtold strcmp strcoll");
         Trees arguments;
         for (unsigned n = 0; n < gimple_call_num_args(call); n++) {
-            tree argument = gimple_call_arg(call, n);
-            is_pure &= is_number(TREE_TYPE(argument)) && is_gimple_val(argument) && !(TREE_CODE(argument) == SSA_NAME && SSA_NAME_OCCURS_IN_ABNORMAL_PHI(argument));
-            arguments.push_back(argument);
+            tree argument = gimple_call_arg(call, n), type = TREE_TYPE(argument), wanted = parameter_type(call, n);
+            bool only_reads = POINTER_TYPE_P(wanted) && TYPE_READONLY(TREE_TYPE(wanted));
+            // Where a number ends is an output, and an object with no members, as a std::hash, holds nothing.
+            bool is_no_input = POINTER_TYPE_P(wanted) && (parses ? !only_reads : is_empty_type(TREE_TYPE(wanted)) && !VOID_TYPE_P(TREE_TYPE(wanted)));
+            bool is_seen = is_number(type) || (only_reads && (parses || points_to_a_string(type)));
+            is_pure &= is_no_input || (is_seen && is_gimple_val(argument) && !(TREE_CODE(argument) == SSA_NAME && SSA_NAME_OCCURS_IN_ABNORMAL_PHI(argument)));
+            if (!is_no_input) arguments.push_back(argument);
             if (!takes_sizes && !(needs_constants && CONSTANT_CLASS_P(argument))) add_operand(call, gimple_call_arg_ptr(call, n), "(" + std::to_string(n));
         }
         if (!result || TREE_CODE(result) != SSA_NAME || !is_number(TREE_TYPE(result)) || !has_an_after(call)) return;
         if (!is_a_librarys(function) || among(name, "expect")) return;
+        is_pure &= !arguments.empty();
         Probe &probe = add(Probe::RESULT, call, is_pure ? COMPUTED : IN_TURN, is_pure ? "computed" : "call", ")", TREE_TYPE(result));
         probe.site.callee = fndecl_built_in_p(function) ? name : name_of(function);
         probe.inputs = arguments;

@@ -11,6 +11,7 @@ from tests.harness.support import needs_x86_64
 pytestmark = [needs_x86_64, pytest.mark.usefixtures("emulation")]
 PROGRAMS = Path(__file__).parent / "gcc"
 COMPILERS = {".c": "cc", ".cpp": "c++", ".f90": "gfortran"}
+INSIDE = {"library_fma.cpp": "std::inner_product", "hashed_string.cpp": "std::hash::operator()"}
 MAKEFILE = """\
 program: main.o other.o
 \t$(CC) -o $@ $^
@@ -49,6 +50,7 @@ def explained(workspace, name, target, *options):
         slow("copied_to_bytes.c", "s390x", "byte-order", None),
         slow("hashed_as_bytes.c", "s390x", "byte-order", None),
         slow("header_field.c", "s390x", "byte-order", None),
+        slow("hashed_string.cpp", "i686", "word-size", None),
         slow("long_hash.c", "i686", "word-size", None),
         slow("wide_quotient.c", "i686", "excess-precision", ["-msse2", "-mfpmath=sse"]),
         slow("nan_cast.c", "aarch64", "float-to-int", None),
@@ -65,7 +67,7 @@ def test_the_marked_line_alone_is_named(workspace, name, target, factor, flags):
     assert (place["file"], [place["line"]]) == (name, marked(name))
     assert list(place["values"]) == ["x86_64", target]
     assert len(set(place["values"].values())) == 2
-    assert place["inside"] == ("std::inner_product" if name == "library_fma.cpp" else None)
+    assert place["inside"] == INSIDE.get(name)
     assert result["cure"] == (flags and {"flags": flags, "env": {}, "verified": True})
     assert (workspace.root / name).read_bytes() == (PROGRAMS / name).read_bytes()
 
