@@ -54,18 +54,31 @@ static void find_rows(table *t, const matmul_settings *s, word k, word depth) {
 }
 
 /* A store spills past its segment, into what a later one overwrites. */
+INLINE void pack_panel(const int is_short, word count, real *to, const table *t,
+                       const segment *first, const real *b, word depth) {
+    const word reach = t->reach;
+    segment own[TILE_COLUMNS];
+    _Pragma("GCC unroll 5") for (word i = 0; i < count; i++) own[i] = first[i];
+    for (word k = 0; k < depth; k++, to += TILE_COLUMNS) {
+        const real *row = b + t->rows[k];
+        _Pragma("GCC unroll 5") for (word i = 0; i < count; i++) {
+            const reals x = is_short ? load_some(row, reach) : load(row + own[i].offset);
+            store(to + own[i].column, PERMUTED(x, own[i].lanes));
+        }
+    }
+}
+
 static void pack_windows(real *to, const table *t, const real *b, word depth, word n) {
     const segment *first = t->segments, *end = first;
     for (word j = 0; j < n; j += TILE_COLUMNS, first = end) {
         while (end->column < MIN(j + TILE_COLUMNS, n)) end++;
-        for (word k = 0; k < depth; k++) {
-            const real *row = b + t->rows[k];
-            real *packed = to + j * depth + k * TILE_COLUMNS - j;
-            for (const segment *s = first; s < end; s++) {
-                const reals x = t->reach < LANES ? load_some(row, t->reach) : load(row + s->offset);
-                store(packed + s->column, PERMUTED(x, s->lanes));
-            }
-        }
+        real *panel = to + j * depth - j;
+        const word count = end - first, fewest = TILE_VECTORS;
+        /* A known number of segments stay in registers. */
+        if (t->reach < LANES) pack_panel(1, count, panel, t, first, b, depth);
+        else if (count == fewest) pack_panel(0, fewest, panel, t, first, b, depth);
+        else if (count == fewest + 1) pack_panel(0, fewest + 1, panel, t, first, b, depth);
+        else pack_panel(0, count, panel, t, first, b, depth);
     }
 }
 
@@ -87,7 +100,8 @@ static void multiply_directly(pass p, const table *t, matrix a, const real *b, r
             const word count = s[i + 1].column - s[i].column;
             reals total = PERMUTED(totals[i], s[i].lanes);
             if (p.adds) total = load_some(c + s[i].column, count) + total;
-            if (!p.adds && s[i].column + LANES <= last[1].column) store(c + s[i].column, canonical(total));
+            const int may_spill = !p.adds && s[i].column + LANES <= last[1].column;
+            if (may_spill) store(c + s[i].column, canonical(total));
             else store_some(c + s[i].column, count, canonical(total));
         }
     }
