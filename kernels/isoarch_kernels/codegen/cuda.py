@@ -43,8 +43,9 @@ THREADS = 256
 MAX_BLOCKS = 1 << 20
 # With fewer tiles than this, a large GPU would leave multiprocessors idle.
 ENOUGH_TILES = 100
-# A product with so few rows is cut into strips of a few columns, and not into tiles.
-FEW_ROWS = 4
+# A product with so few rows is not cut into tiles, but into strips of a few columns. With so few
+# terms too, each element has a thread.
+FEW_ROWS, FEW_TERMS = 4, 64
 
 _EXPRESSIONS = {
     **OPERATORS,
@@ -254,7 +255,9 @@ def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
         "B(z, i, j)": f"as_float((uint32_t){of_b} << 16)" if b.dtype is BFLOAT16 else of_b,
         "C(z, i, j)": f"(*{operands.element(c, at)})",
     }
-    if m <= FEW_ROWS and a.shape[-1] >= 32:
+    if m <= FEW_ROWS and a.shape[-1] <= FEW_TERMS:
+        return _Lowered([_of_real("few_terms.cuh", c, macros)], ceil_div(c.size, THREADS))
+    if m <= FEW_ROWS:
         # A strip of a row-major operand is a sector of memory wide.
         strip = 4 if is_along_k else 32 // c.dtype.itemsize
         slabs = (32 << 10) // (strip * PRODUCT_BLOCK * c.dtype.itemsize)

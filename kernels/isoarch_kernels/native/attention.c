@@ -49,7 +49,8 @@ INLINE int holds(const int is_minus_zero, matrix x, word rows, word columns) {
     for (word i = 0; i < rows; i++)
         for (word j = 0; j < columns; j += LANES) {
             const real *p = from(x, i, j).at;
-            const reals v = x.column == 1 ? load_some(p, columns - j) : gather(p, x.column, columns - j);
+            const word left = columns - j;
+            const reals v = x.column == 1 ? load_some(p, left) : gather(p, x.column, left);
             if (is_minus_zero) found |= (mask)((mask)v == (mask)splat(-0.0));
             else found |= ~((mask)(v < (real)MODERATE) & (mask)(v > (real)-MODERATE));
         }
@@ -133,7 +134,8 @@ static void find_weights(const head *h, block b, real *weights, real *terms) {
     for (word first = 0; first < b.rows; first += group) {
         const word rows = MIN(b.rows - first, group);
         real *x = weights + first * b.pitch, tops[FORWARD_ROWS];
-        for (word i = 0; i < rows; i++) tops[i] = masked_row(h, b, b.top + first + i, x + i * b.pitch);
+        for (word i = 0; i < rows; i++)
+            tops[i] = masked_row(h, b, b.top + first + i, x + i * b.pitch);
         for (word i = 0; i < rows; i++)
             for (real *p = x + i * b.pitch, *end = p + b.pitch; p < end; p += LANES)
                 store(p, load(p) - tops[i]);

@@ -94,7 +94,7 @@ static word start_part(const job *j, const part *x) {
     if (!is_streamed(j)) return 0;
     const matmul_settings *s = j->s;
     const word m = x->m, n = x->n - x->n % TILE_COLUMNS, depth = s->block ? s->block : s->k;
-    const word width = s->b_column == 1 ? 8 * STRIP / m / TILE_COLUMNS * TILE_COLUMNS : TILE_COLUMNS;
+    const word width = (s->b_column == 1 ? 8 * STRIP / m / TILE_COLUMNS : 1) * TILE_COLUMNS;
     real *totals = x->scratch;
     for (word left = 0; left < n; left += width)
         for (word k = 0; k < s->k; k += depth) {

@@ -1,6 +1,6 @@
   /* The body of a product with a few rows. A block makes STRIP elements of one row, so that even
-   * one row fills a GPU. All its threads fetch SLABS slabs of DEPTH terms. In a blocked product each
-   * slab of each column then has a thread, and the slabs' totals are added in order. */
+   * one row fills a GPU. All its threads fetch SLABS slabs of DEPTH terms. In a blocked product
+   * each slab of each column then has a thread, and the slabs' totals are added in order. */
   enum { TERMS = SLABS * DEPTH };
   __shared__ real of_a[TERMS], of_b[SLABS][STRIP][DEPTH + 1], totals[SLABS][STRIP];
   const int thread = threadIdx.x, x = thread % STRIP, slab = thread / STRIP;

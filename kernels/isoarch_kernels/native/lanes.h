@@ -88,7 +88,8 @@ typedef i64 mask;
 static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
 #define FIRST(T, count) ({ \
     T m; \
-    memcpy(&m, ones_then_zeros + 8 - MIN(MAX(count, 0), LANES) * (sizeof(T) / LANES / 4), sizeof m); \
+    const word ones = MIN(MAX(count, 0), LANES) * (sizeof(T) / LANES / 4); \
+    memcpy(&m, ones_then_zeros + 8 - ones, sizeof m); \
     m; })
 #define SOME(T, scalar) MASKED(T, scalar, "vmaskmovps %1,%2,%0", "vmaskmovps %1,%2,%0", "x")
 #define SOME_SMALL ONE_BY_ONE

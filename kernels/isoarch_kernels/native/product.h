@@ -25,7 +25,8 @@ static inline void blocked_product(const crew *w, matrix c, matrix a, matrix b, 
                                    word k, int adds) {
     /* A crew of one leaves the threads to its products. */
     const word cost = w->members > 1 ? 0 : m * n * k / 40;
-    matmul_settings s = {cost, PRODUCT_BLOCK, adds, m, n, k, a.row, a.column, b.row, b.column, c.row};
+    matmul_settings s = {cost, PRODUCT_BLOCK, adds, m, n, k,
+                         a.row, a.column, b.row, b.column, c.row};
     w->matmul((char *const[]){(char *)a.at, (char *)b.at, (char *)c.at}, &s.cost, w->team);
 }
 

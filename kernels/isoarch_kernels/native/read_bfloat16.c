@@ -22,7 +22,8 @@ INLINE uint32_t *place_of(uint32_t *panels, word pairs, word k, word j) {
 INLINE void pack_square(uint32_t *to, const uint32_t *b, word step, word pairs, word columns) {
     reals x[LANES];
     UNROLLED EACH(j) {
-        const u32 v = j >= columns ? (u32){0} : pairs >= LANES ? load_u32(b) : load_some_u32(b, pairs);
+        u32 v = {0};
+        if (j < columns) v = pairs >= LANES ? load_u32(b) : load_some_u32(b, pairs);
         x[j] = (reals)(IS_LITTLE_ENDIAN ? v << 16 | v >> 16 : v), b += step;
     }
     transpose(x);
@@ -40,7 +41,8 @@ static void pack_pairs(uint32_t *to, const element *b, word row, word column, wo
             for (word k = 0; k < pairs; k += LANES) {
                 const uint32_t *p = (const uint32_t *)(b + j * column) + k;
                 uint32_t *rows = place_of(to, pairs, k, j);
-                if (j + LANES <= n && k + LANES <= pairs) pack_square(rows, p, column / 2, LANES, LANES);
+                if (j + LANES <= n && k + LANES <= pairs)
+                    pack_square(rows, p, column / 2, LANES, LANES);
                 else pack_edge(rows, p, column / 2, pairs - k, n - j);
             }
         return;
@@ -91,7 +93,7 @@ static int are_moderate(const uint32_t *pairs, word size) {
     return !any;
 }
 
-/* A few rows of a in pairs. It gives 0 unless they are moderate, and hold only bfloat16's values. */
+/* A few rows of a in pairs. It gives 0 unless they are moderate, and are all bfloat16. */
 static int pack_pairs_of_a(uint32_t *to, matrix a, word rows, word depth) {
     const word width = CEIL_DIV(depth, 2 * LANES) * LANES;
     i32 evens = {0};
@@ -102,7 +104,8 @@ static int pack_pairs_of_a(uint32_t *to, matrix a, word rows, word depth) {
         for (word k = 0; k < depth; k += 2 * LANES) {
             const u32 low = (u32)load_some(from(a, i, k).at, depth - k);
             const u32 high = (u32)load_some(from(a, i, k + LANES).at, depth - k - LANES);
-            store_u32(to + i * width + k / 2, MIXED(low, high, evens) | MIXED(low, high, odds) >> 16);
+            store_u32(to + i * width + k / 2,
+                      MIXED(low, high, evens) | MIXED(low, high, odds) >> 16);
             all |= low | high;
         }
     uint32_t any = 0;
@@ -154,7 +157,7 @@ static word ticks_of(const tile_set *set, word depth) {
     return least;
 }
 
-/* A processor may have the instruction and be no faster for it. Either way the bits are the same. */
+/* A processor may have the instruction and be no faster for it. The choice changes no bit. */
 static int takes_pairs(void) {
     static int known;
     if (!__atomic_load_n(&known, __ATOMIC_RELAXED)) {
@@ -207,5 +210,6 @@ static void multiply_pass(const job *j, const part *x, word k, pass p) {
                                next_block(s, x, k + p.depth));
     if (i == x->m) return;
     widen_pairs(x->scratch, pairs, p.depth, x->n);
-    sweep_rows(p, x->m - i, x->n, from(a, i, 0), x->scratch, packed_a, x->c + i * s->c_row, s->c_row);
+    sweep_rows(p, x->m - i, x->n, from(a, i, 0), x->scratch, packed_a, x->c + i * s->c_row,
+               s->c_row);
 }

@@ -1,4 +1,4 @@
-/* A transposed convolution: a product gives each window's terms, which are added where they overlap.
+/* A transposed convolution: a product gives each window's terms, which add up where they overlap.
  *
  * As in the plain formula, a row's windows are added up first, and then the rows, each in order. So
  * a band of rows and a few channels at a time are enough, and their terms stay in the cache.
@@ -64,7 +64,8 @@ static void spread_channels(const crew *w, word item, real *memory) {
     const job *j = (const job *)w;
     const settings *s = j->s;
     const word chunks = CEIL_DIV(s->channels, j->channels), taps = s->y.taps * s->x.taps;
-    const word first = item % chunks * j->channels, channels = MIN(s->channels - first, j->channels);
+    const word first = item % chunks * j->channels;
+    const word channels = MIN(s->channels - first, j->channels);
     const word group = item / chunks % s->groups, batch = item / chunks / s->groups;
     const word plane = s->y.size * s->x.size;
     const matrix a = {(const real *)j->operands[0] + group * s->a_group, s->a_row, s->a_column};

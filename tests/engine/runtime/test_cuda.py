@@ -113,7 +113,7 @@ def test_products_of_one_row_of_windows_and_of_bfloat16_compile_and_their_ptx_is
         return (
             blocked_matmul(x[:1], half),
             x.reshape(-1)[:120] @ windows,
-            blocked_matmul(wide[0], wide),
+            blocked_matmul(wide[:2].reshape(80), wide.reshape(80, 20)),
         )
 
     assert_ptx_is_exact(module_of(everything, arrays("rows", [(40, 40)])).source)
