@@ -15,7 +15,6 @@ import contextlib
 import copy
 import functools
 import importlib.util
-import io
 import os
 import re
 import subprocess
@@ -51,10 +50,10 @@ def in_onnx_runtime(work, model):
     import onnxruntime
 
     forward, x = work.bound(model, model)
-    file, options = io.BytesIO(), onnxruntime.SessionOptions()
-    torch.onnx.export(forward.eval(), (x,), file, input_names=["x"], dynamo=False)
+    exported = torch.onnx.export(forward.eval(), (x,), input_names=["x"], verbose=False)
+    options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = torch.get_num_threads()
-    session = onnxruntime.InferenceSession(file.getvalue(), options, ["CPUExecutionProvider"])
+    session = onnxruntime.InferenceSession(exported.model_proto.SerializeToString(), options)
     return lambda: torch.from_numpy(session.run(None, {"x": x.numpy()})[0])
 
 
@@ -214,7 +213,7 @@ def main():
     if "compiled" not in parts and "uncompiled" not in parts:
         parser.error("the engine must run compiled, uncompiled or both")
     if "onnx" in parts and not importlib.util.find_spec("onnxruntime"):
-        parser.error("install onnxruntime and onnx, or give --without onnx")
+        parser.error("install onnxruntime and onnxscript, or give --without onnx")
     torch.backends.cudnn.allow_tf32 = False
     for threads in options.threads or dict.fromkeys([1, len(os.sched_getaffinity(0))]):
         print("\n### 1 thread" if threads == 1 else f"\n### {threads} threads")

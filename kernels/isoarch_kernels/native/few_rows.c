@@ -85,6 +85,36 @@ static void along_columns(word m, word depth, matrix a, const element *b, word b
     }
 }
 
+/* A row times a column, both contiguous. Each block of terms has a lane. */
+static real dot(const real *a, const element *b, word count) {
+    mask index = {0};
+    UNROLLED EACH(i) index[i] = i;
+    /* -0 is the one addend that changes no total, so it also fills the last blocks. */
+    real total = -0.0;
+    for (word start = 0; start < count; start += LANES * PRODUCT_BLOCK) {
+        reals sums = {0};
+        for (word k = start; k < start + PRODUCT_BLOCK; k += LANES) {
+            reals x[2][LANES];
+            EACH(i) {
+                const word at = k + i * PRODUCT_BLOCK, left = MIN(MAX(count - at, 0), LANES);
+                if (left == LANES) {
+                    x[0][i] = load(a + at), x[1][i] = load_b(b + at);
+                } else {
+                    element rest[LANES] = {0};
+                    if (left) memcpy(rest, b + at, left * sizeof(element));
+                    const reals given = gather(a + at, 1, left);
+                    x[0][i] = choose((mask)(index < (int)left), given, splat(-0.0));
+                    x[1][i] = load_b(rest);
+                }
+            }
+            for (int side = 0; side < 2; side++) transpose(x[side]);
+            UNROLLED EACH(i) sums = accumulate(x[0][i], x[1][i], sums);
+        }
+        for (int i = 0; i < LANES && start + i * PRODUCT_BLOCK < count; i++) total += sums[i];
+    }
+    return canonical(splat(total))[0];
+}
+
 static int is_streamed(const job *j) {
     const matmul_settings *s = j->s;
     return s->m <= FEW_ROWS && (s->b_column == 1 || s->b_row == 1) && s->k >= 32;
@@ -93,6 +123,11 @@ static int is_streamed(const job *j) {
 static word start_part(const job *j, const part *x) {
     if (!is_streamed(j)) return 0;
     const matmul_settings *s = j->s;
+    const int is_contiguous = s->a_column == 1 && s->b_row == 1;
+    if (x->m == 1 && s->n == 1 && is_contiguous && s->block && !s->adds && s->k > PRODUCT_BLOCK) {
+        *x->c = dot(x->a.at, x->b, s->k);
+        return 1;
+    }
     const word m = x->m, n = x->n - x->n % TILE_COLUMNS, depth = s->block ? s->block : s->k;
     const word width = (s->b_column == 1 ? 8 * STRIP / m / TILE_COLUMNS : 1) * TILE_COLUMNS;
     real *totals = x->scratch;

@@ -70,14 +70,17 @@ typedef i64 mask;
         if (count >= LANES) memcpy(p, &v, sizeof v); \
         else for (word i = 0; i < count; i++) p[i] = v[i]; \
     }
+/* clang has no register for a vector of less than 16 bytes. */
+#define REGISTER(T) union { T v; int32_t __attribute__((vector_size(MAX(sizeof(T), 16)))) whole; }
 #define MASKED(T, scalar, loading, storing, kind) \
     INLINE T load_some_##T(const scalar *p, word count) { \
-        T v; \
-        __asm__(loading : "=v"(v) : "m"(*(const T *)p), kind(FIRST(T, count))); \
-        return v; \
+        REGISTER(T) r; \
+        __asm__(loading : "=v"(r.whole) : "m"(*(const T *)p), kind(FIRST(T, count))); \
+        return r.v; \
     } \
     INLINE void store_some_##T(scalar *p, word count, T v) { \
-        __asm__(storing : "+m"(*(T *)p) : "v"(v), kind(FIRST(T, count))); \
+        REGISTER(T) r = {v}; \
+        __asm__(storing : "+m"(*(T *)p) : "v"(r.whole), kind(FIRST(T, count))); \
     }
 #if defined(__AVX512BW__)
 #define FIRST(T, count) \

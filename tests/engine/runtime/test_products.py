@@ -210,6 +210,14 @@ def test_these_kernels_have_the_same_bits_in_float64():
     check(lambda *given: spread(*given, 1, (2, 3), (1, 2), (1, 0), 1), given)
 
 
+@pytest.mark.usefixtures("each_cpu")
+def test_a_long_dot_product_adds_its_blocks_in_order():
+    cases = [arrays("dot", [(n,), (n,)]) for n in (257, 4096, 9001)]
+    a, b = cases[-1]
+    tiny = -np.abs(a) * 1e-30, np.abs(b) * 1e-30
+    check(blocked_matmul, *cases, tiny, (changed(a, -1, math.inf), changed(b, -1, 0)))
+
+
 def halves(*given):
     return [ik.jit(lambda x: ik.cast(x, "bfloat16"))(x) for x in given]
 
