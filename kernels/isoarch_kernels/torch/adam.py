@@ -12,12 +12,12 @@ from torch.utils._python_dispatch import _disable_current_modes
 
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.primitives import dispatch
+from isoarch_kernels.primitives.formulas import cast
 from isoarch_kernels.runtime.devices import INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
 from isoarch_kernels.torch import scope, tensors
 from isoarch_kernels.torch.powers import Exact
-from isoarch_kernels.primitives.formulas import cast
 from isoarch_kernels.torch.rules.table import RULES
 
 # The package hides its module of this name.

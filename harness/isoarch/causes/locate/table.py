@@ -94,7 +94,7 @@ class Table:
     def seen(self) -> dict[int, Seen]:
         """The sites that the last run reached."""
         rows = np.fromfile(self._folder / "sites", "<u8").reshape(-1, 16)[1:]
-        return {row[0]: Seen(*row[1:12], row[15]) for row in rows[rows[:, 2] > 0].tolist()}
+        return {row[0]: Seen._make([*row[1:12], row[15]]) for row in rows[rows[:, 2] > 0].tolist()}
 
     def take_listing(self) -> list[str]:
         path = self._folder / "listing"

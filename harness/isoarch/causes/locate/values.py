@@ -149,10 +149,10 @@ class _Transplant:
             if number not in self._theirs
             if tests.get((site.line.file, site.function), site.tests) < site.tests
         ]
-        for site in alone[:FIRST_FEW]:
-            line = self.sites[site].line
+        for test in alone[:FIRST_FEW]:
+            line = self.sites[test].line
             for action in (Action.FORCE_FALSE, Action.FORCE_TRUE):
-                effect, runs, _ = self._try({site: action}, f"forcing the test at {line}")
+                effect, runs, _ = self._try({test: action}, f"forcing the test at {line}")
                 if effect is Effect.CURED:
                     self._cured[frozenset([line])], self._forced = runs, True
                     return Needed([line], [line])

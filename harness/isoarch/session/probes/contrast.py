@@ -15,8 +15,8 @@ from isoarch.session.probes.trees import Tree, tag
 
 _LONGEST, _ITEMS = 2000, 6
 """The controller shortens a text further, once it has masked any secret."""
-_RAW = ("tobytes", "view", "frombuffer", "fromfile", "pack", "unpack", "unpack_from", "bytes")
-_RAW += ("array", "frombytes", "cast")
+_RAW = {"tobytes", "view", "frombuffer", "fromfile", "pack", "unpack", "unpack_from", "bytes"}
+_RAW |= {"array", "frombytes", "cast"}
 _CASTS = re.compile(rf"astype|to|type|(as|asany)?array|full(_like)?|u?int\w*|long|byte|{OPERATOR}")
 _MATHS = ("exp", "log", "sin", "cos", "tan", "pow", "erf", "gamma", "cbrt", "hypot")
 
