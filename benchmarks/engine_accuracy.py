@@ -96,7 +96,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--every", type=int, default=1, help="take one block of float32 in N")
     parser.add_argument("names", nargs="*", metavar="FUNCTION", help="by default, all")
-    parser.add_argument("--operators", action="store_true", help="see engine_operators.py")
+    parser.add_argument("--operators", action="store_true", help="see engine_operator_errors.py")
     options = parser.parse_args()
     every, names = options.every, options.names or [*FUNCTIONS, "pow"]
     if unknown := set(names) - {*FUNCTIONS, "pow"}:
@@ -105,7 +105,7 @@ def main():
     ik.set_num_threads(1)
     np.seterr(all="ignore")
     if options.operators:
-        from engine_operators import report
+        from engine_operator_errors import report
 
         return int(not report())
     inputs = "all 2³² inputs" if every == 1 else f"one block in {every}"

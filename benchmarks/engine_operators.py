@@ -1,180 +1,151 @@
-"""The error of special functions, transforms and factorisations, beside PyTorch's own.
+"""Time each operator in the engine against PyTorch eager, on one thread, by CPU time.
 
-engine_accuracy.py prints these with --operators. Each is run on the same inputs in the engine and
-in PyTorch. A function's error is the largest against mpmath, relative to the true value, or where
-it has zeros to at least 1. A transform's is that against numpy's long doubles, and a
-factorisation's is its residual; both are relative to the largest element.
+A cell is PyTorch's time over the engine's, so above 1 the engine is faster. A dash means that
+PyTorch can't run the case, or has no gradient for it. The rules that no case reaches are listed
+last. In eager mode PyTorch itself runs the operators that only move data, so those are left out.
 """
 
+import argparse
+import contextlib
+import fnmatch
+import itertools
 import math
+import statistics
 import time
+import warnings
 
-import mpmath
-import numpy as np
 import torch
-from torch import fft, linalg, special
+from engine_operator_cases import CASES, call_of
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 
+import isoarch_kernels as ik
 import isoarch_kernels.torch as ikt
+from isoarch_kernels.torch.rules import table
 
-POINTS = 300
-
-
-def spread(low, high):
-    return np.random.default_rng(0).uniform(low, high, POINTS)
-
-
-def sizes(low, high):
-    return 10.0 ** spread(low, high)
+CHOICES = {
+    "size": {"small": 8, "large": 1024},
+    "dtype": {"float32": torch.float32, "bfloat16": torch.bfloat16},
+    "direction": {"forward": False, "backward": True},
+}
+ROUNDS, ROUND_SECONDS, GOAL = 2, 0.004, 0.5
 
 
-def gamma_slope(a, x):
-    density = x ** (a - 1) * mpmath.exp(-x) / mpmath.gamma(a)
-    return mpmath.diff(lambda a: mpmath.gammainc(a, x, regularized=True), a) / density
+def work_of(name, n, dtype, is_backward):
+    """A function that does the work to time, or None if PyTorch can't."""
+    try:
+        function, given = call_of(name, n, dtype)
+        function(*given)
+    except NotImplementedError:
+        return None
+    except RuntimeError:
+        if dtype is torch.float32:
+            raise
+        return None
+    if not is_backward:
+        return lambda: lambda: function(*given)
+    variables = [x.requires_grad_() for x in given if torch.is_tensor(x) and x.is_floating_point()]
+
+    def after_forward():
+        result = tree_leaves(function(*given))[0]
+        seed = torch.ones_like(result)
+        options = {"retain_graph": True, "allow_unused": True}
+        return lambda: torch.autograd.grad(result, variables, seed, **options)
+
+    try:
+        after_forward()()
+    except (RuntimeError, ValueError):
+        return None
+    return after_forward
 
 
-def beta_slope(x, a, total):
-    b = total - a
-    density = x ** (a - 1) * (1 - x) ** b / mpmath.beta(a, b)
-    return -mpmath.diff(lambda a: mpmath.betainc(a, b, 0, x, regularized=True), a) / density
+def least_time(run):
+    least, end = math.inf, time.thread_time() + ROUND_SECONDS
+    while (start := time.thread_time()) < end or least == math.inf:
+        run()
+        least = min(least, time.thread_time() - start)
+    return least
 
 
-def quantile(p):
-    start = float(special.ndtri(torch.tensor(float(p), dtype=torch.float64)))
-    return mpmath.findroot(lambda y: mpmath.log(mpmath.ncdf(y) / p), start)
+def times(work):
+    """PyTorch's and the engine's. They take turns, and the first round also warms up."""
+    least = [math.inf, math.inf]
+    for _, (side, block) in itertools.product(
+        range(ROUNDS), enumerate([contextlib.nullcontext, ikt.same_bits])
+    ):
+        with block():
+            least[side] = min(least[side], least_time(work()))
+    return least
 
 
-def functions():
-    """The function, the true one, the operands, and the least magnitude for an error."""
-    mp, shapes, wide = mpmath, sizes(-1, 2.5), np.concatenate([spread(-30, 30), sizes(-6, 1.9)])
-    both = np.concatenate([spread(-20, 20), sizes(-8, 8)])
-    draws = np.random.default_rng(1).gamma(shapes) + 1e-6
-    others = shapes[::-1].clip(max=30)
-    shares = np.random.default_rng(1).beta(shapes.clip(max=30), others).clip(1e-4, 1 - 1e-4)
-    beta = [x[:40] for x in (shares, shapes.clip(max=30), shapes.clip(max=30) + others)]
-    return {
-        "lgamma": (torch.lgamma, lambda x: mp.log(abs(mp.gamma(x))), [both], 1),
-        "digamma": (torch.digamma, mp.digamma, [both], 1),
-        "trigamma": (lambda x: x.polygamma(1), lambda x: mp.zeta(2, x), [both], 0),
-        "zeta": (special.zeta, mp.zeta, [spread(1.1, 9), sizes(-1, 2)[::-1]], 0),
-        "igammac": (
-            torch.igammac,
-            lambda a, x: mp.gammainc(a, x, regularized=True),
-            [shapes, draws],
-            0,
-        ),
-        "erfcx": (special.erfcx, lambda x: mp.exp(x * x) * mp.erfc(x), [spread(-3, 9)], 0),
-        "log_ndtr": (special.log_ndtr, lambda x: mp.log(mp.ncdf(x)), [spread(-30, 6)], 0),
-        "ndtri": (special.ndtri, quantile, [np.concatenate([spread(0, 1), sizes(-30, -1)])], 0),
-        "i0": (special.i0, lambda x: mp.besseli(0, x), [wide], 0),
-        "i1e": (special.i1e, lambda x: mp.besseli(1, x) / mp.exp(abs(x)), [wide], 0),
-        "k1": (special.modified_bessel_k1, lambda x: mp.besselk(1, x), [sizes(-3, 1.8)], 0),
-        "j0": (special.bessel_j0, lambda x: mp.besselj(0, x), [wide], 1),
-        "y1": (special.bessel_y1, lambda x: mp.bessely(1, x), [sizes(-2, 2)], 1),
-        "gradient of a gamma draw": (
-            torch._standard_gamma_grad,
-            gamma_slope,
-            [shapes[:40], draws[:40]],
-            0,
-        ),
-        "gradient of a beta draw": (torch._dirichlet_grad, beta_slope, beta, 0),
-    }
+class Recorder(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names = set()
+
+    def __torch_dispatch__(self, op, types, args=(), kwargs=None):
+        self.names.add(table.operator(op).name)
+        return op(*args, **kwargs or {})
 
 
-def function_row(function, truth, operands, least):
-    # The same values serve both dtypes.
-    operands = [torch.tensor(x.copy()).float() for x in operands]
-    true = [truth(*map(mpmath.mpf, at)) for at in zip(*(x.tolist() for x in operands), strict=True)]
-
-    def error(got):
-        pairs = zip(got.tolist(), true, strict=True)
-        return max(math.inf if y != y else float(abs(y - t) / max(abs(t), least)) for y, t in pairs)
-
-    return function, operands, lambda got, *_: error(got)
+def rules_without_case():
+    recorder = Recorder()
+    for name, is_backward in itertools.product(CASES, (False, True)):
+        if work := work_of(name, CHOICES["size"]["small"], torch.float32, is_backward):
+            with recorder:
+                work()()
+    reached = recorder.names | CASES.keys()
+    return sorted(name for name, rule in table.RULES.items() if not (rule.moves or name in reached))
 
 
-def long(x):
-    return x.numpy().astype(np.clongdouble if x.is_complex() else np.longdouble)
-
-
-def gap(got, true):
-    return float(abs(got - true).max() / abs(true).max())
-
-
-def crooked(q):
-    return gap(long(q).T @ long(q), np.eye(q.shape[1]))
-
-
-def exponential(a):
-    x = long(a) / 64
-    total = term = np.eye(len(x), dtype=np.longdouble)
-    for n in range(1, 25):
-        term = term @ x / n
-        total = total + term
-    return np.linalg.matrix_power(total, 64)
-
-
-def array_rows():
-    """The function, the operands, and the error from the results and the operands."""
-    torch.manual_seed(0)
-    a, b = torch.randn(256, 256), torch.randn(256, 8)
-    positive = a @ a.T / 256 + torch.eye(256)
-    positive = positive.tril() + positive.tril(-1).T
-
-    def of_transform(y, x):
-        return gap(long(y), np.fft.rfft(long(x)))
-
-    return {
-        "rfft, 3,001 of 400": (fft.rfft, [torch.randn(3001, 400)], of_transform),
-        "rfft of 65,537, a prime": (fft.rfft, [torch.randn(65537)], of_transform),
-        "qr, 256²": (
-            linalg.qr,
-            [a],
-            lambda y, a: max(gap(long(y.Q) @ long(y.R), long(a)), crooked(y.Q)),
-        ),
-        "cholesky, 256²": (
-            linalg.cholesky,
-            [positive],
-            lambda y, a: gap(long(y) @ long(y).T, long(a)),
-        ),
-        "solve, 256²": (linalg.solve, [a, b], lambda y, a, b: gap(long(a) @ long(y), long(b))),
-        "eigh, 256²": (
-            linalg.eigh,
-            [a + a.T],
-            lambda y, a: max(gap(long(y[1]) * long(y[0]) @ long(y[1]).T, long(a)), crooked(y[1])),
-        ),
-        "svd, 256²": (
-            linalg.svd,
-            [a],
-            lambda y, a: max(gap(long(y.U) * long(y.S) @ long(y.Vh), long(a)), crooked(y.U)),
-        ),
-        "matrix_exp, 64²": (
-            linalg.matrix_exp,
-            [a[:64, :64]],
-            lambda y, a: gap(long(y), exponential(a)),
-        ),
-    }
-
-
-def report():
-    """Whether each float32 error is within twice PyTorch's, or else within one rounding."""
-    torch.set_num_threads(1)
-    print("| | float32 | PyTorch's | float64 | PyTorch's | ms of CPU | PyTorch's |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
-    rows = {name: function_row(*row) for name, row in functions().items()} | array_rows()
-    is_near = True
-    for name, (function, operands, error) in rows.items():
-        errors, times = [], []
-        for dtype in (torch.float32, torch.float64):
-            given = [x.to(dtype) for x in operands]
-            for run in (ikt.same_bits()(function), function):
-                errors.append(error(run(*given), *given))
-        for block in (ikt.same_bits(), torch.no_grad()):
-            with block:
-                function(*operands)
-                start = time.process_time()
-                function(*operands)
-                times.append(1000 * (time.process_time() - start))
-        cells = [f"{x:.1e}" for x in errors] + [f"{x:.2f}" for x in times]
+def sweep(names, columns):
+    speeds = {column: {} for column in columns}
+    print("| |", " | ".join(map(" ".join, columns)), "|\n|---|" + "--:|" * len(columns))
+    for name in names:
+        cells = []
+        for column in columns:
+            settings = (values[key] for values, key in zip(CHOICES.values(), column, strict=True))
+            if (work := work_of(name, *settings)) is None:
+                cells.append("-")
+                continue
+            try:
+                theirs, ours = times(work)
+            except ik.UnsupportedError:
+                cells.append("refused")
+                continue
+            speeds[column][name] = theirs / ours
+            cells.append(f"{theirs / ours:.2f}× ({ours * 1e6:,.0f} µs)")
         print("|", " | ".join([name, *cells]), "|", flush=True)
-        is_near &= errors[0] <= max(2 * errors[1], 2**-23)
-    return is_near
+    return speeds
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument(
+        "patterns", nargs="*", default=["*"], help="such as sin, '*pool*' or layers"
+    )
+    for option, values in CHOICES.items():
+        parser.add_argument(f"--{option}", choices=values, help="by default, both")
+    options = vars(parser.parse_args())
+    names = [
+        name
+        for name, (group, _) in CASES.items()
+        if any(x == group or fnmatch.fnmatch(name, x) for x in options["patterns"])
+    ]
+    if not names:
+        parser.error("no case has such a name")
+    warnings.simplefilter("ignore")
+    torch.set_num_threads(1)
+    ik.set_num_threads(1)
+    chosen = [[options[option]] if options[option] else CHOICES[option] for option in CHOICES]
+    for column, speeds in sweep(names, list(itertools.product(*chosen))).items():
+        if speeds:
+            slow = sorted((name for name in speeds if speeds[name] < GOAL), key=speeds.get)
+            mean = statistics.geometric_mean(speeds.values())
+            print(f"\n{' '.join(column)}: a geometric mean of {mean:.2f}× over {len(speeds)}.")
+            print(f"Below {GOAL}×, the slowest first: {', '.join(slow) or 'none'}.")
+    print(f"\nRules with no case: {', '.join(rules_without_case()) or 'none'}.")
+
+
+if __name__ == "__main__":
+    main()
