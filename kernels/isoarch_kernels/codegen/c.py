@@ -11,16 +11,18 @@ import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple, assert_never
 
+from isoarch_kernels.codegen.branches import Block, Branch, branched
 from isoarch_kernels.codegen.common import (
     COMPARISONS,
     OPERATORS,
     SUM_ORDER,
+    Taken,
     c_type,
     line_body,
     native,
 )
 from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, DType
-from isoarch_kernels.core.plan import PRODUCT_BLOCK, Attention, Lines, Map, Matmul, Reduce, Spread
+from isoarch_kernels.core.plan import PRODUCT_BLOCK, Attention, Lines, Map, Matmul, Reduce, Routine, Spread
 from isoarch_kernels.core.scalar import ON_OPERANDS, Instruction, Program
 
 # With more operands, four copies of a loop ran at half the speed of two on arrays beyond the cache.
@@ -136,13 +138,23 @@ class Unit(NamedTuple):
 
 def lines_source(step: Lines) -> str:
     """The function ik_lines, for this routine and these dtypes."""
-    operands = [
-        f"  {c_type(view.dtype)} *{name} = (void *)at[{i}]; const word {name}_step = steps[{i}];"
-        for i, (name, view) in enumerate(zip("abc", (*step.reads, *step.writes), strict=False))
+    if step.routine is Routine.SORT:
+        return native("team.h", "sort.c", "lines.c")
+    lines = [
+        native("team.h", "intrinsics.h", "device.cuh"),
+        "static void run_together(char **at, const word *steps, const word *across, word width,",
+        "                         word count, word size) {",
     ]
-    head = "static inline void line(char **at, const word *steps, word count, word size) {"
-    parts = [native("team.h", "intrinsics.h", "device.cuh"), head, *operands, line_body(step), "}"]
-    return "\n".join([*parts, native("lines.c")])
+    for i, (name, view) in enumerate(zip("abc", (*step.reads, *step.writes), strict=False)):
+        lines.append(f"  {c_type(view.dtype)} *{name} = (void *)at[{i}];")
+        across = f"across[{i}] / {view.dtype.itemsize}"
+        lines.append(f"  const word {name}_step = steps[{i}], {name}_across = {across};")
+    is_scan = step.routine is Routine.SCAN
+    is_dense = "b_across == 1 && " + ("a_across == 1" if is_scan else "c_across == 1 && !a_across")
+    cases = {Taken.ALONE: "if (width == 1)", Taken.DENSE: f"else if ({is_dense})"}
+    for taken in Taken:
+        lines += [f"  {cases.get(taken, 'else')} {{", line_body(step, taken), "  }"]
+    return "\n".join([*lines, "}", native("lines.c")])
 
 
 def runtime_source() -> str:
@@ -218,14 +230,30 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
             return f"(report(p{n}, {count}, {names[0]}), {names[0]})"
         return _EXPRESSIONS[opcode].format(*names, type=_vector(dtype), literal=n)
 
-    for number, instruction in enumerate(instructions):
-        dtype = instruction.dtype
-        if instruction.opcode != "const":
-            for copy in range(copies):
-                yield f"      {_vector(dtype)} {name(number, copy)} = {value(instruction, copy)};"
-        outputs = [n for n, result in enumerate(results, first_result) if result == number]
-        for n, copy in itertools.product(outputs, range(copies)):
-            yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
+    def branch(condition: int, when: bool, made: int, body: Block) -> Iterator[str]:
+        names = [name(made, copy) for copy in range(copies)]
+        taken = " | ".join(f"{'' if when else '~'}{name(condition, c)}" for c in range(copies))
+        yield from (f"      {_vector(instructions[made].dtype)} {x} = {{0}};" for x in names)
+        yield f"      if (any({taken})) {{"
+        yield from statements(body, made)
+        yield "      }"
+
+    def statements(block: Block, declared: int | None = None) -> Iterator[str]:
+        for number in block:
+            if isinstance(number, Branch):
+                yield from branch(*number)
+                continue
+            instruction = instructions[number]
+            dtype = instruction.dtype
+            kind = "" if number == declared else f"{_vector(dtype)} "
+            if instruction.opcode != "const":
+                for copy in range(copies):
+                    yield f"      {kind}{name(number, copy)} = {value(instruction, copy)};"
+            outputs = [n for n, result in enumerate(results, first_result) if result == number]
+            for n, copy in itertools.product(outputs, range(copies)):
+                yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
+
+    return statements(branched(loop.program))
 
 
 def _address(n: int, access: Access, copy: int, count: str) -> tuple[tuple[str, str], str]:

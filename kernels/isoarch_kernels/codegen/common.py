@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import enum
 import functools
 from collections.abc import Mapping
 from pathlib import Path
@@ -48,7 +49,16 @@ def instantiate(file: str, macros: Mapping[str, object]) -> str:
     return "\n".join([*defines, native(file), *undefines])
 
 
-def line_body(step: Lines) -> str:
+class Taken(enum.Enum):
+    """How a routine takes its lines: one, or `width` of them. This finds an operand's element."""
+
+    ALONE = "x[(i) * x##_step]"
+    DENSE = "x[(i) * x##_step + w]"
+    STRIDED = "x[(i) * x##_step + w * x##_across]"
+
+
+def line_body(step: Lines, taken: Taken = Taken.ALONE) -> str:
+    loop = '_Pragma("omp simd") ' * (taken is Taken.DENSE) + "for (int64_t w = 0; w < width; w++)"
     element = c_type(step.writes[0].dtype)
     combined = "(y)" if step.combine is Combine.SET else f"{step.combine.value}_{element}(x, y)"
     macros = {
@@ -56,5 +66,9 @@ def line_body(step: Lines) -> str:
         "element": element,
         "COMBINE(x, y)": combined,
         "CANONICAL": f"canonical_{element}",
+        "IS_ALONE": int(taken is Taken.ALONE),
+        "IS_DENSE": int(taken is Taken.DENSE),
+        "EACH_LINE": "" if taken is Taken.ALONE else loop,
+        "AT(x, i)": taken.value,
     }
     return instantiate("lines.h", macros)

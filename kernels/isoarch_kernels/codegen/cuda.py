@@ -6,10 +6,11 @@ The text is also C, so that the simulator compiles the very same source for the 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
+from isoarch_kernels.codegen.branches import Block, Branch, branched
 from isoarch_kernels.codegen.common import (
     COMPARISONS,
     OPERATORS,
@@ -30,10 +31,11 @@ from isoarch_kernels.core.plan import (
     Matmul,
     Plan,
     Reduce,
+    Routine,
     Spread,
     Step,
 )
-from isoarch_kernels.core.scalar import Instruction
+from isoarch_kernels.core.scalar import Instruction, Program
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import greater, lesser
 from isoarch_kernels.core.views import COUNTING, Buffer, View
@@ -87,6 +89,8 @@ class _Lowered(NamedTuple):
     bodies: list[str]
     blocks: int  # as many as would cover the work
     choice: int = 0
+    # A launch for each. It holds the kernel's last sizes.
+    passes: Sequence[tuple[int, ...]] = ((),)
 
 
 class _Operands:
@@ -139,16 +143,28 @@ def generate(plan: Plan) -> Module:
     launches = []
     for step in plan.steps:
         operands = _Operands(step)
-        bodies, blocks, choice = _lower(step, operands)
+        bodies, blocks, choice, passes = _lower(step, operands)
         head = _head(step, operands)
         texts = [f"{head}\n{body}\n}}\n" for body in bodies]
         kernels = tuple(names.setdefault(text, f"kernel_{len(names)}") for text in texts)
         counts |= dict.fromkeys(kernels, 1 + len(operands.buffers))
-        given = tuple(operands.sizes), operands.buffers
-        launches.append(Launch(kernels, choice, lesser(blocks, MAX_BLOCKS), *given))
+        for last in passes:
+            sizes = (*operands.sizes[: len(operands.sizes) - len(last)], *last)
+            launches.append(
+                Launch(kernels, choice, lesser(blocks, MAX_BLOCKS), sizes, operands.buffers)
+            )
     texts = [text.replace("KERNEL_NAME", name) for text, name in names.items()]
-    prelude = f"#define THREADS {THREADS}\n{SUM_ORDER}{native('device.cuh')}"
-    return Module("\n".join([prelude, *texts]), counts, tuple(launches))
+    return Module("\n".join([_prelude(), *texts]), counts, tuple(launches))
+
+
+def _prelude() -> str:
+    return f"#define THREADS {THREADS}\n{SUM_ORDER}{native('device.cuh')}"
+
+
+def word_writer() -> Module:
+    """The kernel `put` stores its second argument, so a number needs no copy from the host."""
+    kernel = "KERNEL put(int64_t *target, const char *word) { *target = (int64_t)word; }\n"
+    return Module(f"{_prelude()}\n{kernel}", {"put": 2}, ())
 
 
 def _lower(step: Step, operands: _Operands) -> _Lowered:
@@ -159,6 +175,8 @@ def _lower(step: Step, operands: _Operands) -> _Lowered:
             return _reduce(step, operands)
         case Matmul():
             return _matmul(step, operands)
+        case Lines() if step.routine is Routine.SORT:
+            return _sort(step, operands)
         case Lines():
             return _lines(step, operands)
         case Attention() | Spread():
@@ -188,18 +206,30 @@ def _map(step: Map, operands: _Operands) -> _Lowered:
     coordinates = operands.coordinates("item", views[0].shape)
     places = [operands.element(view, coordinates) for view in views]
     lines = [_EACH_THREAD.format(operands.size(views[0].size))]
-    for number, instruction in enumerate(step.program.instructions):
-        if instruction.opcode == "report":
-            (value,) = instruction.args
-            lines.append(f"    if (v{value}) *{places[instruction.literal]} = v{value};")
-        else:
-            kind = c_type(instruction.dtype)
-            lines.append(f"    const {kind} v{number} = {_value(instruction, places)};")
+    lines += _statements(step.program, branched(step.program), places)
     for n, result in enumerate(step.program.results, len(step.reads)):
         dtype = views[n].dtype.storage
         stored = f"canonical_{c_type(dtype)}(v{result})" if dtype.is_float else f"v{result}"
         lines.append(f"    *{places[n]} = {stored};")
     return _Lowered(["\n".join([*lines, "  }"])], ceil_div(views[0].size, THREADS))
+
+
+def _statements(
+    program: Program, block: Block, places: Sequence[str], declared: int | None = None
+) -> Iterator[str]:
+    for number in block:
+        if isinstance(number, Branch):
+            condition, when, made, body = number
+            yield f"    {c_type(program.instructions[made].dtype)} v{made} = 0;"
+            yield f"    if ({'' if when else '!'}v{condition}) {{"
+            yield from _statements(program, body, places, made)
+            yield "    }"
+        elif (instruction := program.instructions[number]).opcode == "report":
+            (value,) = instruction.args
+            yield f"    if (v{value}) *{places[instruction.literal]} = v{value};"
+        else:
+            kind = "" if number == declared else f"const {c_type(instruction.dtype)} "
+            yield f"    {kind}v{number} = {_value(instruction, places)};"
 
 
 def _value(instruction: Instruction, places: Sequence[str]) -> str:
@@ -272,16 +302,33 @@ def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
     return _Lowered(bodies, small + is_large * (large - small), is_large)
 
 
-def _lines(step: Lines, operands: _Operands) -> _Lowered:
-    """A thread takes a whole line."""
+def _line_at(index: str, operands: _Operands) -> list[str]:
+    """The operands of that line, as lines.h and merge.cuh name them."""
     views = operands.views
-    outer = views[0].shape[:-1]
-    coordinates = operands.coordinates("item", outer)
-    count, size = (operands.size(view.shape[-1]) for view in (views[0], views[-1]))
-    lines = [_EACH_THREAD.format(operands.size(math.prod(outer)))]
-    lines.append(f"  const int64_t count = {count}, size = {size};")
+    coordinates = operands.coordinates(index, views[0].shape[:-1])
+    size = operands.size(views[-1].shape[-1])
+    lines = [f"  const int64_t count = {operands.size(views[0].shape[-1])}, size = {size};"]
     for name, view in zip("abc", views, strict=False):
         lines.append(f"  {c_type(view.dtype)} *{name} = {operands.element(view, coordinates)};")
         lines.append(f"  const int64_t {name}_step = {operands.stride(view.strides[-1])};")
-    body = "\n".join([*lines, line_body(step), "  }"])
-    return _Lowered([body], ceil_div(math.prod(outer), THREADS))
+    return lines
+
+
+def _lines(step: Lines, operands: _Operands) -> _Lowered:
+    """A thread takes a whole line."""
+    total = math.prod(step.reads[0].shape[:-1])
+    lines = [_EACH_THREAD.format(operands.size(total)), *_line_at("item", operands)]
+    return _Lowered(["\n".join([*lines, line_body(step), "  }"])], ceil_div(total, THREADS))
+
+
+def _sort(step: Lines, operands: _Operands) -> _Lowered:
+    (keys,) = step.reads
+    runs = [1]
+    while 2 * runs[-1] < keys.shape[-1]:
+        runs.append(2 * runs[-1])
+    lines = [_EACH_THREAD.format(operands.size(keys.size))]
+    lines += _line_at(f"item / {(count := operands.size(keys.shape[-1]))}", operands)
+    macros = {"RUN": operands.size(0, "int64_t"), "IS_TO_RESULT": operands.size(0)}
+    lines += [f"  const int64_t i = item % {count};", instantiate("merge.cuh", macros), "  }"]
+    passes = [(run, (len(runs) - i) % 2) for i, run in enumerate(runs)]
+    return _Lowered(["\n".join(lines)], ceil_div(keys.size, THREADS), passes=passes)

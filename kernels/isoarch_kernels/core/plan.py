@@ -33,7 +33,7 @@ class Combine(enum.Enum):
 
 
 class Routine(enum.Enum):
-    """The functions of native/lines.h."""
+    """The functions of native/lines.h, and that of native/sort.c."""
 
     SCAN = "scan"
     SCATTER = "scatter"

@@ -204,6 +204,20 @@ INLINE mask select_mask(mask when, mask a, mask b) { return (a & when) | (b & ~w
 INLINE mask from_bytes(u8 v) { return (mask)(CONVERT(v, mask) != 0); }
 INLINE u8 to_bytes(mask m) { return CONVERT(m & 1, u8); }
 
+INLINE int any(mask m) {
+#if VECTOR_BYTES == 64
+    unsigned set;
+    __asm__("vptestmd %1,%1,%%k1; kmovw %%k1,%0" : "=r"(set) : "v"(m) : "k1");
+#elif defined(__AVX2__) && VECTOR_BYTES == 32
+    unsigned set;
+    __asm__("vmovmskps %1,%0" : "=r"(set) : "x"(m));
+#else
+    int set = 0;
+    UNROLLED EACH(i) set |= m[i];
+#endif
+    return set != 0;
+}
+
 INLINE void report(int64_t *p, word count, i64 v) {
     for (word i = 0; i < MIN(count, LANES); i++)
         if (v[i]) *p = v[i];

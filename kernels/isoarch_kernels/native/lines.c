@@ -1,21 +1,34 @@
-/* Share the lines of a sequential routine among the threads. `line` is generated before this. */
-typedef struct { word cost, count, size, operands, rank, rest[]; } settings;
-typedef struct { char *const *operands; const settings *s; } job;
+/* Share the lines of a sequential routine among the threads. `run_together` comes before this.
+ *
+ * It takes `width` neighbouring lines, in which each operand is `across` bytes further on. Where
+ * lines lie side by side in memory, they are taken in strips, so that cache lines are used whole.
+ */
+typedef struct { word cost, count, size, strip, operands, rank, rest[]; } settings;
+typedef struct { char *const *operands; const settings *s; word strip, strips; } job;
 
 static void run_lines(const void *given, word first, word end) {
     const job *j = given;
     const settings *s = j->s;
     const word *shape = s->rest, *steps = shape + s->rank, *outer_bytes = steps + s->operands;
+    const word last = s->rank - 1;
     for (word item = first; item < end; item++) {
+        const word column = item % j->strips * j->strip;
         char *at[3];
-        for (word i = 0; i < s->operands; i++)
-            at[i] = j->operands[i] + offset_of(item, s->rank, shape, outer_bytes + i * s->rank);
-        line(at, steps, s->count, s->size);
+        word across[3];
+        for (word i = 0; i < s->operands; i++) {
+            const word *bytes = outer_bytes + i * s->rank;
+            across[i] = bytes[last];
+            at[i] = j->operands[i] + offset_of(item / j->strips, last, shape, bytes) +
+                    column * across[i];
+        }
+        run_together(at, steps, across, MIN(shape[last] - column, j->strip), s->count, s->size);
     }
 }
 
 void ik_lines(char *const *operands, const word *words, const team *team) {
     const settings *s = (const settings *)words;
-    job j = {operands, s};
-    team->split(run_lines, &j, product(s->rank, s->rest), s->cost);
+    const word last = s->rank - 1, columns = s->rest[last];
+    const word share = CEIL_DIV(columns, 16 * team->threads(s->cost)) * 16;
+    job j = {operands, s, MIN(s->strip, share), CEIL_DIV(columns, MIN(s->strip, share))};
+    team->split(run_lines, &j, product(last, s->rest) * j.strips, s->cost);
 }

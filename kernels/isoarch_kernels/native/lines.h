@@ -1,37 +1,23 @@
-  /* The body of a sequential routine on one line, for C and for CUDA. The operands are a, b and
-   * c, each with its step. a has `count` elements, and the last operand has `size`. */
+  /* The body of a sequential routine, for C and for CUDA. The operands are a, b and c, each with
+   * its step. a has `count` elements, and the last operand has `size`. EACH_LINE visits the lines
+   * that are taken together, and AT(a, i) is element i in the one that it is at. IS_DENSE
+   * says that the lines are neighbours in memory, and in a scatter share their positions. */
 #if ROUTINE_SCAN
-  /* b gets the running totals of a. With a step of 0, it is left with the last. */
-  element total = a[0];
-  for (int64_t i = 0; i < count; i++) {
-    if (i) total = COMBINE(total, a[i * a_step]);
-    b[i * b_step] = CANONICAL(total);
+  /* b gets the running totals of a. */
+  EACH_LINE AT(b, 0) = CANONICAL(AT(a, 0));
+  element total = *a;
+  for (int64_t i = 1; i < count; i++) {
+    if (IS_ALONE) total = COMBINE(total, a[i * a_step]);
+    EACH_LINE AT(b, i) = CANONICAL(IS_ALONE ? total : COMBINE(AT(b, i - 1), AT(a, i)));
   }
 #elif ROUTINE_SCATTER
   /* Each of b goes to the place in c that a gives, in order. */
   for (int64_t i = 0; i < count; i++) {
-    const int64_t given = a[i * a_step];
-    element *place = c + (given < 0 ? 0 : given < size ? given : size - 1) * c_step;
-    *place = CANONICAL(COMBINE(*place, b[i * b_step]));
-  }
-#elif ROUTINE_SORT
-  /* b gets the positions of a in order: a stable merge sort, to and fro between b and c. They lie
-   * alike, and the passes are counted first so that the last one writes b. */
-  int64_t *from = b, *to = c, *other;
-  for (int64_t run = 1; run < count; run *= 2) other = from, from = to, to = other;
-  for (int64_t i = 0; i < count; i++) from[i * b_step] = i;
-  for (int64_t run = 1; run < count; run *= 2) {
-    for (int64_t start = 0; start < count; start += 2 * run) {
-      const int64_t middle = start + run < count ? start + run : count;
-      const int64_t end = middle + run < count ? middle + run : count;
-      int64_t left = start, right = middle;
-      for (int64_t i = start; i < end; i++) {
-        const int takes_right =
-            left == middle ||
-            (right < end && a[from[right * b_step] * a_step] < a[from[left * b_step] * a_step]);
-        to[i * b_step] = from[(takes_right ? right++ : left++) * b_step];
-      }
+    const int64_t shared = a[i * a_step];
+    EACH_LINE {
+      const int64_t given = IS_ALONE || IS_DENSE ? shared : AT(a, i);
+      element *place = &AT(c, given < 0 ? 0 : given < size ? given : size - 1);
+      *place = CANONICAL(COMBINE(*place, AT(b, i)));
     }
-    other = from, from = to, to = other;
   }
 #endif

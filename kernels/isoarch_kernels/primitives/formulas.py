@@ -123,7 +123,7 @@ def sort_keys(x: Term) -> Term:
     return (x < 0).where(-magnitude, magnitude)
 
 
-def argsort(x: Term, dim: int, descending: bool = False) -> Term:
-    """Equal values keep their order, in either direction."""
+def argsort(x: Term, dim: int, descending: bool = False, first: int | None = None) -> Term:
+    """Equal values keep their order, in either direction. `first` asks for only so many."""
     keys = sort_keys(x)
-    return (~keys if descending else keys).apply("argsort", dim=dim)
+    return (~keys if descending else keys).apply("argsort", dim=dim, first=first)

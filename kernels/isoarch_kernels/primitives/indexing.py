@@ -141,17 +141,26 @@ def _cumprod_vjp(grad: Term, out: Term, x: Term, dim: int) -> list[Term]:
     return [is_first.where(_reverse_cumsum(grad * without, dim), before)]
 
 
-def _check_argsort(keys: Type, *, dim: int) -> Checked:
+def _check_argsort(keys: Type, *, dim: int, first: int | None = None) -> Checked:
+    """With `first`, only so many positions are found."""
     if keys.dtype is not INT64:
         raise DTypeError(f"the keys must be int64, not {keys.dtype}")
-    return _check_scan(keys, dim=dim)
+    if first is None:
+        return _check_scan(keys, dim=dim)
+    dim, first = normal_axis(dim, keys.shape), natural(first, "the number of positions")
+    if first > keys.shape[dim]:
+        raise ShapeError(f"an axis of size {keys.shape[dim]} does not have {first} positions")
+    return [Type(INT64, resized(keys.shape, dim, first))], {"dim": dim, "first": first}
 
 
-def _argsort_kernel(planner: Planner, keys: View, dim: int) -> View:
-    result, spare = (planner.empty(Type(INT64, keys.shape)) for _ in range(2))
-    writes = [result.moved_last(dim), spare.moved_last(dim)]
-    planner.lines(Routine.SORT, Combine.SET, [keys.moved_last(dim)], writes)
-    return result
+def _argsort_kernel(planner: Planner, keys: View, dim: int, first: int | None = None) -> View:
+    keys, last = keys.moved_last(dim), len(keys.shape) - 1
+    # The sort works in the whole of both lines, however little of the result is kept.
+    spare, result = (planner.empty(Type(INT64, keys.shape)) for _ in range(2))
+    result = result if first is None else result.narrow(last, 0, first)
+    if result.size:
+        planner.lines(Routine.SORT, Combine.SET, [keys], [spare, result])
+    return result.permute([*range(dim), last, *range(dim, last)])
 
 
 def _row(

@@ -56,6 +56,7 @@ _SIN = [(-1) ** n / math.factorial(2 * n + 1) for n in range(1, 9)]
 _COS = [(-1) ** n / math.factorial(2 * n) for n in range(2, 10)]
 _ATANH = [2 / n for n in range(5, 29, 2)]
 _PIECE_BITS, _PIECES = 52, 24
+QUICK_ERROR, QUICK_LIMIT = 2.0**-35, 2.0**24
 
 
 def erf(x: Lane) -> Lane:
@@ -136,12 +137,33 @@ def _sine(x: Lane, quarter_turns: int) -> Lane:
     return select((quadrant & 2).eq(0), result, -result).convert(x.dtype)
 
 
+def _quick_sine(x: Lane, quarter_turns: int) -> Lane:
+    """The bits of `_sine`, which a back end then computes for about one float32 in a thousand.
+
+    A short formula comes within QUICK_ERROR of its float64. So if both ends of that range round
+    alike, it does too. A slow test compares the two on every float32 that it serves.
+    """
+    exact = _sine(x, quarter_turns)
+    if x.dtype is not FLOAT32:
+        return exact
+    a, shifter = abs(x).convert(FLOAT64), FORMATS[FLOAT64].shifter
+    # a + quarter_turns π/2 = half_turns π + r
+    halves = fma(a, 1 / math.pi, 0.5) + shifter if quarter_turns else fma(a, 1 / math.pi, shifter)
+    quarters = fma(halves - shifter, -2, quarter_turns)
+    r = fma(quarters, _HALF_PI[1], fma(quarters, _HALF_PI[0], a))
+    r = (r.bits() ^ (halves.bits() << 63)).bitcast(FLOAT64)
+    square = r * r
+    near = fma(horner(square, _SIN), square * r, r)
+    low, high = ((near * (1 + side * QUICK_ERROR)).convert(FLOAT32) for side in (-1, 1))
+    return select(low.eq(high) & (a < QUICK_LIMIT), low, exact)
+
+
 def sin(x: Lane) -> Lane:
-    return (_sine(x, 0).bits() ^ x.like(0).with_sign_of(x).bits()).bitcast(x.dtype)
+    return (_quick_sine(x, 0).bits() ^ x.like(0).with_sign_of(x).bits()).bitcast(x.dtype)
 
 
 def cos(x: Lane) -> Lane:
-    return _sine(x, 1)
+    return _quick_sine(x, 1)
 
 
 def long_log(x: Lane) -> Pair:

@@ -79,6 +79,11 @@ def _scatter(accumulate: bool, x: Array, index: Array, updates: Array, dim: int)
     return result
 
 
+def _argsort(x: Array, dim: int, first: int | None = None) -> Array:
+    order = np.argsort(x, dim, kind="stable").astype(np.int64)
+    return order if first is None else _slice(order, dim, 0, first)
+
+
 # `cumsum` and `cumprod` rely on numpy's documented `accumulate`, which is a plain loop.
 MEANINGS: dict[str, Callable[..., Any]] = {
     "sum": partial(_reduce, np.add, 0),
@@ -106,5 +111,5 @@ MEANINGS: dict[str, Callable[..., Any]] = {
     "scatter": partial(_scatter, False),
     "cumsum": lambda x, dim: np.add.accumulate(x, dim),
     "cumprod": lambda x, dim: np.multiply.accumulate(x, dim),
-    "argsort": lambda x, dim: np.argsort(x, dim, kind="stable").astype(np.int64),
+    "argsort": _argsort,
 }

@@ -18,6 +18,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from isoarch_kernels.errors import CompileError
+from isoarch_kernels.runtime import progress
 
 DIGEST_BYTES = 32
 DEFAULT_MEGABYTES = 1024
@@ -41,7 +42,8 @@ def fetch(key: Sequence[str], suffix: str, build: Callable[[], bytes]) -> Path:
         with contextlib.suppress(OSError):
             os.utime(path, ns=(time.time_ns(), path.stat().st_mtime_ns))
     else:
-        limit, contents = _limit(), build()
+        with progress.compiling():
+            limit, contents = _limit(), build()
         try:
             _write(path, contents)
         except OSError as error:

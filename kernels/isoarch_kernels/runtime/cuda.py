@@ -16,7 +16,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from isoarch_kernels.codegen.cuda import THREADS, Module, generate
+from isoarch_kernels.codegen.cuda import THREADS, Module, generate, word_writer
 from isoarch_kernels.core.arrays import is_frozen
 from isoarch_kernels.core.dtypes import INT64, Array, DType
 from isoarch_kernels.core.nodes import Type
@@ -126,9 +126,22 @@ class Gpu:
         host = array.stored() if isinstance(array, DeviceArray) else np.asarray(array, order="C")
         with self.lock, self.driver:
             result = self.empty(Type(dtype, host.shape))
-            if host.nbytes:
+            if host.nbytes and host.ndim:
                 self.driver.upload(result.memory.address, host.ctypes.data, host.nbytes)
+            elif host.nbytes:
+                self._put(result.memory.address, host)
         return result
+
+    @functools.cached_property
+    def _word_writer(self) -> Any:
+        return self.driver.load(word_writer())["put"]
+
+    def _put(self, address: int, number: Array) -> None:
+        """An upload would wait for all that is queued, and a launch doesn't."""
+        words = np.array([address, 0], np.int64)
+        ctypes.memmove(words.ctypes.data + 8, number.ctypes.data, number.nbytes)
+        arguments = (ctypes.c_uint64 * 2)(words.ctypes.data, words.ctypes.data + 8)
+        self.driver.launch(self._word_writer, 1, 1, ctypes.addressof(arguments))
 
     def constant(self, array: Any, dtype: DType) -> DeviceArray:
         """An array that can't change is uploaded once, however many plans read it."""

@@ -26,6 +26,7 @@ FLAGS = (
     "-fno-math-errno",
     "-fno-trapping-math",
     "-fno-strict-aliasing",
+    "-fopenmp-simd",
     "-w",
 )
 # gcc would otherwise undo the interleaving of a loop's copies.

@@ -24,12 +24,14 @@ from isoarch_kernels.core.plan import (
     Spread,
     Step,
 )
-from isoarch_kernels.core.sizes import Words, lesser
+from isoarch_kernels.core.sizes import Words, hint, lesser
 from isoarch_kernels.core.views import COUNTING, Buffer, View
 from isoarch_kernels.schedule.memory import lay_out
 
 # A shorter plan keeps the interpreter's lock, since getting it back can take far longer.
 LONG_NANOSECONDS = 20_000
+# The most lines that a sequential routine takes together.
+WIDEST_STRIP = 1024
 # A slot holds an address that operands are offsets from. The inputs' come next, then the outputs'.
 ZERO_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT = range(3)
 
@@ -133,6 +135,7 @@ class _LinesHead(NamedTuple):
     cost: int
     terms: int
     size: int
+    strip: int
     operands: int
     rank: int
 
@@ -261,7 +264,10 @@ def spread_settings(step: Spread, matmul: int) -> list[int]:
 def lines_settings(step: Lines) -> list[int]:
     views = (*step.reads, *step.writes)
     *outer, terms = views[0].shape
-    cost = views[0].size * (50 if step.routine is Routine.SORT else 2)
-    head = _LinesHead(cost, terms, views[-1].shape[-1], len(views), rank=len(outer))
+    size, is_sort = views[-1].shape[-1], step.routine is Routine.SORT
+    cost = math.prod(outer) * (terms + 10 * size if is_sort else 2 * terms)
+    *_, across, along = (abs(hint(stride)) for stride in views[-1].strides)
+    strip = WIDEST_STRIP if across < along and not is_sort else 1
+    head = _LinesHead(cost, terms, size, strip, len(views), rank=len(outer))
     outer_bytes = itertools.chain(*(_byte_strides(view)[:-1] for view in views))
     return [*head, *outer, *(view.strides[-1] for view in views), *outer_bytes]

@@ -120,12 +120,12 @@ def _sort(x: Term, dim: int = -1, descending: bool = False, stable: Any = None) 
 
 @RULES("topk", needs_axis=True)
 def _topk(x: Term, k: int, dim: int = -1, largest: bool = True, in_order: bool = True) -> Any:
-    return _chosen(x, formulas.argsort(x, dim, largest).narrow(dim, 0, k), dim, True)
+    return _chosen(x, formulas.argsort(x, dim, largest, k), dim, True)
 
 
 @RULES("kthvalue", needs_axis=True)
 def _kthvalue(x: Term, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    return _chosen(x, formulas.argsort(x, dim).narrow(dim, k - 1, 1), dim, keepdim)
+    return _chosen(x, formulas.argsort(x, dim, first=k).narrow(dim, k - 1, 1), dim, keepdim)
 
 
 def _median(skips_nan: bool, x: Term, dim: int | None = None, keepdim: bool = False) -> Any:

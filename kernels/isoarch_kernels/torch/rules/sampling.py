@@ -99,7 +99,7 @@ def _multinomial(call: Call, p: Term, count: int, replacement: bool) -> Term:
     if count == 1:
         return unsqueeze((p / _exponential(call, p.shape)).apply("argmax", dim=-1), -1)
     if not replacement:
-        return formulas.argsort(p / _exponential(call, p.shape), -1, True).narrow(-1, 0, count)
+        return formulas.argsort(p / _exponential(call, p.shape), -1, True, count)
     totals, size = p.apply("cumsum", dim=-1), p.shape[-1]
     drawn = _unit(call, resized(p.shape, p.ndim - 1, count)) * totals.narrow(-1, size - 1, 1)
     return search(totals, drawn, right=True).minimum(size - 1)

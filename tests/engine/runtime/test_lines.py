@@ -1,0 +1,75 @@
+"""Sorts, scans, scatters and integer reductions give numpy's results on every back end."""
+
+import numpy as np
+import pytest
+
+import isoarch_kernels as ik
+from isoarch_kernels.api.functional import apply
+from isoarch_kernels.codegen.cuda import THREADS
+from suite.inputs import edges
+from tests.engine.support import assert_matches_reference, module_of
+
+each_device = pytest.mark.parametrize("device", ["cpu", "cuda-simulated"])
+LEAST, MOST = np.iinfo(np.int64).min, np.iinfo(np.int64).max
+
+
+def keys(count):
+    """A line of each kind: ties, every width of key, and both orders."""
+    rng = np.random.default_rng(count)
+    lines = [rng.integers(-limit, limit, count) for limit in (2, 1 << 31, MOST)]
+    lines += [rng.choice([LEAST, MOST, 0, -1, 1 << 60], count), np.zeros(count, np.int64)]
+    return np.stack([*lines, np.arange(count) << 16, -np.arange(count)])
+
+
+@each_device
+@pytest.mark.parametrize("count", [1, 2, 3, 24, 25, 64, 300])
+def test_a_sort_and_its_first_positions_are_stable(device, count):
+    x = keys(count)
+    wanted = x.argsort(1, kind="stable")
+    for first in (None, 0, 1, (count + 6) // 7, count):
+        rows, columns = ik.jit(
+            lambda x, y, first=first: [
+                apply("argsort", x, dim=1, first=first),
+                apply("argsort", y, dim=0, first=first),
+            ],
+            device,
+        )(x, x.T.copy())
+        np.testing.assert_array_equal(rows, wanted[:, :first])
+        np.testing.assert_array_equal(columns.T, wanted[:, :first])
+
+
+@each_device
+def test_one_traced_sort_serves_other_lengths(device):
+    function = ik.jit(ik.argsort, device)
+    for count in (40, 33, 64, 65, 7):
+        np.testing.assert_array_equal(function(keys(count)), keys(count).argsort(kind="stable"))
+
+
+def test_a_sort_has_no_more_positions_than_elements():
+    with pytest.raises(ik.ShapeError, match="does not have 4 positions"):
+        apply("argsort", keys(3), dim=1, first=4)
+
+
+def test_on_a_gpu_a_long_sort_has_a_thread_for_each_element():
+    launches = module_of(ik.argsort, [np.arange(64 * THREADS)]).launches
+    assert {launch.blocks for launch in launches} == {64}
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("threads", [1, 3])
+def test_lines_taken_in_strips_match_the_reference(dtype, threads):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, 19, 1100)).astype(dtype)
+    x[0, 5:7, :300] = rng.choice(edges(dtype), (2, 300))
+    index = rng.integers(-1, 20, x.shape)
+
+    def function(x, index):
+        shared = index[:, :, :1].expand(x.shape)
+        return [ik.cumsum(x, 1), apply("cumprod", x[:, :, ::2], dim=1)] + [
+            apply(name, x, places, x, dim=1)
+            for name in ("scatter", "scatter_add")
+            for places in (index, shared)
+        ]
+
+    ik.set_num_threads(threads)
+    assert_matches_reference(function, x, index)
