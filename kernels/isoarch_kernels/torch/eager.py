@@ -14,6 +14,7 @@ import torch
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Source, Type
+from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
@@ -43,10 +44,13 @@ class _Prepared(NamedTuple):
     executable: Executable
     place: Any
     # For each result: None if PyTorch gives none, or else its shape, strides and dtype.
-    layouts: list[tuple[Any, ...] | None]
+    layouts: list[tuple[Shape, Shape, Any] | None]
     is_single: bool
     updated: list[tuple[int, tuple[Any, ...]]]  # the arguments written besides the results
     trial: trials.Trial | None
+
+
+_slot = functools.cache(_Slot)
 
 
 def draw_key(generator: Any) -> int:
@@ -103,17 +107,21 @@ class Runner:
         pattern: list[Any] = []
         for place, x in (*enumerate(args), *kwargs.items()) if kwargs else enumerate(args):
             kind = type(x)
-            if (kind is float or (kind is int and x != 1)) and place in self.varying:
+            if isinstance(x, Tensor) and place not in self.outs:
+                pattern.append(_slot(len(inputs)))
+                inputs.append(tensors.resolved(x))
+            elif (kind is float or (kind is int and x != 1)) and place in self.varying:
                 pattern.append(kind)
                 numbers.append(x)
             elif place == "generator" or place in self.outs:
                 pattern.append(None)
             else:
                 pattern.append(_described(x, inputs))
-        targets = [kwargs.get(name, args and args[0]) for name in self.found.written]
+        written = self.found.written
+        targets = [kwargs.get(name, args and args[0]) for name in written] if written else []
         given = [*inputs, *targets] if self.outs else inputs
         try:
-            layouts = [(x.dtype, x.shape, x.stride(), x.device) for x in given]
+            layouts = [(x.dtype, x.shape, x.stride(), x.is_cpu or x.device) for x in given]
         except RuntimeError:
             raise UnsupportedError("the engine has no sparse or nested tensors") from None
         key = device, torch.get_default_dtype(), *kwargs, *pattern, *layouts
@@ -167,9 +175,11 @@ def _execute(
     if executable.reuse and _is_alone(targets[0], inputs):
         tensors.run(executable, place, inputs, numbers, targets)
         return targets[0]
-    results: list[Any] = [
-        x and torch.empty_strided(x[0], x[1], dtype=x[2], device=place) for x in prepared.layouts
-    ]
+    if prepared.is_single and not (targets or prepared.updated) and (only := prepared.layouts[0]):
+        result = tensors.empty(*only, place)
+        tensors.run(executable, place, inputs, numbers, (result,))
+        return result
+    results: list[Any] = [x and tensors.empty(*x, place) for x in prepared.layouts]
     updates = [torch.empty(x[0], dtype=x[1], device=place) for _, x in prepared.updated]
     tensors.run(executable, place, inputs, numbers, [x for x in results if x is not None] + updates)
     # Nothing is written until all has been computed, so an error leaves the tensors as they were.
@@ -227,9 +237,9 @@ def _prepare(
         shape = tuple(x.shape[i] for i in wanted.order or range(x.ndim))
         if next(kinds).shape != shape + (2,) * wanted.dtype.is_complex:
             raise UnsupportedError(f"the engine's rule does not give the shape {tuple(x.shape)}")
+        strides = tuple(tensors.strides_in(wanted.order, x.shape))
         layouts.append(
-            (x.shape, tensors.strides_in(wanted.order, x.shape), table.TO_TORCH[wanted.dtype])
-        )
+            (tuple(x.shape), strides, table.TO_TORCH[wanted.dtype]))
     written = [(kind.shape, table.TO_TORCH[kind.dtype]) for kind in kinds]
     updated = list(zip(executable.details, written, strict=True))
     return _Prepared(executable, place, layouts, not isinstance(made, list | tuple), updated, trial)

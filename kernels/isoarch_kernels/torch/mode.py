@@ -31,6 +31,7 @@ Tensor = torch.Tensor
 _Handler = Callable[["SameBits", Any, Sequence[Any], dict[str, Any]], Any]
 
 _Key = torch._C.DispatchKey
+eval_frame = torch._C._dynamo.eval_frame
 _META = torch.device("meta")
 _count_modes = torch._C._len_torch_dispatch_stack
 # By the overload's id, since its hash is computed in Python. `table.operator` keeps it alive.
@@ -92,7 +93,7 @@ def _tensors(values: Sequence[Any]) -> list[Any]:
 
 
 def _pytorchs(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
-    return op(*args, **kwargs)
+    return op._op(*args, **kwargs)
 
 
 def _engines(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -272,6 +273,11 @@ class SameBits(scope.Mode):
     on_subclass: Callable[[], object] | None = None
 
     @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """See below."""
+        return False
+
+    @classmethod
     def ignore_compile_internals(cls) -> bool:
         """torch.compile then traces without this mode, and runs what it made with it."""
         return True
@@ -318,6 +324,10 @@ class SameBits(scope.Mode):
             return NotImplemented
         return self.run(op, args, kwargs or {})
 
-    # Dynamo must not trace this method at a graph break. Later releases see to that themselves.
-    if not hasattr(scope.Mode, "_should_skip_dynamo"):
-        __torch_dispatch__ = torch._disable_dynamo(__torch_dispatch__)
+
+# Dynamo must not trace this method at a graph break, nor what it calls. Marking its code costs
+# nothing, where PyTorch's wrapper would take as long as a small kernel.
+eval_frame.set_code_exec_strategy(
+    SameBits.__torch_dispatch__.__code__,
+    eval_frame._FrameExecStrategy(eval_frame._FrameAction.SKIP, eval_frame._FrameAction.SKIP),
+)

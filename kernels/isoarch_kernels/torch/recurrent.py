@@ -13,6 +13,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from isoarch_kernels.torch.fused import Formula
+
 aten = torch.ops.aten
 # A cell takes the input's product, the state's product and the state, and gives the next state.
 _State = tuple[Any, ...]
@@ -37,6 +39,11 @@ _CELLS: dict[str, _Cell] = {
     "gru": _gru,
     "rnn_tanh": lambda given, held, _: ((held + given).tanh(),),
     "rnn_relu": lambda given, held, _: ((held + given).relu(),),
+}
+# Inside a layer, no other code sees a step's results.
+_FUSED = {
+    _lstm: Formula(lambda given, held, c: _lstm(given, held, (None, c)), 3),
+    _gru: Formula(lambda given, held, h: _gru(given, held, (h,)), 3),
 }
 
 
@@ -63,7 +70,7 @@ def _direction(
     """The outputs and the last state. In a packed batch, rows end early, or start late."""
     rows = steps[0].size(0)
     state = start if rows == start[0].size(0) else tuple(h[:rows] for h in start)
-    outputs, ended = [], []
+    outputs, ended, fused = [], [], _FUSED.get(cell)
     for given in steps:
         before, rows = rows, given.size(0)
         if rows < before:
@@ -72,7 +79,8 @@ def _direction(
         elif rows > before:
             pairs = zip(state, start, strict=True)
             state = tuple(torch.cat([h, first[before:rows]]) for h, first in pairs)
-        state = cell(given, F.linear(state[0], w_hh, b_hh), state)
+        held = F.linear(state[0], w_hh, b_hh)
+        state = tuple(fused(given, held, state[-1])) if fused else cell(given, held, state)
         state = (F.linear(state[0], *projection), *state[1:]) if projection else state
         outputs.append(state[0])
     return outputs, tuple(map(torch.cat, zip(state, *ended[::-1], strict=True))) if ended else state

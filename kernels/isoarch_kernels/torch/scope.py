@@ -51,10 +51,24 @@ class Mode(TorchDispatchMode):  # type: ignore[misc]
         self.undo.close()
 
 
-def _restack(lowest: list[Mode]) -> None:
+class Aside:
+    """Meanwhile the thread has no modes. PyTorch's own way takes as long as a small kernel."""
+
+    def __enter__(self) -> None:
+        self.modes = _popped()
+
+    def __exit__(self, *_: object) -> None:
+        for mode in reversed(self.modes):
+            torch._C._push_on_torch_dispatch_stack(mode)
+
+
+def _popped() -> list[Any]:
     count = torch._C._len_torch_dispatch_stack()
-    modes = [torch._C._pop_torch_dispatch_stack(None) for _ in range(count)]
-    for mode in [*lowest, *reversed(modes)]:
+    return [torch._C._pop_torch_dispatch_stack(None) for _ in range(count)]
+
+
+def _restack(lowest: list[Mode]) -> None:
+    for mode in [*lowest, *reversed(_popped())]:
         if not (isinstance(mode, Mode) and mode.is_closed):
             torch._C._push_on_torch_dispatch_stack(mode)
 

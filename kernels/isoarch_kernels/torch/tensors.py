@@ -23,6 +23,8 @@ from isoarch_kernels.torch.rules.table import dtype_of
 
 LIBRARY_FOLDERS = (os.path.dirname(torch.__file__) + os.sep, "<")
 CPU = torch.device("cpu")
+_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+_address = torch.Tensor.data_ptr
 NUMBER_SPECS = {float: Spec(FLOAT64, ()), int: Spec(INT64, ())}
 
 
@@ -131,6 +133,13 @@ def _span(x: Any) -> Any:
     return x.as_strided((last + 1 if x.numel() else 0,), (1,))
 
 
+def empty(shape: Shape, strides: Shape, dtype: Any, place: Any) -> Any:
+    if place == CPU:
+        # Inductor's allocator, which goes round the dispatcher.
+        return _empty_on_cpu(shape, strides, dtype)
+    return torch.empty_strided(shape, strides, dtype=dtype, device=place)
+
+
 def run(
     executable: Executable,
     place: Any,
@@ -149,13 +158,17 @@ def run(
             if not is_host:
                 memory.copy_(held)
         return
+    if is_host and not numbers:
+        launch((*map(_address, inputs), *map(_address, outputs)))
+        return
     words = [array.array("d" if type(x) is float else "q", [x]) for x in numbers]
-    addresses = [word.buffer_info()[0] for word in words]
-    if not is_host:
+    if is_host:
+        addresses = [word.buffer_info()[0] for word in words]
+    else:
         if torch.cuda.current_stream(0).cuda_stream:
             raise UnsupportedError("the engine runs on CUDA's default stream alone")
         inputs = [x if x.is_cuda else _span(x).to(place) for x in inputs]
-        if words:
-            held = cuda.gpu("cuda").upload(np.frombuffer(b"".join(words), np.int64), INT64)
-            addresses = [held.memory.address + 8 * i for i in range(len(words))]
-    launch((*[x.data_ptr() for x in inputs], *addresses, *[x.data_ptr() for x in outputs]))
+        upload = cuda.gpu("cuda").upload
+        put = [upload(np.frombuffer(word, np.int64).reshape(()), INT64) for word in words]
+        addresses = [word.memory.address for word in put]
+    launch((*map(_address, inputs), *addresses, *map(_address, outputs)))
