@@ -92,7 +92,8 @@ POINTWISE = {
     """acos asin atanh erfinv log log10 log1p log2 logit rsqrt special_entr
     sqrt""": lambda f, t: (f, t.unit()),
     "acosh": lambda f, t: (f, t.unit() + 1),
-    """add sub rsub mul div atan2 copysign floor_divide fmax fmin fmod heaviside hypot logaddexp
+    """add sub rsub mul div true_divide atan2 copysign floor_divide fmax fmin fmod heaviside hypot
+    logaddexp
     logaddexp2 logical_and logical_or logical_xor maximum minimum nextafter remainder
     _prelu_kernel eq ge gt le lt ne""": lambda f, t: (f, t(), t()),
     "pow xlogy special_xlog1py": lambda f, t: (f, t.unit(), t.unit()),
@@ -175,7 +176,9 @@ LAYERS = {
 }
 BY_INDEX = {
     "embedding": lambda f, t: (f, t(), t.index(t.n)),
-    "_embedding_bag": lambda f, t: (f, t(), t.index(t.n), torch.arange(0, t.n, 4)),
+    "_embedding_bag _embedding_bag_forward_only": lambda f, t: (
+        (f, t(), t.index(t.n), torch.arange(0, t.n, 4), False, 0, False, t(t.n))
+    ),
     "gather": lambda f, t: (f, t(), 1, t.index()),
     "index _unsafe_index": lambda f, t: (f, t(), [t.index(t.n)]),
     "index_select": lambda f, t: (f, t(), 0, t.index(t.n)),
@@ -183,6 +186,11 @@ BY_INDEX = {
     "index_reduce": lambda f, t: (f, t(), 0, t.index(t.n), t(), "amax"),
     "index_fill": lambda f, t: (f, t(), 0, t.index(t.n), 1),
     "index_put _unsafe_index_put": lambda f, t: (f, t(), [t.index(t.n)], t(), True),
+    "_index_put_impl": lambda f, t: (f, t(), [t.index(t.n)], t(), True),
+    "_unsafe_masked_index": lambda f, t: (f, t(t.n), t.mask(), [t.index()], 1),
+    "_unsafe_masked_index_put_accumulate": lambda f, t: (f, t(t.n), t.mask(), [t.index()], t()),
+    "constant_pad_nd": lambda f, t: (f, t(), [1, 1], 0.5),
+    "unfold_backward": lambda f, t: (f, t(t.n, t.n // 2 - 1, 4), [t.n, t.n], 1, 4, 2),
     "masked_scatter": lambda f, t: (f, t(), t.mask(), t()),
     "put": lambda f, t: (f, t(), t.index(), t(), True),
     "take": lambda f, t: (f, t(), t.index()),
@@ -221,6 +229,7 @@ MATHEMATICS = {
     "_dirichlet_grad": lambda f, t: (f, *(t.unit(t.n, t.m) + shift for shift in (0, 0, 2))),
     " ".join(f"special_{name}" for name in POLYNOMIALS): lambda f, t: (f, t.unit(), 3),
     "complex polar": lambda f, t: (f, t.unit(), t()),
+    "conj_physical": lambda f, t: (f, t.complex()),
     "_fft_r2c": lambda f, t: (torch.fft.rfft, t()),
     "_fft_c2c": lambda f, t: (torch.fft.fft, t.complex()),
     "_fft_c2r": lambda f, t: (torch.fft.irfft, t.complex()[:, : t.n // 2 + 1]),

@@ -22,7 +22,16 @@ from isoarch_kernels.codegen.common import (
     native,
 )
 from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, DType
-from isoarch_kernels.core.plan import PRODUCT_BLOCK, Attention, Lines, Map, Matmul, Reduce, Routine, Spread
+from isoarch_kernels.core.plan import (
+    PRODUCT_BLOCK,
+    Attention,
+    Lines,
+    Map,
+    Matmul,
+    Reduce,
+    Routine,
+    Spread,
+)
 from isoarch_kernels.core.scalar import ON_OPERANDS, Instruction, Program
 
 # With more operands, four copies of a loop ran at half the speed of two on arrays beyond the cache.
@@ -100,13 +109,15 @@ class Unit(NamedTuple):
     files: tuple[str, ...]  # those that come before its own
     element: str = "real"  # the type of a product's right operand
     loops: tuple[Loop, ...] = ()
+    of_integers: bool = False  # of int64, in place of floats
 
     @classmethod
     def of(cls, step: Reduce | Matmul | Attention | Spread) -> Unit:
         itemsize = step.writes[0].dtype.itemsize
         match step:
             case Reduce():
-                return cls("reduce", itemsize, ("row_sums.h",))
+                of_integers = not step.writes[0].dtype.is_float
+                return cls("reduce", itemsize, ("row_sums.h",), of_integers=of_integers)
             case Matmul() if step.ranks != (1, 1):
                 return cls("matmul", itemsize, (*_TILES, "read_windows.c"))
             case Matmul() if step.reads[1].dtype is BFLOAT16:
@@ -128,7 +139,7 @@ class Unit(NamedTuple):
 
     def source(self, vector_bytes: int, interleave: int) -> str:
         parts = [
-            prelude(vector_bytes, self.itemsize),
+            "#define OF_INTEGERS\n" * self.of_integers + prelude(vector_bytes, self.itemsize),
             f"#define PRODUCT_BLOCK {PRODUCT_BLOCK}\ntypedef {self.element} element;",
             loops_source(self.loops, interleave),
             native(*self.files, f"{self.name}.c"),
@@ -220,11 +231,14 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
             step = "0" if loop.access[n] is Access.SAME else f"steps[{n}]"
             return f"counting((word)p{n} + (i + {copy} * LANES) * {step}, {step})"
         if opcode == "fetch":
-            _, address = _address(n, Access.STRIDED, copy, count)
             stored = "u8" if dtype is BOOL else _vector(dtype)
+            is_row = args[0] in uniform and loop.access[n] is Access.CONTIGUOUS
+            (read, _), address = _address(
+                n, loop.access[n] if is_row else Access.STRIDED, copy, count
+            )
             fetched = f"fetch_{stored}({address}, {names[0]})"
             if args[0] in uniform:
-                fetched = f"gather_{stored}({names[0]}[0] + {address})"
+                fetched = f"{read}_{stored}({names[0]}[0] + {address})"
             return f"from_bytes({fetched})" if dtype is BOOL else fetched
         if opcode == "report":
             return f"(report(p{n}, {count}, {names[0]}), {names[0]})"

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 from isoarch_kernels.core import storage
-from isoarch_kernels.core.dtypes import BFLOAT16, INT64
+from isoarch_kernels.core.dtypes import BFLOAT16
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.core.scalar import Assembler, Program
 from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized, row_major
@@ -229,12 +229,6 @@ class Planner:
         if x.size == 0:
             return self.zeros(Type(x.dtype, outer))
         x = self.reshape(x.permute([*kept, *axes]), (*outer, x.size // math.prod(outer)))
-        if x.dtype is INT64:
-            # Integers add up exactly in any order. Each running total overwrites the last.
-            result = self.empty(Type(INT64, outer))
-            totals = replace(result, shape=x.shape, strides=(*result.strides, 0))
-            self.lines(Routine.SCAN, combine, [x], [totals])
-            return result
         while True:
             blocks = ceil_div(x.shape[-1], SUM_BLOCK)
             # Blocks are outermost, so that each one's results lie side by side.

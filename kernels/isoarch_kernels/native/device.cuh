@@ -37,6 +37,10 @@ typedef unsigned char uint8_t;
 #define max_int64_t(a, b) ((a) > (b) ? (a) : (b))
 #define canonical_int64_t(x) (x)
 
+#define least_float as_float(0xff800000u)
+#define least_double least_float
+#define least_int64_t (-0x7fffffffffffffffll - 1)
+
 /* In integers, since a compiler may take one NaN for another. */
 DEVICE float canonical_float(float x) {
     uint32_t bits = as_uint32_t(x);

@@ -122,7 +122,8 @@ static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
     } \
     INLINE T fetch_##T(const scalar *p, word step, word count, i64 offsets) { \
         T v = {0}; \
-        for (word i = 0; i < MIN(count, LANES); i++) v[i] = p[i * step + offsets[i]]; \
+        if (count >= LANES) { UNROLLED EACH(i) v[i] = p[i * step + offsets[i]]; return v; } \
+        for (word i = 0; i < count; i++) v[i] = p[i * step + offsets[i]]; \
         return v; \
     } \
     OUTLINE void scatter_##T(scalar *p, word step, word count, T v) { \
@@ -196,7 +197,11 @@ FLOAT(f32, float, i32, "s", f, 0x7fc00000)
 #if WIDE == 8
 NUMBER(u64, uint64_t, i64, "d")
 NUMBER(i64, int64_t, i64, "d")
-INLINE i64 counting(word start, word step) { i64 v; EACH(i) v[i] = start + i * step; return v; }
+INLINE i64 counting(word start, word step) {
+    u64 lanes;
+    UNROLLED EACH(i) lanes[i] = i;
+    return (i64)(lanes * (uint64_t)step + (uint64_t)start);
+}
 FLOAT(f64, double, i64, "d", , 0x7ff8000000000000)
 #endif
 
@@ -219,12 +224,20 @@ INLINE int any(mask m) {
 }
 
 INLINE void report(int64_t *p, word count, i64 v) {
+#if WIDE == 8
+    if (!any((mask)(v != 0))) return;
+#endif
     for (word i = 0; i < MIN(count, LANES); i++)
         if (v[i]) *p = v[i];
 }
 
-/* For the kernels that are written once for both float types. */
-#if WIDE == 4
+/* For the kernels that are written once for both float types, or for int64 too. */
+#ifdef OF_INTEGERS
+typedef int64_t real;
+typedef i64 reals;
+#define OF_REALS(name) name##_i64
+#define canonical_i64(x) (x)
+#elif WIDE == 4
 typedef float real;
 typedef f32 reals;
 #define OF_REALS(name) name##_f32

@@ -4,6 +4,8 @@
  * the terms or across neighbouring results, whichever is contiguous; the tree is the same.
  */
 #define STRIP (4096 / WIDE)
+/* Folding the lanes of so short a row would cost more than gathering across rows. */
+#define FEW_TERMS 12
 
 typedef struct { word cost, is_max, terms, term_step, block_step, rank, rest[]; } settings;
 typedef struct {
@@ -29,9 +31,10 @@ static void reduce_rows(const void *given, word first, word end) {
 }
 
 /* One lane of `width` neighbouring results: every SUM_LANES-th term, in order. */
-INLINE void fill_lane(int is_max, real *total, const real *x, word step, word count, word width) {
+INLINE void fill_lane(int is_max, real *total, const real *x, word step, word across, word count,
+                      word width) {
     word c = 0;
-    for (; c + 4 * LANES <= width; c += 4 * LANES) {
+    for (; across == 1 && c + 4 * LANES <= width; c += 4 * LANES) {
         reals sums[4] = {identity(is_max), identity(is_max), identity(is_max), identity(is_max)};
         for (word i = 0; i < count; i += SUM_LANES) {
             _Pragma("GCC unroll 4") for (int r = 0; r < 4; r++)
@@ -42,23 +45,23 @@ INLINE void fill_lane(int is_max, real *total, const real *x, word step, word co
     for (; c < width; c += LANES) {
         reals sum = identity(is_max);
         for (word i = 0; i < count; i += SUM_LANES)
-            sum = combine(is_max, sum, gather(x + i * step + c, 1, width - c));
+            sum = combine(is_max, sum, gather(x + i * step + c * across, across, width - c));
         store(total + c, sum);
     }
 }
 
 /* Fold the lanes that are `apart` from each other, depth first, so that few are kept at once. */
-static void fold_lanes(int is_max, real *total, const real *x, word step, word count, word width,
-                       word apart) {
+static void fold_lanes(int is_max, real *total, const real *x, word step, word across, word count,
+                       word width, word apart) {
     if (apart == SUM_LANES) {
-        if (is_max) fill_lane(1, total, x, step, count, width);
-        else fill_lane(0, total, x, step, count, width);
+        if (is_max) fill_lane(1, total, x, step, across, count, width);
+        else fill_lane(0, total, x, step, across, count, width);
         return;
     }
-    fold_lanes(is_max, total, x, step, count, width, 2 * apart);
+    fold_lanes(is_max, total, x, step, across, count, width, 2 * apart);
     if (count <= apart) return;
     real *other = total + STRIP;
-    fold_lanes(is_max, other, x + apart * step, step, count - apart, width, 2 * apart);
+    fold_lanes(is_max, other, x + apart * step, step, across, count - apart, width, 2 * apart);
     for (word c = 0; c < width; c += LANES)
         store(total + c, combine(is_max, load(total + c), load(other + c)));
 }
@@ -67,14 +70,16 @@ static void reduce_columns(const void *given, word first, word end) {
     const job *j = given;
     const settings *s = j->s;
     const word last = s->rank - 1, columns = j->shape[last], step = j->target_steps[last];
+    const word across = j->source_steps[last];
     _Alignas(64) real total[6 * STRIP];
     for (word item = first; item < end; item++) {
         word column = item % j->strips * STRIP, block = item / j->strips % j->blocks;
         word row = item / j->strips / j->blocks, width = MIN(columns - column, STRIP);
-        const real *x = j->source + offset_of(row, last, j->shape, j->source_steps) + column;
+        const real *x = j->source + offset_of(row, last, j->shape, j->source_steps);
         real *y =
             j->target + offset_of(row, last, j->shape, j->target_steps) + block * s->block_step;
-        fold_lanes(s->is_max, total, x + block * SUM_BLOCK * s->term_step, s->term_step,
+        x += column * across + block * SUM_BLOCK * s->term_step;
+        fold_lanes(s->is_max, total, x, s->term_step, across,
                    MIN(s->terms - block * SUM_BLOCK, SUM_BLOCK), width, 1);
         for (word c = 0; c < width; c += LANES)
             scatter(y + (column + c) * step, step, width - c, canonical(load(total + c)));
@@ -86,7 +91,8 @@ void ik_reduce(char *const *operands, const word *words, const team *team) {
     const word last = s->rank - 1, *shape = s->rest;
     job j = {(const real *)operands[0], (real *)operands[1], s, shape, shape + s->rank,
              shape + 2 * s->rank, CEIL_DIV(s->terms, SUM_BLOCK), CEIL_DIV(shape[last], STRIP)};
-    if (j.source_steps[last] == 1 && s->term_step != 1)
+    const int is_short = s->terms <= FEW_TERMS && shape[last] >= LANES;
+    if (is_short || (j.source_steps[last] == 1 && s->term_step != 1))
         team->split(reduce_columns, &j, product(last, shape) * j.blocks * j.strips, s->cost);
     else
         team->split(reduce_rows, &j, product(s->rank, shape) * j.blocks, s->cost);

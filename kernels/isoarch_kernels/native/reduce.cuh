@@ -9,7 +9,7 @@
   for (place first = (place)blockIdx.x * RESULTS; first < results; first += stride) {
     const place row = (first + slot) % ROWS, block = (first + slot) / ROWS;
     const place end = (block + 1) * SUM_BLOCK < TERMS ? (block + 1) * SUM_BLOCK : TERMS;
-    real total = IS_MAX ? as_float(0xff800000u) : 0;
+    real total = IS_MAX ? OF_REAL(least) : 0;
     for (place i = block * SUM_BLOCK + lane; i < end; i += SUM_LANES)
       total = IS_MAX ? OF_REAL(max)(total, SOURCE(row, i)) : OF_REAL(add)(total, SOURCE(row, i));
     lanes[slot][lane] = total;

@@ -1,14 +1,22 @@
 /* The sum or the maximum of up to SUM_BLOCK terms, in the order that reduce.c describes. */
 #define REGISTERS (SUM_LANES / LANES)
 
+#ifdef OF_INTEGERS
+INLINE reals identity(int is_max) { return splat(is_max ? INT64_MIN : 0); }
+
+INLINE reals combine(int is_max, reals a, reals b) {
+    return is_max ? choose((mask)(a > b), a, b) : (reals)((u64)a + (u64)b);
+}
+#else
 INLINE reals identity(int is_max) { return splat(is_max ? -__builtin_inf() : 0); }
 
 INLINE reals combine(int is_max, reals a, reals b) {
     if (!is_max) return a + b;
-    /* Equal operands differ at most in the sign of zero. */
-    return choose((mask)(a == b), (reals)((mask)a & (mask)b),
-                  choose((mask)((a > b) | (a != a)), a, b));
+    /* The two orders differ at most in the sign of zero, or in a NaN. All ones is a NaN too. */
+    const mask both = (mask)OF_REALS(most)(a, b) & (mask)OF_REALS(most)(b, a);
+    return (reals)(both | (mask)(a != a) | (mask)(b != b));
 }
+#endif
 
 INLINE real folded(int is_max, reals total) {
     _Pragma("GCC unroll 4") for (int half = LANES / 2; half; half /= 2) {

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
@@ -127,3 +127,17 @@ def argsort(x: Term, dim: int, descending: bool = False, first: int | None = Non
     """Equal values keep their order, in either direction. `first` asks for only so many."""
     keys = sort_keys(x)
     return (~keys if descending else keys).apply("argsort", dim=dim, first=first)
+
+
+def doubling(
+    combine: Callable[[Term, Term], Term], x: Term, dim: int, runs: Term | None = None
+) -> Term:
+    """Running totals, by joining those 1, 2, 4 ... apart. Each run of equal `runs` has its own."""
+    reach, here = 1, x.positions(dim)
+    while reach < x.shape[dim]:
+        # As a tensor, so that every round has the same kernel.
+        earlier = x.builder.arange(x.shape[dim], -reach).reshape(here.shape)
+        joins, earlier = earlier >= 0, earlier.expand(x.shape)
+        joins = joins if runs is None else joins & runs.apply("gather", earlier, dim=dim).eq(runs)
+        x, reach = joins.where(combine(x.apply("gather", earlier, dim=dim), x), x), 2 * reach
+    return x

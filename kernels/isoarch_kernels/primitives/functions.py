@@ -190,9 +190,14 @@ def fmod(x: Term, y: Term) -> Term:
     rest, divisors = cast(abs(x), FLOAT64), [cast(abs(y), FLOAT64)]
     for _ in range(5 if x.dtype is FLOAT32 else 41):
         divisors.append(divisors[-1] * 2.0**50)
-    for divisor in reversed(divisors):
+
+    def stage(rest: Term, divisor: Term) -> Term:
         left = (-(rest / divisor).floor()).fma(divisor, rest)
-        rest = (rest < divisor).where(rest, (left < 0).where(left + divisor, left))
+        return (rest < divisor).where(rest, (left < 0).where(left + divisor, left))
+
+    # The early stages change only a huge quotient. Saying so lets a back end skip them.
+    early = functools.reduce(stage, divisors[:0:-1], rest)
+    rest = stage((rest < divisors[1]).where(rest, early), divisors[0])
     return copysign(cast(rest, x.dtype), x)
 
 

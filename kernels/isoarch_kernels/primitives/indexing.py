@@ -20,7 +20,7 @@ from isoarch_kernels.core.scalar import Assembler, select
 from isoarch_kernels.core.shapes import resized
 from isoarch_kernels.core.views import View
 from isoarch_kernels.errors import BoundsError, DTypeError, ShapeError
-from isoarch_kernels.primitives import mathlib
+from isoarch_kernels.primitives import formulas, mathlib
 from isoarch_kernels.primitives.checks import (
     accumulated,
     carried,
@@ -239,6 +239,15 @@ PRIMITIVES = (
         widens=accumulated,
         arguments=lambda dim: [dim, None],
         namespace="aten",
+    ),
+    Primitive(
+        "running_max",
+        Kind.SHORTCUT,
+        _check_scan,
+        tuple(replace(s, integers={0: range(-99, 99)}) for s in _SCANS),
+        kernel=partial(_scan_kernel, Combine.MAX),
+        composite=lambda x, dim: formulas.doubling(Term.maximum, x, dim),
+        namespace="isoarch",
     ),
     _row(
         "argsort",

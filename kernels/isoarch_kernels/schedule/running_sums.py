@@ -60,6 +60,7 @@ def _can_fuse(step: Reduce, writers: list[Step]) -> bool:
     (x,) = step.reads
     if (
         step.combine is not Combine.ADD
+        or not x.dtype.is_float
         or len(x.shape) != 2
         or not x.swap(0, 1).fills_buffer
         or not writers

@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import torch
-from torch.utils._python_dispatch import _disable_current_modes
 
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.primitives import dispatch
@@ -18,7 +17,7 @@ from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
 from isoarch_kernels.torch import scope, tensors
 from isoarch_kernels.torch.powers import Exact
-from isoarch_kernels.torch.rules.table import RULES
+from isoarch_kernels.torch.rules.table import RULES, dtype_of
 
 # The package hides its module of this name.
 MODULE = importlib.import_module("torch.optim.adam")
@@ -38,12 +37,14 @@ def step(loop: Callable[..., None], *columns: list[Any], **settings: Any) -> Non
     """`loop` is PyTorch's, which still takes any weights that are out of the ordinary."""
     mode = None if torch.compiler.is_compiling() else scope.active_mode()
     if mode and _is_ordinary(settings):
-        with _disable_current_modes():
-            left = [
-                i
-                for i in range(len(columns[0]))
-                if not _update([x[i] for x in columns if x], settings, mode.device)
-            ]
+        *numbers, decay = (float(settings[name]) for name in _NUMBERS)
+        amsgrad, maximize, is_decoupled = (bool(settings[name]) for name in _SWITCHES)
+        form = _Form(amsgrad, maximize, is_decoupled, decay != 0)
+        # Most weights have taken as many steps as each other.
+        after = functools.cache(functools.partial(_coefficients, form, *numbers, decay))
+        rows = enumerate(zip(*filter(None, columns), strict=True))
+        with scope.Aside():
+            left = [i for i, row in rows if not _update(row, form, after, mode.device)]
         columns = tuple([[x[i] for i in left] if x else x for x in columns])
     if columns[0]:
         loop(*columns, **settings)
@@ -57,37 +58,42 @@ def _is_ordinary(settings: dict[str, Any]) -> bool:
     )
 
 
-def _update(row: list[Any], settings: dict[str, Any], device: str) -> bool:
+def _coefficients(
+    form: _Form, lr: float, beta1: float, beta2: float, eps: float, decay: float, steps: float
+) -> list[float]:
+    size, root = lr / (1 - Exact(beta1) ** steps), (1 - Exact(beta2) ** steps) ** 0.5
+    decay = 1 - lr * decay if form.is_decoupled else decay
+    return [decay, 1 - beta1, beta2, 1 - beta2, float(root), eps, -size]
+
+
+def _update(
+    row: Sequence[Any], form: _Form, after: Callable[[float], list[float]], device: str
+) -> bool:
     weight, gradient, *moments, count = row
-    written = [weight, *moments]
+    written, place = [weight, *moments], weight.device
     if not _are_alike([*written, gradient]) or not count.is_cpu:
         return False
-    lr, beta1, beta2, eps, decay = (float(settings[name]) for name in _NUMBERS)
-    amsgrad, maximize, is_decoupled = (bool(settings[name]) for name in _SWITCHES)
-    form = _Form(amsgrad, maximize, is_decoupled, decay != 0)
-    device = tensors.engine_device(weight.device, device)
-    executable = _executable(form, tensors.spec(weight), device)
+    device = tensors.engine_device(place, device)
+    executable = _executable(form, weight.dtype, weight.shape, device)
     if executable.launch and executable.reuse != {i: i for i in range(len(written))}:
         return False
     # Counting is exact everywhere.
-    steps = count.add_(1).item()
-    size, root = lr / (1 - Exact(beta1) ** steps), (1 - Exact(beta2) ** steps) ** 0.5
-    decay = 1 - lr * decay if is_decoupled else decay
-    numbers = [decay, 1 - beta1, beta2, 1 - beta2, float(root), eps, -size]
-    tensors.run(executable, weight.device, [*written, gradient], numbers, written)
+    numbers = after(count.add_(1).item())
+    tensors.run(executable, place, [*written, gradient], numbers, written)
     torch.autograd.graph.increment_version(written)
     return True
 
 
 def _are_alike(given: Sequence[Any]) -> bool:
     first = given[0]
+    kind = first.dtype, first.shape, first.device
     return (
         first.dtype in (torch.float32, torch.float64)
         and not first.is_meta
         and all(
             type(x) in (torch.Tensor, torch.nn.Parameter)
             and x.layout is torch.strided
-            and (x.dtype, x.shape, x.device) == (first.dtype, first.shape, first.device)
+            and (x.dtype, x.shape, x.device) == kind
             and x.is_contiguous()
             for x in given
         )
@@ -96,7 +102,8 @@ def _are_alike(given: Sequence[Any]) -> bool:
 
 
 @functools.lru_cache(1 << 12)
-def _executable(form: _Form, weight: Spec, device: str) -> Executable:
+def _executable(form: _Form, dtype: Any, shape: Any, device: str) -> Executable:
+    weight = Spec(dtype_of(dtype), tuple(shape))
     specs = [weight] * (4 + form.amsgrad) + [tensors.NUMBER_SPECS[float]] * _COEFFICIENTS
     return _specializer(form, device).get(specs)
 

@@ -238,8 +238,7 @@ def _prepare(
         if next(kinds).shape != shape + (2,) * wanted.dtype.is_complex:
             raise UnsupportedError(f"the engine's rule does not give the shape {tuple(x.shape)}")
         strides = tuple(tensors.strides_in(wanted.order, x.shape))
-        layouts.append(
-            (tuple(x.shape), strides, table.TO_TORCH[wanted.dtype]))
+        layouts.append((tuple(x.shape), strides, table.TO_TORCH[wanted.dtype]))
     written = [(kind.shape, table.TO_TORCH[kind.dtype]) for kind in kinds]
     updated = list(zip(executable.details, written, strict=True))
     return _Prepared(executable, place, layouts, not isinstance(made, list | tuple), updated, trial)

@@ -15,7 +15,7 @@ from torch.autograd import forward_ad
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Source, Type
-from isoarch_kernels.core.shapes import row_major
+from isoarch_kernels.core.shapes import Shape, row_major
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
@@ -136,7 +136,11 @@ class Formula:
 
     def __call__(self, *inputs: Any) -> Sequence[Any]:
         mode = _lone_mode()
-        if mode is None or not _are_plain(inputs) or not _is_exact(self, *[x.shape for x in inputs]):
+        if (
+            mode is None
+            or not _are_plain(inputs)
+            or not _is_exact(self, *[x.shape for x in inputs])
+        ):
             return self.function(*inputs)
         with scope.Aside():
             made: Sequence[Any] = _Node.apply(self, mode.device, *inputs)
@@ -197,19 +201,23 @@ def _specializer(function: Any, is_given: tuple[bool, ...], device: str) -> Spec
 
 
 @functools.lru_cache(1 << 12)
-def _executable(function: Any, device: str, dtype: Any, *shapes: Any) -> Executable:
+def _prepared(
+    function: Any, device: str, dtype: Any, place: Any, *shapes: Any
+) -> tuple[Executable, list[tuple[Shape, Shape]]]:
+    """The kernel, and each result's shape and strides."""
     specs = [Spec(table.dtype_of(dtype), tuple(shape)) for shape in shapes if shape]
-    return _specializer(function, tuple(map(bool, shapes)), device).get(specs)
+    device = tensors.engine_device(place, device)
+    executable = _specializer(function, tuple(map(bool, shapes)), device).get(specs)
+    return executable, [(x.shape, row_major(x.shape)) for x in executable.results]
 
 
 def _run(function: Any, given: Sequence[Any], device: str) -> list[Any]:
     """Of the same device and dtype. The first is no None."""
     dtype, place = given[0].dtype, given[0].device
-    given = [None if x is None else x.contiguous() for x in given]
     shapes = [None if x is None else x.shape for x in given]
-    executable = _executable(function, tensors.engine_device(place, device), dtype, *shapes)
-    made = [tensors.empty(x.shape, row_major(x.shape), dtype, place) for x in executable.results]
-    tensors.run(executable, place, [x for x in given if x is not None], (), made)
+    executable, layouts = _prepared(function, device, dtype, place, *shapes)
+    made = [tensors.empty(shape, strides, dtype, place) for shape, strides in layouts]
+    tensors.run(executable, place, [x.contiguous() for x in given if x is not None], (), made)
     return [None if i is None else made[i] for i in executable.details]
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import array
 import os
-from collections.abc import Sequence
+import struct
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -113,7 +114,7 @@ def check_overlap(targets: Sequence[Any], operands: Sequence[Any], may_coincide:
 
 def engine_device(place: Any, chosen: str) -> str:
     """Where the engine computes for tensors that lie at `place`."""
-    if place.type == "cpu":
+    if place == CPU or place.type == "cpu":
         return chosen
     if place.type != "cuda" or place.index not in (0, None):
         raise UnsupportedError(f"the engine runs on the CPU and on cuda:0, and not on {place}")
@@ -161,14 +162,16 @@ def run(
     if is_host and not numbers:
         launch((*map(_address, inputs), *map(_address, outputs)))
         return
-    words = [array.array("d" if type(x) is float else "q", [x]) for x in numbers]
+    kinds = "".join(["d" if type(x) is float else "q" for x in numbers])
+    words = array.array("q", struct.pack(kinds, *numbers))
     if is_host:
-        addresses = [word.buffer_info()[0] for word in words]
+        start = words.buffer_info()[0]
+        addresses: Iterable[int] = range(start, start + 8 * len(words), 8)
     else:
         if torch.cuda.current_stream(0).cuda_stream:
             raise UnsupportedError("the engine runs on CUDA's default stream alone")
         inputs = [x if x.is_cuda else _span(x).to(place) for x in inputs]
         upload = cuda.gpu("cuda").upload
-        put = [upload(np.frombuffer(word, np.int64).reshape(()), INT64) for word in words]
+        put = [upload(np.array(word, np.int64), INT64) for word in words]
         addresses = [word.memory.address for word in put]
     launch((*map(_address, inputs), *addresses, *map(_address, outputs)))

@@ -206,6 +206,13 @@ def test_values_stay_on_the_device_between_kernels_and_calls(monkeypatch):
     assert_same_bits((loss.numpy(), [np.asarray(w) for w in weights]), wanted)
 
 
+def test_a_python_number_reaches_the_device_with_no_upload(monkeypatch):
+    scale, x = ik.jit(lambda x, y: x * y, SIMULATED), ik.to_device(np.ones(3), SIMULATED)
+    scale(x, 2.5)
+    monkeypatch.setattr(cuda.gpu(SIMULATED).driver, "upload", None)
+    assert scale(x, -0.1).numpy().tolist() == [-0.1] * 3
+
+
 @pytest.fixture(scope="module")
 def through_bindings(tmp_path_factory):
     """Run code whose `cuda` device is NVIDIA's bindings, on top of stand_in_driver.c."""

@@ -73,3 +73,31 @@ def test_lines_taken_in_strips_match_the_reference(dtype, threads):
 
     ik.set_num_threads(threads)
     assert_matches_reference(function, x, index)
+
+
+@each_device
+def test_integer_reductions_and_running_maxima_are_exact(device):
+    x = keys(1100)
+
+    def function(x):
+        totals = [reduce(x, axis) for reduce in (ik.sum, ik.max) for axis in (0, 1, None)]
+        return [*totals, ik.argmax(x, 1), apply("running_max", x[:, :9], dim=1)]
+
+    wanted = [reduce(x, axis) for reduce in (np.sum, np.max) for axis in (0, 1, None)]
+    wanted += [x.argmax(1), np.maximum.accumulate(x[:, :9], 1)]
+    for got, expected in zip(ik.jit(function, device)(x), wanted, strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_on_a_gpu_a_long_sum_of_integers_has_many_blocks():
+    assert module_of(ik.sum, [np.zeros(1 << 20, np.int64)]).launches[0].blocks >= 128
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("terms", [2, 3, 12, 13, 70])
+def test_sums_and_maxima_of_short_rows_of_odd_values_match_the_reference(dtype, terms):
+    rng = np.random.default_rng(terms)
+    kinds = [edges(dtype), np.array([-0.0, -0.0, -0.0, 0.0], dtype), rng.normal(size=99)]
+    x = np.concatenate([rng.choice(values, (37, terms)) for values in kinds[:2]])
+    x = np.concatenate([x, rng.choice(kinds[2], (37, terms)).astype(dtype)])
+    assert_matches_reference(lambda x: (ik.sum(x, 1), ik.max(x, 1)), x)

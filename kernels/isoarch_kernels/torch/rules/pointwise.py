@@ -280,7 +280,9 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
 
 def _exact_if_whole(x: Term, base: int, logarithm: Term) -> Term:
     whole = logarithm.apply("round")
-    return like(x, base).apply("pow", whole).eq(x).where(whole, logarithm)
+    exact = like(x, base).apply("pow", whole).eq(x).where(whole, logarithm)
+    # Only a subnormal can equal a power that is not near. For the rest, a back end skips it.
+    return ((abs(logarithm - whole) > 1e-9) & (x > 1e-300)).where(logarithm, exact)
 
 
 for _table, _promote in zip((_ON_NUMBERS, _ON_FLOATS, _ON_BITS), Promote, strict=True):

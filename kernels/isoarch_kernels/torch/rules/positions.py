@@ -14,13 +14,13 @@ from isoarch_kernels.primitives.formulas import (
     Selection,
     cast,
     checked,
+    doubling,
     flat,
     like,
     require,
     unsqueeze,
 )
 from isoarch_kernels.torch.rules.base import Rules
-from isoarch_kernels.torch.rules.reductions import doubling
 
 RULES = Rules()
 _COMBINED = {"prod": Term.__mul__, "amax": Term.maximum, "amin": Term.minimum}

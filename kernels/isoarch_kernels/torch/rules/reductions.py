@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import BOOL, FLOAT64, INT64
+from isoarch_kernels.core.dtypes import BOOL, FLOAT32, FLOAT64, INT64
 from isoarch_kernels.core.shapes import count, resized
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.primitives import formulas
@@ -54,9 +54,10 @@ def _extreme(order: Callable[[Term], Term], x: Term, dim: Any = None, keepdim: b
     return _chosen(x, _argmax(order(x), dim, True), dim, keepdim)
 
 
-def _count(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
-    """Of the elements that are not zero. An empty list names no axis."""
-    return cast(x, BOOL).sum(() if dim in ([], ()) else axes(x, dim), keepdim)
+def _any(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
+    """An empty list names no axis. A float32 count is half as wide, and never rounds to zero."""
+    ones = cast(cast(x, BOOL), FLOAT32)
+    return ones.sum(() if dim in ([], ()) else axes(x, dim), keepdim) > 0
 
 
 def _scan(name: str, call: Call, x: Term, dim: int) -> Term:
@@ -138,18 +139,10 @@ def _median(skips_nan: bool, x: Term, dim: int | None = None, keepdim: bool = Fa
 
 
 def _running_extreme(order: Callable[[Term], Term], x: Term, dim: int) -> tuple[Term, Term]:
-    """By doubling. Of equal values the last counts, as in PyTorch."""
-    size, reach = x.shape[dim], 1
-    keys, index = formulas.sort_keys(order(x)), x.positions(dim).expand(x.shape)
-    while reach < size:
-        earlier = (x.positions(dim) - reach).maximum(0).expand(x.shape)
-        other_keys, other = (y.apply("gather", earlier, dim=dim) for y in (keys, index))
-        keys, index, reach = (
-            keys.maximum(other_keys),
-            (other_keys > keys).where(other, index),
-            2 * reach,
-        )
-    return _chosen(x, index, dim, True)
+    """Of equal values the last counts, as in PyTorch."""
+    keys = formulas.sort_keys(order(x))
+    records = keys.eq(keys.apply("running_max", dim=dim)).where(x.positions(dim), 0)
+    return _chosen(x, records.apply("running_max", dim=dim), dim, True)
 
 
 def search(ordered: Term, values: Term, right: bool) -> Term:
@@ -177,23 +170,9 @@ def _mode(x: Term, dim: int, keepdim: bool) -> tuple[Term, Term]:
     return _chosen(x, order.apply("gather", last, dim=-1).transpose(dim, -1), dim, keepdim)
 
 
-def doubling(
-    combine: Callable[[Term, Term], Term], x: Term, dim: int, runs: Term | None = None
-) -> Term:
-    """Running totals, by joining those 1, 2, 4 ... apart. Each run of equal `runs` has its own."""
-    reach, here = 1, x.positions(dim)
-    while reach < x.shape[dim]:
-        # As a tensor, so that every round has the same kernel.
-        earlier = x.builder.arange(x.shape[dim], -reach).reshape(here.shape)
-        joins, earlier = earlier >= 0, earlier.expand(x.shape)
-        joins = joins if runs is None else joins & runs.apply("gather", earlier, dim=dim).eq(runs)
-        x, reach = joins.where(combine(x.apply("gather", earlier, dim=dim), x), x), 2 * reach
-    return x
-
-
 @RULES("logcumsumexp", needs_axis=True)
 def _logcumsumexp(x: Term, dim: int) -> Term:
-    return doubling(f.logaddexp, cast(x, FLOAT64), dim)
+    return formulas.doubling(f.logaddexp, cast(x, FLOAT64), dim)
 
 
 @RULES("searchsorted")
@@ -239,9 +218,9 @@ _ALONG_AXES: dict[str, Callable[..., Any]] = {
     "cummin": partial(_running_extreme, _flipped),
     "median": partial(_median, False),
     "nanmedian": partial(_median, True),
-    "any": lambda *given: _count(*given) > 0,
-    "all": lambda x, *rest: _count(~cast(x, BOOL), *rest).eq(0),
-    "count_nonzero": lambda x, dim: _count(x, axes(x, dim)),
+    "any": _any,
+    "all": lambda x, *rest: ~_any(~cast(x, BOOL), *rest),
+    "count_nonzero": lambda x, dim: cast(x, BOOL).sum(axes(x, dim)),
     "var_mean": moments,
     "var": lambda *given, **options: moments(*given, **options)[0],
     "std": lambda *given, **options: _std_mean(*given, **options)[0],
