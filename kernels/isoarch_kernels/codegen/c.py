@@ -91,6 +91,18 @@ class Loop(NamedTuple):
                 found.add(number)
         return found
 
+    def hoisted(self) -> list[int]:
+        """The uniform instructions that are computed once for each row."""
+        found, uniform = [], self.uniform() - set(self.program.results)
+        ready = {n for n, i in enumerate(self.program.instructions) if i.opcode == "const"}
+        for number in branched(self.program):
+            if not isinstance(number, Branch) and number in uniform and number not in ready:
+                opcode, _, args, _ = self.program.instructions[number]
+                if opcode not in ("fetch", "report") and ready.issuperset(args):
+                    found.append(number)
+                    ready.add(number)
+        return found
+
     @property
     def widest(self) -> int:
         return 8 if any(i.dtype.itemsize == 8 for i in self.program.instructions) else 4
@@ -195,11 +207,14 @@ def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
         pointer = f"{c_type(dtype)} *"
         yield f"    {pointer}p{n} = ({pointer})(at[{n}] + row * row_bytes[{n}]);"
     yield "    word i = 0;"
+    yield from _body(loop, loop.hoisted(), 1, "LANES")
+    hoisted = set(loop.hoisted())
+    rest = [x for x in branched(loop.program) if isinstance(x, Branch) or x not in hoisted]
     yield f"    for (; i + {interleave} * LANES <= columns; i += {interleave} * LANES) {{"
-    yield from _body(loop, interleave, "LANES")
+    yield from _body(loop, rest, interleave, "LANES")
     yield "    }"
     yield "    for (; i < columns; i += LANES) {"
-    yield from _body(loop, 1, "columns - i")
+    yield from _body(loop, rest, 1, "columns - i")
     yield "    }"
     yield "  }"
     yield "}"
@@ -212,15 +227,16 @@ def _constant(instruction: Instruction) -> str:
     return f"({_vector(instruction.dtype)})((u{bits}){{0}} + {instruction.literal:#x}u)"
 
 
-def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
+def _body(loop: Loop, block: Block, copies: int, count: str) -> Iterator[str]:
     """Copies take turns, so that one's work fills the time that another waits for a result."""
     instructions, results = loop.program
     first_result = len(loop.access) - len(results)
 
-    uniform = loop.uniform()
+    uniform, hoisted = loop.uniform(), set(loop.hoisted())
 
     def name(number: int, copy: int) -> str:
-        return f"v{number}" if instructions[number].opcode == "const" else f"v{number}_{copy}"
+        is_shared = number in hoisted or instructions[number].opcode == "const"
+        return f"v{number}" if is_shared else f"v{number}_{copy}"
 
     def value(instruction: Instruction, copy: int) -> str:
         opcode, dtype, args, n = instruction
@@ -267,7 +283,7 @@ def _body(loop: Loop, copies: int, count: str) -> Iterator[str]:
             for n, copy in itertools.product(outputs, range(copies)):
                 yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
 
-    return statements(branched(loop.program))
+    return statements(block)
 
 
 def _address(n: int, access: Access, copy: int, count: str) -> tuple[tuple[str, str], str]:

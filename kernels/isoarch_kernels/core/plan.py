@@ -228,7 +228,12 @@ class Planner:
         outer = tuple(x.shape[axis] for axis in kept)
         if x.size == 0:
             return self.zeros(Type(x.dtype, outer))
-        x = self.reshape(x.permute([*kept, *axes]), (*outer, x.size // math.prod(outer)))
+        x, terms, last = x.permute([*kept, *axes]), x.size // math.prod(outer), len(outer)
+        if not x.reshaped((*outer, terms)) and hint(terms) % SUM_BLOCK == 0 == terms % SUM_BLOCK:
+            # Where each block is evenly spaced, as an image's channel may be, nothing is copied.
+            x = self.reshape(x, (*outer, terms // SUM_BLOCK, SUM_BLOCK))
+            return self.reduce(combine, self.reduce(combine, x, (last + 1,)), (last,))
+        x = self.reshape(x, (*outer, terms))
         while True:
             blocks = ceil_div(x.shape[-1], SUM_BLOCK)
             # Blocks are outermost, so that each one's results lie side by side.

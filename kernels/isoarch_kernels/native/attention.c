@@ -38,12 +38,6 @@ static head head_of(const job *j, word batch) {
     return h;
 }
 
-INLINE int any(mask found) {
-    word all = 0;
-    EACH(i) all |= found[i];
-    return all != 0;
-}
-
 INLINE int holds(const int is_minus_zero, matrix x, word rows, word columns) {
     mask found = {0};
     for (word i = 0; i < rows; i++)

@@ -1,4 +1,4 @@
-"""A few elementwise operators as one kernel and one node of autograd, with the bits of them all.
+"""A few operators as one kernel and one node of autograd, with the bits of them all.
 
 The backward pass takes PyTorch's own steps in PyTorch's order. The values that it saves are results
 of the node too, so that a second derivative's terms are also added up in the usual order.
@@ -62,9 +62,21 @@ class _Traced:
     def tanh(self) -> _Traced:
         return self._record(aten.tanh.default)[0]
 
+    def linear(self, weight: _Traced, bias: _Traced) -> _Traced:
+        return self._record(aten.linear.default, weight, bias)[0]
+
     def chunk(self, count: int, dim: int) -> list[_Traced]:
         assert dim == -1
         return self._record(aten.chunk, results=count)
+
+
+def linear(x: Any, weight: Any, bias: Any) -> Any:
+    """For a formula to use."""
+    return (
+        x.linear(weight, bias)
+        if type(x) is _Traced
+        else torch.nn.functional.linear(x, weight, bias)
+    )
 
 
 _BY_RESULT = {
@@ -78,7 +90,7 @@ def _call(op: Any, *operands: Any) -> Any:
     first = operands[0]
     if not isinstance(first, Term):
         return op(*operands)
-    found, expected = table.operator(op), [table.Expected(first.dtype, first.ndim)]
+    found, expected = table.operator(op), [table.Expected(first.dtype, 2)]
     return table.apply(first.builder, found, found.arguments(operands, {}), expected)[0][0]
 
 
@@ -98,6 +110,8 @@ class Formula:
         self.steps: list[_Step] = []
         self.results = [x.number for x in function(*[_Traced(self) for _ in range(inputs)])]
         saved = [n for step in self.steps if step.op is aten.mul.Tensor for n in step.reads]
+        self.products = [step.reads for step in self.steps if step.op is aten.linear.default]
+        saved += [n for reads in self.products for n in reads[:2]]
         saved += [step.writes[0] for step in self.steps if step.op in _BY_RESULT]
         self.saved = list(dict.fromkeys(saved))
         self.outputs = list(dict.fromkeys([*self.results, *(n for n in saved if n >= inputs)]))
@@ -109,6 +123,9 @@ class Formula:
                 values += inputs[0].builder.apply(
                     "chunk", values[reads[0]], chunks=len(writes), dim=-1
                 )
+            elif op is aten.linear.default:
+                x, weight, bias = (values[n] for n in reads)
+                values.append(_call(aten.addmm.default, bias, x, weight.mT))
             else:
                 values.append(_call(op, *(values[n] for n in reads)))
         return [values[n] for n in self.outputs]
@@ -125,6 +142,10 @@ class Formula:
                 terms = [_joined(grads)]
             elif op is aten.mul.Tensor:
                 terms = [_call(op, grad, values[n]) for n in reads][::-1]
+            elif op is aten.linear.default:
+                terms = [_call(aten.mm.default, grad, values[reads[1]])]
+                terms.append(_call(aten.mm.default, grad.mT, values[reads[0]]))
+                terms.append(_call(aten.sum.dim_IntList, grad, [0]))
             elif op in _BY_RESULT:
                 terms = [_call(_BY_RESULT[op], grad, values[writes[0]])]
             else:
@@ -143,17 +164,22 @@ class Formula:
         ):
             return self.function(*inputs)
         with scope.Aside():
-            made: Sequence[Any] = _Node.apply(self, mode.device, *inputs)
+            given = list(inputs)
+            for _, n, _ in self.products:
+                # In PyTorch a weight's gradients first meet at its transpose. This stands for that.
+                given[n] = aten.alias.default(given[n])
+            made: Sequence[Any] = _Node.apply(self, mode.device, *given)
         return made[: len(self.results)]
 
 
 def _lone_mode() -> scope.Mode | None:
-    """The engine's mode, unless a tracer, a transform or a hook would see the operators too."""
+    """The engine's mode, unless a tracer, a transform, autocast or a hook has a part too."""
     is_watched = (
         torch.compiler.is_compiling()
         or torch._C._len_torch_dispatch_stack() != 1
         or torch._C._len_torch_function_stack()
         or torch._C._get_tracing_state()
+        or torch._C._is_any_autocast_enabled()
         or torch._C._are_functorch_transforms_active()
         or forward_ad._current_level >= 0
         or torch._C._autograd._top_saved_tensors_default_hooks(True)
@@ -164,7 +190,7 @@ def _lone_mode() -> scope.Mode | None:
 def _are_plain(given: Sequence[Any]) -> bool:
     dtype, place = given[0].dtype, given[0].device
     return (dtype.is_floating_point and place.type in ("cpu", "cuda")) and all(
-        type(x) is torch.Tensor
+        type(x) in (torch.Tensor, torch.nn.Parameter)
         and (x.dtype, x.device) == (dtype, place)
         and torch._C._has_storage(x)
         and x.data_ptr()
@@ -175,11 +201,17 @@ def _are_plain(given: Sequence[Any]) -> bool:
 
 @functools.lru_cache(1 << 10)
 def _is_exact(formula: Formula, *given: Any) -> bool:
-    """Whether no operand is broadcast, and each chunk has equal parts."""
+    """Whether the operands are matrices and biases, with no broadcasting and no uneven chunk."""
     shapes = list(given)
-    for _, reads, writes in formula.steps:
-        shape = shapes[reads[0]]
-        if shape != shapes[reads[-1]] or not shape or shape[-1] % len(writes):
+    for op, reads, writes in formula.steps:
+        shape, *others = (shapes[n] for n in reads)
+        if len(shape) != 2:
+            return False
+        wanted = [shape] * len(others)
+        if op is aten.linear.default:
+            wanted = [(*others[1], shape[1]), others[0][:1]]
+            shape = shape[0], *others[1]
+        if others != wanted or shape[-1] % len(writes):
             return False
         shapes += [(*shape[:-1], shape[-1] // len(writes))] * len(writes)
     return True
@@ -221,6 +253,15 @@ def _run(function: Any, given: Sequence[Any], device: str) -> list[Any]:
     return [None if i is None else made[i] for i in executable.details]
 
 
+@functools.cache
+def _only(formula: Formula, are_wanted: tuple[bool, ...]) -> Callable[..., list[Any]]:
+    def backward(*given: Any) -> list[Any]:
+        pairs = zip(formula.backward(*given), are_wanted, strict=True)
+        return [x if is_wanted else None for x, is_wanted in pairs]
+
+    return backward
+
+
 class _Node(torch.autograd.Function):  # type: ignore[misc]
     @staticmethod
     def forward(context: Any, formula: Formula, device: str, *inputs: Any) -> Any:
@@ -238,5 +279,5 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         if mode is None or not given or not _are_plain(given):
             return None, None, *context.formula.backward(*context.saved_tensors, *grads)
         with scope.Aside():
-            given = [*context.saved_tensors, *grads]
-            return None, None, *_run(context.formula.backward, given, mode.device)
+            function = _only(context.formula, context.needs_input_grad[2:])
+            return None, None, *_run(function, [*context.saved_tensors, *grads], mode.device)

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from isoarch_kernels.torch.fused import Formula
+from isoarch_kernels.torch.fused import Formula, linear
 
 aten = torch.ops.aten
 # A cell takes the input's product, the state's product and the state, and gives the next state.
@@ -42,8 +42,8 @@ _CELLS: dict[str, _Cell] = {
 }
 # Inside a layer, no other code sees a step's results.
 _FUSED = {
-    _lstm: Formula(lambda given, held, c: _lstm(given, held, (None, c)), 3),
-    _gru: Formula(lambda given, held, h: _gru(given, held, (h,)), 3),
+    _lstm: Formula(lambda given, c, *product: _lstm(given, linear(*product), (None, c)), 5),
+    _gru: Formula(lambda given, h, *product: _gru(given, linear(*product), (h,)), 5),
 }
 
 
@@ -79,8 +79,10 @@ def _direction(
         elif rows > before:
             pairs = zip(state, start, strict=True)
             state = tuple(torch.cat([h, first[before:rows]]) for h, first in pairs)
-        held = F.linear(state[0], w_hh, b_hh)
-        state = tuple(fused(given, held, state[-1])) if fused else cell(given, held, state)
+        if fused:
+            state = tuple(fused(given, state[-1], state[0], w_hh, b_hh))
+        else:
+            state = cell(given, F.linear(state[0], w_hh, b_hh), state)
         state = (F.linear(state[0], *projection), *state[1:]) if projection else state
         outputs.append(state[0])
     return outputs, tuple(map(torch.cat, zip(state, *ended[::-1], strict=True))) if ended else state

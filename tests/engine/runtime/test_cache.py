@@ -90,7 +90,8 @@ def test_a_cache_that_can_not_be_written_is_only_a_warning(folder):
 )
 @pytest.mark.parametrize("itemsize", [4, 8])
 def test_baseline_code_has_no_avx_and_no_fma_from_the_c_library(itemsize):
-    path = toolchain.compiler().library(c.fixed_source("matmul", CPU.vector_bytes, itemsize), CPU)
+    source = c.Unit.plain_matmul(itemsize).source(CPU.vector_bytes, CPU.interleave)
+    path = toolchain.compiler().library(source, CPU)
     listing = subprocess.run(["objdump", "-d", path], capture_output=True, text=True).stdout
     assert "ik_matmul" in listing
     assert not re.search(r"\tv[a-z]+|<fmaf?@", listing)

@@ -89,6 +89,12 @@ def test_integer_reductions_and_running_maxima_are_exact(device):
         np.testing.assert_array_equal(got, expected)
 
 
+@each_device
+def test_a_sum_over_axes_that_are_apart_matches_the_reference(device):
+    x = np.random.default_rng(0).normal(size=(3, 2, 32, 64)).astype("float32")
+    assert_matches_reference(lambda x: ik.sum(x, (0, 2, 3)), x, device=device)
+
+
 def test_on_a_gpu_a_long_sum_of_integers_has_many_blocks():
     assert module_of(ik.sum, [np.zeros(1 << 20, np.int64)]).launches[0].blocks >= 128
 

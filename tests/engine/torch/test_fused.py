@@ -50,6 +50,16 @@ def test_results_and_derivatives_keep_their_bits(kind, dtype, order, monkeypatch
     assert list(map(digest, together)) == list(map(digest, apart))
 
 
+@pytest.mark.parametrize("options", [{"bias": False}, {"proj_size": 2}])
+def test_unusual_and_frozen_layers_keep_their_bits(options, monkeypatch):
+    with ikt.same_bits():
+        layer, x = nn.LSTM(3, 5, **options), torch.randn(4, 1, 3, requires_grad=True)
+        layer.weight_hh_l0.requires_grad_(False)
+        together = torch.autograd.grad(layer(x)[1][1].sum(), x)
+        monkeypatch.setattr(recurrent, "_FUSED", {})
+        assert digest(together) == digest(torch.autograd.grad(layer(x)[1][1].sum(), x))
+
+
 def test_checkpoints_and_transforms_give_the_same_gradient():
     with ikt.same_bits():
         layer, x = nn.GRU(3, 5), torch.randn(4, 2, 3, requires_grad=True)
