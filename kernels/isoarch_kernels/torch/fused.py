@@ -94,6 +94,11 @@ def _call(op: Any, *operands: Any) -> Any:
     return table.apply(first.builder, found, found.arguments(operands, {}), expected)[0][0]
 
 
+def _turned_twice(x: Any) -> Any:
+    """It stands where PyTorch has a transpose, at which some gradients meet before the rest."""
+    return x.transpose(0, 0)
+
+
 def _joined(parts: Sequence[Any]) -> Any:
     """The gradient of a chunk's operand."""
     some = next(x for x in parts if x is not None)
@@ -143,8 +148,8 @@ class Formula:
             elif op is aten.mul.Tensor:
                 terms = [_call(op, grad, values[n]) for n in reads][::-1]
             elif op is aten.linear.default:
-                terms = [_call(aten.mm.default, grad, values[reads[1]])]
-                terms.append(_call(aten.mm.default, grad.mT, values[reads[0]]))
+                terms = [_call(aten.mm.default, grad, _turned_twice(values[reads[1]]))]
+                terms.append(_turned_twice(_call(aten.mm.default, grad.mT, values[reads[0]])))
                 terms.append(_call(aten.sum.dim_IntList, grad, [0]))
             elif op in _BY_RESULT:
                 terms = [_call(_BY_RESULT[op], grad, values[writes[0]])]
@@ -166,8 +171,7 @@ class Formula:
         with scope.Aside():
             given = list(inputs)
             for _, n, _ in self.products:
-                # In PyTorch a weight's gradients first meet at its transpose. This stands for that.
-                given[n] = aten.alias.default(given[n])
+                given[n] = _turned_twice(given[n])
             made: Sequence[Any] = _Node.apply(self, mode.device, *given)
         return made[: len(self.results)]
 

@@ -36,7 +36,7 @@ def derivatives(kind, dtype, order):
         (torch.float32, 2),
         pytest.param(torch.bfloat16, 1, marks=pytest.mark.slow),
         pytest.param(torch.float16, 2, marks=pytest.mark.slow),
-        pytest.param(torch.float64, 3, marks=pytest.mark.slow),
+        pytest.param(torch.float64, 4, marks=pytest.mark.slow),
     ],
 )
 def test_results_and_derivatives_keep_their_bits(kind, dtype, order, monkeypatch):
