@@ -5,6 +5,7 @@ import torchmetrics as m
 from common import fixed, report
 from torch.utils._pytree import tree_leaves
 from torchmetrics import audio, clustering, image, retrieval, segmentation, text
+from torchmetrics.image.fid import FrechetInceptionDistance
 
 scores, labels = fixed(40, 4).softmax(-1), (fixed(40, seed=1) * 2 + 2).long()
 x, y = fixed(40) + 2, fixed(40) + fixed(40, seed=2) * 0.3 + 2
@@ -40,3 +41,10 @@ CASES = [
 for metric, *batch in CASES:
     metric.update(*batch)
     report(type(metric).__name__, *tree_leaves([metric(*batch), metric.compute()]))
+
+features = torch.nn.Flatten()
+features.num_features = 12
+distance = FrechetInceptionDistance(features, input_img_size=(3, 2, 2))
+for is_real in (True, False):
+    distance.update(fixed(20, 3, 2, 2, seed=int(is_real)), real=is_real)
+report("FrechetInceptionDistance", distance.compute())
