@@ -94,7 +94,7 @@ def _of_floats(*given: Any) -> Any:
     return given[0].new_empty(given[0].shape)
 
 
-# PyTorch has no meta kernel for these, or one that is not like its CPU's.
+# Some release of PyTorch has no meta kernel for these, or one that is not like its CPU's.
 _OURS: dict[str, Callable[..., Any]] = {
     **dict.fromkeys(["_standard_gamma_grad", "_dirichlet_grad", "_sample_dirichlet"], _of_floats),
     **dict.fromkeys(
@@ -103,7 +103,8 @@ _OURS: dict[str, Callable[..., Any]] = {
     "_ctc_loss_backward": _like_second,
     "_ctc_loss": _ctc_loss,
     "_cdist_backward": lambda grad, a, *_: a.new_empty(*grad.shape[:-1], a.size(-1)),
-    "binomial": _of_floats,
+    "_weight_norm_interface_backward": lambda grad, v, g, *_: (_of_floats(v), _of_floats(g)),
+    **dict.fromkeys(["binomial", "_standard_gamma"], _of_floats),
     "geqrf": _geqrf,
 }
 
