@@ -172,6 +172,7 @@ LAYERS = {
     "_cdist_forward": lambda f, t: (f, t(4 * t.m, t.m), t(4 * t.m, t.m), 1, None),
     "_euclidean_dist": lambda f, t: (f, t(t.n, t.m), t(t.n, t.m)),
     "_pdist_forward": lambda f, t: (f, t(4 * t.m, t.m)),
+    "scaled_dot_product_attention": lambda f, t: (f, *(t(1, 2, t.n // 2, t.m) for _ in range(3))),
     "_trilinear": lambda f, t: (F.bilinear, t(t.m, t.m), t(t.m, t.m), t(t.m, t.m, t.m)),
 }
 BY_INDEX = {
@@ -213,6 +214,7 @@ MADE = {
     "arange hann_window hamming_window blackman_window bartlett_window kaiser_window": (
         lambda f, t: (fixed(f, dtype=t.dtype), t.n**2)
     ),
+    "fft_fftfreq fft_rfftfreq": lambda f, t: (fixed(f, dtype=t.dtype), t.n**2),
     "linspace logspace": lambda f, t: (fixed(f, dtype=t.dtype), 0, 1, t.n**2),
 }
 MATHEMATICS = {
@@ -234,7 +236,7 @@ MATHEMATICS = {
     "_fft_c2c": lambda f, t: (torch.fft.fft, t.complex()),
     "_fft_c2r": lambda f, t: (torch.fft.irfft, t.complex()[:, : t.n // 2 + 1]),
     """linalg_qr linalg_lu linalg_lu_factor_ex linalg_inv_ex _linalg_det _linalg_slogdet
-    _linalg_svd linalg_pinv geqrf""": lambda f, t: (f, t.square()),
+    _linalg_svd linalg_pinv _linalg_eigvals geqrf""": lambda f, t: (f, t.square()),
     "linalg_matrix_exp": lambda f, t: (f, t.square() / math.sqrt(t.m)),
     "linalg_cholesky_ex cholesky cholesky_inverse _linalg_eigh": lambda f, t: (f, t.definite()),
     "cholesky_solve triangular_solve": lambda f, t: (f, t.square(), t.definite()),

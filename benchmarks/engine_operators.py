@@ -7,6 +7,7 @@ last. In eager mode PyTorch itself runs the operators that only move data, so th
 
 import argparse
 import contextlib
+import ctypes
 import fnmatch
 import itertools
 import math
@@ -28,7 +29,7 @@ CHOICES = {
     "dtype": {"float32": torch.float32, "bfloat16": torch.bfloat16},
     "direction": {"forward": False, "backward": True},
 }
-ROUNDS, ROUND_SECONDS, GOAL = 2, 0.004, 0.5
+ROUNDS, ROUND_SECONDS, GOAL = 3, 0.004, 0.5
 
 
 def work_of(name, n, dtype, is_backward):
@@ -95,7 +96,9 @@ def rules_without_case():
             with recorder:
                 work()()
     reached = recorder.names | CASES.keys()
-    return sorted(name for name, rule in table.RULES.items() if not (rule.moves or name in reached))
+    # An operator with a dot in its name is the engine's own, which PyTorch lacks.
+    rules = {name for name, rule in table.RULES.items() if not rule.moves and "." not in name}
+    return sorted(rules - reached)
 
 
 def sweep(names, columns):
@@ -119,6 +122,13 @@ def sweep(names, columns):
     return speeds
 
 
+def keep_freed_memory():
+    """Or else glibc hands it back at whim, and either side may pay for faulting it in again."""
+    trim_threshold, mmap_threshold = -1, -3
+    for setting, size in ((trim_threshold, 1 << 30), (mmap_threshold, 32 << 20)):
+        ctypes.CDLL(None).mallopt(setting, size)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
@@ -135,6 +145,7 @@ def main():
     if not names:
         parser.error("no case has such a name")
     warnings.simplefilter("ignore")
+    keep_freed_memory()
     torch.set_num_threads(1)
     ik.set_num_threads(1)
     chosen = [[options[option]] if options[option] else CHOICES[option] for option in CHOICES]

@@ -12,11 +12,11 @@
   }
 #elif ROUTINE_SCATTER
   /* Each of b goes to the place in c that a gives, in order. */
+#define CLAMPED(given) ((given) < 0 ? 0 : (given) < size ? (given) : size - 1)
   for (int64_t i = 0; i < count; i++) {
-    const int64_t shared = a[i * a_step];
+    const int64_t shared = CLAMPED(a[i * a_step]);
     EACH_LINE {
-      const int64_t given = IS_ALONE || IS_DENSE ? shared : AT(a, i);
-      element *place = &AT(c, given < 0 ? 0 : given < size ? given : size - 1);
+      element *place = &AT(c, IS_ALONE || IS_DENSE ? shared : CLAMPED(AT(a, i)));
       *place = CANONICAL(COMBINE(*place, AT(b, i)));
     }
   }

@@ -37,11 +37,13 @@ def step(loop: Callable[..., None], *columns: list[Any], **settings: Any) -> Non
     """`loop` is PyTorch's, which still takes any weights that are out of the ordinary."""
     mode = None if torch.compiler.is_compiling() else scope.active_mode()
     if mode and _is_ordinary(settings):
-        *numbers, decay = (float(settings[name]) for name in _NUMBERS)
+        lr, beta1, beta2, eps, decay = (float(settings[name]) for name in _NUMBERS)
         amsgrad, maximize, is_decoupled = (bool(settings[name]) for name in _SWITCHES)
         form = _Form(amsgrad, maximize, is_decoupled, decay != 0)
         # Most weights have taken as many steps as each other.
-        after = functools.cache(functools.partial(_coefficients, form, *numbers, decay))
+        after = functools.cache(
+            functools.partial(_coefficients, form, lr, beta1, beta2, eps, decay)
+        )
         rows = enumerate(zip(*filter(None, columns), strict=True))
         with scope.Aside():
             left = [i for i, row in rows if not _update(row, form, after, mode.device)]

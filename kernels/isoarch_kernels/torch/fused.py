@@ -140,7 +140,8 @@ class Formula:
         values = dict(zip(self.saved, given, strict=False))
         totals = dict(zip(self.outputs, given[len(self.saved) :], strict=True))
         for op, reads, writes in reversed(self.steps):
-            grad, *_ = grads = [totals.get(n) for n in writes]
+            grads: list[Any] = [totals.get(n) for n in writes]
+            grad = grads[0]
             if all(x is None for x in grads):
                 continue
             if op is aten.chunk:

@@ -41,7 +41,7 @@ _CELLS: dict[str, _Cell] = {
     "rnn_relu": lambda given, held, _: ((held + given).relu(),),
 }
 # Inside a layer, no other code sees a step's results.
-_FUSED = {
+_FUSED: dict[_Cell, Formula] = {
     _lstm: Formula(lambda given, c, *product: _lstm(given, linear(*product), (None, c)), 5),
     _gru: Formula(lambda given, h, *product: _gru(given, linear(*product), (h,)), 5),
 }
