@@ -9,7 +9,7 @@ from isoarch_kernels.primitives.dispatch import primitives
 
 from .inputs import edges, operands, specials, uniform
 
-OPS = primitives()
+OPS = {name: op for name, op in primitives().items() if op.kind is not Kind.SHORTCUT}
 KINDS = [kind for kind in Kind if kind not in (Kind.ROUTINE, Kind.SHORTCUT)]
 FAMILIES = {kind.name.lower(): [op for op in OPS.values() if op.kind is kind] for kind in KINDS}
 

@@ -45,9 +45,8 @@ THREADS = 256
 MAX_BLOCKS = 1 << 20
 # With fewer tiles than this, a large GPU would leave multiprocessors idle.
 ENOUGH_TILES = 100
-# A product with so few rows is not cut into tiles, but into strips of a few columns. With so few
-# terms too, each element has a thread.
-FEW_ROWS, FEW_TERMS = 4, 64
+# A product with so few rows, and at least so many terms, is cut into strips of a few columns.
+FEW_ROWS, STRIP_TERMS = 4, 64
 
 _EXPRESSIONS = {
     **OPERATORS,
@@ -285,21 +284,28 @@ def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
         "B(z, i, j)": f"as_float((uint32_t){of_b} << 16)" if b.dtype is BFLOAT16 else of_b,
         "C(z, i, j)": f"(*{operands.element(c, at)})",
     }
-    if m <= FEW_ROWS and a.shape[-1] <= FEW_TERMS:
-        return _Lowered([_of_real("few_terms.cuh", c, macros)], ceil_div(c.size, THREADS))
-    if m <= FEW_ROWS:
-        # A strip of a row-major operand is a sector of memory wide.
-        strip = 4 if is_along_k else 32 // c.dtype.itemsize
-        slabs = (32 << 10) // (strip * PRODUCT_BLOCK * c.dtype.itemsize)
-        macros |= {"STRIP": strip, "SLABS": slabs, "DEPTH": PRODUCT_BLOCK}
-        return _Lowered([_of_real("few_rows.cuh", c, macros)], batches * m * ceil_div(n, strip))
-    small, large = (batches * ceil_div(m, size) * ceil_div(n, size) for size in (64, 128))
-    bodies = [_of_real("matmul.cuh", c, {**macros, "TILE": 64, "DEPTH": 16})]
-    if c.dtype is not FLOAT32:
-        return _Lowered(bodies, small)
-    bodies.append(_of_real("matmul.cuh", c, {**macros, "TILE": 128, "DEPTH": 8}))
-    is_large = lesser(lesser(lesser(m, n) // 65, large // ENOUGH_TILES), 1)
-    return _Lowered(bodies, small + is_large * (large - small), is_large)
+    if m == 1:
+        found = _Lowered([_of_real("few_terms.cuh", c, macros)], ceil_div(c.size, THREADS))
+    else:
+        small, large = (batches * ceil_div(m, size) * ceil_div(n, size) for size in (64, 128))
+        found = _Lowered([_of_real("matmul.cuh", c, {**macros, "TILE": 64, "DEPTH": 16})], small)
+        if c.dtype is FLOAT32:
+            body = _of_real("matmul.cuh", c, {**macros, "TILE": 128, "DEPTH": 8})
+            found = _or_else(found, body, large, lesser(lesser(m, n) // 65, large // ENOUGH_TILES))
+    # A strip of a row-major operand is a sector of memory wide.
+    strip = 4 if is_along_k else 32 // c.dtype.itemsize
+    slabs = (32 << 10) // (strip * PRODUCT_BLOCK * c.dtype.itemsize)
+    macros |= {"STRIP": strip, "SLABS": slabs, "DEPTH": PRODUCT_BLOCK}
+    body, strips = _of_real("few_rows.cuh", c, macros), batches * m * ceil_div(n, strip)
+    return _or_else(found, body, strips, FEW_ROWS // m * (a.shape[-1] // STRIP_TERMS))
+
+
+def _or_else(found: _Lowered, body: str, blocks: int, when: int) -> _Lowered:
+    """One more kernel, for calls in which `when` is positive. This puts no guard on a size."""
+    is_taken = lesser(when, 1)
+    blocks = found.blocks + is_taken * (blocks - found.blocks)
+    choice = found.choice + is_taken * (len(found.bodies) - found.choice)
+    return _Lowered([*found.bodies, body], blocks, choice)
 
 
 def _line_at(index: str, operands: _Operands) -> list[str]:

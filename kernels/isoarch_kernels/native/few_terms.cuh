@@ -1,4 +1,4 @@
-  /* The body of a product with a few rows and no more than a block of terms, as in a depthwise
+  /* The body of a product with one row and less than a block of terms, as in a depthwise
    * convolution. A thread makes one element. */
   const place first = (place)blockIdx.x * THREADS + (place)threadIdx.x;
   for (place item = first; item < BATCHES * M * N; item += (place)gridDim.x * THREADS) {
