@@ -184,7 +184,9 @@ def first_calls(names):
         found = []
         for who in BACKENDS:
             with tempfile.TemporaryDirectory() as folder:
-                found.append(apart(who, name, ISOARCH_CACHE=folder, TORCHINDUCTOR_CACHE_DIR=folder))
+                caches = {"ISOARCH_CACHE": folder, "TORCHINDUCTOR_CACHE_DIR": folder}
+                # A thread's CPU time would leave out the C compiler.
+                found.append(apart(who, name, **caches, CPU_TIME=""))
         print(f"| {ROWS[name].label} | {found[0][0]:.0f} s | {found[1][0]:.0f} s |", flush=True)
 
 
