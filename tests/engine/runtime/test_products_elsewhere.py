@@ -35,7 +35,8 @@ def convolutions(x, weight):
 def halves(a, b):
     b = ik.cast(b, "bfloat16")
     layouts = [ik.cast(x, "float32") for x in (b.T, b[:, :21].reshape(-1, 21)[1:])]
-    return [product(rows[:, : x.shape[0]], x) for x in layouts for rows in (a, a[:1])]
+    dot = product(a.reshape(-1), a.reshape(-1))
+    return dot, [product(rows[:, : x.shape[0]], x) for x in layouts for rows in (a, a[:1])]
 
 CASES = {
     attention: (values(260, 4), values(260, 3) * 1e-38, values(260, 260) > -1),
