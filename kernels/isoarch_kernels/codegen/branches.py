@@ -12,7 +12,7 @@ from typing import NamedTuple, TypeAlias
 from isoarch_kernels.core.scalar import ON_OPERANDS, Program
 
 # A side is skipped if it costs this many plain instructions. Less isn't worth a wrong prediction.
-WORTH_SKIPPING = 48
+WORTH_SKIPPING = 64
 _COSTS = {"const": 0, "bitcast": 0, "div": 8, "sqrt": 8, "idiv": 32}
 
 # A select's number, and which of its arguments the side is: 1 or 2.
