@@ -3,6 +3,8 @@
 Each is timed on one thread by CPU time, in turns with PyTorch eager. Above 1, the engine is faster.
 """
 
+import argparse
+
 import torch
 from engine_operators import keep_freed_memory, times
 from torch import nn
@@ -34,6 +36,7 @@ def step_of(model, x):
 
 
 def main():
+    argparse.ArgumentParser(description=__doc__).parse_args()
     keep_freed_memory()
     torch.set_num_threads(1)
     ik.set_num_threads(1)
