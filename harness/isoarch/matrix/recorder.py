@@ -87,7 +87,7 @@ class Recorder:
             if isinstance(target, LocalTarget) and not self.work.in_process:
                 target.facts = self._equipped(target)
             self._target = target
-            if not self.work.in_process:
+            if side or not self.work.in_process:
                 self.preloader.follow()
             if target.facts.plain_cpu and not target.facts.follower:
                 self._target = None

@@ -39,6 +39,7 @@ def run_tests(
         without=target.profile.without,
         own_compiler=target.profile.compiler != "gcc" or bool(target.profile.cflags),
         host_programs=target.project.host_programs,
+        against=target.project.side.against if target.project.side else None,
         profile_variables=tuple(target.profile.env),
         probes=dict(conditions.probes),
     )

@@ -128,15 +128,22 @@ class Transcript:
             self.coverage = msgspec.convert(event["coverage"], Coverage)
 
 
+_DONE_ELSEWHERE = {
+    UnexaminedKind.PROGRAM: "it ran a program that is not the target's: {}. Build it for the "
+    "target, or list it under host_programs in the settings if it computes nothing.",
+    UnexaminedKind.READY_MADE: "both sides would use the same {}. Have --build or the tests build "
+    "it from each tree; or, if it is not this project's, list it under host_programs in the "
+    "settings.",
+}
+
+
 def _unless_done_elsewhere(run: Run) -> Run:
     """What a program that we can't account for had a hand in is no value of this target's."""
-    names = [e.what for e in run.unexamined if e.kind is UnexaminedKind.PROGRAM and e.fails]
-    if not names:
+    found = [each for each in run.unexamined if each.kind in _DONE_ELSEWHERE and each.fails]
+    if not found:
         return run
-    message = (
-        f"it ran a program that is not the target's: {listed(list(dict.fromkeys(names)))}. Build "
-        "it for the target, or list it under host_programs in the settings if it computes nothing."
-    )
+    names = dict.fromkeys(each.what for each in found if each.kind is found[0].kind)
+    message = _DONE_ELSEWHERE[found[0].kind].format(listed(list(names)))
     detail = "\n".join(filter(None, [run.message, run.detail]))
     return dataclasses.replace(
         run, outcome=Outcome.NOT_RUN, message=message, detail=detail, values=()

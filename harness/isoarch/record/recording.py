@@ -42,6 +42,8 @@ class Status(StrEnum):
 class UnexaminedKind(StrEnum):
     ASSERTION = "assertion"
     PROGRAM = "program"
+    READY_MADE = "ready-made"
+    """A program or a library that both sides of `--against` would share."""
     FILE = "file"
     FACTOR = "factor"
 
@@ -58,7 +60,7 @@ class Unexamined:
 
     @property
     def fails(self) -> bool:
-        return self.kind in (UnexaminedKind.ASSERTION, UnexaminedKind.PROGRAM) and not self.left_out
+        return self.kind not in (UnexaminedKind.FILE, UnexaminedKind.FACTOR) and not self.left_out
 
 
 @dataclass(frozen=True)

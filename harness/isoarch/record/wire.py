@@ -130,6 +130,23 @@ class Mode:
 
 
 @dataclass(frozen=True)
+class Against:
+    """What tells a side of `--against` whether a file outside its tree may be the project's."""
+
+    checkout: str
+    own: tuple[str, ...]
+    """This side's tree, and the folder in which we provision and build."""
+    packages: tuple[str, ...]
+    """The names that the project may be installed under, as a wheel spells them."""
+    rebuilds: bool
+    """The change may have a part in a compiled program."""
+    digests: tuple[str, ...]
+    """Of the changed files, on both sides."""
+    stems: tuple[str, ...]
+    """Their names, up to the first dot."""
+
+
+@dataclass(frozen=True)
 class SessionSpec:
     """It travels as a pickle, and only ever from the controller to a session."""
 
@@ -166,6 +183,7 @@ class SessionSpec:
     aliases: tuple[str, ...] = ()
     """The names that the command's words may have for the working folder."""
     host_programs: tuple[str, ...] = ()
+    against: Against | None = None
     profile_variables: tuple[str, ...] = ()
     """The names of those that the profile sets."""
     system: dict[str, str] = field(default_factory=dict)
@@ -174,6 +192,11 @@ class SessionSpec:
     """Those that only the session's own Python needs, in order to start."""
     probes: dict[str, dict[str, TraceProbe]] = field(default_factory=dict)
     """By test, and then by the trace's name."""
+
+    @property
+    def follows_tests(self) -> bool:
+        """Whether the programs that pytest's tests start are logged."""
+        return bool(self.target.guest_follower or self.variation or self.against)
 
 
 def send(stream: IO[bytes], event: str, blobs: Sequence[bytes] = (), **fields: Any) -> None:

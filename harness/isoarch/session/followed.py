@@ -8,7 +8,7 @@ import itertools
 import os
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from pathlib import Path
 
@@ -16,8 +16,11 @@ from isoarch.record.recording import Unexamined, UnexaminedKind
 from isoarch.record.variation import Observed
 from isoarch.record.wire import SessionSpec
 from isoarch.session.host_tools import SHELLS, START_NOTHING, is_tool
+from isoarch.session.ready_made import ReadyMade, is_an_interpreter
 
 LOG, INSIDE, TARGETS_PLACES = "ISOARCH_LOG", "ISOARCH_INSIDE", "ISOARCH_TARGETS_PLACES"
+LIBRARIES = "ISOARCH_LIBRARIES"
+"""If it is set, the libraries that programs load are logged too."""
 BUILD = "the build"
 BUILD_LOG = "ISOARCH_BUILD_LOG"
 """A tool that both builds and runs, as cargo does, moves its log here while it builds."""
@@ -33,6 +36,7 @@ class Kind(StrEnum):
     ALLOCATOR = "allocator"
     """The program has its own."""
     FILE = "file"
+    LIBRARY = "library"
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Entry:
     kind: Kind
     path: str
     started_as: str = ""
-    """The script or the link that led to it."""
+    """The script or the link that led to it. For a library, the program."""
     argument: str = ""
     writer: bytes = b""
     """For a file, the process."""
@@ -53,7 +57,7 @@ class Entry:
 
     @property
     def is_a_program(self) -> bool:
-        return self.kind not in (Kind.FILE, Kind.ALLOCATOR)
+        return self.kind not in (Kind.FILE, Kind.LIBRARY, Kind.ALLOCATOR)
 
     @property
     def is_static(self) -> bool:
@@ -85,6 +89,12 @@ def read_log(folder: Path, *, keep: bool = False) -> list[Entry]:
     return list(entries)
 
 
+def loaded() -> list[Entry]:
+    """The libraries of this process."""
+    paths = re.findall(rb" r-xp [^/\n]*(/.*)", Path("/proc/self/maps").read_bytes())
+    return [_entry(b"library", path, b"", b"", b"") for path in dict.fromkeys(paths)]
+
+
 @functools.lru_cache(1 << 12)
 def _entry(kind: bytes, path: bytes, started_as: bytes, argument: bytes, writer: bytes) -> Entry:
     paths = (os.fsdecode(each and os.path.normpath(each)) for each in (path, started_as))
@@ -100,11 +110,51 @@ class Accounts:
     """The folders whose programs are the user's, whatever they are called."""
     original: Callable[[str], str] = str
     """From a path in a private copy to the user's own."""
+    is_private: Callable[[Path], bool] = lambda path: False
+    """Whether a path is in this run's own copy of the project."""
+    since: int = 0
+    """When the session began, by the files' clock."""
+    _shared: dict[Entry, list[str]] = field(default_factory=dict)
 
     def strangers(self, entries: Iterable[Entry], where: str) -> list[Unexamined]:
+        """What may have done the work in place of the target, or of this side of `--against`."""
+        entries = list(entries)
+        found = self._of_the_host(entries, where)
+        if where == BUILD:
+            found = [replace(each, left_out=True) for each in found]
+        return found + self.ready_made(entries, where)
+
+    def ready_made(
+        self, entries: Iterable[Entry], where: str, folders: Iterable[Path] = ()
+    ) -> list[Unexamined]:
+        """What both sides of `--against` would share, though it may be made from the change."""
+        if not (against := self.spec.against):
+            return []
+        judge = ReadyMade(against, self.spec.host_programs, self.is_private, self.since)
+        found = [str(folder) for folder in folders if judge.is_a_build_folder(folder)]
+        if against.rebuilds and not self.spec.target.follower:
+            found.append("outside programs, if any: with no C compiler they can't be seen")
+        for entry in entries:
+            if entry not in self._shared:
+                self._shared[entry] = self._shared_by(entry, judge)
+            found += self._shared[entry]
+        return [Unexamined(UnexaminedKind.READY_MADE, path, where) for path in dict.fromkeys(found)]
+
+    def _shared_by(self, entry: Entry, judge: ReadyMade) -> list[str]:
+        if entry.kind in (Kind.FILE, Kind.ALLOCATOR) or self._is_our_compiler(entry):
+            return []
+        if entry.kind is Kind.LIBRARY:
+            return [entry.path] if judge.is_compiled(entry.path, loaded_by=entry.started_as) else []
+        if judge.is_compiled(entry.path, entry.name):
+            return [entry.path]
+        is_a_script = is_an_interpreter(entry.name) and os.path.isabs(entry.argument)
+        scripts = [entry.started_as, *([entry.argument] if is_a_script else [])]
+        return list(filter(judge.is_a_copy, scripts))
+
+    def _of_the_host(self, entries: list[Entry], where: str) -> list[Unexamined]:
         """The host's programs that may have done an emulated target's work."""
         if self.spec.target.plain_cpu:
-            return self._saw_the_real_cpu(list(entries), where)
+            return self._saw_the_real_cpu(entries, where)
         if not self.spec.target.guest_follower:
             return []
         found: dict[Unexamined, None] = {}

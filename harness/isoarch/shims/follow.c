@@ -4,6 +4,7 @@
    - A child gets our variables and libraries even where its parent drops them, as `env -i` does.
    - A program of an emulated target starts under its emulator, as binfmt would have it.
    - Files that are written outside the folder ISOARCH_INSIDE are logged too.
+   - So are the libraries that a program loads, if ISOARCH_LIBRARIES is set.
 
    For an emulated target it is built twice, with the machines HOST and TARGET defined, and for the
    target itself with GUEST as well. Built once, it emulates only to hide the CPU's features.
@@ -73,6 +74,26 @@ static void note(const char *kind, const char *path, const char *name, const cha
     errno = before;
 }
 
+static int note_library(struct dl_phdr_info *library, size_t size, void *self) {
+    const char *path = library->dlpi_name;
+    if (strchr(path, '/') && strncmp(path, "/lib/", 5) && strncmp(path, "/usr/lib/", 9))
+        note("library", path, self, "");
+    return 0;
+}
+
+/* At each point after which some may be gone. To stand in for dlopen would change its search. */
+__attribute__((destructor)) static void note_libraries(void) {
+    if (!ours("ISOARCH_LIBRARIES")) return;
+    char self[PATH_MAX] = "";
+    syscall(SYS_readlinkat, AT_FDCWD, "/proc/self/exe", self, sizeof self - 1);
+    dl_iterate_phdr(note_library, self);
+}
+
+int dlclose(void *library) {
+    note_libraries();
+    return NEXT(dlclose)(library);
+}
+
 __attribute__((constructor)) static void begin(int argc, char **argv) {
     real_execve = NEXT(execve);
     char *end = room, self[PATH_MAX] = "";
@@ -90,6 +111,7 @@ __attribute__((constructor)) static void begin(int argc, char **argv) {
 #else
     note("host", self, name, first);
 #endif
+    note_libraries();
     if (ours("ISOARCH_HEAP") && dlsym(RTLD_DEFAULT, "isoarch_scatters") && !malloc_is_ours())
         note("allocator", self, name, "");
 }

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from isoarch.copying import is_environment
+from isoarch.record.wire import Against
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Side:
     """The checkout itself, or a folder that stands for it."""
     hook: Path
     """A folder that goes first on PYTHONPATH, so that the project is imported from `tree`."""
+    against: Against | None = None
 
     def moved(self, text: str) -> str:
         """With each path into the checkout led into the tree, but for installed environments."""

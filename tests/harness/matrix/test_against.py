@@ -5,11 +5,13 @@ import shutil
 import subprocess
 import sys
 import sysconfig
+from hashlib import sha256
 
 import pytest
 
-from isoarch.matrix.against.ready_made import ready_made
-from isoarch.record.wire import Command
+from isoarch.matrix.against.built_from import needs_a_rebuild
+from isoarch.record.wire import Against
+from isoarch.session.ready_made import ReadyMade
 from tests.harness.support import Workspace
 
 EXPLAIN = ("--explain", "--budget=300")
@@ -253,22 +255,81 @@ def test_an_extension_is_built_from_each_side_and_never_taken_as_it_lies(tmp_pat
     assert "expected 1, found 2" in ran.result("test_x")["message"]
 
 
-def test_a_program_that_was_built_outside_the_checkout_is_not_run(tmp_path):
-    (root := tmp_path / "source").mkdir()
-    space, tool = program(root), tmp_path / "tool"
+def built_outside(root):
+    """The working tree's tool.c has changed, and both it and a library are built beside it."""
+    (root / "source").mkdir()
+    (build := root / "build").mkdir()
+    space = program(root / "source")
+    space.git("add", "-f", "in.txt")
+    space.write("run.sh", "tool")
+    space.write(
+        "test_a.py",
+        f"""
+        import ctypes, subprocess, sys
+        def said(*words): return subprocess.check_output(words, text=True)
+        def test_program(golden): golden.text(said("tool"))
+        def test_child(golden):
+            golden.text(said(sys.executable, "-Sc", "import ctypes; ctypes.CDLL('{build}/a.so')"))
+        def test_git(golden): golden.text(said("git", "--version"))
+        def test_own(golden, tmp_path):
+            said("cc", "tool.c", "-o", tmp_path / "own")
+            golden.text(said(tmp_path / "own"))
+        def test_library(golden): golden.text(str(bool(ctypes.CDLL("{build}/a.so"))))
+        """,
+    )
+    space.commit()
     space.write("tool.c", PROGRAM.replace("/ 3", "/ 4"))
-    space.run("cc", "tool.c", "-o", tool)
-    ran = space.matrix("--run", f"{tool} in.txt", "--against=HEAD", "--no-repeat")
+    space.run("cc", "tool.c", "-o", build / "tool")
+    space.run("cc", "tool.c", "-shared", "-fPIC", "-o", build / "a.so")
+    space.env["PATH"] = os.pathsep.join([str(build), space.env["PATH"]])
+    return space
+
+
+def test_a_script_that_starts_an_outside_build_is_not_run_if_its_sources_changed(tmp_path):
+    space, words = built_outside(tmp_path), ("--run=sh run.sh", "--against=HEAD", "--no-repeat")
+    ran = space.matrix(*words)
     assert (ran.code, [*ran.outcomes.values()]) == (1, ["not-run"])
+    assert f"the same {tmp_path}/build/tool" in ran.report["results"][0]["message"]
+    space.commit()
+    space.write("README.md", "Quarters.")
+    assert space.matrix(*words).code == 0
 
-    def refused(*words, changed="tool.c", allowed=()):
-        return ready_made(Command(words=words), root, [changed], allowed) is not None
 
-    assert refused("sh", "-c", f"{tool} in.txt | sort")
-    assert not refused(str(tool), changed="in.txt") and not refused(str(tool), allowed=["tool"])
-    assert not refused(str(tool), "tool.c") and not refused(sys.executable, "a.py")
-    (tmp_path / "CMakeCache.txt").write_text(f"CMAKE_HOME_DIRECTORY:INTERNAL={root}\n")
-    assert refused("ctest", "--test-dir", str(tmp_path), changed="CMakeLists.txt")
+def test_only_the_tests_that_use_an_outside_build_are_not_run(tmp_path):
+    ran = built_outside(tmp_path).matrix("--against=HEAD", "--no-repeat")
+    assert {key.split()[0]: outcome for key, outcome in ran.outcomes.items()} == {
+        "test_program": "not-run",
+        "test_child": "not-run",
+        "test_git": "passed",
+        "test_own": "failed",
+        "test_library": "not-run",
+    }
+
+
+def test_an_outside_file_is_shared_unless_it_is_known_to_be_anothers(tmp_path):
+    def put(name, data=b"\x7fELF"):
+        (path := tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+        return str(path)
+
+    site, script = "env/lib/python3.12/site-packages", b"echo 1"
+    put(f"{site}/other-1.dist-info/RECORD", b"../../../bin/other,,\nother/a.so,,")
+    put(f"{site}/ours-1.dist-info/RECORD", b"../../../bin/ours,,")
+    put("env/conda-meta/a.json", b'{"files": ["bin/from-conda"]}')
+    put("out/CMakeCache.txt", b"CMAKE_HOME_DIRECTORY:INTERNAL=/project\n")
+    safe = ["env/bin/other", f"{site}/other/a.so", "env/bin/from-conda", "nvm/bin/node", "listed"]
+    shared = ["env/bin/ours", "env/bin/installed", "out/bin/clang", "tool"]
+    against = Against("/project", (), ("ours",), True, (sha256(script).hexdigest(),), ("made",))
+    judge = ReadyMade(against, ["listed"], lambda path: False, since=1 << 62)
+    assert [name for name in safe + shared if judge.is_compiled(put(name))] == shared
+    assert judge.is_a_copy(put("copy", script)) and judge.is_a_copy(put("out/made.sh", b"echo 2"))
+    assert not judge.is_a_copy(put("made.sh", b"echo 2"))
+
+
+def test_only_a_change_to_documents_data_or_scripts_needs_no_rebuild():
+    inert, built = ["a.py", "in.txt", "README"], ["a.h", "CMakeLists.txt", "Makefile", "grammar.y"]
+    assert [name for name in inert + built if needs_a_rebuild([name], ["a.c"])] == built
+    assert not needs_a_rebuild(["Makefile"], ["a.py"])
 
 
 @pytest.mark.slow

@@ -16,7 +16,6 @@ from isoarch.judge.unexamined import with_unexamined
 from isoarch.judge.values import Judge, own_result, result_of
 from isoarch.matrix.against import trespass
 from isoarch.matrix.against.pairing import Paired, Sources, in_the_words_of, pair
-from isoarch.matrix.against.ready_made import ready_made
 from isoarch.matrix.against.sides import Sides
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
@@ -46,7 +45,7 @@ class Compared:
 def compare_revisions(
     sides: Sides, progress_of: Callable[[str], Progress], required: Collection[str], *, repeat: bool
 ) -> Compared:
-    name, changed = sides.revision.name, sides.changed()
+    name, changed = sides.revision.name, sides.changed
     matrix = sides.matrix(sides.new, sides.request, progress_of)
     recordings = [_noted(each, sides) for each in matrix.record()]
     ran = [each for each in recordings if each.status is Status.RAN]
@@ -129,13 +128,6 @@ def record(recorder: Recorder) -> Recording:
 def _recorded(
     sides: Sides, matrix: Matrix, targets: Sequence[Recording], changed: Sequence[str]
 ) -> dict[str, Recording]:
-    command, allowed = sides.request.mode.command, sides.project.host_programs
-    if command and (program := ready_made(command, sides.new.tree, changed, allowed)):
-        why = (
-            f"both sides would use the same {program}. Build it in the checkout with --build; or, "
-            "if it is not this project's, name it under `host_programs` in the settings"
-        )
-        return {r.target: replace(r, status=Status.FAILED, reason=why, runs=()) for r in targets}
     watched = trespass.not_for_the_revision(sides.new.tree, changed)
     recorders = [matrix.recorders[each.target] for each in targets]
     apart = any(run.wrote_outside for each in targets for run in each.runs)
@@ -214,7 +206,8 @@ def _results(
 def _unpassed(target: str, run: Run, before: Run | None, revision: str) -> Result:
     result = own_result(target, run)
     if not before or before.outcome is not Outcome.PASSED:
-        alike = before and before.outcome is run.outcome and not run.outcome.ok
+        failed = not run.outcome.ok and run.outcome is not Outcome.NOT_RUN
+        alike = failed and before and before.outcome is run.outcome
         return (
             replace(result, advice=f"It does not pass at {revision} either.") if alike else result
         )

@@ -4,23 +4,25 @@ from __future__ import annotations
 
 import contextlib
 import glob
+import hashlib
 import json
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
 from packaging.utils import canonicalize_name
 
 from isoarch.copying import GENERATED, is_environment
+from isoarch.matrix.against.built_from import needs_a_rebuild
 from isoarch.matrix.against.export import Revision, export, git
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project
 from isoarch.provision import cache, dependencies, own_sources
 from isoarch.record.elf import head_of, is_compiled
-from isoarch.record.wire import Command
+from isoarch.record.wire import Against, Command
 from isoarch.targets.files import listed_by_git
 from isoarch.targets.profile import Profile
 from isoarch.targets.side import Side
@@ -44,6 +46,8 @@ class Sides:
     new: Side
     borrowed: tuple[str, ...] = ()
     """Files that git does not track, which the revision has from the working tree."""
+    changed: list[str] = field(default_factory=list)
+    """The files that differ between the trees, from their tops."""
 
     def root(self, side: Side) -> Path:
         return side.tree / self.project.root.resolve().relative_to(side.checkout)
@@ -65,19 +69,6 @@ class Sides:
         request = replace(request, pytest_args=tuple(map(side.moved, request.pytest_args)))
         own = [replace(each, env=_environment(each, side)) for each in self.profiles]
         return Matrix(project, own, request, progress_of)
-
-    def changed(self) -> list[str]:
-        """The files that may differ between the trees, from their tops."""
-        names = {
-            str(path.relative_to(side.tree))
-            for side in (self.old, self.new)
-            for path in listed_by_git(side.tree) or {}
-        }
-        return [
-            name
-            for name in sorted(names)
-            if self.content(self.old, name) != self.content(self.new, name)
-        ]
 
     def content(self, side: Side, name: str) -> bytes | None:
         """As the revision's tree would hold it. None if there is no such file."""
@@ -119,7 +110,35 @@ def set_up(
             "modules": modules,
         }
         (side.hook / "side.json").write_text(json.dumps(settings))
+    _note_changes(sides, [_declared_name(project), *modules])
     return sides
+
+
+def _note_changes(sides: Sides, packages: Sequence[str]) -> None:
+    both, digests = (sides.old, sides.new), set[str]()
+    names = {str(p.relative_to(s.tree)) for s in both for p in listed_by_git(s.tree) or {}}
+    for name in sorted(names):
+        old, new = (sides.content(side, name) for side in both)
+        if old != new:
+            sides.changed.append(name)
+            digests.update(hashlib.sha256(data).hexdigest() for data in (old, new) if data)
+    against = Against(
+        str(sides.new.tree),
+        (os.path.realpath(cache.entry("build").parent),),
+        tuple(name.lower().replace("-", "_") for name in packages),
+        needs_a_rebuild(sides.changed, names),
+        tuple(sorted(digests)),
+        tuple(Path(name).name.partition(".")[0] for name in sides.changed),
+    )
+    sides.old, sides.new = (
+        replace(side, against=replace(against, own=(str(side.tree), *against.own))) for side in both
+    )
+
+
+def _declared_name(project: Project) -> str:
+    declared = project.root / "pyproject.toml"
+    table = TomlTable.read(declared).table("project").entries if declared.is_file() else {}
+    return canonicalize_name(str(table.get("name", "")))
 
 
 def _relocate(sides: Sides) -> None:
@@ -166,12 +185,11 @@ def _own_modules(sides: Sides) -> list[str]:
     """The top-level modules that are the project's, though an installed copy may have them too."""
     both, checkout = (sides.old, sides.new), sides.new.tree
     names = {path.stem for side in both for path in sides.root(side).glob("src/*")}
-    declared = sides.project.root / "pyproject.toml"
-    table = TomlTable.read(declared).table("project").entries if declared.is_file() else {}
+    declared = _declared_name(sides.project)
     for name, installed in dependencies.on_host().items():
         origin = Path(unquote(urlparse(installed.origin).path) or "/")
         from_here = origin.is_relative_to(checkout) and origin.is_dir()
-        if from_here or name == canonicalize_name(str(table.get("name", ""))):
+        if from_here or name == declared:
             names |= installed.modules
     found = (name for name in names - {"isoarch"} if name.isidentifier())
     return sorted(name for name in found if any(_homes(sides, side, name) for side in both))

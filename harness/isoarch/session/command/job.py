@@ -152,6 +152,12 @@ class Job:
             witnessed = os.listdir(self.place.scratch / "witness")
             self._observe(list(map(Effect, witnessed)), variation.moved)
         self.unexamined += accounts.strangers(log, "the command")
+        # What such a folder holds besides programs, as ctest's list of tests, is in no log.
+        words = " ".join(self.place.translated(self.command.words))
+        named = filter(os.path.isdir, re.findall(r"(?<![^\s=('\"])/[^\s;&|<>()'\"=]+", words))
+        self.unexamined += accounts.ready_made(
+            (), "the command", (Path(n).resolve() for n in named)
+        )
         accounts.note_unreached(log, self.observed)
         if done.outlived:
             what = "one that was still running after the command had ended"

@@ -20,7 +20,7 @@ from isoarch.copying import (
 )
 from isoarch.record import environment, wire
 from isoarch.record.recording import Outcome, Unexamined, UnexaminedKind
-from isoarch.session import build_tools, followed
+from isoarch.session import build_tools, followed, ready_made
 from isoarch.session.command import build_folders
 from isoarch.session.command.cover import covering
 from isoarch.session.command.inputs import READS, inputs_of, mark
@@ -72,7 +72,9 @@ class Workplace:
         self._outside = [path for path in found if self._is_apart(path)]
         """Build folders of the user's. An empty one of the run's own stands for each."""
         self._names |= {str(path): path for path in self._outside}
-        self.accounts = followed.Accounts(spec, (*self._sources, place), self.original_of)
+        self.accounts = followed.Accounts(
+            spec, (*self._sources, place), self.original_of, self.is_private, ready_made.now()
+        )
 
     @property
     def folder(self) -> Path:
@@ -173,6 +175,7 @@ class Workplace:
         own = [name for name in env if not name.startswith(("ISOARCH_", "QEMU_", "LD_PRE"))]
         if moved := list(names):
             env |= {name: self._translated(env[name], moved) for name in own}
+        env |= {followed.LIBRARIES: "1"} if self._spec.against else {}
         facts = self._spec.target
         places = (self.place, *self._sources, *([facts.sysroot] if facts.sysroot else []))
         return env | {
@@ -204,8 +207,7 @@ class Workplace:
         done = run_program([*self._cover, *words], env, self.folder, self._spec.timeout)
         log, built = (followed.read_log(self.scratch / name) for name in ("log", "build-log"))
         self._seen += (*log, *built)
-        strangers = self.accounts.strangers(built, followed.BUILD)
-        self.prepared.strangers += (replace(each, left_out=True) for each in strangers)
+        self.prepared.strangers += self.accounts.strangers(built, followed.BUILD)
         names = [entry.name for entry in log if entry.is_a_program]
         if done.status and (
             why := build_tools.lack(self._spec.target, self.scratch / "tools", names)
@@ -277,7 +279,7 @@ class Workplace:
             (p.name, p.read_bytes()) for p in (self.scratch / "tools").iterdir() if p.is_file()
         )
         machine = (environment.cpu_model(), self.prepared.covered, os.getuid(), mark(__file__))
-        rules = (spec.target, spec.own_compiler, spec.host_programs, spec.aliases)
+        rules = (spec.target, spec.own_compiler, spec.host_programs, spec.aliases, spec.against)
         slot = digest(self.place, self._command.builds)
         key = digest(slot, sources, settings, tools, machine, rules)
         kept = KeptBuild(Path(spec.builds), slot, key, self.area)
@@ -320,8 +322,7 @@ class Workplace:
                 printed = (done.output[-MAX_DETAIL:] + done.errors).decode(errors="replace")
                 raise Fault(f"the build failed: {done.how(words)}", printed)
             self._check_where_it_built(log)
-            strangers = self.accounts.strangers(log, followed.BUILD)
-            self.prepared.strangers += (replace(each, left_out=True) for each in strangers)
+            self.prepared.strangers += self.accounts.strangers(log, followed.BUILD)
             on_step()
         if self._spec.own_compiler and not self.called_the_compiler():
             raise Fault(

@@ -14,19 +14,26 @@ import pytest
 from isoarch.record.recording import Unexamined
 from isoarch.record.variation import Observed
 from isoarch.record.wire import SessionSpec
-from isoarch.session.followed import LOG, TARGETS_PLACES, Accounts, read_log
+from isoarch.session.followed import LIBRARIES, LOG, TARGETS_PLACES, Accounts, loaded, read_log
+from isoarch.session.ready_made import now
+
+_SINCE = "ISOARCH_SINCE"
+"""When the session began. xdist's workers inherit it."""
 
 
 @contextlib.contextmanager
 def new_log(spec: SessionSpec) -> Iterator[None]:
-    """Have the programs that start meanwhile logged, if the session is emulated or varied."""
-    if not (spec.target.guest_follower or spec.variation):
+    """Have the programs that start meanwhile logged, if the session needs that."""
+    if not spec.follows_tests:
         yield
         return
     with tempfile.TemporaryDirectory(prefix="isoarch-", ignore_cleanup_errors=True) as folder:
         places = (spec.target.sysroot, os.getcwd(), tempfile.gettempdir())
         os.environ[TARGETS_PLACES] = "".join(f"{os.path.realpath(p)}/\n" for p in places)
         os.environ[LOG] = folder
+        if spec.against:
+            os.environ.setdefault(_SINCE, str(now()))
+            os.environ[LIBRARIES] = "1"
         yield
 
 
@@ -38,7 +45,13 @@ class Following:
         found: list[Unexamined],
         seen: Observed,
     ) -> None:
-        self._accounts = Accounts(spec, (config.rootpath, Path(tempfile.gettempdir())))
+        own, here = (config.rootpath, Path(tempfile.gettempdir())), config.invocation_params.dir
+        self._accounts = Accounts(
+            spec,
+            own,
+            is_private=lambda path: path.is_relative_to(here),
+            since=int(os.environ.get(_SINCE) or now()),
+        )
         self._found, self._seen = found, seen
         self._folder = Path(os.environ.get(LOG, ""))
         self._for_all = self._take("a conftest", keep=True) if LOG in os.environ else []
@@ -82,6 +95,9 @@ class Following:
         finally:
             self._found += [*self._for_all, *self._for_test, *self._take(item.nodeid)]
             self._for_test = []
+            if (against := self._accounts.spec.against) and against.rebuilds:
+                # A library stays loaded, so any later test may use it too.
+                self._found += self._accounts.ready_made(loaded(), "pytest")
             for fixture, found in self._for_fixture.items():
                 uses = fixture.argname in getattr(item, "fixturenames", ())
                 self._found += found if uses and item.nodeid.startswith(fixture.baseid) else []

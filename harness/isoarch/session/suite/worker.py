@@ -46,7 +46,7 @@ def enlist(config: pytest.Config, spec: SessionSpec | None) -> Worker:
     """Have this process record its tests. An xdist worker finds its spec in its input."""
     worker = Worker(spec or pickle.loads(vars(config)["workerinput"]["isoarch_spec"]))
     config.pluginmanager.register(worker, "isoarch-worker")
-    if worker.spec.target.guest_follower or worker.spec.variation:
+    if worker.spec.follows_tests:
         from isoarch.session.suite.following import Following
 
         following = Following(config, worker.spec, worker.unexamined, worker.observed)
