@@ -43,7 +43,7 @@ def check_ignored(recordings: Sequence[Recording], root: Path, narrowed: bool) -
 def _check_command(runs: Sequence[Run]) -> None:
     is_masked = any(each.where == IGNORED for run in runs for each in run.unexamined)
     for value in (value for run in runs for value in run.values if value.name != STATUS):
-        if not re.fullmatch(rb"(?:\s|%b)*+" % SCRUBBED.encode(), data := value.read()):
+        if not re.fullmatch(rb"(?>(?:\s|%b)*)" % SCRUBBED.encode(), data := value.read()):
             return
         is_masked |= bool(data.strip())
     if is_masked:

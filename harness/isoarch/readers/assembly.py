@@ -13,9 +13,9 @@ from typing import NamedTuple
 from isoarch.readers.assembly_symbols import owners
 
 _HEAD = 1 << 16
-_STRING = r'"(?:[^"\\\n]|\\.)*+"'
+_STRING = r'"(?>(?:[^"\\\n]|\\.)*)"'
 _FIRST = re.compile(
-    r"(?:\s*+(?:#|//|[;@] ).*+)*+\s*+\.(?:version \d.*+(?=[\s\S]*?\.target sm_)"
+    r"(?>(?:\s*+(?:#|//|[;@] ).*+)*)\s*+\.(?:version \d.*+(?=[\s\S]*?\.target sm_)"
     r"|text(?=[ \t]*+(?:[\r\n#/@;]|\Z))|file(?=\s++[\"\d])"
     r"|(?:section|arch|cpu|abiversion|machine|machinemode|attribute|option|syntax"
     r"|intel_syntax|att_syntax|build_version|globa?l|amdgcn_target)(?!\S))"
@@ -23,10 +23,10 @@ _FIRST = re.compile(
 _SPACES = re.compile(rf"({_STRING})|\s++")
 _COMMENT = r"(?:##?|//|[;@])"
 _LOCATION = re.compile(
-    rf"\.(?:(?:cv_)?(?:file|loc) (?=[\d\"])|loc_label )(?:{_STRING}|[\w ,.$+-])*+"
+    rf"\.(?:(?:cv_)?(?:file|loc) (?=[\d\"])|loc_label )(?>(?:{_STRING}|[\w ,.$+-])*)"
     r"(?:(?:#|//|@ )[^;]*+|; \S*:\d++)?"
     rf"|{_COMMENT} ?(?:DEBUG_(?:VALUE|LABEL): .*|"
-    rf"[^ :]+\.\w++:\d++(?:[: ].*)?|\d++ {_STRING}(?: \d)*+)"
+    rf"[^ :]+\.\w++:\d++(?:[: ].*)?|\d++ {_STRING}(?>(?: \d)*))"
     r"|\.cfi_sections \.debug_frame"
 )
 _SECTION = re.compile(r"\.(?:(?:push|pop)?section|text|data|bss|previous|subsection)\b")
@@ -37,7 +37,8 @@ _DEBUG_SECTION = re.compile(
 )
 _DEBUG_DATA = re.compile(
     r"\.(?:b\d++|[248]?byte|short|value|hword|half|[dx]?word|long|quad|[us]leb128|string|asci[iz]"
-    rf"|secrel32|zero|space|p2align|dtprel\w++|dtpoff\w++) (?:{_STRING}|[^;\"#/@]|@(?! )|/(?!/))*+"
+    r"|secrel32|zero|space|p2align|dtprel\w++|dtpoff\w++) "
+    rf"(?>(?:{_STRING}|[^;\"#/@]|@(?! )|/(?!/))*)"
     rf"(?:(?:#|//|@ |; (?!\.)).*)?|[{{}}]|(?:##?|//|@)(?: .*)?"
     r"|(?:\.set )?(?:Lset|\.LVU)\d++ ?[=,][^;]*+"
 )

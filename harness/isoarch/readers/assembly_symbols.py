@@ -14,7 +14,7 @@ _PUBLIC = re.compile(rf"\.(?:globa?l|weak) ({_NAME})(?![^#/@;]*+\.)")
 _TYPE = re.compile(rf"\.type ({_NAME}) ?, ?.?(function)?")
 _IN_ONE_LINE = re.compile(
     rf"\.(?:set|equ|l?comm) ({_NAME}) ?,|({_NAME}) ?="
-    r"|\.(?:global|const|shared)(?: \.\w++| \d++)++ ([\w$]++)"
+    r"|\.(?:global|const|shared)(?>(?: \.\w++| \d++)+) ([\w$]++)"
 )
 _ANCHOR = re.compile(r",\s*+\.(?![\w$])| = \.(?![\w$])")
 _SWITCH = re.compile(r"\.(?:(?:push|pop)?section|text|data|bss|previous|ident)\b")

@@ -23,7 +23,7 @@ from isoarch.wording import counted, percent
 _NUMBER = re.compile(
     rb"( *[-+]?(?<![\w.])(?:0[xX][\da-fA-F]++(?:\.[\da-fA-F]*+)?[pP][-+]?\d{1,4}+(?![\d.])"
     rb"|(?>(?:\d++\.\d*+|\.\d++)(?:[eEdD][-+]?\d{1,4}+)?)(?!\.?\d)"
-    rb"|\d++(?:[eE][-+]?\d{1,3}+)?+(?![^\Wij]|[ij]\w|\.\d)) *)"
+    rb"|\d++(?>(?:[eE][-+]?\d{1,3}+)?)(?![^\Wij]|[ij]\w|\.\d)) *)"
 )
 # With no digit after it, a point may end a sentence.
 _INTEGER = re.compile(rb" *[-+]?\d+\.? *")

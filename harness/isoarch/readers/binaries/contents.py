@@ -11,8 +11,8 @@ from isoarch.readers.binaries.instructions import Disassembly, Row, can_disassem
 
 _ROW = 8
 _STRING = re.compile(rb"[^\0]++\0*+")
-_TEXT = re.compile(rb"(?:[\t\n\r -~]|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){4,}+\0*+")
-_PADDING = re.compile(r"(?:c\.)?nop|int3|bcr 0,|ori r2, r2, 0|mov r8, r8|(?:00 ?)++$")
+_TEXT = re.compile(rb"(?>(?:[\t\n\r -~]|[\xc2-\xdf][\x80-\xbf]|[\xe0-\xef][\x80-\xbf]{2}){4,})\0*+")
+_PADDING = re.compile(r"(?:c\.)?nop|int3|bcr 0,|ori r2, r2, 0|mov r8, r8|(?>(?:00 ?)+)$")
 # An offset into a section, or a local label, moves when anything above it grows.
 _MOVES = re.compile(r"\.L\S*+|(?<= )(\.(?:(?!\.L)\S)+?)[+-]0x\w++")
 

@@ -24,7 +24,7 @@ _PLACE = re.compile(
 # With -g every loop has a node, for its place, which can't be told from one that holds hints.
 _LOOP = re.compile(rb"(" + _STRING + rb")|,? !llvm\.loop !\d++")
 _MACHINE_PLACE = re.compile(
-    rb",? debug-location !(?:\d++|DILocation\((?:[^()]|\([^()]*+\))*+\))(.*); [^;\n]*+$", re.M
+    rb",? debug-location !(?:\d++|DILocation\((?>(?:[^()]|\([^()]*+\))*)\))(.*); [^;\n]*+$", re.M
 )
 # A function's own attributes are spelled out above it.
 _ATTRIBUTES = re.compile(rb"^(; Function Attrs: ([^\r\n]*+)\r?\n)(de(?:fine|clare) .* )#\d++", re.M)

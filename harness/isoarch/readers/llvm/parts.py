@@ -31,7 +31,7 @@ _CONVENTION = words(
 _TOKEN = re.compile(
     rf"[@%!c]{STRING}|[@%!][-\w$.]++|{STRING}(?:={STRING})?|\balign \d++"
     r"|\b(?:dereferenceable\w*+|memory|captures|range|initializes|nofpclass|uwtable|alloc(?:kind"
-    r"|size)|dead_on_return)\((?:[^()]|\([^()]*+\))*+\)|[\w.:]++|\S"
+    r"|size)|dead_on_return)\((?>(?:[^()]|\([^()]*+\))*)\)|[\w.:]++|\S"
 )
 _KEY = re.compile(rf"{STRING}|\w*+")
 _FLAG = re.compile(r'!\{i32 \d, !"([^"]*+)", ')
