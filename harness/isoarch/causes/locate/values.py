@@ -237,14 +237,18 @@ class _Transplant:
     def _among_origins(self) -> Needed[Line] | None:
         """Those that could well break the program, as a size can, are tried after the others."""
         for risk in _Risk:
-            sites = self._all_origins(risk)
+            sites = sorted(self._all_origins(risk), key=self._is_a_size)
             lines = list(dict.fromkeys(self.sites[site].line for site in sites))
             attempt = functools.partial(self._put, sites)
             if found := needed(lines, attempt):
                 # A harmless pair, such as a store and a load of the same bytes, can't be parted.
                 few = found.enough if 1 < len(found.enough) <= 2 * FIRST_FEW else []
                 alone = next(([line] for line in few if attempt([line]) is Effect.CURED), None)
-                return Needed(alone, alone) if alone else found
+                if alone:
+                    return Needed(alone, alone)
+                # Once a fault makes a program read the wrong memory, sizes move its output too.
+                plain = {self.sites[site].line for site in sites if not self._is_a_size(site)}
+                return found._replace(shown=[e for e in found.shown if e in plain] or found.shown)
             cut = {self.sites[site].line for site in sites if self._given[site].until}
             if risk is _Risk.LOW and (partly := [line for line in self.moving if line in cut]):
                 return Needed(partly[:1], partly[:1])
@@ -268,6 +272,9 @@ class _Transplant:
         pure = (site for site in self._in_order() if not self.sites[site].kind.in_turn)
         pure = (site for site in pure if site not in self._harmless)
         return [site for site in pure if not self._given[site].impure and self._risk(site) <= risk]
+
+    def _is_a_size(self, site: int) -> bool:
+        return self._risk(site) is _Risk.HIGH
 
     def _risk(self, site: int) -> _Risk:
         ours, theirs, (own, other) = self.sites[site], self._theirs.get(site), self._pair(site)
