@@ -236,7 +236,10 @@ class _Transplant:
 
     def _among_origins(self) -> Needed[Line] | None:
         """Those that could well break the program, as a size can, are tried after the others."""
-        for risk in _Risk:
+        test = self._case.subject.test
+        is_to_fail = self._patient.runs[test].outcome.ok > self._donor.runs[test].outcome.ok
+        # Any wrong size can bring a crash about, which would prove nothing.
+        for risk in (each for each in _Risk if not (is_to_fail and each is _Risk.HIGH)):
             sites = sorted(self._all_origins(risk), key=self._is_a_size)
             lines = list(dict.fromkeys(self.sites[site].line for site in sites))
             attempt = functools.partial(self._put, sites)
@@ -246,7 +249,9 @@ class _Transplant:
                 alone = next(([line] for line in few if attempt([line]) is Effect.CURED), None)
                 if alone:
                     return Needed(alone, alone)
-                # Once a fault makes a program read the wrong memory, sizes move its output too.
+                if found.shown == found.enough:
+                    return found
+                # Once a fault makes a program read the wrong memory, many sizes move its output.
                 plain = {self.sites[site].line for site in sites if not self._is_a_size(site)}
                 return found._replace(shown=[e for e in found.shown if e in plain] or found.shown)
             cut = {self.sites[site].line for site in sites if self._given[site].until}

@@ -100,3 +100,13 @@ def test_an_experiment_compiles_only_the_file_that_it_changes(workspace, tmp_pat
     ran = workspace.matrix("--arch=x86_64", "--arch=ppc64le", *work)
     assert re.search(r"evaluation-order \(confirmed\), at main.c:8 in main", ran.out), ran.out
     assert log.read_text().split()[-3:] == ["main.c"] * 3
+
+
+@pytest.mark.slow
+def test_a_size_that_can_also_make_it_crash_is_not_named(workspace):
+    name = "crashes_when_narrow.c"
+    shutil.copy(PROGRAMS / name, workspace.root)
+    work = (f"--build=cc {name} -o program", "--run=./program", "--explain", "--budget=600")
+    results = workspace.matrix("--arch=x86_64", "--arch=i686", *work).report["results"]
+    places = (place for r in results for cause in r["causes"] for place in cause["locations"])
+    assert sorted({place["line"] for place in places}) == marked(name)

@@ -111,15 +111,14 @@ class _Search:
         return None
 
     def partly(self) -> Found | None:
-        """An origin that the output follows is one of its causes, though it may not be all."""
-        lines = [line for line, origin in self.origins.items() if origin.put]
+        """For an origin that ran too often to be cured in full. Any other must cure."""
+        lines = [line for line, origin in self.origins.items() if origin.put and line in self.spent]
         tried = (line for line in lines if frozenset([line]) in self._known)
         moving = [line for line in tried if self._effect([line]) is Effect.MOVED][:MOST]
         if not moving or self._bench.plan.addresses:
             return None
         why = f"The same inputs give another value there, and {self._donor.name}'s moves the output"
-        rest = "it has too many to put all in" if moving[0] in self.spent else "more differs"
-        return self._answer(moving, f"{why}, though not all the way: {rest}.", None)
+        return self._answer(moving, f"{why}. It has too many values to put them all in.", None)
 
     def why_not(self) -> str:
         why = "No line of Python was shown to make the difference."
