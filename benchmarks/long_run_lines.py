@@ -5,6 +5,7 @@
 One byte, nine tenths of the way through, has its top bit set. Linux only.
 """
 
+import argparse
 import json
 import os
 import subprocess
@@ -34,6 +35,7 @@ def disk(folder: Path) -> int:
 
 
 def main() -> None:
+    argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as name:
         project, scratch = Path(name, "project"), Path(name, "tmp")
         project.mkdir()
