@@ -14,11 +14,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from isoarch.causes.locate.calls import CALLS, Calls
-from isoarch.causes.locate.case import Case, Effect, End, Found
+from isoarch.causes.locate.case import Case, Disturbed, Effect, End, Found
 from isoarch.causes.locate.search import Needed, needed
 from isoarch.causes.locate.sites import Line
 from isoarch.causes.locate.stacks import Caller, Log, Symbols
-from isoarch.causes.locate.values import Disturbed
 from isoarch.matrix.discretion import discreet
 from isoarch.matrix.recorder import Recorder
 from isoarch.provision.languages.c import C
@@ -130,8 +129,7 @@ class _Search:
     def _stacks(self) -> dict[str, tuple[int, ...]]:
         for end in (self._still, self._moved):
             runs, folder = self._run(end, f"noting the callers under {end.name}")
-            if (effect := self._case.effect(end, runs)) is not Effect.NONE:
-                raise Disturbed(end, effect)
+            self._case.require_unchanged(end, runs)
             self._logs[end] = Log.read(folder / "log")
             (folder / "log").unlink(missing_ok=True)
             if not self._logs[end].stacks:

@@ -77,6 +77,15 @@ class Effect(Enum):
     """It did not build, crashed or hung, where the end itself does not."""
 
 
+class Disturbed(Exception):
+    """With probes, an end does not build, or no longer gives its own value."""
+
+    def __init__(self, end: End, effect: Effect) -> None:
+        broke = effect is Effect.BROKE
+        what = "does not build or run" if broke else "gives another value, so they hide the cause"
+        super().__init__(f"No line is named: with probes, {end.title} {what}.")
+
+
 @dataclass(eq=False)
 class Case:
     """One cause of one difference. Any other causes are cured, or held still, at both ends."""
@@ -116,6 +125,11 @@ class Case:
         else:
             self.budget.spend()
         return runs
+
+    def require_unchanged(self, end: End, runs: Runs) -> None:
+        """For a run with probes and no cure."""
+        if (effect := self.effect(end, runs)) is not Effect.NONE:
+            raise Disturbed(end, effect)
 
     def effect(self, end: End, runs: Runs) -> Effect:
         if self.agree(runs, end.runs):

@@ -9,7 +9,6 @@ from isoarch.causes.locate.case import Case, Effect, End, Found
 from isoarch.causes.locate.search import needed
 from isoarch.causes.locate.sites import Line, Probed, Site, proved
 from isoarch.causes.locate.table import Action, Orders, Seen, Table
-from isoarch.causes.locate.values import Disturbed
 from isoarch.record.recording import Location
 from isoarch.variation.trial import Alteration, Runs
 from isoarch.wording import counted, listed
@@ -41,7 +40,7 @@ def as_it_runs(case: Case, end: End, probed: Probed, treatment: Treatment) -> Fo
             table.prepare({site: Orders(Action.PUT) for site in sites})
             return case.run(end, doing, probed.build + table.reaching)
 
-        _check(case, end, run({}, f"probing {end.name}"))
+        case.require_unchanged(end, run({}, f"probing {end.name}"))
         search = _Search(case, end, treatment, run)
         search.take_in(table, probed)
         # A line may differ only once those before it are cured.
@@ -67,13 +66,8 @@ def as_it_builds(
         if case.effect(end, runs) is not Effect.CURED:
             return None
         search.take_in(table, probed, any_line)
-    _check(case, end, run({}, f"building {end.name} with no line cured"))
+    case.require_unchanged(end, run({}, f"building {end.name} with no line cured"))
     return search.answer()
-
-
-def _check(case: Case, end: End, runs: Runs) -> None:
-    if (effect := case.effect(end, runs)) is not Effect.NONE:
-        raise Disturbed(end, effect)
 
 
 class _Search:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
-from isoarch.causes.locate.case import Case, End, Found
+from isoarch.causes.locate.case import Case, Disturbed, End, Found
 from isoarch.causes.locate.cures import Treatment, as_it_builds, as_it_runs
 from isoarch.causes.locate.objects import by_objects
 from isoarch.causes.locate.sites import Kind, Line, Probed, Site, project_file
 from isoarch.causes.locate.stacks import short_name
 from isoarch.causes.locate.table import Seen
-from isoarch.causes.locate.values import Disturbed, by_values
+from isoarch.causes.locate.values import by_values
 from isoarch.provision import probes
 from isoarch.provision.languages.base import Build, Language
 from isoarch.provision.languages.c import C

@@ -13,7 +13,6 @@ from collections.abc import Mapping
 from isoarch.causes.locate.case import Case, Effect, End, Found
 from isoarch.causes.locate.sites import Probed
 from isoarch.causes.locate.table import LARGE, SMALL, Action, Orders, Seen, Table
-from isoarch.causes.locate.values import Disturbed
 from isoarch.record.recording import Location
 from isoarch.variation.trial import Alteration, Runs
 
@@ -34,8 +33,7 @@ def by_objects(case: Case, probed: Probed) -> Found | None:
 
         def watch(end: End) -> dict[int, Seen]:
             runs = run(end, f"noting which objects are taken under {end.name}")
-            if (effect := case.effect(end, runs)) is not Effect.NONE:
-                raise Disturbed(end, effect)
+            case.require_unchanged(end, runs)
             return table.seen()
 
         def compare(

@@ -8,11 +8,11 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from isoarch.causes.locate.case import Case, Effect, End, Found
+from isoarch.causes.locate.case import Case, Disturbed, Effect, End, Found
 from isoarch.causes.locate.listed import Listed, SourceSite, What, sites_in
 from isoarch.causes.locate.search import needed
 from isoarch.causes.locate.sites import Line, Probed, Site, proved
-from isoarch.causes.locate.values import Disturbed, by_values
+from isoarch.causes.locate.values import by_values
 from isoarch.provision.languages import go, rust
 from isoarch.provision.languages.base import Language
 from isoarch.record.recording import Location

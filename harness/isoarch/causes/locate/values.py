@@ -32,15 +32,6 @@ Advice = Callable[[str, Site], str]
 """From a factor and a site to what to change there."""
 
 
-class Disturbed(Exception):
-    """With probes, an end does not build, or no longer gives its own value."""
-
-    def __init__(self, end: End, effect: Effect) -> None:
-        broke = effect is Effect.BROKE
-        what = "does not build or run" if broke else "gives another value, so they hide the cause"
-        super().__init__(f"No line is named: with probes, {end.title} {what}.")
-
-
 def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found:
     """Raises Disturbed, or OutOfTime."""
 
@@ -317,8 +308,7 @@ class _Transplant:
 
     def _unchanged(self, end: End, doing: str) -> None:
         runs = self._case.run(end, doing, self._probed[end].build + self._table.reaching)
-        if (effect := self._case.effect(end, runs)) is not Effect.NONE:
-            raise Disturbed(end, effect)
+        self._case.require_unchanged(end, runs)
 
     def _prepare(self, actions: Mapping[int, Action]) -> None:
         cut = {site: seen.until for site, seen in self._given.items() if seen.until}
