@@ -208,8 +208,9 @@ class _Transplant:
             why += " It has too many values to put them all in."
             return Found(why, tuple(places), factor=factor)
         why = proved(case, patient, found, f"{donor.name}'s value put in")
-        # What is harmless to this value was put in too, and may be what cured another.
-        return Found(why, tuple(places), None if self._harmless else (patient, runs), factor)
+        # A line that was put in and is not named may be what cured another value.
+        unnamed = self._harmless or found.shown != found.enough
+        return Found(why, tuple(places), None if unnamed else (patient, runs), factor)
 
     def start(self) -> str:
         firsts = (self.sites[site] for site in self._in_order() if site not in self._harmless)

@@ -152,6 +152,9 @@ def test_the_line_and_its_values_tell_an_unknown_factor(root, target, fault, fac
     assert lines_of(found) == marked(root / "targets.py", fault), found.evidence
     assert (found.factor, found.locations[0].inside) == (factor, inside)
     assert len(set(found.locations[0].values.values())) == 2
+    if fault == "cast_of_a_made_nan":
+        # The NaN's own line was put in too, so this run proves nothing of another value.
+        assert found.proof is None
 
 
 SUITE = """\

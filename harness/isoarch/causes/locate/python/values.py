@@ -107,7 +107,9 @@ class _Search:
                 if self._bench.plan.addresses:
                     why += " With the opposite order, it does not."
                 runs = self._known[frozenset(found.enough)][1].runs
-                return self._answer(found.shown, why, (self._patient, runs))
+                # A line that was put in and is not named may be what cured another value.
+                proof = (self._patient, runs) if found.shown == found.enough else None
+                return self._answer(found.shown, why, proof)
         return None
 
     def partly(self) -> Found | None:
