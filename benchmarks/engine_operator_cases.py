@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 
 aten = torch.ops.aten
+OTHER_DTYPE = {torch.float32: torch.bfloat16, torch.bfloat16: torch.float32}
 
 
 class Operands:
@@ -93,8 +94,7 @@ POINTWISE = {
     sqrt""": lambda f, t: (f, t.unit()),
     "acosh": lambda f, t: (f, t.unit() + 1),
     """add sub rsub mul div true_divide atan2 copysign floor_divide fmax fmin fmod heaviside hypot
-    logaddexp
-    logaddexp2 logical_and logical_or logical_xor maximum minimum nextafter remainder
+    logaddexp logaddexp2 logical_and logical_or logical_xor maximum minimum nextafter remainder
     _prelu_kernel eq ge gt le lt ne""": lambda f, t: (f, t(), t()),
     "pow xlogy special_xlog1py": lambda f, t: (f, t.unit(), t.unit()),
     """bitwise_and bitwise_left_shift bitwise_or bitwise_right_shift bitwise_xor __lshift__
@@ -106,6 +106,10 @@ POINTWISE = {
     "where": lambda f, t: (f, t.mask(), t(), t()),
     "masked_fill": lambda f, t: (f, t(), t.mask(), 1),
     "_to_copy": lambda f, t: (fixed(f, dtype=torch.float16), t()),
+    "_to_copy:bfloat16": lambda f, t: (fixed(f, dtype=OTHER_DTYPE[t.dtype]), t()),
+    "gelu:tanh": lambda f, t: (fixed(f, approximate="tanh"), t()),
+    "pow:square": lambda f, t: (f, t(), 2),
+    "add:transposed": lambda f, t: (f, t(), t().T),
 }
 REDUCTIONS = {
     """all any argmax argmin count_nonzero max median min mode nanmedian prod cummax cummin cumprod
@@ -114,6 +118,7 @@ REDUCTIONS = {
     "sum:columns amax:columns": lambda f, t: (f, t(), [0]),
     "argmax:columns cumsum:columns sort:columns": lambda f, t: (f, t(), 0),
     "sum:integers": lambda f, t: (f, t.index()),
+    "cumsum:long argmax:long": lambda f, t: (f, t(t.n**2), 0),
     "sort:long": lambda f, t: (f, t(t.n * t.m)),
     "aminmax": lambda f, t: (fixed(f, dim=1), t()),
     "kthvalue": lambda f, t: (f, t(), t.n // 2),
@@ -149,6 +154,8 @@ LAYERS = {
         (fixed(f, t.unit()), t.unit())
     ),
     "nll_loss_forward": lambda f, t: (f, t(), t.index(t.n), None, 1, -100),
+    "cross_entropy_loss": lambda f, t: (f, t(t.m, 16 * t.n), t.index(t.m)),
+    "rms_norm": lambda f, t: (f, t(), [t.n], t(t.n)),
     "nll_loss2d_forward": lambda f, t: (f, t.image(), t.index(4, t.m, t.m, limit=4), None, 1, -100),
     "multi_margin_loss": lambda f, t: (f, t(), t.index(t.n)),
     "multilabel_margin_loss_forward": lambda f, t: (f, t(t.n, t.m), t.index(t.n, t.m, limit=4), 1),
@@ -177,6 +184,8 @@ LAYERS = {
 }
 BY_INDEX = {
     "embedding": lambda f, t: (f, t(), t.index(t.n)),
+    "embedding:vocabulary": lambda f, t: (f, t(16 * t.n, 4 * t.m), t.index(t.n, limit=16 * t.n)),
+    "index_select:columns": lambda f, t: (f, t(), 1, t.index(t.n)),
     "_embedding_bag _embedding_bag_forward_only": lambda f, t: (
         (f, t(), t.index(t.n), torch.arange(0, t.n, 4), False, 0, False, t(t.n))
     ),

@@ -1,4 +1,4 @@
-"""Time each operator in the engine against PyTorch eager, on one thread, by CPU time.
+"""Time each operator in the engine against PyTorch eager.
 
 A cell is PyTorch's time over the engine's, so above 1 the engine is faster. A dash means that
 PyTorch can't run the case, or has no gradient for it. The rules that no case reaches are listed
@@ -9,11 +9,13 @@ import argparse
 import contextlib
 import ctypes
 import fnmatch
+import functools
 import itertools
 import math
 import statistics
 import time
 import warnings
+from pathlib import Path
 
 import torch
 from engine_operator_cases import CASES, call_of
@@ -29,7 +31,10 @@ CHOICES = {
     "dtype": {"float32": torch.float32, "bfloat16": torch.bfloat16},
     "direction": {"forward": False, "backward": True},
 }
-ROUNDS, ROUND_SECONDS, GOAL = 3, 0.004, 0.5
+GOAL = 0.5
+# The first call compiles, and the second may still be given fresh pages.
+FEWEST_CALLS, ROUND_SECONDS = 3, 0.004
+RESULTS = Path(__file__).parent / "results" / "engine_operators.md"
 
 
 def work_of(name, n, dtype, is_backward):
@@ -60,22 +65,22 @@ def work_of(name, n, dtype, is_backward):
     return after_forward
 
 
-def least_time(run):
-    least, end = math.inf, time.thread_time() + ROUND_SECONDS
-    while (start := time.thread_time()) < end or least == math.inf:
+def least_time(run, clock):
+    found, end = [], clock() + ROUND_SECONDS
+    while (start := clock()) < end or len(found) < FEWEST_CALLS:
         run()
-        least = min(least, time.thread_time() - start)
-    return least
+        found.append(clock() - start)
+    return min(found)
 
 
-def times(work):
-    """PyTorch's and the engine's. They take turns, and the first round also warms up."""
+def times(work, rounds, clock):
+    """PyTorch's and the engine's. They take turns."""
     least = [math.inf, math.inf]
     for _, (side, block) in itertools.product(
-        range(ROUNDS), enumerate([contextlib.nullcontext, ikt.same_bits])
+        range(rounds), enumerate([contextlib.nullcontext, ikt.same_bits])
     ):
         with block():
-            least[side] = min(least[side], least_time(work()))
+            least[side] = min(least[side], least_time(work(), clock))
     return least
 
 
@@ -101,9 +106,23 @@ def rules_without_case():
     return sorted(rules - reached)
 
 
-def sweep(names, columns):
+def row(*cells):
+    return f"| {' | '.join(cells)} |"
+
+
+def table_head(first, columns):
+    return row(first, *map(" ".join, columns)) + "\n|---|" + "--:|" * len(columns)
+
+
+def summary(speeds):
+    slow = sum(speed < GOAL for speed in speeds)
+    return f"{statistics.geometric_mean(speeds):.2f}×; {slow} of {len(speeds)}" if speeds else "-"
+
+
+def sweep(names, columns, timed):
+    """The lines of a section of the report."""
     speeds = {column: {} for column in columns}
-    print("| |", " | ".join(map(" ".join, columns)), "|\n|---|" + "--:|" * len(columns))
+    yield table_head("Case", columns)
     for name in names:
         cells = []
         for column in columns:
@@ -112,14 +131,35 @@ def sweep(names, columns):
                 cells.append("-")
                 continue
             try:
-                theirs, ours = times(work)
+                theirs, ours = timed(work)
             except ik.UnsupportedError:
                 cells.append("refused")
                 continue
             speeds[column][name] = theirs / ours
             cells.append(f"{theirs / ours:.2f}× ({ours * 1e6:,.0f} µs)")
-        print("|", " | ".join([name, *cells]), "|", flush=True)
-    return speeds
+        yield row(name, *cells)
+    yield f"\nThe geometric means, and how many cases are below {GOAL}×:\n"
+    yield table_head("Group", columns)
+    for group in (*dict.fromkeys(CASES[name][0] for name in names), "all"):
+        within = [name for name in names if group in (CASES[name][0], "all")]
+        yield row(group, *(summary([x[n] for n in within if n in x]) for x in speeds.values()))
+    for column, found in speeds.items():
+        slow = sorted((name for name in found if found[name] < GOAL), key=found.get)
+        if slow and "large" in column:
+            yield f"\nBelow {GOAL}× in {' '.join(column)}, the slowest first: {', '.join(slow)}."
+
+
+def report(names, columns, thread_counts, rounds):
+    yield "# The rows of `engine_operators.py`\n"
+    yield "[The manual](../../docs/reference/benchmarks.md#each-operator) has the hardware and the"
+    yield "goals. A cell is PyTorch eager's time over the engine's, and then the engine's."
+    for threads in thread_counts:
+        torch.set_num_threads(threads)
+        ik.set_num_threads(threads)
+        clock = time.thread_time if threads == 1 else time.perf_counter
+        yield "\n## 1 thread, by CPU time\n" if threads == 1 else f"\n## {threads} threads\n"
+        yield from sweep(names, columns, functools.partial(times, rounds=rounds, clock=clock))
+    yield f"\nRules with no case: {', '.join(rules_without_case()) or 'none'}."
 
 
 def keep_freed_memory():
@@ -136,6 +176,9 @@ def main():
     )
     for option, values in CHOICES.items():
         parser.add_argument(f"--{option}", choices=values, help="by default, both")
+    parser.add_argument("--threads", type=int, action="append", help="by default, one")
+    parser.add_argument("--rounds", type=int, default=2, help="the turns that each side takes")
+    parser.add_argument("--save", action="store_true", help=f"also write results/{RESULTS.name}")
     options = vars(parser.parse_args())
     names = [
         name
@@ -146,16 +189,13 @@ def main():
         parser.error("no case has such a name")
     warnings.simplefilter("ignore")
     keep_freed_memory()
-    torch.set_num_threads(1)
-    ik.set_num_threads(1)
     chosen = [[options[option]] if options[option] else CHOICES[option] for option in CHOICES]
-    for column, speeds in sweep(names, list(itertools.product(*chosen))).items():
-        if speeds:
-            slow = sorted((name for name in speeds if speeds[name] < GOAL), key=speeds.get)
-            mean = statistics.geometric_mean(speeds.values())
-            print(f"\n{' '.join(column)}: a geometric mean of {mean:.2f}× over {len(speeds)}.")
-            print(f"Below {GOAL}×, the slowest first: {', '.join(slow) or 'none'}.")
-    print(f"\nRules with no case: {', '.join(rules_without_case()) or 'none'}.")
+    columns, lines = list(itertools.product(*chosen)), []
+    for line in report(names, columns, options["threads"] or [1], options["rounds"]):
+        print(line, flush=True)
+        lines.append(line)
+    if options["save"]:
+        RESULTS.write_text("\n".join([*lines, ""]), encoding="utf-8")
 
 
 if __name__ == "__main__":
