@@ -46,7 +46,9 @@ def decode(stored: Lane, dtype: DType) -> Lane:
 
 def encode(x: Lane, dtype: DType) -> Lane:
     """Of a value that is already rounded to the dtype."""
-    if dtype is BFLOAT16:
+    if known := x.assembler.encodings.get((x.number, dtype)):
+        x = known
+    elif dtype is BFLOAT16:
         x = select(x.ne(x), CANONICAL_NAN[dtype], x.bits() >> 16)
     elif dtype is FLOAT16:
         a = abs(x)
@@ -60,15 +62,19 @@ def encode(x: Lane, dtype: DType) -> Lane:
 def rounded(x: Lane, dtype: DType) -> Lane:
     """The nearest value of a float dtype, ties to even, or the low bits for an integer one."""
     if dtype is BFLOAT16:
-        return select(x.ne(x), x, _without_low_bits(x, 16))
+        bits = select(x.ne(x), CANONICAL_NAN[dtype], _high_bits(x, 16))
+        x = (bits << 16).bitcast(FLOAT32)
+        x.assembler.encodings[x.number, dtype] = bits
+        return x
     if dtype is FLOAT16:
         a = abs(x)
-        near = select(a < _LEAST_NORMAL, (a + 0.5) - 0.5, _without_low_bits(a, _DROPPED))
+        normal = (_high_bits(a, _DROPPED) << _DROPPED).bitcast(FLOAT32)
+        near = select(a < _LEAST_NORMAL, (a + 0.5) - 0.5, normal)
         return select(a < _OVERFLOW, near, a * float("inf")).with_sign_of(x)
     return x.convert(dtype).convert(dtype.compute) if dtype.computed_as else x
 
 
-def _without_low_bits(x: Lane, count: int) -> Lane:
+def _high_bits(x: Lane, dropped: int) -> Lane:
+    """Rounded to nearest, ties to even."""
     bits = x.bits()
-    carried = bits + ((bits >> count) & 1) + ((1 << (count - 1)) - 1)
-    return (carried & -(1 << count)).bitcast(FLOAT32)
+    return (bits + ((bits >> dropped) & 1) + ((1 << (dropped - 1)) - 1)) >> dropped

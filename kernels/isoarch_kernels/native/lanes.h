@@ -14,7 +14,6 @@
 #define UNROLLED _Pragma("GCC unroll 16")
 #define EACH(i) for (int i = 0; i < LANES; i++)
 #define VECTOR(scalar) scalar __attribute__((vector_size(LANES * sizeof(scalar))))
-#define CONVERT __builtin_convertvector
 
 typedef VECTOR(float) f32;
 typedef VECTOR(double) f64;
@@ -37,6 +36,45 @@ typedef i64 mask;
 #define ANYWHERE "v"
 #else
 #define ANYWHERE "vm"
+#endif
+
+/* gcc converts between widths in halves, or lane by lane, where x86 has one instruction. */
+#if defined(__AVX2__) && !defined(__clang__)
+#define BY_INSTRUCTION(A, B, name) \
+    INLINE B B##_of_##A(A a) { B b; __asm__(name " %1,%0" : "=v"(b) : "vm"(a)); return b; }
+#if VECTOR_BYTES == 64
+#define NARROWED(A, B, name) \
+    INLINE B B##_of_##A(A a) { B b; __asm__(name " %1,%0" : "=v"(b) : "v"(a)); return b; }
+#else
+#define NARROWED(A, B, name) \
+    INLINE B B##_of_##A(A a) { \
+        B b; \
+        typeof(b[0]) __attribute__((vector_size(sizeof a))) index = {0}; \
+        UNROLLED EACH(i) index[i] = i * (sizeof a / sizeof b); \
+        index = __builtin_shuffle((typeof(index))a, index); \
+        memcpy(&b, &index, sizeof b); \
+        return b; \
+    }
+#endif
+#define OF_32_BITS(WIDENED, NARROWED) \
+    WIDENED(u8, i32, "vpmovzxbd") WIDENED(i8, i32, "vpmovsxbd") WIDENED(u16, u32, "vpmovzxwd") \
+    WIDENED(i16, i32, "vpmovsxwd") NARROWED(i32, u8, "vpmovdb") NARROWED(i32, i8, "vpmovdb")
+#if WIDE == 4
+#define CONVERSIONS OF_32_BITS
+#else
+#define CONVERSIONS(WIDENED, NARROWED) \
+    OF_32_BITS(WIDENED, NARROWED) WIDENED(u8, i64, "vpmovzxbq") WIDENED(i32, i64, "vpmovsxdq") \
+    WIDENED(f32, f64, "vcvtps2pd") WIDENED(i32, f64, "vcvtdq2pd") NARROWED(i64, u8, "vpmovqb") \
+    NARROWED(i64, i32, "vpmovqd")
+#endif
+CONVERSIONS(BY_INSTRUCTION, NARROWED)
+char unlisted();
+#define LISTED(A, B, name) B (*)(A): B##_of_##A,
+#define LOOKED_UP(x, T) _Generic((T (*)(typeof(x)))0, CONVERSIONS(LISTED, LISTED) default: unlisted)(x)
+#define CONVERT(x, T) \
+    __builtin_choose_expr(sizeof LOOKED_UP(x, T) > 1, LOOKED_UP(x, T), __builtin_convertvector(x, T))
+#else
+#define CONVERT __builtin_convertvector
 #endif
 
 #if defined(__AVX2__) && VECTOR_BYTES == 32
@@ -116,6 +154,12 @@ static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
             UNROLLED EACH(i) evens[i] = 2 * i; \
             return MIXED(low, high, evens); \
         } \
+        if (step == -1 && count >= LANES) { \
+            I backwards = {0}; \
+            UNROLLED EACH(i) backwards[i] = LANES - 1 - i; \
+            v = load_##T(p - (LANES - 1)); \
+            return PERMUTED(v, backwards); \
+        } \
         if (count >= LANES) { UNROLLED EACH(i) v[i] = p[i * step]; return v; } \
         for (word i = 0; i < count; i++) v[i] = p[i * step]; \
         return v; \
@@ -128,7 +172,8 @@ static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
     } \
     OUTLINE void scatter_##T(scalar *p, word step, word count, T v) { \
         if (step == 1) store_some_##T(p, count, v); \
-        else for (word i = 0; i < MIN(count, LANES); i++) p[i * step] = v[i]; \
+        else if (count >= LANES) { UNROLLED EACH(i) p[i * step] = v[i]; } \
+        else for (word i = 0; i < count; i++) p[i * step] = v[i]; \
     }
 #define NUMBER(T, scalar, I, s) \
     SOME(T, scalar) \

@@ -177,14 +177,14 @@ def log(x: Lane) -> Lane:
 
 def maximum(a: Lane, b: Lane) -> Lane:
     """NaN if either is, and +0 is greater than -0, so the operands' order never matters."""
-    if not a.dtype.is_float:
-        return select(a > b, a, b)
-    tie = (a.bits() & b.bits()).bitcast(a.dtype)
-    return select(a.eq(b), tie, select((a > b) | a.ne(a), a, b))
+    return -minimum(-a, -b) if a.dtype.is_float else select(a > b, a, b)
 
 
 def minimum(a: Lane, b: Lane) -> Lane:
-    return -maximum(-a, -b) if a.dtype.is_float else select(a < b, a, b)
+    if not a.dtype.is_float:
+        return select(a < b, a, b)
+    # The two orders differ only if one gives a NaN or -0, and either of those survives an `or`.
+    return (a.apply("least", b).bits() | b.apply("least", a).bits()).bitcast(a.dtype)
 
 
 def nearest(x: Lane) -> Lane:
