@@ -15,7 +15,7 @@
 #include <sys/mman.h>
 
 enum { STEP = 16, SMALL = 64, CLASSES = SMALL + 6, SLAB = 1 << 18 };
-enum { BATCH = 64, VECTOR = 64, WAITING = 256, MAX_NAMED = 1 << 20 };
+enum { BATCH = 64, VECTOR = 64, WAITING = 256, RECENT = 2, CHOICES = 16, MAX_NAMED = 1 << 20 };
 #if __SIZEOF_POINTER__ == 4
 enum { PLACES = 1 << 12, MAX_SLABS = 1 << 11 };
 #define FLOOR ((uintptr_t)0x90000000)
@@ -30,7 +30,7 @@ static struct class {
     uint64_t state;
     char *next, *end;
     void *freed, *batch[BATCH], *waiting[WAITING];
-    unsigned left, waited, made;
+    unsigned left, waited, made, recent;
 } classes[2 * CLASSES];
 static struct place { uint16_t class_plus_one, era; } places[PLACES];
 /* It stands before a block that is too large for a slab, and lies in one of the C library's. */
@@ -157,11 +157,26 @@ static int add_slab(struct class *class) {
     return 0;
 }
 
+/* The last two that were freed come back first, as from any allocator. The others come in a seeded
+   order: a dead set frees its members in the order of their addresses, and the next set would
+   inherit that order in every heap. */
+static void *reuse(struct class *class) {
+    void **link = &class->freed;
+    if (!class->recent && class < classes + CLASSES && seed != mix(1)) {
+        int count = 0;
+        for (void **next = link; *next && count < CHOICES; next = *next) count++;
+        for (int skip = draw(&class->state) % count; skip; skip--) link = *link;
+    }
+    void *slot = *link;
+    *link = *(void **)slot;
+    class->recent -= class->recent > 0;
+    return slot;
+}
+
 /* A slot for more than a vector starts on a boundary, and has room for any offset. So the order
    moves no block's alignment, and the alignment moves no block past another. */
 static void *take(struct class *class, size_t size) {
-    void *slot = class->freed;
-    if (slot) return class->freed = *(void **)slot, slot;
+    if (class->freed) return reuse(class);
     size_t step = size > VECTOR ? VECTOR : STEP;
     if (size > VECTOR) size = (size + 2 * VECTOR - STEP - 1) / VECTOR * VECTOR;
     if (!class->left) {
@@ -172,7 +187,7 @@ static void *take(struct class *class, size_t size) {
         }
     }
     void **chosen = &class->batch[draw(&class->state) % class->left];
-    slot = *chosen;
+    void *slot = *chosen;
     *chosen = class->batch[--class->left];
     return slot;
 }
@@ -240,7 +255,9 @@ int posix_memalign(void **out, size_t alignment, size_t size) {
 static void recycle(void *slot, int waits) {
     struct class *class = &classes[place_of(slot)->class_plus_one - 1];
     if (waits) slot = __atomic_exchange_n(&class->waiting[class->waited++ % WAITING], slot, 0);
-    if (slot) *(void **)slot = class->freed, class->freed = slot;
+    if (!slot) return;
+    *(void **)slot = class->freed, class->freed = slot;
+    class->recent += class->recent < RECENT;
 }
 
 void free(void *block) {
