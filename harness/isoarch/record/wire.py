@@ -142,8 +142,10 @@ class Against:
     """The change may have a part in a compiled program."""
     digests: tuple[str, ...]
     """Of the changed files, on both sides."""
-    stems: tuple[str, ...]
-    """Their names, up to the first dot."""
+    samples: tuple[tuple[str, tuple[int, ...]], ...]
+    """Their names up to the first dot, each with hashes of some of its lines."""
+    products: tuple[str, ...] = ()
+    """The likely names of the project's programs and libraries."""
 
 
 @dataclass(frozen=True)

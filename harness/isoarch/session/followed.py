@@ -16,11 +16,11 @@ from isoarch.record.recording import Unexamined, UnexaminedKind
 from isoarch.record.variation import Observed
 from isoarch.record.wire import SessionSpec
 from isoarch.session.host_tools import SHELLS, START_NOTHING, is_tool
-from isoarch.session.ready_made import ReadyMade, is_an_interpreter
+from isoarch.session.ready_made import ReadyMade, is_an_interpreter, stem_of
 
 LOG, INSIDE, TARGETS_PLACES = "ISOARCH_LOG", "ISOARCH_INSIDE", "ISOARCH_TARGETS_PLACES"
 LIBRARIES = "ISOARCH_LIBRARIES"
-"""If it is set, the libraries that programs load are logged too."""
+"""If it is set, the libraries that programs load and the files that they read are logged too."""
 BUILD = "the build"
 BUILD_LOG = "ISOARCH_BUILD_LOG"
 """A tool that both builds and runs, as cargo does, moves its log here while it builds."""
@@ -36,7 +36,9 @@ class Kind(StrEnum):
     ALLOCATOR = "allocator"
     """The program has its own."""
     FILE = "file"
+    """One that was written."""
     LIBRARY = "library"
+    READ = "read"
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Entry:
 
     @property
     def is_a_program(self) -> bool:
-        return self.kind not in (Kind.FILE, Kind.LIBRARY, Kind.ALLOCATOR)
+        return self.kind not in (Kind.FILE, Kind.LIBRARY, Kind.READ, Kind.ALLOCATOR)
 
     @property
     def is_static(self) -> bool:
@@ -114,7 +116,11 @@ class Accounts:
     """Whether a path is in this run's own copy of the project."""
     since: int = 0
     """When the session began, by the files' clock."""
-    _shared: dict[Entry, list[str]] = field(default_factory=dict)
+    linked_from: Callable[[str], str] = str
+    """From a path in a private copy to the outside file that the user's link there leads to."""
+    products: set[str] = field(default_factory=set)
+    """The names of the programs and libraries that the build made."""
+    _shared: dict[tuple[Entry, bool], list[str]] = field(default_factory=dict)
 
     def strangers(self, entries: Iterable[Entry], where: str) -> list[Unexamined]:
         """What may have done the work in place of the target, or of this side of `--against`."""
@@ -130,26 +136,37 @@ class Accounts:
         """What both sides of `--against` would share, though it may be made from the change."""
         if not (against := self.spec.against):
             return []
-        judge = ReadyMade(against, self.spec.host_programs, self.is_private, self.since)
+        allowed, building = self.spec.host_programs, where == BUILD
+        judge = ReadyMade(against, allowed, self.is_private, self.since, self.products, building)
         found = [str(folder) for folder in folders if judge.is_a_build_folder(folder)]
         if against.rebuilds and not self.spec.target.follower:
             found.append("outside programs, if any: with no C compiler they can't be seen")
+        stems = {stem for stem, _ in against.samples}
         for entry in entries:
-            if entry not in self._shared:
-                self._shared[entry] = self._shared_by(entry, judge)
-            found += self._shared[entry]
+            if (entry, building) not in self._shared:
+                self._shared[entry, building] = self._shared_by(entry, judge, stems)
+            found += self._shared[entry, building]
         return [Unexamined(UnexaminedKind.READY_MADE, path, where) for path in dict.fromkeys(found)]
 
-    def _shared_by(self, entry: Entry, judge: ReadyMade) -> list[str]:
+    def _shared_by(self, entry: Entry, judge: ReadyMade, stems: set[str]) -> list[str]:
         if entry.kind in (Kind.FILE, Kind.ALLOCATOR) or self._is_our_compiler(entry):
             return []
-        if entry.kind is Kind.LIBRARY:
-            return [entry.path] if judge.is_compiled(entry.path, loaded_by=entry.started_as) else []
-        if judge.is_compiled(entry.path, entry.name):
-            return [entry.path]
+        may_be_a_copy = entry.kind is Kind.READ and stem_of(entry.path) in stems
+        if not (entry.is_a_program or may_be_a_copy or judge.against.rebuilds):
+            return []
+        # An emulator finds the sysroot's files under the system's paths.
+        root = self.spec.target.sysroot
+        if root and entry.kind is not Kind.HOST and os.path.lexists(root + entry.path):
+            return []
+        path = self.linked_from(entry.path)
+        if not entry.is_a_program:
+            is_shared = judge.is_compiled(path, loaded_by=entry.started_as)
+            return [path] if is_shared or (may_be_a_copy and judge.is_a_copy(path)) else []
+        if judge.is_compiled(path, entry.name):
+            return [path]
         is_a_script = is_an_interpreter(entry.name) and os.path.isabs(entry.argument)
         scripts = [entry.started_as, *([entry.argument] if is_a_script else [])]
-        return list(filter(judge.is_a_copy, scripts))
+        return list(filter(judge.is_a_copy, map(self.linked_from, scripts)))
 
     def _of_the_host(self, entries: list[Entry], where: str) -> list[Unexamined]:
         """The host's programs that may have done an emulated target's work."""
@@ -175,6 +192,8 @@ class Accounts:
         emulated = bool(self.spec.target.guest_follower)
         for entry in entries:
             name = os.path.basename(entry.path)
+            if entry.kind is Kind.READ:
+                continue
             if name in START_NOTHING or name in SHELLS or self._is_our_compiler(entry):
                 continue
             if entry.is_static or (emulated and entry.kind is Kind.HOST):

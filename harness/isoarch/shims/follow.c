@@ -4,7 +4,8 @@
    - A child gets our variables and libraries even where its parent drops them, as `env -i` does.
    - A program of an emulated target starts under its emulator, as binfmt would have it.
    - Files that are written outside the folder ISOARCH_INSIDE are logged too.
-   - So are the libraries that a program loads, if ISOARCH_LIBRARIES is set.
+   - So are the libraries that a program loads and the files that it reads, if ISOARCH_LIBRARIES
+     is set.
 
    For an emulated target it is built twice, with the machines HOST and TARGET defined, and for the
    target itself with GUEST as well. Built once, it emulates only to hide the CPU's features.
@@ -76,8 +77,7 @@ static void note(const char *kind, const char *path, const char *name, const cha
 
 static int note_library(struct dl_phdr_info *library, size_t size, void *self) {
     const char *path = library->dlpi_name;
-    if (strchr(path, '/') && strncmp(path, "/lib/", 5) && strncmp(path, "/usr/lib/", 9))
-        note("library", path, self, "");
+    if (strchr(path, '/')) note("library", path, self, "");
     return 0;
 }
 

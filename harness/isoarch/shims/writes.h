@@ -1,4 +1,5 @@
-/* The part of follow.c that logs each file which is written outside the folder ISOARCH_INSIDE. */
+/* The part of follow.c that logs each file which is written outside the folder ISOARCH_INSIDE,
+   and each that is read if ISOARCH_LIBRARIES is set. */
 #include <sys/mman.h>
 
 #include "reads.h"
@@ -14,13 +15,25 @@ static void wrote(int folder, const char *name) {
     errno = before;
 }
 
+static void was_read(int folder, const char *name) {
+    if (!ours("ISOARCH_LIBRARIES")) return;
+    int before = errno;
+    char room[PATH_MAX];
+    const char *path = path_at(folder, name, room);
+    if ((*name || *path == '/') && strncmp(path, "/proc/", 6)) note("read", path, "", "");
+    errno = before;
+}
+
 static int opened(int file, int flags) {
     if (file >= 0 && (flags & O_ACCMODE) != O_RDONLY) wrote(file, "");
+    /* O_DSYNC marks the session's own look at a file. */
+    if (file >= 0 && !(flags & (O_WRONLY | O_TRUNC | O_DIRECTORY | O_DSYNC))) was_read(file, "");
     return file;
 }
 
 static FILE *opened_stream(FILE *file, const char *mode) {
     if (file && strpbrk(mode, "wa+")) wrote(fileno(file), "");
+    if (file && *mode == 'r') was_read(fileno(file), "");
     return file;
 }
 
@@ -71,12 +84,13 @@ int posix_spawn_file_actions_addopen(posix_spawn_file_actions_t *actions, int fi
                                      const char *path, int flags, mode_t mode) {
     looked(OPENED, AT_FDCWD, path);
     if ((flags & O_ACCMODE) != O_RDONLY) wrote(AT_FDCWD, path);
+    else was_read(AT_FDCWD, path);
     return NEXT(posix_spawn_file_actions_addopen)(actions, file, path, flags, mode);
 }
 
 /* A file that gets another name may be read by that one. */
 static int moved(int failure, int at, const char *from, int folder, const char *to) {
-    if (!failure) looked(OPENED, at, from), wrote(folder, to);
+    if (!failure) looked(OPENED, at, from), was_read(at, from), wrote(folder, to);
     return failure;
 }
 

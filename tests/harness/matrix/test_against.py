@@ -6,11 +6,13 @@ import subprocess
 import sys
 import sysconfig
 from hashlib import sha256
+from pathlib import Path
 
 import pytest
 
 from isoarch.matrix.against.built_from import needs_a_rebuild
 from isoarch.record.wire import Against
+from isoarch.session import packaged
 from isoarch.session.ready_made import ReadyMade
 from tests.harness.support import Workspace
 
@@ -83,6 +85,14 @@ PROGRAM = """
         fscanf(fopen("in.txt", "r"), "%lf", &x);
         printf("%.17g\\n", third(x));
     }
+    """
+HEADER = """
+    #ifndef HALF_H
+    #define HALF_H
+    #define ONE 1.0
+    #define HALF (ONE / 2)
+    #define QUARTER (ONE / 4)
+    #endif
     """
 
 
@@ -319,11 +329,61 @@ def test_an_outside_file_is_shared_unless_it_is_known_to_be_anothers(tmp_path):
     put("out/CMakeCache.txt", b"CMAKE_HOME_DIRECTORY:INTERNAL=/project\n")
     safe = ["env/bin/other", f"{site}/other/a.so", "env/bin/from-conda", "nvm/bin/node", "listed"]
     shared = ["env/bin/ours", "env/bin/installed", "out/bin/clang", "tool"]
-    against = Against("/project", (), ("ours",), True, (sha256(script).hexdigest(),), ("made",))
+    against = Against(
+        "/project", (), ("ours",), True, (sha256(script).hexdigest(),), (("made", ()),)
+    )
     judge = ReadyMade(against, ["listed"], lambda path: False, since=1 << 62)
     assert [name for name in safe + shared if judge.is_compiled(put(name))] == shared
     assert judge.is_a_copy(put("copy", script)) and judge.is_a_copy(put("out/made.sh", b"echo 2"))
     assert not judge.is_a_copy(put("made.sh", b"echo 2"))
+
+
+def test_an_outside_build_is_seen_however_the_run_gets_at_it(tmp_path):
+    """It is copied, linked statically, or reached by a link; or its header was installed."""
+    (root := tmp_path / "source").mkdir()
+    space, out = program(root), tmp_path / "out"
+    space.write("half.h", HEADER)
+    space.write("../out/half.h", HEADER.replace("1.0", "1"))
+    for name, options in {"copied": (), "hard": (), "soft": (), "object.o": ("-c",)}.items():
+        space.run("cc", "tool.c", *options, "-o", out / name)
+    space.run("ar", "rc", out / "libtool.a", out / "object.o")
+    (root / "link").symlink_to(out / "soft")
+    space.commit()
+    space.write("tool.c", PROGRAM.replace("/ 3", "/ 4"))
+    space.write("half.h", HEADER.replace("1.0", "2.0"))
+    steps = (
+        f"cp {out}/copied a; ln {out}/hard b || cp {out}/hard b; cc -L{out} -ltool -lm -o c",
+        f"cc -E {out}/half.h >/dev/null; ./link in.txt",
+    )
+    ran = space.matrix("--run", f"sh -c '{'; '.join(steps)}' in.txt", "--against=HEAD")
+    assert (ran.code, [*ran.outcomes.values()]) == (1, ["not-run"])
+    found = {e["what"] for e in ran.report["targets"][0]["unexamined"] if e["kind"] == "ready-made"}
+    assert found == {f"{out}/{name}" for name in ("copied", "hard", "soft", "libtool.a", "half.h")}
+
+
+def test_the_systems_program_is_shared_if_the_build_makes_one_of_its_name(tmp_path):
+    space = program(tmp_path)
+    space.write("tool.c", PROGRAM.replace("/ 3", "/ 4"))
+    build = ("--build=cc tool.c -o tac", "--against=HEAD", "--no-repeat")
+    ran = space.matrix(*build, "--run=tac in.txt")
+    assert (ran.code, [*ran.outcomes.values()]) == (1, ["not-run"])
+    assert space.matrix(*build, "--run=cat in.txt").code == 0
+
+
+def test_a_file_among_the_systems_must_be_as_its_package_left_it(tmp_path, monkeypatch):
+    path, against = Path(shutil.which("sh", path=os.defpath)).resolve(), Against("/a", *[()] * 5)
+    time = path.stat().st_mtime_ns
+
+    def is_packaged_by(name, listed, installed):
+        (database := tmp_path / name).mkdir()
+        (database / "a.list").write_text(f"/.\n{listed}\n")
+        os.utime(database / "a.list", ns=(installed, installed))
+        monkeypatch.setattr(packaged, "DPKG", database)
+        return packaged.is_packaged(path, against)
+
+    assert is_packaged_by("whole", str(path).removeprefix("/usr"), time + 10**10)
+    assert not is_packaged_by("overwritten", path, time - 10**10)
+    assert not is_packaged_by("unlisted", f"/opt{path}", time + 10**10)
 
 
 def test_only_a_change_to_documents_data_or_scripts_needs_no_rebuild():

@@ -18,11 +18,13 @@ from packaging.utils import canonicalize_name
 from isoarch.copying import GENERATED, is_environment
 from isoarch.matrix.against.built_from import needs_a_rebuild
 from isoarch.matrix.against.export import Revision, export, git
+from isoarch.matrix.against.trespass import built_in
 from isoarch.matrix.workflow import Matrix
 from isoarch.project import Project
 from isoarch.provision import cache, dependencies, own_sources
 from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.wire import Against, Command
+from isoarch.session.ready_made import products_among, sample_of, stem_of
 from isoarch.targets.files import listed_by_git
 from isoarch.targets.profile import Profile
 from isoarch.targets.side import Side
@@ -115,20 +117,25 @@ def set_up(
 
 
 def _note_changes(sides: Sides, packages: Sequence[str]) -> None:
-    both, digests = (sides.old, sides.new), set[str]()
+    both, checkout = (sides.old, sides.new), sides.new.tree
+    digests, samples = set[str](), set[tuple[str, tuple[int, ...]]]()
     names = {str(p.relative_to(s.tree)) for s in both for p in listed_by_git(s.tree) or {}}
     for name in sorted(names):
         old, new = (sides.content(side, name) for side in both)
         if old != new:
             sides.changed.append(name)
             digests.update(hashlib.sha256(data).hexdigest() for data in (old, new) if data)
+            samples.update((stem_of(name), sample_of(data or b"")) for data in (old, new))
+    titles = [checkout.name.lower(), *filter(None, packages[:1])]
+    products = {*titles, *(f"lib{title}" for title in titles), *products_among(built_in(checkout))}
     against = Against(
-        str(sides.new.tree),
+        str(checkout),
         (os.path.realpath(cache.entry("build").parent),),
         tuple(name.lower().replace("-", "_") for name in packages),
         needs_a_rebuild(sides.changed, names),
         tuple(sorted(digests)),
-        tuple(Path(name).name.partition(".")[0] for name in sides.changed),
+        tuple(sorted(samples)),
+        tuple(sorted(products)),
     )
     sides.old, sides.new = (
         replace(side, against=replace(against, own=(str(side.tree), *against.own))) for side in both

@@ -26,11 +26,16 @@ def not_for_the_revision(checkout: Path, changed: Iterable[str]) -> list[Path]:
     known = listed_by_git(checkout) or {}
     sources = [path for name in changed if known.get(path := checkout / name) or is_code(path)]
     cached = [each for p in sources for each in p.parent.glob(f"__pycache__/{p.stem}.*.pyc")]
-    built = []
+    return [path for path in (*sources, *cached, *built_in(checkout)) if _OURS not in path.parents]
+
+
+def built_in(checkout: Path) -> list[Path]:
+    """The libraries and executable files that git does not track."""
+    known = listed_by_git(checkout) or {}
     with contextlib.suppress(IsoarchError):
         loose = (path for path in walked(checkout) if not known.get(path) and not path.is_symlink())
-        built = [p for p in loose if p.suffix in (".so", ".a") or os.access(p, os.X_OK)]
-    return [path for path in (*sources, *cached, *built) if _OURS not in path.parents]
+        return [p for p in loose if p.suffix in (".so", ".a") or os.access(p, os.X_OK)]
+    return []
 
 
 @contextlib.contextmanager

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import re
@@ -11,21 +12,25 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from isoarch.copying import (
+    GENERATED,
+    STALE,
     Plan,
     copy_tree,
     detach_from_git,
     reached,
     remove_tree,
     spellings,
+    stamps,
 )
 from isoarch.record import environment, wire
 from isoarch.record.recording import Outcome, Unexamined, UnexaminedKind
-from isoarch.session import build_tools, followed, ready_made
+from isoarch.session import build_tools, followed
 from isoarch.session.command import build_folders
 from isoarch.session.command.cover import covering
 from isoarch.session.command.inputs import READS, inputs_of, mark
 from isoarch.session.command.kept_builds import KeptBuild, digest
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished, run_program
+from isoarch.session.ready_made import now, products_among
 
 _SCRIPT_BYTES = 1 << 16
 """A larger text is not searched for other spellings of the working folder."""
@@ -73,7 +78,12 @@ class Workplace:
         """Build folders of the user's. An empty one of the run's own stands for each."""
         self._names |= {str(path): path for path in self._outside}
         self.accounts = followed.Accounts(
-            spec, (*self._sources, place), self.original_of, self.is_private, ready_made.now()
+            spec,
+            (*self._sources, place),
+            self.original_of,
+            self.is_private,
+            now(),
+            self._linked_from,
         )
 
     @property
@@ -93,6 +103,16 @@ class Workplace:
         top = self.copy_of(self._top)
         inside = Path(path).is_relative_to(top)
         return str(self._top / Path(path).relative_to(top)) if inside else path
+
+    def _linked_from(self, path: str) -> str:
+        """A link that leads out of the project is copied as a file. Give what it led to."""
+        original = Path(self.original_of(path))
+        if not self.is_the_projects(original) or (real := original.resolve()) == original:
+            return path
+        with contextlib.suppress(OSError):
+            times = (STALE * 10**9, GENERATED * 10**9, real.stat().st_mtime_ns)
+            return str(real) if self.copy_of(original).stat().st_mtime_ns in times else path
+        return path
 
     def is_private(self, path: Path) -> bool:
         """Whether a command that wrote there wrote to our own folder."""
@@ -142,6 +162,8 @@ class Workplace:
                 remove_tree(self._kept)
                 copy_tree(self.area, self._made(self._kept / "here"))
                 record.write_bytes(pickle.dumps(self.prepared))
+        if self._spec.against and self._command.builds:
+            self.accounts.products.update(products_among(filter(self._is_made, stamps(self.area))))
         if self._spec.variation and self._spec.variation.moved:
             # The paths that the build has written down still lead to it.
             usual, self.area = self.area, self._made(self.scratch / "moved") / "elsewhere"
@@ -152,6 +174,11 @@ class Workplace:
             self._cover = self._covering() if self.prepared.covered else []
         if self.prepared.covered and not self._cover:
             raise Fault("its copy could not be mounted again")
+
+    def _is_made(self, path: Path) -> bool:
+        """Whether the build made it. Compiled files that were there before have an old time."""
+        installed = any(path.is_relative_to(place) for _, place in self.prepared.environments)
+        return not installed and path.lstat().st_mtime_ns > GENERATED * 10**9
 
     def rebuild(self, stale: list[str], env: dict[str, str], on_step: Callable[[], None]) -> None:
         """The build's own tool then compiles only those files. The kept build stays as it was."""
