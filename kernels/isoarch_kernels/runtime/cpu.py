@@ -5,12 +5,13 @@ from __future__ import annotations
 import ctypes
 import functools
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, assert_never
 
 import numpy as np
 
 from isoarch_kernels.codegen import c
+from isoarch_kernels.codegen.common import native
 from isoarch_kernels.core.nodes import Type
 from isoarch_kernels.core.plan import Attention, Lines, Map, Matmul, Plan, Reduce, Spread, Step
 from isoarch_kernels.core.sizes import Binding
@@ -51,12 +52,19 @@ def set_num_threads(n: int) -> None:
 
 @functools.cache
 def _runtime(compiler: Compiler) -> ctypes.PyDLL:
-    runtime = compiler.load(c.runtime_source(), toolchain.least_cpu())
-    for bind in (runtime.ik_bind, runtime.ik_bind_launch):
+    runtime = compiler.load(c.runtime_source() + native("replay.c"), toolchain.least_cpu())
+    for name in ("bind", "bind_launch", "bind_replay", "bind_describe"):
+        bind = getattr(runtime, f"ik_{name}")
         bind.argtypes, bind.restype = [ctypes.py_object], ctypes.py_object
     _runtimes.append(runtime)
     runtime.ik_set_threads(ctypes.c_int64(get_num_threads()))
     return runtime
+
+
+def built_in(name: str, bound: tuple[Any, ...]) -> Callable[..., Any]:
+    """A function of native/replay.c, bound to these items."""
+    made: Callable[..., Any] = getattr(_runtime(toolchain.compiler()), f"ik_bind_{name}")(bound)
+    return made
 
 
 def current_cpu() -> Cpu:

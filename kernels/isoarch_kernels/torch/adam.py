@@ -15,7 +15,7 @@ from isoarch_kernels.primitives.formulas import cast
 from isoarch_kernels.runtime.devices import INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
-from isoarch_kernels.torch import scope, tensors
+from isoarch_kernels.torch import replays, scope, tensors
 from isoarch_kernels.torch.powers import Exact
 from isoarch_kernels.torch.rules.table import RULES, dtype_of
 
@@ -72,18 +72,32 @@ def _update(
     row: Sequence[Any], form: _Form, after: Callable[[float], list[float]], device: str
 ) -> bool:
     weight, gradient, *moments, count = row
-    written, place = [weight, *moments], weight.device
-    if not _are_alike([*written, gradient]) or not count.is_cpu:
-        return False
-    device = tensors.engine_device(place, device)
-    executable = _executable(form, weight.dtype, weight.shape, device)
-    if executable.launch and executable.reuse != {i: i for i in range(len(written))}:
+    if not count.is_cpu:
         return False
     # Counting is exact everywhere.
-    numbers = after(count.add_(1).item())
-    tensors.run(executable, place, [*written, gradient], numbers, written)
+    steps, written = count + 1, [weight, *moments]
+    given, numbers = [*written, gradient], after(steps.item())
+    call, known = ([*given, *numbers], {}, device), _replays(form)
+    if known.run(*call) is replays.UNKNOWN:
+        if not _are_alike(given):
+            return False
+        place = weight.device
+        executable = _executable(
+            form, weight.dtype, weight.shape, tensors.engine_device(place, device)
+        )
+        if executable.launch and executable.reuse != {i: i for i in range(len(written))}:
+            return False
+        tensors.run(executable, place, given, numbers, written)
+        known.remember(call, executable, call[0], range(len(written)), tuple)
+    count.copy_(steps)
     torch.autograd.graph.increment_version(written)
     return True
+
+
+@functools.cache
+def _replays(form: _Form) -> replays.Replays:
+    first = 4 + form.amsgrad
+    return replays.Replays(range(first, first + _COEFFICIENTS))
 
 
 def _are_alike(given: Sequence[Any]) -> bool:
@@ -97,6 +111,7 @@ def _are_alike(given: Sequence[Any]) -> bool:
             and x.layout is torch.strided
             and (x.dtype, x.shape, x.device) == kind
             and x.is_contiguous()
+            and not x.is_neg()
             for x in given
         )
         and len({x.untyped_storage().data_ptr() for x in given}) == len(given)

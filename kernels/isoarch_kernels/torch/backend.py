@@ -10,17 +10,17 @@ import torch
 from torch._dynamo.backends.common import aot_autograd
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
-from torch.utils._python_dispatch import _disable_current_modes
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Type
+from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
-from isoarch_kernels.torch import attention, eager, graphs, scope, tensors
+from isoarch_kernels.torch import attention, eager, graphs, replays, scope, tensors
 from isoarch_kernels.torch.rules import parts, table
 
 MAX_SIGNATURES = 2048
@@ -83,8 +83,8 @@ def _role(x: Any) -> Any:
 
 class _Bound(NamedTuple):
     executable: Executable
-    layouts: list[tuple[Any, ...]]
-    numbers: dict[Node, Any]
+    layouts: list[tuple[Shape, Shape, Any]]
+    numbers: tuple[Any, ...]
 
 
 class _Compiled:
@@ -118,6 +118,11 @@ class _Compiled:
         self.place = places[0] if places else tensors.CPU
         self.specializers: dict[Any, Specializer] = {}
         self.known: dict[Any, _Bound] = {}
+        order = [*self.placeholders, *self.computed, *self.numbers, *self.views]
+        self.positions = {node: i for i, node in enumerate(order)}
+        # A random operator's key follows the arguments.
+        count = len(self.placeholders)
+        self.replays = replays.Replays(range(count, count + self.draws))
 
     def _value(self, node: Node) -> Any:
         return getattr(self.module, node.target) if node.op == "get_attr" else node.meta.get("val")
@@ -161,16 +166,29 @@ class _Compiled:
             if (value := self._value(node)).is_complex():
                 kind = Type(table.dtype_of(value.dtype), kind.shape[:-1])
             shape = [kind.shape[order.index(i)] for i in range(len(order))] if order else kind.shape
-            layouts.append((shape, tensors.strides_in(order, shape), table.TO_TORCH[kind.dtype]))
+            strides = tuple(tensors.strides_in(order, shape))
+            layouts.append((tuple(shape), strides, table.TO_TORCH[kind.dtype]))
         numbers = map_aggregate(executable.details, executable.binding)
-        return _Bound(executable, layouts, dict(zip(self.numbers, numbers, strict=True)))
+        return _Bound(executable, layouts, tuple(numbers))
 
     def __call__(self, args: list[Any]) -> list[Any]:
         device = _device()
-        with _disable_current_modes():
+        with scope.Aside():
             return self._run(args, tensors.engine_device(self.place, device))
 
     def _run(self, args: list[Any], device: str) -> list[Any]:
+        keys = [eager.draw_key(None) for _ in range(self.draws)]
+        made = self.replays.run([*args, *keys], {}, device)
+        values = [*args, *(self._launch(args, keys, device) if made is replays.UNKNOWN else made)]
+        args.clear()
+        positions = self.positions
+        for node in self.views:
+            given, options = map_arg((node.args, node.kwargs), lambda x: values[positions[x]])
+            values.append(node.target._op(*given, **options))
+        return [values[positions[x]] if isinstance(x, Node) else x for x in self.outputs]
+
+    def _launch(self, args: list[Any], keys: list[int], device: str) -> Sequence[Any]:
+        """The tensors that the engine computes, and then the numbers."""
         place = self.place
         given = [tensors.resolved(x) if isinstance(x, torch.Tensor) else x for x in args]
         inputs = [x for x in given if isinstance(x, torch.Tensor)]
@@ -180,15 +198,14 @@ class _Compiled:
             if len(self.known) >= MAX_SIGNATURES:
                 self.known.clear()
             bound = self.known[key] = self._bind(given, device)
-        results = [torch.empty_strided(*x[:2], dtype=x[2], device=place) for x in bound.layouts]
-        keys = [eager.draw_key(None) for _ in range(self.draws)]
-        tensors.run(bound.executable, place, inputs, keys, results)
-        known = dict(zip([*self.placeholders, *self.computed], [*args, *results], strict=True))
-        known |= bound.numbers
-        args.clear()
-        for node in self.computed if place.type != "cpu" else ():
-            known[node] = known[node].to(self._value(node).device)
-        for node in self.views:
-            given, options = map_arg((node.args, node.kwargs), known.__getitem__)
-            known[node] = node.target(*given, **options)
-        return [known[x] if isinstance(x, Node) else x for x in self.outputs]
+        executable, layouts, numbers = bound
+        results = [tensors.empty(*x, place) for x in layouts]
+        tensors.run(executable, place, inputs, keys, results)
+        if place.type == "cpu":
+            call = [*args, *keys], {}, device
+            self.replays.remember(call, executable, inputs + keys, layouts, lambda x: x + numbers)
+        else:
+            results = [
+                x.to(self._value(n).device) for x, n in zip(results, self.computed, strict=True)
+            ]
+        return *results, *numbers

@@ -7,6 +7,9 @@ That is done once for each signature, and the graph is built once for any sizes.
 from __future__ import annotations
 
 import functools
+import itertools
+import math
+import operator
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,11 +23,11 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
-from isoarch_kernels.torch import metas, tensors, trials
+from isoarch_kernels.torch import metas, replays, tensors, trials
+from isoarch_kernels.torch.replays import MAX_SIGNATURES
 from isoarch_kernels.torch.rules import parts, table
 from isoarch_kernels.torch.rules.table import Expected, Operator
 
-MAX_SIGNATURES = 1 << 12
 Tensor = torch.Tensor
 # Their result may share no memory with an operand, but for the one that they update in place.
 _TAKE_NO_ALIAS = {
@@ -100,6 +103,7 @@ class Runner:
         self.checks_overlap = bool(rule.promote) or found.name in _TAKE_NO_ALIAS
         self.outs = set(found.written) - {p.name for p in found.parameters}
         self.prepared: dict[Hashable, _Prepared] = {}
+        self.replays = replays.Replays(self.varying)
 
     def __call__(self, args: Sequence[Any], kwargs: dict[str, Any], device: str) -> Any:
         inputs: list[Any] = []
@@ -137,8 +141,8 @@ class Runner:
             where = _place(given, kwargs)
             if where.type == "meta":
                 return self.found.op(*args, **kwargs)
-            device = tensors.engine_device(where, device)
-            prepared = _prepare(self.found, whole, inputs, numbers, targets, where, device)
+            used = tensors.engine_device(where, device)
+            prepared = _prepare(self.found, whole, inputs, numbers, targets, where, used)
             self.prepared[key] = prepared
         if numbers and prepared.trial:
             prepared.trial.check(numbers)
@@ -147,7 +151,22 @@ class Runner:
             tensors.check_overlap(targets, others, self.found.name not in _TAKE_NO_ALIAS)
         if self.is_random:
             numbers.append(draw_key(kwargs.get("generator")))
+        elif not (self.outs or prepared.updated) and any(prepared.layouts):
+            self._remember((args, kwargs, device), prepared, [*inputs, *numbers])
         return _execute(prepared, inputs, numbers, targets, args)
+
+    def _remember(self, call: Sequence[Any], prepared: _Prepared, inputs: list[Any]) -> None:
+        executable, trial, layouts = prepared.executable, prepared.trial, prepared.layouts
+        outputs: list[replays.Output] = list(filter(None, layouts))
+        if self.found.written:
+            if not (executable.reuse and inputs[0] is call[0][0]):
+                return
+            outputs = [0]
+        made = itertools.count()
+        finish = replays.spread([x and next(made) for x in layouts])
+        finish = operator.itemgetter(0) if prepared.is_single else finish
+        limits = (trial.low, trial.high) if trial else (-math.inf, math.inf)
+        self.replays.remember(call, executable, inputs, outputs, finish, limits)
 
 
 def _place(given: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -175,10 +194,6 @@ def _execute(
     if executable.reuse and _is_alone(targets[0], inputs):
         tensors.run(executable, place, inputs, numbers, targets)
         return targets[0]
-    if prepared.is_single and not (targets or prepared.updated) and (only := prepared.layouts[0]):
-        result = tensors.empty(*only, place)
-        tensors.run(executable, place, inputs, numbers, (result,))
-        return result
     results: list[Any] = [x and tensors.empty(*x, place) for x in prepared.layouts]
     updates = [torch.empty(x[0], dtype=x[1], device=place) for _, x in prepared.updated]
     tensors.run(executable, place, inputs, numbers, [x for x in results if x is not None] + updates)

@@ -24,6 +24,7 @@ from isoarch_kernels.torch import (
     tensors,
     user_code,
 )
+from isoarch_kernels.torch.replays import UNKNOWN
 from isoarch_kernels.torch.rules import table
 
 aten = torch.ops.aten
@@ -34,9 +35,9 @@ _Key = torch._C.DispatchKey
 eval_frame = torch._C._dynamo.eval_frame
 _META = torch.device("meta")
 _count_modes = torch._C._len_torch_dispatch_stack
-# By the overload's id, since its hash is computed in Python. `table.operator` keeps it alive.
-_handlers: dict[int, _Handler] = {}
-_runners: dict[int, eager.Runner] = {}
+# By the overload's function in C++, since its own hash is computed in Python.
+_handlers: dict[object, _Handler] = {}
+_runners: dict[object, eager.Runner] = {}
 _checks: dict[str, Callable[..., Any]] = {}
 
 _OF_OTHERS = counting.OPERATORS | assembled.OPERATORS
@@ -82,6 +83,22 @@ _NO_ARITHMETIC = {
 }
 
 
+_Base = torch._C.TensorBase
+# A method reads its arguments in half the time that an overload takes.
+_VIEW_METHODS = {
+    aten.view.default: _Base.view,
+    aten._unsafe_view.default: _Base.view,
+    aten.t.default: _Base.t,
+    aten.transpose.int: _Base.transpose,
+    aten.permute.default: _Base.permute,
+    aten.expand.default: _Base.expand,
+    aten.select.int: _Base.select,
+    aten.squeeze.dim: _Base.squeeze,
+    aten.unsqueeze.default: _Base.unsqueeze,
+    aten.detach.default: _Base.detach,
+}
+
+
 def _tensors(values: Sequence[Any]) -> list[Any]:
     found = []
     for x in values:
@@ -97,26 +114,31 @@ def _pytorchs(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, An
 
 
 def _engines(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    runner = _runners.get(op._op)
+    if runner and (result := runner.replays.run(args, kwargs, mode.device)) is not UNKNOWN:
+        return result
     first = args[0] if args else None
     if first.is_meta if isinstance(first, Tensor) else kwargs.get("device") == _META:
         if (kwargs.get("device") or _META) == _META:
             return op(*args, **kwargs)
         # As in `rand_like(x, device="cpu")`, where only the model is a meta tensor.
         args = torch.empty_like(args[0], device=kwargs["device"]), *args[1:]
-    runner = _runners.get(id(op))
     if runner is None:
         found = table.operator(op)
         if found.rule is None:
             raise UnsupportedError(refusals.NO_RULE)
-        runner = _runners[id(op)] = eager.Runner(found)
+        runner = _runners[op._op] = eager.Runner(found)
     return runner(args, kwargs, mode.device)
 
 
 def _moving(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     """PyTorch may move data, but not convert it."""
-    given = _tensors([*args, *kwargs.values()])
-    if all(x.dtype is given[0].dtype or x.is_meta for x in given):
-        return op(*args, **kwargs)
+    given = _tensors([*args, *kwargs.values()] if kwargs else args)
+    for x in given:
+        if x.dtype is not given[0].dtype and not x.is_meta:
+            break
+    else:
+        return op._op(*args, **kwargs)
     if op is aten.copy_.default and args[0].device != args[1].device:
         return op(
             args[0], _converting(mode, aten._to_copy.default, args[1:2], {"dtype": args[0].dtype})
@@ -127,7 +149,9 @@ def _moving(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]
 def _converting(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
     (x,), dtype = args, kwargs.get("dtype")
     if dtype is None or dtype is x.dtype:
-        return op(x, **kwargs)
+        return op._op(x, **kwargs)
+    if len(kwargs) == 1:
+        return _engines(mode, op, args, kwargs)
     here = {name: value for name, value in kwargs.items() if name in ("dtype", "memory_format")}
     result = _engines(mode, op, args, here)
     return result if kwargs.get("device", x.device) == x.device else op(result, **kwargs)
@@ -206,9 +230,11 @@ def _handler(op: Any) -> _Handler:
     if has_kernel("CompositeImplicitAutograd") and not has_kernel("CPU"):
         # These arrive whole only in inference mode.
         return _again(functools.partial(composites.composite, op))
+    if method := _VIEW_METHODS.get(op):
+        return lambda mode, op, args, kwargs: method(*args, **kwargs)
     if op.namespace == "profiler" or _is_view(op) or found.name in _NO_ARITHMETIC:
         return _pytorchs
-    if op.namespace != "aten":
+    if op.namespace != "aten" and not found.rule:
         return _extensions
     if op.name().startswith("aten::_foreach_"):
         return _again(composites.each(op))
@@ -287,7 +313,8 @@ class SameBits(scope.Mode):
             # torch.jit.trace checks its constants so.
             args = routes.with_tensors(op, args)
         try:
-            handler = _handlers.get(id(op)) or _handlers.setdefault(id(op), _checked_handler(op))
+            key = getattr(op, "_op", None)
+            handler = _handlers.get(key) or _handlers.setdefault(key, _checked_handler(op))
             return handler(self, op, args, kwargs)
         except KernelError as error:
             failure = tensors.located(error, op)

@@ -24,7 +24,7 @@ from isoarch_kernels.torch.rules.table import dtype_of
 
 LIBRARY_FOLDERS = (os.path.dirname(torch.__file__) + os.sep, "<")
 CPU = torch.device("cpu")
-_empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
+empty_on_cpu = torch._C._dynamo.guards._empty_strided_cpu
 _address = torch.Tensor.data_ptr
 NUMBER_SPECS = {float: Spec(FLOAT64, ()), int: Spec(INT64, ())}
 
@@ -137,7 +137,7 @@ def _span(x: Any) -> Any:
 def empty(shape: Shape, strides: Shape, dtype: Any, place: Any) -> Any:
     if place == CPU:
         # Inductor's allocator, which goes round the dispatcher.
-        return _empty_on_cpu(shape, strides, dtype)
+        return empty_on_cpu(shape, strides, dtype)
     return torch.empty_strided(shape, strides, dtype=dtype, device=place)
 
 
