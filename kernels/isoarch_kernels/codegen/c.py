@@ -39,7 +39,8 @@ MANY_OPERANDS = 16
 # The time to compile grows faster than a loop does.
 MANY_INSTRUCTIONS = 300
 
-_TILES = ("product.h", "tiles.h")
+_PRODUCTS = ("crew.h", "product.h")
+_TILES = (*_PRODUCTS, "tiles.h")
 _EXPRESSIONS = {
     **OPERATORS,
     **{name: f"CONVERT({{0}} {sign} {{1}}, mask)" for name, sign in COMPARISONS.items()},
@@ -139,9 +140,9 @@ class Unit(NamedTuple):
                 return cls.plain_matmul(itemsize)
             case Attention():
                 power = Loop(step.power, (Access.CONTIGUOUS, Access.CONTIGUOUS))
-                return cls("attention", itemsize, ("product.h", "row_sums.h"), loops=(power,))
+                return cls("attention", itemsize, (*_PRODUCTS, "row_sums.h"), loops=(power,))
             case Spread():
-                return cls("spread", itemsize, ("product.h",))
+                return cls("spread", itemsize, _PRODUCTS)
             case _:
                 assert_never(step)
 
@@ -181,7 +182,7 @@ def lines_source(step: Lines) -> str:
 
 
 def runtime_source() -> str:
-    return "#define _GNU_SOURCE\n" + native("team.h", "pool.c", "call.c")
+    return "#define _GNU_SOURCE\n" + native("team.h", "pool.c", "call.c", "crew.h", "chain.c")
 
 
 def loops_source(loops: Sequence[Loop], interleave: int) -> str:

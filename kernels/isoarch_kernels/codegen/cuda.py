@@ -25,6 +25,7 @@ from isoarch_kernels.core.plan import (
     PRODUCT_BLOCK,
     SUM_LANES,
     Attention,
+    Chain,
     Combine,
     Lines,
     Map,
@@ -180,6 +181,8 @@ def _lower(step: Step, operands: _Operands) -> _Lowered:
             return _lines(step, operands)
         case Attention() | Spread():
             raise AssertionError("a GPU takes a shortcut's composite formula")
+        case Chain():
+            raise AssertionError("only a CPU's plan has chains")
         case _:
             assert_never(step)
 

@@ -6,7 +6,7 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 from isoarch_kernels.core import storage
 from isoarch_kernels.core.dtypes import BFLOAT16
@@ -60,7 +60,7 @@ class Reduce:
 
 @dataclass(frozen=True, eq=False)
 class Matmul:
-    """[..., m, k] times [..., k, n], into a row-major [..., m, n].
+    """[..., m, k] times [..., k, n], into [..., m, n], whose rows are contiguous.
 
     The right operand may be bfloat16 beside float32. Or its k and n may each be several axes, in
     row-major order.
@@ -121,7 +121,35 @@ class Lines:
     writes: tuple[View, ...]
 
 
-Step: TypeAlias = Map | Reduce | Matmul | Attention | Spread | Lines
+class Link(NamedTuple):
+    """A step of a chain, as its first block and its last take it. Both start at the first block."""
+
+    whole: Step
+    last: Step
+    strides: tuple[int, ...]  # from one block to the next, for each view
+
+
+@dataclass(frozen=True, eq=False)
+class Chain:
+    """Take each block through all the links. No block touches what another writes."""
+
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+    links: tuple[Link, ...]
+    blocks: int
+    local: tuple[Buffer, ...]  # each thread has its own, and they are not among the views above
+
+
+Step: TypeAlias = Map | Reduce | Matmul | Attention | Spread | Lines | Chain
+
+
+def views_of(step: Step) -> tuple[View, ...]:
+    return (*step.reads, *step.writes)
+
+
+def with_views(step: Step, views: Sequence[View]) -> Step:
+    parts: dict[str, Any] = {"reads": views[: len(step.reads)], "writes": views[len(step.reads) :]}
+    return replace(step, **{name: tuple(part) for name, part in parts.items()})
 
 
 class Check(NamedTuple):
@@ -149,7 +177,7 @@ class Plan:
         outer = {COUNTING, *(view.buffer for view in (*self.inputs, *self.outputs))}
         spans: dict[Buffer, tuple[int, int]] = {}
         for i, step in enumerate(self.steps):
-            for view in (*step.reads, *step.writes):
+            for view in views_of(step):
                 if view.buffer not in outer:
                     first, _ = spans.get(view.buffer, (i, i))
                     spans[view.buffer] = first, i

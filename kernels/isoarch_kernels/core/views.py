@@ -51,6 +51,13 @@ class View:
         strides = resized(self.strides, axis, stride * step)
         return View(self.buffer, shape, strides, self.offset + start * stride)
 
+    def split(self, axis: int, inner: int) -> View:
+        """One axis as two, of which the second has this size."""
+        size, stride = self.shape[axis], self.strides[axis]
+        shape = (*self.shape[:axis], size // inner, inner, *self.shape[axis + 1 :])
+        strides = (*self.strides[:axis], stride * inner, *self.strides[axis:])
+        return View(self.buffer, shape, strides, self.offset)
+
     def moved_last(self, axis: int) -> View:
         return self.permute([*(i for i in range(len(self.shape)) if i != axis), axis])
 

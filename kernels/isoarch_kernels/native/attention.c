@@ -146,12 +146,12 @@ static void find_weights(const head *h, block b, real *weights, real *terms) {
     }
 }
 
-static void forward(const crew *w, word item, real *memory) {
+static void forward(const crew *w, word item, void *memory) {
     const job *j = (const job *)w;
     const settings *s = j->s;
     const word blocks = CEIL_DIV(s->rows, FORWARD_ROWS);
     const head h = head_of(j, item / blocks);
-    real *weights = memory + pitch_of(s->keys);
+    real *weights = (real *)memory + pitch_of(s->keys);
     /* The longest go first, so that the threads end together. */
     const word top = (blocks - 1 - item % blocks) * FORWARD_ROWS;
     const matrix result = from(h.x[RESULT], top, 0);
@@ -209,7 +209,7 @@ static int pull_back(const head *h, real *terms, int skips) {
     return has_skipped;
 }
 
-static void backward(const crew *w, word item, real *memory) {
+static void backward(const crew *w, word item, void *memory) {
     const job *j = (const job *)w;
     const settings *s = j->s;
     const head h = head_of(j, item);

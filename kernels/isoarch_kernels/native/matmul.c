@@ -29,6 +29,7 @@ static void multiply_parts(const void *given, word first, word end) {
     const job *j = given;
     const matmul_settings *s = j->s;
     const word *a_steps = s->rest + s->rank, *b_steps = a_steps + s->rank;
+    const word *c_steps = b_steps + s->rank;
     real *scratch = j->team->scratch();
     for (word item = first, last = -1; item < end; item++) {
         const word down = item % j->row_parts, batch = item / j->row_parts % j->batches;
@@ -37,8 +38,9 @@ static void multiply_parts(const void *given, word first, word end) {
         const word left = boundary(across, j->column_parts, s->n, TILE_COLUMNS);
         matrix a = from(j->a, top, 0);
         a.at += offset_of(batch, s->rank, s->rest, a_steps);
+        real *c = j->c + offset_of(batch, s->rank, s->rest, c_steps);
         multiply(j, (part){a, j->b + offset_of(batch, s->rank, s->rest, b_steps),
-                           j->c + (batch * s->m + top) * s->c_row + left, scratch,
+                           c + top * s->c_row + left, scratch,
                            boundary(down + 1, j->row_parts, s->m, TILE_ROWS) - top,
                            boundary(across + 1, j->column_parts, s->n, TILE_COLUMNS) - left, left,
                            across == last});

@@ -18,7 +18,7 @@ typedef struct {
 
 /* They follow the batch's axes in the settings: the rows' axes, then the columns'. */
 static axes axes_of(const matmul_settings *s, int is_columns) {
-    const word *p = s->rest + 3 * s->rank;
+    const word *p = s->rest + 4 * s->rank;
     if (is_columns) p += 1 + 2 * *p;
     return (axes){*p, p + 1, p + 1 + *p};
 }

@@ -60,7 +60,7 @@ INLINE void add_band(const int is_scaled, const settings *s, real *result, matri
     }
 }
 
-static void spread_channels(const crew *w, word item, real *memory) {
+static void spread_channels(const crew *w, word item, void *memory) {
     const job *j = (const job *)w;
     const settings *s = j->s;
     const word chunks = CEIL_DIV(s->channels, j->channels), taps = s->y.taps * s->x.taps;

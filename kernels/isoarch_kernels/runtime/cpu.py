@@ -13,13 +13,24 @@ import numpy as np
 from isoarch_kernels.codegen import c
 from isoarch_kernels.codegen.common import native
 from isoarch_kernels.core.nodes import Type
-from isoarch_kernels.core.plan import Attention, Lines, Map, Matmul, Plan, Reduce, Spread, Step
+from isoarch_kernels.core.plan import (
+    Attention,
+    Chain,
+    Lines,
+    Map,
+    Matmul,
+    Plan,
+    Reduce,
+    Spread,
+    Step,
+)
 from isoarch_kernels.core.sizes import Binding
 from isoarch_kernels.errors import DeviceError
 from isoarch_kernels.runtime import toolchain, words
 from isoarch_kernels.runtime.executable import Entries, raise_faults
 from isoarch_kernels.runtime.results import allocator
 from isoarch_kernels.runtime.toolchain import Compiler, Cpu
+from isoarch_kernels.schedule.chains import chain_steps
 from isoarch_kernels.schedule.running_sums import fuse_column_sums
 from isoarch_kernels.schedule.tiling import tile_transposes
 
@@ -88,6 +99,8 @@ def _kernel(compiler: Compiler, cpu: Cpu, name: str, source: str) -> int:
 
 def _loop_addresses(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> dict[Step, int]:
     """Compile the loops that this process does not have yet."""
+    links = [link for step in steps if isinstance(step, Chain) for link in step.links]
+    steps = [*steps, *(step for link in links for step in (link.whole, link.last))]
     loops = {step: c.Loop.of(step) for step in steps if isinstance(step, Map)}
     known = _loops.setdefault((compiler, cpu), {})
     missing = [loop for loop in dict.fromkeys(loops.values()) if loop not in known]
@@ -123,17 +136,22 @@ def _launches(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[words
             case Lines():
                 kernel = _kernel(compiler, cpu, "lines", c.lines_source(step))
                 return kernel, words.lines_settings(step)
+            case Chain():
+                return _address(_runtime(compiler), "ik_chain"), words.chain_settings(step, launch)
             case _:
                 assert_never(step)
 
-    return [words.Launch(step, *lower(step)) for step in steps]
+    def launch(step: Step) -> words.Launch:
+        return words.Launch(step, *lower(step))
+
+    return list(map(launch, steps))
 
 
 class Kernels:
     """A plan with its code compiled, for any sizes."""
 
     def __init__(self, plan: Plan, single: bool) -> None:
-        self.plan = plan = fuse_column_sums(tile_transposes(plan))
+        self.plan = plan = chain_steps(fuse_column_sums(tile_transposes(plan)))
         self.single = single
         compiler = toolchain.compiler()
         self.runtime = _runtime(compiler)

@@ -8,12 +8,13 @@ from __future__ import annotations
 import itertools
 import math
 import struct
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from isoarch_kernels.core.dtypes import BOOL
 from isoarch_kernels.core.plan import (
     Attention,
+    Chain,
     Combine,
     Lines,
     Map,
@@ -23,10 +24,11 @@ from isoarch_kernels.core.plan import (
     Routine,
     Spread,
     Step,
+    views_of,
 )
 from isoarch_kernels.core.sizes import Words, hint, lesser
 from isoarch_kernels.core.views import COUNTING, Buffer, View
-from isoarch_kernels.schedule.memory import lay_out
+from isoarch_kernels.schedule.memory import lay_out, room_for
 
 # A shorter plan keeps the interpreter's lock, since getting it back can take far longer.
 LONG_NANOSECONDS = 20_000
@@ -140,6 +142,15 @@ class _LinesHead(NamedTuple):
     rank: int
 
 
+class _ChainHead(NamedTuple):
+    """`chain_settings` in chain.c."""
+
+    cost: int
+    blocks: int
+    links: int
+    local_bytes: int
+
+
 def encode(
     plan: Plan, launches: Sequence[Launch], constants: Mapping[Buffer, int], single: bool
 ) -> Words:
@@ -224,8 +235,9 @@ def matmul_settings(step: Matmul) -> list[int]:
     rank, n = len(batch), step.writes[0].shape[-1]
     cost = step.writes[0].size * k // 40 + b.size // 8
     b_row, b_column = b.strides[-2:]
-    head = _MatmulHead(cost, step.block, 0, m, n, k, a_row, a_column, b_row, b_column, n, rank)
-    settings = [*head, *batch, *a_steps, *b.strides[:rank]]
+    *c_steps, c_row, _ = step.writes[0].strides
+    head = _MatmulHead(cost, step.block, 0, m, n, k, a_row, a_column, b_row, b_column, c_row, rank)
+    settings = [*head, *batch, *a_steps, *b.strides[:rank], *c_steps]
     if step.ranks != (1, 1):
         middle = rank + step.ranks[0]
         for axes, count in zip((slice(rank, middle), slice(middle, None)), step.ranks, strict=True):
@@ -271,3 +283,19 @@ def lines_settings(step: Lines) -> list[int]:
     head = _LinesHead(cost, terms, size, strip, len(views), rank=len(outer))
     outer_bytes = itertools.chain(*(_byte_strides(view)[:-1] for view in views))
     return [*head, *outer, *(view.strides[-1] for view in views), *outer_bytes]
+
+
+def chain_settings(step: Chain, launch: Callable[[Step], Launch]) -> list[int]:
+    starts = [0, *itertools.accumulate(map(room_for, step.local))]
+    places = {buffer: (-1, start) for buffer, start in zip(step.local, starts, strict=False)}
+    places |= {v.buffer: (n, -v.offset * _itemsize(v)) for n, v in enumerate(views_of(step))}
+    cost, words = 0, []
+    for link in step.links:
+        whole, last = launch(link.whole), launch(link.last)
+        cost += whole.settings[0] * (step.blocks - 1) + last.settings[0]
+        words += [whole.function, len(link.strides), len(whole.settings)]
+        for view, stride in zip(views_of(link.whole), link.strides, strict=True):
+            operand, start = places[view.buffer]
+            words += [operand, start + view.offset * _itemsize(view), stride * _itemsize(view)]
+        words += [*whole.settings, *last.settings]
+    return [*_ChainHead(cost, step.blocks, len(step.links), starts[-1]), *words]

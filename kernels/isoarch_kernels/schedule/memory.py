@@ -23,6 +23,12 @@ class Layout:
     workspace_bytes: int
 
 
+def room_for(buffer: Buffer) -> int:
+    size = ceil_div(buffer.nbytes, ALIGNMENT) * ALIGNMENT
+    # Large buffers a power of two apart would compete for the same sets of the cache.
+    return size + ALIGNMENT if hint(size) >= PAGE else size
+
+
 def lay_out(plan: Plan) -> Layout:
     """A temporary takes the smallest free block that fits, and frees it after its last step.
 
@@ -37,10 +43,7 @@ def lay_out(plan: Plan) -> Layout:
     for buffer, (first, last) in spans.items():
         if buffer.constant is not None:
             continue
-        size = ceil_div(buffer.nbytes, ALIGNMENT) * ALIGNMENT
-        if hint(size) >= PAGE:
-            # Large buffers a power of two apart would compete for the same sets of the cache.
-            size += ALIGNMENT
+        size = room_for(buffer)
         while busy and busy[0][0] < first:
             _, block = heapq.heappop(busy)
             bisect.insort(free, (hint(sizes[block]), block))
