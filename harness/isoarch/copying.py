@@ -22,12 +22,16 @@ MAX_FILES = 200_000
 LIGHT_FILES, LIGHT_BYTES = 3000, 1 << 20
 STALE, GENERATED = 1, 2
 """The times of a compiled file and of one that git ignores, in a copy that is to be built."""
+PATH_START = r"(?:(?<![\w./+-])|(?<=://))"
+PATH_END = r"(?![\w.+-])"
+"""What stands around an absolute path in a text, so that it is not a part of a longer one."""
 _MAX_RELOCATED_BYTES = 4 << 20
+_BUILD_SCRIPTS = ("CMakeLists.txt", "configure")
 
 
 def light_copy(root: Path, copy: Path) -> None:
     """Make `copy` serve as `root`. What is large, hidden or beside the project is linked."""
-    (plan := Plan(light=True)).add(root, copy, to_build=False)
+    (plan := Plan(light=True)).add(root, copy)
     beside = os.listdir(root.parent) if os.access(root.parent, os.R_OK) else []
     names = sorted({*beside} - {copy.name})[:LIGHT_FILES]
     plan.links += [(root.parent / name, copy.parent / name) for name in names]
@@ -43,7 +47,7 @@ def is_environment(folder: Path) -> bool:
 def spellings(folder: Path, text: str) -> set[str]:
     """The absolute paths in `text` that lead to `folder`, as through a link."""
     found, real = set(), os.path.realpath(folder)
-    for start in re.finditer(r"(?:(?<![\w./+-])|(?<=://)|(?<=-\w))/(?=[^/*\s])", text):
+    for start in re.finditer(rf"(?:{PATH_START}|(?<=-\w))/(?=[^/*\s])", text):
         rest = text[start.start() : start.start() + 1024]
         for end in re.finditer(r"(?<=.)[^\w.+-]|$", rest):
             if (leads_to := _folder_at(rest[: end.start()])) == real:
@@ -73,17 +77,19 @@ class Plan:
     """Each entry is a path of the user's and its place in the copy."""
 
     light: bool = False
-    by_cargo: bool = False
-    """cargo is to build it, and so has no need of what it built before."""
+    build_markers: tuple[str, ...] = ()
+    """A folder with one of these files is an earlier build, and is left out."""
     folders: list[tuple[Path, Path]] = field(default_factory=list)
     files: list[tuple[Path, Path]] = field(default_factory=list)
     links: list[tuple[Path, Path]] = field(default_factory=list)
     """Here the first is where the link is to lead."""
     environments: list[tuple[Path, Path]] = field(default_factory=list)
     """Too large to be copied file by file, and no part of the limit."""
+    builds: list[Path] = field(default_factory=list)
+    """The earlier builds that were left out."""
     size: int = 0
 
-    def add(self, source: Path, copy: Path, *, to_build: bool) -> None:
+    def add(self, source: Path, copy: Path) -> None:
         pending, real = deque([(source, copy)]), source.resolve()
         while pending:
             path, place = pending.popleft()
@@ -95,12 +101,14 @@ class Plan:
                 counterpart = os.path.normpath(copy / os.path.relpath(leads_to, real))
                 self.links.append((Path(os.path.relpath(counterpart, place.parent)), place))
             elif path.is_file():
-                if os.access(path, os.R_OK) and not (to_build and path.name == "CMakeCache.txt"):
+                if os.access(path, os.R_OK) and path.name not in self.build_markers:
                     self.size += path.stat().st_size
                     self.files.append((path, place))
             elif leads_to and (not path.is_dir() or path.parent.resolve().is_relative_to(leads_to)):
                 self.links.append((leads_to, place))
-            elif path.is_dir() and (path == source or not (to_build and self._is_built(path))):
+            elif path != source and self._is_built(path):
+                self.builds.append(path)
+            elif path.is_dir():
                 pending += self._folder(path, place, source, copy)
             count = len(self.files) + len(self.folders)
             if not self.light and (self.size > MAX_BYTES or count > MAX_FILES):
@@ -110,9 +118,9 @@ class Plan:
                 )
 
     def _is_built(self, folder: Path) -> bool:
-        """It is set up for the host's compiler."""
-        cargos = self.by_cargo and os.path.exists(folder / ".rustc_info.json")
-        return cargos or os.path.exists(folder / "CMakeCache.txt")
+        """One that was built among its sources stays, without the file that marks it."""
+        marked = any(os.path.exists(folder / name) for name in self.build_markers)
+        return marked and not any(os.path.exists(folder / name) for name in _BUILD_SCRIPTS)
 
     def _is_heavy(self, path: Path) -> bool:
         if path.is_symlink() or not os.access(path, os.R_OK) or len(self.files) >= LIGHT_FILES:
@@ -222,7 +230,7 @@ def detach_from_git(plan: Plan, copy: Path, store: Path) -> None:
         parts = [own / common.read_text().strip(), own] if common.exists() else [own]
         private = store / str(number)
         for part in parts:
-            (each := Plan()).add(part.resolve(), private, to_build=False)
+            (each := Plan()).add(part.resolve(), private)
             each.carry_out()
             each.stand_alone(lambda text: text)
         for name in ("commondir", "gitdir"):

@@ -131,7 +131,6 @@ class Recorder:
         told = (run.values or run.outcome not in _SILENT for run in ledger.runs.values())
         if ledger.no_device and not any(told):
             return dataclasses.replace(blank, status=Status.UNAVAILABLE, reason=ledger.no_device)
-        own = Environment(variables=self.profile.env, cflags=self.profile.cflags)
         command = request.mode.command
         builds = bool(command.builds) if command else extensions.are_declared(self.project)
         self.compiles = ledger.compiles or builds
@@ -146,13 +145,20 @@ class Recorder:
             reason=self._with_hint(ledger.failure, ledger.absent_module) or None,
             machine=ledger.machine,
             emulated=target.facts.emulated,
-            environment=ledger.environment | target.environment | own,
+            environment=self._environment(ledger.environment | target.environment),
             runs=with_leeway(map(self._explained, runs), request.mode),
             coverage=_coverage(ledger, request),
             lost_hosts=tuple(target.lost_hosts),
             sent=target.sent,
             notes=self._notes,
         )
+
+    def _environment(self, found: Environment) -> Environment:
+        if not (self.work.in_process or self.sources.python):
+            # Python only started the command, so its version explains nothing.
+            versions = {name: text for name, text in found.versions.items() if name != "python"}
+            found = dataclasses.replace(found, versions=versions)
+        return found | Environment(variables=self.profile.env, cflags=self.profile.cflags)
 
     def again(self, trial: Trial, doing: str) -> Observation:
         """The one way to run something again, once `record` has shown what there is."""

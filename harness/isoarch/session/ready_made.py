@@ -14,6 +14,7 @@ from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from isoarch.copying import PATH_END
 from isoarch.record.elf import head_of, is_compiled, start_of
 from isoarch.record.wire import Against
 from isoarch.session.host_tools import SHELLS, is_tool
@@ -98,7 +99,7 @@ class ReadyMade:
         if self._belongs(path):
             return False
         records = (folder / name for folder in (path, *path.parents) for name in _BUILD_RECORDS)
-        named = re.compile(re.escape(os.fsencode(self.against.checkout)) + rb"(?![\w.+-])")
+        named = re.compile(re.escape(os.fsencode(self.against.checkout)) + PATH_END.encode())
         return any(named.search(start_of(each)) for each in records)
 
     def is_compiled(self, path: str, started_as: str = "", loaded_by: str = "") -> bool:

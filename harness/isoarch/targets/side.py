@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from isoarch.copying import is_environment
+from isoarch.copying import PATH_END, PATH_START, is_environment
 from isoarch.record.wire import Against
 
 
@@ -34,7 +34,7 @@ class Side:
             return found[0] if shared else f"{found[1] or ''}{self.tree}{found[2]}"
 
         name = re.escape(str(self.checkout))
-        return re.sub(rf"(?<![\w./+-])(-\w)?{name}(?![\w.+-])((?:/[\w.+-]+)*)", own, text)
+        return re.sub(rf"{PATH_START}(-\w)?{name}{PATH_END}((?:/[\w.+-]+)*)", own, text)
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         ours = ("ISOARCH_", "LD_PRELOAD", "HOME", "TMPDIR", "XDG_")

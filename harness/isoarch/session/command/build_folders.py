@@ -1,4 +1,4 @@
-"""Build folders outside the project, where each target would build over the others and the user."""
+"""The user's build folders. They are set up for the host, and no target may build over them."""
 
 from __future__ import annotations
 
@@ -20,6 +20,19 @@ _CARGOS = {
 """Each setting, with the variables that come before it."""
 _OPTIONS = {"cmake": "(?:-B|--build)", "cargo": "--target-dir=?"}
 _OF_A_BUILD_FOLDER = re.compile(r"/(CMakeFiles|meson-private)/")
+CONFIGURED = ("config.status", "meson-private/coredata.dat")
+"""These show that a folder holds what its build tool found out about one machine."""
+
+
+def markers(builds: Sequence[Sequence[str]], is_the_host: bool) -> tuple[str, ...]:
+    """The files that mark the user's build folders, of those that these steps must make anew."""
+    if not builds:
+        return ()
+    found = ("CMakeCache.txt", "config.cache")
+    if all(words[0] == "cargo" for words in builds):
+        return (*found, ".rustc_info.json")
+    only_compiles = all(words[0] == "ninja" or "compile" in words[1:2] for words in builds)
+    return found if is_the_host and only_compiles else (*found, "meson-private")
 
 
 def cargos(folder: Path) -> dict[str, str]:

@@ -19,6 +19,7 @@ from isoarch.record.secrets import Secrets
 from isoarch.record.values import Check, Value
 from isoarch.record.variation import STALE_FILES, Effect, Observed
 from isoarch.session import followed
+from isoarch.session.command.build_folders import CONFIGURED
 from isoarch.session.command.leavings import Collector
 from isoarch.session.command.probed_rustc import PROBES
 from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished
@@ -186,6 +187,16 @@ class Job:
     def check_that_it_tells(self, log: Sequence[followed.Entry]) -> None:
         """A run that owes nothing to the target must not pass in its name."""
         facts, program = self.spec.target, self.command.words[0]
+        compiled = self.command.builds or self.place.called_the_compiler()
+        folders = self.place.named_folders() if facts.emulated and compiled else []
+        for path in (folder / name for folder in folders for name in CONFIGURED):
+            if self.place.is_as_copied(path):
+                raise Fault(
+                    f"{os.path.relpath(path, self.place.original)} is from this machine, so the "
+                    f"build has its sizes and byte order and not {facts.name}'s. Configure it with "
+                    "--build too.",
+                    outcome=Outcome.NOT_RUN,
+                )
         if self.place.called_the_compiler():
             return
         if facts.guest_follower and not self.place.accounts.reached_the_target(log):

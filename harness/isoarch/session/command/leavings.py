@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from isoarch.copying import GENERATED, Stamp, stamps
+from isoarch.copying import Stamp, stamps
 from isoarch.record import wire
 from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.recording import Unexamined, UnexaminedKind
@@ -19,7 +19,9 @@ from isoarch.session.command.programs import Fault
 from isoarch.session.command.suites import runner_of
 from isoarch.session.command.tool_files import (
     TESTS_OUTPUT,
+    is_a_by_product,
     is_a_device,
+    is_a_log,
     is_a_tools_own,
     is_cargos_product,
 )
@@ -56,9 +58,16 @@ class Collector:
         changed -= gone
         for name in self._command.outputs if succeeded else ():
             changed |= self._built(name, changed, after)
+        outputs = (Path(os.path.normpath(self._place.folder / o)) for o in self._command.outputs)
+        named_logs = [p for p in outputs if p.is_relative_to(area) and is_a_log(p, area)]
         own = [p for p in sorted(changed | gone) if not p.is_relative_to(area / "git")]
-        paths = [p for p in own if p.parent not in gone and not is_a_tools_own(p, area)]
-        logs = [] if runner_of(self._command.words) else own
+        paths = [
+            path
+            for path in own
+            if path.parent not in gone
+            if not is_a_log(path, area) or any(map(path.is_relative_to, named_logs))
+        ]
+        logs = [] if runner_of(self._command.words) else sorted({*own} - {*paths})
         for log in (path for path in logs if path.as_posix().endswith(TESTS_OUTPUT)):
             self._leave_out(self._name(log), "what the tests printed; have the runner show it")
         temporary = {path for path in paths if path.is_relative_to(self._place.temporary)}
@@ -137,10 +146,8 @@ class Collector:
         return built
 
     def _is_new(self, path: Path) -> bool:
-        original = Path(self._place.original_of(str(path)))
-        copied = original.stat().st_mtime_ns if original.is_file() else 0
-        time = path.stat().st_mtime_ns
-        return bool(self._command.builds) and time != copied and time > GENERATED * 10**9
+        is_a_copy = self._place.is_as_copied(Path(self._place.original_of(str(path))))
+        return bool(self._command.builds) and not is_a_copy
 
     def _is_wanted(self, name: str) -> bool:
         outputs = self._command.outputs
@@ -151,6 +158,8 @@ class Collector:
             why = wire.IGNORED if _matches(name, self._ignored) else "no --output names it"
         elif not self._command.outputs and self._builds_differ() and is_compiled(head_of(path)):
             why = "it is compiled; --output compares it"
+        elif not self._command.outputs and self._builds_differ() and is_a_by_product(path):
+            why = "a compiler's by-product; --output compares it"
         elif not self._command.outputs and is_cargos_product(path):
             why = "cargo built it; --output compares it"
         else:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import fcntl
 import io
 import math
 import os
@@ -21,6 +23,7 @@ MAX_OUTPUT_BYTES = 256 << 20
 MAX_DETAIL = 4000
 GRACE_SECONDS = 5.0
 """How long we wait for what it left running in the background."""
+_CHUNK = 1 << 20
 _SHELL_WORDS = {"|", "||", "&&", ";", "<", ">", ">>", "2>", "2>&1"}
 
 
@@ -78,6 +81,9 @@ def _drain(child: subprocess.Popen[bytes], alive: IO[bytes], timeout: float) -> 
     # These hand their bytes over with no copy.
     output, errors = io.BytesIO(), io.BytesIO()
     deadline, last_moment = time.monotonic() + timeout, math.inf
+    # A large pipe makes for a sixteenth of the reads.
+    with contextlib.suppress(OSError):
+        fcntl.fcntl(child.stdout, fcntl.F_SETPIPE_SZ, _CHUNK)
     with selectors.DefaultSelector() as selector:
         for stream, kept in ((child.stdout, output), (child.stderr, errors), (alive, io.BytesIO())):
             selector.register(stream, selectors.EVENT_READ, kept)
@@ -88,7 +94,7 @@ def _drain(child: subprocess.Popen[bytes], alive: IO[bytes], timeout: float) -> 
                 message = f"it did not end within {timeout:g} s; --timeout gives it longer"
                 raise Fault(message, errors.getvalue().decode(errors="replace"), Outcome.TIMEOUT)
             for key, _ in selector.select(0.05 if selector.get_map() else 0.001):
-                if not (chunk := os.read(key.fd, 1 << 20)):
+                if not (chunk := os.read(key.fd, _CHUNK)):
                     selector.unregister(key.fileobj)
                 key.data.write(chunk)
             if output.tell() + errors.tell() > MAX_OUTPUT_BYTES:

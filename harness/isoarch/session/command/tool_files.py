@@ -55,6 +55,11 @@ def is_a_device(path: Path) -> bool:
 
 
 def is_a_tools_own(path: Path, top: Path) -> bool:
+    return is_a_log(path, top) or is_a_by_product(path)
+
+
+def is_a_log(path: Path, top: Path) -> bool:
+    """Or a cache, going by its name and what stands beside it."""
     name = path.relative_to(top).as_posix()
     if _ANYWHERE.search(name):
         return True
@@ -62,5 +67,10 @@ def is_a_tools_own(path: Path, top: Path) -> bool:
         below = path.relative_to(folder).as_posix()
         if any(re.fullmatch(own, below) and (folder / s).exists() for s, own in _BELOW.items()):
             return True
+    return False
+
+
+def is_a_by_product(path: Path) -> bool:
+    """What a compiler or libtool writes beside an object, and is as much the target's own."""
     start = _BY_CONTENT.get(path.suffix)
     return bool(start and path.is_file() and start.match(head_of(path, 1024)))

@@ -13,6 +13,8 @@ from pathlib import Path
 
 from isoarch.copying import (
     GENERATED,
+    PATH_END,
+    PATH_START,
     STALE,
     Plan,
     copy_tree,
@@ -38,7 +40,6 @@ _PASSING = {"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX", "TMU
 _PASSING |= {"SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "SSH_AUTH_SOCK", "TERM_SESSION_ID"}
 _PASSING |= {"ISOARCH_OWNER"}
 """A change to any other variable makes a kept build stale."""
-_PATH_START, _PATH_END = r"(?:(?<![\w./+-])|(?<=://))", r"(?![\w.+-])"
 
 
 @dataclass
@@ -46,6 +47,8 @@ class _Prepared:
     """What a later session must know of a build that it finds made."""
 
     environments: list[tuple[Path, Path]] = field(default_factory=list)
+    builds: list[Path] = field(default_factory=list)
+    """The user's own build folders, which the copy lacks."""
     covered: bool = False
     strangers: list[Unexamined] = field(default_factory=list)
     """The host's programs that the build ran."""
@@ -109,10 +112,20 @@ class Workplace:
         original = Path(self.original_of(path))
         if not self.is_the_projects(original) or (real := original.resolve()) == original:
             return path
+        return str(real) if self.is_as_copied(original) else path
+
+    def is_as_copied(self, original: Path) -> bool:
+        """Whether the copy has this file of the user's, and nothing has written it since."""
         with contextlib.suppress(OSError):
-            times = (STALE * 10**9, GENERATED * 10**9, real.stat().st_mtime_ns)
-            return str(real) if self.copy_of(original).stat().st_mtime_ns in times else path
-        return path
+            times = (STALE * 10**9, GENERATED * 10**9, original.stat().st_mtime_ns)
+            return self.copy_of(original).stat().st_mtime_ns in times
+        return False
+
+    def named_folders(self) -> list[Path]:
+        """The working folder, and the folders of the project that a step's words name."""
+        words = (word for each in (self._command.words, *self._command.builds) for word in each)
+        paths = (Path(os.path.normpath(self.original / word)) for word in (".", *words))
+        return [path for path in paths if os.path.isdir(path) and self.is_the_projects(path)]
 
     def is_private(self, path: Path) -> bool:
         """Whether a command that wrote there wrote to our own folder."""
@@ -249,7 +262,7 @@ class Workplace:
         names = "|".join(map(re.escape, sorted(only or self._names, key=len, reverse=True)))
         # An option may have its path joined to it, as in -o/project/out.
         return re.sub(
-            rf"{_PATH_START}(-[\w-]*)?({names}){_PATH_END}",
+            rf"{PATH_START}(-[\w-]*)?({names}){PATH_END}",
             lambda found: f"{found[1] or ''}{self.copy_of(self._names[found[2]])}",
             text,
         )
@@ -271,10 +284,14 @@ class Workplace:
 
     def _copy(self) -> str:
         """Gives a digest that is another after any change to what was copied."""
-        builders = {words[0] for words in self._command.builds}
-        plan, to_build = Plan(by_cargo=builders == {"cargo"}), bool(builders)
+        builds, spec = self._command.builds, self._spec
+        is_the_host = not (spec.target.emulated or spec.own_compiler)
+        plan, to_build = (
+            Plan(build_markers=build_folders.markers(builds, is_the_host)),
+            bool(builds),
+        )
         for source in self._sources:
-            plan.add(source, self.copy_of(source), to_build=to_build)
+            plan.add(source, self.copy_of(source))
         own = [path for path, _ in plan.files if not self._is_a_report(path)]
         folders = [path for path, _ in plan.folders if not self._is_a_report(path)]
         marks = sorted((path, mark(path)) for path in own if to_build)
@@ -284,7 +301,7 @@ class Workplace:
             self.prepared.left_over.append(Unexamined(UnexaminedKind.FILE, name, why, True))
         for folder in (self.folder, self.temporary, *map(self.copy_of, self._outside)):
             self._made(folder)
-        self.prepared.environments = plan.environments
+        self.prepared.environments, self.prepared.builds = plan.environments, plan.builds
         self._cover = self._covering()
         self.prepared.covered = bool(self._cover)
         if not self._cover:
@@ -347,7 +364,7 @@ class Workplace:
                 ) from None
             if done.status:
                 printed = (done.output[-MAX_DETAIL:] + done.errors).decode(errors="replace")
-                raise Fault(f"the build failed: {done.how(words)}", printed)
+                raise Fault(f"the build failed: {done.how(words)}{self._lacking()}", printed)
             self._check_where_it_built(log)
             self.prepared.strangers += self.accounts.strangers(log, followed.BUILD)
             on_step()
@@ -357,6 +374,13 @@ class Workplace:
                 "flags played no part. Have it use $CC and $CXX, as in make CC=cc."
             )
         (self.scratch / "compiled").unlink(missing_ok=True)
+
+    def _lacking(self) -> str:
+        for folder in self.named_folders():
+            if folder in self.prepared.builds and not self.copy_of(folder).exists():
+                name = os.path.relpath(folder, self.original)
+                return f". Your {name} is set up for this machine, so set it up anew with --build"
+        return ""
 
     def _check_where_it_built(self, log: Sequence[followed.Entry]) -> None:
         for path in (Path(e.path).resolve() for e in log if e.kind is followed.Kind.FILE):

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from isoarch.session.command.build_folders import cargos, named_by
+from isoarch.copying import Plan
+from isoarch.session.command.build_folders import cargos, markers, named_by
+from tests.harness.support import needs_x86_64
 
 TWO = ("run-matrix", "--arch=one", "--arch=two", "--no-repeat")
 needs_cargo = pytest.mark.skipif(not shutil.which("cargo"), reason="there is no cargo")
@@ -48,6 +50,38 @@ def test_cargos_variable_comes_before_its_nearest_setting(tmp_path, monkeypatch)
     assert Path(cargos(tmp_path / "app")["CARGO_TARGET_DIR"]) == tmp_path / "shared"
     monkeypatch.setenv("CARGO_BUILD_TARGET_DIR", "/b")
     assert cargos(tmp_path / "app")["CARGO_TARGET_DIR"] == "/b"
+
+
+@pytest.mark.parametrize(
+    ("step", "is_the_host", "left_out"),
+    [
+        ("meson setup meson", True, {"cmake", "meson"}),
+        ("meson compile -C meson", True, {"cmake"}),
+        ("meson compile -C meson", False, {"cmake", "meson"}),
+        ("cargo build", True, {"cmake", "cargo"}),
+    ],
+)
+def test_a_build_gets_no_folder_that_is_set_up_for_another(workspace, step, is_the_host, left_out):
+    for name in ("cmake/CMakeCache.txt", "meson/meson-private/a", "cargo/.rustc_info.json"):
+        workspace.write(name, "")
+    for name in ("CMakeCache.txt", "CMakeLists.txt"):
+        workspace.write(f"in-source/{name}", "")
+    plan = Plan(build_markers=markers([step.split()], is_the_host))
+    plan.add(workspace.root, Path("/copy"))
+    assert {path.name for path in plan.builds} == left_out
+    assert [p.name for p, _ in plan.files if p.parent.name == "in-source"] == ["CMakeLists.txt"]
+
+
+@needs_x86_64
+def test_an_emulated_target_does_not_pass_with_this_machines_configuration(workspace, emulation):
+    workspace.write("config.status", "")
+    workspace.write("t.c", "int main() {}")
+    steps = ("--build=cc t.c", "--run=./a.out", "--arch=x86_64", "--arch=ppc64le", "--no-repeat")
+    ran = workspace.matrix(*steps)
+    (refused,) = (each for each in ran.report["results"] if each["target"] == "ppc64le")
+    assert refused["outcome"] == "not-run" and "config.status" in refused["message"]
+    ran = workspace.matrix("--build=sh -c 'echo >config.status'", *steps)
+    assert ran.code == 0 and "python" not in ran.out
 
 
 def test_each_run_has_a_target_folder_of_its_own(workspace, outside):

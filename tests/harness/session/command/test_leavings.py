@@ -58,6 +58,14 @@ def test_a_difference_is_found_wherever_the_command_puts_it(pair, tmp_path_facto
         assert said in found["other changes to files"]
 
 
+def test_a_named_output_is_compared_though_it_looks_like_a_tools_own(pair):
+    pair.write("g.sh", 'mkdir __pycache__; echo "a.o: $WHO.h" | tee a.d __pycache__/m.pyc >b.d')
+    named = ("--output=a.d", "--output=__pycache__")
+    ran = pair.matrix("--run=sh g.sh", *named, "--no-repeat")
+    assert (ran.code, failing(ran).keys()) == (1, {"a.d", "__pycache__/m.pyc"})
+    assert unexamined(ran) == {("file", "b.d")}
+
+
 def test_what_is_left_out_is_listed_and_does_not_fail(pair):
     script = "echo sum 3, took $WHO ms; echo $WHO >&2; echo $WHO > a.log; echo 1 > out"
     run = ["--run", f"sh -c '{script}'", "--scrub", r"took \w+", "--ignore", "stderr"]
