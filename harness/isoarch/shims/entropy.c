@@ -18,7 +18,7 @@ ssize_t getrandom(void *buffer, size_t size, unsigned flags) {
     int answer = caller_of("random");
     uint64_t state = mix((answer == HELD ? 0 : setting("ISOARCH_ENTROPY")) + 1), first = 0;
     /* Rust asks for its HashMap's keys in this way (4 is GRND_INSECURE). They are a hash seed. */
-    if (size == 16 && flags == 4) state = mix(~setting("PYTHONHASHSEED"));
+    if (size == 16 && flags == 4) state = mix(~setting("ISOARCH_HASH_SEED"));
     else state ^= mix(__atomic_add_fetch(&position, 1, __ATOMIC_RELAXED));
     for (size_t i = 0; i < size; i++) ((unsigned char *)buffer)[i] = draw(&state);
     for (size_t i = 0; i < size && i < 4; i++) first = first << 8 | ((unsigned char *)buffer)[i];

@@ -28,10 +28,13 @@ from isoarch.variation.factors.threads import RACE, THREADS
 from isoarch.variation.trial import Alteration
 
 MEMORY = [factor for factor in FACTORS if factor.in_the_heap]
+OTHERS = tuple(factor for factor in FACTORS if factor not in (*MEMORY, RACE))
 LAYOUTS = 5
 MORE_LAYOUTS = 12
 """For a value that is known to follow addresses in some way, and that few layouts move."""
 ROUNDS = 6
+FURTHER_CAUSES = 4
+"""At how many levels a value that already has a cause is tried for another."""
 
 
 def isolate(
@@ -182,16 +185,27 @@ class _Isolation:
 
     def vary_the_rest(self) -> None:
         bench = self._bench
-        for level in self._levels:
-            factors = [factor for factor in FACTORS if factor not in (*MEMORY, RACE)]
+        for number, level in enumerate(self._levels):
             if level not in self._layouts[:LAYOUTS]:
                 self._dissect(level, bench.changed(dict.fromkeys(MEMORY, level), self.pending()))
-            # One session with many factors moved tells whether they are worth one each.
-            moved = bench.changed(dict.fromkeys(factors, level), self.pending())
-            while factors and moved:
-                changed = self._try(factors.pop(0), level, moved)
-                if changed and len(factors) > 1 and all(self.evidence[s].shown for s in moved):
-                    moved = bench.changed(dict.fromkeys(factors, level), moved)
+            groups = {OTHERS: self.pending()}
+            # A second cause may not show at the level that showed the first.
+            for subject, evidence in self.evidence.items() if number < FURTHER_CAUSES else ():
+                known = {each.factor for each in evidence.shown}
+                if known and known <= set(OTHERS):
+                    groups.setdefault(tuple(f for f in OTHERS if f not in known), []).append(
+                        subject
+                    )
+            for factors, among in groups.items():
+                self._try_each(list(factors), level, among)
+
+    def _try_each(self, factors: list[Factor], level: int, among: list[Subject]) -> None:
+        """One session with all of them varied tells whether they are worth one each."""
+        moved = self._bench.changed(dict.fromkeys(factors, level), among)
+        while factors and moved:
+            changed = self._try(factors.pop(0), level, moved)
+            if changed and len(factors) > 1 and all(self.evidence[s].shown for s in moved):
+                moved = self._bench.changed(dict.fromkeys(factors, level), moved)
 
     def vary_the_schedule(self) -> None:
         """On a bench of its own, where libraries have the threads that a run denies them."""

@@ -114,10 +114,18 @@ class Pursuit:
         return None
 
     def _holds(self, subject: Subject, cure: Cure, levels: Mapping[Factor, int]) -> bool:
-        """Whether the runs agree with every factor varied, the causes as they were first."""
+        """Whether it ends the change that confirmed each cause, and any under ordinary shaking."""
         if cure.flags and C not in self._recorder.sources.languages:
             return False
         setting = Alteration(cflags=cure.flags, env=tuple(cure.env.items()))
+        # Ordinary runs may agree by chance, or because a factor doesn't reach a static program.
+        for factor, level in levels.items():
+            before, after = (
+                self._run(Trial(self._tests, each, held=True, alteration=setting), "trying a cure")
+                for each in (factor.backdrop, {**factor.backdrop, factor: level})
+            )
+            if self._comparer.change(subject, before, after):
+                return False
         first = max(levels.values())
         rounds = [dict.fromkeys(FACTORS, first + number) for number in range(RUNS - 1)]
         base, *others = (

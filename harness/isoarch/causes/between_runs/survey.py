@@ -8,7 +8,8 @@ from dataclasses import dataclass, field
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.matrix.recorder import Recorder
 from isoarch.record.variation import Observed
-from isoarch.variation.trial import Runs, Trial
+from isoarch.variation.factors import IN_A_HELD_BUILD
+from isoarch.variation.trial import Observation, Runs, Trial
 
 
 @dataclass
@@ -31,16 +32,30 @@ def survey(
     trials: Sequence[Trial],
 ) -> Survey:
     found = Survey()
+
+    def compare(base: Runs, trial: Trial, doing: str) -> Observation:
+        again = recorder.again(trial, doing)
+        for subject in subjects:
+            watched = subject.test in again.runs and subject not in found.seen
+            if watched and (change := comparer.change(subject, base, again.runs)):
+                found.seen[subject] = SeenChange(change, trial)
+        return again
+
     for number, trial in enumerate(trials, 1):
         if len(found.seen) == len(subjects) and number > 2:
             found.cut_short = True
             break
-        again = recorder.again(trial, f"shaking, {number} of {len(trials)}")
-        runs = again.runs
+        again = compare(control, trial, f"shaking, {number} of {len(trials)}")
         found.observed.add(again.seen)
-        found.alone = len(runs) if trial.alone else found.alone
-        for subject in subjects:
-            watched = subject.test in runs and subject not in found.seen
-            if watched and (change := comparer.change(subject, control, runs)):
-                found.seen[subject] = SeenChange(change, trial)
+        found.alone = len(again.runs) if trial.alone else found.alone
+    if len(found.seen) < len(subjects) and any(each.held for each in recorder.sources.languages):
+        # That is another build, so it has a control of its own.
+        wanted = {subject.test for subject in subjects}
+        tests = tuple(test for test in control if test in wanted)
+        base = recorder.again(Trial(tests, held=True), "shaking a seeded build").runs
+        for number, trial in enumerate(trials, 1):
+            if len(found.seen) < len(subjects):
+                levels = {f: level for f, level in trial.levels.items() if f in IN_A_HELD_BUILD}
+                doing = f"shaking a seeded build, {number} of {len(trials)}"
+                compare(base, Trial(tests, levels, held=True), doing)
     return found

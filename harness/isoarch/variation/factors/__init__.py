@@ -13,3 +13,5 @@ FACTORS = (
 """In the order in which they are tried. `HISTORY` has no levels: it is the choice of the tests."""
 STABILITY = (HASH_SEED, ADDRESSES, ALIGNMENT, UNSET)
 """Those that the repeats before an accept vary."""
+IN_A_HELD_BUILD = (HASH_SEED, CLOCK)
+"""Those that can be set in a Go program only once it is built with `Language.held`."""

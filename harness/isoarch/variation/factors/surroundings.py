@@ -7,7 +7,7 @@ import time
 from isoarch.record.recording import Cure
 from isoarch.record.variation import Effect
 from isoarch.variation import locales
-from isoarch.variation.factors.base import NO_EFFECT, Check, Context, Factor, Setting, saw
+from isoarch.variation.factors.base import NO_EFFECT, Check, Context, Factor, Setting, padded, saw
 
 _HELD_TIME = 1_750_000_000
 _YEAR = 365 * 86400
@@ -25,9 +25,10 @@ _OTHER_CATEGORIES = (
 
 def _hash_seed(level: int, context: Context) -> Setting:
     seed = str(level % 2**32) if level else context.target.variables({})["PYTHONHASHSEED"]
-    # Where entropy is held, the keys of Rust's HashMap and of Go's map follow this variable too.
     words = f"PYTHONHASHSEED={seed}" if context.python else f"hash seed {seed}"
-    return Setting(words, {"PYTHONHASHSEED": seed})
+    # Rust and Go get a variable of their own, so that PYTHONHASHSEED can't seem to cure them.
+    compiled = {"ISOARCH_HASH_SEED": padded(level)} if context.held else {}
+    return Setting(words, {"PYTHONHASHSEED": seed, **compiled})
 
 
 HASH_SEED = Factor(

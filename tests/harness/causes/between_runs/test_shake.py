@@ -172,3 +172,12 @@ def test_one_differing_run_confirms_nothing():
 def test_bad_replay_is_refused(text, message):
     with pytest.raises(IsoarchError, match=message):
         Replay.parse(text, ())
+
+
+@needs_compilers
+def test_a_cause_that_shows_only_at_a_later_level_is_found_beside_the_first(tmp_path):
+    # The first level has OMP_NUM_THREADS=2, and the second 3.
+    command = """sh -c 'date +%Y; test "$OMP_NUM_THREADS" = 3 && echo three; true'"""
+    ran = isoarch(tmp_path, "shake", f"--run={command}")
+    (causes,) = (each["causes"] for each in ran.report["results"] if each["causes"])
+    assert [each["factor"] for each in causes] == ["clock", "threads"]

@@ -66,3 +66,32 @@ def test_of_many_iterations_the_one_whose_order_shows_is_named(workspace, projec
     shutil.copytree(PROJECTS / project, workspace.root, dirs_exist_ok=True)
     ran = workspace.matrix(*WORK[project], "--budget=900", command="shake")
     check(workspace, project, "x86_64", ran)
+
+
+GO_PRINTS = """package main
+
+import ("fmt"; "time")
+
+var _ = time.Now
+
+func main() {
+	%s
+}
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "factor"),
+    [
+        ("fmt.Println(time.Now().Year())", "clock"),
+        # Go itself gives the first order in seven runs of eight.
+        ("for key := range map[int]int{1: 0, 2: 0} { fmt.Println(key) }", "hash-seed"),
+    ],
+)
+def test_go_that_seldom_changes_is_unstable_and_no_variable_cures_it(workspace, statement, factor):
+    workspace.write("main.go", GO_PRINTS % statement)
+    work = ("--build=go build -o app main.go", "--run=./app", "--budget=900")
+    ran = workspace.matrix(*work, command="shake")
+    (result,) = (each for each in ran.report["results"] if each["causes"])
+    assert [(c["factor"], c["locations"][0]["line"]) for c in result["causes"]] == [(factor, 8)]
+    assert (ran.code, result["cure"]) == (1, None)
