@@ -16,9 +16,11 @@ from isoarch_kernels.codegen.common import (
     COMPARISONS,
     OPERATORS,
     SUM_ORDER,
-    Taken,
+    WIDEST_STRIP,
     c_type,
     line_body,
+    line_operands,
+    lines_together,
     native,
 )
 from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, DType
@@ -33,6 +35,7 @@ from isoarch_kernels.core.plan import (
     Spread,
 )
 from isoarch_kernels.core.scalar import ON_OPERANDS, Instruction, Program
+from isoarch_kernels.core.sizes import hint
 
 # With more operands, four copies of a loop ran at half the speed of two on arrays beyond the cache.
 MANY_OPERANDS = 16
@@ -41,6 +44,9 @@ MANY_INSTRUCTIONS = 300
 
 _PRODUCTS = ("crew.h", "product.h")
 _TILES = (*_PRODUCTS, "tiles.h")
+_TAKE_LINES = """static inline __attribute__((always_inline)) void take_lines(
+    char **at, const word *steps, const word *across, word first, word width, word count, word size
+) {"""
 _EXPRESSIONS = {
     **OPERATORS,
     **{name: f"CONVERT({{0}} {sign} {{1}}, mask)" for name, sign in COMPARISONS.items()},
@@ -161,24 +167,25 @@ class Unit(NamedTuple):
 
 
 def lines_source(step: Lines) -> str:
-    """The function ik_lines, for this routine and these dtypes."""
+    """The function ik_lines, for this routine, these dtypes, and the strides that are 0 or 1."""
     if step.routine is Routine.SORT:
         return native("team.h", "sort.c", "lines.c")
-    lines = [
-        native("team.h", "intrinsics.h", "device.cuh"),
-        "static void run_together(char **at, const word *steps, const word *across, word width,",
-        "                         word count, word size) {",
-    ]
-    for i, (name, view) in enumerate(zip("abc", (*step.reads, *step.writes), strict=False)):
-        lines.append(f"  {c_type(view.dtype)} *{name} = (void *)at[{i}];")
-        across = f"across[{i}] / {view.dtype.itemsize}"
-        lines.append(f"  const word {name}_step = steps[{i}], {name}_across = {across};")
-    is_scan = step.routine is Routine.SCAN
-    is_dense = "b_across == 1 && " + ("a_across == 1" if is_scan else "c_across == 1 && !a_across")
-    cases = {Taken.ALONE: "if (width == 1)", Taken.DENSE: f"else if ({is_dense})"}
-    for taken in Taken:
-        lines += [f"  {cases.get(taken, 'else')} {{", line_body(step, taken), "  }"]
-    return "\n".join([*lines, "}", native("lines.c")])
+    together, views = lines_together(step), line_operands(step).values()
+    is_strip, lines = together == WIDEST_STRIP, []
+    for i, (name, view) in enumerate(line_operands(step).items()):
+        across, along = (int(n) if n in (0, 1) else None for n in view.strides[-2:])
+        lines += [
+            f"  {c_type(view.dtype)} *{name} = (void *)(at[{i}] + first * across[{i}]);",
+            f"  const word {name}_step = {f'steps[{i}]' if along is None else along};",
+            f"  const word {name}_across = "
+            + (f"across[{i}] / {view.dtype.itemsize};" if across is None else f"{across};"),
+        ]
+    is_dense = all(hint(view.strides[-2]) in (0, 1) for view in views)
+    pragma = "GCC unroll 8" if not is_strip else "omp simd" if is_dense else "GCC unroll 1"
+    body = line_body(step, together, f'_Pragma("{pragma}") for (word w = 0; w < width; w++)')
+    macros = f"#define ARE_SIDE_BY_SIDE {int(is_strip)}\n#define MOST_LINES {together}"
+    start = native("team.h", "intrinsics.h", "device.cuh")
+    return "\n".join([start, macros, _TAKE_LINES, *lines, body, "}", native("lines.c")])
 
 
 def runtime_source() -> str:
@@ -253,7 +260,7 @@ def _body(loop: Loop, block: Block, copies: int, count: str) -> Iterator[str]:
             (read, _), address = _address(
                 n, loop.access[n] if is_row else Access.STRIDED, copy, count
             )
-            fetched = f"fetch_{stored}({address}, {names[0]})"
+            fetched = f"fetch_{stored}({address}, CONVERT({names[0]}, mask))"
             if args[0] in uniform:
                 fetched = f"{read}_{stored}({names[0]}[0] + {address})"
             return f"from_bytes({fetched})" if dtype is BOOL else fetched

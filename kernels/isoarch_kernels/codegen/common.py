@@ -2,13 +2,22 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 from collections.abc import Mapping
 from pathlib import Path
 
-from isoarch_kernels.core.dtypes import BOOL, FLOAT32, FLOAT64, DType
-from isoarch_kernels.core.plan import SUM_BLOCK, SUM_LANES, Combine, Lines
+from isoarch_kernels.core.dtypes import (
+    BFLOAT16,
+    BOOL,
+    CANONICAL_NAN,
+    FLOAT16,
+    FLOAT32,
+    FLOAT64,
+    DType,
+)
+from isoarch_kernels.core.plan import SUM_BLOCK, SUM_LANES, Combine, Lines, Routine
+from isoarch_kernels.core.sizes import hint
+from isoarch_kernels.core.views import View
 
 # The instructions that C spells the same for scalars and for vectors.
 OPERATORS = {
@@ -27,6 +36,10 @@ OPERATORS = {
 }
 COMPARISONS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}
 SUM_ORDER = f"#define SUM_LANES {SUM_LANES}\n#define SUM_BLOCK {SUM_BLOCK}\n"
+# The most lines that a sequential routine takes together.
+WIDEST_STRIP = 1024
+_ONE_LINE = "for (int w = 0; w < 1; w++)"
+_HALF_INFINITY = {FLOAT16: 0x7C00, BFLOAT16: 0x7F80}
 
 
 @functools.cache
@@ -49,26 +62,43 @@ def instantiate(file: str, macros: Mapping[str, object]) -> str:
     return "\n".join([*defines, native(file), *undefines])
 
 
-class Taken(enum.Enum):
-    """How a routine takes its lines: one, or `width` of them. This finds an operand's element."""
-
-    ALONE = "x[(i) * x##_step]"
-    DENSE = "x[(i) * x##_step + w]"
-    STRIDED = "x[(i) * x##_step + w * x##_across]"
+def line_operands(step: Lines) -> dict[str, View]:
+    """By their names in native/lines.h."""
+    names = "abcd"[: len(step.reads)] + "yz"[: len(step.writes)]
+    return dict(zip(names, (*step.reads, *step.writes), strict=True))
 
 
-def line_body(step: Lines, taken: Taken = Taken.ALONE) -> str:
-    loop = '_Pragma("omp simd") ' * (taken is Taken.DENSE) + "for (int64_t w = 0; w < width; w++)"
-    element = c_type(step.writes[0].dtype)
-    combined = "(y)" if step.combine is Combine.SET else f"{step.combine.value}_{element}(x, y)"
+def lines_together(step: Lines) -> int:
+    """How many a CPU takes: a strip if they lie side by side, or else enough to hide a latency."""
+    *_, across, along = (abs(hint(stride)) for stride in step.writes[-1].strides)
+    if step.routine is Routine.SCAN and along == 0:
+        return WIDEST_STRIP if hint(step.reads[0].strides[-2]) == 1 else 8
+    if 0 < across < along and step.routine is not Routine.SORT:
+        return WIDEST_STRIP
+    return 4 if step.routine is Routine.SCAN else 1
+
+
+def _canonical(dtype: DType) -> str:
+    if dtype in _HALF_INFINITY:
+        return f"((x) & 0x7fff) > {_HALF_INFINITY[dtype]} ? {CANONICAL_NAN[dtype]} : (x)"
+    if dtype is BOOL:
+        return "(x) != 0"
+    return f"canonical_{c_type(dtype)}(x)" if dtype.is_float else "x"
+
+
+def line_body(step: Lines, together: int = 1, each_line: str = _ONE_LINE) -> str:
+    total = c_type(step.total)
+    is_narrow = step.total is FLOAT32 and any(view.dtype is BFLOAT16 for view in step.reads)
+    combined = "(y)" if step.combine is Combine.SET else f"{step.combine.value}_{total}(x, y)"
     macros = {
         f"ROUTINE_{step.routine.name}": 1,
-        "element": element,
+        "total": total,
         "COMBINE(x, y)": combined,
-        "CANONICAL": f"canonical_{element}",
-        "IS_ALONE": int(taken is Taken.ALONE),
-        "IS_DENSE": int(taken is Taken.DENSE),
-        "EACH_LINE": "" if taken is Taken.ALONE else loop,
-        "AT(x, i)": taken.value,
+        "IS_MAX": int(step.combine is Combine.MAX),
+        "IS_SET": int(step.combine is Combine.SET),
+        "CANONICAL(x)": f"({_canonical(step.writes[0].dtype)})",
+        "WIDENED(x)": "as_float((uint32_t)(x) << 16)" if is_narrow else "(x)",
+        "TOGETHER": together,
+        "EACH_LINE": each_line,
     }
     return instantiate("lines.h", macros)

@@ -6,7 +6,7 @@ The text is also C, so that the simulator compiles the very same source for the 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
@@ -18,6 +18,7 @@ from isoarch_kernels.codegen.common import (
     c_type,
     instantiate,
     line_body,
+    line_operands,
     native,
 )
 from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, FLOAT32
@@ -177,6 +178,8 @@ def _lower(step: Step, operands: _Operands) -> _Lowered:
             return _matmul(step, operands)
         case Lines() if step.routine is Routine.SORT:
             return _sort(step, operands)
+        case Lines() if step.routine is Routine.SORTED_SCATTER:
+            return _each_element(step, operands, lambda: line_body(step))
         case Lines():
             return _lines(step, operands)
         case Attention() | Spread():
@@ -311,33 +314,43 @@ def _or_else(found: _Lowered, body: str, blocks: int, when: int) -> _Lowered:
     return _Lowered([*found.bodies, body], blocks, choice)
 
 
-def _line_at(index: str, operands: _Operands) -> list[str]:
+def _line_at(index: str, step: Lines, operands: _Operands) -> list[str]:
     """The operands of that line, as lines.h and merge.cuh name them."""
     views = operands.views
     coordinates = operands.coordinates(index, views[0].shape[:-1])
     size = operands.size(views[-1].shape[-1])
     lines = [f"  const int64_t count = {operands.size(views[0].shape[-1])}, size = {size};"]
-    for name, view in zip("abc", views, strict=False):
+    for name, view in line_operands(step).items():
         lines.append(f"  {c_type(view.dtype)} *{name} = {operands.element(view, coordinates)};")
-        lines.append(f"  const int64_t {name}_step = {operands.stride(view.strides[-1])};")
+        stride = operands.stride(view.strides[-1])
+        lines.append(f"  const int64_t {name}_step = {stride}, {name}_across = 0;")
     return lines
 
 
 def _lines(step: Lines, operands: _Operands) -> _Lowered:
     """A thread takes a whole line."""
     total = math.prod(step.reads[0].shape[:-1])
-    lines = [_EACH_THREAD.format(operands.size(total)), *_line_at("item", operands)]
+    lines = [_EACH_THREAD.format(operands.size(total)), *_line_at("item", step, operands)]
     return _Lowered(["\n".join([*lines, line_body(step), "  }"])], ceil_div(total, THREADS))
 
 
+def _each_element(step: Lines, operands: _Operands, body: Callable[[], str]) -> _Lowered:
+    """A thread takes element `i` of a line. The body's own sizes come last."""
+    x = step.reads[0]
+    lines = [_EACH_THREAD.format(operands.size(x.size))]
+    lines += _line_at(f"item / {(count := operands.size(x.shape[-1]))}", step, operands)
+    lines += [f"  const int64_t i = item % {count};", body(), "  }"]
+    return _Lowered(["\n".join(lines)], ceil_div(x.size, THREADS))
+
+
 def _sort(step: Lines, operands: _Operands) -> _Lowered:
-    (keys,) = step.reads
     runs = [1]
-    while 2 * runs[-1] < keys.shape[-1]:
+    while 2 * runs[-1] < step.reads[0].shape[-1]:
         runs.append(2 * runs[-1])
-    lines = [_EACH_THREAD.format(operands.size(keys.size))]
-    lines += _line_at(f"item / {(count := operands.size(keys.shape[-1]))}", operands)
-    macros = {"RUN": operands.size(0, "int64_t"), "IS_TO_RESULT": operands.size(0)}
-    lines += [f"  const int64_t i = item % {count};", instantiate("merge.cuh", macros), "  }"]
+
+    def merge() -> str:
+        macros = {"RUN": operands.size(0, "int64_t"), "IS_TO_RESULT": operands.size(0)}
+        return instantiate("merge.cuh", macros)
+
     passes = [(run, (len(runs) - i) % 2) for i, run in enumerate(runs)]
-    return _Lowered(["\n".join(lines)], ceil_div(keys.size, THREADS), passes=passes)
+    return _each_element(step, operands, merge)._replace(passes=passes)

@@ -77,6 +77,7 @@ class Primitive:
 
     check        (*types, **attrs): the one shape and type check, for every device and form
     kernel       elementwise: (*lanes, **attrs); otherwise (planner, *views, **attrs)
+    gpu_kernel   the same, where a GPU needs other steps
     composite    (*terms, **attrs): the same bits from other primitives
     suits        (*types, **attrs): whether the kernel takes this call; else the composite does
     routine      (run, *arrays, **attrs): a loop of steps, in place of a kernel
@@ -96,6 +97,7 @@ class Primitive:
     check: Callable[..., Checked] = _no_check
     samples: tuple[Sample, ...] = ()
     kernel: Callable[..., Any] | None = None
+    gpu_kernel: Callable[..., Any] | None = None
     composite: Callable[..., Any] | None = None
     suits: Callable[..., bool] = lambda *types, **attrs: True
     routine: Callable[..., Any] | None = None

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from isoarch_kernels.core import storage
-from isoarch_kernels.core.dtypes import BFLOAT16
+from isoarch_kernels.core.dtypes import BFLOAT16, DType
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.core.scalar import Assembler, Program
 from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized, row_major
@@ -29,6 +29,7 @@ class Combine(enum.Enum):
     ADD = "add"
     MUL = "mul"
     MAX = "max"
+    MIN = "min"
     SET = "set"
 
 
@@ -36,7 +37,10 @@ class Routine(enum.Enum):
     """The functions of native/lines.h, and that of native/sort.c."""
 
     SCAN = "scan"
+    RECORDS = "records"
     SCATTER = "scatter"
+    TRANSFER = "transfer"
+    SORTED_SCATTER = "sorted_scatter"
     SORT = "sort"
 
 
@@ -119,6 +123,7 @@ class Lines:
     combine: Combine
     reads: tuple[View, ...]
     writes: tuple[View, ...]
+    total: DType  # the type that it computes in
 
 
 class Link(NamedTuple):
@@ -226,7 +231,7 @@ class Planner:
     def copy(self, source: View, target: View | None = None) -> View:
         target = target or self.empty(Type(source.dtype, source.shape))
         assembler = Assembler()
-        value = storage.encode(storage.load(assembler, 0, source.dtype), source.dtype)
+        value = storage.encode(storage.load(assembler, 0, source.dtype), target.dtype)
         self.map(assembler.finish(value), [source], [target])
         return target
 
@@ -274,12 +279,17 @@ class Planner:
             x = result
 
     def lines(
-        self, routine: Routine, combine: Combine, reads: Sequence[View], writes: Sequence[View]
+        self,
+        routine: Routine,
+        combine: Combine,
+        reads: Sequence[View],
+        writes: Sequence[View],
+        total: DType | None = None,
     ) -> None:
         if reads[0].size:
             views = _merge_leading([*map(self.stored, reads), *writes], trailing=1, rank=1)
             given, filled = tuple(views[: len(reads)]), tuple(views[len(reads) :])
-            self.steps.append(Lines(routine, combine, given, filled))
+            self.steps.append(Lines(routine, combine, given, filled, total or filled[0].dtype))
 
     def matmul(self, a: View, b: View, block: int = 0) -> View:
         batch = broadcast(a.shape[:-2], b.shape[:-2])

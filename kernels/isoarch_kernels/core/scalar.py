@@ -57,8 +57,8 @@ class Assembler:
 
     def __init__(self) -> None:
         self._numbers: dict[Instruction, int] = {}
-        # For a value's number and a dtype, its bits in memory, where rounding it found them.
-        self.encodings: dict[tuple[int, DType], Lane] = {}
+        # By a value's number and the dtype that it was rounded to: what it was before.
+        self.unrounded: dict[tuple[int, DType], Lane] = {}
 
     def emit(self, opcode: str, dtype: DType, *args: Lane, literal: int = 0) -> Lane:
         instruction = Instruction(opcode, dtype, tuple(a.number for a in args), literal)

@@ -46,15 +46,17 @@ def decode(stored: Lane, dtype: DType) -> Lane:
 
 def encode(x: Lane, dtype: DType) -> Lane:
     """Of a value that is already rounded to the dtype."""
-    if known := x.assembler.encodings.get((x.number, dtype)):
-        x = known
-    elif dtype is BFLOAT16:
-        x = select(x.ne(x), CANONICAL_NAN[dtype], x.bits() >> 16)
+    # Rounding straight to the stored bits is shorter, and a compiler then drops the other.
+    unrounded = x.assembler.unrounded.get((x.number, dtype))
+    if dtype is BFLOAT16:
+        bits = x.bits() >> 16 if unrounded is None else _high_bits(x := unrounded, 16)
+        x = select(x.ne(x), CANONICAL_NAN[dtype], bits)
     elif dtype is FLOAT16:
-        a = abs(x)
+        a = abs(x := unrounded or x)
         # Beside 0.5, a subnormal's digits are the low bits of the sum.
-        small = (a + 0.5).bits() & 0x3FF
-        bits = select(a < _LEAST_NORMAL, small, (a.at_most(65536).bits() - _REBIAS) >> _DROPPED)
+        small = (a + 0.5).bits() & 0x7FF
+        normal = _high_bits(a.at_most(65536), _DROPPED) - (_REBIAS >> _DROPPED)
+        bits = select(a < _LEAST_NORMAL, small, normal)
         x = select(x.ne(x), CANONICAL_NAN[dtype], bits | ((x.bits() >> 16) & 0x8000))
     return x.convert(dtype.storage)
 
@@ -62,16 +64,16 @@ def encode(x: Lane, dtype: DType) -> Lane:
 def rounded(x: Lane, dtype: DType) -> Lane:
     """The nearest value of a float dtype, ties to even, or the low bits for an integer one."""
     if dtype is BFLOAT16:
-        bits = select(x.ne(x), CANONICAL_NAN[dtype], _high_bits(x, 16))
-        x = (bits << 16).bitcast(FLOAT32)
-        x.assembler.encodings[x.number, dtype] = bits
-        return x
-    if dtype is FLOAT16:
+        result = select(x.ne(x), x, (_high_bits(x, 16) << 16).bitcast(FLOAT32))
+    elif dtype is FLOAT16:
         a = abs(x)
         normal = (_high_bits(a, _DROPPED) << _DROPPED).bitcast(FLOAT32)
         near = select(a < _LEAST_NORMAL, (a + 0.5) - 0.5, normal)
-        return select(a < _OVERFLOW, near, a * float("inf")).with_sign_of(x)
-    return x.convert(dtype).convert(dtype.compute) if dtype.computed_as else x
+        result = select(a < _OVERFLOW, near, a * float("inf")).with_sign_of(x)
+    else:
+        return x.convert(dtype).convert(dtype.compute) if dtype.computed_as else x
+    x.assembler.unrounded[result.number, dtype] = x
+    return result
 
 
 def _high_bits(x: Lane, dropped: int) -> Lane:

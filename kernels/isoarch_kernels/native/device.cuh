@@ -35,6 +35,7 @@ typedef unsigned char uint8_t;
 #define add_int64_t(a, b) (int64_t)((uint64_t)(a) + (uint64_t)(b))
 #define mul_int64_t(a, b) (int64_t)((uint64_t)(a) * (uint64_t)(b))
 #define max_int64_t(a, b) ((a) > (b) ? (a) : (b))
+#define min_int64_t(a, b) ((a) < (b) ? (a) : (b))
 #define canonical_int64_t(x) (x)
 
 #define least_float as_float(0xff800000u)
@@ -59,3 +60,5 @@ DEVICE float max_float(float a, float b) {
 DEVICE double max_double(double a, double b) {
     return a == b ? as_double(as_uint64_t(a) & as_uint64_t(b)) : a > b || a != a ? a : b;
 }
+#define min_float(a, b) -max_float(-(a), -(b))
+#define min_double(a, b) -max_double(-(a), -(b))

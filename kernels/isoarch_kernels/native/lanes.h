@@ -164,7 +164,7 @@ static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
         for (word i = 0; i < count; i++) v[i] = p[i * step]; \
         return v; \
     } \
-    INLINE T fetch_##T(const scalar *p, word step, word count, i64 offsets) { \
+    INLINE T fetch_##T(const scalar *p, word step, word count, mask offsets) { \
         T v = {0}; \
         if (count >= LANES) { UNROLLED EACH(i) v[i] = p[i * step + offsets[i]]; return v; } \
         for (word i = 0; i < count; i++) v[i] = p[i * step + offsets[i]]; \

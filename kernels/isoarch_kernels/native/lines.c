@@ -1,10 +1,21 @@
-/* Share the lines of a sequential routine among the threads. `run_together` comes before this.
+/* Share the lines of a sequential routine among the threads.
  *
- * It takes `width` neighbouring lines, in which each operand is `across` bytes further on. Where
- * lines lie side by side in memory, they are taken in strips, so that cache lines are used whole.
+ * `run_together` takes `width` neighbouring lines, in which each operand is `across` bytes further
+ * on. Lines that lie side by side are taken in strips, so that cache lines are used whole.
  */
 typedef struct { word cost, count, size, strip, operands, rank, rest[]; } settings;
 typedef struct { char *const *operands; const settings *s; word strip, strips; } job;
+
+#ifdef MOST_LINES
+/* With a constant width, each line's total has a register. */
+static void run_together(char **at, const word *steps, const word *across, word width, word count,
+                         word size) {
+    if (ARE_SIDE_BY_SIDE) take_lines(at, steps, across, 0, width, count, size);
+    else if (MOST_LINES > 1 && width == MOST_LINES)
+        take_lines(at, steps, across, 0, MOST_LINES, count, size);
+    else for (word w = 0; w < width; w++) take_lines(at, steps, across, w, 1, count, size);
+}
+#endif
 
 static void run_lines(const void *given, word first, word end) {
     const job *j = given;
@@ -13,8 +24,8 @@ static void run_lines(const void *given, word first, word end) {
     const word last = s->rank - 1;
     for (word item = first; item < end; item++) {
         const word column = item % j->strips * j->strip;
-        char *at[3];
-        word across[3];
+        char *at[s->operands];
+        word across[s->operands];
         for (word i = 0; i < s->operands; i++) {
             const word *bytes = outer_bytes + i * s->rank;
             across[i] = bytes[last];

@@ -21,6 +21,7 @@ from isoarch_kernels.primitives import (
     elementwise,
     indexing,
     layout,
+    lines,
     spreading,
 )
 from isoarch_kernels.primitives.routines import draws, eigenvalues, factors, series, spectra
@@ -59,7 +60,7 @@ class Table:
 @functools.cache
 def primitives() -> Mapping[str, Primitive]:
     """Every primitive that has a kernel or a composite formula, by name."""
-    modules = (elementwise, contraction, layout, indexing, attention, spreading)
+    modules = (elementwise, contraction, layout, indexing, lines, attention, spreading)
     return {op.name: op for module in modules for op in module.PRIMITIVES}
 
 
@@ -102,8 +103,9 @@ def registrations() -> list[Registration]:
     found = []
     for op in primitives().values():
         if op.kernel:
-            devices = ("cpu",) if op.kind is Kind.SHORTCUT else DEVICES
-            found += [Registration(op.name, device, op.kernel) for device in devices]
+            found.append(Registration(op.name, "cpu", op.kernel))
+        if op.kernel and op.kind is not Kind.SHORTCUT:
+            found.append(Registration(op.name, "cuda", op.gpu_kernel or op.kernel))
         if op.composite:
             found.append(Registration(op.name, COMPOSITE, op.composite))
     return found

@@ -22,6 +22,15 @@ def like(x: Term, value: Any) -> Term:
     return cast(value, x.dtype) if isinstance(value, Term) else x.builder.full((), value, x.dtype)
 
 
+def widened(x: Term) -> Term:
+    return cast(x, x.dtype.compute) if x.dtype.is_float else x
+
+
+def flipped(x: Term) -> Term:
+    """In the opposite order."""
+    return -x if x.dtype.is_float else ~x
+
+
 def unsqueeze(x: Term, dim: int) -> Term:
     dim %= x.ndim + 1
     return x.reshape((*x.shape[:dim], 1, *x.shape[dim:]))
@@ -105,12 +114,12 @@ class Selection:
     def read(self, x: Term) -> Term:
         return take(x.permute(self.order).reshape(self.merged), self.places, self.dim)
 
-    def write(self, x: Term, values: Term, accumulate: bool) -> Term:
+    def write(self, x: Term, values: Term, accumulate: bool, puts: str = "scatter") -> Term:
         """x, with the values added or put in, in the row-major order of the indices."""
         turned, shape = x.permute(self.order), resized(self.merged, self.dim, self.places.size)
         index = self.places.reshape(resized((1,) * len(shape), self.dim, self.places.size))
         operands = index.expand(shape), values.expand(self.shape).reshape(shape)
-        name = "scatter_add" if accumulate else "scatter"
+        name = "scatter_add" if accumulate else puts
         result = turned.reshape(self.merged).apply(name, *operands, dim=self.dim)
         return result.reshape(turned.shape).permute([self.order.index(i) for i in range(x.ndim)])
 
@@ -141,3 +150,19 @@ def doubling(
         joins = joins if runs is None else joins & runs.apply("gather", earlier, dim=dim).eq(runs)
         x, reach = joins.where(combine(x.apply("gather", earlier, dim=dim), x), x), 2 * reach
     return x
+
+
+def scatter_by_doubling(
+    combine: Callable[[Term, Term], Term],
+    x: Term,
+    index: Term,
+    updates: Term,
+    dim: int,
+    include_self: bool,
+) -> Term:
+    """The updates for one place come together, and the last of them then holds their total."""
+    order = argsort(index, dim)
+    index, updates = (y.apply("gather", order, dim=dim) for y in (index, updates))
+    totals = x.apply("scatter", index, doubling(combine, updates, dim, index), dim=dim)
+    is_hit = x.zeros().apply("scatter", index, like(x, 1).expand(index.shape), dim=dim).ne(0)
+    return is_hit.where(combine(x, totals), x) if include_self else totals

@@ -13,14 +13,15 @@ from typing import Any
 
 from isoarch_kernels.core import storage
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import INT64
+from isoarch_kernels.core.dtypes import BFLOAT16, INT32, INT64, DType
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Sample, Type
 from isoarch_kernels.core.plan import Combine, Planner, Routine
-from isoarch_kernels.core.scalar import Assembler, select
-from isoarch_kernels.core.shapes import resized
+from isoarch_kernels.core.scalar import Assembler, Lane, select
+from isoarch_kernels.core.shapes import ceil_div, resized
+from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import View
 from isoarch_kernels.errors import BoundsError, DTypeError, ShapeError
-from isoarch_kernels.primitives import formulas, mathlib
+from isoarch_kernels.primitives import mathlib
 from isoarch_kernels.primitives.checks import (
     accumulated,
     carried,
@@ -30,6 +31,11 @@ from isoarch_kernels.primitives.checks import (
     same_dtype,
     sample,
 )
+
+_LONG_INDEX = 1 << 14
+# A GPU gives a thread a whole line, unless the lines are so long and so few.
+LONG_LINE, _FEW_LINES = 256, 4096
+_SCAN_BLOCK = 32
 
 
 def _check_arange(*, start: int, step: int, length: int) -> Checked:
@@ -42,7 +48,7 @@ def _check_size(*, value: int) -> Checked:
     return [Type(INT64, ())], {"value": integer(value, "a size")}
 
 
-def _check_positions(index: Type, size: int) -> None:
+def check_positions(index: Type, size: int) -> None:
     if index.dtype is not INT64:
         raise DTypeError(f"an index must be int64, not {index.dtype}")
     if size == 0 and index.size:
@@ -51,7 +57,7 @@ def _check_positions(index: Type, size: int) -> None:
 
 def _check_check_index(index: Type, *, size: int, negative: bool, problem: str = "") -> Checked:
     size = natural(size, "a size")
-    _check_positions(index, size)
+    check_positions(index, size)
     worded = {"problem": "".join(filter(str.isprintable, str(problem)))} if problem else {}
     return [index], {"size": size, "negative": bool(negative), **worded}
 
@@ -59,22 +65,35 @@ def _check_check_index(index: Type, *, size: int, negative: bool, problem: str =
 def _check_index_kernel(
     planner: Planner, index: View, size: int, negative: bool, problem: str = ""
 ) -> View:
-    assembler, result = Assembler(), planner.empty(Type(INT64, index.shape))
+    assembler = Assembler()
     given, limit = assembler.load(0, INT64), assembler.load(1, INT64)
     place = select(given < 0, given + limit, given) if negative else given
     fits = (place >= 0) & (place < limit)
     assembler.emit("report", INT64, select(fits, 0, given), literal=2)
+    own = _distinct(index)
     others = planner.count(start=size), planner.add_check(size, problem)
-    reads = [index, *(view.broadcast(index.shape) for view in others)]
-    planner.map(assembler.finish(select(fits, place, given.like(0))), reads, [result])
-    return result
+    reads = [own, *(view.broadcast(own.shape) for view in others)]
+    # Nobody sees the results if an index is wrong, so a long one needs no corrected copy.
+    is_kept = not negative and hint(own.size) >= _LONG_INDEX
+    stored = fits if is_kept else select(fits, place, given.like(0))
+    result = planner.empty(Type(stored.dtype, own.shape))
+    planner.map(assembler.finish(stored), reads, [result])
+    return index if is_kept else result.broadcast(index.shape)
+
+
+def _distinct(x: View) -> View:
+    """Without the repeats that broadcasting made."""
+    for axis, stride in enumerate(x.strides):
+        if hint(stride) == 0 == stride and x.shape[axis] > 1:
+            x = x.narrow(axis, 0, 1)
+    return x
 
 
 def _check_lines(x: Type, index: Type, dim: int) -> int:
     dim = normal_axis(dim, x.shape)
     if len(x.shape) != len(index.shape) or resized(x.shape, dim, 0) != resized(index.shape, dim, 0):
         raise ShapeError(f"the shapes {x.shape} and {index.shape} may differ only on axis {dim}")
-    _check_positions(index, x.shape[dim])
+    check_positions(index, x.shape[dim])
     return dim
 
 
@@ -82,32 +101,76 @@ def _check_gather(x: Type, index: Type, *, dim: int) -> Checked:
     return [Type(x.dtype, index.shape)], {"dim": _check_lines(x, index, dim)}
 
 
+def _offset(
+    planner: Planner, assembler: Assembler, index: View, size: int, stride: int
+) -> tuple[Lane, list[View]]:
+    """A clamped index times a stride, and the operands that it reads."""
+    given, last, step = (assembler.load(i, INT64) for i in range(3))
+    numbers = [planner.count(start=n).broadcast(index.shape) for n in (size - 1, stride)]
+    return mathlib.minimum(mathlib.maximum(given, given.like(0)), last) * step, [index, *numbers]
+
+
+def offsets(planner: Planner, index: View, size: int, stride: int, dtype: DType) -> View:
+    assembler, result = Assembler(), planner.empty(Type(dtype, index.shape))
+    offset, reads = _offset(planner, assembler, index, size, stride)
+    planner.map(assembler.finish(offset.convert(dtype)), reads, [result])
+    return result
+
+
 def _gather_kernel(planner: Planner, x: View, index: View, dim: int) -> View:
     assembler, result = Assembler(), planner.empty(Type(x.dtype, index.shape))
-    x = planner.stored(planner.uncopied(x))
-    given, last, stride = (assembler.load(i, INT64) for i in range(3))
-    offset = mathlib.minimum(mathlib.maximum(given, given.like(0)), last) * stride
-    fetched = assembler.emit("fetch", x.dtype.storage, offset, literal=3)
+    x, own = planner.stored(planner.uncopied(x)), _distinct(index)
+    size, stride = x.shape[dim], x.strides[dim]
+    if own is not index and -(2**31) < size * stride < 2**31:
+        # Offsets that serve many elements are found once, and in 32 bits they leave more lanes.
+        found = offsets(planner, own, size, stride, INT32)
+        offset, reads = assembler.load(0, INT32), [found.broadcast(index.shape)]
+    else:
+        offset, reads = _offset(planner, assembler, index, size, stride)
+    fetched = assembler.emit("fetch", x.dtype.storage, offset, literal=len(reads))
     value = storage.encode(storage.decode(fetched, x.dtype), result.dtype)
-    numbers = [planner.count(start=n) for n in (x.shape[dim] - 1, x.strides[dim])]
-    reads = [view.broadcast(index.shape) for view in (index, *numbers, x.narrow(dim, 0, 1))]
+    reads.append(x.narrow(dim, 0, 1).broadcast(index.shape))
     planner.map(assembler.finish(value), reads, [result])
     return result
 
 
-def _check_scatter(x: Type, index: Type, updates: Type, *, dim: int) -> Checked:
+def check_scatter(x: Type, index: Type, updates: Type, *, dim: int) -> Checked:
     dim = _check_lines(x, index, dim)
     if updates.shape != index.shape:
         raise ShapeError(f"the updates' shape is {updates.shape}, and the index's {index.shape}")
     return [Type(same_dtype(x, updates), x.shape)], {"dim": dim}
 
 
-def _scatter_kernel(
+def scatter(
     combine: Combine, planner: Planner, x: View, index: View, updates: View, dim: int
 ) -> View:
-    result = planner.copy(x)
+    result = planner.copy(planner.uncopied(x), planner.empty(Type(x.dtype, x.shape)))
+    if (origin := planner.uncopied(updates)).dtype is BFLOAT16:
+        updates = origin
     reads = [index.moved_last(dim), updates.moved_last(dim)]
     planner.lines(Routine.SCATTER, combine, reads, [result.moved_last(dim)])
+    return result
+
+
+def _is_long_for_a_thread(x: View, dim: int) -> bool:
+    count = hint(x.shape[dim])
+    return count >= LONG_LINE and hint(x.size) <= count * _FEW_LINES
+
+
+def _gpu_scatter(
+    combine: Combine, planner: Planner, x: View, index: View, updates: View, dim: int
+) -> View:
+    """A stable sort brings each place's updates together, in order, for a thread of its own."""
+    if not _is_long_for_a_thread(index, dim):
+        return scatter(combine, planner, x, index, updates, dim)
+    own = _distinct(index)
+    own = own.broadcast(resized(own.shape, dim, index.shape[dim]))
+    places = offsets(planner, own, x.shape[dim], 1, INT64)
+    order, result = _argsort_kernel(planner, places, dim), planner.copy(x)
+    places = _gather_kernel(planner, places, order, dim).broadcast(index.shape)
+    updates = _gather_kernel(planner, updates, order.broadcast(index.shape), dim)
+    reads = [places.moved_last(dim), updates.moved_last(dim)]
+    planner.lines(Routine.SORTED_SCATTER, combine, reads, [result.moved_last(dim)])
     return result
 
 
@@ -126,6 +189,28 @@ def _scan_kernel(combine: Combine, planner: Planner, x: View, dim: int) -> View:
     result = planner.empty(Type(x.dtype, x.shape))
     planner.lines(Routine.SCAN, combine, [x.moved_last(dim)], [result.moved_last(dim)])
     return result
+
+
+def _gpu_scan(combine: Combine, planner: Planner, x: View, dim: int) -> View:
+    """Integers combine in any order: so within blocks, and then from block to block."""
+    if x.dtype.is_float or not _is_long_for_a_thread(x, dim):
+        return _scan_kernel(combine, planner, x, dim)
+    x = x.moved_last(dim)
+    (*outer, count), last = x.shape, len(x.shape) - 1
+    blocks = ceil_div(count, _SCAN_BLOCK)
+    padded = planner.zeros(Type(x.dtype, (*outer, blocks * _SCAN_BLOCK)))
+    planner.copy(x, padded.narrow(last, 0, count))
+    within = _scan_kernel(
+        combine, planner, planner.reshape(padded, (*outer, blocks, _SCAN_BLOCK)), last + 1
+    )
+    ends = _gpu_scan(combine, planner, within.narrow(last + 1, _SCAN_BLOCK - 1, 1), last)
+    later = within.narrow(last, 1, blocks - 1)
+    assembler = Assembler()
+    a, b = (assembler.load(i, INT64) for i in range(2))
+    reads = [later, ends.narrow(last, 0, blocks - 1).broadcast(later.shape)]
+    planner.map(assembler.finish(a + b if combine is Combine.ADD else a * b), reads, [later])
+    result = planner.reshape(within, padded.shape).narrow(last, 0, count)
+    return result.permute([*range(dim), last, *range(dim, last)])
 
 
 def _reverse_cumsum(x: Term, dim: int) -> Term:
@@ -174,8 +259,8 @@ _GATHERS = (
     Sample(((3, 4), (19, 4)), {"dim": 0}, integers={1: range(3)}),
     Sample(((2, 3, 6), (2, 3, 2)), {"dim": -1}, integers={1: range(6)}),
 )
-_SCATTERS = tuple(replace(s, shapes=(*s.shapes, s.shapes[1])) for s in _GATHERS)
-_SCANS = (sample((19,), dim=0), sample((3, 5), dim=0), sample((2, 3, 4), dim=-1))
+SCATTERS = tuple(replace(s, shapes=(*s.shapes, s.shapes[1])) for s in _GATHERS)
+SCANS = (sample((19,), dim=0), sample((3, 5), dim=0), sample((2, 3, 4), dim=-1))
 
 CHECK_INDEX = _row(
     "check_index",
@@ -206,25 +291,28 @@ PRIMITIVES = (
     ),
     _row(
         "scatter_add",
-        _check_scatter,
-        _SCATTERS,
-        kernel=partial(_scatter_kernel, Combine.ADD),
+        check_scatter,
+        SCATTERS,
+        kernel=partial(scatter, Combine.ADD),
+        gpu_kernel=partial(_gpu_scatter, Combine.ADD),
         vjp=lambda g, out, x, index, updates, dim: (g, None, g.apply("gather", index, dim=dim)),
         widens=carried,
     ),
     _row(
         "scatter",
-        _check_scatter,
-        _SCATTERS,
-        kernel=partial(_scatter_kernel, Combine.SET),
+        check_scatter,
+        SCATTERS,
+        kernel=partial(scatter, Combine.SET),
+        gpu_kernel=partial(_gpu_scatter, Combine.SET),
         vjp=_scatter_vjp,
         widens=carried,
     ),
     _row(
         "cumsum",
         _check_scan,
-        _SCANS,
+        SCANS,
         kernel=partial(_scan_kernel, Combine.ADD),
+        gpu_kernel=partial(_gpu_scan, Combine.ADD),
         vjp=lambda g, out, x, dim: [_reverse_cumsum(g, dim)],
         widens=accumulated,
         arguments=lambda dim: [dim, None],
@@ -233,26 +321,18 @@ PRIMITIVES = (
     _row(
         "cumprod",
         _check_scan,
-        _SCANS,
+        SCANS,
         kernel=partial(_scan_kernel, Combine.MUL),
+        gpu_kernel=partial(_gpu_scan, Combine.MUL),
         vjp=_cumprod_vjp,
         widens=accumulated,
         arguments=lambda dim: [dim, None],
         namespace="aten",
     ),
-    Primitive(
-        "running_max",
-        Kind.SHORTCUT,
-        _check_scan,
-        tuple(replace(s, integers={0: range(-99, 99)}) for s in _SCANS),
-        kernel=partial(_scan_kernel, Combine.MAX),
-        composite=lambda x, dim: formulas.doubling(Term.maximum, x, dim),
-        namespace="isoarch",
-    ),
     _row(
         "argsort",
         _check_argsort,
-        tuple(replace(s, integers={0: range(-3, 4)}) for s in _SCANS),
+        tuple(replace(s, integers={0: range(-3, 4)}) for s in SCANS),
         kernel=_argsort_kernel,
     ),
 )

@@ -11,6 +11,7 @@ import struct
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from isoarch_kernels.codegen.common import lines_together
 from isoarch_kernels.core.dtypes import BOOL
 from isoarch_kernels.core.plan import (
     Attention,
@@ -26,14 +27,12 @@ from isoarch_kernels.core.plan import (
     Step,
     views_of,
 )
-from isoarch_kernels.core.sizes import Words, hint, lesser
+from isoarch_kernels.core.sizes import Words, lesser
 from isoarch_kernels.core.views import COUNTING, Buffer, View
 from isoarch_kernels.schedule.memory import lay_out, room_for
 
 # A shorter plan keeps the interpreter's lock, since getting it back can take far longer.
 LONG_NANOSECONDS = 20_000
-# The most lines that a sequential routine takes together.
-WIDEST_STRIP = 1024
 # A slot holds an address that operands are offsets from. The inputs' come next, then the outputs'.
 ZERO_SLOT, WORKSPACE_SLOT, FIRST_INPUT_SLOT = range(3)
 
@@ -278,9 +277,7 @@ def lines_settings(step: Lines) -> list[int]:
     *outer, terms = views[0].shape
     size, is_sort = views[-1].shape[-1], step.routine is Routine.SORT
     cost = math.prod(outer) * (terms + 10 * size if is_sort else 2 * terms)
-    *_, across, along = (abs(hint(stride)) for stride in views[-1].strides)
-    strip = WIDEST_STRIP if across < along and not is_sort else 1
-    head = _LinesHead(cost, terms, size, strip, len(views), rank=len(outer))
+    head = _LinesHead(cost, terms, size, lines_together(step), len(views), rank=len(outer))
     outer_bytes = itertools.chain(*(_byte_strides(view)[:-1] for view in views))
     return [*head, *outer, *(view.strides[-1] for view in views), *outer_bytes]
 

@@ -6,7 +6,9 @@ import pytest
 import isoarch_kernels as ik
 from isoarch_kernels.api.functional import apply
 from isoarch_kernels.codegen.cuda import THREADS
-from suite.inputs import edges
+from isoarch_kernels.primitives import lines
+from isoarch_kernels.primitives.indexing import LONG_LINE
+from suite.inputs import edges, operands
 from tests.engine.support import assert_matches_reference, module_of
 
 each_device = pytest.mark.parametrize("device", ["cpu", "cuda-simulated"])
@@ -81,7 +83,7 @@ def test_integer_reductions_and_running_maxima_are_exact(device):
 
     def function(x):
         totals = [reduce(x, axis) for reduce in (ik.sum, ik.max) for axis in (0, 1, None)]
-        return [*totals, ik.argmax(x, 1), apply("running_max", x[:, :9], dim=1)]
+        return [*totals, ik.argmax(x, 1), apply("records", x[:, :9], dim=1, is_max=True)[0]]
 
     wanted = [reduce(x, axis) for reduce in (np.sum, np.max) for axis in (0, 1, None)]
     wanted += [x.argmax(1), np.maximum.accumulate(x[:, :9], 1)]
@@ -107,3 +109,91 @@ def test_sums_and_maxima_of_short_rows_of_odd_values_match_the_reference(dtype, 
     x = np.concatenate([rng.choice(values, (37, terms)) for values in kinds[:2]])
     x = np.concatenate([x, rng.choice(kinds[2], (37, terms)).astype(dtype)])
     assert_matches_reference(lambda x: (ik.sum(x, 1), ik.max(x, 1)), x)
+
+
+def odd_values(shape, dtype, seed=0):
+    """Mostly plain numbers with many ties, so that a NaN does not spoil every line."""
+    rng = np.random.default_rng(seed)
+    odd = np.concatenate([edges(dtype), np.array([0.0, -0.0, np.nan, -np.nan] * 9, dtype)])
+    plain = np.where(rng.random(shape) < 0.5, rng.normal(size=shape), rng.integers(-1, 2, shape))
+    return np.where(rng.random(shape) < 0.03, rng.choice(odd, shape), plain.astype(dtype))
+
+
+@each_device
+def test_each_sample_of_a_shortcut_matches_its_formula(device):
+    samples = [(op, sample) for op in lines.PRIMITIVES for sample in op.samples[-2:]]
+
+    def function(given):
+        return [apply(op.name, *x, **s.attrs) for (op, s), x in zip(samples, given, strict=True)]
+
+    given = [operands(op, sample, "float32") for op, sample in samples]
+    assert_matches_reference(function, given, device=device)
+
+
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("dim", [0, 1])
+def test_shortcuts_match_their_formulas_on_odd_values(dtype, dim):
+    x = odd_values((19, 37), dtype)
+    index = np.random.default_rng(0).integers(-1, 20, x.shape)
+
+    def function(x, index):
+        wide = {"dim": dim, "dtype": dtype}
+        return [
+            apply("wide_scan", x, scan="cumsum", only_last=False, **wide),
+            apply("wide_scan", x, scan="cumprod", only_last=True, **wide),
+            apply("records", x, dim=dim, is_max=bool(dim)),
+            apply("records", x[:, ::2], dim=1, is_max=False),
+            apply("scatter_extreme", x, index, -x, dim=dim, is_max=bool(dim)),
+            apply("scatter_extreme", x, index[:, :1].expand(x.shape), -x, dim=0, is_max=bool(dim)),
+            apply("transfer", x, index[:, 0], x[::-1], index[:, 1], x[:, dim]),
+        ]
+
+    ik.set_num_threads(1 + dim)
+    assert_matches_reference(function, x, index)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16", "bool"])
+def test_narrow_values_are_moved_and_added_where_they_lie(dtype):
+    x = odd_values((19, 37), "float32")
+    index = np.random.default_rng(0).integers(0, 19, (19, 1))
+
+    def function(x, index):
+        x, index = ik.cast(x, dtype), index.expand(x.shape)
+        moved = [apply(name, x, index, x, dim=0) for name in ("overwrite", "scatter_add")]
+        return [ik.cast(y, "float32") for y in (*moved, apply("gather", x, index, dim=0))]
+
+    assert_matches_reference(function, x, index)
+
+
+def test_a_long_index_is_checked_though_it_is_not_copied():
+    function = ik.jit(lambda i: apply("check_index", i, size=5, negative=False) + 1)
+    index = np.arange(1 << 15) % 5
+    np.testing.assert_array_equal(function(index), index + 1)
+    index[-1] = 5
+    with pytest.raises(ik.BoundsError, match="index 5 is out of range"):
+        function(index)
+
+
+def long_lines(x, index, whole):
+    shared = index[:1].expand(x.shape)
+    scatters = [
+        apply(name, x[:, :9], places, x, dim=1)
+        for name in ("scatter", "scatter_add")
+        for places in (index, shared)
+    ]
+    return [*scatters, ik.cumsum(whole, 0), apply("cumprod", whole, dim=0)]
+
+
+@pytest.mark.parametrize("count", [LONG_LINE + 3, pytest.param(8300, marks=pytest.mark.slow)])
+def test_on_a_gpu_long_scatters_and_scans_of_integers_match_the_reference(count):
+    rng = np.random.default_rng(0)
+    given = odd_values((2, count), "float32"), rng.integers(-1, 11, (2, count))
+    whole = rng.integers(LEAST, MOST, (count, 2)) | 1
+    assert_matches_reference(long_lines, *given, whole, device="cuda-simulated")
+
+
+def test_on_a_gpu_no_thread_takes_the_whole_of_a_long_scatter_or_scan_of_integers():
+    index = np.zeros(64 * THREADS, np.int64)
+    scatter = module_of(lambda i: apply("scatter_add", i, i, i, dim=0), [index])
+    assert {launch.blocks for launch in scatter.launches} == {64}
+    assert module_of(lambda i: ik.cumsum(i, 0), [index]).launches[2].blocks == 2

@@ -1,8 +1,9 @@
 """What a rule is, and the helpers that rules share.
 
 A rule takes an operator's arguments, with terms for tensors, and gives its results. Unless it only
-moves data, float16 and bfloat16 reach it as float32. Its results are then cast to the dtypes that
-PyTorch says they have. What a rule computes is part of the contract: a change changes users' bits.
+moves data or asks otherwise, float16 and bfloat16 reach it as float32. Its results are then cast to
+the dtypes that PyTorch says they have. What a rule computes is part of the contract: a change
+changes users' bits.
 """
 
 from __future__ import annotations
@@ -36,6 +37,7 @@ class Rule:
     fixed: tuple[str, ...] = ()  # the arguments that promotion leaves as they are
     takes_call: bool = False  # the first parameter is the `Call`
     moves: bool = False  # it computes nothing
+    as_stored: bool = False  # float16 and bfloat16 reach it as they are
     needs_axis: bool = False  # a tensor of no axes reaches it with one
     random: bool = False
 
@@ -71,6 +73,13 @@ def axes(x: Term, dim: int | Sequence[int] | None) -> Shape:
     """With none named, all of them."""
     named = [dim] if isinstance(dim, int) else dim
     return tuple(i % x.ndim for i in named) if named and x.ndim else tuple(range(x.ndim))
+
+
+def element_of(x: Term, value: Any) -> Term:
+    """A number or a tensor, to be put in x. A narrow float comes by way of float32."""
+    dtype = x.dtype.compute if x.dtype.is_float else x.dtype
+    wide = cast(value, dtype) if isinstance(value, Term) else x.builder.full((), value, dtype)
+    return cast(wide, x.dtype)
 
 
 def pull_back(function: Callable[..., Term], grad: Term, *operands: Term) -> list[Term]:

@@ -273,13 +273,14 @@ def _nll_loss(x: Term, target: Term, weight: Any, reduction: int, ignored: int) 
     return losses.sum() / weights.sum() if reduction == _MEAN else losses.sum(), weights.sum()
 
 
-@RULES("nll_loss_backward nll_loss2d_backward")
-def _nll_loss_backward(grad: Term, x: Term, target: Term, *rest: Any) -> Term:
+@RULES("nll_loss_backward nll_loss2d_backward", takes_call=True)
+def _nll_loss_backward(call: Call, grad: Term, x: Term, target: Term, *rest: Any) -> Term:
     weight, reduction, ignored, total = rest
     dim, classes, weights = _targets(x, target, weight, ignored)
     grad = grad.reshape(classes.shape) if reduction == _NONE else grad
     grad = grad / total if reduction == _MEAN else grad
-    return x.positions(dim).eq(classes).where(-weights * grad, 0)
+    slopes = cast((classes < 0).where(0, -weights * grad), call.result_dtype)
+    return slopes.zeros(x.shape).apply("overwrite", classes, slopes, dim=dim)
 
 
 def _huber(x: Term, target: Term, reduction: int, delta: float, *, scaled: bool) -> Term:

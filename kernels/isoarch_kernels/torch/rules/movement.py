@@ -123,11 +123,12 @@ def _triangle(is_lower: bool, x: Term, diagonal: int) -> Term:
     return (above <= diagonal if is_lower else above >= diagonal).where(x, x.zeros(()))
 
 
-@RULES("constant_pad_nd", takes_call=True)
+@RULES("constant_pad_nd", takes_call=True, as_stored=True)
 def _constant_pad(call: Call, x: Term, widths: Sequence[int], value: Any) -> Term:
     before, after = ([0] * (x.ndim - len(widths) // 2) + list(widths[i::2])[::-1] for i in (0, 1))
     added = {"before": [max(n, 0) for n in before], "after": [max(n, 0) for n in after]}
-    x = x.apply("pad", cast(_filled(call, (), value), x.dtype), **added, steps=[1] * x.ndim)
+    if any(n > 0 for n in widths):
+        x = x.apply("pad", cast(_filled(call, (), value), x.dtype), **added, steps=[1] * x.ndim)
     for dim, (first, last) in enumerate(zip(before, after, strict=True)):
         x = x.narrow(dim, max(-first, 0), x.shape[dim] + min(first, 0) + min(last, 0))
     return x

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from isoarch_kernels.core.builder import Term
@@ -14,16 +15,15 @@ from isoarch_kernels.primitives.formulas import (
     Selection,
     cast,
     checked,
-    doubling,
     flat,
     like,
     require,
     unsqueeze,
+    widened,
 )
-from isoarch_kernels.torch.rules.base import Rules
+from isoarch_kernels.torch.rules.base import Rules, element_of
 
 RULES = Rules()
-_COMBINED = {"prod": Term.__mul__, "amax": Term.maximum, "amin": Term.minimum}
 
 
 def _selection(x: Term, indices: Sequence[Term | None]) -> Selection:
@@ -32,23 +32,24 @@ def _selection(x: Term, indices: Sequence[Term | None]) -> Selection:
     return Selection(x.shape, {i: index for i, index in enumerate(indices) if index is not None})
 
 
-@RULES("index _unsafe_index")
+@RULES("index _unsafe_index", as_stored=True)
 def _index(x: Term, indices: Sequence[Term | None]) -> Term:
     return _selection(x, indices).read(x)
 
 
-@RULES("index_put _index_put_impl _unsafe_index_put")
+@RULES("index_put _index_put_impl _unsafe_index_put", as_stored=True)
 def _index_put(x: Term, indices: Sequence[Any], values: Term, accumulate: bool, *_: Any) -> Term:
     mask: Term = indices[0]
-    values = cast(values, x.dtype)
+    x = widened(x) if accumulate else x
+    values = values if values.dtype is x.dtype else element_of(x, values)
     if len(indices) == 1 and mask.dtype is BOOL and values.size == 1 and not accumulate:
         return mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)).where(values.reshape(()), x)
     selection = _selection(x, indices)
     values = values.reshape(values.shape[max(values.ndim - len(selection.shape), 0) :])
-    return selection.write(x, values, accumulate)
+    return selection.write(x, values, accumulate, "overwrite")
 
 
-@RULES("index_select", needs_axis=True)
+@RULES("index_select", needs_axis=True, as_stored=True)
 def _index_select(x: Term, dim: int, index: Term) -> Term:
     return formulas.take(x, checked(index, x.shape[dim], negative=False), dim % x.ndim)
 
@@ -63,7 +64,7 @@ def _corner(x: Term, shape: Sequence[int], but: int | None = None) -> Term:
     return x
 
 
-@RULES("gather", needs_axis=True)
+@RULES("gather", needs_axis=True, as_stored=True)
 def _gather(x: Term, dim: int, index: Term, sparse_grad: bool) -> Term:
     if not index.size:
         return x.zeros(index.shape)
@@ -71,13 +72,17 @@ def _gather(x: Term, dim: int, index: Term, sparse_grad: bool) -> Term:
     return _corner(x, index.shape, dim % x.ndim).apply("gather", places, dim=dim)
 
 
-def _scatter(name: str, x: Term, dim: int, index: Term, source: Any) -> Term:
+def _scatter(how: str | Callable[..., Term], x: Term, dim: int, index: Term, source: Any) -> Term:
+    """By a primitive, or by a function that takes the same arguments."""
     if not index.size:
         return x
     dim, shape = dim % x.ndim, index.shape
-    updates = _corner(source, shape) if isinstance(source, Term) else like(x, source).expand(shape)
+    updates = (
+        _corner(source, shape) if isinstance(source, Term) else element_of(x, source).expand(shape)
+    )
     places = checked(index, x.shape[dim], negative=False)
-    result = _corner(x, shape, dim).apply(name, places, updates, dim=dim)
+    function = partial(x.builder.apply, how) if isinstance(how, str) else how
+    result = function(_corner(x, shape, dim), places, updates, dim=dim)
     # Put back what lies beyond the index on the other axes.
     for axis in range(x.ndim):
         if axis != dim and shape[axis] != x.shape[axis]:
@@ -87,12 +92,15 @@ def _scatter(name: str, x: Term, dim: int, index: Term, source: Any) -> Term:
     return result
 
 
-@RULES("scatter", needs_axis=True)
+@RULES("scatter", needs_axis=True, as_stored=True)
 def _scatter_values(x: Term, dim: int, index: Term, source: Any, reduce: str | None = None) -> Term:
+    if not reduce:
+        return _scatter("overwrite", x, dim, index, source)
+    x, source = widened(x), widened(source) if isinstance(source, Term) else source
     if reduce == "multiply":
         source = source if isinstance(source, Term) else like(x, source).expand(index.shape)
         return scatter_reduce(x, dim, index, source, "prod", True)
-    return _scatter("scatter_add" if reduce else "scatter", x, dim, index, source)
+    return _scatter("scatter_add", x, dim, index, source)
 
 
 @RULES("scatter_reduce", needs_axis=True)
@@ -103,16 +111,15 @@ def scatter_reduce(
         return x
     if x.dtype is BOOL:
         x, source = cast(x, INT64), cast(source, INT64)
-    if combine := _COMBINED.get(how):
-        # Those for one place come together, and the last of them then holds their total.
-        order = formulas.argsort(index, dim)
-        index, source = (
-            _corner(y, index.shape).apply("gather", order, dim=dim) for y in (index, source)
-        )
-        totals = _scatter("scatter", x, dim, index, doubling(combine, source, dim, index))
-        is_hit = _scatter("scatter", x.zeros(), dim, index, 1).ne(0)
-        return is_hit.where(combine(x, totals), x) if include_self else totals
-    start = x if include_self else _scatter("scatter", x, dim, index, 0)
+    if how == "prod":
+        product = partial(formulas.scatter_by_doubling, Term.__mul__, include_self=include_self)
+        return _scatter(product, x, dim, index, source)
+    if how in ("amax", "amin"):
+        x, source = (y if y.dtype.is_float else cast(y, INT64) for y in (x, source))
+        extreme = partial(x.builder.apply, "scatter_extreme", is_max=how == "amax")
+        start = x if include_self else _scatter("overwrite", x, dim, index, source)
+        return _scatter(extreme, start, dim, index, source)
+    start = x if include_self else _scatter("overwrite", x, dim, index, 0)
     total = _scatter("scatter_add", start, dim, index, source)
     if how == "sum":
         return total
@@ -148,7 +155,7 @@ def _masked_index_put(x: Term, mask: Term, indices: Sequence[Term | None], value
     return _index_put(x, _clamped(x, indices), terms, True) if x.size else x
 
 
-@RULES("embedding")
+@RULES("embedding", as_stored=True)
 def _embedding(weight: Term, index: Term, *_: Any) -> Term:
     return formulas.take(weight, checked(index, weight.shape[0], negative=False), 0)
 
@@ -163,9 +170,8 @@ def _embedding_backward(
             counts.read(counts.write(grad.zeros((rows,)), like(grad, 1), True)), -1
         )
     blank = grad.zeros((rows, grad.shape[-1]))
-    return _slices(blank, 0, index).write(
-        blank, unsqueeze(index.eq(padding), -1).where(0, grad), True
-    )
+    grad = grad if padding < 0 else unsqueeze(index.eq(padding), -1).where(0, grad)
+    return _slices(blank, 0, index).write(blank, grad, True)
 
 
 @RULES("masked_scatter")
@@ -196,7 +202,9 @@ def _put(x: Term, index: Term, source: Term, accumulate: bool) -> Term:
     )
 
 
-RULES.add("take", lambda x, index: formulas.take(flat(x), checked(index, x.size), 0))
+RULES.add(
+    "take", lambda x, index: formulas.take(flat(x), checked(index, x.size), 0), as_stored=True
+)
 RULES.add("scatter_add", lambda *given: _scatter("scatter_add", *given), needs_axis=True)
 RULES.add(
     "index_add",
@@ -205,11 +213,15 @@ RULES.add(
 )
 RULES.add(
     "index_copy",
-    lambda x, dim, index, source: _slices(x, dim, index).write(x, source, False),
+    lambda x, dim, index, source: _slices(x, dim, index).write(x, source, False, "overwrite"),
     needs_axis=True,
+    as_stored=True,
 )
 RULES.add(
     "index_fill",
-    lambda x, dim, index, value: _slices(x, dim, index, True).write(x, like(x, value), False),
+    lambda x, dim, index, value: _slices(x, dim, index, True).write(
+        x, element_of(x, value), False, "overwrite"
+    ),
     needs_axis=True,
+    as_stored=True,
 )

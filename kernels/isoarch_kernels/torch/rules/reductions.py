@@ -13,7 +13,7 @@ from isoarch_kernels.core.shapes import count, resized
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.primitives import formulas
 from isoarch_kernels.primitives import functions as f
-from isoarch_kernels.primitives.formulas import cast, flat, like, squeeze, unsqueeze
+from isoarch_kernels.primitives.formulas import cast, flat, flipped, like, squeeze, unsqueeze
 from isoarch_kernels.torch.rules.base import Call, Rules, axes
 
 RULES = Rules()
@@ -23,17 +23,12 @@ def mean(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
     return x.apply("mean", axis=axes(x, dim), keepdims=keepdim)
 
 
-def _flipped(x: Term) -> Term:
-    """In the opposite order."""
-    return -x if x.dtype.is_float else ~x
-
-
 def _amax(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
     return x.max(axes(x, dim), keepdim)
 
 
 def _amin(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
-    return _flipped(_amax(_flipped(x), dim, keepdim))
+    return flipped(_amax(flipped(x), dim, keepdim))
 
 
 def _argmax(x: Term, dim: int | None = None, keepdim: bool = False) -> Term:
@@ -60,18 +55,23 @@ def _any(x: Term, dim: Any = None, keepdim: bool = False) -> Term:
     return ones.sum(() if dim in ([], ()) else axes(x, dim), keepdim) > 0
 
 
-def _scan(name: str, call: Call, x: Term, dim: int) -> Term:
-    # PyTorch's running totals are float64 too.
+def _scan(name: str, call: Call, x: Term, dim: int, only_last: bool = False) -> Term:
     x = cast(x, call.dtype)
-    return (cast(x, FLOAT64) if x.dtype.is_float else x).apply(name, dim=dim)
+    if x.dtype.is_float:
+        # PyTorch's running totals are float64 too. They are rounded only once.
+        dtype = FLOAT64 if call.result_dtype.computed_as else x.dtype
+        return x.apply("wide_scan", dim=dim, scan=name, dtype=dtype, only_last=only_last)
+    totals = x.apply(name, dim=dim)
+    return totals.narrow(dim, x.shape[dim] - 1, 1) if only_last else totals
 
 
 @RULES("prod", takes_call=True, needs_axis=True)
 def _prod(call: Call, x: Term, dim: int | None = None, keepdim: bool = False) -> Term:
     x, dim = (flat(x), 0) if dim is None else (x, dim % x.ndim)
-    size = x.shape[dim]
-    empty = x.builder.full(resized(x.shape, dim, 1), 1, call.dtype) if size == 0 else None
-    result = _scan("cumprod", call, x, dim).narrow(dim, size - 1, 1) if empty is None else empty
+    if x.shape[dim] == 0:
+        result = x.builder.full(resized(x.shape, dim, 1), 1, call.dtype)
+    else:
+        result = _scan("cumprod", call, x, dim, only_last=True)
     return result if keepdim else squeeze(result, dim)
 
 
@@ -138,11 +138,8 @@ def _median(skips_nan: bool, x: Term, dim: int | None = None, keepdim: bool = Fa
     return _chosen(x, formulas.argsort(x, dim).apply("gather", rank, dim=dim), dim, keepdim)
 
 
-def _running_extreme(order: Callable[[Term], Term], x: Term, dim: int) -> tuple[Term, Term]:
-    """Of equal values the last counts, as in PyTorch."""
-    keys = formulas.sort_keys(order(x))
-    records = keys.eq(keys.apply("running_max", dim=dim)).where(x.positions(dim), 0)
-    return _chosen(x, records.apply("running_max", dim=dim), dim, True)
+def _records(is_max: bool, x: Term, dim: int) -> Any:
+    return (x if x.dtype.is_float else cast(x, INT64)).apply("records", dim=dim, is_max=is_max)
 
 
 def search(ordered: Term, values: Term, right: bool) -> Term:
@@ -211,11 +208,11 @@ _ALONG_AXES: dict[str, Callable[..., Any]] = {
     "amin": _amin,
     "aminmax": lambda x, dim, keepdim: (_amin(x, dim, keepdim), _amax(x, dim, keepdim)),
     "max": partial(_extreme, lambda x: x),
-    "min": partial(_extreme, _flipped),
+    "min": partial(_extreme, flipped),
     "argmax": _argmax,
-    "argmin": lambda x, *rest: _argmax(_flipped(x), *rest),
-    "cummax": partial(_running_extreme, lambda x: x),
-    "cummin": partial(_running_extreme, _flipped),
+    "argmin": lambda x, *rest: _argmax(flipped(x), *rest),
+    "cummax": partial(_records, True),
+    "cummin": partial(_records, False),
     "median": partial(_median, False),
     "nanmedian": partial(_median, True),
     "any": _any,

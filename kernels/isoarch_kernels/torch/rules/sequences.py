@@ -20,6 +20,7 @@ from isoarch_kernels.primitives.formulas import (
     squeeze,
     take,
     unsqueeze,
+    widened,
 )
 from isoarch_kernels.torch.rules.base import Rules, backward_of
 from isoarch_kernels.torch.rules.layers import reduced
@@ -136,7 +137,11 @@ RULES.add(
 )
 
 
-@RULES("_embedding_bag _embedding_bag_forward_only")
+def _factors(x: Term, given: Term | None, index: Term) -> Term:
+    return like(x, 1 if given is None else given).expand(index.shape)
+
+
+@RULES("_embedding_bag _embedding_bag_forward_only", as_stored=True)
 def _embedding_bag(weight: Term, index: Term, offsets: Term, *settings: Any) -> tuple[Term, ...]:
     """The bags; each index's bag, or else -1; the bags' sizes; and each maximum's row."""
     _, mode, _, factors, has_end, padding = settings
@@ -150,17 +155,17 @@ def _embedding_bag(weight: Term, index: Term, offsets: Term, *settings: Any) -> 
     sizes = index.zeros((count + 1,)).apply(
         "scatter_add", bags, like(bags, 1).expand(bags.shape), dim=0
     )
-    rows = take(weight, index, 0)
-    rows = rows if factors is None else rows * unsqueeze(factors, 1)
-    blank, places = (
-        weight.zeros((count + 1, weight.shape[1])),
-        unsqueeze(bags, 1).expand(rows.shape),
-    )
-    result = scatter_reduce(blank, 0, places, rows, "amax" if mode == _MAX else "sum", mode != _MAX)
-    if mode == _MEAN:
-        result = result / cast(unsqueeze(sizes, 1).maximum(1), result.dtype)
+    blank = widened(weight).zeros((count + 1, weight.shape[1]))
     winners = index.zeros((0,))
-    if mode == _MAX:
+    if mode != _MAX:
+        result = blank.apply("transfer", bags, weight, index, _factors(blank, factors, index))
+        result = (
+            result / cast(unsqueeze(sizes, 1).maximum(1), blank.dtype) if mode == _MEAN else result
+        )
+    else:
+        rows = widened(take(weight, index, 0))
+        places = unsqueeze(bags, 1).expand(rows.shape)
+        result = scatter_reduce(blank, 0, places, rows, "amax", False)
         wins = rows.eq(result.apply("gather", places, dim=0)) | rows.ne(rows)
         given = wins.where(places, count), unsqueeze(index, 1).expand(rows.shape)
         # The last write wins, and the first maximum should.
@@ -179,7 +184,13 @@ def _embedding_bag_backward(grad: Term, index: Term, offsets: Term, *rest: Any) 
     sizes = unsqueeze(cast(sizes.narrow(0, 0, grad.shape[0]), grad.dtype), 1)
     if mode == _MAX:
         return blank.apply("scatter_add", cast(winners, INT64), sizes.eq(0).where(0, grad), dim=0)
-    terms = take(grad / sizes if mode == _MEAN else grad, bags, 0)
+    grad = grad / sizes if mode == _MEAN else grad
+    if not by_frequency and grad.shape[0]:
+        # What counts in no bag takes a row of zeros.
+        table = grad.builder.cat([grad.zeros((1, grad.shape[1])), grad], 0)
+        factors = (bags < 0).where(0, _factors(grad, factors, index))
+        return blank.apply("transfer", checked(index, rows), table, bags + 1, factors)
+    terms = take(grad, bags, 0)
     terms = terms if factors is None else terms * unsqueeze(factors, 1)
     if by_frequency:
         uses = Selection((rows,), {0: index})

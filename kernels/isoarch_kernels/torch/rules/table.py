@@ -23,7 +23,7 @@ from isoarch_kernels.core.shapes import Shape, broadcast
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives.complexes import Complex
-from isoarch_kernels.primitives.formulas import cast, together
+from isoarch_kernels.primitives.formulas import cast, together, widened
 from isoarch_kernels.torch.rules import (
     complexes,
     distances,
@@ -206,7 +206,7 @@ def _widened(x: Any, rule: Rule) -> Any:
     if not isinstance(x, Term):
         return x
     x = x.reshape((1,)) if rule.needs_axis and not x.ndim else x
-    return cast(x, x.dtype.compute) if x.dtype.is_float and not rule.moves else x
+    return x if rule.moves or rule.as_stored else widened(x)
 
 
 def apply(
