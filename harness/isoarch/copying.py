@@ -39,7 +39,7 @@ def light_copy(root: Path, copy: Path) -> None:
 
 
 def is_environment(folder: Path) -> bool:
-    """Whether a package manager fills it, and not the project."""
+    """Whether it is a virtual environment, a conda one or `node_modules`."""
     signs = ("pyvenv.cfg", "conda-meta")
     return folder.name == "node_modules" or any(os.path.exists(folder / sign) for sign in signs)
 
@@ -165,7 +165,10 @@ class Plan:
             self.links.append((Path(os.path.relpath(counterpart, link.parent)), link))
 
     def age_what_was_built(self, source: Path) -> list[Path]:
-        """Have make build again what an earlier build left. Gives what may have escaped that."""
+        """Give an earlier build's files an old time, so that make rebuilds them.
+
+        Returns the other untracked files that were written during that build.
+        """
         known = _listed("git", "ls-files", "-z", folder=source)
         ignored = _listed("git", "ls-files", "-zoi", "--exclude-standard", folder=source)
         built, tracked = ({source / name for name in names} for names in (ignored, known))
@@ -184,13 +187,13 @@ class Plan:
         first, last = min(compiled, default=0), max(compiled, default=0)
         return [path for path, time in times.items() if first < time < last]
 
-    def carry_out(self) -> None:
+    def carry_out(self, copy: Callable[[Path, Path], object] = shutil.copy2) -> None:
         for _, place in self.folders:
             place.mkdir(parents=True, exist_ok=True)
         self._make_links()
         for path, place in self.files:
             place.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(path, place)
+            copy(path, place)
 
     def _make_links(self) -> None:
         for leads_to, place in self.links:
@@ -243,7 +246,7 @@ def detach_from_git(plan: Plan, copy: Path, store: Path) -> None:
 class Stamp(NamedTuple):
     mode: int
     change: tuple[int, ...]
-    """It is another after any write."""
+    """It changes with any write."""
 
 
 def stamps(top: Path) -> dict[Path, Stamp]:

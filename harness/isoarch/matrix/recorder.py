@@ -253,7 +253,7 @@ class Recorder:
     def _how_to_add(self, name: str, module: str) -> str:
         edit = resolution.how_to_edit(self.project, self.profile)
         wheel = f'requirements = ["{name}"]'
-        if self.profile.hosts or self.profile.image:
+        if self.profile.is_the_users:
             return f"{name} is compiled. {edit} {wheel}, or install it on the target itself."
         package = f'packages = ["python3-{module.lower().replace("_", "-")}"]'
         return (

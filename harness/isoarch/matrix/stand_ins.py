@@ -36,7 +36,7 @@ def add(matrix: Matrix, recordings: Sequence[Recording]) -> list[Recording]:
         reference = matrix.recorders[name].profile
         own = next(each for each in recordings if each.target == name)
         suspects = _differing(matrix.judge, recordings)
-    if reference.hosts or reference.image or reference.device != "cpu":
+    if reference.is_the_users or reference.device != "cpu":
         return list(recordings)
     twins: dict[object, Profile] = {}
     current = {each.target: each for each in recordings}

@@ -138,7 +138,7 @@ _DONE_ELSEWHERE = {
 
 
 def _unless_done_elsewhere(run: Run) -> Run:
-    """What a program that we can't account for had a hand in is no value of this target's."""
+    """A test that used the host's program, or both sides' build, is not run and has no values."""
     found = [each for each in run.unexamined if each.kind in _DONE_ELSEWHERE and each.fails]
     if not found:
         return run

@@ -39,7 +39,7 @@ class Matrix:
         request: Request,
         progress_of: Callable[[str], Progress] = lambda target: no_progress,
     ) -> None:
-        machines = tuple(p.arch for p in profiles if not (p.hosts or p.image))
+        machines = tuple(p.arch for p in profiles if not p.is_the_users)
         project = dataclasses.replace(project, machines=machines)
         self.project, self.request = project, request
         self.started = time.time()

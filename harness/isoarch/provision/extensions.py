@@ -18,13 +18,14 @@ from dataclasses import dataclass
 from importlib.machinery import EXTENSION_SUFFIXES
 from pathlib import Path
 
+from isoarch.copying import Plan
 from isoarch.project import Project
 from isoarch.provision import build_requirements, cache, equipment, requirements
 from isoarch.provision.languages.c import C
 from isoarch.provision.sysroot import Sysroot
 from isoarch.record.wire import TargetFacts
 from isoarch.session.build_wheel import WheelJob
-from isoarch.targets.files import is_code, is_input, sources_of
+from isoarch.targets.files import IMPORT_FOLDERS, is_code, is_input, sources_of
 from isoarch.targets.process import CommandFailed, run
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, Unavailable
@@ -33,7 +34,6 @@ from isoarch.tomlfile import TomlTable
 _DECLARED = re.compile(
     r"ext[_-]modules|\bmesonpy\b|scikit_build_core|\bmaturin\b|setuptools[-_]rust"
 )
-_LAYOUTS = ("", "src", "python", "lib")
 _FINDER = Path(__file__).with_name("finder.py")
 
 
@@ -95,7 +95,7 @@ def provide(
 
 
 def search_path(root: Path, built: Path, sources: list[Path]) -> list[Path]:
-    layouts = [root / name for name in _LAYOUTS if _tops(built) & _names_in(root / name)]
+    layouts = [root / name for name in IMPORT_FOLDERS if _tops(built) & _names_in(root / name)]
     return list(dict.fromkeys([built / "finder", *sources, *layouts, built / "wheel"]))
 
 
@@ -139,10 +139,10 @@ def _python_inputs(root: Path, built: Path, files: list[Path]) -> set[Path]:
     python = {path for path in files if path.suffix == ".py" and not _is_a_test(path)}
     wheel = built / "wheel"
     packages = {top for top in _tops(built) if (wheel / top / "__init__.py").exists()}
-    if packages - {name for layout in _LAYOUTS for name in _names_in(root / layout)}:
+    if packages - {name for layout in IMPORT_FOLDERS for name in _names_in(root / layout)}:
         return python
     stems = [p.relative_to(wheel).with_name(p.name.partition(".")[0]) for p in wheel.rglob("*.so")]
-    return python & {root / layout / f"{stem}.py" for layout in _LAYOUTS for stem in stems}
+    return python & {root / layout / f"{stem}.py" for layout in IMPORT_FOLDERS for stem in stems}
 
 
 def _digest(files: Iterable[Path]) -> str:
@@ -165,10 +165,8 @@ def _build(
 ) -> None:
     work = at / "work"
     source = work / "source"
-    for path in files:
-        copy = source / path.relative_to(project.root)
-        copy.parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(path, copy)
+    # With new times, since a wheel can't hold one from before 1980.
+    Plan(files=[(p, source / p.relative_to(project.root)) for p in files]).carry_out(shutil.copy)
     system = {"requires": ["setuptools"], "build-backend": "setuptools.build_meta:__legacy__"}
     if (project.root / "pyproject.toml").is_file():
         system |= TomlTable.read(project.root / "pyproject.toml").table("build-system").entries

@@ -35,7 +35,7 @@ class Choice:
 
 def choose(profile: Profile, *, for_python: bool = False) -> Choice:
     """The first runner that can serve `profile`, or else why its first choice can't."""
-    if for_python and not (profile.hosts or profile.image) and (why := lacks_python(profile)):
+    if for_python and not profile.is_the_users and (why := lacks_python(profile)):
         advice = "so it runs only commands. Use --run, or a profile with `image` or `hosts`"
         return Choice(_candidates(profile)[0], f"{why}, {advice}")
     choices = []
@@ -64,7 +64,7 @@ def prepare(
 
 def in_sysroot(profile: Profile) -> bool:
     """Whether its Python is Debian's, which we provide."""
-    if profile.hosts or profile.image or profile.arch not in ARCHES or lacks_python(profile):
+    if profile.is_the_users or profile.arch not in ARCHES or lacks_python(profile):
         return False
     return bool(profile.packages) or _candidates(profile) != ("native",)
 

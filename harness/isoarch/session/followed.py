@@ -105,7 +105,7 @@ def _entry(kind: bytes, path: bytes, started_as: bytes, argument: bytes, writer:
 
 @dataclass(frozen=True)
 class Accounts:
-    """Sorts the programs in a log."""
+    """Finds the programs in a log that make a result `not-run`, or that a shake can't vary."""
 
     spec: SessionSpec
     own: tuple[Path, ...]

@@ -23,6 +23,8 @@ class Arch:
     profile: str = ""
     """Its profile's name, if that is not `machine`."""
     aliases: tuple[str, ...] = ()
+    rust: str = ""
+    """Rust's target, if it does not follow from `triplet`."""
     emulator: str = ""
     cpu: str = ""
     """qemu's CPU model, where its default won't do."""
@@ -49,6 +51,11 @@ class Arch:
     def multiarch(self) -> str:
         """The folder of its libraries, in /usr/lib."""
         return self.triplet.replace("i686", "i386")
+
+    @property
+    def goarch(self) -> str:
+        """Docker has its names from Go."""
+        return self.platform.split("/")[1]
 
 
 _ROWS = (
@@ -94,6 +101,7 @@ _ROWS = (
         *("armv7l", "armhf", "arm-linux-gnueabihf", "ld-linux-armhf.so.3", "linux/arm/v7"),
         profile="armhf",
         aliases=("armv8l",),
+        rust="armv7-unknown-linux-gnueabihf",
         emulator="qemu-arm",
         bits=32,
         fma=False,
@@ -102,6 +110,7 @@ _ROWS = (
     Arch(
         *("riscv64", "riscv64", "riscv64-linux-gnu", "ld-linux-riscv64-lp64d.so.1"),
         platform="linux/riscv64",
+        rust="riscv64gc-unknown-linux-gnu",
         emulator="qemu-riscv64",
         only_cross_in=("bullseye", "bookworm"),
     ),

@@ -14,7 +14,8 @@ from isoarch.project import Project
 MAX_FILES = 200_000
 _SKIPPED = {".git", ".hg", ".tox", ".nox", "__pycache__", "node_modules"}
 _CODE = re.compile(
-    r".*\.(py[ix]?|px[di]|[ch](c|h|pp|xx|\+\+)?|inc|in|cuh?|s|f(90)?|rs|sh|cmake|mk)"
+    r".*\.(py[ix]?|px[di]|[ch](c|h|pp|xx|\+\+)?|inc|in|cuh?|s|rs|go|sh|cmake|mk)"
+    r"|.*\.f(or|tn|77|9[05]|0[38])?|cargo\.toml|go\.mod"
     r"|(gnu)?makefile|cmakelists\.txt|configure(\.ac)?|meson(\.build|\.options|_options\.txt)"
     r"|(pyproject|pytest|isoarch)\.toml|(pytest|tox)\.ini|setup\.cfg",
     re.IGNORECASE,
@@ -22,6 +23,8 @@ _CODE = re.compile(
 _BUILT = (".so", ".o", ".pyc")
 _NO_INPUT = (".md", ".rst", ".log", ".whl", ".golden")
 _OWN_REPORT = re.compile(rb'\{\n "schema": \d|<testsuites name="isoarch"|<title>isoarch: ')
+IMPORT_FOLDERS = (".", "src", "python", "lib")
+"""Where a project usually keeps its Python packages."""
 Files = dict[Path, bool]
 """Each file or link, with whether git tracks it."""
 

@@ -58,6 +58,11 @@ class Profile:
     """The interpreter in an image of the user's own, or on a remote host."""
 
     @property
+    def is_the_users(self) -> bool:
+        """Whether it is the user's own image or host, in which nothing is provisioned."""
+        return bool(self.hosts or self.image)
+
+    @property
     def libraries(self) -> tuple[tuple[str, ...], ...]:
         return self.packages, self.requirements, self.pins
 
@@ -92,7 +97,7 @@ def _refuse_a_false_name(profile: Profile, table: TomlTable) -> None:
     foreign = _OTHER_CPU.fullmatch(first) and machine_named(first) != profile.arch
     is_gpu = re.fullmatch(r"(gpu|cuda)[-_]?\d*", profile.name) and "device" not in table.entries
     cause = ""
-    if foreign and profile.any_arch and not (profile.hosts or profile.image):
+    if foreign and profile.any_arch and not profile.is_the_users:
         cause = f'"{first}" names a CPU, but it would run on {profile.arch}. Add arch = "…".'
     elif is_gpu and profile.device != "cuda":
         cause = 'it would use no GPU. Add device = "cuda".'

@@ -1,4 +1,4 @@
-"""The kinds of project that `isoarch init` knows, and the work that suits each. One is a row here.
+"""The kinds of project that `isoarch init` knows, and the work that suits each.
 
 It only reads files. Those that git ignores are left out, since a CI job will not have them.
 """
@@ -13,12 +13,14 @@ from pathlib import PurePosixPath
 
 from isoarch.errors import InputError
 from isoarch.project import Project
+from isoarch.provision.languages import LANGUAGES
+from isoarch.session.command.suites import runner_of
 from isoarch.targets.files import sources_of
 
 BUILD_FOLDER = "build-isoarch"
 LLVM_TOOLS = "llvm"
 """It brings FileCheck."""
-_COMPILED = r".*\.(c|cc|cpp|cxx|f|f90|f95|f03|f08)"
+_COMPILED = "|".join(f".*{language.sources.pattern}" for language in LANGUAGES)
 _PYTEST = r"(.*/)?(test_[^/]*|[^/]*_test)\.py"
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 
@@ -35,6 +37,8 @@ class Layout:
     """From PyPI."""
     is_a_guess: bool = False
     """It has no tests, so its command is just a program that it builds."""
+    out_of_tree: bool = False
+    """It builds in BUILD_FOLDER, and so configures lit's suite there."""
     line_numbers: str = ""
     """A scrub for those that its runner prints, so that moving a line changes no golden."""
 
@@ -62,10 +66,6 @@ class Files:
         """Without comments, which all these files start with a `#`."""
         data = b"\n".join(map(self.raw, names))
         return re.sub(r"#.*", "", data.decode("utf-8-sig", "replace").replace("\r\n", "\n"))
-
-
-def _tests(title: str, run: str, *build: str, packages: tuple[str, ...] = ()) -> Layout:
-    return Layout(title, run, build, packages)
 
 
 def _program(layout: Layout, path: str | None) -> Layout:
@@ -110,7 +110,7 @@ def _go(files: Files) -> Layout | None:
         return Layout("Go", "go test ./...", line_numbers=r"(?<=_test\.go):\d+")
     mains = (n for n in files.named(r".*\.go") if re.search(rb"(?m)^package main\b", files.raw(n)))
     folder = next((f"./{PurePosixPath(name).parent}".removesuffix("/.") for name in mains), None)
-    built = _tests("Go", "", f"go build -o {BUILD_FOLDER} {shlex.quote(folder or '.')}")
+    built = Layout("Go", build=(f"go build -o {BUILD_FOLDER} {shlex.quote(folder or '.')}",))
     return _program(built, folder and BUILD_FOLDER)
 
 
@@ -128,8 +128,8 @@ def _meson(files: Files) -> Layout | None:
         if _is_for_tests(name)
     )
     steps = f"meson setup {BUILD_FOLDER}{switches}", f"meson compile -C {BUILD_FOLDER}"
-    layout = _tests("meson", f"meson test -C {BUILD_FOLDER}", *steps, packages=("ninja-build",))
-    layout = replace(layout, programs=("meson",))
+    run = f"meson test -C {BUILD_FOLDER}"
+    layout = Layout("meson", run, steps, ("ninja-build",), ("meson",), out_of_tree=True)
     if re.search(r"(?<![\w.])test\s*\(", files.text(*scripts)):
         return layout
     return _program(layout, _first(files, scripts, r"\bexecutable\s*\(\s*'([^'/]+)'"))
@@ -143,7 +143,7 @@ def _cmake(files: Files) -> Layout | None:
     names = dict.fromkeys(filter(_is_for_tests, re.findall(off, files.text("CMakeLists.txt"))))
     configure = f"cmake -S . -B {BUILD_FOLDER}" + "".join(f" -D{name}=ON" for name in names)
     steps, run = (configure, f"cmake --build {BUILD_FOLDER}"), f"ctest --test-dir {BUILD_FOLDER}"
-    layout = _tests("CMake", run, *steps, packages=("cmake", "make"))
+    layout = Layout("CMake", run, steps, ("cmake", "make"), out_of_tree=True)
     text = files.text(*scripts, *files.named(r".*\.cmake"))
     if re.search(r"(?i)\b(\w*add_test|\w+_discover_tests|gtest_add_tests)\s*\(", text):
         return layout
@@ -166,8 +166,8 @@ def _autotools(files: Files) -> Layout | None:
     if re.search(r"(?m)^\s*(TESTS\s*\+?=|check-local:)", text):
         # With no tests to run, `check` only builds them.
         ready = ("make check TESTS=",) if "check-local:" not in text else ()
-        return _tests("autotools", "make --silent check", *steps, *ready, packages=packages)
-    layout = _tests("autotools", "", *steps, packages=packages)
+        return Layout("autotools", "make --silent check", (*steps, *ready), packages)
+    layout = Layout("autotools", "", steps, packages)
     for name in files.named(r"(.*/)?Makefile\.am"):
         if found := re.search(r"(?m)^\w+_PROGRAMS\s*\+?=\s*([\w./+-]+)", files.text(name)):
             return _program(layout, str(PurePosixPath(name).parent / found[1]))
@@ -182,7 +182,7 @@ def _make(files: Files) -> Layout | None:
     name = _makefile(files)
     if not (name and files.named(_COMPILED)):
         return None
-    return _by_its_rules(_tests("make", "", "make", packages=("make",)), files.text(name))
+    return _by_its_rules(Layout("make", "", ("make",), ("make",)), files.text(name))
 
 
 def _by_its_rules(layout: Layout, makefile: str) -> Layout:
@@ -214,11 +214,7 @@ def _with_lit(files: Files, built: Layout | None) -> Layout | None:
     if not configs:
         return None
     folder = PurePosixPath(configs[0]).parent
-    if (
-        any(name.endswith(".in") for name in configs)
-        and built
-        and built.title in ("CMake", "meson")
-    ):
+    if built and built.out_of_tree and any(name.endswith(".in") for name in configs):
         folder = BUILD_FOLDER / folder
     steps = built.build if built else ()
     run = f"lit {shlex.quote(str(folder))}"
@@ -246,5 +242,5 @@ def layout_of(project: Project) -> Layout | None:
     tested = next((each for each in builds if not each.is_a_guess), None)
     guess = next((each for each in builds if each.run), None)
     lit = _with_lit(files, tested or next(iter(builds), None))
-    by_a_runner = tested if tested and tested.title not in ("make", "autotools") else None
+    by_a_runner = tested if tested and runner_of(shlex.split(tested.run)) else None
     return _python_package(files) or by_a_runner or lit or tested or _pytest(files) or guess

@@ -265,6 +265,17 @@ def test_an_extension_is_built_from_each_side_and_never_taken_as_it_lies(tmp_pat
     assert "expected 1, found 2" in ran.result("test_x")["message"]
 
 
+def test_a_generated_script_is_not_lent_to_the_revision(tmp_path):
+    space = Workspace(tmp_path)
+    space.write("tool.in", "echo 1")
+    space.write(".gitignore", "tool.sh\nreport.json")
+    space.commit()
+    for name in ("tool.in", "tool.sh"):
+        space.write(name, "echo 2")
+    ran = space.matrix("--run=sh tool.sh", "--against=HEAD", "--no-repeat")
+    assert (ran.code, [*ran.outcomes.values()]) == (1, ["not-run"])
+
+
 def built_outside(root):
     """The working tree's tool.c has changed, and both it and a library are built beside it."""
     (root / "source").mkdir()

@@ -2,12 +2,15 @@
 
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from isoarch.provision import equipment
+from isoarch.provision.languages import LANGUAGES
 from isoarch.provision.languages.rust import RUST
 from isoarch.session.command.tool_files import is_a_tools_own
+from isoarch.targets.files import is_code
 from tests.harness.support import needs_x86_64
 
 BIG = ("--arch", "x86_64", "--arch", "s390x", "--no-repeat")
@@ -283,3 +286,28 @@ def test_the_order_of_a_map_is_a_hash_seed(workspace, files, build, remedy):
     (cause,) = (cause for r in ran.report["results"] for cause in r["causes"])
     assert (cause["factor"], cause["confidence"]) == ("hash-seed", "confirmed")
     assert remedy in cause["remedy"]
+
+
+def test_each_languages_sources_are_known_to_be_code():
+    """Recordings of other code are refused, and untracked code is sent to a host."""
+    endings = [
+        "c",
+        "cc",
+        "cpp",
+        "cxx",
+        "c++",
+        "cu",
+        "f",
+        "for",
+        "ftn",
+        "f77",
+        "f90",
+        "F95",
+        "f03",
+        "f08",
+        "rs",
+        "go",
+    ]
+    for language in LANGUAGES:
+        sources = [Path(name) for each in endings if language.sources.search(name := f"a.{each}")]
+        assert sources and all(map(is_code, sources)), language.name

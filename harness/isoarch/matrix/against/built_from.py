@@ -26,7 +26,7 @@ def _is_source(name: str) -> bool:
 
 
 def needs_a_rebuild(changed: Sequence[str], files: Iterable[str]) -> bool:
-    """Where there is anything to compile, only documents, data and scripts are known not to."""
+    """In a project with compiled sources, all changes do but for documents, data and scripts."""
     unknown = (
         name for name in changed if _BUILD_SCRIPTS.search(name) or not _NOT_COMPILED.search(name)
     )

@@ -88,7 +88,7 @@ def _noted(recording: Recording, sides: Sides) -> Recording:
 
 
 def for_the_revision(sides: Sides, request: Request) -> Request:
-    """Its lines have other numbers, so those that are left out are dropped once they are paired."""
+    """Without `--ignore FILE:LINE`, whose numbers are the working tree's. Pairing applies it."""
     if not work_of(request.mode).by_line:
         return request
     ignored = tuple(each for each in request.mode.ignored if not re.search(r":\d+$", each))
@@ -131,7 +131,7 @@ def _recorded(
     watched = trespass.not_for_the_revision(sides.new.tree, changed)
     recorders = [matrix.recorders[each.target] for each in targets]
     apart = any(run.wrote_outside for each in targets for run in each.runs)
-    # An editor may happen to open a file too, but hardly twice.
+    # inotify does not say who opened a file. It may have been an editor, so try once more.
     for _ in range(2):
         with trespass.watching(watched) as opened:
             found = list((map if apart else side_by_side)(record, recorders))

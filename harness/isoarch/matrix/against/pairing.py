@@ -83,7 +83,7 @@ def _place(name: str) -> tuple[str, int]:
 
 
 def _grouped(runs: Iterable[Run]) -> dict[Hashable, list[Held]]:
-    """A line that is left out or was not captured has no value, but keeps its earlier self busy."""
+    """A line that was ignored or not captured is paired too, so that no other takes its match."""
     groups: dict[Hashable, list[Held]] = {}
     for run in runs:
         unread = (e.where for e in run.unexamined if e.kind is UnexaminedKind.ASSERTION)

@@ -24,15 +24,14 @@ from isoarch.project import Project
 from isoarch.provision import cache, dependencies, own_sources
 from isoarch.record.elf import head_of, is_compiled
 from isoarch.record.wire import Against, Command
-from isoarch.session.ready_made import products_among, sample_of, stem_of
-from isoarch.targets.files import listed_by_git
+from isoarch.session.ready_made import is_an_interpreter, products_among, sample_of, stem_of
+from isoarch.targets.files import IMPORT_FOLDERS, listed_by_git
 from isoarch.targets.profile import Profile
 from isoarch.targets.side import Side
 from isoarch.targets.target import Progress, no_progress
 from isoarch.tomlfile import TomlTable
 from isoarch.work import Request
 
-_LAYOUTS = (".", "src", "python", "lib")
 _GENERATED_VERSIONS = ("*/_version.py", "src/*/_version.py")
 """Where setuptools-scm and hatch-vcs write what a package needs in order to be imported."""
 
@@ -164,18 +163,26 @@ def _relocate(sides: Sides) -> None:
             link.symlink_to(own)
 
 
+def _script_of(words: Sequence[str]) -> str:
+    """What an interpreter is to run, as in `node dist/app.js` or `java -jar app.jar`."""
+    given = words[1:] if is_an_interpreter(os.path.basename(words[0])) else ()
+    return next((word for word in given if not word.startswith("-")), "")
+
+
 def _borrow(sides: Sides, command: Command | None) -> Iterator[str]:
     """What belongs to no revision: environments, a command's inputs, and what `include` names."""
     root, checkout = sides.project.root.resolve(), sides.new.tree
     known = listed_by_git(checkout) or {}
     built = {word for build in (command.builds if command else ()) for word in build}
+    script = Path(os.path.normpath(root / _script_of(command.words))) if command else None
     patterns = (*sides.project.include, *_GENERATED_VERSIONS)
     named = (name for each in patterns for name in glob.glob(each, root_dir=root, recursive=True))
     wanted = (Path(os.path.normpath(root / name)) for name in named if name not in built)
     files = {each for path in wanted for each in (path, *path.rglob("*")) if each.is_file()}
     for path in sorted(each for each in files if checkout in each.parents and not known.get(each)):
         place = sides.old.tree / path.relative_to(checkout)
-        product = is_compiled(head_of(path)) or (path not in known and os.access(path, os.X_OK))
+        is_a_program = path == script or os.access(path, os.X_OK)
+        product = is_compiled(head_of(path)) or (is_a_program and path not in known)
         shared = any(map(is_environment, path.parents))
         if not (product or shared or os.path.lexists(place)):
             place.parent.mkdir(parents=True, exist_ok=True)
@@ -204,7 +211,7 @@ def _own_modules(sides: Sides) -> list[str]:
 
 def _homes(sides: Sides, side: Side, module: str) -> list[Path]:
     """The folders that it can be imported from, the likeliest first."""
-    usual = [sides.root(side) / layout for layout in _LAYOUTS]
+    usual = [sides.root(side) / layout for layout in IMPORT_FOLDERS]
     others = (
         path.parent
         for depth in ("*", "*/*", "*/src/*")

@@ -17,6 +17,7 @@ from isoarch.errors import IsoarchError
 from isoarch.targets.files import is_code, listed_by_git, walked
 
 _OPENED, _ONCE = 0x20, 0x80000000
+_BUILT = (".so", ".a", ".o", ".jar", ".class", ".wasm", ".js", ".mjs", ".cjs")
 _EVENT = struct.Struct("iIII")
 _OURS = Path(__file__).resolve().parents[2]
 
@@ -30,11 +31,11 @@ def not_for_the_revision(checkout: Path, changed: Iterable[str]) -> list[Path]:
 
 
 def built_in(checkout: Path) -> list[Path]:
-    """The libraries and executable files that git does not track."""
+    """The programs, libraries and objects that git does not track."""
     known = listed_by_git(checkout) or {}
     with contextlib.suppress(IsoarchError):
         loose = (path for path in walked(checkout) if not known.get(path) and not path.is_symlink())
-        return [p for p in loose if p.suffix in (".so", ".a") or os.access(p, os.X_OK)]
+        return [p for p in loose if p.suffix in _BUILT or os.access(p, os.X_OK)]
     return []
 
 

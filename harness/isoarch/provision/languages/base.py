@@ -147,5 +147,5 @@ class Language:
     as_built: Callable[[Arch, str, Sequence[str]], Arch] = lambda arch, compiler, flags: arch
     """An architecture's facts, as a profile's compiler and flags leave them."""
     rival: Mapping[str, str] = field(default_factory=dict)
-    """For each of its compilers, one that may evaluate operands in another order."""
+    """For each of its compilers, another that may evaluate operands in another order."""
     sanitizer: Sanitizer | None = None

@@ -20,7 +20,6 @@ _SHARED = (
     *(Build.FUSED, Build.UNFUSED, Build.SUMS_IN_ORDER, Build.WRAPPING),
     *(Build.ON_X87, Build.OFF_X87),
 )
-_X87 = (Build.ON_X87, Build.OFF_X87)
 
 
 def _users(site: Site, arch: Arch) -> list[str]:
@@ -71,7 +70,7 @@ FORTRAN = Language(
     mention=re.compile(r"(?i:fortran|\.f(or|77|9[05]|0[38])?\b(?!\())|\b(FC|F77|F90|FFLAGS)\b"),
     toolchain=_toolchain,
     programs=("gfortran",),
-    flags={build: C.flags[build] for build in (*_SHARED, *_X87)} | {Build.UNOPTIMISED: ("-O0",)},
+    flags={build: C.flags[build] for build in _SHARED} | {Build.UNOPTIMISED: ("-O0",)},
     remedies={
         Build.UNFUSED: "In Fortran, add -ffp-contract=off to FFLAGS, or put each product in "
         "parentheses, as in (a*b) + c.",

@@ -25,7 +25,6 @@ from isoarch.targets.target import Unavailable
 PROBES, ROUNDED = "ISOARCH_GO_PROBES", "ISOARCH_GO_ROUNDED"
 """They name a folder for a probed build's sources and sites, and a file of lines not to fuse."""
 _PROBE_SOURCES = Path(shims.__file__).parent / "probe/go"
-_GOARCH = {"x86_64": "amd64", "aarch64": "arm64", "i686": "386", "armv7l": "arm"}
 _PURE = {"CGO_ENABLED": "0"}
 _UNFUSED = Switch("ISOARCH_GO_UNFUSED", "with no multiply and add fused")
 _SEEDED = Switch("ISOARCH_GO_SEEDED", "with its maps, clock and entropy held still")
@@ -242,8 +241,8 @@ def _toolchain(site: Site) -> Toolchain:
     held = patchable and _SEEDED.variable in env
     patches = [*_seeded_maps(source), *_held_clock_and_entropy(source)] if held else []
     patches += _followed_children(source) if patchable and site.emulated else []
-    if patchable and site.emulated and site.arch.machine == "i686":
-        patches += _without_routine_signals(source)
+    signals_crash = site.emulated and site.arch.machine == "i686"
+    patches += _without_routine_signals(source) if patchable and signals_crash else []
     flags += [f"-overlay={_overlay(site, patches)}"] if patches else []
     if _UNFUSED.variable in env:
         if not re.match(r"go1\.1\d\b", version):
@@ -253,8 +252,7 @@ def _toolchain(site: Site) -> Toolchain:
     defaults = {}
     if site.is_cross:
         # Go would turn cgo off, and so build another program than the reference's.
-        goarch = _GOARCH.get(site.arch.machine, site.arch.machine)
-        defaults = {"GOARCH": goarch, "GOARM": "7", "CGO_ENABLED": cgo}
+        defaults = {"GOARCH": site.arch.goarch, "GOARM": "7", "CGO_ENABLED": cgo}
     if site.profile.cflags:
         # Go's cache can't see the flags that our `cc` adds.
         digest = hashlib.sha256(repr(site.profile.cflags).encode()).hexdigest()[:12]
@@ -276,7 +274,7 @@ def _toolchain(site: Site) -> Toolchain:
         scripts["go-generic"], own = _WITH_GENERICS % PROBES, (*own, tool)
     scripts["go"] = "\n".join([*lines, f'exec {shlex.quote(go)} "$@"'])
     running = {}
-    if site.emulated and site.arch.machine == "i686":
+    if signals_crash:
         # Under qemu 7.2, the signal by which Go interrupts a goroutine crashes the program.
         given = env.get("GODEBUG", os.environ.get("GODEBUG", ""))
         running["GODEBUG"] = f"asyncpreemptoff=1,{given}".rstrip(",")

@@ -20,7 +20,6 @@ from isoarch.targets.target import Unavailable
 
 _PROBE_SOURCES = Path(__file__).parents[2] / "shims/probe"
 _PROGRAMS = ("cargo", "rustc", "rustdoc")
-_TRIPLES = {"armv7l": "armv7-unknown-linux-gnueabihf", "riscv64": "riscv64gc-unknown-linux-gnu"}
 _NOISE = (
     r"^ +(Compiling|Checking|Fresh|Documenting|Downloaded|Adding) [\w-]+ v\d\S*( \(.*\))?\n",
     r"^    Finished \S+ (profile )?\[.*\] target\(s\) in [\dm. ]+s\n",
@@ -101,7 +100,7 @@ class _Install:
 
 
 def triple(arch: Arch) -> str:
-    return _TRIPLES.get(arch.machine, arch.triplet.replace("-linux", "-unknown-linux"))
+    return arch.rust or arch.triplet.replace("-linux", "-unknown-linux")
 
 
 def _users(site: Site, arches: tuple[Arch, ...]) -> _Install | None:
@@ -155,7 +154,7 @@ def _debians(site: Site) -> _Install:
 
 
 def _install(site: Site) -> _Install:
-    # One that no Rust can serve has no say.
+    # An architecture for which there is no Rust at all does not affect the choice.
     wanted = tuple(a for a in site.compared if _is_in_debian(a) or _users(site, (a,)))
     if site.arch in wanted and (found := _users(site, wanted)):
         return found

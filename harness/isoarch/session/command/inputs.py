@@ -15,15 +15,17 @@ from isoarch.session.command.tool_files import is_a_device, is_a_tools_own
 READS = "ISOARCH_READS"
 Mark = tuple[int, ...]
 Inputs = dict[tuple[str, bool], tuple[str, str, Mark | None]]
-"""By each path, and whether it was opened: its route, and its mark if that is not known already."""
+"""By a path and whether it was opened: its `readlink`, its `realpath` and its `mark`.
+
+The mark is None for a file that the sources' digest covers."""
 _ALWAYS = ("/var/lib/dpkg/status", "/etc/ld.so.cache")
-"""These change with the libraries that programs load late, which is not seen."""
+"""They stand in for the libraries that programs load with dlopen, which is not logged."""
 _GO_NOTE = b"\x04\0\0\0Go\0\0"
 _CODE = (".py", ".pyc", ".h", ".c", ".cc", ".cpp", ".hpp", ".rs", ".o", ".d", ".crt")
 
 
 def mark(path: str | Path, opened: bool = True) -> Mark:
-    """It is another after any change, since no program can set the time that comes last."""
+    """It changes whenever the file does, since no program can set a ctime."""
     try:
         status = os.stat(path)
     except OSError:

@@ -97,7 +97,7 @@ class Job:
         if done.status:
             detail = done.errors[-2 * MAX_DETAIL :].decode(errors="replace")
             return [Run(command.test, Outcome.FAILED, done.how(command.words), detail, values)]
-        self.check_that_it_tells(log)
+        self.check_that_the_target_ran(log)
         if not self.reached_the_device():
             return [Run(command.test, Outcome.SKIPPED, "it never loaded the GPU's driver")]
         return [Run(command.test, Outcome.PASSED, values=values, wrote_outside=left.wrote_outside)]
@@ -173,7 +173,7 @@ class Job:
             if option in self.spec.ignored and streams.pop(name, None) is not None:
                 self.unexamined.append(Unexamined(UnexaminedKind.FILE, option, wire.IGNORED, True))
         scrubber, compiled = self._scrubber, self.place.called_the_compiler()
-        # One program printed both sides, so no person added a title to either.
+        # Text above a graph counts here: `diff` forgives it only because people add titles by hand.
         check = Check(ignore_hidden=self.command.ignore_hidden, titles=False)
         return tuple(
             replace(
@@ -184,8 +184,8 @@ class Job:
             for value in (*(Value(n, "output", data=data) for n, data in streams.items()), *files)
         )
 
-    def check_that_it_tells(self, log: Sequence[followed.Entry]) -> None:
-        """A run that owes nothing to the target must not pass in its name."""
+    def check_that_the_target_ran(self, log: Sequence[followed.Entry]) -> None:
+        """Refuse a run that did not use the target's programs, compiler or configuration."""
         facts, program = self.spec.target, self.command.words[0]
         compiled = self.command.builds or self.place.called_the_compiler()
         folders = self.place.named_folders() if facts.emulated and compiled else []

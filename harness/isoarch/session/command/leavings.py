@@ -104,7 +104,7 @@ class Collector:
         )
 
     def _numbered(self, paths: Iterable[Path]) -> dict[str, Path]:
-        """Temporary files have names of chance, so they go in the order of their contents."""
+        """Temporary files have random names, so they are sorted by their contents."""
         paths = list(paths)
         if sum(path.stat().st_size for path in paths) <= MAX_VALUE_BYTES:
             paths.sort(key=Path.read_bytes)
@@ -128,7 +128,7 @@ class Collector:
         return found
 
     def _built(self, name: str, changed: set[Path], after: dict[Path, Stamp]) -> set[Path]:
-        """What the build wrote of an `--output`. A file from an earlier day proves nothing."""
+        """The files of an `--output` that the build wrote. One that was only copied is an error."""
         output = self._place.folder / name
         if not os.path.lexists(output):
             raise Fault(f"it never wrote {name}")

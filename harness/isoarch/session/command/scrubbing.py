@@ -14,7 +14,7 @@ from isoarch.session.build_tools import EMULATOR
 _PLACE = b"/isoarch"
 _MAX_LOG_BYTES = 16 << 20
 _CROSS_TOOL = re.compile(
-    rb"(?:/[\w/.+-]*/)?\b\w+-linux-gnu-(gcc|g\+\+|as|ld|ar|nm|objcopy|ranlib|strip)(?:-\d+)?\b"
+    rb"(?:/[\w/.+-]*/)?\b\w+-linux-gnu\w*-(gcc|g\+\+|as|ld|ar|nm|objcopy|ranlib|strip)(?:-\d+)?\b"
     rb"|/usr/bin/(as|ld|ar|nm|objcopy|ranlib|strip)\b"
 )
 _EMULATORS_NOTICE = re.compile(rb"qemu: uncaught target signal \d+ \(.*\) - core dumped\n")
@@ -43,7 +43,7 @@ class Scrubber:
             # A path of the same length leaves a binary whole.
             return data.replace(self._place, _PLACE.ljust(len(self._place), b"/"))
         data = data.replace(self._place, _PLACE)
-        # Looking for a word is several times quicker than for a pattern, which tells on 100 MB.
+        # Looking for a word is several times quicker than for a pattern, which matters on 100 MB.
         if b"/isoarch/run/tools/" in data:
             data = re.sub(rb'/isoarch/run/tools/%b"?[ ;]"?' % EMULATOR.encode(), b"", data)
         if b"qemu: uncaught target signal" in data:

@@ -147,7 +147,7 @@ class SuiteJob(Job):
                 if told.done.outlived or any(each.fails for each in strangers):
                     pending.append(half)
                 else:
-                    # One that went otherwise may have stopped short of the program.
+                    # A test whose result changed may have stopped before it started the program.
                     again = _merged(told.cases)
                     self.clear.update(self._prefix + case.name for case in half if case in again)
 
@@ -224,7 +224,7 @@ class SuiteJob(Job):
             if case.unseen and _OUTCOMES[case.ending] is Outcome.PASSED
         )
         if check and not told.done.status:
-            self.check_that_it_tells(self._log)
+            self.check_that_the_target_ran(self._log)
 
     def _run_of(self, case: Case) -> Run:
         test, outcome = self._prefix + case.name, _OUTCOMES[case.ending]

@@ -39,12 +39,12 @@ _SCRIPT_BYTES = 1 << 16
 _PASSING = {"_", "OLDPWD", "SHLVL", "COLUMNS", "LINES", "WINDOWID", "TMUX", "TMUX_PANE"}
 _PASSING |= {"SSH_CLIENT", "SSH_CONNECTION", "SSH_TTY", "SSH_AUTH_SOCK", "TERM_SESSION_ID"}
 _PASSING |= {"ISOARCH_OWNER"}
-"""A change to any other variable makes a kept build stale."""
+"""Variables that differ from one terminal to the next. Any other change forces a new build."""
 
 
 @dataclass
 class _Prepared:
-    """What a later session must know of a build that it finds made."""
+    """What later sessions need to know about the first one's build."""
 
     environments: list[tuple[Path, Path]] = field(default_factory=list)
     builds: list[Path] = field(default_factory=list)
@@ -283,7 +283,7 @@ class Workplace:
         return covering(copies, environments, self.scratch / "mounts")
 
     def _copy(self) -> str:
-        """Gives a digest that is another after any change to what was copied."""
+        """Returns a digest that changes with any file that was copied."""
         builds, spec = self._command.builds, self._spec
         is_the_host = not (spec.target.emulated or spec.own_compiler)
         plan, to_build = (

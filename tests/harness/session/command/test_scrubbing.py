@@ -6,6 +6,7 @@ import pytest
 
 from isoarch.record.wire import TargetFacts
 from isoarch.session.command.scrubbing import Scrubber
+from isoarch.targets.arches import ARCHES
 
 
 @pytest.mark.parametrize(
@@ -25,3 +26,9 @@ def test_only_a_runners_own_times_are_left_out(line, counts):
     scrubber = Scrubber(TargetFacts("one", drivers=()), Path("/tmp/place"), ())
     a, b = (scrubber.scrubbed(line.format(n).encode(), compiled=False) for n in (0.25, 10.5))
     assert (a != b) is counts
+
+
+def test_no_targets_compiler_shows_its_name(tmp_path):
+    scrubber = Scrubber(TargetFacts("one", drivers=()), tmp_path, ())
+    said = (f"/a/{arch.triplet}-gcc: warning".encode() for arch in ARCHES.values())
+    assert {scrubber.scrubbed(each, compiled=True) for each in said} == {b"gcc: warning"}

@@ -57,7 +57,7 @@ def _libraries(side: Setup) -> tuple[tuple[str, ...], ...]:
 
 
 def _same_versions(side: Setup, other: Setup, language: Language) -> Alteration | None:
-    unknowable = other.profile.hosts or other.profile.image
+    unknowable = other.profile.is_the_users
     versions = "; ".join(_skew(side, other)[:3] or other.profile.requirements)
     if (
         side.runner != "native"
