@@ -34,10 +34,13 @@ _NOISE = (
 )
 _READS_THE_SEED = """
 func init() {
-	for _, digit := range []byte(gogetenv("PYTHONHASHSEED")) {
-		%s = (%s + uint64(digit-'0')) * 0x9e3779b97f4a7c15
+	var level uint64
+	for _, digit := range []byte(gogetenv("ISOARCH_HASH_SEED")) {
+		level = 10*level + uint64(digit-'0')
 	}
-	%s ^= %s >> 29
+	mixed := level * 0x9e3779b97f4a7c15
+	// The low three bits say where a small map's iteration starts, so eight levels give every order.
+	%s = (mixed^mixed>>29)&^7 | (level+7)&7
 }
 """
 # As shims/clock.c and shims/entropy.c do for other programs.
