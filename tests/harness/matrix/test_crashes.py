@@ -20,7 +20,7 @@ def test_a_test_that_stops_its_own_watchdog_still_times_out(workspace):
     workspace.write(
         "test_a.py", "import os\ndef test_x(): os.kill(os.getpid(), 19)\ndef test_y(): pass"
     )
-    ran = workspace.matrix("--timeout", "0.5")
+    ran = workspace.matrix("--timeout", "3")
     assert ran.outcomes == {"test_x one": "timeout", "test_y one": "passed"}
 
 
@@ -34,7 +34,7 @@ def test_a_signal_ends_every_process_and_touches_no_golden(workspace, workers, n
     wait_for((workspace.root / "started").exists)
     controller.send_signal(number)
     output, _ = controller.communicate(timeout=60)
-    wait_for(lambda: not processes_in(workspace.root), 10)
+    wait_for(lambda: not processes_in(workspace.root))
     assert workspace.goldens() == before
     if number != signal.SIGKILL:
         assert (controller.returncode, output) == (

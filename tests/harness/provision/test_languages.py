@@ -290,24 +290,7 @@ def test_the_order_of_a_map_is_a_hash_seed(workspace, files, build, remedy):
 
 def test_each_languages_sources_are_known_to_be_code():
     """Recordings of other code are refused, and untracked code is sent to a host."""
-    endings = [
-        "c",
-        "cc",
-        "cpp",
-        "cxx",
-        "c++",
-        "cu",
-        "f",
-        "for",
-        "ftn",
-        "f77",
-        "f90",
-        "F95",
-        "f03",
-        "f08",
-        "rs",
-        "go",
-    ]
+    endings = "c cc cpp cxx c++ cu f for ftn f77 f90 F95 f03 f08 rs go"
     for language in LANGUAGES:
-        sources = [Path(name) for each in endings if language.sources.search(name := f"a.{each}")]
+        sources = [Path(f"a.{e}") for e in endings.split() if language.sources.search(f"a.{e}")]
         assert sources and all(map(is_code, sources)), language.name

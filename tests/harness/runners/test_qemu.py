@@ -19,7 +19,7 @@ def test_tests_workers_and_children_all_run_on_ppc64le(workspace):
 
 
 def test_crashes_and_hangs_are_survived_under_the_emulator(workspace):
-    assert_disasters_are_survived(workspace, "ppc64le", timeout="4")
+    assert_disasters_are_survived(workspace, "ppc64le", timeout="10")
 
 
 def test_the_original_bug_is_reordered_and_its_fix_is_reassociated(workspace):

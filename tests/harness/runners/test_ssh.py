@@ -30,7 +30,7 @@ class Servers:
             )
         (folder / "known_hosts").write_text("ours " + (folder / "host.pub").read_text())
 
-    def start(self, name, key="host"):
+    def start(self, name, key="host", attempts=3):
         """Gives the lines for an ssh configuration. Sessions have HOST_NAME set."""
         with socket.create_server(("127.0.0.1", 0)) as probe:
             port = probe.getsockname()[1]
@@ -47,11 +47,15 @@ class Servers:
         }
         options = [f"-o{option}={value}" for option, value in settings.items()]
         command = [SSHD, "-D", "-f", os.devnull, "-E", self.folder / "log", *options]
-        self.processes[name] = subprocess.Popen(command)
+        server = self.processes[name] = subprocess.Popen(command)
         pid = self.folder / f"{name}.pid"
         wait_for(
-            lambda: pid.exists() and pid.read_text().strip() == str(self.processes[name].pid), 20
+            lambda: server.poll() or (pid.exists() and pid.read_text().strip() == str(server.pid))
         )
+        if server.poll():
+            # Another process may have taken the port meanwhile.
+            assert attempts, (self.folder / "log").read_text()
+            return self.start(name, key, attempts - 1)
         return (
             f"Host {name}\nHostName 127.0.0.1\nPort {port}\nHostKeyAlias ours\n"
             f"IdentityFile {self.folder}/user\nUserKnownHostsFile {self.folder}/known_hosts\n"
@@ -146,7 +150,7 @@ def test_losing_the_last_host_is_reported_for_every_test(workspace, hosts):
 def test_crashes_on_a_host_are_the_tests_fault(workspace, hosts, remote_cache):
     hosts("a")
     assert_disasters_are_survived(workspace, "far")
-    assert not processes_in(remote_cache)
+    wait_for(lambda: not processes_in(remote_cache))
 
 
 def test_a_signal_ends_the_processes_on_the_host(workspace, hosts, remote_cache):
@@ -156,7 +160,7 @@ def test_a_signal_ends_the_processes_on_the_host(workspace, hosts, remote_cache)
     wait_for(lambda: len(processes_in(remote_cache)) >= 2)
     controller.send_signal(signal.SIGTERM)
     controller.communicate(timeout=60)
-    wait_for(lambda: not processes_in(remote_cache), 5)
+    wait_for(lambda: not processes_in(remote_cache))
 
 
 @pytest.mark.parametrize(

@@ -24,6 +24,9 @@ REPOSITORY = Path(__file__).resolve().parents[3]
 SAMPLES = REPOSITORY / "tests/harness/samples"
 ISOARCH = str(Path(sys.executable).with_name("isoarch"))
 TEST = "test_a.py::test_x"
+# Its upkeep would go on in the background, and change .git while a test looks.
+GIT = ["git", "-c", "maintenance.auto=false", "-c", "protocol.file.allow=always"]
+GIT += ["-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false"]
 NOBODY = 65534
 IN_CI = os.environ.get("CI") == "true"
 needs_x86_64 = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86_64 host")
@@ -107,8 +110,7 @@ class Workspace:
         return Ran(done.returncode, done.stdout, done.stderr)
 
     def git(self, *words):
-        who = ("-c", "user.name=a", "-c", "user.email=a@example.org", "-c", "commit.gpgsign=false")
-        ran = self.run("git", *who, "-c", "protocol.file.allow=always", *words)
+        ran = self.run(*GIT, *words)
         assert ran.code == 0, ran.err
         return ran.out
 

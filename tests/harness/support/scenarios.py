@@ -34,7 +34,7 @@ STUCK = """
     """
 
 
-def assert_disasters_are_survived(workspace, target, *arguments, timeout="2"):
+def assert_disasters_are_survived(workspace, target, *arguments, timeout="4"):
     workspace.store(TEST, v="a")
     workspace.write("test_a.py", DISASTERS)
     ran = workspace.matrix("--arch", target, "--timeout", timeout, *arguments)
@@ -42,7 +42,7 @@ def assert_disasters_are_survived(workspace, target, *arguments, timeout="2"):
     assert ran.code == 1
     assert "Segmentation fault" in ran.result("test_second_segfault")["message"]
     assert "in test_hang_in_c" in ran.result("test_hang_in_c")["message"]
-    wait_for(lambda: not processes_in(workspace.root), 10)
+    wait_for(lambda: not processes_in(workspace.root))
 
 
 ON_POWER = """

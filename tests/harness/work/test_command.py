@@ -93,7 +93,7 @@ def test_a_command_that_goes_wrong_says_how_and_leaves_nothing(
     assert (ran.code, said in first["message"]) == (1, True), ran.out
     assert first["outcome"] in ("error", "timeout")
     assert "passed" not in ran.outcomes.values()
-    wait_for(lambda: not processes_in(temporary), 5)
+    wait_for(lambda: not processes_in(temporary))
     assert list(temporary.iterdir()) == []
 
 

@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from tests.harness.support import ISOARCH, needs_x86_64, wait_for
+from tests.harness.support import GIT, ISOARCH, needs_x86_64, wait_for
 
 
 def digest(top):
@@ -32,8 +32,7 @@ def pair(request, workspace, tmp_path_factory):
 
 
 def git(folder, *words):
-    identity = ["-c", "user.name=a", "-c", "user.email=a@example.org"]
-    subprocess.run(["git", *identity, *words], cwd=folder, check=True, capture_output=True)
+    subprocess.run([*GIT, *words], cwd=folder, check=True, capture_output=True)
 
 
 def test_a_destructive_command_changes_only_its_copy(pair):
@@ -87,13 +86,12 @@ def test_git_in_a_worktree_leaves_the_repository_alone(pair):
     git(root, "add", ".")
     for message in ("one", "two"):
         git(root, "commit", "--allow-empty", "-m", message)
-    local = ("-c", "protocol.file.allow=always", "submodule")
     git(top, "clone", "project", "library")
-    git(root, *local, "add", "../library")
+    git(root, "submodule", "add", "../library")
     for message in ("three", "four"):
         git(root, "commit", "--allow-empty", "-m", message)
     git(root, "worktree", "add", "../tree")
-    git(top / "tree", *local, "update", "--init")
+    git(top / "tree", "submodule", "update", "--init")
     pair.root, before = top / "tree", digest(top)
     script = "git reset -q --hard HEAD~ && git tag made && git gc -q && git -C library tag made"
     ran = pair.isoarch("run-matrix", "--run", f"sh -c '{script}'")
@@ -104,9 +102,11 @@ def test_git_in_a_worktree_leaves_the_repository_alone(pair):
 def test_what_an_earlier_build_generated_is_made_again_or_listed(workspace):
     workspace.set_targets("one", "two")
     workspace.write("a.c", "int main() {}")
-    rules = "all: first table last\nfirst last: a.c\n\tsleep 0.02; cc -o $@ a.c; sleep 0.02\n"
+    rules = "all: first table last\nfirst last: a.c\n\tcc -o $@ a.c\n"
     workspace.write("Makefile", f"{rules}table: a.c\n\techo $(WHO) > table\n")
     assert workspace.run("make").code == 0
+    for seconds, name in enumerate(("a.c", "first", "table", "last"), 10**9):
+        os.utime(workspace.root / name, (seconds, seconds))
     run = ["--build", "make", "--run", "cat table", "--no-repeat"]
     assert "file: table (an earlier build" in workspace.matrix(*run).out
     workspace.write(".gitignore", "table")
