@@ -1,180 +1,64 @@
-"""A few operators as one kernel and one node of autograd, with the bits of them all.
+"""Many steps of a recurrent cell as one node of autograd, with the bits of its separate operators.
 
-The backward pass takes PyTorch's own steps in PyTorch's order. The values that it saves are results
-of the node too, so that a second derivative's terms are also added up in the usual order.
+Each step is one kernel. A backward pass that is out of the ordinary takes PyTorch's own steps, and
+every gradient's terms are added up in PyTorch's order.
 """
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import itertools
+import weakref
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
 from torch.autograd import forward_ad
 
-from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.nodes import Source, Type
-from isoarch_kernels.core.shapes import Shape, row_major
-from isoarch_kernels.primitives import dispatch
-from isoarch_kernels.runtime.devices import INTERPRETERS
-from isoarch_kernels.runtime.executable import Executable
-from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
-from isoarch_kernels.torch import scope, tensors
-from isoarch_kernels.torch.rules import table
+from isoarch_kernels.torch import deferred, scope
+from isoarch_kernels.torch.cells import Formula, added, joined, turned_twice
+from isoarch_kernels.torch.loops import Loop
 
-aten = torch.ops.aten
+# A backward pass by PyTorch's steps holds a gradient of the weight for each step of a node.
+MOST_BYTES = 32 << 20
+# From this many steps on, it pays to transpose the weight beforehand.
+MANY_STEPS = 4
 
 
-class _Step(NamedTuple):
-    """Values are numbered, the inputs first."""
-
-    op: Any
-    reads: tuple[int, ...]
-    writes: tuple[int, ...]
-
-
-class _Traced:
-    """It stands for a tensor, and has the operators that a formula may use."""
-
-    def __init__(self, formula: Formula) -> None:
-        self.formula, self.number = formula, formula.count
-        formula.count += 1
-
-    def _record(self, op: Any, *others: _Traced, results: int = 1) -> list[_Traced]:
-        made = [_Traced(self.formula) for _ in range(results)]
-        reads = tuple(x.number for x in (self, *others))
-        self.formula.steps.append(_Step(op, reads, tuple(x.number for x in made)))
-        return made
-
-    def __add__(self, other: _Traced) -> _Traced:
-        return self._record(aten.add.Tensor, other)[0]
-
-    def __sub__(self, other: _Traced) -> _Traced:
-        return self._record(aten.sub.Tensor, other)[0]
-
-    def __mul__(self, other: _Traced) -> _Traced:
-        return self._record(aten.mul.Tensor, other)[0]
-
-    def sigmoid(self) -> _Traced:
-        return self._record(aten.sigmoid.default)[0]
-
-    def tanh(self) -> _Traced:
-        return self._record(aten.tanh.default)[0]
-
-    def linear(self, weight: _Traced, bias: _Traced) -> _Traced:
-        return self._record(aten.linear.default, weight, bias)[0]
-
-    def chunk(self, count: int, dim: int) -> list[_Traced]:
-        assert dim == -1
-        return self._record(aten.chunk, results=count)
+def device_for(
+    formula: Formula, given: Any, state: Sequence[Any], weights: Sequence[Any]
+) -> str | None:
+    """Where the engine computes, or None if these steps can't be fused."""
+    mode, others = _lone_mode(), [*(state[i] for i in formula.feeds), *weights]
+    if mode is None or not _are_plain([given, *others]):
+        return None
+    if given.ndim > 2 and state[0].shape != state[-1].shape:
+        return None
+    return mode.device if formula.is_exact(given.shape[-2:], *[x.shape for x in others]) else None
 
 
-def linear(x: Any, weight: Any, bias: Any) -> Any:
-    """For a formula to use."""
-    return (
-        x.linear(weight, bias)
-        if type(x) is _Traced
-        else torch.nn.functional.linear(x, weight, bias)
-    )
+def steps(
+    formula: Formula,
+    device: str,
+    given: Any,
+    state: Sequence[Any],
+    weights: Sequence[Any],
+    order: int,
+) -> tuple[list[Any], tuple[Any, ...]]:
+    """Matrices of one or more steps' outputs, and the last state.
 
-
-_BY_RESULT = {
-    aten.sigmoid.default: aten.sigmoid_backward.default,
-    aten.tanh.default: aten.tanh_backward.default,
-}
-
-
-def _call(op: Any, *operands: Any) -> Any:
-    """On tensors, or by the operator's rule on terms."""
-    first = operands[0]
-    if not isinstance(first, Term):
-        return op(*operands)
-    found, expected = table.operator(op), [table.Expected(first.dtype, 2)]
-    return table.apply(first.builder, found, found.arguments(operands, {}), expected)[0][0]
-
-
-def _turned_twice(x: Any) -> Any:
-    """It stands where PyTorch has a transpose, at which some gradients meet before the rest."""
-    return x.transpose(0, 0)
-
-
-def _joined(parts: Sequence[Any]) -> Any:
-    """The gradient of a chunk's operand."""
-    some = next(x for x in parts if x is not None)
-    if isinstance(some, Term):
-        return some.builder.cat([some.zeros() if x is None else x for x in parts], -1)
-    return torch.cat([torch.zeros_like(some) if x is None else x for x in parts], -1)
-
-
-class Formula:
-    """A function that uses each input once, on operands that need no broadcasting."""
-
-    def __init__(self, function: Callable[..., Sequence[Any]], inputs: int) -> None:
-        self.function, self.inputs, self.count = function, inputs, 0
-        self.steps: list[_Step] = []
-        self.results = [x.number for x in function(*[_Traced(self) for _ in range(inputs)])]
-        saved = [n for step in self.steps if step.op is aten.mul.Tensor for n in step.reads]
-        self.products = [step.reads for step in self.steps if step.op is aten.linear.default]
-        saved += [n for reads in self.products for n in reads[:2]]
-        saved += [step.writes[0] for step in self.steps if step.op in _BY_RESULT]
-        self.saved = list(dict.fromkeys(saved))
-        self.outputs = list(dict.fromkeys([*self.results, *(n for n in saved if n >= inputs)]))
-
-    def forward(self, *inputs: Term) -> list[Term]:
-        values = list(inputs)
-        for op, reads, writes in self.steps:
-            if op is aten.chunk:
-                values += inputs[0].builder.apply(
-                    "chunk", values[reads[0]], chunks=len(writes), dim=-1
-                )
-            elif op is aten.linear.default:
-                x, weight, bias = (values[n] for n in reads)
-                values.append(_call(aten.addmm.default, bias, x, weight.mT))
-            else:
-                values.append(_call(op, *(values[n] for n in reads)))
-        return [values[n] for n in self.outputs]
-
-    def backward(self, *given: Any) -> list[Any]:
-        """From the saved values, and then the outputs' gradients, of which any may be None."""
-        values = dict(zip(self.saved, given, strict=False))
-        totals = dict(zip(self.outputs, given[len(self.saved) :], strict=True))
-        for op, reads, writes in reversed(self.steps):
-            grads: list[Any] = [totals.get(n) for n in writes]
-            grad = grads[0]
-            if all(x is None for x in grads):
-                continue
-            if op is aten.chunk:
-                terms = [_joined(grads)]
-            elif op is aten.mul.Tensor:
-                terms = [_call(op, grad, values[n]) for n in reads][::-1]
-            elif op is aten.linear.default:
-                terms = [_call(aten.mm.default, grad, _turned_twice(values[reads[1]]))]
-                terms.append(_turned_twice(_call(aten.mm.default, grad.mT, values[reads[0]])))
-                terms.append(_call(aten.sum.dim_IntList, grad, [0]))
-            elif op in _BY_RESULT:
-                terms = [_call(_BY_RESULT[op], grad, values[writes[0]])]
-            else:
-                terms = [grad, _call(aten.neg.default, grad) if op is aten.sub.Tensor else grad]
-            for n, term in zip(reads, terms, strict=True):
-                old = totals.get(n)
-                totals[n] = term if old is None else _call(aten.add.Tensor, old, term)
-        return [totals.get(n) for n in range(self.inputs)]
-
-    def __call__(self, *inputs: Any) -> Sequence[Any]:
-        mode = _lone_mode()
-        if (
-            mode is None
-            or not _are_plain(inputs)
-            or not _is_exact(self, *[x.shape for x in inputs])
-        ):
-            return self.function(*inputs)
-        with scope.Aside():
-            given = list(inputs)
-            for _, n, _ in self.products:
-                given[n] = _turned_twice(given[n])
-            made: Sequence[Any] = _Node.apply(self, mode.device, *given)
-        return made[: len(self.results)]
+    `given` is a matrix, or one for each step. With an `order` of -1, the last comes first.
+    """
+    count, outputs = len(given) if given.ndim > 2 else 1, []
+    most = max(MOST_BYTES // weights[0].nbytes, 1)
+    with scope.Aside():
+        for part in given.split(most)[::order] if count > most else [given]:
+            span = _Span(formula, device, len(part) if count > 1 else 1, order)
+            early, state = _apply(span, part, state, weights)
+            outputs += [state[0]] if early is None else [early.flatten(0, 1), state[0]]
+    return outputs, tuple(state)
 
 
 def _lone_mode() -> scope.Mode | None:
@@ -204,85 +88,220 @@ def _are_plain(given: Sequence[Any]) -> bool:
     )
 
 
-@functools.lru_cache(1 << 10)
-def _is_exact(formula: Formula, *given: Any) -> bool:
-    """Whether the operands are matrices and biases, with no broadcasting and no uneven chunk."""
-    shapes = list(given)
-    for op, reads, writes in formula.steps:
-        shape, *others = (shapes[n] for n in reads)
-        if len(shape) != 2:
-            return False
-        wanted = [shape] * len(others)
-        if op is aten.linear.default:
-            wanted = [(*others[1], shape[1]), others[0][:1]]
-            shape = shape[0], *others[1]
-        if others != wanted or shape[-1] % len(writes):
-            return False
-        shapes += [(*shape[:-1], shape[-1] // len(writes))] * len(writes)
-    return True
+class _Span(NamedTuple):
+    """A node's steps. Each output has a tensor for the last step, and one for the early ones."""
+
+    formula: Formula
+    device: str
+    length: int
+    order: int
+    keeps_values: bool = True
 
 
-@functools.cache
-def _specializer(function: Any, is_given: tuple[bool, ...], device: str) -> Specializer:
-    def build(kinds: list[Type], _: list[int]) -> Built:
-        builder = dispatch.builder(Source("a recurrent cell", 0))
-        inputs = [builder.input(kind) for kind in kinds]
-        left = iter(inputs)
-        made = function(*(next(left) if flag else None for flag in is_given))
-        outputs = list({x.value: x for x in made if x is not None}.values())
-        places = {x.value: i for i, x in enumerate(outputs)}
-        details = [None if x is None else places[x.value] for x in made]
-        return Built(builder.finish(inputs, outputs), device, details=details)
-
-    return Specializer(build, symbolic=device not in INTERPRETERS)
+def _apply(
+    span: _Span, given: Any, state: Sequence[Any], weights: Sequence[Any]
+) -> tuple[Any, tuple[Any, ...]]:
+    inputs = given, *(state[i] for i in span.formula.feeds)
+    if torch.is_grad_enabled() and any(x.requires_grad for x in (*inputs, *weights)):
+        # Each step gives a weight a term of its own.
+        early, *last = _Node.apply(span, *inputs, *tuple(weights) * span.length)
+    else:
+        (early, *_), last = _forward(span._replace(keeps_values=False), inputs, weights)
+    return early, tuple(last[: len(state)])
 
 
-@functools.lru_cache(1 << 12)
-def _prepared(
-    function: Any, device: str, dtype: Any, place: Any, *shapes: Any
-) -> tuple[Executable, list[tuple[Shape, Shape]]]:
-    """The kernel, and each result's shape and strides."""
-    specs = [Spec(table.dtype_of(dtype), tuple(shape)) for shape in shapes if shape]
-    device = tensors.engine_device(place, device)
-    executable = _specializer(function, tuple(map(bool, shapes)), device).get(specs)
-    return executable, [(x.shape, row_major(x.shape)) for x in executable.results]
+def _series(loop: Loop, span: _Span, early: Any, last: Any) -> list[Any]:
+    if early is None:
+        return [loop.row(last)]
+    return [*loop.rows(early, span.length - 1)[:: span.order], loop.row(last)]
 
 
-def _run(function: Any, given: Sequence[Any], device: str) -> list[Any]:
-    """Of the same device and dtype. The first is no None."""
-    dtype, place = given[0].dtype, given[0].device
-    shapes = [None if x is None else x.shape for x in given]
-    executable, layouts = _prepared(function, device, dtype, place, *shapes)
-    made = [tensors.empty(shape, strides, dtype, place) for shape, strides in layouts]
-    tensors.run(executable, place, [x.contiguous() for x in given if x is not None], (), made)
-    return [None if i is None else made[i] for i in executable.details]
+def _forward(
+    span: _Span, inputs: Sequence[Any], weights: Sequence[Any]
+) -> tuple[list[Any], list[Any]]:
+    formula, (given, *state), (weight, *bias) = span.formula, inputs, weights
+    loop, shape, count = Loop(given, span.device), state[0].shape, span.length
+    numbers = formula.outputs if span.keeps_values else formula.results
+    early = [loop.empty(count - 1, *shape) if count > 1 else None for _ in numbers]
+    last = [loop.empty(*shape) for _ in numbers]
+    made = [_series(loop, span, *pair) for pair in zip(early, last, strict=True)]
+    is_turned = count >= MANY_STEPS
+    weights = [weight.t() if is_turned else weight, *bias]
+    columns = [
+        loop.rows(given, count)[:: span.order],
+        *([loop.row(x), *made[i][:-1]] for x, i in zip(state, formula.feeds, strict=True)),
+        *([loop.row(x)] * count for x in weights),
+    ]
+    shapes = given.shape[-2:], *[x.shape for x in (*state, *weights)]
+    loop.run(loop.kernel(formula.forward, (is_turned, len(numbers)), shapes), *columns, *made)
+    return early, last
 
 
-@functools.cache
-def _only(formula: Formula, are_wanted: tuple[bool, ...]) -> Callable[..., list[Any]]:
-    def backward(*given: Any) -> list[Any]:
-        pairs = zip(formula.backward(*given), are_wanted, strict=True)
-        return [x if is_wanted else None for x, is_wanted in pairs]
-
-    return backward
+class _Saved(NamedTuple):
+    state: Sequence[Any]
+    weight: Any
+    early: Sequence[Any]
+    last: Sequence[Any]
 
 
 class _Node(torch.autograd.Function):  # type: ignore[misc]
+    """It gives the first result's early values, and then each output's last one."""
+
     @staticmethod
-    def forward(context: Any, formula: Formula, device: str, *inputs: Any) -> Any:
-        made = _run(formula.forward, inputs, device)
-        values = dict(enumerate(inputs)) | dict(zip(formula.outputs, made, strict=True))
-        context.formula = formula
+    def forward(context: Any, span: _Span, given: Any, *rest: Any) -> Any:
+        count = len(span.formula.feeds)
+        state, weights = rest[:count], rest[count : span.formula.inputs - 1]
+        early, last = _forward(span, (given, *state), weights)
+        context.span, context.shape, context.opened, context.later = span, given.shape, None, {}
         context.set_materialize_grads(False)
-        context.save_for_backward(*[values[n] for n in formula.saved])
-        return tuple(made)
+        context.save_for_backward(*state, weights[0], *early, *last)
+        return early[0], *last
+
+    @staticmethod
+    @torch._disable_dynamo  # type: ignore[untyped-decorator]
+    def backward(context: Any, of_early: Any, *of_last: Any) -> Any:
+        span, count = context.span, len(context.span.formula.feeds)
+        with scope.Aside():
+            kept = context.saved_tensors
+        size = len(of_last)
+        saved = _Saved(kept[:count], kept[count], kept[count + 1 : -size], kept[-size:])
+        later = context.later.pop(torch._C._current_graph_task_id(), None)
+        mode = None if torch.is_grad_enabled() or later else _lone_mode()
+        if (
+            mode is None
+            or of_last[0] is None
+            or any(x is not None for x in of_last[len(span.formula.results) :])
+            or not _are_plain([x for x in (of_early, *of_last) if x is not None])
+        ):
+            return None, *_by_operators(context, saved, of_early, of_last, later)
+        with scope.Aside():
+            return None, *_by_kernels(context, saved, of_early, of_last, mode.device)
+
+
+def _by_kernels(
+    context: Any, saved: _Saved, of_early: Any, of_last: Sequence[Any], device: str
+) -> list[Any]:
+    span: _Span = context.span
+    formula, count, loop = span.formula, span.length, Loop(saved.weight, device)
+    shape, wide = saved.state[0].shape, context.shape[-2:]
+    made = [_series(loop, span, *pair) for pair in zip(saved.early, saved.last, strict=True)]
+    state = [[loop.row(x), *made[i][:-1]] for x, i in zip(saved.state, formula.feeds, strict=True)]
+    # Adding this changes no bit, so one kernel serves every step.
+    nothing = loop.row(loop.empty(*shape).fill_(-0.0))
+    outside = [nothing] * (count - 1) + [loop.row(of_last[0])]
+    if of_early is not None:
+        outside = _series(loop, span, of_early, of_last[0])
+    of_state, given_back, taken = [], [], []
+    for i, x in zip(formula.feeds, saved.state, strict=True):
+        of_state.append(loop.empty(*x.shape))
+        turns = itertools.cycle(loop.rows(loop.empty(2, *x.shape), 2) if count > 1 else ())
+        given_back.append([loop.row(of_state[-1]), *itertools.islice(turns, count - 1)])
+        ending = loop.row(of_last[i]) if i and of_last[i] is not None else nothing
+        taken.append([*given_back[-1][1:], ending])
+    inputs = [[loop.row(saved.weight)] * count, outside, *state, *made, *taken]
+    shapes = saved.weight.shape, shape, *[x.shape for x in saved.state]
+    shapes += (shape,) * (len(made) + len(taken))
+    kernel = loop.kernel(formula.step_back, (), shapes)
+    # Those of the input's product and of the state's, unless they are one.
+    of_products = [loop.empty(*context.shape) for _ in kernel.results[len(state) :]]
+    products = [loop.rows(x, count)[:: span.order] for x in of_products]
+    loop.run(kernel, *[x[::-1] for x in (*inputs, *given_back, *products)])
+    factors = (products[-1][::-1], wide), (state[-1][::-1], saved.state[-1].shape)
+    weights = formula.inputs - 1 - len(state)
+    of_weights: list[Any] = [None] * (weights * count)
+    for i in range(weights):
+        if context.needs_input_grad[2 + len(state) + i]:
+            add = functools.partial(_add_terms, loop, formula, i == 1, factors)
+            of_weights[i] = add(slice(1), None)
+            if count > 1:
+                rest = functools.partial(add, slice(1, None))
+                of_weights[weights + i] = deferred.Terms(of_weights[i], rest)
+    return [of_products[0], *of_state, *of_weights]
+
+
+def _add_terms(
+    loop: Loop, formula: Formula, is_bias: bool, factors: Sequence[Any], chosen: slice, total: Any
+) -> Any:
+    """Add these steps' terms of the weight's gradient, or of the bias's, in turn."""
+    columns, shapes = [rows[chosen] for rows, _ in factors], tuple(x for _, x in factors)
+    with scope.Aside():
+        if len(columns[0]) == 1 and total is None:
+            kernel = loop.kernel(formula.weight_term, (is_bias,), shapes)
+            total = loop.empty(*kernel.results[0].shape)
+            loop.run(kernel, *columns, [loop.row(total)])
+            return total
+        shape = (shapes[0][1],) if is_bias else (shapes[0][1], shapes[1][1])
+        total = loop.empty(*shape).fill_(-0.0) if total is None else total.resolve_neg()
+        kernel = loop.kernel(formula.weight_term, (is_bias,), (*shapes, shape), donated=(2,))
+        totals = [loop.empty(*shape) for _ in range(1 if kernel.reuse else 2)]
+        written = [*itertools.islice(itertools.cycle(map(loop.row, totals)), len(columns[0]))]
+        loop.run(kernel, *columns, [loop.row(total), *written[:-1]], written)
+        return totals[(len(written) - 1) % len(totals)]
+
+
+def _values(span: _Span, saved: _Saved) -> list[Any]:
+    """Each early step's outputs, and then the weight for each step."""
+    early = [x.detach().unbind()[:: span.order] for x in saved.early if x is not None]
+    weights = [saved.weight.detach() for _ in range(span.length)]
+    return [*itertools.chain(*zip(*early, strict=True)), *weights]
+
+
+class _Opened(torch.autograd.Function):  # type: ignore[misc]
+    """A node's inner values, for a second derivative. Their gradients meet and wait here."""
+
+    @staticmethod
+    def forward(context: Any, link: Any, node: Any, saved: _Saved) -> Any:
+        values = _values(node.span, saved)
+        node.opened, context.later = weakref.ref(context), node.later
+        context.set_materialize_grads(False)
+        context.save_for_backward(*values)
+        return tuple(values)
 
     @staticmethod
     def backward(context: Any, *grads: Any) -> Any:
-        mode = None if torch.is_grad_enabled() else _lone_mode()
-        given = [x for x in grads if x is not None]
-        if mode is None or not given or not _are_plain(given):
-            return None, None, *context.formula.backward(*context.saved_tensors, *grads)
-        with scope.Aside():
-            function = _only(context.formula, context.needs_input_grad[2:])
-            return None, None, *_run(function, [*context.saved_tensors, *grads], mode.device)
+        context.later[torch._C._current_graph_task_id()] = grads
+        return None, None, None
+
+
+def _opened(context: Any, saved: _Saved) -> Sequence[Any]:
+    with scope.Aside(), temporarily_clear_interpreter_stack():
+        if not torch.is_grad_enabled():
+            return _values(context.span, saved)
+        if opened := context.opened and context.opened():
+            # Unless a backward pass has freed them.
+            with contextlib.suppress(RuntimeError):
+                return list(opened.saved_tensors)
+        return list(_Opened.apply(saved.last[0], context, saved))
+
+
+def _by_operators(
+    context: Any, saved: _Saved, of_early: Any, of_last: Sequence[Any], later: Any
+) -> list[Any]:
+    span: _Span = context.span
+    formula, count, size = span.formula, span.length, len(of_last)
+    values, weight = _opened(context, saved), 1 + len(formula.feeds)
+    later = later or [None] * len(values)
+
+    def by_step(items: Sequence[Any], last: Sequence[Any]) -> list[list[Any]]:
+        """Each step's outputs, and then its weight."""
+        early = [items[t * size : (t + 1) * size] for t in range(count - 1)]
+        return [[*x, w] for x, w in zip([*early, last], items[-count:], strict=True)]
+
+    made, grads = by_step(values, saved.last), by_step(later, of_last)
+    for t, outside in enumerate(() if of_early is None else of_early.unbind()[:: span.order]):
+        grads[t][0] = added(grads[t][0], outside)
+    numbers, found = [*formula.outputs, weight], []
+    for t in reversed(range(count)):
+        state = [made[t - 1][i] for i in formula.feeds] if t else saved.state
+        known = dict(enumerate(state, 1)) | dict(zip(numbers, made[t], strict=True))
+        totals = formula.backward(known, dict(zip(numbers, grads[t], strict=True)))
+        if totals[weight] is not None:
+            totals[weight] = turned_twice(totals[weight])
+        found.append([totals.get(n) for n in range(formula.inputs)])
+        for i, term in zip(formula.feeds if t else (), found[-1][1:], strict=False):
+            grads[t - 1][i] = added(grads[t - 1][i], term)
+    of_given = [x[0] for x in found][:: -span.order]
+    whole = (
+        joined(of_given, 0).view(context.shape) if any(x is not None for x in of_given) else None
+    )
+    return [whole, *found[-1][1:weight], *(term for x in found for term in x[weight:])]

@@ -17,6 +17,7 @@ from isoarch_kernels.torch import (
     collectives,
     composites,
     counting,
+    deferred,
     eager,
     refusals,
     routes,
@@ -346,7 +347,7 @@ class SameBits(scope.Mode):
         if types and any(
             kind.__torch_dispatch__ is not Tensor.__torch_dispatch__ for kind in types
         ):
-            if self.on_subclass:
+            if self.on_subclass and types != (deferred.Terms,):
                 self.on_subclass()
             return NotImplemented
         return self.run(op, args, kwargs or {})

@@ -13,7 +13,8 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from isoarch_kernels.torch.fused import Formula, linear
+from isoarch_kernels.torch import fused
+from isoarch_kernels.torch.cells import Formula
 
 aten = torch.ops.aten
 # A cell takes the input's product, the state's product and the state, and gives the next state.
@@ -41,9 +42,10 @@ _CELLS: dict[str, _Cell] = {
     "rnn_relu": lambda given, held, _: ((held + given).relu(),),
 }
 # Inside a layer, no other code sees a step's results.
-_FUSED: dict[_Cell, Formula] = {
-    _lstm: Formula(lambda given, c, *product: _lstm(given, linear(*product), (None, c)), 5),
-    _gru: Formula(lambda given, h, *product: _gru(given, linear(*product), (h,)), 5),
+_FUSED = {
+    (cell, has_bias): Formula(cell, {"lstm": (1, 0), "gru": (0, 0)}.get(name, (0,)), has_bias)
+    for name, cell in _CELLS.items()
+    for has_bias in (False, True)
 }
 
 
@@ -64,27 +66,58 @@ def _step(cell: _Cell, x: Any, start: Any, w_ih: Any, w_hh: Any, *biases: Any) -
     return state if cell is _lstm else state[0]
 
 
+def _run(
+    cell: _Cell, given: Any, state: _State, order: int, weights: Sequence[Any], *projection: Any
+) -> tuple[list[Any], _State]:
+    """`given` has one step's product, or those of several steps with as many rows."""
+    formula, outputs = _FUSED.get((cell, len(weights) > 1)), []
+    device = None
+    if formula and not (projection and given.ndim > 2):
+        device = fused.device_for(formula, given, state, weights)
+    if formula and device:
+        outputs, state = fused.steps(formula, device, given, state, weights, order)
+    elif given.ndim > 2:
+        for one in given.unbind()[::order]:
+            made, state = _run(cell, one, state, order, weights, *projection)
+            outputs += made
+        return outputs, state
+    else:
+        state = cell(given, F.linear(state[0], *weights), state)
+    state = (F.linear(state[0], *projection), *state[1:]) if projection else state
+    return [*outputs[:-1], state[0]], state
+
+
+def _runs(products: Any, sizes: list[int], order: int) -> list[Any]:
+    """A packed batch's steps, in turn, with neighbours of as many rows together.
+
+    The first stays apart. Adding up the gradients of two parts turns -0 to 0, as in PyTorch.
+    """
+    places = list(zip(itertools.accumulate(sizes, initial=0), sizes, strict=False))[::order]
+    runs = []
+    for (rows, _), run in itertools.groupby(places, lambda x: (x[1], x is places[0])):
+        starts = [start for start, _ in run]
+        part = products.narrow(0, min(starts), len(starts) * rows)
+        runs.append(part.unflatten(0, (len(starts), rows)) if len(starts) > 1 else part)
+    return runs
+
+
 def _direction(
-    cell: _Cell, steps: Sequence[Any], start: _State, w_hh: Any, b_hh: Any, *projection: Any
+    cell: _Cell, runs: Sequence[Any], start: _State, *rest: Any
 ) -> tuple[list[Any], _State]:
     """The outputs and the last state. In a packed batch, rows end early, or start late."""
-    rows = steps[0].size(0)
+    rows = runs[0].size(-2)
     state = start if rows == start[0].size(0) else tuple(h[:rows] for h in start)
-    outputs, ended, fused = [], [], _FUSED.get(cell)
-    for given in steps:
-        before, rows = rows, given.size(0)
+    outputs, ended = [], []
+    for given in runs:
+        before, rows = rows, given.size(-2)
         if rows < before:
             ended.append(tuple(h[rows:] for h in state))
             state = tuple(h[:rows] for h in state)
         elif rows > before:
             pairs = zip(state, start, strict=True)
             state = tuple(torch.cat([h, first[before:rows]]) for h, first in pairs)
-        if fused:
-            state = tuple(fused(given, state[-1], state[0], w_hh, b_hh))
-        else:
-            state = cell(given, F.linear(state[0], w_hh, b_hh), state)
-        state = (F.linear(state[0], *projection), *state[1:]) if projection else state
-        outputs.append(state[0])
+        made, state = _run(cell, given, state, *rest)
+        outputs += made
     return outputs, tuple(map(torch.cat, zip(state, *ended[::-1], strict=True))) if ended else state
 
 
@@ -114,14 +147,12 @@ def _layers(
             b_ih, b_hh, *projection = rest if has_biases else (None, None, *rest)
             first = tuple(h.select(0, i) if is_plain_lstm else h[i] for h in start)
             products = F.linear(x.contiguous() if is_plain_lstm else x, w_ih, b_ih)
-            if sizes is None:
-                steps = products.unbind()
-            else:
-                places = zip(itertools.accumulate(sizes, initial=0), sizes, strict=False)
-                steps = [products.narrow(0, *place) for place in places]
-            order = -1 if i % directions else 1
-            outputs, last = _direction(cell, steps[::order], first, w_hh, b_hh, *projection)
-            sides.append((torch.cat if sizes else torch.stack)(outputs[::order]))
+            held, order = [w_hh, b_hh][: 1 + has_biases], -1 if i % directions else 1
+            runs = _runs(products, sizes, order) if sizes else [products]
+            outputs, last = _direction(cell, runs, first, order, held, *projection)
+            is_stacked = not sizes and len(outputs) == x.size(0)
+            side = (torch.stack if is_stacked else torch.cat)(outputs[::order])
+            sides.append(side if sizes or is_stacked else side.unflatten(0, x.shape[:2]))
             finals.append(last)
         x = torch.dropout(torch.cat(sides, -1), dropout, train and layer < layers - 1)
     return x, *map(torch.stack, zip(*finals, strict=True))

@@ -135,7 +135,7 @@ def _span(x: Any) -> Any:
 
 
 def empty(shape: Shape, strides: Shape, dtype: Any, place: Any) -> Any:
-    if place == CPU:
+    if place is CPU or place == CPU:
         # Inductor's allocator, which goes round the dispatcher.
         return empty_on_cpu(shape, strides, dtype)
     return torch.empty_strided(shape, strides, dtype=dtype, device=place)
