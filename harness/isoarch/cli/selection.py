@@ -6,7 +6,7 @@ import os
 import re
 import shlex
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
 
@@ -57,6 +57,7 @@ def select_profiles(
                 # With no packages, it may also lack the command's language.
                 if limited := lacks_python(profile) and profile.name not in names:
                     spared.add(profile.name)
+                    profile = replace(profile, optional=True)
                 if not (limited and python):
                     profiles.setdefault(profile.name, profile)
         else:

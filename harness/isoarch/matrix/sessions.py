@@ -37,6 +37,7 @@ def run_tests(
         variation=conditions.variation,
         ignored=request.mode.ignored,
         without=target.profile.without,
+        optional=target.profile.optional,
         own_compiler=target.profile.compiler != "gcc" or bool(target.profile.cflags),
         host_programs=target.project.host_programs,
         against=target.project.side.against if target.project.side else None,

@@ -180,6 +180,8 @@ class SessionSpec:
     """As `Mode.ignored`."""
     without: tuple[str, ...] = ()
     """The modules that the target is meant to lack."""
+    optional: bool = False
+    """The target is unavailable, and no failure, if it lacks the command's language."""
     own_compiler: bool = False
     """The profile has another compiler or flags, so what they did not build tells nothing."""
     aliases: tuple[str, ...] = ()

@@ -192,6 +192,9 @@ class TestOnOtherTargets:
         result = workspace.matrix(*words).result("", "riscv64")
         assert result["outcome"] == "not-run"
         assert "rustup target add riscv64gc-unknown-linux-gnu" in result["message"]
+        ran = workspace.matrix("--arch=all", "--run=cargo run")
+        absent = [each["name"] for each in ran.report["targets"] if each["status"] != "ran"]
+        assert (ran.code, absent) == (0, ["riscv64"]), ran.out
 
     def test_a_go_test_may_start_the_targets_programs_but_not_the_hosts(self, workspace):
         write(workspace, {"go.mod": GO_MODULE, "a_test.go": GO_STARTER % "os.Args[0]"})

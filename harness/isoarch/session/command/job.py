@@ -22,7 +22,7 @@ from isoarch.session import followed
 from isoarch.session.command.build_folders import CONFIGURED
 from isoarch.session.command.leavings import Collector
 from isoarch.session.command.probed_rustc import PROBES
-from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished
+from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished, MissingLanguage
 from isoarch.session.command.scrubbing import Scrubber
 from isoarch.session.command.workplace import Workplace
 from isoarch.session.host_tools import is_tool
@@ -55,6 +55,10 @@ class Job:
         try:
             runs = self.runs()
         except Fault as fault:
+            if isinstance(fault, MissingLanguage) and self.spec.optional:
+                wire.send(self._stream, "unavailable", reason=fault.message)
+                wire.send(self._stream, "dropped", test=self.tests[0])
+                return 0
             runs = [Run(test, fault.outcome, fault.message, fault.detail) for test in self.tests]
         except OSError as error:
             runs = [Run(test, Outcome.ERROR, str(error)) for test in self.tests]

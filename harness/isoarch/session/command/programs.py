@@ -35,6 +35,10 @@ class Fault(Exception):
         self.message, self.detail, self.outcome = message, detail, outcome
 
 
+class MissingLanguage(Fault):
+    """There is no compiler for the target."""
+
+
 @dataclass(frozen=True)
 class Finished:
     status: int

@@ -31,7 +31,13 @@ from isoarch.session.command import build_folders
 from isoarch.session.command.cover import covering
 from isoarch.session.command.inputs import READS, inputs_of, mark
 from isoarch.session.command.kept_builds import KeptBuild, digest
-from isoarch.session.command.programs import MAX_DETAIL, Fault, Finished, run_program
+from isoarch.session.command.programs import (
+    MAX_DETAIL,
+    Fault,
+    Finished,
+    MissingLanguage,
+    run_program,
+)
 from isoarch.session.ready_made import now, products_among
 
 _SCRIPT_BYTES = 1 << 16
@@ -252,7 +258,7 @@ class Workplace:
         if done.status and (
             why := build_tools.lack(self._spec.target, self.scratch / "tools", names)
         ):
-            raise Fault(why, outcome=Outcome.NOT_RUN)
+            raise MissingLanguage(why, outcome=Outcome.NOT_RUN)
         return done, log
 
     def called_the_compiler(self) -> bool:
@@ -358,6 +364,8 @@ class Workplace:
         for words in self._command.builds:
             try:
                 done, log = self.run(self.translated(words), env)
+            except MissingLanguage:
+                raise
             except Fault as fault:
                 raise Fault(
                     f"the build failed: {fault.message}", fault.detail, fault.outcome
