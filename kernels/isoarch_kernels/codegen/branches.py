@@ -13,7 +13,6 @@ from isoarch_kernels.core.scalar import ON_OPERANDS, Program
 
 # A side is skipped if it costs this many plain instructions. Less isn't worth a wrong prediction.
 WORTH_SKIPPING = 64
-_COSTS = {"const": 0, "bitcast": 0, "div": 8, "sqrt": 8, "idiv": 32}
 
 # A select's number, and which of its arguments the side is: 1 or 2.
 _Side: TypeAlias = tuple[int, int]
@@ -53,7 +52,7 @@ def branched(program: Program) -> Block:
     instructions, sides = program.instructions, _sides(program)
     costs: Counter[_Side] = Counter()
     for number, instruction in enumerate(instructions):
-        costs.update(dict.fromkeys(sides[number], _COSTS.get(instruction.opcode, 1)))
+        costs.update(dict.fromkeys(sides[number], instruction.cost))
     blocks: dict[_Side | None, list[int | Branch]] = {}
     for number, (_, _, args, _) in enumerate(instructions):
         within = [side for side in sides[number] if costs[side] >= WORTH_SKIPPING]

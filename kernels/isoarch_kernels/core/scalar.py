@@ -30,6 +30,7 @@ from isoarch_kernels.core.dtypes import BOOL, CANONICAL_NAN, FLOAT32, UNSIGNED, 
 Operand: TypeAlias = "Lane | float"
 # The instructions whose literal is the number of an operand.
 ON_OPERANDS = ("load", "index", "fetch", "report")
+_COSTS = {"const": 0, "bitcast": 0, "div": 8, "sqrt": 8, "idiv": 32}
 
 
 class Instruction(NamedTuple):
@@ -37,6 +38,11 @@ class Instruction(NamedTuple):
     dtype: DType
     args: tuple[int, ...] = ()
     literal: int = 0  # a constant's bits, an operand's number or a shift's count
+
+    @property
+    def cost(self) -> int:
+        """Roughly, in plain instructions."""
+        return _COSTS.get(self.opcode, 1)
 
 
 class Program(NamedTuple):

@@ -19,6 +19,7 @@ from isoarch_kernels.primitives import (
     attention,
     contraction,
     elementwise,
+    estimates,
     indexing,
     layout,
     lines,
@@ -60,7 +61,7 @@ class Table:
 @functools.cache
 def primitives() -> Mapping[str, Primitive]:
     """Every primitive that has a kernel or a composite formula, by name."""
-    modules = (elementwise, contraction, layout, indexing, lines, attention, spreading)
+    modules = (elementwise, estimates, contraction, layout, indexing, lines, attention, spreading)
     return {op.name: op for module in modules for op in module.PRIMITIVES}
 
 

@@ -43,7 +43,7 @@ def _checking(rule: Callable[..., DType]) -> Callable[..., Checked]:
     return lambda *types: (_result(rule(*types), *types), {})
 
 
-_FLOATS, _NUMBERS, _INTEGERS = map(_checking, (float_dtype, numeric_dtype, integer_dtype))
+check_floats, _NUMBERS, _INTEGERS = map(_checking, (float_dtype, numeric_dtype, integer_dtype))
 
 
 def _check_comparison(*types: Type) -> Checked:
@@ -80,7 +80,7 @@ def _row(
     name: str,
     samples: tuple[Sample, ...],
     body: Callable[..., Lane],
-    check: Callable[..., Checked] = _FLOATS,
+    check: Callable[..., Checked] = check_floats,
     promotes: int | None = 0,
     **rules: Any,
 ) -> Primitive:

@@ -63,6 +63,10 @@ def expm1(x: Term) -> Term:
     return u.eq(1).where(x, (abs(x) > 1).where(u - 1, (u - 1) * (x / u.log())))
 
 
+def exp2(x: Term) -> Term:
+    return like(x, 2).apply("pow", x)
+
+
 @wide
 def sinh(x: Term) -> Term:
     a = abs(x)
@@ -111,6 +115,21 @@ def atan2(y: Term, x: Term) -> Term:
     angle = (ratio < 1e-9).where(ratio, 4 * t * total)
     angle = (a > b).where(math.pi / 2 - angle, angle)
     return copysign(signbit(x).where(math.pi - angle, angle), y)
+
+
+@wide
+def tan(x: Term) -> Term:
+    return x.apply("sin") / x.apply("cos")
+
+
+@wide
+def asin(x: Term) -> Term:
+    return atan2(x, ((1 - x) * (1 + x)).sqrt())
+
+
+@wide
+def acos(x: Term) -> Term:
+    return atan2(((1 - x) * (1 + x)).sqrt(), x)
 
 
 @wide

@@ -31,6 +31,7 @@ from isoarch_kernels.runtime.executable import Entries, raise_faults
 from isoarch_kernels.runtime.results import allocator
 from isoarch_kernels.runtime.toolchain import Compiler, Cpu
 from isoarch_kernels.schedule.chains import chain_steps
+from isoarch_kernels.schedule.merging import tabulate
 from isoarch_kernels.schedule.running_sums import fuse_column_sums
 from isoarch_kernels.schedule.tiling import tile_transposes
 
@@ -151,7 +152,7 @@ class Kernels:
     """A plan with its code compiled, for any sizes."""
 
     def __init__(self, plan: Plan, single: bool) -> None:
-        self.plan = plan = chain_steps(fuse_column_sums(tile_transposes(plan)))
+        self.plan = plan = chain_steps(fuse_column_sums(tile_transposes(tabulate(plan))))
         self.single = single
         compiler = toolchain.compiler()
         self.runtime = _runtime(compiler)

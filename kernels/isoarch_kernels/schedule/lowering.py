@@ -22,6 +22,7 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.indexing import CHECK_INDEX
 from isoarch_kernels.primitives.layout import padded_room
 from isoarch_kernels.schedule import fusion
+from isoarch_kernels.schedule.merging import merge_maps
 from isoarch_kernels.schedule.pointwise import lower_group
 
 
@@ -82,7 +83,7 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
     if planner.faults:
         outputs += (planner.faults,)
     inputs = tuple(views[value] for value in graph.inputs)
-    return Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks))
+    return merge_maps(Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks)))
 
 
 def _numbers_first(nodes: Sequence[Node]) -> list[Node]:

@@ -11,6 +11,7 @@ from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, FLOAT16, FLOAT32, FLOAT64
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import functions as f
+from isoarch_kernels.primitives.estimates import ESTIMATES
 from isoarch_kernels.primitives.formulas import cast, like, require
 from isoarch_kernels.torch.rules.base import Call, Promote, Rules
 
@@ -225,9 +226,8 @@ _ON_BITS: dict[str, Callable[..., Any]] = {
 }
 _OWN = ("exp", "log", "sqrt", "tanh", "sigmoid", "silu", "silu_backward", "erf", "sin", "cos")
 _ON_FLOATS: dict[str, Callable[..., Any]] = {
-    **{name: _primitive(name) for name in _OWN},
-    **{name: getattr(f, name) for name in ("log1p", "expm1", "sinh", "cosh", "asinh", "acosh")},
-    **{name: getattr(f, name) for name in ("atanh", "atan2", "hypot", "erfc", "erfinv")},
+    **{name: _primitive(name) for name in (*_OWN, *ESTIMATES)},
+    **{name: getattr(f, name) for name in ("log1p", "cosh", "asinh", "acosh", "atanh", "hypot")},
     **{name: getattr(f, name) for name in ("copysign", "logaddexp", "xlogy")},
     "addcdiv": lambda x, a, b, value: x + value * a / b,
     "reciprocal": lambda x: 1 / x,
@@ -236,21 +236,19 @@ _ON_FLOATS: dict[str, Callable[..., Any]] = {
     "angle": lambda x: x.ne(x).where(x, (x < 0).where(like(x, math.pi), 0)),
     "deg2rad": lambda x: x * (math.pi / 180),
     "rad2deg": lambda x: x * (180 / math.pi),
-    "exp2": lambda x: like(x, 2).apply("pow", x),
     "log2": f.wide(lambda x: _exact_if_whole(x, 2, x.log() / f.LN2)),
     "log10": f.wide(lambda x: _exact_if_whole(x, 10, x.log() / f.LN10)),
     "logaddexp2": f.wide(lambda a, b: f.logaddexp(a * f.LN2, b * f.LN2) / f.LN2),
-    "tan": f.wide(lambda x: x.apply("sin") / x.apply("cos")),
     "sinc": f.wide(lambda x: x.eq(0).where(1, (x * math.pi).apply("sin") / (x * math.pi))),
-    "atan": lambda x: f.atan2(x, like(x, 1)),
-    "asin": f.wide(lambda x: f.atan2(x, ((1 - x) * (1 + x)).sqrt())),
-    "acos": f.wide(lambda x: f.atan2(((1 - x) * (1 + x)).sqrt(), x)),
+    "atan": lambda x: x.apply("atan2", like(x, 1)),
     "special_xlog1py": lambda x, y: f.xlogy(x, y, f.log1p),
     "special_entr": lambda x: (x < 0).where(-math.inf, x.eq(0).where(0, -x * x.log())),
     "sigmoid_backward": lambda grad, y: grad * (1 - y) * y,
     "tanh_backward": lambda grad, y: grad * (1 - y * y),
-    "elu": lambda x, alpha, scale, rate: (x <= 0).where(f.expm1(x * rate) * alpha, x) * scale,
-    "celu": lambda x, alpha: (x <= 0).where(f.expm1(x / alpha) * alpha, x),
+    "elu": lambda x, alpha, scale, rate: (
+        (x <= 0).where((x * rate).apply("expm1") * alpha, x) * scale
+    ),
+    "celu": lambda x, alpha: (x <= 0).where((x / alpha).apply("expm1") * alpha, x),
     "leaky_relu _prelu_kernel": lambda x, slope: (x > 0).where(x, x * slope),
     "leaky_relu_backward": lambda grad, x, slope, _: (x > 0).where(grad, grad * slope),
     "_prelu_kernel_backward": lambda grad, x, slope: (
