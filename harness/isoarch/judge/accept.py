@@ -102,6 +102,7 @@ class _Planner:
             for r in recordings
         }
         self._ran = {r.target for r in recordings if r.status is Status.RAN}
+        self._filtered = {r.target for r in recordings if not r.coverage.whole}
         self._reference_faults = {
             run.test
             for recording in recordings
@@ -232,6 +233,10 @@ class _Planner:
             return unstable
         if not candidate.changed:
             return None
+        in_a_damaged_sheet = value.kind == ASSERTION and candidate.before.unreadable
+        if in_a_damaged_sheet and candidate.target in self._filtered:
+            why = "replacing this file would lose other tests' rows. Run all tests, or delete it"
+            return _refused(candidate.before, why)
         if not (itself := self._judge.against(value, value)).passed:
             result = result_of(candidate.target, run, value, itself, candidate.before.golden)
             return _refused(result, "it can't pass its own check")

@@ -120,10 +120,9 @@ def _unused_rows(
                 runs, slots = used.setdefault(key, ([], set()))
                 runs.append(run)
                 slots.update(section.slots.values())
-    every = [run for recording in recordings for run in recording.runs]
     whole = all(recording.coverage.whole for recording in recordings)
-    # A fixture may serve only a test that did not get to it.
-    exhaustive = all(run.outcome is Outcome.PASSED and not run.unexamined for run in every)
+    # An import or a wider fixture may serve only tests that did not run here.
+    exhaustive = whole and _every_test_passed(store, owner, recordings, fate)
     for path in store.on_shelf(owner, names.ASSERTIONS) if whole else {path for path, _ in used}:
         sheet, header = store.sheet(path), store.key(path)
         for title, rows in sheet.tests.items() if header and isinstance(sheet, Sheet) else ():
@@ -136,6 +135,26 @@ def _unused_rows(
                 gone = None
             if gone is not None:
                 yield from ((RowPlace(path, title, s), gone) for s in rows if s not in slots)
+
+
+def _every_test_passed(
+    store: Store, owner: str, recordings: Sequence[Recording], fate: _Fate
+) -> bool:
+    """Every test that still exists, as far as the sheets and the collection show."""
+    runs = [run for recording in recordings for run in recording.runs]
+    if any(recording.coverage.deselected for recording in recordings):
+        return False
+    if not all(run.outcome is Outcome.PASSED and not run.unexamined for run in runs):
+        return False
+    ran = {store.stored_id(run.test) for run in runs}
+    for path in (p for each in {owner, SHARED} for p in store.on_shelf(each, names.ASSERTIONS)):
+        sheet, header = store.sheet(path), store.key(path)
+        if not (header and isinstance(sheet, Sheet)):
+            return False
+        tests = {f"{header.test}::{title}" for title in sheet.tests if is_a_test(title)}
+        if not (store.neighbour(path) or all(map(fate, tests - ran))):
+            return False
+    return True
 
 
 def _by(recordings: Sequence[Recording], key: Callable[[str], str]) -> dict[str, list[Run]]:

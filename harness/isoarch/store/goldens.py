@@ -37,7 +37,7 @@ def file_at(place: Place) -> str:
 
 
 def shown_place(place: Place) -> str:
-    return place if isinstance(place, str) else f"{place.file} ({place.test})"
+    return place if isinstance(place, str) else f"{place.file} ({place.test.strip('()')})"
 
 
 class StoredGolden(NamedTuple):

@@ -8,7 +8,7 @@ import pytest
 from isoarch.judge import verdicts
 from isoarch.judge.values import Judge
 from isoarch.project import Project
-from isoarch.record.recording import Outcome, Unexamined, UnexaminedKind
+from isoarch.record.recording import Coverage, Outcome, Unexamined, UnexaminedKind
 from isoarch.store import sheet_edits
 from isoarch.store.goldens import Store
 from isoarch.store.names import ASSERTIONS
@@ -146,6 +146,22 @@ def test_a_wide_fixtures_line_has_one_row_whichever_test_ran_it(project):
     assert judged(project, recording("one", run(TEST), run(OTHER))).unused
 
 
+@pytest.mark.parametrize("absence", ["deselected", "not collected", "deleted"])
+def test_a_wide_fixtures_row_is_pruned_only_if_no_test_can_need_it(project, absence):
+    source(project, "assert a")
+    (project.root / "test_b.py").write_text("def test_y():\n    assert b\n")
+    shared = assertion("conftest.py:5", 1.0, origin="fixture data")
+    own = [] if absence == "deselected" else [assertion("test_b.py:2", 2.0)]
+    first = ran(_2=1.0)
+    accept(project, [recording("one", *first.runs, run("test_b.py::test_y", shared, *own))])
+    if absence == "deleted":
+        (project.root / "test_b.py").unlink()
+    deselected = ("test_b.py::test_y",) if absence == "deselected" else ()
+    without = dataclasses.replace(first, coverage=Coverage(True, ("test_a.py",), deselected))
+    accept(project, [without], prune=True)
+    assert ("shared/@asserts/conftest.golden" in goldens(project.root)) == (absence != "deleted")
+
+
 def test_the_fixtures_goldens_are_judged_beside_the_assertions(project):
     accept(project, [recording("one", run(TEST, assertion(2, 1.0), text("a")))])
     changed = recording("one", run(TEST, assertion(2, 1.0), text("b")))
@@ -173,6 +189,20 @@ def test_a_damaged_sheet_is_an_error_and_is_accepted_again(project, damage):
     path.write_bytes(damage(whole := path.read_bytes()))
     assert judged(project, ran(_2=1.0)).exit_code() == 2
     assert (accept(project, [ran(_2=1.0)]).exit_code(), path.read_bytes()) == (0, whole)
+
+
+@pytest.mark.parametrize(("owner", "value"), [("shared", 2.0), ("two", 2.0), ("two", 1.0)])
+def test_a_filtered_accept_leaves_a_damaged_sheet_with_its_other_tests(project, owner, value):
+    def both(target, x):
+        return recording(target, run(TEST, assertion(2, x)), run(OTHER, assertion(2, x)))
+
+    accept(project, [both("one", 1.0), both("two", 2.0)], "fma")
+    path = project.root / "golden" / SHEET.replace("shared", owner)
+    path.write_bytes(path.read_bytes()[:-9])
+    before = goldens(project.root)
+    target = "one" if owner == "shared" else owner
+    filtered = recording(target, run(TEST, assertion(2, value)), whole=False)
+    assert (accept(project, [filtered], "fma").exit_code(), goldens(project.root)) == (2, before)
 
 
 def test_a_token_in_a_tests_id_or_a_reason_is_not_stored(tmp_path, monkeypatch):
