@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from isoarch.comparison.values.distance import as_numbers
 from isoarch.comparison.values.margins import Call, allowances
-from isoarch.record.assertions import END_OF_CALL, is_desired, line_of
+from isoarch.record.assertions import END_OF_CALL, OUTLINE, is_desired, line_of
 from isoarch.record.tolerances import Gauge, Roles
 
 SAME_CELLS = 1 / 64
@@ -107,8 +107,10 @@ def _parts(calls: Sequence[Call], gauge: Gauge) -> tuple[list[_Part], list[_Part
     stretches = [(count, [t[:3] for t in each]) for count, each in gauge.stretches]
     cells: list[_Part] = []
     rest: list[_Part] = [repr(stretches).encode()]
-    # Only then is the margin known to be of each `actual` element against its `desired` one.
+    # The margins bound the gap only if they measure each `actual` number against a `desired` one.
+    # A table or an object, which has an outline, may hold numbers that its assertion ignores.
     plain = all(t.roles == Roles() for _, each in gauge.stretches for t in each)
+    plain &= not any(leaf.path.startswith(OUTLINE) for call in calls for leaf, _ in call)
     with np.errstate(all="ignore"):
         for call, allowed in zip(calls, allowances(calls, gauge), strict=True):
             for (leaf, data), allowance in zip(call, allowed, strict=True):

@@ -1,9 +1,13 @@
 """A golden with no numbers calls a difference close only where the numbers would."""
 
+import unittest
+
 import numpy as np
 import pytest
 
 from isoarch.comparison.values.margins import gap
+from isoarch.record.values import Check, Value
+from isoarch.session.asserts import hooks, journal
 from isoarch.store import rows
 from isoarch.store.assertions import calls_in
 from tests.harness.support.assertions import assertion
@@ -80,3 +84,37 @@ def test_last_bits_are_close_though_a_few_of_many_numbers_cross_a_cells_edge():
 def test_a_tightened_tolerance_does_not_inherit_the_goldens_margin():
     then = assertion(2, 1.0 + 1e-4, 1.0, rtol=1e-2)
     assert verdict(then, assertion(2, 1.0, 1.0, rtol=1e-7, margin=0.5)) == "different"
+
+
+class Uncertain:
+    def __init__(self, spread):
+        self.value, self.spread = 1.0, spread
+
+    def __float__(self):
+        return self.value
+
+    def __eq__(self, other):
+        return self.value == other
+
+
+@pytest.mark.parametrize(
+    ("name", "operands"),
+    [
+        ("assertLess", lambda x: (-x, 1e-6)),
+        ("assertGreater", lambda x: (1e-6, -x)),
+        ("assertAlmostEqual", lambda x: (Uncertain(x), 1.0)),
+    ],
+)
+def test_a_number_that_the_margin_does_not_measure_is_not_close(monkeypatch, name, operands):
+    monkeypatch.setattr(hooks, "place_of", lambda frame: "test_a.py:2")
+    monkeypatch.setattr(hooks, "_of_errors", {"test_a.py:2"})
+    check = hooks.wrapped(getattr(unittest.TestCase, name), name, skip=1)
+
+    def recorded(x):
+        monkeypatch.setattr(hooks, "JOURNAL", book := journal.Journal())
+        check(unittest.TestCase(), *operands(x))
+        (entry,) = book.own.take().values()
+        assert entry.gauge.margin == 0
+        return Value("", "assertion", Check(gauge=entry.gauge, margin=0.5), data=entry.pieces[0])
+
+    assert verdict(recorded(1.0), recorded(5000.0)) == "different"

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, ModuleType
 from typing import Any, TypeVar
 
-from isoarch.record.tolerances import BOUND
+from isoarch.record.tolerances import ACTUAL, BOUND, DESIRED
 from isoarch.session.asserts import measuring
 from isoarch.session.asserts.contents import EVERYTHING, NUMBERS, OBJECTS, is_approximation
 from isoarch.session.asserts.journal import JOURNAL
@@ -25,6 +25,8 @@ _NOT_OF_EQUALITY = re.compile(
     r"assert(_$|_?(true|false|is|in$|not|regex|less|greater)|.*with$|_any)", re.IGNORECASE
 )
 """These say nothing of the whole of a text, which may well hold a time or a random name."""
+_ONE_SIDED = {measuring.less: ((ACTUAL,), (DESIRED,)), measuring.greater: ((DESIRED,), (ACTUAL,))}
+"""The `Roles` of an error and its bound, which are not expected to be near each other."""
 _rewritten: set[str] = set()
 """The lines of plain assertions."""
 _of_addresses: set[str] = set()
@@ -211,7 +213,8 @@ def _note(
     if depth == EVERYTHING and not formula and any(map(is_approximation, args[:2])):
         formula = measuring.equality
     if formula:
-        JOURNAL.gauge(place, (), formula, *operands.values(), *args[2:], **others)
+        roles = _ONE_SIDED.get(formula, ())
+        JOURNAL.gauge(place, roles, formula, *operands.values(), *args[2:], **others)
         return
     # What follows two operands is mostly a tolerance or a message, but may be a third operand.
     for number, value in enumerate(args[2:], 3):
