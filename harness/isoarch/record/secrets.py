@@ -48,6 +48,9 @@ class Secrets:
         found = (secret for secret in self._labels if len(secret) >= _SHORTEST)
         self._whole = sorted(found, key=lambda secret: (-len(secret), secret))
         self._tokens = [s for s in self._whole if len(s) >= _SHORTEST_TOKEN]
+        short = self._whole[len(self._tokens) :]
+        self._passwords = [s for s in short if not (s.isalpha() and s.islower())]
+        """The short ones, but for plain words such as "postgres", which any text may hold."""
         self._pieces = {s[i : i + PIECE] for s in self._tokens for i in range(len(s) - PIECE + 1)}
 
     def __bool__(self) -> bool:
@@ -71,7 +74,7 @@ class Secrets:
         hidden = _URL_PASSWORD.sub("://***@", self.in_name(given))
         if hidden == given:
             return self.in_name(test)
-        digest = hashlib.sha256(ascii(given).encode()).hexdigest()[:4]
+        digest = hashlib.sha256(ascii(self.without_passwords(given)).encode()).hexdigest()[:4]
         return f"{function}{bracket}{hidden[:-1]}-{digest}]"
 
     def in_name(self, name: str) -> str:
@@ -85,11 +88,19 @@ class Secrets:
             data = data.replace(_raw(secret), _raw(MASK + self._labels[secret]))
         return data
 
+    def without_passwords(self, text: str) -> str:
+        """For a text whose digest is stored, since that could confirm a guess at a short one."""
+        for password in self._passwords:
+            text = text.replace(password, MASK + self._labels[password])
+        return text
+
     def in_place(self, data: bytes) -> bytes:
-        """As `hashed`, where every byte must keep its place."""
+        """As `hashed`, with stars for a short password. Every byte keeps its place."""
         for token in self._tokens:
             if (raw := _raw(token)) in data:
                 data = data.replace(raw, self.hashed(raw).ljust(len(raw), b"*"))
+        for raw in map(_raw, self._passwords):
+            data = data.replace(raw, b"*" * len(raw))
         return data
 
     def hashed(self, data: bytes) -> bytes:

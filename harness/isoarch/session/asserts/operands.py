@@ -9,17 +9,15 @@ from __future__ import annotations
 import dataclasses
 import functools
 import hashlib
-import os
 import re
 import sys
 from typing import Any
 
 from isoarch.record.assertions import DIGEST, OUTLINE, line_of
-from isoarch.record.secrets import Secrets
 from isoarch.record.values import Leaf
 from isoarch.session.asserts.contents import EVERYTHING, Flat, fields_of
 from isoarch.session.asserts.places import PLACES
-from isoarch.session.asserts.scrub import scrubbed
+from isoarch.session.asserts.scrub import SECRETS, scrubbed
 
 MAX_BYTES = 64 << 20
 """A larger array is kept as its digest, and so is all that follows this much from one line."""
@@ -27,7 +25,6 @@ LARGE = 1 << 14
 """From this size on, it pays to see whether an array is one that was met a moment ago."""
 _MAX_NAMED = 64
 _BIG = ">=" if sys.byteorder == "big" else ">"
-_SECRETS = Secrets(os.environ)
 
 
 def encoded(role: str, value: Any, depth: int) -> tuple[bytes, bool]:
@@ -71,7 +68,7 @@ def _is_a_name(key: object) -> bool:
 @functools.lru_cache(1 << 10)
 def _can_be_shown(key: str) -> bool:
     plain = re.fullmatch(r"[A-Za-z_][\w.]*", key)
-    return bool(plain) and _SECRETS.masked(scrubbed(key, PLACES.root)) == key
+    return bool(plain) and SECRETS.masked(scrubbed(key, PLACES.root)) == key
 
 
 def _flattened(role: str, value: Any, depth: int) -> tuple[bytes, bool]:

@@ -1,4 +1,4 @@
-"""Taking out of a text what no two runs share: addresses, and the paths of this run."""
+"""Taking out of a text what no two runs share, such as addresses and paths, and any password."""
 
 from __future__ import annotations
 
@@ -7,6 +7,9 @@ import os
 import re
 import sys
 
+from isoarch.record.secrets import Secrets
+
+SECRETS = Secrets(os.environ)
 _TEMPORARY = {"/tmp", os.environ.get("TMPDIR", "/tmp").rstrip("/") or "/tmp"}
 _NAME = r"[\w.-]+"
 _RANDOM = (
@@ -17,6 +20,7 @@ _SIGNS = ("/", "0x", "tmp", "-4", "id=")
 
 
 def scrubbed(text: str, root: str) -> str:
+    text = SECRETS.without_passwords(text)
     return _pattern(root).sub("…", text) if any(map(text.__contains__, _SIGNS)) else text
 
 
