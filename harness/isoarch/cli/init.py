@@ -35,6 +35,12 @@ margin = 0.5  # a difference within this share of an assertion's own tolerance p
 _COMMAND = """\
 timeout = 1800  # seconds for each step, which an emulator slows down
 """
+_TO_FILL_IN = """
+# [[{}]]
+# name = "tests"
+# build = ["make"]
+# run = "./tests"
+"""
 _NO_SCRUB = "# scrub = ['took \\d+ ms']  # for output that is meant to differ"
 _SCRUB = "scrub = ['{}']  # line numbers; add other output that is meant to differ"
 _SUBMODULES = r"\1\2\1  with:\n\1    submodules: recursive\n"
@@ -62,7 +68,7 @@ def command() -> None:
     # It may refuse the project's files, and so comes before any change.
     packaging = _packaging(root)
     image = _image_for(packaging)
-    if layout:
+    if layout and not layout.lacks_a_command:
         print(f"This is a {layout.title} project.")
     if (root / OWN_FILE).exists() or not (root / "pyproject.toml").exists():
         _create(root / OWN_FILE, _settings(project, layout, ""))
@@ -84,18 +90,23 @@ def command() -> None:
         print(
             f"It has no tests, so the settings run {layout.run}; add any arguments that it needs."
         )
+    if layout and layout.lacks_a_command and not project.commands:
+        print("No tests or program were found. Fill in `build` and `run` in the settings.")
     print("Next: isoarch run-matrix --accept")
 
 
 def _settings(project: Project, layout: Layout | None, table: str) -> str:
-    is_a_command = bool(layout and layout.run)
+    is_a_command = bool(layout and (layout.run or layout.lacks_a_command))
     targets = [name for name in project.targets if not (is_a_command and name == "cuda")]
     text = f"[{table}]\n" if table else ""
     text += _SETTINGS.format_map(vars(project) | {"targets": json.dumps(targets)})
     if layout is None or not is_a_command:
         return text + (_ASSERTS if layout else "")
+    commands = f"{table}.commands" if table else "commands"
+    if layout.lacks_a_command:
+        return text + _TO_FILL_IN.format(commands)
     lines = [
-        f"\n[[{f'{table}.' if table else ''}commands]]",
+        f"\n[[{commands}]]",
         f'name = "{"program" if layout.is_a_guess else "tests"}"',
         *([f"build = {json.dumps(layout.build, ensure_ascii=False)}"] if layout.build else []),
         f"run = {json.dumps(layout.run, ensure_ascii=False)}",

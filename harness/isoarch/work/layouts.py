@@ -37,6 +37,8 @@ class Layout:
     """From PyPI."""
     is_a_guess: bool = False
     """It has no tests, so its command is just a program that it builds."""
+    lacks_a_command: bool = False
+    """It has compiled sources, but only its user knows how to build and run them."""
     out_of_tree: bool = False
     """It builds in BUILD_FOLDER, and so configures lit's suite there."""
     line_numbers: str = ""
@@ -81,12 +83,9 @@ def _first(files: Files, names: list[str], pattern: str) -> str | None:
     return None
 
 
-def _python_package(files: Files) -> Layout | None:
-    packaged = files.has("setup.py") or (
-        files.has("pyproject.toml")
-        and re.search(r"^\[(project|tool\.poetry)\]", files.text("pyproject.toml"), re.MULTILINE)
-    )
-    return _pytest(files) if packaged else None
+def _is_a_python_package(files: Files) -> bool:
+    settings = files.text("pyproject.toml") if files.has("pyproject.toml") else ""
+    return files.has("setup.py") or bool(re.search(r"(?m)^\[(project|tool\.poetry)\]", settings))
 
 
 def _pytest(files: Files) -> Layout | None:
@@ -225,6 +224,12 @@ def _with_lit(files: Files, built: Layout | None) -> Layout | None:
     return replace(layout, packages=packages, programs=(*(built.programs if built else ()), "lit"))
 
 
+def _unknown(files: Files) -> Layout | None:
+    """A first test in Python would pass, and say nothing about such a project."""
+    found = (each for each in LANGUAGES if files.named(f".*{each.sources.pattern}"))
+    return next((Layout(each.name, lacks_a_command=True) for each in found), None)
+
+
 _BUILDS: tuple[Callable[[Files], Layout | None], ...] = (
     _cargo,
     _go,
@@ -243,4 +248,6 @@ def layout_of(project: Project) -> Layout | None:
     guess = next((each for each in builds if each.run), None)
     lit = _with_lit(files, tested or next(iter(builds), None))
     by_a_runner = tested if tested and runner_of(shlex.split(tested.run)) else None
-    return _python_package(files) or by_a_runner or lit or tested or _pytest(files) or guess
+    if _is_a_python_package(files):
+        return _pytest(files) or by_a_runner or lit or tested or guess
+    return by_a_runner or lit or tested or _pytest(files) or guess or _unknown(files)

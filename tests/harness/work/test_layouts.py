@@ -70,6 +70,14 @@ def test_a_package_with_a_compiled_part_is_run_by_pytest_and_an_empty_one_by_not
     assert layout_of(Project(tmp_path)).title == "pytest"
 
 
+def test_a_program_with_an_unknown_build_gets_nothing_that_could_pass(tmp_path):
+    workspace = Workspace(tmp_path)
+    (tmp_path / "pyproject.toml").unlink()
+    workspace.write("src/a.f90", "end")
+    assert "Fill in `build` and `run`" in workspace.isoarch("init").out
+    assert workspace.isoarch("run-matrix", "--accept", "--arch=one").code != 0
+
+
 @pytest.mark.slow
 @needs_x86_64
 @pytest.mark.parametrize("kind", PROJECTS)
