@@ -200,12 +200,7 @@ class Recorder:
 
     def _equipped(self, target: LocalTarget) -> TargetFacts:
         site = equipment.site_of(
-            self.project,
-            self.project.root,
-            self.profile,
-            target.facts,
-            target.inherited,
-            self.progress,
+            self.project, self.profile, target.facts, target.inherited, self.progress
         )
         facts = equipment.equipped(target.facts, site, self.sources.languages)
         versions = {each.language: each.version for each in facts.toolchains if each.version}

@@ -99,7 +99,6 @@ class _Local(Site):
 
 def site_of(
     project: Project,
-    folder: Path,
     profile: Profile,
     facts: TargetFacts,
     variables: Mapping[str, str],
@@ -108,9 +107,8 @@ def site_of(
     arch, host = arch_of(profile.arch), arch_of(host_machine())
     compared = tuple({arch, *map(arch_of, project.machines)})
     emulated, variables = bool(facts.guest_follower), {**variables, **profile.env}
-    return _Local(
-        profile, arch, host, compared, emulated, facts.sysroot, variables, folder, progress
-    )
+    place = (facts.sysroot, variables, project.root, progress)
+    return _Local(profile, arch, host, compared, emulated, *place, bool(project.side))
 
 
 def equipped(facts: TargetFacts, site: Site, languages: Iterable[Language]) -> TargetFacts:

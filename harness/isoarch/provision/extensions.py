@@ -70,9 +70,7 @@ def provide(
         return None
     files = list(sources_of(project))
     inputs = _inputs(project.root, files)
-    site = equipment.site_of(
-        project, project.root, builder.profile, builder.facts, builder.env, progress
-    )
+    site = equipment.site_of(project, builder.profile, builder.facts, builder.env, progress)
     facts = equipment.equipped(builder.facts, site, sources(project).languages)
     builder = dataclasses.replace(builder, facts=facts)
 

@@ -196,6 +196,19 @@ class TestOnOtherTargets:
         absent = [each["name"] for each in ran.report["targets"] if each["status"] != "ran"]
         assert (ran.code, absent) == (0, ["riscv64"]), ran.out
 
+    def test_a_static_outside_build_that_a_go_test_starts_is_seen(
+        self, workspace, tmp_path_factory
+    ):
+        tool = tmp_path_factory.mktemp("bin") / "tool"
+        starts = GO_STARTER % f'"{tool}"'
+        write(workspace, {"go.mod": GO_MODULE, "a_test.go": starts, "c/t.c": "int main() {}"})
+        assert workspace.run("cc", "-static", "c/t.c", "-o", tool).code == 0
+        workspace.commit()
+        workspace.write("c/t.c", "int main() { return 0; }")
+        ran = workspace.matrix("--arch=x86_64", "--run=go test", "--against=HEAD")
+        assert (ran.code, set(ran.outcomes.values())) == (1, {"not-run"})
+        assert f"the same {tool}" in ran.report["results"][0]["message"]
+
     def test_a_go_test_may_start_the_targets_programs_but_not_the_hosts(self, workspace):
         write(workspace, {"go.mod": GO_MODULE, "a_test.go": GO_STARTER % "os.Args[0]"})
         assert (ran := workspace.matrix(*BIG, "--arch=i686", "--run", "go test")).code == 0, ran.out

@@ -90,6 +90,8 @@ class Site(ABC):
     variables: Mapping[str, str]
     folder: Path
     progress: Progress
+    between_revisions: bool = False
+    """Under `--against`, every program that starts must be seen, as under an emulator."""
 
     @property
     def is_cross(self) -> bool:

@@ -39,7 +39,7 @@ func init() {
 		level = 10*level + uint64(digit-'0')
 	}
 	mixed := level * 0x9e3779b97f4a7c15
-	// The low three bits say where a small map's iteration starts, so eight levels give every order.
+	// The low three bits say where a small map starts to iterate, so eight levels give every order.
 	%s = (mixed^mixed>>29)&^7 | (level+7)&7
 }
 """
@@ -243,7 +243,8 @@ def _toolchain(site: Site) -> Toolchain:
     flags = ["-count=1"]
     held = patchable and _SEEDED.variable in env
     patches = [*_seeded_maps(source), *_held_clock_and_entropy(source)] if held else []
-    patches += _followed_children(source) if patchable and site.emulated else []
+    is_followed = site.emulated or site.between_revisions
+    patches += _followed_children(source) if patchable and is_followed else []
     signals_crash = site.emulated and site.arch.machine == "i686"
     patches += _without_routine_signals(source) if patchable and signals_crash else []
     flags += [f"-overlay={_overlay(site, patches)}"] if patches else []
