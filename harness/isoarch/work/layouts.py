@@ -139,7 +139,11 @@ def _cmake(files: Files) -> Layout | None:
         return None
     scripts = files.named(r"(.*/)?CMakeLists\.txt")
     off = r'(?i)\boption\s*\(\s*(\w+)\s*(?:"(?:[^"\\]|\\.)*")?\s*(?:OFF|FALSE|NO|0)?\s*\)'
-    names = dict.fromkeys(filter(_is_for_tests, re.findall(off, files.text("CMakeLists.txt"))))
+    top = files.text("CMakeLists.txt")
+    # A variable that is only ever tested is an option too.
+    declared = re.findall(r"(?i)\b(?:set|option)\s*\(\s*(\w+)", top)
+    bare = (name for name in re.findall(r"(?i)\bif\s*\(\s*(\w+)\s*\)", top) if name not in declared)
+    names = dict.fromkeys(filter(_is_for_tests, [*re.findall(off, top), *bare]))
     configure = f"cmake -S . -B {BUILD_FOLDER}" + "".join(f" -D{name}=ON" for name in names)
     steps, run = (configure, f"cmake --build {BUILD_FOLDER}"), f"ctest --test-dir {BUILD_FOLDER}"
     layout = Layout("CMake", run, steps, ("cmake", "make"), out_of_tree=True)

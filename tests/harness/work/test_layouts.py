@@ -70,6 +70,12 @@ def test_a_package_with_a_compiled_part_is_run_by_pytest_and_an_empty_one_by_not
     assert layout_of(Project(tmp_path)).title == "pytest"
 
 
+def test_cmakes_switches_for_tests_are_turned_on_even_if_undeclared(tmp_path):
+    ifs = "\nif(ENABLE_TESTS)\nendif()\nset(HAS_TESTS OFF)\nif(HAS_TESTS)\nendif()"
+    (tmp_path / "CMakeLists.txt").write_text(CMAKE + OPTIONAL + ifs)
+    assert layout_of(Project(tmp_path)).build[0].endswith("h -DP_TESTS=ON -DENABLE_TESTS=ON")
+
+
 def test_a_program_with_an_unknown_build_gets_nothing_that_could_pass(tmp_path):
     workspace = Workspace(tmp_path)
     (tmp_path / "pyproject.toml").unlink()
