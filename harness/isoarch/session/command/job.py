@@ -193,10 +193,10 @@ class Job:
         facts, program = self.spec.target, self.command.words[0]
         compiled = self.command.builds or self.place.called_the_compiler()
         folders = self.place.named_folders() if facts.emulated and compiled else []
-        for path in (folder / name for folder in folders for name in CONFIGURED):
-            if self.place.is_as_copied(path):
+        for kept in (folder / name for folder in folders for name in CONFIGURED):
+            if self.place.is_as_copied(kept):
                 raise Fault(
-                    f"{os.path.relpath(path, self.place.original)} is from this machine, so the "
+                    f"{os.path.relpath(kept, self.place.original)} is from this machine, so the "
                     f"build has its sizes and byte order and not {facts.name}'s. Configure it with "
                     "--build too.",
                     outcome=Outcome.NOT_RUN,
