@@ -2,6 +2,7 @@
  * The last two are contiguous, and have room for `count` positions. The first `size` are wanted. */
 #define FEW 24
 #define DIGIT_BITS 8
+#define SPARE_BITS 7
 #define BUCKETS (1 << DIGIT_BITS)
 
 static int bit_length(uint64_t x) { return x ? 64 - __builtin_clzll(x) : 0; }
@@ -39,24 +40,30 @@ static uint64_t *sort_by_digits(uint64_t *from, uint64_t *to, word n, int low, i
     return from;
 }
 
-/* Put these n places in the order of their keys. Each shares a word with as much of its key as
- * fits, which for a float32 is all of it. */
+/* Put these n places in the order of their keys. Each shares a word with its key's first digits,
+ * enough of them to tell most keys apart. The places that then tie are sorted among themselves. */
 static void sort_places(const int64_t *keys, word step, uint64_t *places, uint64_t *spare, word n,
                         int place_bits) {
-    const int most_digits = (64 - place_bits) / DIGIT_BITS;
     const uint64_t sign = (uint64_t)1 << 63, place_mask = ((uint64_t)1 << place_bits) - 1;
-    for (int done = 0, bits = 1; done < bits; done += most_digits * DIGIT_BITS) {
-        uint64_t least = -1, most = 0;
-        for (word i = 0; i < n; i++) {
-            const uint64_t key = spare[i] = keys[places[i] * step] ^ sign;
-            least = MIN(least, key), most = key > most ? key : most;
-        }
-        if (n <= FEW) return sort_by_insertion(spare, places, n);
-        if (!(bits = bit_length(most - least))) return;
-        for (word i = 0; i < n; i++) places[i] |= (spare[i] - least) >> done << place_bits;
-        const int digits = MIN(CEIL_DIV(bits - done, DIGIT_BITS), most_digits);
-        const uint64_t *sorted = sort_by_digits(places, spare, n, place_bits, digits);
-        for (word i = 0; i < n; i++) places[i] = sorted[i] & place_mask;
+    uint64_t least = -1, most = 0;
+    for (word i = 0; i < n; i++) {
+        const uint64_t key = spare[i] = keys[places[i] * step] ^ sign;
+        least = MIN(least, key), most = MAX(most, key);
+    }
+    if (n <= FEW) return sort_by_insertion(spare, places, n);
+    const int bits = bit_length(most - least), wanted = MIN(bits, bit_length(n) + SPARE_BITS);
+    if (!bits) return;
+    const int digits = MIN(CEIL_DIV(wanted, DIGIT_BITS), (64 - place_bits) / DIGIT_BITS);
+    const int dropped = MAX(bits - digits * DIGIT_BITS, 0);
+    for (word i = 0; i < n; i++) places[i] |= (spare[i] - least) >> dropped << place_bits;
+    const uint64_t *sorted = sort_by_digits(places, spare, n, place_bits, digits);
+    for (word i = 0, first = 0; i < n; i++) {
+        const int ends = !dropped || i + 1 == n || (sorted[i] ^ sorted[i + 1]) > place_mask;
+        places[i] = sorted[i] & place_mask;
+        if (!ends) continue;
+        if (i > first)
+            sort_places(keys, step, places + first, spare + first, i + 1 - first, place_bits);
+        first = i + 1;
     }
 }
 

@@ -20,6 +20,8 @@ def keys(count):
     rng = np.random.default_rng(count)
     lines = [rng.integers(-limit, limit, count) for limit in (2, 1 << 31, MOST)]
     lines += [rng.choice([LEAST, MOST, 0, -1, 1 << 60], count), np.zeros(count, np.int64)]
+    # Keys that tie in their first digits, and then again in their next.
+    lines.append(sum(rng.integers(0, 2, count) << shift for shift in (62, 33, 2, 1, 0)))
     return np.stack([*lines, np.arange(count) << 16, -np.arange(count)])
 
 

@@ -21,7 +21,7 @@ from isoarch_kernels.primitives.formulas import (
     unsqueeze,
     widened,
 )
-from isoarch_kernels.torch.rules.base import Rules, element_of
+from isoarch_kernels.torch.rules.base import Call, Rules, element_of
 
 RULES = Rules()
 
@@ -160,9 +160,9 @@ def _embedding(weight: Term, index: Term, *_: Any) -> Term:
     return formulas.take(weight, checked(index, weight.shape[0], negative=False), 0)
 
 
-@RULES("embedding_dense_backward")
+@RULES("embedding_dense_backward", takes_call=True)
 def _embedding_backward(
-    grad: Term, index: Term, rows: int, padding: int, by_frequency: bool
+    call: Call, grad: Term, index: Term, rows: int, padding: int, by_frequency: bool
 ) -> Term:
     if by_frequency:
         counts = _slices(grad.zeros((rows,)), 0, index)
@@ -171,7 +171,16 @@ def _embedding_backward(
         )
     blank = grad.zeros((rows, grad.shape[-1]))
     grad = grad if padding < 0 else unsqueeze(index.eq(padding), -1).where(0, grad)
-    return _slices(blank, 0, index).write(blank, grad, True)
+    chosen = _slices(blank, 0, index)
+    if not call.result_dtype.computed_as or not 0 < 4 * index.size < rows:
+        return chosen.write(blank, grad, True)
+    # Few rows of a narrow table get anything, so each is added up in the place of its last use.
+    uses, turns = _slices(index.zeros((rows,)), 0, index), grad.builder.arange(index.size)
+    last = uses.read(uses.write(turns.zeros((rows,)), turns.reshape(index.shape), False))
+    compact = grad.zeros((index.size, grad.shape[-1]))
+    places = _slices(compact, 0, last)
+    totals = cast(places.read(places.write(compact, grad, True)), call.result_dtype)
+    return chosen.write(totals.zeros(blank.shape), totals, False, "overwrite")
 
 
 @RULES("masked_scatter")

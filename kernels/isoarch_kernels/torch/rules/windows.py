@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import INT32, INT64
+from isoarch_kernels.core.dtypes import FLOAT32, INT32, INT64
 from isoarch_kernels.core.plan import SUM_LANES
 from isoarch_kernels.core.shapes import along
 from isoarch_kernels.core.sizes import greater
@@ -160,14 +160,17 @@ def _total(windows: Term, rank: int) -> Term:
     return lanes[0] + 0
 
 
-def _greatest(values: Term, places: Term, rank: int) -> tuple[Term, Term]:
+def _greatest(values: Term, places: Term, rank: int, area: int) -> tuple[Term, Term]:
     """Of each window: the first of equal values, or the last NaN. A place of -1 is padding."""
     kernel, over = values.shape[-rank:], range(-rank, 0)
     if math.prod(kernel) > _UNROLLED:
-        top = values.max(over, True)
-        first = -(values.eq(top) & (places >= 0)).where(-places, -places.dtype.limits[1]).max(over)
-        last_nan = values.ne(values).where(places, -1).max(over)
-        return top.reshape(first.shape), (last_nan < 0).where(first, last_nan)
+        # The winner has the greatest rank, so one maximum finds it. A float32 has the most lanes.
+        top, none = values.max(over, True), places.dtype.limits[1]
+        numbers = cast(places, FLOAT32 if area < 2**24 else INT64)
+        ranks = (values.eq(top) & (places >= 0)).where(-numbers, -area)
+        best = cast(values.ne(values).where(numbers + 1, ranks).max(over), places.dtype)
+        place = (best > 0).where(best - 1, best.eq(-area).where(none, -best))
+        return top.reshape(place.shape), place
 
     pairs = list(zip(_taps(values, rank), _taps(places, rank), strict=True))
     best, place = pairs[0]
@@ -181,7 +184,10 @@ def _max_pool(rank: int, x: Term, *settings: Any) -> tuple[Term, Term]:
     pooling = _Pooling(x, rank, settings[:4], settings[4])
     least = -math.inf if x.dtype.is_float else x.dtype.limits[0]
     return _greatest(
-        pooling.windows(x, least, least), pooling.windows(_places(x, rank), -1, -1), rank
+        pooling.windows(x, least, least),
+        pooling.windows(_places(x, rank), -1, -1),
+        rank,
+        math.prod(x.shape[-rank:]),
     )
 
 
@@ -222,33 +228,47 @@ def _avg_pool_backward(rank: int, grad: Term, x: Term, *settings: Any) -> Term:
 
 def _adaptive(x: Term, counts: Sequence[int], fill: float) -> Term:
     """Windows of the longest one's size, where the shorter ones end with `fill`."""
-    rank, first = len(counts), x.ndim - len(counts)
-    for dim, count in enumerate(map(int, counts), first):
+    first = x.ndim - len(counts)
+    for dim, count in zip(itertools.count(first, 2), map(int, counts)):
         size, steps = int(x.shape[dim]), np.arange(count)
-        starts, ends = steps * size // count, -(-(steps + 1) * size // count)
-        index = starts[:, None] + np.arange((ends - starts).max(initial=1))
-        ended = x.builder.cat([x, like(x, fill).expand(x.narrow(dim, 0, 1).shape)], dim)
-        x = formulas.take(
-            ended, x.builder.constant(np.where(index < ends[:, None], index, size)), dim
-        )
-        x = x.permute([*range(dim + 1), *range(dim + 2, x.ndim), dim + 1])
-    assert x.ndim == first + 2 * rank
-    return x
+        if size and count and not size % count:
+            x = x.reshape((*x.shape[:dim], count, size // count, *x.shape[dim + 1 :]))
+        else:
+            starts, ends = steps * size // count, -(-(steps + 1) * size // count)
+            index = starts[:, None] + np.arange((ends - starts).max(initial=1))
+            ended = x.builder.cat([x, like(x, fill).expand(x.narrow(dim, 0, 1).shape)], dim)
+            index = np.where(index < ends[:, None], index, size)
+            x = formulas.take(ended, x.builder.constant(index), dim)
+    return x.permute([*range(first), *range(first, x.ndim, 2), *range(first + 1, x.ndim, 2)])
+
+
+def _adaptive_terms(x: Term, counts: Sequence[int]) -> Term:
+    ones = x.builder.full(x.shape[-len(counts) :], 1, x.dtype)
+    return _adaptive(ones, counts, 0).sum(range(-len(counts), 0))
 
 
 @RULES("_adaptive_avg_pool2d _adaptive_avg_pool3d")
 def _adaptive_avg_pool(x: Term, counts: Sequence[int]) -> Term:
-    over = range(-len(counts), 0)
     if all(n == 1 for n in counts):
-        return mean(x, over, True)
-    ones = x.builder.full(x.shape[-len(counts) :], 1, x.dtype)
-    return _adaptive(x, counts, 0).sum(over) / _adaptive(ones, counts, 0).sum(over)
+        return mean(x, range(-len(counts), 0), True)
+    return _total(_adaptive(x, counts, 0), len(counts)) / _adaptive_terms(x, counts)
+
+
+def _adaptive_avg_pool_backward(rank: int, grad: Term, x: Term) -> Term:
+    counts = grad.shape[-rank:]
+    if all(n == 1 for n in counts):
+        return backward_of(_adaptive_avg_pool)(grad, x, counts)
+    # An element adds up its windows' shares from zero, so none gets -0.
+    shares = grad / _adaptive_terms(x, counts) + 0
+    return pull_back(lambda x: _adaptive(x, counts, 0).sum(range(-rank, 0)), shares, x)[0]
 
 
 @RULES("adaptive_max_pool2d adaptive_max_pool3d")
 def _adaptive_max_pool(x: Term, counts: Sequence[int]) -> tuple[Term, Term]:
     places = _adaptive(_places(x, len(counts)), counts, -1)
-    return _greatest(_adaptive(x, counts, -math.inf), places, len(counts))
+    return _greatest(
+        _adaptive(x, counts, -math.inf), places, len(counts), math.prod(x.shape[-len(counts) :])
+    )
 
 
 def cubic(t: Any) -> list[Any]:
@@ -307,10 +327,7 @@ for _rank in (2, 3):
     RULES.add(f"max_pool{_rank}d_with_indices", partial(_max_pool, _rank))
     _names = f"max_pool{_rank}d_with_indices_backward adaptive_max_pool{_rank}d_backward"
     RULES.add(_names, partial(_max_pool_backward, _rank))
-    RULES.add(
-        f"_adaptive_avg_pool{_rank}d_backward",
-        lambda grad, x, n=_rank: backward_of(_adaptive_avg_pool)(grad, x, grad.shape[-n:]),
-    )
+    RULES.add(f"_adaptive_avg_pool{_rank}d_backward", partial(_adaptive_avg_pool_backward, _rank))
 RULES.add("max_unpool2d max_unpool3d", lambda x, at, plane, *_: _to_places("scatter", x, at, plane))
 for _name, _kind in {
     **{f"upsample_nearest{n}d": "nearest" for n in (1, 2, 3)},
