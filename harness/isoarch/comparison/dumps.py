@@ -16,6 +16,7 @@ from isoarch.errors import InputError, NoGraph
 from isoarch.ir import Document
 from isoarch.readers import is_pass_log, read
 from isoarch.readers.assembly import is_assembly
+from isoarch.readers.llvm.debugging import merge_equal_loop_hints
 from isoarch.readers.symbols import NoSuchFunction
 from isoarch.record.values import Check
 from isoarch.verdict import Verdict
@@ -73,6 +74,10 @@ def compare_loaded(a: Document | Unread, b: Document | Unread, rules: Check) -> 
             raise InputError(f"it has no dumps of passes, as {log.origin} has", other.origin)
         return compare_passes(a.data, b.data, rules, (a.origin, b.origin))
     ours, theirs = (each.document() if isinstance(each, Unread) else each for each in (a, b))
+    if ours.dialect.name == theirs.dialect.name == "llvm" and not (
+        ours.canonical or theirs.canonical
+    ):
+        merge_equal_loop_hints(ours, theirs)
     if rules.function:
         ours, theirs = only_function(ours, theirs, rules.function)
     with_text = not (rules.graphs_only or ours.canonical or theirs.canonical)

@@ -17,6 +17,20 @@ def test_debug_information_is_blamed_on_no_pass(source):
     assert isoarch.compare(log(source), log(source, "-g")).verdict == "identical"
 
 
+def test_a_module_with_an_inlined_loop_is_the_same_with_debug_information():
+    def module(*flags):
+        source = (
+            "void tick(int);\n"
+            "void once(int n) {\n#pragma clang loop unroll(disable)\nwhile (n--) tick(n); }\n"
+            "void twice(int a, int b) { once(a); once(b); }\n"
+        )
+        return clang(source, "-O2", "-S", "-emit-llvm", *flags)[0]
+
+    assert isoarch.compare(module(), module("-g")).verdict == "identical"
+    hinted = module("-g").replace(b"unroll.disable", b"unroll.full")
+    assert isoarch.compare(module(), hinted).verdict == "different"
+
+
 def dumps(*, first=5, second=5, op="add", debug="", attributes="nounwind", group=0):
     return "".join(
         f"*** IR Dump After {name} on f ***\n; Function Attrs: {own}\n"

@@ -1,7 +1,7 @@
-"""Takes out of the dump of one function all that `-g` put there.
+"""Undoes what `-g` changes in a dump, beyond the debug information that the reader skips.
 
-Such a dump shows only the numbers of its metadata and its groups of attributes. LLVM gives those
-out in order of appearance, with debug information among them, so they are given out again here.
+The dump of one function shows only the numbers of its metadata and attribute groups. LLVM assigns
+those in order of appearance, with debug information among them, so they are renumbered here.
 """
 
 from __future__ import annotations
@@ -9,6 +9,9 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+
+from isoarch.ir import Document, SSAValue
+from isoarch.readers.llvm.syntax import SYNTAX
 
 _HAS_DEBUG = re.compile(rb"!dbg !\d|debug-location !")
 _DEFINES_METADATA = re.compile(rb"^[^\n\"]*!\d++ = ", re.M)
@@ -23,6 +26,7 @@ _PLACE = re.compile(
 )
 # With -g every loop has a node, for its place, which can't be told from one that holds hints.
 _LOOP = re.compile(rb"(" + _STRING + rb")|,? !llvm\.loop !\d++")
+_HINTS = re.compile(r'distinct !\{self, !\{!"llvm\.loop\.')
 _MACHINE_PLACE = re.compile(
     rb",? debug-location !(?:\d++|DILocation\((?>(?:[^()]|\([^()]*+\))*)\))(.*); [^;\n]*+$", re.M
 )
@@ -30,6 +34,31 @@ _MACHINE_PLACE = re.compile(
 _ATTRIBUTES = re.compile(rb"^(; Function Attrs: ([^\r\n]*+)\r?\n)(de(?:fine|clare) .* )#\d++", re.M)
 _CODE = re.compile(rb"^(?:[ \t]|define |declare |\d++B\t)[^!#\n]*+[!#].*+", re.M)
 _NUMBER = re.compile(_STRING + rb"|(?<![\w.])([!#])(\d++)\b")
+
+
+def merge_equal_loop_hints(a: Document, b: Document) -> None:
+    """If only one has debug information, give loops with equal hints one node. Changes both.
+
+    With `-g`, each inlined copy of a loop gets its own `!llvm.loop` node, to hold its location.
+    Without it, the copies share one.
+    """
+    if len({any(node.source for node in each.nodes()) for each in (a, b)}) == 1:
+        return
+    for document in (a, b):
+        texts = {node: node.op.attr(SYNTAX) or "" for node in document.nodes()}
+        # This older hint names a loop by its node.
+        if any("llvm.mem.parallel_loop_access" in text for text in texts.values()):
+            continue
+        merged: dict[SSAValue, SSAValue] = {}
+        for body in (graph.body for graph in document.graphs):
+            first: dict[str, SSAValue] = {}
+            for node in body.nodes:
+                if node.op.name == "metadata" and _HINTS.match(texts[node]) and not node.operands:
+                    kept = first.setdefault(texts[node], node.results[0])
+                    merged |= {value: kept for value in node.results if value is not kept}
+            body.nodes = [n for n in body.nodes if merged.keys().isdisjoint(n.results)]
+        for node in texts:
+            node.operands = [merged.get(value, value) for value in node.operands]
 
 
 def debug_level(dumps: Sequence[bytes]) -> int:
