@@ -60,8 +60,7 @@ def _print_part(report: Report, console: Console, prefix: str) -> None:
         console.print(f"Libraries: {libraries}")
     _print_list(console, "Versions differ:", surroundings.skew(report.targets))
     _print_list(console, "CPUs differ:", surroundings.processors(report.targets))
-    warned = (f"{r.test}: {w}" for r in report.results if r.outcome.ok for w in r.warnings)
-    _print_list(console, "Warnings:", list(dict.fromkeys(warned)))
+    _print_list(console, "Warnings:", words.warnings(report))
     _print_list(console, "Unused goldens, which --accept --prune removes:", list(report.unused))
     kept = "Not used here, but kept, as another machine or project may use them; delete by name:"
     _print_list(console, kept, list(report.kept))

@@ -178,6 +178,15 @@ def skips(report: Report) -> list[str]:
     return lines
 
 
+def warnings(report: Report) -> list[str]:
+    """A line for each warning about results that passed. A failure shows its own."""
+    tests: dict[str, dict[str, None]] = {}
+    for result in (result for result in report.results if result.outcome.ok):
+        for warning in result.warnings:
+            tests.setdefault(warning, {})[result.test] = None
+    return [f"{listed(list(each), 1)}: {warning}" for warning, each in tests.items()]
+
+
 def unexamined(report: Report) -> list[str]:
     """A line for each thing that was not compared. Unvaried factors stand under their targets."""
     targets: dict[Unexamined, list[str]] = {}

@@ -213,7 +213,7 @@ def test_the_page_works_in_a_browser(report, project, tmp_path):
     if not (chromium := shutil.which("chromium")):
         pytest.skip("needs Debian's chromium")
     (tmp_path / "page.html").write_text(page + DRIVER)
-    quiet = ["background-networking", "component-update", "sync", "gpu", "quic"]
+    quiet = ["background-networking", "component-update", "sync", "gpu", "quic", "dev-shm-usage"]
     command = [chromium, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
     if os.geteuid() == 0:
         command.append("--no-sandbox")
@@ -222,10 +222,18 @@ def test_the_page_works_in_a_browser(report, project, tmp_path):
         "--dump-dom",
         (tmp_path / "page.html").as_uri(),
     ]
-    dom = subprocess.run(command, capture_output=True, text=True, timeout=120).stdout
+    # Chromium makes a socket in TMPDIR, and a socket's path must be short.
+    env = os.environ | {"TMPDIR": "/tmp"}
+    dom = subprocess.run(command, capture_output=True, text=True, timeout=900, env=env).stdout
     assert re.search(r"<title>(.*?)</title>", dom)[1] == (
         '{"all":[5,3],"failing":[3,3],"graph":[1,1],"one":[0,0],"elements":[0,2,2,4,1,1,2]}'
     )
+
+
+def test_a_warning_about_many_tests_takes_one_line(report):
+    passed = [dataclasses.replace(r, warnings=("odd",)) for r in report.results if r.outcome.ok]
+    warned = dataclasses.replace(report, results=tuple(passed))
+    assert words.warnings(warned) == ["test_a.py::test_graph and 4 more: odd"]
 
 
 def test_a_log_hears_of_progress_only_after_a_long_silence(monkeypatch, capsys):

@@ -68,6 +68,8 @@ class ArrayDifference:
     def extent(self) -> str:
         if self.leaf.dtype == DIGEST:
             return f"{self.leaf.path} differs, by its digest"
+        if not self.leaf.shape:
+            return f"{self.leaf.path or 'the value'} differs"
         where = f" in {self.leaf.path}" if self.leaf.path else ""
         return f"{self.differing:,} of {self.leaf.count:,} elements differ{where}"
 
@@ -85,7 +87,8 @@ class ArrayDifference:
             lines.append(f"largest error {self.worst_error:.3g}{self._against_scale()}")
         index = ", ".join(str(i) for i in np.unravel_index(self.first, self.leaf.shape))
         expected, found = self.first_pair
-        return [*lines, f"first at [{index}]: expected {expected}, found {found}"]
+        where = f"first at [{index}]: " if index else ""
+        return [*lines, f"{where}expected {expected}, found {found}"]
 
     def _against_scale(self) -> str:
         if not self.scale:
