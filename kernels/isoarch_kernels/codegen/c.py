@@ -41,6 +41,8 @@ from isoarch_kernels.core.sizes import hint
 MANY_OPERANDS = 16
 # The time to compile grows faster than a loop does.
 MANY_INSTRUCTIONS = 300
+# A stencil computes so many lines at once, and is compiled for its window, of up to this size.
+STENCIL_LINES, STENCIL_TAPS = 4, 7
 
 _PRODUCTS = ("crew.h", "product.h")
 _TILES = (*_PRODUCTS, "tiles.h")
@@ -71,10 +73,13 @@ def _vector(dtype: DType) -> str:
 class Access(enum.Enum):
     SAME = enum.auto()
     CONTIGUOUS = enum.auto()
+    EVERY_OTHER = enum.auto()
     STRIDED = enum.auto()
 
     @classmethod
     def of(cls, stride: int) -> Access:
+        if hint(stride) == 2 == stride:
+            return cls.EVERY_OTHER
         return cls.SAME if stride == 0 else cls.CONTIGUOUS if stride == 1 else cls.STRIDED
 
 
@@ -117,7 +122,7 @@ class Loop(NamedTuple):
 
 def prelude(vector_bytes: int, widest: int) -> str:
     sizes = f"#define VECTOR_BYTES {vector_bytes}\n#define WIDE {widest}\n"
-    return sizes + SUM_ORDER + native("team.h", "soft_fma.h", "lanes.h")
+    return sizes + SUM_ORDER + native("team.h", "soft_fma.h", "lanes.h", "shuffles.h")
 
 
 class Unit(NamedTuple):
@@ -129,6 +134,7 @@ class Unit(NamedTuple):
     element: str = "real"  # the type of a product's right operand
     loops: tuple[Loop, ...] = ()
     of_integers: bool = False  # of int64, in place of floats
+    macros: tuple[tuple[str, int], ...] = ()
 
     @classmethod
     def of(cls, step: Reduce | Matmul | Attention | Spread) -> Unit:
@@ -137,6 +143,8 @@ class Unit(NamedTuple):
             case Reduce():
                 of_integers = not step.writes[0].dtype.is_float
                 return cls("reduce", itemsize, ("row_sums.h",), of_integers=of_integers)
+            case Matmul() if macros := _stencil(step):
+                return cls("stencil", itemsize, _PRODUCTS, macros=macros)
             case Matmul() if step.ranks != (1, 1):
                 return cls("matmul", itemsize, (*_TILES, "read_windows.c"))
             case Matmul() if step.reads[1].dtype is BFLOAT16:
@@ -160,10 +168,26 @@ class Unit(NamedTuple):
         parts = [
             "#define OF_INTEGERS\n" * self.of_integers + prelude(vector_bytes, self.itemsize),
             f"#define PRODUCT_BLOCK {PRODUCT_BLOCK}\ntypedef {self.element} element;",
+            *(f"#define {name} {value}" for name, value in self.macros),
             loops_source(self.loops, interleave),
             native(*self.files, f"{self.name}.c"),
         ]
         return "\n".join(parts)
+
+
+def _stencil(step: Matmul) -> tuple[tuple[str, int], ...]:
+    """The macros of native/stencil.c, if it can take this product."""
+    a, b = step.reads
+    if step.ranks != (2, 2) or a.shape[-2] != 1:
+        return ()
+    (*taps, lines, _), (down, dilation, apart, across) = b.shape[-4:], b.strides[-4:]
+    rows = hint(apart) // max(hint(down), 1)
+    if not (max(map(hint, taps)) <= STENCIL_TAPS and 0 < rows < hint(taps[0])):
+        return ()
+    if apart != rows * down or lines < STENCIL_LINES or across < 1:
+        return ()
+    names = "LINES", "STEP_DOWN", "TAPS_DOWN", "TAPS_ACROSS", "TAPS_APART"
+    return tuple(zip(names, (STENCIL_LINES, rows, *map(int, (*taps, dilation))), strict=True))
 
 
 def lines_source(step: Lines) -> str:
@@ -210,10 +234,12 @@ def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
     for number, instruction in enumerate(instructions):
         if instruction.opcode == "const":
             yield f"  const {_vector(instruction.dtype)} v{number} = {_constant(instruction)};"
-    yield "  for (word row = 0; row < rows; row++) {"
+    for n in sorted(dtypes):
+        yield f"  char *row{n} = at[{n}];"
+    yield "  for (; rows > 0; rows--) {"
     for n, dtype in sorted(dtypes.items()):
-        pointer = f"{c_type(dtype)} *"
-        yield f"    {pointer}p{n} = ({pointer})(at[{n}] + row * row_bytes[{n}]);"
+        yield f"    {c_type(dtype)} *p{n} = (void *)row{n};"
+        yield f"    row{n} += row_bytes[{n}];"
     yield "    word i = 0;"
     yield from _body(loop, loop.hoisted(), 1, "LANES")
     hoisted = set(loop.hoisted())
@@ -240,7 +266,7 @@ def _body(loop: Loop, block: Block, copies: int, count: str) -> Iterator[str]:
     instructions, results = loop.program
     first_result = len(loop.access) - len(results)
 
-    uniform, hoisted = loop.uniform(), set(loop.hoisted())
+    uniform, hoisted, widest = loop.uniform(), set(loop.hoisted()), loop.widest
 
     def name(number: int, copy: int) -> str:
         is_shared = number in hoisted or instructions[number].opcode == "const"
@@ -250,6 +276,8 @@ def _body(loop: Loop, block: Block, copies: int, count: str) -> Iterator[str]:
         opcode, dtype, args, n = instruction
         names = [name(arg, copy) for arg in args]
         if opcode == "load":
+            if loop.access[n] is Access.EVERY_OTHER and dtype.itemsize == widest:
+                return f"EVENS({_vector(dtype)}, p{n} + 2 * (i + {copy} * LANES), {count})"
             return _load(n, dtype, loop.access[n], copy, count)
         if opcode == "index":
             step = "0" if loop.access[n] is Access.SAME else f"steps[{n}]"
@@ -296,7 +324,7 @@ def _body(loop: Loop, block: Block, copies: int, count: str) -> Iterator[str]:
 
 def _address(n: int, access: Access, copy: int, count: str) -> tuple[tuple[str, str], str]:
     """The functions that read and write the operand, and the arguments that find it."""
-    if access is Access.STRIDED:
+    if access in (Access.STRIDED, Access.EVERY_OTHER):
         place = f"p{n} + (i + {copy} * LANES) * steps[{n}], steps[{n}], {count}"
         return ("gather", "scatter"), place
     if count == "LANES":

@@ -62,13 +62,17 @@ class Assembler:
     """Collects instructions, each distinct one once."""
 
     def __init__(self) -> None:
+        self.instructions: list[Instruction] = []
         self._numbers: dict[Instruction, int] = {}
         # By a value's number and the dtype that it was rounded to: what it was before.
         self.unrounded: dict[tuple[int, DType], Lane] = {}
 
     def emit(self, opcode: str, dtype: DType, *args: Lane, literal: int = 0) -> Lane:
         instruction = Instruction(opcode, dtype, tuple(a.number for a in args), literal)
-        return Lane(self, self._numbers.setdefault(instruction, len(self._numbers)), dtype)
+        if instruction not in self._numbers:
+            self._numbers[instruction] = len(self.instructions)
+            self.instructions.append(instruction)
+        return Lane(self, self._numbers[instruction], dtype)
 
     def load(self, operand: int, dtype: DType) -> Lane:
         return self.emit("load", dtype, literal=operand)
@@ -77,7 +81,7 @@ class Assembler:
         return self.emit("const", dtype, literal=bits_of(value, dtype))
 
     def finish(self, *results: Lane) -> Program:
-        return Program(tuple(self._numbers), tuple(lane.number for lane in results))
+        return Program(tuple(self.instructions), tuple(lane.number for lane in results))
 
 
 @dataclass(frozen=True, eq=False, slots=True)
@@ -87,6 +91,15 @@ class Lane:
     assembler: Assembler
     number: int
     dtype: DType
+
+    @property
+    def constant(self) -> float | None:
+        """Its value, if it is a float that is known."""
+        opcode, dtype, _, bits = self.assembler.instructions[self.number]
+        if opcode != "const" or not dtype.is_float:
+            return None
+        stored = bits.to_bytes(dtype.itemsize, "little")
+        return float(struct.unpack("<f" if dtype is FLOAT32 else "<d", stored)[0])
 
     def like(self, other: Operand) -> Lane:
         return other if isinstance(other, Lane) else self.assembler.const(other, self.dtype)

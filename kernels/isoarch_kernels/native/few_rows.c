@@ -34,18 +34,6 @@ static void along_rows(word depth, word m, word n, matrix a, const element *b, w
                                                      load(totals + i * n + j)));
 }
 
-/* Each round swaps the blocks that lie off the diagonal, and the next has blocks half the size. */
-INLINE void transpose(reals x[LANES]) {
-    UNROLLED for (int half = LANES / 2; half; half /= 2) {
-        mask low = {0}, high = {0};
-        UNROLLED EACH(j) low[j] = j & half ? LANES + j - half : j, high[j] = low[j] + half;
-        UNROLLED EACH(i) if (!(i & half)) {
-            const reals first = x[i], second = x[i + half];
-            x[i] = MIXED(first, second, low), x[i + half] = MIXED(first, second, high);
-        }
-    }
-}
-
 /* b's columns are contiguous: a square of them at a time is transposed in registers. Meanwhile the
  * next panel is fetched, as four streams in the order of memory. */
 static void along_columns(word m, word depth, matrix a, const element *b, word b_column,
@@ -87,8 +75,7 @@ static void along_columns(word m, word depth, matrix a, const element *b, word b
 
 /* A row times a column, both contiguous. Each block of terms has a lane. */
 static real dot(const real *a, const element *b, word count) {
-    mask index = {0};
-    UNROLLED EACH(i) index[i] = i;
+    const mask index = lane_numbers();
     /* -0 is the one addend that changes no total, so it also fills the last blocks. */
     real total = -0.0;
     for (word start = 0; start < count; start += LANES * PRODUCT_BLOCK) {

@@ -30,21 +30,27 @@ static void multiply_parts(const void *given, word first, word end) {
     const matmul_settings *s = j->s;
     const word *a_steps = s->rest + s->rank, *b_steps = a_steps + s->rank;
     const word *c_steps = b_steps + s->rank;
-    real *scratch = j->team->scratch();
-    for (word item = first, last = -1; item < end; item++) {
-        const word down = item % j->row_parts, batch = item / j->row_parts % j->batches;
-        const word across = item / j->row_parts / j->batches;
-        const word top = boundary(down, j->row_parts, s->m, TILE_ROWS);
-        const word left = boundary(across, j->column_parts, s->n, TILE_COLUMNS);
-        matrix a = from(j->a, top, 0);
-        a.at += offset_of(batch, s->rank, s->rest, a_steps);
-        real *c = j->c + offset_of(batch, s->rank, s->rest, c_steps);
-        multiply(j, (part){a, j->b + offset_of(batch, s->rank, s->rest, b_steps),
-                           c + top * s->c_row + left, scratch,
-                           boundary(down + 1, j->row_parts, s->m, TILE_ROWS) - top,
-                           boundary(across + 1, j->column_parts, s->n, TILE_COLUMNS) - left, left,
-                           across == last});
-        last = across;
+    part x = {.scratch = j->team->scratch()};
+    word down = first % j->row_parts, batch = first / j->row_parts % j->batches;
+    word across = first / j->row_parts / j->batches, top = 0;
+    for (word item = first; item < end; item++) {
+        if (item == first || j->row_parts > 1) {
+            top = boundary(down, j->row_parts, s->m, TILE_ROWS);
+            x.m = boundary(down + 1, j->row_parts, s->m, TILE_ROWS) - top;
+        }
+        if (!x.is_like_last) {
+            x.left = boundary(across, j->column_parts, s->n, TILE_COLUMNS);
+            x.n = boundary(across + 1, j->column_parts, s->n, TILE_COLUMNS) - x.left;
+        }
+        x.a = from(j->a, top, 0);
+        x.a.at += offset_of(batch, s->rank, s->rest, a_steps);
+        x.b = j->b + offset_of(batch, s->rank, s->rest, b_steps);
+        x.c = j->c + offset_of(batch, s->rank, s->rest, c_steps) + top * s->c_row + x.left;
+        multiply(j, x);
+        x.is_like_last = 1;
+        if (++down < j->row_parts) continue;
+        down = 0;
+        if (++batch == j->batches) batch = 0, across++, x.is_like_last = 0;
     }
 }
 

@@ -10,6 +10,12 @@ INLINE matrix from(matrix x, word i, word j) {
 
 INLINE matrix transposed(matrix x) { return (matrix){x.at, x.column, x.row}; }
 
+/* Or the compiler would work out all that follows from it beforehand, and keep that in memory. */
+INLINE const real *opaque(const real *p) {
+    __asm__ volatile("" : "+r"(p));
+    return p;
+}
+
 /* c = a b in blocks. With `adds`, c holds the total of the blocks before these. */
 static inline void blocked_product(const crew *w, matrix c, matrix a, matrix b, word m, word n,
                                    word k, int adds) {

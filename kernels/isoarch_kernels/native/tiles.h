@@ -10,6 +10,8 @@
 #define TILE_VECTORS (HAS_32_REGISTERS ? 4 : 2)
 #define TILE_COLUMNS (TILE_VECTORS * LANES)
 #define FEW_ROWS 4
+#define THIN_ROWS (2 * LANES)
+#define THIN_COLUMNS MAX(LANES / 4, 1)
 #define DEPTH 256
 #define BLOCK_BYTES (512 << 10)
 #define PACKED_ROWS (16 * TILE_ROWS)
@@ -34,6 +36,8 @@ INLINE void tile(const int rows, const int vectors, reals (*const take)(reals, r
     const real *x = a.at;
     _Pragma("GCC unroll 4") for (word k = 0; k < p.depth; k++, x += a.column, b += TILE_COLUMNS) {
         reals row[TILE_VECTORS];
+        /* The next rows of a, which may be weights that no cache holds. */
+        if (VECTOR_BYTES == 64) __builtin_prefetch(x + (rows + (k & 7)) * a.row, 0, 2);
         UNROLLED for (int j = 0; j < vectors; j++) row[j] = load(b + j * LANES);
         UNROLLED for (int i = 0; i < rows; i++) {
             reals factor = splat(x[i * a.row]);
@@ -58,10 +62,10 @@ typedef struct { tile_fn *of_rows[TILE_ROWS], *of_vectors[4]; } tile_set;
 #define TILE_SET(set, take) \
     TILE_OF(set, take, 1, 4) TILE_OF(set, take, 2, 4) TILE_OF(set, take, 3, 4) \
     TILE_OF(set, take, 4, 4) TILE_OF(set, take, 5, 4) TILE_OF(set, take, 6, 4) \
-    TILE_OF(set, take, 6, 1) TILE_OF(set, take, 6, 2) \
+    TILE_OF(set, take, 6, 1) TILE_OF(set, take, 6, 2) TILE_OF(set, take, 6, 3) \
     static const tile_set set = { \
         {set##14, set##24, set##34, set##44, set##54, set##64}, \
-        {set##61, HAS_32_REGISTERS ? set##62 : set##64, set##64, set##64}};
+        {set##61, HAS_32_REGISTERS ? set##62 : set##64, set##63, set##64}};
 TILE_SET(tiles, accumulate)
 
 /* Runs of memory that will be needed next. `each` of them are fetched before each tile. */
@@ -81,13 +85,14 @@ static void sweep(const tile_set *set, pass p, word rows, word columns, matrix a
         fetch_next(next), take(&p, &a, b + j * p.depth, c + j, c_row);
     if (j == columns) return;
     fetch_next(next);
-    _Alignas(64) real edge[TILE_ROWS][TILE_COLUMNS];
     const word rest = columns - j;
+    if (rows == TILE_ROWS) take = set->of_vectors[(rest - 1) / LANES];
+    if (rows == TILE_ROWS && rest % LANES == 0) return take(&p, &a, b + j * p.depth, c + j, c_row);
+    _Alignas(64) real edge[TILE_ROWS][TILE_COLUMNS];
     for (word i = 0; i < rows && !p.is_first; i++) {
         UNROLLED for (int v = 0; v < TILE_COLUMNS; v += LANES)
             store(edge[i] + v, load_some(c + i * c_row + j + v, rest - v));
     }
-    if (rows == TILE_ROWS) take = set->of_vectors[(rest - 1) / LANES];
     take(&p, &a, b + j * p.depth, edge[0], TILE_COLUMNS);
     for (word i = 0; i < rows; i++)
         for (word v = 0; v < rest; v += LANES)
@@ -194,16 +199,63 @@ static void pack_a(real *to, matrix a, word rows, word depth) {
 /* The memory of a thread: a block of b, then rows of a. */
 static real *packed_a_in(void *scratch) { return (real *)scratch + SCRATCH_BYTES / 2 / WIDE; }
 
+/* A few columns would leave most lanes idle, so here the lanes are THIN_ROWS rows of a. */
+INLINE void thin_tile(const int columns, pass p, word n, matrix a, const real *b, real *c,
+                      word c_row) {
+    reals totals[2][THIN_COLUMNS] = {0};
+    for (word k = 0; k < p.depth; k += LANES, b += LANES * THIN_COLUMNS) {
+        UNROLLED for (int half = 0; half < 2; half++) {
+            reals x[LANES];
+            const real *row = from(a, half * LANES, k).at;
+            UNROLLED EACH(i) x[i] = load(row), row = opaque(row + a.row);
+            transpose(x);
+            b = opaque(b);
+            UNROLLED EACH(i) UNROLLED for (int j = 0; j < columns; j++)
+                totals[half][j] = accumulate(x[i], splat(b[i * THIN_COLUMNS + j]), totals[half][j]);
+        }
+    }
+    UNROLLED for (int half = 0; half < 2; half++) {
+        UNROLLED for (int j = 0; j < columns; j++) {
+            real *to = c + half * LANES * c_row + j;
+            if (j >= n) break;
+            if (p.adds) totals[half][j] = gather(to, c_row, LANES) + totals[half][j];
+            scatter(to, c_row, LANES, canonical(totals[half][j]));
+        }
+    }
+}
+
+OUTLINE void sweep_thin(pass p, word m, word n, matrix a, const real *b, real *c, word c_row) {
+    /* In their panel, they would take few sets of the cache. */
+    real near[DEPTH * THIN_COLUMNS];
+    for (word k = 0; k < p.depth; k++)
+        memcpy(near + k * THIN_COLUMNS, b + k * TILE_COLUMNS, THIN_COLUMNS * WIDE);
+    for (word i = 0; i < m; i += THIN_ROWS)
+        if (n == 1) thin_tile(1, p, n, from(a, i, 0), near, c + i * c_row, c_row);
+        else thin_tile(THIN_COLUMNS, p, n, from(a, i, 0), near, c + i * c_row, c_row);
+}
+
+/* The rows of the next tile. Two of four rows are faster than one of six and one of two. */
+INLINE word rows_of(word left) { return left == TILE_ROWS + 2 ? 4 : MIN(left, TILE_ROWS); }
+
 /* All the rows of a, times a packed block of b. */
 static void sweep_rows(pass p, word m, word n, matrix a, const real *b, real *packed_a, real *c,
                        word c_row) {
-    for (word i = 0; i < m; i += TILE_ROWS) {
-        matrix rows = from(a, i, 0);
-        if (a.column != 1) {
-            if (i % PACKED_ROWS == 0) pack_a(packed_a, rows, MIN(m - i, PACKED_ROWS), p.depth);
-            rows = (matrix){packed_a + i % PACKED_ROWS * PACKED_DEPTH, 1, TILE_ROWS};
+    const int may_thin = LANES >= 8 && n % LANES <= THIN_COLUMNS && a.column == 1 &&
+                         p.depth % LANES == 0 && (p.is_first || p.adds);
+    for (word top = 0; top < m; top += PACKED_ROWS, c += PACKED_ROWS * c_row) {
+        const word height = MIN(m - top, PACKED_ROWS);
+        const word wide = may_thin && height % THIN_ROWS == 0 ? n - n % LANES : n;
+        const matrix own = from(a, top, 0);
+        if (a.column != 1) pack_a(packed_a, own, height, p.depth);
+        for (word i = 0, rows; i < height && wide; i += rows) {
+            const matrix packed = {packed_a + i * PACKED_DEPTH, 1, TILE_ROWS};
+            rows = a.column == 1 ? rows_of(height - i) : MIN(height - i, TILE_ROWS);
+            sweep(&tiles, p, rows, wide, a.column == 1 ? from(own, i, 0) : packed, b, c + i * c_row,
+                  c_row, &(lookahead){0});
         }
-        sweep(&tiles, p, MIN(m - i, TILE_ROWS), n, rows, b, c + i * c_row, c_row, &(lookahead){0});
+        const word panel = wide - wide % TILE_COLUMNS;
+        if (wide < n)
+            sweep_thin(p, height, n - wide, own, b + panel * p.depth + wide - panel, c + wide, c_row);
     }
 }
 

@@ -172,7 +172,9 @@ def _check_pad(x: Type, fill: Type, *, before: Any, after: Any, steps: Any) -> C
 def padded_room(planner: Planner, x: Type, fill: View, **attrs: Shape) -> tuple[View, View]:
     """The result of `pad` with only its fill, and the part of it where x belongs."""
     (kind,), _ = _check_pad(x, Type(x.dtype, ()), **attrs)
-    inside = result = planner.copy(fill.broadcast(kind.shape))
+    inside = result = planner.empty(kind)
+    if kind != x:
+        planner.copy(fill.broadcast(kind.shape), result)
     for axis, (start, step) in enumerate(zip(attrs["before"], attrs["steps"], strict=True)):
         inside = inside.narrow(axis, start, x.shape[axis], step)
     return result, inside

@@ -177,12 +177,20 @@ def log(x: Lane) -> Lane:
 
 def maximum(a: Lane, b: Lane) -> Lane:
     """NaN if either is, and +0 is greater than -0, so the operands' order never matters."""
-    return -minimum(-a, -b) if a.dtype.is_float else select(a > b, a, b)
+    if not a.dtype.is_float:
+        return select(a > b, a, b)
+    if b.constant is not None and abs(b.constant) > 0:
+        return a.at_least(b.constant)
+    if b.constant == 0 and math.copysign(1, b.constant) > 0:
+        return a.at_least(0) + 0
+    return -minimum(-a, -b)
 
 
 def minimum(a: Lane, b: Lane) -> Lane:
     if not a.dtype.is_float:
         return select(a < b, a, b)
+    if b.constant is not None and abs(b.constant) > 0:
+        return a.at_most(b.constant)
     # The two orders differ only if one gives a NaN or -0, and either of those survives an `or`.
     return (a.apply("least", b).bits() | b.apply("least", a).bits()).bitcast(a.dtype)
 

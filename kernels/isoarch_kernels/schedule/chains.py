@@ -68,6 +68,7 @@ class _Draft:
         self.cuts: list[Cut] = []
         self.written: set[Buffer] = set()
         self.touches: dict[Buffer, list[tuple[Cut, int]]] = {}
+        self.parts: list[set[Buffer]] = []  # the buffers of steps that share some
         self.saved = 0  # the bytes that a step finds in the cache
 
     @classmethod
@@ -109,6 +110,9 @@ class _Draft:
                 self.strides[buffer] = stride
         for n, view in enumerate(views):
             self.touches.setdefault(view.buffer, []).append((found, n))
+        linked = [part for part in self.parts if not part.isdisjoint(own)]
+        self.parts = [part for part in self.parts if part.isdisjoint(own)]
+        self.parts.append(set(own).union(*linked))
         self.written |= written
         self.cuts.append(found)
         return True
@@ -208,7 +212,7 @@ def _grown(steps: Sequence[Step], seed: _Seed) -> _Found | None:
         elif inside.precede(step) or after.precede(step):
             later.add(position)
             after.add(step)
-        if draft.saved > saved and 2 * hint(draft.block()) <= draft.count:
+        if draft.saved > saved and len(draft.parts) == 1 and 2 * hint(draft.block()) <= draft.count:
             best = _Found(draft.saved, seed, joints.copy(), later)
     return best
 

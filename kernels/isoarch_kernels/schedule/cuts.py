@@ -83,11 +83,17 @@ def cut(step: Step, axis: int, length: int, count: int) -> Cut | None:
         return None
     batch = len(views[0].shape) - 2
     if axis < batch:
-        return Cut(step, ((axis, length),) * len(views))
+        return Cut(step, ((axis, length),) * len(views)) if _waits_for_memory(step) else None
     # A product that is cut into rows would pack its right operand again for each.
     if not batch or not is_last or len(views) > 3 or length % (unit := _columns_unit(step)):
         return None
     return Cut(step, ((0, 0), (batch + step.ranks[0], length // unit), (axis, length)))
+
+
+def _waits_for_memory(step: Matmul) -> bool:
+    """Whether a product has few rows, or a result that is much larger than its operands."""
+    depth, (rows, columns) = step.reads[0].shape[-1], step.writes[0].shape[-2:]
+    return hint(rows) <= 2 or 2 * hint(depth) <= min(hint(rows), hint(columns))
 
 
 def _columns_unit(step: Matmul) -> int:

@@ -10,6 +10,7 @@ import pytest
 import isoarch_kernels as ik
 from isoarch_kernels.api.functional import apply
 from isoarch_kernels.codegen import cuda as codegen
+from isoarch_kernels.codegen.c import Unit
 from isoarch_kernels.core.shapes import row_major
 from isoarch_kernels.primitives import attention
 from isoarch_kernels.runtime import devices, toolchain
@@ -157,11 +158,51 @@ def test_windows_that_are_read_in_place_give_the_same_product(settings):
     check(partial(correlate, **settings), *cases, images(1, 1, 1, 5, 6, (2, 2)))
 
 
+@pytest.mark.usefixtures("each_cpu")
+def test_windows_that_are_not_packed_give_the_same_product():
+    x, *rest = images(1, 13, 30, 5, 34)
+    special = changed(changed(x * 1e-40, (0, 0, 4, 33), math.nan), (1, 2, 0, 0), math.inf), *rest
+    check(correlate, special, images(1, 8, 2, 70, 33), images(2, 2, 3, 4, 200))
+
+
+@pytest.mark.usefixtures("each_cpu")
+@pytest.mark.parametrize(
+    ("kernel", "settings"),
+    [((3, 3), {"step": 2}), pytest.param((5, 4), {}, marks=pytest.mark.slow)],
+    ids=str,
+)
+def test_lines_of_a_depthwise_convolution_that_share_their_loads_keep_their_bits(kernel, settings):
+    x, *rest = images(3, 1, 1, 23, 41, kernel)
+    special = changed(changed(x * 1e-40, (0, 0, 22, 40), math.nan), (1, 2, 8, 0), math.inf), *rest
+    function = partial(correlate, **settings)
+    assert Unit.of(plan_of(function, *special).steps[0]).name == "stencil"
+    check(function, special, images(2, 1, 1, 9, 7, kernel), (x * -0.0, *rest))
+
+
+@pytest.mark.usefixtures("each_cpu")
+def test_a_few_last_columns_keep_their_bits():
+    sizes = [(128, 272, 49), (32, 16, 68), (104, 528, 3), (64, 32, 18), (8, 5, 48)]
+    cases = [arrays("thin", [(m, k), (k, n)]) for m, k, n in sizes]
+    a, b = cases[0]
+    special = changed(a * 1e-30, (127, 0), math.inf), changed(b * 1e-15, (0, 48), 0)
+    check(lambda a, b: (blocked_matmul(a, b), a @ b), *cases, special)
+
+
 def test_windows_are_not_copied_on_any_device():
     given = images(1, 7, 3, 9, 21)
     assert [type(step).__name__ for step in plan_of(correlate, *given).steps] == ["Matmul"] * 3
     assert len(module_of(correlate, given).launches) == 3
     check(correlate, given, images(2, 1, 1, 5, 12), device=SIMULATED)
+
+
+@pytest.mark.parametrize("limit", [0.0, -0.0, 6.0, -1e-45, math.inf, math.nan])
+def test_a_constant_limit_gives_what_a_variable_one_does(limit):
+    def limited(x, y):
+        return ik.maximum(x, y), ik.minimum(x, y)
+
+    x = np.array([0.0, -0.0, 6, -6, 1e-45, -1e-45, math.inf, -math.inf, math.nan], "float32")
+    wanted = ik.jit(limited, "reference")(x, np.full_like(x, limit))
+    assert_same_bits(ik.jit(lambda x: limited(x, limit))(x), wanted)
 
 
 def test_a_value_that_is_only_padded_is_not_copied():

@@ -28,9 +28,11 @@ def convolutions(x, weight):
         windows = apply("windows", windows, dim=dim, size=3, step=dim - 1, dilation=1)
     columns = windows.permute(0, 1, 4, 5, 2, 3).reshape(27, -1)
     rows = weight.reshape(7, 27)
-    settings = {"steps": (1, 2), "dilations": (1, 1), "before": (1, 0), "sizes": (5, 43)}
+    settings = {"steps": (1, 2), "dilations": (1, 1), "before": (1, 0), "sizes": (7, 43)}
     spread = [apply("spread", x, weight[:3], groups=n, **settings) for n in (1, 3)]
-    return product(rows, columns), product(rows[:1], columns), spread, x[..., ::2] + 1
+    planes = windows.permute(0, 1, 4, 5, 2, 3).reshape(3, 9, -1)
+    others = product(rows[:3, None, :9], planes), product(columns[:5], columns.T)
+    return product(rows, columns), product(rows[:1], columns), spread, x[..., ::2] + 1, others
 
 def halves(a, b):
     b = ik.cast(b, "bfloat16")
@@ -40,7 +42,7 @@ def halves(a, b):
 
 CASES = {
     attention: (values(260, 4), values(260, 3) * 1e-38, values(260, 260) > -1),
-    convolutions: (values(1, 3, 5, 21, special=True), values(7, 3, 3, 3)),
+    convolutions: (values(1, 3, 7, 21, special=True), values(7, 3, 3, 3)),
     halves: (values(7, 270), values(37, 270, special=True)),
 }
 

@@ -175,8 +175,9 @@ def _greatest(values: Term, places: Term, rank: int, area: int) -> tuple[Term, T
     pairs = list(zip(_taps(values, rank), _taps(places, rank), strict=True))
     best, place = pairs[0]
     for value, here in pairs[1:]:
-        wins = (value > best) | value.ne(value) | (place < 0)
-        best, place = wins.where(value, best), wins.where(here, place)
+        # No value is less than the padding, so only the place must tell the two apart.
+        wins = (value > best) | value.ne(value)
+        best, place = wins.where(value, best), (wins | (place < 0)).where(here, place)
     return best, place.expand(best.shape)
 
 
