@@ -6,11 +6,12 @@ That is done once for each signature, and the graph is built once for any sizes.
 
 from __future__ import annotations
 
+import array
 import functools
 import itertools
 import math
 import operator
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import torch
@@ -61,6 +62,12 @@ def draw_key(generator: Any) -> int:
     if generator is not None and generator.device.type != "cpu":
         raise UnsupportedError("random numbers follow a CPU generator, even for tensors on a GPU")
     return int(torch.empty((), dtype=torch.int64, device="cpu").random_(generator=generator))
+
+
+def _with_key(launch: Callable[..., object], place: int, addresses: tuple[int, ...]) -> None:
+    """A call that names a generator is never repeated, so this is for the default one."""
+    key = array.array("q", [draw_key(None)])
+    launch((*addresses[:place], key.buffer_info()[0], *addresses[place:]))
 
 
 def _described(x: Any, found: list[Any]) -> Any:
@@ -149,10 +156,10 @@ class Runner:
         if targets and self.checks_overlap:
             others = inputs if self.outs else inputs[1:]
             tensors.check_overlap(targets, others, self.found.name not in _TAKE_NO_ALIAS)
+        if not (self.outs or prepared.updated) and any(prepared.layouts):
+            self._remember((args, kwargs, device), prepared, [*inputs, *numbers])
         if self.is_random:
             numbers.append(draw_key(kwargs.get("generator")))
-        elif not (self.outs or prepared.updated) and any(prepared.layouts):
-            self._remember((args, kwargs, device), prepared, [*inputs, *numbers])
         return _execute(prepared, inputs, numbers, targets, args)
 
     def _remember(self, call: Sequence[Any], prepared: _Prepared, inputs: list[Any]) -> None:
@@ -162,6 +169,9 @@ class Runner:
             if not (executable.reuse and inputs[0] is call[0][0]):
                 return
             outputs = [0]
+        if self.is_random and executable.launch:
+            launch = functools.partial(_with_key, executable.launch, len(inputs))
+            executable = executable._replace(launch=launch)
         made = itertools.count()
         finish = replays.spread([x and next(made) for x in layouts])
         finish = operator.itemgetter(0) if prepared.is_single else finish

@@ -80,6 +80,10 @@ ALIKE = {
     "autocast": [lambda: SQUARE @ SQUARE, torch.autocast("cpu")(lambda: SQUARE @ SQUARE)],
     "overlaps": [lambda n=n: added_in_place(4, n) for n in (8, 0, 1, 7, 4)],
     "bounds": [lambda n=n: SQUARE[torch.tensor([n])] for n in (1, 4)],
+    "random keys": [
+        lambda: torch.manual_seed(1) and (torch.rand(3), torch.rand(3), SQUARE.clone().uniform_()),
+        lambda: torch.rand(3, generator=torch.Generator().manual_seed(2)),
+    ],
     "several results": [lambda x=x: tuple(x.max(0)) for x in (SQUARE, -SQUARE)],
 }
 
