@@ -66,9 +66,11 @@ static void map_range(const void *given, word first, word end) {
         word row = first / pieces, column = first % pieces * PIECE;
         word rows = column ? 0 : MIN((end - first) / pieces, height - row % height);
         word columns = rows ? s->columns : MIN(s->columns - column, (end - first) * PIECE);
-        for (word i = 0; i < count; i++)
-            at[i] = operands[i] + offset_of(row, s->rank, shape, outer + i * s->rank) +
-                    column * steps[i] * itemsizes[i];
+        for (word i = 0; i < count; i++) at[i] = operands[i] + column * steps[i] * itemsizes[i];
+        for (word axis = s->rank - 1; row; row /= shape[axis--]) {
+            const word place = row % shape[axis];
+            for (word i = 0; place && i < count; i++) at[i] += place * outer[i * s->rank + axis];
+        }
         ((loop_fn)s->loop)(at, row_bytes, steps, rows ? rows : 1, columns);
         first += rows ? rows * pieces : CEIL_DIV(columns, PIECE);
     }
