@@ -10,6 +10,7 @@ import torch.nn.functional as F
 
 import isoarch_kernels as ik
 import isoarch_kernels.torch as ikt
+from isoarch_kernels.torch import scope
 from suite.inputs import arrays
 
 from ..support import run_python
@@ -177,6 +178,17 @@ def test_pytorch_is_as_it_was_after_the_block_and_in_threads_that_were_running()
         raise KeyError(stock() != before or pytest.fail("the block had no effect"))
     assert elsewhere == [stock()] == [before]
     assert torch.backends.mkldnn.enabled
+
+
+@pytest.mark.parametrize(("module", "is_covered"), [("tqdm._monitor", False), ("other", True)])
+def test_only_tqdms_endless_monitor_starts_outside_the_engine(module, is_covered):
+    seen = []
+    members = {"__module__": module, "run": lambda _: seen.append(scope.device())}
+    with ikt.same_bits("reference"):
+        thread = type("TMonitor", (threading.Thread,), members)()
+        thread.start()
+        thread.join()
+    assert seen == ["reference" if is_covered else None]
 
 
 @pytest.mark.slow

@@ -24,6 +24,9 @@ _STARTERS = {
     _thread: ("start_new_thread", "start_new", "start_joinable_thread"),
     threading: ("_start_new_thread", "_start_joinable_thread"),
 }
+# This thread only redraws progress bars, and never ends, so it would keep PyTorch changed for good.
+# torch.compile starts it wherever tqdm is installed.
+_MONITOR = ("tqdm._monitor", "TMonitor")
 _HANDOVERS = {
     ThreadPoolExecutor: ("submit",),
     Future: ("add_done_callback",),
@@ -46,9 +49,10 @@ def _carried(enter: Enter, may_be_idle: bool, function: Callable[..., Any]) -> C
 
 
 def _start(enter: Enter, start: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    return start(
-        _carried(enter, True, function) if callable(function) else function, *args, **kwargs
-    )
+    kind = type(getattr(function, "__self__", None))
+    if callable(function) and (kind.__module__, kind.__qualname__) != _MONITOR:
+        function = _carried(enter, True, function)
+    return start(function, *args, **kwargs)
 
 
 def _following(enter: Enter, attach: Any, future: Any, callback: Any) -> Any:
