@@ -31,6 +31,8 @@ class Scope:
         self._steps: list[tuple[int, _Operation, int, int]] = []
         self._known: dict[Any, Size] = {}
         self._guards: dict[tuple[_Operation, int, int], bool] = {}
+        # The inputs that calls have changed so far, and the steps and guards that depend on them.
+        self._changing: tuple[set[int], list[Any], list[Any]] = set(), [], []
 
     def _number(self, x: Any) -> int:
         if type(x) is Size and x.scope is self:
@@ -59,16 +61,29 @@ class Scope:
             self._guards[comparison, i, j] = outcome
         return outcome
 
+    def _depending_on(self, inputs: set[int]) -> tuple[set[int], list[Any], list[Any]]:
+        reached, steps = set(inputs), []
+        for step in self._steps:
+            if step[2] in reached or step[3] in reached:
+                reached.add(step[0])
+                steps.append(step)
+        guards = [(*key, x) for key, x in self._guards.items() if not reached.isdisjoint(key[1:])]
+        return inputs, steps, guards
+
     def bind(self, given: Sequence[int]) -> Binding | None:
-        """None if a guard fails."""
-        values = self.values.copy()
+        """None if a guard fails. Most sizes, such as the weights', stay as they were traced."""
+        assert not self.is_open
+        values, (inputs, steps, guards) = self.values.copy(), self._changing
+        changed = {i for i, n in enumerate(given) if n != values[i]}
+        if not changed <= inputs:
+            self._changing = _, steps, guards = self._depending_on(changed | inputs)
         values[: len(given)] = given
         try:
-            for number, operation, i, j in self._steps:
+            for number, operation, i, j in steps:
                 values[number] = operation(values[i], values[j])
         except ZeroDivisionError:
             return None
-        for (comparison, i, j), outcome in self._guards.items():
+        for comparison, i, j, outcome in guards:
             if comparison(values[i], values[j]) != outcome:
                 return None
         return Binding(values)

@@ -77,7 +77,8 @@ def _update(
     # Counting is exact everywhere.
     steps, written = count + 1, [weight, *moments]
     given, numbers = [*written, gradient], after(steps.item())
-    call, known = ([*given, *numbers], {}, device), _replays(form)
+    call: replays.Call = [*given, *numbers], {}, device
+    known = _replays(form)
     if known.run(*call) is replays.UNKNOWN:
         if not _are_alike(given):
             return False

@@ -19,7 +19,7 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
-from isoarch_kernels.runtime.specialize import Built, Specializer
+from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
 from isoarch_kernels.torch import attention, eager, graphs, replays, scope, tensors
 from isoarch_kernels.torch.rules import parts, table
 
@@ -76,9 +76,14 @@ def _is_view(node: Node) -> bool:
 
 
 def _role(x: Any) -> Any:
-    if torch.is_tensor(x):
-        return Complex if x.is_complex() else Term
+    if type(x) is tuple:
+        return Complex if x[0].is_complex else Term
     return int if type(x) is int else x
+
+
+@functools.lru_cache(MAX_SIGNATURES)
+def _spec(dtype: Any, shape: Shape, strides: Shape) -> Spec:
+    return tensors.spec(torch.empty_strided(shape, strides, dtype=dtype, device="meta"))
 
 
 class _Bound(NamedTuple):
@@ -151,6 +156,7 @@ class _Compiled:
         return Built(builder.finish(inputs, outputs), device, False, strided, (), numbers)
 
     def _bind(self, args: Sequence[Any], device: str) -> _Bound:
+        """A tensor comes as its dtype, shape and strides."""
         roles = tuple(map(_role, args))
         specializer = self.specializers.get((roles, device))
         if specializer is None:
@@ -158,7 +164,7 @@ class _Compiled:
                 lambda *given: self._build(roles, device, *given),
                 symbolic=device not in INTERPRETERS,
             )
-        specs = [tensors.spec(x) for x in args if torch.is_tensor(x)]
+        specs = [_spec(*x) for x in args if type(x) is tuple]
         specs += [tensors.NUMBER_SPECS[int]] * self.draws
         executable = specializer.get(specs, [x for x in args if type(x) is int])
         layouts = []
@@ -178,8 +184,9 @@ class _Compiled:
 
     def _run(self, args: list[Any], device: str) -> list[Any]:
         keys = [eager.draw_key(None) for _ in range(self.draws)]
-        made = self.replays.run([*args, *keys], {}, device)
-        values = [*args, *(self._launch(args, keys, device) if made is replays.UNKNOWN else made)]
+        call: replays.Call = [*args, *keys], {}, device
+        made = self.replays.run(*call)
+        values = [*args, *(self._launch(args, keys, call) if made is replays.UNKNOWN else made)]
         args.clear()
         positions = self.positions
         for node in self.views:
@@ -187,22 +194,25 @@ class _Compiled:
             values.append(node.target._op(*given, **options))
         return [values[positions[x]] if isinstance(x, Node) else x for x in self.outputs]
 
-    def _launch(self, args: list[Any], keys: list[int], device: str) -> Sequence[Any]:
+    def _launch(self, args: list[Any], keys: list[int], call: replays.Call) -> Sequence[Any]:
         """The tensors that the engine computes, and then the numbers."""
-        place = self.place
-        given = [tensors.resolved(x) if isinstance(x, torch.Tensor) else x for x in args]
-        inputs = [x for x in given if isinstance(x, torch.Tensor)]
-        key = device, *[(x.shape, x.stride()) if isinstance(x, torch.Tensor) else x for x in given]
+        place, device = self.place, call[-1]
+        inputs, signature = [], []
+        for x in args:
+            if isinstance(x, torch.Tensor):
+                inputs.append(x := tensors.resolved(x))
+                x = x.dtype, x.shape, x.stride()
+            signature.append(x)
+        key = device, *signature
         bound = self.known.get(key)
         if bound is None:
             if len(self.known) >= MAX_SIGNATURES:
                 self.known.clear()
-            bound = self.known[key] = self._bind(given, device)
+            bound = self.known[key] = self._bind(signature, device)
         executable, layouts, numbers = bound
         results = [tensors.empty(*x, place) for x in layouts]
         tensors.run(executable, place, inputs, keys, results)
         if place.type == "cpu":
-            call = [*args, *keys], {}, device
             self.replays.remember(call, executable, inputs + keys, layouts, lambda x: x + numbers)
         else:
             results = [

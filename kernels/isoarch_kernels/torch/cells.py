@@ -180,7 +180,7 @@ class Formula:
             elif op is aten.mul.Tensor:
                 terms = [_call(op, grad, values[n]) for n in reads][::-1]
             elif op is aten.linear.default:
-                terms = _linear_terms(grad, *(values[n] for n in reads[:2]), len(reads) > 2)
+                terms = _linear_terms(grad, values[reads[0]], values[reads[1]], len(reads) > 2)
             elif op in _BY_RESULT:
                 backward, *settings = _BY_RESULT[op]
                 terms = [_call(backward, grad, values[writes[0]], *settings)]

@@ -162,7 +162,7 @@ class Runner:
             numbers.append(draw_key(kwargs.get("generator")))
         return _execute(prepared, inputs, numbers, targets, args)
 
-    def _remember(self, call: Sequence[Any], prepared: _Prepared, inputs: list[Any]) -> None:
+    def _remember(self, call: replays.Call, prepared: _Prepared, inputs: list[Any]) -> None:
         executable, trial, layouts = prepared.executable, prepared.trial, prepared.layouts
         outputs: list[replays.Output] = list(filter(None, layouts))
         if self.found.written:

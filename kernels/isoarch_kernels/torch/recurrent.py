@@ -70,8 +70,8 @@ def _run(
     cell: _Cell, given: Any, state: _State, order: int, weights: Sequence[Any], *projection: Any
 ) -> tuple[list[Any], _State]:
     """`given` has one step's product, or those of several steps with as many rows."""
-    formula, outputs = _FUSED.get((cell, len(weights) > 1)), []
-    device = None
+    formula, device = _FUSED.get((cell, len(weights) > 1)), None
+    outputs: list[Any] = []
     if formula and not (projection and given.ndim > 2):
         device = fused.device_for(formula, given, state, weights)
     if formula and device:

@@ -20,6 +20,8 @@ from isoarch_kernels.torch import tensors
 
 MAX_SIGNATURES = 1 << 12
 UNKNOWN = object()
+# Its arguments, its keyword arguments, and where the engine computes.
+Call: TypeAlias = tuple[Sequence[Any], dict[str, Any], str]
 # The position of the input that it overwrites, or a new tensor's shape, strides and dtype.
 Output: TypeAlias = int | tuple[Shape, Shape, Any]
 
@@ -39,10 +41,10 @@ def _unknown(*call: Any) -> Any:
 
 
 class Replays:
-    """`run(args, kwargs, *context)` gives the result of a call like one remembered, or UNKNOWN.
+    """`run(*call)` gives the result of a call like one remembered, or UNKNOWN.
 
-    `varying` has the positions and names of the numbers that are inputs of a launch. The context is
-    whatever else decides the launch, but for the default dtype. No mode may be active.
+    `varying` has the positions and names of the numbers that are inputs of a launch. No mode may
+    be active.
     """
 
     def __init__(self, varying: Iterable[int | str] = ()) -> None:
@@ -53,7 +55,7 @@ class Replays:
 
     def remember(
         self,
-        call: Sequence[Any],
+        call: Call,
         executable: Executable,
         inputs: Sequence[Any],
         outputs: Iterable[Output],

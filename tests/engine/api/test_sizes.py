@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
+from isoarch_kernels.core.sizes import Scope
 from isoarch_kernels.runtime import toolchain
 from suite import models
 from suite.inputs import arrays
@@ -80,3 +81,13 @@ def test_shapes_that_stop_fitting_are_still_an_error():
     add(np.ones(3), np.ones(3))
     with pytest.raises(ik.ShapeError, match=r"\(4,\) and \(5,\) do not broadcast"):
         add(np.ones(4), np.ones(5))
+
+
+def test_a_size_that_changes_only_in_a_later_call_is_still_guarded_and_computed():
+    scope = Scope([4, 6])
+    a, b = scope.inputs
+    area = (a + 1) * b
+    assert b * 2 > 10
+    scope.is_open = False
+    found = [scope.bind(given) for given in ([5, 6], [5, 5], [4, 7], [4, 6])]
+    assert [binding and binding(area) for binding in found] == [36, None, 35, 30]
