@@ -4,6 +4,7 @@ Each is timed on one thread by CPU time, in turns with PyTorch eager. Above 1, t
 """
 
 import argparse
+import time
 
 import torch
 from engine_operators import keep_freed_memory, times
@@ -11,7 +12,7 @@ from torch import nn
 
 import isoarch_kernels as ik
 
-CLASSES, REPEATS = 10, 5
+CLASSES, ROUNDS = 10, 10
 
 
 def mlp():
@@ -49,8 +50,7 @@ def main():
     print("| A step of Adam | ms | PyTorch eager |\n|---|--:|--:|")
     for label, (model, x) in rows.items():
         step = step_of(model, x)
-        rounds = [times(lambda step=step: step) for _ in range(REPEATS)]
-        theirs, ours = map(min, zip(*rounds, strict=True))
+        theirs, ours = times(lambda step=step: step, ROUNDS, time.thread_time)
         print(f"| {label} | {ours * 1e3:.2f} | {theirs / ours:.2f}× |", flush=True)
 
 
