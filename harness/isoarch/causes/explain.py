@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from isoarch.causes.between_runs.isolate import isolate
 from isoarch.causes.between_runs.pursue import Explained
-from isoarch.causes.between_runs.survey import survey
+from isoarch.causes.between_runs.survey import repeats, survey
 from isoarch.causes.between_targets.decide import reason_for
 from isoarch.causes.between_targets.gather import gather
+from isoarch.causes.between_targets.one_sided import with_the_targets_cause
 from isoarch.causes.between_targets.pursue import pursue
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.changes import Comparer, SeenChange, Subject
@@ -31,7 +33,6 @@ from isoarch.record.recording import SAME_EVERYWHERE, Cause, Outcome, Status
 from isoarch.record.values import Check
 from isoarch.store.goldens import SHARED, Store
 from isoarch.targets.profile import load_profile
-from isoarch.variation.factors import STABILITY
 from isoarch.variation.trial import Trial
 from isoarch.verdict import Verdict
 
@@ -87,8 +88,8 @@ def explain(
     }
     with Lines(matrix.project.root, matrix.request.budget) as lines:
         unsteady = _between_runs(asked, differences, everywhere, judge, lines)
-        # What fails has the first call on the budget.
-        turns = sorted(differences, key=lambda index: asked[index].outcome.ok)
+        # The budget goes first to what fails, and there to what is nearest to its tolerance.
+        turns = sorted(differences, key=lambda i: (asked[i].outcome.ok, -_urgency(asked[i])))
         steady = [differences[index] for index in turns if _subject(asked[index]) not in unsteady]
         with lines.budget.paused():
             evidence = {
@@ -122,6 +123,10 @@ def explain(
             outgrown = _matches_shared(result, sides[result.target], judge)
             results[index] = _advised(result, _OVERRIDE_OUTGROWN if outgrown else _MOVED_ALIKE)
     return dataclasses.replace(report, results=tuple(results))
+
+
+def _urgency(result: Result) -> float:
+    return math.inf if result.margin is None else result.margin
 
 
 def _replay(difference: Difference) -> str:
@@ -242,7 +247,15 @@ def _between_runs(
         surveyed.update(doubtful)
         if doubtful or known - found.keys():
             unstable = sorted(known - found.keys())
-            found |= _on_one_target(side, doubtful, count, unstable, comparer, lines)
+            for subject, why in _on_one_target(
+                side, doubtful, count, unstable, comparer, lines
+            ).items():
+                found[subject] = why
+                for each in differences.values():
+                    if each.subject == subject and side in each.sides and found[subject] is why:
+                        found[subject] = with_the_targets_cause(
+                            each, side, why, lines, _replay(each)
+                        )
     return found
 
 
@@ -256,8 +269,7 @@ def _on_one_target(
 ) -> dict[Subject, Explained]:
     wanted = {subject.test for subject in doubtful}
     tests = tuple(test for test in side.runs if test in wanted)
-    trials = [Trial(tests, dict.fromkeys(STABILITY, 2 + n)) for n in range(count) if tests]
-    seen = survey(side.recorder, comparer, side.runs, doubtful, trials).seen
+    seen = survey(side.recorder, comparer, side.runs, doubtful, repeats(tests, count)).seen
     for subject in unstable:
         seen[subject] = SeenChange(Finding(Verdict.DIFFERENT, False), Trial((subject.test,)))
     order = [test for test in side.runs if is_test(test)]

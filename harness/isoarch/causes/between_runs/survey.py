@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from isoarch.causes.changes import Comparer, SeenChange, Subject
 from isoarch.matrix.recorder import Recorder
 from isoarch.record.variation import Observed
-from isoarch.variation.factors import IN_A_HELD_BUILD
+from isoarch.variation.factors import IN_A_HELD_BUILD, STABILITY
 from isoarch.variation.trial import Observation, Runs, Trial
 
 
@@ -22,6 +22,11 @@ class Survey:
     observed: Observed = field(default_factory=Observed)
     cut_short: bool = False
     """Every value had changed, so the last sessions were left out."""
+
+
+def repeats(tests: tuple[str, ...], count: int) -> list[Trial]:
+    """Sessions like those that check a value before it is accepted."""
+    return [Trial(tests, dict.fromkeys(STABILITY, 2 + n)) for n in range(count) if tests]
 
 
 def survey(

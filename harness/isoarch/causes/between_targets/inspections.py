@@ -10,12 +10,12 @@ from pathlib import Path
 import msgspec
 
 from isoarch.causes.between_targets.sides import Side
+from isoarch.causes.locate.sites import project_file
 from isoarch.provision.languages.base import Build, Language, Undefined
 from isoarch.record.usage import LOADER_LOG, WATCHED, Usage, file_for
 from isoarch.variation.trial import Alteration, Trial
 
 MAX_TESTS_ALONE = 20
-_COPY = re.compile(r".*/(work/source|isoarch-run-\w+/run/here/copy/[^/]+)/")
 _FROM_LIBM = re.compile(r"binding file (.*) \[\d+\] to .*/libm\.so.* symbol `(\w+)'")
 _NOT_THE_PROJECTS = re.compile(r"^[^/]*$|^/(lib|bin)|/usr/|-packages/|/(lib|bin)/(lib)?python")
 """Tools, and Python with its libraries, import all of libm whether or not they call it."""
@@ -40,14 +40,20 @@ def undefined(side: Side, language: Language, test: str) -> list[Undefined]:
                 build = Alteration("built with the sanitizer", flags, env, sanitizer.compiler)
                 side.recorder.again(Trial(tests, alteration=build), build.words)
                 found = sanitizer.read(_logs(folder, "log"))
-            known[tests] = [
-                r._replace(place=os.path.normpath(_COPY.sub("", r.place))) for r in found
-            ]
+            known[tests] = [_in_the_project(each, side.recorder.project.root) for each in found]
         return known[tests]
 
     # A line is reported once in a process, so only a run by itself shows a test's own.
     spent = len(known) > MAX_TESTS_ALONE and (test,) not in known
     return reports((test,)) if reports(side.with_others(test)) and not spent else []
+
+
+def _in_the_project(report: Undefined, root: Path) -> Undefined:
+    """The sanitizer names the copy that was built."""
+    path, colon, position = report.place.partition(":")
+    path = os.path.normpath(path)
+    own = project_file(path, root, [Path.cwd()]) if os.path.isabs(path) else None
+    return report._replace(place=f"{own or path}{colon}{position}")
 
 
 def usage(side: Side, test: str) -> Usage:

@@ -135,7 +135,8 @@ class _Pursuit:
 
     def _end(self, side: Side, how: Alteration) -> End:
         test = self._difference.subject.test
-        return End(side.name, side.recorder, Trial((test,), alteration=how), side.under(how, test))
+        trial = Trial((test,), held=side.held, alteration=how)
+        return End(side.name, side.recorder, trial, side.under(how, test))
 
     def _cause(self, finding: Finding) -> Cause:
         return decide.cause(finding, CONFIRMED, self._evidence.look, self._replay)

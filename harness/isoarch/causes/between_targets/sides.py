@@ -26,6 +26,8 @@ class Side:
 
     recorder: Recorder
     recording: Recording
+    held: bool = False
+    """Whether its runs hold still what would change between them."""
     tests: tuple[str, ...] = ()
     """Those that its experiments run, all in one session."""
     asserted: dict[str, Run] = field(default_factory=dict)
@@ -66,7 +68,7 @@ class Side:
             return self.runs
         runs = self._altered.setdefault(alteration, {})
         if test not in runs:
-            trial = Trial(self.with_others(test), alteration=alteration)
+            trial = Trial(self.with_others(test), held=self.held, alteration=alteration)
             runs |= self.recorder.again(trial, alteration.words).runs
         return runs
 

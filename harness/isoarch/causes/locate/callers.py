@@ -24,7 +24,6 @@ from isoarch.provision.languages.c import C
 from isoarch.provision.languages.fortran import FORTRAN
 from isoarch.provision.languages.rust import RUST
 from isoarch.record.recording import Location
-from isoarch.runners.local import LocalTarget
 from isoarch.variation.factors.surroundings import PATH
 from isoarch.variation.trial import Alteration, Runs
 from isoarch.wording import counted, listed
@@ -87,7 +86,7 @@ def by_library(case: Case) -> Found | None:
 
 def _calls_of(case: Case) -> list[Calls]:
     still, moved = case.ends
-    if not case.between_runs or not isinstance(still.recorder.target(), LocalTarget):
+    if not case.between_runs or case.out_of_reach():
         return []
     levels = moved.trial.levels
     return [c for c in CALLS if levels.get(c.factor) != still.trial.levels.get(c.factor)]

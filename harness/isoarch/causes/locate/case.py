@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
 import math
 import time
 from collections.abc import Callable, Iterator
@@ -14,6 +15,7 @@ from pathlib import Path
 from isoarch.causes.changes import Subject
 from isoarch.matrix.recorder import Recorder
 from isoarch.record.recording import Location, Outcome
+from isoarch.runners.local import LocalTarget
 from isoarch.variation.trial import Alteration, Runs, Trial
 
 _RAN = (Outcome.PASSED, Outcome.FAILED)
@@ -64,6 +66,10 @@ class End:
     def title(self) -> str:
         return self.described or self.name
 
+    @property
+    def is_emulated(self) -> bool:
+        return self.recorder.target().facts.emulated
+
 
 class Effect(Enum):
     """What an experiment on one end did to its value."""
@@ -78,12 +84,10 @@ class Effect(Enum):
 
 
 class Disturbed(Exception):
-    """With probes, an end does not build, or no longer gives its own value."""
+    """The probes themselves change what the program does, so they can prove nothing."""
 
-    def __init__(self, end: End, effect: Effect) -> None:
-        broke = effect is Effect.BROKE
-        what = "does not build or run" if broke else "gives another value, so they hide the cause"
-        super().__init__(f"No line is named: with probes, {end.title} {what}.")
+    def __init__(self, what: str) -> None:
+        super().__init__(f"No line is named: with probes, {what}.")
 
 
 @dataclass(eq=False)
@@ -107,6 +111,17 @@ class Case:
     def other(self, end: End) -> End:
         return self.ends[end is self.ends[0]]
 
+    def out_of_reach(self) -> Found | None:
+        """The answer if an end runs in Docker or over ssh, where there are no probes."""
+        far = [end.name for end in self.ends if not isinstance(end.recorder.target(), LocalTarget)]
+        return Found(f"No line is named, as probes can't reach {far[0]}'s runner.") if far else None
+
+    def folder_for(self, name: str, *key: object) -> Path:
+        """One for each key, so that a later case can reuse a build that names it."""
+        folder = self.folder / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
+        folder.mkdir(exist_ok=True)
+        return folder
+
     def run(self, end: End, doing: str, more: Alteration = Alteration()) -> Runs:  # noqa: B008
         """One experiment, with whatever rebuild it needs. Raises OutOfTime."""
         self.budget.spend()
@@ -126,10 +141,12 @@ class Case:
             self.budget.spend()
         return runs
 
-    def require_unchanged(self, end: End, runs: Runs) -> None:
-        """For a run with probes and no cure."""
-        if (effect := self.effect(end, runs)) is not Effect.NONE:
-            raise Disturbed(end, effect)
+    def require_unchanged(self, end: End, runs: Runs, *, may_differ: bool = False) -> None:
+        """Check a run that has probes and no cure. Raises Disturbed."""
+        if (effect := self.effect(end, runs)) is Effect.BROKE:
+            raise Disturbed(f"{end.title} does not build or run")
+        if effect is not Effect.NONE and not may_differ:
+            raise Disturbed(f"{end.title} gives another value, so they hide the cause")
 
     def effect(self, end: End, runs: Runs) -> Effect:
         if self.agree(runs, end.runs):

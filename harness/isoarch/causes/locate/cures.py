@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from isoarch.causes.locate.case import Case, Effect, End, Found
 from isoarch.causes.locate.search import needed
-from isoarch.causes.locate.sites import Line, Probed, Site, proved
+from isoarch.causes.locate.sites import Advice, Line, Probed, Site, proved
 from isoarch.causes.locate.table import Action, Orders, Seen, Table
 from isoarch.record.recording import Location
 from isoarch.variation.trial import Alteration, Runs
@@ -20,7 +20,7 @@ class Treatment(NamedTuple):
     done: str
     """As in "with contraction off at that line"."""
     factor: str
-    change: Callable[[Site], str]
+    advice: Advice
     values: Callable[[Site, Seen], tuple[str, ...]] = lambda site, seen: (
         site.shown(seen.own),
         site.shown(seen.other),
@@ -116,7 +116,7 @@ class _Search:
                 zip((end, case.other(end)), treatment.values(site, self._seen[first]), strict=False)
             )
             values = {each.name: texts[each] for each in case.ends if each in texts}
-            inside, change = site.callee or None, treatment.change(site)
+            inside, change = site.callee or None, treatment.advice(treatment.factor, site)
             places.append(Location(*line, site.function, values, inside, change))
         why = proved(case, end, found, treatment.done)
         return Found(why, tuple(places), (end, self._with(found.enough)), treatment.factor)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
@@ -20,12 +20,11 @@ from isoarch.provision.languages.base import Build, Language
 from isoarch.provision.languages.c import C
 from isoarch.provision.languages.fortran import FORTRAN
 from isoarch.record.variation import STALE_FILES
-from isoarch.runners.local import LocalTarget
 from isoarch.targets.arches import Arch, arch_of
 from isoarch.targets.target import Unavailable
 from isoarch.variation.trial import Alteration
 
-_CURE = "ISOARCH_CURE"
+CURE = "ISOARCH_CURE"
 _ALWAYS = ("-w", "-fno-lto")
 _QUICK = ("-O0",)
 # A copy that gcc has folded into loads and stores no longer shows what it reinterprets.
@@ -50,12 +49,25 @@ def locate_by_objects(case: Case) -> Found | None:
     return _first(case, ways())
 
 
-def _first(case: Case, ways: Iterator[Found | None]) -> Found | None:
+def uses_gcc(case: Case) -> bool:
     recorder = case.ends[0].recorder
-    if not (recorder.compiles and {C, FORTRAN} & {*recorder.sources.languages}):
+    return recorder.compiles and not {C, FORTRAN}.isdisjoint(recorder.sources.languages)
+
+
+def curing(end: End, names: Iterable[str], units: Iterable[str] = ()) -> Alteration:
+    """Tell the compiler what to cure. A command's build then compiles only `units` again."""
+    chosen, stale = " ".join(sorted(set(names))), "\n".join(sorted(set(units)))
+    command = end.recorder.request.mode.command
+    if stale and command and command.builds:
+        return Alteration(env=((CURE, chosen), (STALE_FILES, stale)))
+    return Alteration(build_env=((CURE, chosen),) if chosen else ())
+
+
+def _first(case: Case, ways: Iterator[Found | None]) -> Found | None:
+    if not uses_gcc(case):
         return None
-    if far := [end.name for end in case.ends if not isinstance(end.recorder.target(), LocalTarget)]:
-        return Found(f"No line is named, as probes can't reach {far[0]}'s runner.")
+    if too_far := case.out_of_reach():
+        return too_far
     last = None
     try:
         for found in filter(None, ways):
@@ -67,7 +79,7 @@ def _first(case: Case, ways: Iterator[Found | None]) -> Found | None:
 
 
 def _ways(case: Case) -> Iterator[Found | None]:
-    for end in sorted(case.ends, key=lambda end: end.recorder.target().facts.emulated):
+    for end in sorted(case.ends, key=lambda end: end.is_emulated):
         ours, theirs = _as_built(end), _as_built(case.other(end))
         flags = (*end.recorder.profile.cflags, *end.trial.alteration.cflags)
         # A program may choose a kernel that was built for more than its target.
@@ -142,14 +154,10 @@ def read_listing(lines: Sequence[str], root: Path) -> dict[int, Site]:
 def _rebuilding(
     case: Case, end: End, which: str, treatment: Treatment, any_line: bool = False
 ) -> Found | None:
-    command = end.recorder.request.mode.command
-
     def rebuild(sites: Mapping[int, Site] | None) -> Alteration:
-        chosen = ((_CURE, "*" if sites is None else " ".join(map(str, sorted(sites)))),)
-        if sites and command and command.builds:
-            units = "\n".join(sorted({site.unit for site in sites.values()}))
-            return Alteration(env=(*chosen, (STALE_FILES, units)))
-        return Alteration(build_env=chosen if sites is None or sites else ())
+        if sites is None:
+            return curing(end, ["*"])
+        return curing(end, map(str, sites), (site.unit for site in sites.values()))
 
     return as_it_builds(case, end, _probed(end, which), rebuild, treatment, any_line=any_line)
 
@@ -167,15 +175,12 @@ def _with_excess(site: Site, seen: Seen) -> tuple[str, str]:
     return f"{rounded + excess:.21g}", f"{rounded:.21g}"
 
 
-def _treatment(done: str, factor: str, *values: object) -> Treatment:
-    return Treatment(done, factor, functools.partial(_advice, factor), *values)  # type: ignore[arg-type]
-
-
-_UNFUSED = _treatment("contraction off", "fma")
-_ROUNDED = _treatment("each float rounded to its type", "excess-precision", _with_excess)
-_IN_ORDER = _treatment("the sum kept in order", "reduction-order", lambda *_: ())
-_FROM_THE_LEFT = _treatment(
+_UNFUSED = Treatment("contraction off", "fma", _advice)
+_ROUNDED = Treatment("each float rounded to its type", "excess-precision", _advice, _with_excess)
+_IN_ORDER = Treatment("the sum kept in order", "reduction-order", _advice, lambda *_: ())
+_FROM_THE_LEFT = Treatment(
     "arguments evaluated from the left",
     "evaluation-order",
+    _advice,
     lambda *_: ("the last argument first", "the first argument first"),
 )

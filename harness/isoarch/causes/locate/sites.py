@@ -87,6 +87,10 @@ def _packed(bits: int) -> bytes:
     return bits.to_bytes(8, "little")
 
 
+Advice = Callable[[str, Site], str]
+"""From a factor and a site to what to change there."""
+
+
 class Probed(NamedTuple):
     """One end, built with probes."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -16,7 +15,6 @@ from isoarch.causes.locate.values import by_values
 from isoarch.provision.languages import go, rust
 from isoarch.provision.languages.base import Language
 from isoarch.record.recording import Location
-from isoarch.runners.local import LocalTarget
 from isoarch.session.command.probed_rustc import PLAN, PROBES
 from isoarch.targets.arches import arch_of
 from isoarch.targets.files import walked
@@ -55,8 +53,8 @@ def _by_values(case: Case, language: Language, probing: Probing) -> Found | None
     recorder = case.ends[0].recorder
     if not recorder.request.mode.command or language not in recorder.sources.languages:
         return None
-    if far := [end.name for end in case.ends if not isinstance(end.recorder.target(), LocalTarget)]:
-        return Found(f"No line is named, as probes can't reach {far[0]}'s runner.")
+    if too_far := case.out_of_reach():
+        return too_far
 
     def probed(end: End, wanted: set[What]) -> Probed:
         build, sites = probing(case, end, wanted)
@@ -99,7 +97,7 @@ def _rust_probes(
     case: Case, end: End, wanted: set[What]
 ) -> tuple[Alteration, Callable[[], Mapping[int, Listed]]]:
     plan, sites = _rust_plan(case.folder, end.recorder.project.root, frozenset(wanted))
-    folder = _folder(case, "rust", end.recorder.profile, sorted(wanted))
+    folder = case.folder_for("rust", end.recorder.profile, sorted(wanted))
     # An earlier case has left out of it what rustc refuses.
     if not (folder / PLAN).exists():
         (folder / PLAN).write_text(plan)
@@ -122,7 +120,7 @@ def _rust_plan(report: Path, root: Path, wanted: frozenset[What]) -> tuple[str, 
 def _go_probes(
     case: Case, end: End, wanted: set[What]
 ) -> tuple[Alteration, Callable[[], Mapping[int, Listed]]]:
-    folder = _folder(case, "go", end.recorder.profile)
+    folder = case.folder_for("go", end.recorder.profile)
     return Alteration(build_env=((go.PROBES, str(folder)),)), lambda: _go_sites(folder)
 
 
@@ -140,13 +138,17 @@ def _by_rounding(case: Case) -> Found | None:
     """Convert the products of chosen lines explicitly, which Go then does not fuse."""
     fusing = [end for end in case.ends if not end.trial.alteration.switches]
     fusing = [end for end in fusing if arch_of(end.recorder.profile.arch).fma]
-    if not fusing or not isinstance((end := fusing[0]).recorder.target(), LocalTarget):
+    if not fusing or case.out_of_reach():
         return None
-    folder, known = _folder(case, "go-rounded", end.recorder.profile), dict[frozenset[Line], Runs]()
+    end = fusing[0]
+    folder, known = (
+        case.folder_for("go-rounded", end.recorder.profile),
+        dict[frozenset[Line], Runs](),
+    )
 
     def attempt(lines: Sequence[Line]) -> Effect:
         names = list(map(str, lines))
-        (chosen := _folder(case, "go-lines", names) / "lines").write_text("\n".join(names))
+        (chosen := case.folder_for("go-lines", names) / "lines").write_text("\n".join(names))
         build = Alteration(build_env=((go.PROBES, str(folder)), (go.ROUNDED, str(chosen))))
         doing = f"rounding the products at {listed(names, 1)}" if names else "listing the products"
         known[frozenset(lines)] = case.run(end, doing, build)
@@ -161,10 +163,3 @@ def _by_rounding(case: Case) -> Found | None:
     places = tuple(Location(*line, functions[line], change=change) for line in found.shown)
     why = proved(case, end, found, "each product rounded")
     return Found(why, places, (end, known[frozenset(found.enough)]), "fma")
-
-
-def _folder(case: Case, name: str, *key: object) -> Path:
-    """One for each key, so that a later case finds its build made."""
-    folder = case.folder / f"{name}-{hashlib.sha256(repr(key).encode()).hexdigest()[:12]}"
-    folder.mkdir(exist_ok=True)
-    return folder

@@ -8,13 +8,13 @@ Then the patient runs with the donor's values put in at some lines, until its ou
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
 from isoarch.causes.locate.case import Case, Effect, End, Found
 from isoarch.causes.locate.search import Needed, needed
-from isoarch.causes.locate.sites import Kind, Line, Probed, Site, proved
+from isoarch.causes.locate.sites import Advice, Kind, Line, Probed, Site, proved
 from isoarch.causes.locate.table import LARGE, SMALL, Action, Orders, Seen, Table
 from isoarch.provision.languages.base import Build
 from isoarch.provision.languages.c import C
@@ -28,8 +28,6 @@ ROUNDS = 4
 FIRST_FEW = 6
 """Of the sites that are matched in turn, how many to try. The rest only follow from those."""
 _WINDOW = 1 << 16
-Advice = Callable[[str, Site], str]
-"""From a factor and a site to what to change there."""
 
 
 def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found:
@@ -39,8 +37,8 @@ def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found
         # Only the wider can hold the other's values, a crash is hard to bring about exactly, and
         # the patient runs many times.
         is_widened = set(C.flags[Build.QUADRUPLE]) <= set(end.trial.alteration.cflags)
-        bits, facts = arch_of(end.recorder.profile.arch).bits, end.recorder.target().facts
-        return -bits, not is_widened, end.runs[case.subject.test].outcome.ok, facts.emulated
+        bits = arch_of(end.recorder.profile.arch).bits
+        return -bits, not is_widened, end.runs[case.subject.test].outcome.ok, end.is_emulated
 
     first, second = sorted(case.ends, key=aptness)
     suspects: list[Line] = []

@@ -19,6 +19,17 @@ program: main.o other.o
 \t$(CC) -O2 -c $<
 \t@echo $< >> compiled
 """
+# The two arrays overlap, which shows only where the loop is vectorised. A probe prevents that.
+ALIASED = """\
+void step(int *restrict to, const int *restrict from) {
+    for (int n = 0; n < 16; n++) to[n] = from[n] + 1;
+}
+"""
+ALIASED_CALL = """\
+#include <stdio.h>
+void step(int *, const int *);
+int main(void) { int cells[17] = {0}; step(cells + 1, cells); printf("%d", cells[16]); }
+"""
 
 
 def slow(*values):
@@ -110,3 +121,27 @@ def test_a_size_that_can_also_make_it_crash_is_not_named(workspace):
     results = workspace.matrix("--arch=x86_64", "--arch=i686", *work).report["results"]
     places = (place for r in results for cause in r["causes"] for place in cause["locations"])
     assert sorted({place["line"] for place in places}) == marked(name)
+
+
+@pytest.mark.slow
+def test_unset_memory_that_only_one_target_reads_is_a_symptom_of_its_line(workspace):
+    name = "unset_when_narrow.c"
+    result, _ = explained(workspace, name, "i686")
+    found = [(c["factor"], [place["line"] for place in c["locations"]]) for c in result["causes"]]
+    assert found == [("word-size", marked(name)), ("uninitialised", [])]
+    assert "only on i686" in result["causes"][1]["evidence"]
+    assert result["cure"] is None
+
+
+@pytest.mark.slow
+def test_where_probes_hide_the_cause_its_file_is_named(workspace):
+    workspace.write("main.c", ALIASED_CALL)
+    workspace.write("other.c", ALIASED)
+    workspace.write("Makefile", MAKEFILE)
+    work = ("--build=make", "--run=./program", "--explain", "--budget=600")
+    results = workspace.matrix("--arch=x86_64", "--arch=i686", *work).report["results"]
+    (first, *_) = (cause for result in results for cause in result["causes"])
+    assert not first["locations"]
+    # -msse2 brings the two together, but by vectorising, and not by leaving the x87.
+    assert first["factor"] != "excess-precision"
+    assert "comes from other.c: with that file alone built with -O0" in first["evidence"]

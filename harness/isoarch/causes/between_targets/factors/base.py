@@ -42,7 +42,7 @@ class Experiment:
     """Experiments are tried in this order, so a narrow one must come before a wider one."""
     alter: Alter
     gate: Alter | None = None
-    """A wider alteration. If that leaves the value as it is, so would this one."""
+    """Tried first. If it leaves the value as it is, the factor plays no part."""
     costly: bool = False
     broad: bool = False
     """It changes more than its factor, so closing the gap is not proof by itself."""

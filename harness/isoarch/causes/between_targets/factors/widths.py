@@ -76,6 +76,15 @@ def _narrow_floats(side: Setup, other: Setup, language: Language) -> Alteration 
     return built(language, Build.PLAIN_FLOATS) if differs else None
 
 
+def _only_scalar_sse(side: Setup, other: Setup, language: Language) -> Alteration | None:
+    """-msse2 also brings vector code, which can change a value that owes nothing to the x87."""
+    if not side.built(language).excess_precision:
+        return None
+    no_vectors = Alteration("no vector code", ("-fno-tree-vectorize", "-U__SSE__", "-U__SSE2__"))
+    how = built(language, Build.OFF_X87)
+    return how and how + no_vectors
+
+
 EXCESS_PRECISION = Factor(
     "excess-precision",
     "floats are kept wider than their type",
@@ -84,5 +93,5 @@ EXCESS_PRECISION = Factor(
     _excess_precision,
     "`-mfpmath=387` on x86_64, `-msse2 -mfpmath=sse` on i686, or "
     "`-fexcess-precision=fast` on s390x",
-    (Experiment(0, _into_x87, spreads=True), Experiment(0, _narrow_floats)),
+    (Experiment(0, _into_x87, spreads=True), Experiment(0, _narrow_floats, _only_scalar_sse)),
 )

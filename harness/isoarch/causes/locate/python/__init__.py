@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from isoarch.causes.locate.case import Case, Found
-from isoarch.causes.locate.python.bench import Bench, Disturbed, NoPython
+from isoarch.causes.locate.case import Case, Disturbed, Found
+from isoarch.causes.locate.python.bench import Bench, NoPython
 from isoarch.causes.locate.python.lifetimes import by_lifetimes
 from isoarch.causes.locate.python.turns import by_turns
 from isoarch.causes.locate.python.values import by_values
-from isoarch.runners.local import LocalTarget
 from isoarch.variation.factors.memory import REUSE
 from isoarch.variation.factors.threads import RACE
 
@@ -16,8 +15,8 @@ def in_python(case: Case) -> Found | None:
     recorder = case.ends[0].recorder
     if not (recorder.work.in_process or recorder.sources.python):
         return None
-    if not all(isinstance(end.recorder.target(), LocalTarget) for end in case.ends):
-        return Found("No line of Python is named, as probes don't reach Docker or ssh targets.")
+    if too_far := case.out_of_reach():
+        return too_far
     ways = [by_turns, by_values] if case.factor == RACE.name else [by_values]
     if any(end.trial.levels.get(REUSE) for end in case.ends):
         ways = [by_lifetimes]

@@ -6,9 +6,10 @@ import dataclasses
 import marshal
 import os
 import shutil
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from isoarch.causes.locate.case import Case, Effect, End
+from isoarch.causes.locate.case import Case, Disturbed, Effect, End
 from isoarch.causes.locate.sites import Line
 from isoarch.record.recording import Location
 from isoarch.record.secrets import known_secrets
@@ -24,12 +25,8 @@ _FRAGILE = {each.name for each in (ADDRESSES, ALIGNMENT, UNSET, RACE)}
 _WIDTH = 70
 
 
-class Disturbed(Exception):
-    """With probes, an end no longer gives its own value."""
-
-
 class NoPython(Exception):
-    pass
+    """None of the project's modules was loaded with probes."""
 
 
 class Ran(NamedTuple):
@@ -61,18 +58,13 @@ class Bench:
         ran = self._recorded[end] = self.run(end, f"recording {end.name}'s Python")
         if not ran.notes(plans.STARTED):
             raise NoPython
-        effect = self.case.effect(end, ran.runs)
-        if effect is Effect.BROKE or (
-            effect is not Effect.NONE and self.case.factor not in _FRAGILE
-        ):
-            what = "does not run" if effect is Effect.BROKE else "gives another value"
-            raise Disturbed(f"No line of Python is named: with probes, {end.name} {what}.")
+        self.case.require_unchanged(end, ran.runs, may_differ=self.case.factor in _FRAGILE)
         return ran
 
     def record_both(self, first: End) -> tuple[Ran, Ran]:
         one, another = self.record(first), self.record(self.case.other(first))
         if self.case.agree(one.runs, another.runs):
-            raise Disturbed("No line of Python is named: with probes, the two sides agree.")
+            raise Disturbed("the two sides agree")
         return one, another
 
     def run(self, end: End, doing: str, **changes: Any) -> Ran:
@@ -120,6 +112,6 @@ def line_of(site: Site) -> Line:
     return Line(site[0], site[1])
 
 
-def plain(lines: Any) -> tuple[plans.Line, ...]:
+def plain(lines: Iterable[Line]) -> tuple[plans.Line, ...]:
     """As a plan holds them."""
     return tuple((file, number) for file, number in lines)

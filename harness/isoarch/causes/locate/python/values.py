@@ -11,9 +11,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from isoarch.causes.locate.case import Effect, End, Found
+from isoarch.causes.locate.case import Disturbed, Effect, End, Found
 from isoarch.causes.locate.python.advice import change_for
-from isoarch.causes.locate.python.bench import Bench, Disturbed, Ran, line_of, plain
+from isoarch.causes.locate.python.bench import Bench, Ran, line_of, plain
 from isoarch.causes.locate.search import MOST, Needed, needed
 from isoarch.causes.locate.sites import Line, proved
 from isoarch.session.probes.callees import SET
@@ -44,7 +44,7 @@ def by_values(bench: Bench) -> Found:
         test=case.subject.test if case.factor == HISTORY.name else "",
     )
     # The patient runs many times, so it is the native one. It also compiles the probes for both.
-    patient = min(reversed(case.ends), key=lambda end: end.recorder.target().facts.emulated)
+    patient = min(reversed(case.ends), key=lambda end: end.is_emulated)
     try:
         search = _Search(bench, patient)
     except Disturbed:
