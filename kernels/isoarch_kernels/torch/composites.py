@@ -68,6 +68,27 @@ def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
     return op._op_dk(torch._C.DispatchKey.CompositeImplicitAutograd, *args, **kwargs)
 
 
+def _blank(grad: Any, sizes: Any) -> Any:
+    """Under any mode PyTorch would fill a tensor with zeros, only to copy it."""
+    return grad.new_zeros(()).expand(sizes)
+
+
+def _gather_backward(grad: Any, x: Any, dim: int, index: Any, is_sparse: bool) -> Any:
+    if is_sparse:
+        return composite(aten.gather_backward.default, grad, x, dim, index, is_sparse)
+    return _blank(grad, x.shape).scatter_add(dim, index, grad)
+
+
+def _index_select_backward(grad: Any, sizes: Any, dim: int, index: Any) -> Any:
+    return _blank(grad, sizes).index_add(dim, index, grad)
+
+
+def _selected_backward(grad: Any, dim: int, index: Any, sizes: Any, keepdim: bool) -> Any:
+    if sizes and not keepdim:
+        grad, index = grad.unsqueeze(dim), index.unsqueeze(dim)
+    return _blank(grad, sizes).scatter(dim, index, grad)
+
+
 OURS: dict[Any, Callable[..., Any]] = {
     aten.scaled_dot_product_attention.default: attention.attention,
     aten.dropout.default: attention.dropout,
@@ -79,6 +100,9 @@ OURS: dict[Any, Callable[..., Any]] = {
     aten.ldexp.out: _ldexp,
     aten.trace.default: _trace,
     aten.linalg_eigvals.default: _eigenvalues,
+    aten.gather_backward.default: _gather_backward,
+    aten.index_select_backward.default: _index_select_backward,
+    aten.value_selecting_reduction_backward.default: _selected_backward,
 }
 
 
