@@ -318,7 +318,7 @@ def test_float32_results_among_doubles_are_measured_as_float32(pair):
         """,
     )
     message = pair.matrix("--asserts", "--no-repeat").result("test_x", "two")["message"]
-    assert "in actual (as float32), by at most 1 ULP" in message
+    assert "actual (as float32) differs, by at most 1 ULP" in message
 
 
 @pytest.mark.slow
