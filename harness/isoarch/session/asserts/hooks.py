@@ -13,9 +13,11 @@ from typing import Any, TypeVar
 from isoarch.record.tolerances import ACTUAL, BOUND, DESIRED
 from isoarch.session.asserts import measuring
 from isoarch.session.asserts.contents import EVERYTHING, NUMBERS, OBJECTS, is_approximation
+from isoarch.session.asserts.formulas import formula_of
 from isoarch.session.asserts.journal import JOURNAL
 from isoarch.session.asserts.nodes import NAME
 from isoarch.session.asserts.places import PLACES
+from isoarch.session.asserts.shares import FAR, Formula
 
 T = TypeVar("T")
 TRUTH_TESTS = ("assert_", "assertTrue", "assertFalse")
@@ -59,7 +61,8 @@ def below(error: Any, place: str, bound: Any, roles: Any) -> Any:
             and error >= 0
             and 0 < bound < 1e300
         ):
-            share = min(float(error) / bound, measuring.FAR)
+            share = float(error) / bound
+            share = share if share < FAR else FAR
             JOURNAL.read(place, roles, (share, ((BOUND, bound),), 0.0, bound, False))
         else:
             JOURNAL.gauge(place, roles, measuring.below, error, bound)
@@ -119,7 +122,7 @@ def predicate(function: Any, place: str) -> Any:
         return function
     owner = getattr(function, "__self__", None)
     is_method = owner is not None and not isinstance(owner, ModuleType | type)
-    formula = measuring.formula_of(function)
+    formula = formula_of(function)
     return _planted(function, OBJECTS, place, (owner,) if is_method else (), formula)
 
 
@@ -128,7 +131,7 @@ def _planted(
     depth: int | None,
     place: str,
     bound: tuple[Any, ...] = (),
-    formula: measuring.Formula | None = None,
+    formula: Formula | None = None,
 ) -> Any:
     def planted(*args: Any, **options: Any) -> Any:
         __tracebackhide__ = True
@@ -164,7 +167,7 @@ def _wrapper(
     """`in_plain` is false where a plain assertion that calls it has kept its operands already."""
     name = getattr(original, "__name__", "")
     lists, bounding = name == "assertCountEqual", measuring.BOUNDS.get(name)
-    formula = measuring.equality if swapped else measuring.formula_of(original)
+    formula = measuring.equality if swapped else formula_of(original)
 
     def wrapper(*args: Any, **options: Any) -> Any:
         __tracebackhide__ = True
@@ -202,7 +205,7 @@ def _note(
     depth: int | None,
     args: tuple[Any, ...],
     options: dict[str, Any],
-    formula: measuring.Formula | None,
+    formula: Formula | None,
 ) -> None:
     JOURNAL.begin(place)
     if depth is None or place in _of_addresses:

@@ -13,15 +13,15 @@ from typing import Any
 from isoarch.record.assertions import END_OF_CALL, REPEAT, leaf_of
 from isoarch.record.tolerances import Gauge, Roles, Setting, Tolerance
 from isoarch.session.asserts.contents import Uncaptured, pack_float, pack_int
-from isoarch.session.asserts.measuring import EXACT, Formula, Reading
 from isoarch.session.asserts.operands import (
     LARGE,
     MAX_BYTES,
+    ScalarHeads,
     digest,
     encoded,
     last_seen,
-    scalar_heads,
 )
+from isoarch.session.asserts.shares import EXACT, Formula, Reading
 
 _thread = threading.get_ident
 _Call = bytes | tuple[bytes, ...]
@@ -29,6 +29,7 @@ _Call = bytes | tuple[bytes, ...]
 _Tolerances = dict[tuple[bool, Any], tuple[float, float]]
 """One call's `rtol` and `atol`, by `adds` and the roles. Of several, the least of each."""
 _MAX_STRETCHES = 1000
+_FLOAT_HEADS, _INT_HEADS = ScalarHeads("float64"), ScalarHeads("int64")
 
 
 class Line:
@@ -52,13 +53,16 @@ class Line:
         self.worst: tuple[float, Setting] = -1.0, ()
         self.tolerances: list[_Tolerances] = []
         """Those of each of `calls`, up to the last that had any."""
-        self._tolerances: _Tolerances = {}
+        self._given: list[tuple[bool, Any, float, float]] = []
+        """Those of the call in progress, as they came."""
+        self._last: tuple[object, _Tolerances] = None, {}
+        """The same of the last call, and what they came to. In a loop, they rarely change."""
         self._borrower = -2
 
     def begin(self, reached: int = 1) -> None:
         """End the call in progress."""
         self.reached += reached
-        if self._tolerances:
+        if self._given:
             self._close_tolerances()
         if not (parts := self._parts):
             return
@@ -84,17 +88,21 @@ class Line:
         margin, setting, rtol, atol, adds = reading
         if margin > self.worst[0]:
             self.worst = margin, setting
-        _tighten(self._tolerances, (adds, roles), (rtol, atol))
+        if (new := (adds, roles, rtol, atol)) not in self._given[-2:]:
+            self._given.append(new)
 
     def borrow(self) -> None:
-        """The call in progress is a helper's, whose tolerance shows in the next that it makes."""
+        """The call in progress is to a helper. It takes the tolerance of the helper's own call."""
         self._borrower = len(self.calls) if self._parts else -2
 
     def _close_tolerances(self) -> None:
-        own, known, index = self._tolerances, self.tolerances, len(self.calls)
-        self._tolerances = {}
+        given, self._given = self._given, []
+        if given != self._last[0]:
+            self._last = given, {}
+            for adds, roles, rtol, atol in given:
+                _tighten(self._last[1], (adds, roles), (rtol, atol))
         if self._parts and self.size <= MAX_BYTES:
-            own = known[-1] if known and known[-1] == own else own
+            own, known, index = self._last[1], self.tolerances, len(self.calls)
             if len(known) < index:
                 known += [{}] * (index - len(known))
                 known[-1] = own if self._borrower == index - 1 else known[-1]
@@ -244,12 +252,13 @@ class Journal:
         # Reading an object may run its code, and the assertions in that are not the test's.
         if (thread := _thread()) in self._reading or (self.is_left_out and self.is_left_out(place)):
             return
-        # A suite may make millions of calls, so the commonest operands take a short way.
-        if (kind := type(value)) is float:
-            self.page[place, thread].add_small(scalar_heads(role)[0] + pack_float(value))
+        # A suite may make millions of calls, so the commonest operands have a fast path.
+        kind = type(value)
+        if kind is float or (issubclass(kind, float) and kind.__module__ == "numpy"):
+            self.page[place, thread].add_small(_FLOAT_HEADS[role] + pack_float(value))
             return
         if kind is int and value.bit_length() < 64:
-            self.page[place, thread].add_small(scalar_heads(role)[1] + pack_int(value))
+            self.page[place, thread].add_small(_INT_HEADS[role] + pack_int(value))
             return
         self._reading.add(thread)
         try:

@@ -36,7 +36,7 @@ def rewrite_imports() -> None:
     def get_code(self: SourceFileLoader, name: str) -> CodeType | None:
         if PLACES.name(self.path):
             source = self.get_data(self.path)
-            # Python words a syntax error itself.
+            # On a syntax error, Python's own loader reports it.
             with contextlib.suppress(SyntaxError):
                 if rewrite.WORTH_READING.search(source):
                     return code_of(self.path, source)
@@ -49,7 +49,7 @@ def rewrite_imports() -> None:
 def code_of(file: str, source: bytes, finish: Finish | None = None, by: str = "") -> CodeType:
     """`finish` rewrites the tree further, and `by` says how."""
     name = PLACES.name(file)
-    # What probes have planted, by wrapping `compile`, must not be kept.
+    # The search for a line wraps `compile` to insert probes. That code must not be cached.
     if compile.__module__ != "builtins":
         return compiled(file, name, source, finish)
     cache = Path(importlib.util.cache_from_source(file, optimization=f"isoarch{bool(by):d}"))
@@ -79,10 +79,8 @@ def compiled(file: str, name: str, source: bytes, finish: Finish | None = None) 
 
 @functools.cache
 def _release() -> bytes:
-    files = ("rewrite.py", "bounds.py", "nodes.py", "hooks.py", "plugin.py", "contents.py")
-    return importlib.util.source_hash(
-        b"".join(Path(__file__).with_name(f).read_bytes() for f in files)
-    )
+    files = sorted(Path(__file__).parent.glob("*.py"))
+    return importlib.util.source_hash(b"".join(map(Path.read_bytes, files)))
 
 
 def _hide_from_numba(bytecode: Any) -> None:

@@ -48,10 +48,14 @@ def encoded(role: str, value: Any, depth: int) -> tuple[bytes, bool]:
     return b"".join(data for data, _ in parts), any(on_device for _, on_device in parts)
 
 
-@functools.lru_cache(1 << 12)
-def scalar_heads(role: str) -> tuple[bytes, bytes]:
-    """What `encoded` puts before a float, and before an int of less than 64 bits."""
-    return _head(role, "float64", (), 8), _head(role, "int64", (), 8)
+class ScalarHeads(dict[str, bytes]):
+    """For each role, the line that `encoded` puts before a number of one 8-byte dtype."""
+
+    def __init__(self, dtype: str) -> None:
+        self._dtype = dtype
+
+    def __missing__(self, role: str) -> bytes:
+        return self.setdefault(role, _head(role, self._dtype, (), 8))
 
 
 def digest(role: str, *pieces: bytes) -> bytes:

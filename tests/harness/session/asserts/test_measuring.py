@@ -12,7 +12,7 @@ import pytest
 
 from isoarch.judge.margins import proposal
 from isoarch.record.tolerances import Gauge
-from isoarch.session.asserts import measuring
+from isoarch.session.asserts import formulas, measuring
 
 CASE = unittest.TestCase()
 
@@ -69,7 +69,7 @@ def fails_at_one(margin, passing):
 
 
 def check(function, make, args, options):
-    formula = measuring.formula_of(function)
+    formula = formulas.formula_of(function)
     fails_at_one(
         lambda a, b: max(formula(make(a), make(b), *args, **options))[0],
         lambda a, b: passes(function, make(a), make(b), *args, **options),
@@ -88,6 +88,17 @@ def test_approx_fails_where_its_margin_is_one(make, options):
         lambda a, b: max(measuring.equality(make(a), pytest.approx(make(b), **options)))[0],
         lambda a, b: make(a) == pytest.approx(make(b), **options),
     )
+
+
+@pytest.mark.parametrize("odd", [1.5, np.nan, np.inf])
+@pytest.mark.parametrize("rtol", [1.0, np.ones(7)])
+def test_a_large_arrays_margin_is_that_of_its_worst_element(odd, rtol):
+    desired = np.array([1.0, 2, 3, 4, 5, 6, odd])
+    actual = np.tile(desired, (20_000, 1))[::-1]
+    actual[-1, 1] = 2.5
+    assert formulas.assert_allclose(actual, desired, rtol)[0][0] == 0.25
+    actual[9000, 0] = np.nan
+    assert formulas.assert_allclose(actual, desired, rtol)[0][0] > 1
 
 
 @pytest.mark.slow
@@ -114,7 +125,7 @@ def test_those_of_pytorch_and_pandas_fail_where_their_margin_is_one():
     ]:
         check(*call)
     one, half = torch.ones(1), torch.ones(1, dtype=torch.bfloat16)
-    assert measuring.assert_close(half + 2**-7, half)[0][0] == pytest.approx(2**-7 / 0.01601)
+    assert formulas.assert_close(half + 2**-7, half)[0][0] == pytest.approx(2**-7 / 0.01601)
     assert measuring.of_call((one * 1.5).allclose, [one], {"rtol": 1, "atol": 0})[0][0] == 0.5
 
 
