@@ -60,7 +60,10 @@ def _compare_other(a: bytes, b: bytes, rules: Check) -> Comparison:
         if found.verdict is Verdict.IDENTICAL or rules.function or not (rules.rtol or rules.atol):
             return found
     if rules.function:
-        raise NoSuchFunction(rules.function)
+        # One side may be empty or damaged. It differs if the other defines the function.
+        if not (code := [side for side in (a, b) if is_binary(side) or is_assembly(side)]):
+            raise NoSuchFunction(rules.function)
+        _compare_other(code[0], code[0], rules)
     found = compare_lines(a, b, rules)
     return replace(found, warnings=(*found.warnings, AS_TEXT))
 

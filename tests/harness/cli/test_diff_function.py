@@ -99,6 +99,14 @@ def test_a_function_that_is_nowhere_is_an_error_even_in_equal_files(only, text):
         only("absent", text, text)
 
 
+def test_a_file_that_lost_the_function_differs_though_another_file_still_has_it(tmp_path):
+    for name, text in {"a/x.s": GAS, "b/x.s": GAS, "a/y.s": GAS, "b/y.s": ""}.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    found = diff_folders(str(tmp_path / "a"), str(tmp_path / "b"), Check(function="g"))
+    assert found.files["y.s"].finding.verdict == found.finding.verdict == "different"
+
+
 def test_in_folders_only_the_files_that_have_it_count(tmp_path):
     for name, text in {"a/m": MODULE, "b/m": MODULE, "a/n": "1", "b/n": "2", "a/g": GAS}.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
