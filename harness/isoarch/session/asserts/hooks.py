@@ -22,11 +22,12 @@ from isoarch.session.asserts.shares import FAR, Formula
 T = TypeVar("T")
 TRUTH_TESTS = ("assert_", "assertTrue", "assertFalse")
 """They are handed only the answer, so their argument is read as a plain `assert` is."""
-_OF_EVENTS = re.compile(r"raise|warn|logs|cycles", re.IGNORECASE)
+_OF_EVENTS = re.compile(r"_(raise[sd]?|warn(s|ings?)?)(_|$)|^assert(_no)?_(logs|gc_cycles)$")
+"""Assertions that have no operands. Both patterns match whole words of a name in snake case."""
 _NOT_OF_EQUALITY = re.compile(
-    r"assert(_$|_?(true|false|is|in$|not|regex|less|greater)|.*with$|_any)", re.IGNORECASE
+    r"assert(_|_in|.*with|_(true|false|is|isinstance|not|regexp?|less|greater|any)(_.*)?)$"
 )
-"""These say nothing of the whole of a text, which may well hold a time or a random name."""
+"""These check only a part of a text. The rest may hold a time or a random name."""
 _ONE_SIDED = {measuring.less: ((ACTUAL,), (DESIRED,)), measuring.greater: ((DESIRED,), (ACTUAL,))}
 """The `Roles` of an error and its bound, which are not expected to be near each other."""
 _rewritten: set[str] = set()
@@ -155,7 +156,9 @@ def wrapped_approximation(original: Any) -> Any:
     return _wrapper(original, OBJECTS, 0, in_plain=False, swapped=True)
 
 
+@functools.cache
 def _depth_of(name: str) -> int | None:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower()
     if _OF_EVENTS.search(name):
         return None
     return NUMBERS if _NOT_OF_EQUALITY.match(name) else EVERYTHING

@@ -16,8 +16,6 @@ from isoarch.session.asserts.nodes import NAME, Kept, called, hook, named
 _PREDICATES = ("allclose", "isclose", "array_equal", "array_equiv", "equal", "equals")
 WORTH_READING = re.compile("|".join(["assert", *_PREDICATES]).encode(), re.IGNORECASE)
 _ASSERTION = re.compile(r"(^|_)assert(_|[A-Z]|$)")
-_ADDRESSES = ("id", "hash")
-"""An address is another in every run, and so is many a hash, such as that of None."""
 _MAX_ROLE = 60
 _DISPLAYS = (ast.List, ast.Tuple, ast.Set, ast.Dict)
 _OF_IDENTITY = (ast.Is, ast.IsNot, ast.In, ast.NotIn)
@@ -88,7 +86,7 @@ class _Module(ast.NodeTransformer):
         self.generic_visit(node)
         name, place = called(node), f"{self.file}:{node.func.end_lineno}"
         if _ASSERTION.search(name):
-            if any(called(each) in _ADDRESSES for each in node.args[:2]):
+            if any(map(_is_an_address, node.args[:2])):
                 self.of_addresses.append(node.func.end_lineno or 0)
             if name in BOUNDS and len(node.args) > 1:
                 error, bound = node.args[:2] if BOUNDS[name] is less else node.args[1::-1]
@@ -126,7 +124,7 @@ class _Test:
             return node
         role = DESIRED if called(node) == "approx" else self._role(node)
         node = self._inside(node)
-        if _is_an_answer(node) or called(node) in _ADDRESSES:
+        if _is_an_answer(node) or _is_an_address(node):
             return node
         return ast.copy_location(hook("keep", node, self._place, role, depth, kind=Kept), node)
 
@@ -158,7 +156,7 @@ class _Test:
                 node.operand = self._operand(node.operand)
             case ast.Call() if called(node) == "approx":
                 node.args = list(map(self._inside, node.args))
-            case ast.Call() if called(node) not in ("len", "type", "hasattr", *_ADDRESSES):
+            case ast.Call() if not _calls_builtin(node, "len", "type", "hasattr", "id", "hash"):
                 self._call(node)
             case ast.IfExp():
                 node.test = self.kept(node.test)
@@ -207,6 +205,15 @@ class _Test:
         # A literal text may be a token.
         text = re.sub(r"""(["'])(?:(?!\1).){16,}?\1""", "'…'", text)
         return text if len(text) <= _MAX_ROLE else f"{text[: _MAX_ROLE - 1]}…"
+
+
+def _calls_builtin(node: ast.expr, *names: str) -> bool:
+    return isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in names
+
+
+def _is_an_address(node: ast.expr) -> bool:
+    """Addresses change between runs, and so do many hashes, such as that of None."""
+    return _calls_builtin(node, "id", "hash")
 
 
 def _is_literal(node: ast.expr) -> bool:

@@ -79,6 +79,10 @@ DIFFER = {
     "predicate": "near = isclose(X, 1); assert near",
     "helper": "helpers.check(X)",
     "raising_helper": "helpers.assert_small(X)",
+    "name_like_assert_logs": "helpers.assert_catalogs_equal(X, X)",
+    "name_like_assert_is": "helpers.assert_isomorphic(repr(X), repr(X))",
+    "own_hash": "assert helpers.hash(repr(X)) > 0",
+    "own_hash_handed_over": "CASE.assertGreater(helpers.hash(repr(X)), 0)",
     "thread": "run(helpers.check, X)",
     "pool": "concurrent.futures.ThreadPoolExecutor().submit(assert_allclose, X, 1).result()",
     "fork": "run(helpers.check, X, kind=multiprocessing.get_context('fork').Process)",
@@ -121,6 +125,8 @@ HELPERS = """
     def check(x): assert x > 0
     def assert_small(x):
         if x > 2: raise AssertionError
+    assert_catalogs_equal = assert_isomorphic = eval("lambda a, b: 'as from a library'")
+    def hash(text): return sum(text.encode())
     """
 
 
