@@ -61,7 +61,7 @@ def takes_part(who, row, model):
     """ONNX Runtime's CPU kernels are for inference, and have no bfloat16."""
     weight = next(model.parameters())
     is_plain = isinstance(row.work, Inference) and weight.dtype is torch.float32 and weight.is_cpu
-    return who != "onnx" or is_plain
+    return who != "onnx" or (is_plain and row.has_onnx)
 
 
 def contender(who, row, model):

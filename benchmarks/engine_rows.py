@@ -23,6 +23,7 @@ class Row(NamedTuple):
     work: Callable
     passes: int = 1  # the time that is shown is that of one
     is_aside: bool = False  # nothing was tuned for it
+    has_onnx: bool = True
 
 
 def tokens(*shape, high=30000):
@@ -190,6 +191,15 @@ def convnext():
     return hf.ConvNextForImageClassification(hf.ConvNextConfig(num_labels=1000))
 
 
+def t5():
+    sizes = {"d_model": 256, "d_ff": 1024, "num_layers": 4, "num_heads": 4}
+    return hf.T5ForConditionalGeneration(hf.T5Config(**sizes, feed_forward_proj="gated-gelu"))
+
+
+def swin():
+    return hf.SwinForImageClassification(hf.SwinConfig(depths=[2, 2, 2, 2], num_labels=1000))
+
+
 def pretrained(kind, name, **options):
     return lambda: kind.from_pretrained(name, **options).eval()
 
@@ -247,4 +257,15 @@ ROWS = {
         is_aside=True,
     ),
     "convnext": Row("ConvNeXt tiny", seeded(convnext), IMAGE, is_aside=True),
+    # PyTorch 2.13 fails to export these two, at a view of their attention's result.
+    "t5": Row(
+        "A T5 of 4 + 4 layers, 4 × 96 tokens and 4 × 32",
+        seeded(t5),
+        Inference(tokens(4, 96), decoder_input_ids=tokens(4, 32), use_cache=False),
+        is_aside=True,
+        has_onnx=False,
+    ),
+    "swin": Row(
+        "A Swin transformer of 8 layers", seeded(swin), IMAGE, is_aside=True, has_onnx=False
+    ),
 }

@@ -23,7 +23,7 @@ from isoarch_kernels.codegen.common import (
     lines_together,
     native,
 )
-from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, DType
+from isoarch_kernels.core.dtypes import BOOL, FLOAT16, DType
 from isoarch_kernels.core.plan import (
     PRODUCT_BLOCK,
     Attention,
@@ -45,7 +45,7 @@ MANY_INSTRUCTIONS = 300
 STENCIL_LINES, STENCIL_TAPS = 4, 7
 
 _PRODUCTS = ("crew.h", "product.h")
-_TILES = (*_PRODUCTS, "tiles.h")
+_TILES = (*_PRODUCTS, "epilogue.h", "tiles.h")
 _TAKE_LINES = """static inline __attribute__((always_inline)) void take_lines(
     char **at, const word *steps, const word *across, word first, word width, word count, word size
 ) {"""
@@ -147,9 +147,10 @@ class Unit(NamedTuple):
                 return cls("stencil", itemsize, _PRODUCTS, macros=macros)
             case Matmul() if step.ranks != (1, 1):
                 return cls("matmul", itemsize, (*_TILES, "read_windows.c"))
-            case Matmul() if step.reads[1].dtype is BFLOAT16:
-                files = (*_TILES, "few_rows.c", "read_bfloat16.c")
-                return cls("matmul", itemsize, files, c_type(BFLOAT16))
+            case Matmul() if (half := step.reads[1].dtype).computed_as:
+                files = (*_TILES, "few_rows.c", "read_halves.c")
+                macros = (("IS_FLOAT16", int(half is FLOAT16)),)
+                return cls("matmul", itemsize, files, c_type(half), macros=macros)
             case Matmul():
                 return cls.plain_matmul(itemsize)
             case Attention():
@@ -177,8 +178,8 @@ class Unit(NamedTuple):
 
 def _stencil(step: Matmul) -> tuple[tuple[str, int], ...]:
     """The macros of native/stencil.c, if it can take this product."""
-    a, b = step.reads
-    if step.ranks != (2, 2) or a.shape[-2] != 1:
+    a, b, *_ = step.reads
+    if step.ranks != (2, 2) or a.shape[-2] != 1 or step.program:
         return ()
     (*taps, lines, _), (down, dilation, apart, across) = b.shape[-4:], b.strides[-4:]
     rows = hint(apart) // max(hint(down), 1)

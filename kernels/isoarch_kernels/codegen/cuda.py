@@ -21,7 +21,7 @@ from isoarch_kernels.codegen.common import (
     line_operands,
     native,
 )
-from isoarch_kernels.core.dtypes import BFLOAT16, BOOL, FLOAT32
+from isoarch_kernels.core.dtypes import BOOL, FLOAT32
 from isoarch_kernels.core.plan import (
     PRODUCT_BLOCK,
     SUM_LANES,
@@ -36,6 +36,7 @@ from isoarch_kernels.core.plan import (
     Routine,
     Spread,
     Step,
+    views_of,
 )
 from isoarch_kernels.core.scalar import Instruction, Program
 from isoarch_kernels.core.shapes import ceil_div
@@ -159,7 +160,7 @@ def generate(plan: Plan) -> Module:
 
 
 def _prelude() -> str:
-    return f"#define THREADS {THREADS}\n{SUM_ORDER}{native('device.cuh')}"
+    return f"#define THREADS {THREADS}\n{SUM_ORDER}{native('device.cuh', 'halves.cuh')}"
 
 
 def word_writer() -> Module:
@@ -211,12 +212,17 @@ def _map(step: Map, operands: _Operands) -> _Lowered:
     coordinates = operands.coordinates("item", views[0].shape)
     places = [operands.element(view, coordinates) for view in views]
     lines = [_EACH_THREAD.format(operands.size(views[0].size))]
-    lines += _statements(step.program, branched(step.program), places)
-    for n, result in enumerate(step.program.results, len(step.reads)):
-        dtype = views[n].dtype.storage
-        stored = f"canonical_{c_type(dtype)}(v{result})" if dtype.is_float else f"v{result}"
-        lines.append(f"    *{places[n]} = {stored};")
+    lines += _computed(step.program, places, step.writes)
     return _Lowered(["\n".join([*lines, "  }"])], ceil_div(views[0].size, THREADS))
+
+
+def _computed(program: Program, places: Sequence[str], writes: Sequence[View]) -> Iterator[str]:
+    """One element. The last results are stored, in the last places."""
+    yield from _statements(program, branched(program), places)
+    for view, result, place in zip(writes[::-1], program.results[::-1], places[::-1], strict=False):
+        dtype = view.dtype.storage
+        stored = f"canonical_{c_type(dtype)}(v{result})" if dtype.is_float else f"v{result}"
+        yield f"    *{place} = {stored};"
 
 
 def _statements(
@@ -255,22 +261,27 @@ def _of_real(file: str, view: View, macros: Mapping[str, object]) -> str:
 
 
 def _reduce(step: Reduce, operands: _Operands) -> _Lowered:
-    (x,), (y,) = step.reads, step.writes
+    x, (y, *stored) = step.terms or step.reads[0], step.writes
     row = operands.coordinates("r", x.shape[:-1])
+    places = [operands.element(view, [*row, "(i)"]) for view in (*step.reads, *stored)]
+    if step.program:
+        lines = [*_computed(step.program, places, stored), f"term = v{step.program.results[0]};"]
+    else:
+        lines = [f"term = *{places[0]};"]
     macros = {
         "ROWS": operands.size(math.prod(x.shape[:-1])),
         "TERMS": operands.size(x.shape[-1]),
         "BLOCKS": operands.size(y.shape[-1]),
         "ALONG_TERMS": int(x.strides[-1] == 1 or x.strides[-2] != 1),
         "IS_MAX": int(step.combine is Combine.MAX),
-        "SOURCE(r, i)": f"(*{operands.element(x, [*row, '(i)'])})",
+        "FIND_TERM(r, i)": " \\\n".join(lines),
         "TARGET(r, b)": f"(*{operands.element(y, [*row, '(b)'])})",
     }
     return _Lowered([_of_real("reduce.cuh", x, macros)], ceil_div(y.size, THREADS // SUM_LANES))
 
 
 def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
-    (a, b), (c,) = step.reads, step.writes
+    (a, b, *_), c = step.reads, step.writes[0]
     batches, (m, n) = math.prod(c.shape[:-2]), c.shape[-2:]
     batch = operands.coordinates("z", c.shape[:-2])
     at, middle = [*batch, "(i)", "(j)"], len(batch) + step.ranks[0]
@@ -287,8 +298,10 @@ def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
         "A_ALONG_K": int(a.strides[-1] == 1),
         "B_ALONG_K": int(is_along_k),
         "A(z, i, j)": f"(*{operands.element(a, at)})",
-        "B(z, i, j)": f"as_float((uint32_t){of_b} << 16)" if b.dtype is BFLOAT16 else of_b,
+        "B(z, i, j)": of_b if b.dtype is c.dtype else f"widened_{b.dtype.name}({of_b})",
         "C(z, i, j)": f"(*{operands.element(c, at)})",
+        "HAS_EPILOGUE": int(bool(step.program)),
+        "EPILOGUE(z, i, j)": " \\\n".join(_epilogue(step.epilogue, at, operands)),
     }
     if m == 1:
         found = _Lowered([_of_real("few_terms.cuh", c, macros)], ceil_div(c.size, THREADS))
@@ -304,6 +317,13 @@ def _matmul(step: Matmul, operands: _Operands) -> _Lowered:
     macros |= {"STRIP": strip, "SLABS": slabs, "DEPTH": PRODUCT_BLOCK}
     body, strips = _of_real("few_rows.cuh", c, macros), batches * m * ceil_div(n, strip)
     return _or_else(found, body, strips, FEW_ROWS // m * (a.shape[-1] // STRIP_TERMS))
+
+
+def _epilogue(loop: Map | None, at: Sequence[str], operands: _Operands) -> Iterator[str]:
+    if loop:
+        coordinates = [*at[:-1], *operands.coordinates("j", loop.writes[0].shape[-2:])]
+        places = [operands.element(view, coordinates) for view in views_of(loop)]
+        yield from _computed(loop.program, places, loop.writes)
 
 
 def _or_else(found: _Lowered, body: str, blocks: int, when: int) -> _Lowered:

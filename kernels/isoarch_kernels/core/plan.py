@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from isoarch_kernels.core import storage
-from isoarch_kernels.core.dtypes import BFLOAT16, DType
+from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, DType
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.core.scalar import Assembler, Program
 from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized, row_major
@@ -55,25 +55,37 @@ class Map:
 
 @dataclass(frozen=True, eq=False)
 class Reduce:
-    """Combine each block of SUM_BLOCK terms: [..., terms] to [..., blocks]."""
+    """Combine each block of SUM_BLOCK terms: [..., terms] to [..., blocks].
+
+    On a GPU a program may compute the terms, as its first result. It has all the other views.
+    """
 
     combine: Combine
-    reads: tuple[View]
-    writes: tuple[View]
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
+    program: Program | None = None
+    terms: View | None = None  # how they would have lain
 
 
 @dataclass(frozen=True, eq=False)
 class Matmul:
     """[..., m, k] times [..., k, n], into [..., m, n], whose rows are contiguous.
 
-    The right operand may be bfloat16 beside float32. Or its k and n may each be several axes, in
-    row-major order.
+    The right operand may be bfloat16 or float16 beside float32. Or its k and n may each be several
+    axes, in row-major order.
+
+    With a program, the other views are those of a loop over the result: [..., m, lines, width].
     """
 
-    reads: tuple[View, View]
-    writes: tuple[View]
+    reads: tuple[View, ...]
+    writes: tuple[View, ...]
     block: int = 0  # PRODUCT_BLOCK, for a blocked product
     ranks: tuple[int, int] = (1, 1)  # the number of axes in k and in n
+    program: Program | None = None
+
+    @property
+    def epilogue(self) -> Map | None:
+        return self.program and Map(self.program, self.reads[2:], self.writes[1:])
 
 
 @dataclass(frozen=True, eq=False)
@@ -328,7 +340,7 @@ class Planner:
         """At its origin, if a product can read it there."""
         view, (*batch, rows, columns) = self._traced(b)
         if rows == columns == 1:
-            is_read = view.dtype in (b.dtype, BFLOAT16)
+            is_read = view.dtype in (b.dtype, BFLOAT16, FLOAT16)
         else:
             is_near = hint(view.strides[-1]) <= NEAR and all(
                 n >= 0 for n in view.strides[-columns:]

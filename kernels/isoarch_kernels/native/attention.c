@@ -20,7 +20,10 @@ typedef struct {
     double scale;
     word is_causal, mask_kind, is_backward, rows, keys, depth, width, rank, rest[];
 } settings;
-typedef struct { crew crew; const settings *s; char *const *operands; } job;
+/* Of one head: the first row that has not added its share to each gradient. */
+typedef struct { word values, keys, has_skipped; } turns;
+/* With `turns`, an item of the gradients is a block of rows, and without them a whole head. */
+typedef struct { crew crew; const settings *s; char *const *operands; turns *turns; } job;
 typedef struct { const job *j; const settings *s; matrix x[OPERANDS]; } head;
 /* Rows from `top` on, and the keys before `seen`. Rows of scores are `pitch` apart. */
 typedef struct { word top, rows, seen, pitch; } block;
@@ -179,58 +182,70 @@ static void pull_back_row(const head *h, block b, word row, const real *weights,
     }
 }
 
-/* Add a block's share to the gradient of the keys or of the values. */
-static void add_share(const head *h, block b, matrix total, const real *x, matrix other, word n) {
+int sched_yield(void);
+
+/* Add a block's share to the gradient of the keys or of the values, after the blocks before it.
+ * Those are earlier items, so each already has a thread. */
+static void add_share(const head *h, block b, word *turn, matrix total, const real *x, matrix other,
+                      word n) {
+    while (__atomic_load_n(turn, __ATOMIC_ACQUIRE) != b.top) sched_yield();
     blocked_product(&h->j->crew, total, (matrix){x, 1, b.pitch}, from(other, b.top, 0), b.seen, n,
                     b.rows, b.top > 0);
     for (word i = b.seen; b.top == 0 && i < h->s->keys; i++)
         memset((real *)from(total, i, 0).at, 0, n * WIDE);
+    __atomic_store_n(turn, b.top + b.rows, __ATOMIC_RELEASE);
 }
 
-/* It gives whether it skipped anything. */
-static int pull_back(const head *h, real *terms, int skips) {
+static void pull_back(const head *h, word top, word end, turns *t, real *terms, int skips) {
     const settings *s = h->s;
     const crew *w = &h->j->crew;
-    int has_skipped = 0;
-    for (word top = 0; top < s->rows; top += PRODUCT_BLOCK) {
+    for (; top < end; top += PRODUCT_BLOCK) {
         const block b = block_at(h, top, PRODUCT_BLOCK, skips);
         real *weights = terms + b.pitch, *grads = weights + b.rows * b.pitch;
-        has_skipped |= b.seen < s->keys;
+        if (b.seen < s->keys) __atomic_store_n(&t->has_skipped, 1, __ATOMIC_RELAXED);
         find_weights(h, b, weights, terms);
-        add_share(h, b, h->x[VALUE_GRAD], weights, h->x[GRAD], s->width);
+        add_share(h, b, &t->values, h->x[VALUE_GRAD], weights, h->x[GRAD], s->width);
         blocked_product(w, (matrix){grads, b.pitch}, from(h->x[GRAD], top, 0),
                         transposed(h->x[VALUE]), b.rows, b.seen, s->width, 0);
         for (word i = 0; i < b.rows; i++)
             pull_back_row(h, b, top + i, weights + i * b.pitch, grads + i * b.pitch, terms);
         blocked_product(w, from(h->x[RESULT], top, 0), (matrix){grads, b.pitch, 1}, h->x[KEY],
                         b.rows, s->depth, b.seen, 0);
-        add_share(h, b, h->x[KEY_GRAD], grads, h->x[QUERY], s->depth);
+        add_share(h, b, &t->keys, h->x[KEY_GRAD], grads, h->x[QUERY], s->depth);
     }
-    return has_skipped;
 }
 
 static void backward(const crew *w, word item, void *memory) {
     const job *j = (const job *)w;
     const settings *s = j->s;
-    const head h = head_of(j, item);
+    const word heads = product(s->rank, s->rest), top = item / heads * PRODUCT_BLOCK;
+    const word end = j->turns ? MIN(top + PRODUCT_BLOCK, s->rows) : s->rows;
+    const head h = head_of(j, item % heads);
     const int skips = (s->is_causal || s->mask_kind == CHOOSING) &&
                       __builtin_fabs(s->scale) < MODERATE && s->depth < 1 << 30 &&
                       is_moderate(h.x[QUERY], s->rows, s->depth) &&
                       is_moderate(h.x[KEY], s->keys, s->depth) &&
                       is_moderate(h.x[VALUE], s->keys, s->width) &&
                       is_moderate(h.x[GRAD], s->rows, s->width);
-    if (pull_back(&h, memory, skips) && (has_minus_zero(h.x[RESULT], s->rows, s->depth) ||
-                                         has_minus_zero(h.x[KEY_GRAD], s->keys, s->depth) ||
-                                         has_minus_zero(h.x[VALUE_GRAD], s->keys, s->width)))
-        pull_back(&h, memory, 0);
+    turns *t = j->turns ? &j->turns[item % heads] : &(turns){0};
+    pull_back(&h, top, end, t, memory, skips);
+    if (end == s->rows && t->has_skipped &&
+        (has_minus_zero(h.x[RESULT], s->rows, s->depth) ||
+         has_minus_zero(h.x[KEY_GRAD], s->keys, s->depth) ||
+         has_minus_zero(h.x[VALUE_GRAD], s->keys, s->width)))
+        pull_back(&h, 0, s->rows, &(turns){0}, memory, 0);
 }
 
 void ik_attention(char *const *operands, const word *words, const team *team) {
     const settings *s = (const settings *)words;
-    const word blocks = s->is_backward ? 1 : CEIL_DIV(s->rows, FORWARD_ROWS);
+    const word heads = product(s->rank, s->rest), threads = team->threads(s->cost);
+    const int takes_turns = s->is_backward && heads % threads && heads < 4 * threads;
+    const word height = !s->is_backward ? FORWARD_ROWS : takes_turns ? PRODUCT_BLOCK : s->rows;
     const word rows = s->is_backward ? 2 * MIN(s->rows, PRODUCT_BLOCK) : MIN(s->rows, FORWARD_ROWS);
+    turns each[takes_turns ? heads : 1];
+    memset(each, 0, sizeof each);
     job j = {{s->is_backward ? backward : forward, (step_fn)s->matmul, team,
-              product(s->rank, s->rest) * blocks, (rows + 1) * pitch_of(s->keys) * WIDE},
-             s, operands};
+              heads * CEIL_DIV(s->rows, height), (rows + 1) * pitch_of(s->keys) * WIDE},
+             s, operands, takes_turns ? each : 0};
     run_crew(&j.crew, s->cost);
 }

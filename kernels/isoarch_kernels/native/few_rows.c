@@ -4,6 +4,7 @@
  */
 #define STRIP (2048 / WIDE)
 #define STREAMS 8
+#define DOT_TERMS (LANES * PRODUCT_BLOCK)
 /* A lane that is loaded from b holds this many terms. */
 #define TERMS (WIDE / (int)sizeof(element))
 
@@ -74,30 +75,45 @@ static void along_columns(word m, word depth, matrix a, const element *b, word b
 }
 
 /* A row times a column, both contiguous. Each block of terms has a lane. */
-static real dot(const real *a, const element *b, word count) {
-    const mask index = lane_numbers();
-    /* -0 is the one addend that changes no total, so it also fills the last blocks. */
-    real total = -0.0;
-    for (word start = 0; start < count; start += LANES * PRODUCT_BLOCK) {
+typedef struct { const real *a; const element *b; word count; real *totals; } dot_job;
+
+static void dot_blocks(const void *given, word first, word end) {
+    const dot_job *j = given;
+    const word count = j->count;
+    for (word start = first * DOT_TERMS; start < end * DOT_TERMS; start += DOT_TERMS) {
         reals sums = {0};
         for (word k = start; k < start + PRODUCT_BLOCK; k += LANES) {
             reals x[2][LANES];
-            EACH(i) {
+            for (word i = 0; i < LANES && start + DOT_TERMS > count; i++) {
                 const word at = k + i * PRODUCT_BLOCK, left = MIN(MAX(count - at, 0), LANES);
-                if (left == LANES) {
-                    x[0][i] = load(a + at), x[1][i] = load_b(b + at);
-                } else {
-                    element rest[LANES] = {0};
-                    if (left) memcpy(rest, b + at, left * sizeof(element));
-                    const reals given = gather(a + at, 1, left);
-                    x[0][i] = choose((mask)(index < (int)left), given, splat(-0.0));
-                    x[1][i] = load_b(rest);
-                }
+                element rest[LANES] = {0};
+                if (left) memcpy(rest, j->b + at, left * sizeof(element));
+                /* -0 is the one addend that changes no total. */
+                const mask is_given = (mask)(lane_numbers() < (int)left);
+                x[0][i] = choose(is_given, gather(j->a + at, 1, left), splat(-0.0));
+                x[1][i] = load_b(rest);
+            }
+            for (word i = 0; i < LANES && start + DOT_TERMS <= count; i++) {
+                const word at = k + i * PRODUCT_BLOCK, next = start + DOT_TERMS + (k - start + i) * LANES;
+                x[0][i] = load(j->a + at), x[1][i] = load_b(j->b + at);
+                /* In the order of memory, which the processor can't guess from these loads. */
+                __builtin_prefetch(j->a + next), __builtin_prefetch(j->b + next);
             }
             for (int side = 0; side < 2; side++) transpose(x[side]);
             UNROLLED EACH(i) sums = accumulate(x[0][i], x[1][i], sums);
         }
-        for (int i = 0; i < LANES && start + i * PRODUCT_BLOCK < count; i++) total += sums[i];
+        store(j->totals + start / PRODUCT_BLOCK, sums);
+    }
+}
+
+/* The threads share the blocks, whose totals are then added in order. */
+static real dot(const job *j, const part *x) {
+    const word most = SCRATCH_BYTES / WIDE * PRODUCT_BLOCK;
+    real total = -0.0;
+    for (word k = 0; k < j->s->k; k += most) {
+        const dot_job own = {x->a.at + k, x->b + k, MIN(j->s->k - k, most), x->scratch};
+        j->team->split(dot_blocks, &own, CEIL_DIV(own.count, DOT_TERMS), j->s->cost);
+        for (word i = 0; i * PRODUCT_BLOCK < own.count; i++) total += own.totals[i];
     }
     return canonical(splat(total))[0];
 }
@@ -112,7 +128,7 @@ static word start_part(const job *j, const part *x) {
     const matmul_settings *s = j->s;
     const int is_contiguous = s->a_column == 1 && s->b_row == 1;
     if (x->m == 1 && s->n == 1 && is_contiguous && s->block && !s->adds && s->k > PRODUCT_BLOCK) {
-        *x->c = dot(x->a.at, x->b, s->k);
+        *x->c = dot(j, x);
         return 1;
     }
     const word m = x->m, n = x->n - x->n % TILE_COLUMNS, depth = s->block ? s->block : s->k;

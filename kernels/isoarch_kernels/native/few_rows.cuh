@@ -34,5 +34,8 @@
       __syncthreads();
 #endif
     }
-    if (slab == 0 && left + x < N) C(z, row, left + x) = OF_REAL(canonical)(total);
+    if (slab == 0 && left + x < N) {
+      C(z, row, left + x) = OF_REAL(canonical)(total);
+      EPILOGUE(z, row, left + x)
+    }
   }

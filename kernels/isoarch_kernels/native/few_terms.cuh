@@ -6,4 +6,5 @@
     real total = 0;
     for (place k = 0; k < K; k++) total = OF_REAL(fma)(A(z, row, k), B(z, k, column), total);
     C(z, row, column) = OF_REAL(canonical)(total);
+    EPILOGUE(z, row, column)
   }

@@ -15,9 +15,13 @@
 
 static void multiply(const job *j, part x) {
     const word done = start_part(j, &x);
+    part streamed = x;
+    streamed.n = done;
+    if (done) finish_rows(j, &streamed, x.m);
     x.left += done, x.c += done, x.n -= done;
     for (word k = 0; x.n && k < j->s->k; k += j->depth)
         multiply_pass(j, &x, k, pass_at(j->s, k, j->depth));
+    finish_rows(j, &x, x.m);
 }
 
 /* Where a part starts, when `size` is cut into nearly equal multiples of `unit`. */
@@ -32,20 +36,20 @@ static void multiply_parts(const void *given, word first, word end) {
     const word *c_steps = b_steps + s->rank;
     part x = {.scratch = j->team->scratch()};
     word down = first % j->row_parts, batch = first / j->row_parts % j->batches;
-    word across = first / j->row_parts / j->batches, top = 0;
+    word across = first / j->row_parts / j->batches;
     for (word item = first; item < end; item++) {
         if (item == first || j->row_parts > 1) {
-            top = boundary(down, j->row_parts, s->m, TILE_ROWS);
-            x.m = boundary(down + 1, j->row_parts, s->m, TILE_ROWS) - top;
+            x.top = boundary(down, j->row_parts, s->m, TILE_ROWS);
+            x.m = boundary(down + 1, j->row_parts, s->m, TILE_ROWS) - x.top;
         }
         if (!x.is_like_last) {
             x.left = boundary(across, j->column_parts, s->n, TILE_COLUMNS);
             x.n = boundary(across + 1, j->column_parts, s->n, TILE_COLUMNS) - x.left;
         }
-        x.a = from(j->a, top, 0);
+        x.a = from(j->a, x.top, 0), x.batch = batch;
         x.a.at += offset_of(batch, s->rank, s->rest, a_steps);
         x.b = j->b + offset_of(batch, s->rank, s->rest, b_steps);
-        x.c = j->c + offset_of(batch, s->rank, s->rest, c_steps) + top * s->c_row + x.left;
+        x.c = j->c + offset_of(batch, s->rank, s->rest, c_steps) + x.top * s->c_row + x.left;
         multiply(j, x);
         x.is_like_last = 1;
         if (++down < j->row_parts) continue;
@@ -78,8 +82,8 @@ void ik_matmul(char *const *operands, const word *words, const team *team) {
     const matmul_settings *s = (const matmul_settings *)words;
     job j = {
         .a = {(const real *)operands[0], s->a_row, s->a_column},
-        .b = (const element *)operands[1], .c = (real *)operands[2],
-        .s = s, .batches = product(s->rank, s->rest), .team = team,
+        .b = (const element *)operands[1], .c = (real *)operands[2 + s->result],
+        .s = s, .batches = product(s->rank, s->rest), .team = team, .operands = operands,
     };
     if (j.batches == 1 && s->cost < SMALL_NANOSECONDS && s->k <= 16 && s->n <= 1024) {
         /* Sharing out so little would take as long as the product. */

@@ -65,6 +65,11 @@
       __syncthreads();
     }
     WRITE(BLOCK && K > BLOCK)
+    /* It reads back what this thread stored, so that its code is not repeated for each total. */
+    _Pragma("unroll 1") for (int own = 0; HAS_EPILOGUE && own < EACH * EACH; own++) {
+      const place row = top + OWN(y, own / EACH), column = left + OWN(x, own % EACH);
+      if (row < M && column < N) { EPILOGUE(z, row, column) }
+    }
   }
 #undef WRITE
 #undef OWN

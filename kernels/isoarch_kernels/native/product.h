@@ -1,6 +1,8 @@
 /* The settings of ik_matmul, and how another step calls it. */
 typedef struct {
-    word cost, block, adds, m, n, k, a_row, a_column, b_row, b_column, c_row, rank, rest[];
+    word cost, block, adds, m, n, k, a_row, a_column, b_row, b_column, c_row;
+    word result, epilogue; /* the operand that c is, less 2; where the epilogue is, or 0 */
+    word rank, rest[];
 } matmul_settings;
 typedef struct { const real *at; word row, column; } matrix;
 

@@ -4,9 +4,8 @@
 INLINE reals load_b(const element *p) { return load(p); }
 INLINE reals term_of(reals lanes, int which) { return lanes; }
 
-static void multiply_pass(const job *j, const part *x, word k, pass p) {
+static void multiply_pass(const job *j, part *x, word k, pass p) {
     const matrix b = {x->b, j->s->b_row, j->s->b_column};
     pack_b(x->scratch, from(b, k, x->left), p.depth, x->n);
-    sweep_rows(p, x->m, x->n, from(x->a, 0, k), x->scratch, packed_a_in(x->scratch), x->c,
-               j->s->c_row);
+    sweep_rows(j, x, p, 0, k);
 }

@@ -219,7 +219,7 @@ static word start_part(const job *j, const part *x) {
     return 0;
 }
 
-static void multiply_pass(const job *j, const part *x, word k, pass p) {
+static void multiply_pass(const job *j, part *x, word k, pass p) {
     table *t = table_in(x->scratch);
     const matrix a = from(x->a, 0, k);
     if (t->k != k) {
@@ -228,5 +228,5 @@ static void multiply_pass(const job *j, const part *x, word k, pass p) {
     }
     if (t->method == UNPACKED) return multiply_unpacked(p, t, axes_of(j->s, 1), x, a, j->s->c_row);
     (t->method == BY_ROWS ? pack_by_rows : pack_windows)(x->scratch, t, x->b, p.depth, x->n);
-    sweep_rows(p, x->m, x->n, a, x->scratch, packed_a_in(x->scratch), x->c, j->s->c_row);
+    sweep_rows(j, x, p, 0, k);
 }

@@ -13,7 +13,7 @@ typedef struct {
     real *target;
     const settings *s;
     const word *shape, *source_steps, *target_steps;
-    word blocks, strips;
+    word blocks, strips, strip;
 } job;
 
 static void reduce_rows(const void *given, word first, word end) {
@@ -73,8 +73,8 @@ static void reduce_columns(const void *given, word first, word end) {
     const word across = j->source_steps[last];
     _Alignas(64) real total[6 * STRIP];
     for (word item = first; item < end; item++) {
-        word column = item % j->strips * STRIP, block = item / j->strips % j->blocks;
-        word row = item / j->strips / j->blocks, width = MIN(columns - column, STRIP);
+        word column = item % j->strips * j->strip, block = item / j->strips % j->blocks;
+        word row = item / j->strips / j->blocks, width = MIN(columns - column, j->strip);
         const real *x = j->source + offset_of(row, last, j->shape, j->source_steps);
         real *y =
             j->target + offset_of(row, last, j->shape, j->target_steps) + block * s->block_step;
@@ -90,10 +90,16 @@ void ik_reduce(char *const *operands, const word *words, const team *team) {
     const settings *s = (const settings *)words;
     const word last = s->rank - 1, *shape = s->rest;
     job j = {(const real *)operands[0], (real *)operands[1], s, shape, shape + s->rank,
-             shape + 2 * s->rank, CEIL_DIV(s->terms, SUM_BLOCK), CEIL_DIV(shape[last], STRIP)};
+             shape + 2 * s->rank, CEIL_DIV(s->terms, SUM_BLOCK)};
+    /* Strips are narrower if the threads would not get equal shares. */
+    const word threads = team->threads(s->cost), others = product(last, shape) * j.blocks;
+    word strips = CEIL_DIV(shape[last], STRIP);
+    if (others % threads && others < 4 * threads) strips = CEIL_DIV(strips, threads) * threads;
+    j.strip = CEIL_DIV(CEIL_DIV(shape[last], strips), 4 * LANES) * 4 * LANES;
+    j.strips = CEIL_DIV(shape[last], j.strip);
     const int is_short = s->terms <= FEW_TERMS && shape[last] >= LANES;
     if (is_short || (j.source_steps[last] == 1 && s->term_step != 1))
-        team->split(reduce_columns, &j, product(last, shape) * j.blocks * j.strips, s->cost);
+        team->split(reduce_columns, &j, others * j.strips, s->cost);
     else
         team->split(reduce_rows, &j, product(s->rank, shape) * j.blocks, s->cost);
 }

@@ -10,8 +10,11 @@
     const place row = (first + slot) % ROWS, block = (first + slot) / ROWS;
     const place end = (block + 1) * SUM_BLOCK < TERMS ? (block + 1) * SUM_BLOCK : TERMS;
     real total = IS_MAX ? OF_REAL(least) : 0;
-    for (place i = block * SUM_BLOCK + lane; i < end; i += SUM_LANES)
-      total = IS_MAX ? OF_REAL(max)(total, SOURCE(row, i)) : OF_REAL(add)(total, SOURCE(row, i));
+    for (place i = block * SUM_BLOCK + lane; i < end; i += SUM_LANES) {
+      real term;
+      FIND_TERM(row, i)
+      total = IS_MAX ? OF_REAL(max)(total, term) : OF_REAL(add)(total, term);
+    }
     lanes[slot][lane] = total;
     UNROLL for (int half = SUM_LANES / 2; half > 0; half /= 2) {
       __syncthreads();

@@ -93,11 +93,15 @@ void ik_spread(char *const *operands, const word *words, const team *team) {
     const settings *s = (const settings *)words;
     const word taps = s->y.taps * s->x.taps, line = taps * s->x.windows * WIDE;
     const word most = MAX(MIN(CEIL_DIV(ENOUGH_ROWS, taps), MOST_BYTES / line), 1);
-    const word chunks = CEIL_DIV(s->channels, most), channels = CEIL_DIV(s->channels, chunks);
+    const word threads = team->threads(s->cost), images = s->batches * s->groups;
+    word chunks = CEIL_DIV(s->channels, most);
+    while (images * chunks % threads && images * chunks < 4 * threads && chunks < s->channels)
+        chunks++;
+    const word channels = CEIL_DIV(s->channels, chunks);
     const word bands = CEIL_DIV(s->y.windows, MAX(BAND_BYTES / (channels * line), 1));
     const word band = CEIL_DIV(s->y.windows, bands);
     job j = {{spread_channels, (step_fn)s->matmul, team,
-              s->batches * s->groups * CEIL_DIV(s->channels, channels),
+              images * CEIL_DIV(s->channels, channels),
               s->x.taps * sizeof(source) + band * channels * line + VECTOR_BYTES},
              s, operands, channels, band};
     run_crew(&j.crew, s->cost);

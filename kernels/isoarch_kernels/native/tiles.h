@@ -237,28 +237,6 @@ OUTLINE void sweep_thin(pass p, word m, word n, matrix a, const real *b, real *c
 /* The rows of the next tile. Two of four rows are faster than one of six and one of two. */
 INLINE word rows_of(word left) { return left == TILE_ROWS + 2 ? 4 : MIN(left, TILE_ROWS); }
 
-/* All the rows of a, times a packed block of b. */
-static void sweep_rows(pass p, word m, word n, matrix a, const real *b, real *packed_a, real *c,
-                       word c_row) {
-    const int may_thin = LANES >= 8 && n % LANES <= THIN_COLUMNS && a.column == 1 &&
-                         p.depth % LANES == 0 && (p.is_first || p.adds);
-    for (word top = 0; top < m; top += PACKED_ROWS, c += PACKED_ROWS * c_row) {
-        const word height = MIN(m - top, PACKED_ROWS);
-        const word wide = may_thin && height % THIN_ROWS == 0 ? n - n % LANES : n;
-        const matrix own = from(a, top, 0);
-        if (a.column != 1) pack_a(packed_a, own, height, p.depth);
-        for (word i = 0, rows; i < height && wide; i += rows) {
-            const matrix packed = {packed_a + i * PACKED_DEPTH, 1, TILE_ROWS};
-            rows = a.column == 1 ? rows_of(height - i) : MIN(height - i, TILE_ROWS);
-            sweep(&tiles, p, rows, wide, a.column == 1 ? from(own, i, 0) : packed, b, c + i * c_row,
-                  c_row, &(lookahead){0});
-        }
-        const word panel = wide - wide % TILE_COLUMNS;
-        if (wide < n)
-            sweep_thin(p, height, n - wide, own, b + panel * p.depth + wide - panel, c + wide, c_row);
-    }
-}
-
 typedef struct {
     matrix a;
     const element *b;
@@ -266,6 +244,7 @@ typedef struct {
     const matmul_settings *s;
     word batches, depth, row_parts, column_parts;
     const team *team;
+    char *const *operands;
 } job;
 
 /* What one thread computes at a time: m rows, and n columns from `left` on, of one batch. */
@@ -273,7 +252,8 @@ typedef struct {
     matrix a;
     const element *b; /* the batch's first element */
     real *c, *scratch;
-    word m, n, left;
+    word m, n, left, top, batch;
+    word finished;    /* the rows that have had the epilogue */
     int is_like_last; /* the thread's last part had the same columns */
 } part;
 
@@ -281,4 +261,39 @@ typedef struct {
 static pass pass_at(const matmul_settings *s, word k, word depth) {
     const int adds = s->block && (k || s->adds);
     return (pass){MIN(s->k - k, depth), !k && !adds, k + depth >= s->k, adds};
+}
+
+/* The epilogue, for the part's rows up to `end` that it has not had. */
+static void finish_rows(const job *j, part *x, word end) {
+    if (j->s->epilogue && end > x->finished)
+        run_epilogue(j->s, j->operands, x->batch, x->top + x->finished, end - x->finished, x->left,
+                     x->n);
+    x->finished = end;
+}
+
+/* The part's rows of a, from the `top` one on and from the k-th term, times a packed block of b. */
+static void sweep_rows(const job *j, part *x, pass p, word top, word k) {
+    const word n = x->n, c_row = j->s->c_row;
+    const int may_thin = LANES >= 8 && n % LANES <= THIN_COLUMNS && x->a.column == 1 &&
+                         p.depth % LANES == 0 && (p.is_first || p.adds);
+    const real *b = x->scratch;
+    real *packed_a = packed_a_in(x->scratch);
+    for (; top < x->m; top += PACKED_ROWS) {
+        const word height = MIN(x->m - top, PACKED_ROWS);
+        const word wide = may_thin && height % THIN_ROWS == 0 ? n - n % LANES : n;
+        const matrix a = from(x->a, top, k);
+        real *c = x->c + top * c_row;
+        if (a.column != 1) pack_a(packed_a, a, height, p.depth);
+        for (word i = 0, rows; i < height && wide; i += rows) {
+            const matrix packed = {packed_a + i * PACKED_DEPTH, 1, TILE_ROWS};
+            rows = a.column == 1 ? rows_of(height - i) : MIN(height - i, TILE_ROWS);
+            sweep(&tiles, p, rows, wide, a.column == 1 ? from(a, i, 0) : packed, b, c + i * c_row,
+                  c_row, &(lookahead){0});
+            if (p.is_last && wide == n) finish_rows(j, x, top + i + rows);
+        }
+        const word panel = wide - wide % TILE_COLUMNS;
+        if (wide < n)
+            sweep_thin(p, height, n - wide, a, b + panel * p.depth + wide - panel, c + wide, c_row);
+        if (p.is_last) finish_rows(j, x, top + height);
+    }
 }

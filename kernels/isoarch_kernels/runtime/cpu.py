@@ -30,7 +30,8 @@ from isoarch_kernels.runtime import toolchain, words
 from isoarch_kernels.runtime.executable import Entries, raise_faults
 from isoarch_kernels.runtime.results import allocator
 from isoarch_kernels.runtime.toolchain import Compiler, Cpu
-from isoarch_kernels.schedule.chains import chain_steps
+from isoarch_kernels.schedule.chains import LARGE_BYTES, chain_steps
+from isoarch_kernels.schedule.epilogues import fuse_epilogues
 from isoarch_kernels.schedule.merging import tabulate
 from isoarch_kernels.schedule.running_sums import fuse_column_sums
 from isoarch_kernels.schedule.tiling import tile_transposes
@@ -102,7 +103,8 @@ def _loop_addresses(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> dict
     """Compile the loops that this process does not have yet."""
     links = [link for step in steps if isinstance(step, Chain) for link in step.links]
     steps = [*steps, *(step for link in links for step in (link.whole, link.last))]
-    loops = {step: c.Loop.of(step) for step in steps if isinstance(step, Map)}
+    inner = {step: step.epilogue if isinstance(step, Matmul) else step for step in steps}
+    loops = {step: c.Loop.of(loop) for step, loop in inner.items() if isinstance(loop, Map)}
     known = _loops.setdefault((compiler, cpu), {})
     missing = [loop for loop in dict.fromkeys(loops.values()) if loop not in known]
     # The number of lanes is fixed for a whole file, so each width is compiled apart.
@@ -129,7 +131,7 @@ def _launches(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[words
             case Reduce():
                 return fixed(c.Unit.of(step)), words.reduce_settings(step)
             case Matmul():
-                return fixed(c.Unit.of(step)), words.matmul_settings(step)
+                return fixed(c.Unit.of(step)), words.matmul_settings(step, loops.get(step, 0))
             case Attention():
                 return fixed(c.Unit.of(step)), words.attention_settings(step, matmul_for(step))
             case Spread():
@@ -148,11 +150,16 @@ def _launches(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[words
     return list(map(launch, steps))
 
 
+def for_caches(plan: Plan) -> Plan:
+    plan = chain_steps(fuse_column_sums(tile_transposes(tabulate(plan))))
+    return fuse_epilogues(plan, LARGE_BYTES)
+
+
 class Kernels:
     """A plan with its code compiled, for any sizes."""
 
     def __init__(self, plan: Plan, single: bool) -> None:
-        self.plan = plan = chain_steps(fuse_column_sums(tile_transposes(tabulate(plan))))
+        self.plan = plan = for_caches(plan)
         self.single = single
         compiler = toolchain.compiler()
         self.runtime = _runtime(compiler)

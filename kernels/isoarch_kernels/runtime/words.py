@@ -100,6 +100,8 @@ class _MatmulHead(NamedTuple):
     b_row: int
     b_column: int
     c_row: int
+    result: int
+    epilogue: int
     rank: int
 
 
@@ -197,12 +199,15 @@ def _step(
     return [*_StepHead(function, length, operands=len(views)), *operands, *settings]
 
 
+def _map_cost(step: Map) -> int:
+    return step.writes[0].size * (len(step.program.instructions) + 6 * len(views_of(step))) // 100
+
+
 def map_settings(step: Map, loop: int) -> list[int]:
     views = (*step.reads, *step.writes)
     *outer, columns = views[0].shape
-    work = len(step.program.instructions) + 6 * len(views)
     head = _MapHead(
-        cost=views[0].size * work // 100,
+        cost=_map_cost(step),
         loop=loop,
         # Rows that add to the same running totals must stay in order, on one thread.
         rows_together=outer[-1] if step.writes[-1].strides[-2] == 0 else 0,
@@ -227,21 +232,36 @@ def reduce_settings(step: Reduce) -> list[int]:
     return [*head, *outer, *source_steps, *target_steps]
 
 
-def matmul_settings(step: Matmul) -> list[int]:
-    a, b = step.reads
+def matmul_settings(step: Matmul, loop: int) -> list[int]:
+    """`loop` is that of the epilogue, if there is one."""
+    a, b, *others = step.reads
     *batch, m, k = a.shape
     *a_steps, a_row, a_column = a.strides
-    rank, n = len(batch), step.writes[0].shape[-1]
-    cost = step.writes[0].size * k // 40 + b.size // 8
-    b_row, b_column = b.strides[-2:]
     *c_steps, c_row, _ = step.writes[0].strides
-    head = _MatmulHead(cost, step.block, 0, m, n, k, a_row, a_column, b_row, b_column, c_row, rank)
-    settings = [*head, *batch, *a_steps, *b.strides[:rank], *c_steps]
+    rank, n = len(batch), step.writes[0].shape[-1]
+    rest = [*batch, *a_steps, *b.strides[:rank], *c_steps]
     if step.ranks != (1, 1):
         middle = rank + step.ranks[0]
         for axes, count in zip((slice(rank, middle), slice(middle, None)), step.ranks, strict=True):
-            settings += [count, *b.shape[axes], *b.strides[axes]]
-    return settings
+            rest += [count, *b.shape[axes], *b.strides[axes]]
+    cost, start = step.writes[0].size * k // 40 + b.size // 8, 0
+    if step.epilogue:
+        cost, start = cost + _map_cost(step.epilogue), len(_MatmulHead._fields) + len(rest)
+        rest += _epilogue_settings(step.epilogue, loop)
+    strides = a_row, a_column, *b.strides[-2:], c_row
+    return [*_MatmulHead(cost, step.block, 0, m, n, k, *strides, len(others), start, rank), *rest]
+
+
+def _epilogue_settings(step: Map, loop: int) -> list[int]:
+    """`epilogue` in epilogue.h."""
+    views = views_of(step)
+    strides = list(map(_byte_strides, views))
+    return [
+        *(loop, len(views), len(step.reads), views[0].shape[-1]),
+        *(view.strides[-1] for view in views),
+        *(own[axis] for axis in (-1, -2, -3) for own in strides),
+        *(n for own in strides for n in own[:-3]),
+    ]
 
 
 def attention_settings(step: Attention, matmul: int) -> list[int]:

@@ -117,6 +117,15 @@ class _Draft:
         self.cuts.append(found)
         return True
 
+    def is_worth_ending(self) -> bool:
+        """Not with steps that share nothing, nor with a product whose readers it would leave out."""
+        products = [c.step.writes[0] for c in self.cuts if isinstance(c.step, Matmul)]
+        return (
+            len(self.parts) == 1
+            and all(len(self.touches[x.buffer]) > 1 or x.shape[-2] <= 2 for x in products)
+            and 2 * hint(self.block()) <= self.count
+        )
+
     def block(self) -> int:
         """The number of slices in a block."""
         sliced = {b: s for b, s in self.strides.items() if hint(s) > 0 and b is not COUNTING}
@@ -212,7 +221,7 @@ def _grown(steps: Sequence[Step], seed: _Seed) -> _Found | None:
         elif inside.precede(step) or after.precede(step):
             later.add(position)
             after.add(step)
-        if draft.saved > saved and len(draft.parts) == 1 and 2 * hint(draft.block()) <= draft.count:
+        if draft.saved > saved and draft.is_worth_ending():
             best = _Found(draft.saved, seed, joints.copy(), later)
     return best
 

@@ -7,7 +7,16 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from isoarch_kernels.core.plan import SUM_BLOCK, Map, Matmul, Reduce, Step, views_of, with_views
+from isoarch_kernels.core.plan import (
+    SUM_BLOCK,
+    Lines,
+    Map,
+    Matmul,
+    Reduce,
+    Step,
+    views_of,
+    with_views,
+)
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import hint, lesser
 from isoarch_kernels.core.views import View
@@ -68,7 +77,11 @@ def cut(step: Step, axis: int, length: int, count: int) -> Cut | None:
     """
     views, size = views_of(step), step.writes[0].shape[axis]
     is_last = axis == len(step.writes[0].shape) - 1
-    if isinstance(step, Map) or (isinstance(step, Reduce) and not is_last):
+    # Lines that lie side by side are faster in wide strips.
+    is_by_row = isinstance(step, Reduce) or (
+        isinstance(step, Lines) and hint(step.writes[-1].strides[-1]) == 1
+    )
+    if isinstance(step, Map) or (is_by_row and not is_last):
         if ceil_div(size, length) == count:
             return Cut(step, ((axis, length),) * len(views))
         if size % (count * length):

@@ -13,7 +13,6 @@ from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT64
 from isoarch_kernels.core.graph import Graph, verify
 from isoarch_kernels.core.nodes import Kind, Node, Type, Value
 from isoarch_kernels.core.plan import Map, Plan, Planner
-from isoarch_kernels.core.scalar import ON_OPERANDS
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.core.views import Buffer, View
 from isoarch_kernels.passes.reshapes import move_reshapes
@@ -22,7 +21,9 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.indexing import CHECK_INDEX
 from isoarch_kernels.primitives.layout import padded_room
 from isoarch_kernels.schedule import fusion
+from isoarch_kernels.schedule.gpu import for_gpu
 from isoarch_kernels.schedule.merging import merge_maps
+from isoarch_kernels.schedule.order import may_store_over
 from isoarch_kernels.schedule.pointwise import lower_group
 
 
@@ -83,7 +84,8 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
     if planner.faults:
         outputs += (planner.faults,)
     inputs = tuple(views[value] for value in graph.inputs)
-    return merge_maps(Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks)))
+    plan = merge_maps(Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks)))
+    return for_gpu(plan) if device == "cuda" else plan
 
 
 def _numbers_first(nodes: Sequence[Node]) -> list[Node]:
@@ -145,15 +147,6 @@ def may_overwrite(plan: Plan, output: int, given: int) -> bool:
     reads = {n: view for n, view in enumerate(first.reads) if view.buffer is source}
     if not reads or not isinstance(first, Map):
         return not reads
-    # Each element must be read just where it is then written, and before that.
-    instructions, results = first.program
-    loads = [
-        n for n, i in enumerate(instructions) if i.opcode in ON_OPERANDS and i.literal in reads
-    ]
-    stores = [(n, v) for n, v in zip(results, first.writes, strict=True) if v.buffer is target]
-    places = [(view.strides, view.offset) for view in (*reads.values(), *(v for _, v in stores))]
-    return (
-        all(instructions[n].opcode == "load" for n in loads)
-        and all(n >= max(loads) for n, _ in stores)
-        and all(place == places[0] for place in places)
-    )
+    writes = {n: view for n, view in enumerate(first.writes) if view.buffer is target}
+    places = [(view.strides, view.offset) for view in (*reads.values(), *writes.values())]
+    return may_store_over(first, reads, writes) and all(place == places[0] for place in places)

@@ -72,7 +72,7 @@ def _is_unwatched(*given: Any) -> bool:
 
 
 def _fits(query: Any, key: Any, value: Any, mask: Any, is_grouped: bool) -> bool:
-    """Whether nothing but the mask is broadcast. The formula reports any other wrong call."""
+    """Whether the query is not broadcast. The formula reports any other wrong call."""
     given = [x for x in (query, key, value, mask) if x is not None]
     if not (
         query.is_floating_point()
@@ -85,7 +85,13 @@ def _fits(query: Any, key: Any, value: Any, mask: Any, is_grouped: bool) -> bool
     batch = query.shape[:-2]
     if is_grouped and query.size(-3) % key.size(-3) == 0:
         batch = (*batch[:-1], key.size(-3))
-    if key.shape != (*batch, value.size(-2), query.size(-1)) or value.shape[:-2] != batch:
+    # With three axes, a product may merge the batch into its rows, and so reorder a gradient.
+    may_broadcast = not is_grouped and (query.ndim > 3 or not _needs_gradient(query, key, value))
+    if key.shape[-2:] != (value.size(-2), query.size(-1)) or not all(
+        n == m or (may_broadcast and n == 1)
+        for x in (key, value)
+        for n, m in zip(x.shape, batch, strict=False)
+    ):
         return False
     scores = (*query.shape[:-1], key.size(-2))
     return mask is None or (
@@ -190,6 +196,11 @@ def _widened(query: Any, key: Any, value: Any, is_grouped: bool) -> tuple[Any, A
     return query, key, value
 
 
+def _broadcast(query: Any, *others: Any) -> list[Any]:
+    batch = query.shape[:-2]
+    return [x if x.shape[:-2] == batch else x.expand(*batch, -1, -1) for x in others]
+
+
 def attention(
     query: Any,
     key: Any,
@@ -213,11 +224,13 @@ def attention(
         query, key, value = _widened(query, key, value, enable_gqa)
         # In the order of the formula's own steps, since one tensor may be all three.
         key, query, value = map(_own, (key, query, value))
+        key, value = _broadcast(query, key, value)
         stand_in = _own(_StandIn.apply(query, key, *settings))
         result = _Attention.apply(stand_in, query, key, value, *settings, _axes(query, order))
     else:
-        given = query, key, value, *settings, _axes(query, order)
         with torch.no_grad():
+            key, value = (key, value) if enable_gqa else _broadcast(query, key, value)
+            given = query, key, value, *settings, _axes(query, order)
             return torch.ops.isoarch.attention.default(*given)
     result = result.to(dtype)
     if order is None:

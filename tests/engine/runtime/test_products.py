@@ -75,6 +75,7 @@ def heads(rows, keys, depth=5, width=3, dtype="float32", count=1):
 @pytest.mark.usefixtures("each_cpu")
 def test_attention_in_blocks_has_the_bits_of_its_formula():
     check(attend, heads(270, 300, 20, 67), heads(5, 7, count=4), heads(270, 40), heads(1, 70, 32))
+    check(attend, heads(800, 530, count=2))
     check(partial(attend, is_causal=False), heads(7, 2100))
 
 
@@ -253,7 +254,7 @@ def test_these_kernels_have_the_same_bits_in_float64():
 
 @pytest.mark.usefixtures("each_cpu")
 def test_a_long_dot_product_adds_its_blocks_in_order():
-    cases = [arrays("dot", [(n,), (n,)]) for n in (257, 4096, 9001)]
+    cases = [arrays("dot", [(n,), (n,)]) for n in (257, 4096, 200_001, 9001)]
     a, b = cases[-1]
     tiny = -np.abs(a) * 1e-30, np.abs(b) * 1e-30
     check(blocked_matmul, *cases, tiny, (changed(a, -1, math.inf), changed(b, -1, 0)))
@@ -280,6 +281,21 @@ def test_bfloat16_that_is_widened_in_the_product_gives_the_same_bits():
     pytest.importorskip("ml_dtypes")
     sizes = [(1, 590, 133), (3, 301, 70), (13, 530, 75), (7, 259, 9), (5, 2, 3)]
     check(of_halves, *(case for size in sizes for case in factors(*size)))
+
+
+@pytest.mark.usefixtures("each_cpu")
+def test_every_float16_is_widened_in_the_product_to_the_same_value():
+    every = np.arange(1 << 16, dtype=np.uint16).view(np.float16)
+    a, b = (x.astype(np.float16) for x in arrays("float16", [(13, 301), (70, 301)]))
+    cases = [
+        (a[:1, :1], every[None]),
+        (a, b.T * np.float16(1e-4)),
+        (a[:1], b.T),
+        (a[:2], b.T.copy()),
+    ]
+    assert plan_of(of_halves, a, b.T).steps[-1].reads[1].dtype.name == "float16"
+    check(of_halves, *cases)
+    check(lambda a, b: of_halves(a, b)[0], (a[:1, :1], every[None, ::7]), device=SIMULATED)
 
 
 @on_x86
@@ -332,3 +348,10 @@ def test_a_product_with_one_row_fills_a_gpu(dtype):
     assert min(launch.blocks for launch in wide.launches) >= 0.9 * codegen.ENOUGH_TILES
     a, *rest = arrays("rows", [(2, 2310), (2310, 11), (11, 2310)], dtype)
     check(products, (a, *rest), (a * 1e-30, *(x * 1e-30 for x in rest)), device=SIMULATED)
+
+
+def test_a_long_product_with_few_results_fills_a_gpu():
+    assert module_of(blocked_matmul, arrays("dot", [(1 << 16,)] * 2)).launches[0].blocks > 200
+    a, b = arrays("long", [(2, 2, 8200), (8200, 3)])
+    tiny = -np.abs(a) * 1e-30, np.abs(b) * 1e-30
+    check(blocked_matmul, (a, b), tiny, device=SIMULATED)

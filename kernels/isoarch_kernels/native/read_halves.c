@@ -1,4 +1,4 @@
-/* b is a strided matrix of bfloat16, and the rest is float32.
+/* b is a strided matrix of bfloat16, or with IS_FLOAT16 of float16, and the rest is float32.
  *
  * A block of b is packed in pairs of terms, with the earlier in the high half of a lane. Those are
  * widened for the usual tiles, unless vdpbf16ps is sure to give the bits of two fmas.
@@ -6,8 +6,19 @@
 #define MOST_COLUMNS BLOCK_BYTES
 #define IS_LITTLE_ENDIAN (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__)
 
+#if IS_FLOAT16
+/* With no arithmetic on subnormals, which some processors are slow at. */
+INLINE reals earlier(u32 pair) {
+    const u32 moved = pair >> 3 & 0x0fffe000, normal = moved + (112 << 23);
+    const reals small = (reals)(normal + (1 << 23)) - 0x1p-14f;
+    const u32 special = (u32)((i32)moved >= 0x0f800000) & 0x7f800000;
+    const reals magnitude = choose((mask)((i32)moved < 1 << 23), small, (reals)(normal | special));
+    return (reals)((u32)magnitude | (pair & 0x80000000));
+}
+#else
 INLINE reals earlier(u32 pair) { return (reals)(pair & 0xffff0000); }
-INLINE reals later(u32 pair) { return (reals)(pair << 16); }
+#endif
+INLINE reals later(u32 pair) { return earlier(pair << 16); }
 INLINE reals load_b(const element *p) { return later(CONVERT(load_u16(p), u32)); }
 
 INLINE reals term_of(reals lanes, int which) {
@@ -71,7 +82,7 @@ static void widen_pairs(real *to, const uint32_t *pairs, word depth, word n) {
         }
 }
 
-#if defined(__AVX512BW__) && (__GNUC__ >= 10 || __clang_major__ >= 9)
+#if !IS_FLOAT16 && defined(__AVX512BW__) && (__GNUC__ >= 10 || __clang_major__ >= 9)
 typedef uint16_t halves_of_lanes __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE reals take_pair(reals a, reals b, reals total) {
@@ -199,7 +210,7 @@ static lookahead next_block(const matmul_settings *s, const part *x, word k) {
     return next;
 }
 
-static void multiply_pass(const job *j, const part *x, word k, pass p) {
+static void multiply_pass(const job *j, part *x, word k, pass p) {
     const matmul_settings *s = j->s;
     uint32_t *pairs = (uint32_t *)x->scratch + BLOCK_BYTES / WIDE;
     real *packed_a = packed_a_in(x->scratch);
@@ -210,6 +221,5 @@ static void multiply_pass(const job *j, const part *x, word k, pass p) {
                                next_block(s, x, k + p.depth));
     if (i == x->m) return;
     widen_pairs(x->scratch, pairs, p.depth, x->n);
-    sweep_rows(p, x->m - i, x->n, from(a, i, 0), x->scratch, packed_a, x->c + i * s->c_row,
-               s->c_row);
+    sweep_rows(j, x, p, i, k);
 }

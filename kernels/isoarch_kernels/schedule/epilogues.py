@@ -1,0 +1,79 @@
+"""Let a product run the loop that reads its result, on each piece as soon as it is finished."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import replace
+
+from isoarch_kernels.core.plan import Map, Matmul, Plan, Step, views_of
+from isoarch_kernels.core.sizes import hint
+from isoarch_kernels.core.views import Buffer, View
+from isoarch_kernels.schedule.order import Effects, may_store_over
+
+# The loop keeps the length of its rows, or else has at least this.
+SHORTEST_ROW = 32
+# How many steps a product may be put off by.
+REACH = 8
+
+
+def fuse_epilogues(plan: Plan, fewest_bytes: int = 0) -> Plan:
+    uses = Counter(v.buffer for v in (*plan.outputs, *(v for s in plan.steps for v in views_of(s))))
+    steps: list[Step] = []
+    for step in plan.steps:
+        read = {view.buffer for view in step.reads} if isinstance(step, Map) else set()
+        for at in reversed(range(max(len(steps) - REACH, 0), len(steps)) if read else ()):
+            product = steps[at]
+            buffer = product.writes[0].buffer
+            if not (isinstance(product, Matmul) and buffer in read) or product.program:
+                continue
+            own = Effects()
+            own.add(product)
+            is_free = not any(map(own.precede, steps[at + 1 :]))
+            assert isinstance(step, Map)
+            if is_free and hint(buffer.nbytes) >= fewest_bytes:
+                if fused := _fused(product, step, uses):
+                    step = fused
+                    del steps[at]
+                    break
+        steps.append(step)
+    return replace(plan, steps=tuple(steps))
+
+
+def _fused(product: Matmul, loop: Map, uses: Counter[Buffer]) -> Matmul | None:
+    (result,), written = product.writes, {view.buffer for view in loop.writes}
+    taken = [n for n, view in enumerate(loop.reads) if view.buffer is result.buffer]
+    if (
+        # A depthwise convolution has too little in a row. A chain takes its loops.
+        (product.ranks != (1, 1) and result.shape[-2] == 1)
+        or any(i.opcode in ("fetch", "report") for i in loop.program.instructions)
+        or any(view.buffer in written for view in (*product.reads, *loop.reads))
+        or not all(view.fills_buffer for view in (result, *(loop.reads[n] for n in taken)))
+        or not (views := _by_lines(loop, result))
+    ):
+        return None
+    reads, writes = views[: len(loop.reads)], views[len(loop.reads) :]
+    for n, view in enumerate(writes if uses[result.buffer] == 1 + len(taken) else ()):
+        if view.dtype is result.dtype and view.fills_buffer and may_store_over(loop, taken, [n]):
+            # The product then needs no memory of its own.
+            reads = [
+                replace(x, buffer=view.buffer) if i in taken else x for i, x in enumerate(reads)
+            ]
+            result = replace(result, buffer=view.buffer)
+            break
+    return replace(
+        product, reads=(*product.reads, *reads), writes=(result, *writes), program=loop.program
+    )
+
+
+def _by_lines(loop: Map, result: View) -> list[View] | None:
+    """The loop's views in the product's shape, with its columns cut into lines."""
+    *outer, columns = result.shape
+    own = loop.writes[0].shape[-1]
+    for width in (columns, own):
+        if hint(width) < min(hint(own), SHORTEST_ROW) or hint(columns) % hint(width):
+            continue
+        if columns % width == 0:
+            views = [view.reshaped((*outer, columns // width, width)) for view in views_of(loop)]
+            if all(views):
+                return list(filter(None, views))
+    return None
