@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, assert_never
 
+from isoarch_kernels.codegen import procedures
 from isoarch_kernels.codegen.branches import Block, Branch, branched
 from isoarch_kernels.codegen.common import (
     COMPARISONS,
@@ -38,6 +39,7 @@ from isoarch_kernels.core.plan import (
     Step,
     views_of,
 )
+from isoarch_kernels.core.procedure import Procedure
 from isoarch_kernels.core.scalar import Instruction, Program
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import greater, lesser
@@ -156,6 +158,8 @@ def generate(plan: Plan) -> Module:
                 Launch(kernels, choice, lesser(blocks, MAX_BLOCKS), sizes, operands.buffers)
             )
     texts = [text.replace("KERNEL_NAME", name) for text, name in names.items()]
+    if any(isinstance(step, Procedure) for step in plan.steps):
+        texts.insert(0, procedures.cuda_prelude())
     return Module("\n".join([_prelude(), *texts]), counts, tuple(launches))
 
 
@@ -183,6 +187,9 @@ def _lower(step: Step, operands: _Operands) -> _Lowered:
             return _each_element(step, operands, lambda: line_body(step))
         case Lines():
             return _lines(step, operands)
+        case Procedure():
+            body = procedures.cuda_body(step, operands.start, operands.size)
+            return _Lowered([body], step.workers)
         case Attention() | Spread():
             raise AssertionError("a GPU takes a shortcut's composite formula")
         case Chain():
@@ -193,7 +200,7 @@ def _lower(step: Step, operands: _Operands) -> _Lowered:
 
 def _head(step: Step, operands: _Operands) -> str:
     # A map's result may lie in the memory of a donated operand.
-    restrict = "" if isinstance(step, Map | Lines) else "__restrict__ "
+    restrict = "" if isinstance(step, Map | Lines | Procedure) else "__restrict__ "
     pointers = [f"{c_type(b.dtype)} *{restrict}p{i}" for i, b in enumerate(operands.buffers)]
     parameters = ", ".join(["const int64_t *__restrict__ sizes", *pointers])
     index = "int32_t" if all(_reach(view) < 2**30 for view in operands.views) else "int64_t"

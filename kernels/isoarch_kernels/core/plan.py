@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeAlias
 from isoarch_kernels.core import storage
 from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, DType
 from isoarch_kernels.core.nodes import Source, Type
+from isoarch_kernels.core.procedure import Procedure
 from isoarch_kernels.core.scalar import Assembler, Program
 from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized, row_major
 from isoarch_kernels.core.sizes import hint
@@ -157,7 +158,7 @@ class Chain:
     local: tuple[Buffer, ...]  # each thread has its own, and they are not among the views above
 
 
-Step: TypeAlias = Map | Reduce | Matmul | Attention | Spread | Lines | Chain
+Step: TypeAlias = Map | Reduce | Matmul | Attention | Spread | Lines | Chain | Procedure
 
 
 def views_of(step: Step) -> tuple[View, ...]:

@@ -118,7 +118,7 @@ class _Draft:
         return True
 
     def is_worth_ending(self) -> bool:
-        """Not with steps that share nothing, nor with a product whose readers it would leave out."""
+        """Not with steps that share nothing, nor between a product and its readers."""
         products = [c.step.writes[0] for c in self.cuts if isinstance(c.step, Matmul)]
         return (
             len(self.parts) == 1

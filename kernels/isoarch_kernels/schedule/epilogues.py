@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from isoarch_kernels.core.plan import Map, Matmul, Plan, Step, views_of
@@ -20,23 +21,27 @@ def fuse_epilogues(plan: Plan, fewest_bytes: int = 0) -> Plan:
     uses = Counter(v.buffer for v in (*plan.outputs, *(v for s in plan.steps for v in views_of(s))))
     steps: list[Step] = []
     for step in plan.steps:
-        read = {view.buffer for view in step.reads} if isinstance(step, Map) else set()
-        for at in reversed(range(max(len(steps) - REACH, 0), len(steps)) if read else ()):
-            product = steps[at]
-            buffer = product.writes[0].buffer
-            if not (isinstance(product, Matmul) and buffer in read) or product.program:
-                continue
-            own = Effects()
-            own.add(product)
-            is_free = not any(map(own.precede, steps[at + 1 :]))
-            assert isinstance(step, Map)
-            if is_free and hint(buffer.nbytes) >= fewest_bytes:
-                if fused := _fused(product, step, uses):
-                    step = fused
-                    del steps[at]
-                    break
         steps.append(step)
+        for at in _feeders(steps, fewest_bytes):
+            product = steps[at]
+            assert isinstance(product, Matmul) and isinstance(step, Map)
+            if fused := _fused(product, step, uses):
+                steps[at:] = [*steps[at + 1 : -1], fused]
+                break
     return replace(plan, steps=tuple(steps))
+
+
+def _feeders(steps: Sequence[Step], fewest_bytes: int) -> Iterator[int]:
+    """If the last step is a loop, the products that it reads, and that can wait until then."""
+    last = len(steps) - 1
+    read = {view.buffer for view in steps[last].reads} if isinstance(steps[last], Map) else set()
+    for at in reversed(range(max(last - REACH, 0), last) if read else ()):
+        step = steps[at]
+        if isinstance(step, Matmul) and not step.program and step.writes[0].buffer in read:
+            own, is_large = Effects(), hint(step.writes[0].buffer.nbytes) >= fewest_bytes
+            own.add(step)
+            if is_large and not any(map(own.precede, steps[at + 1 : last])):
+                yield at
 
 
 def _fused(product: Matmul, loop: Map, uses: Counter[Buffer]) -> Matmul | None:

@@ -65,12 +65,10 @@ def _fuse_reductions(plan: Plan) -> Plan:
     steps: list[Step] = []
     written_at: dict[Buffer, int] = {}
     for step in plan.steps:
-        at = written_at.get(step.reads[0].buffer) if isinstance(step, Reduce) else None
-        loop = None if at is None else steps[at]
-        if isinstance(step, Reduce) and isinstance(loop, Map) and at is not None:
-            if fused := _with_terms(step, loop, is_stored=uses[step.reads[0].buffer] > 2):
-                steps[at] = fused
-                written_at[step.writes[0].buffer] = at
+        if isinstance(step, Reduce) and (source := step.reads[0].buffer) in written_at:
+            loop = steps[at := written_at[source]]
+            if isinstance(loop, Map) and (fused := _with_terms(step, loop, uses[source] > 2)):
+                steps[at], written_at[step.writes[0].buffer] = fused, at
                 continue
         written_at.update((view.buffer, len(steps)) for view in step.writes)
         steps.append(step)

@@ -36,12 +36,20 @@ def merge_maps(plan: Plan) -> Plan:
     steps: list[Step | None] = []
     written_at: dict[Buffer, int] = {}
 
+    def holds_more(loop: Map, at: int) -> bool:
+        """Whether putting it off would keep more memory in use during other kinds of step."""
+        held = {view.buffer for view in loop.reads if view.buffer in written_at}
+        made = {view.buffer for view in loop.writes}
+        before, after = (sum(hint(buffer.nbytes) for buffer in x) for x in (held, made))
+        return before >= 2 * after and not all(isinstance(x, Map | None) for x in steps[at:])
+
     def absorbed(loop: Map) -> Map:
         for at in dict.fromkeys(written_at[v.buffer] for v in loop.reads if v.buffer in written_at):
             source = steps[at]
             if (
                 isinstance(source, Map)
                 and all(written_at.get(view.buffer, -1) < at for view in source.reads)
+                and not holds_more(source, at)
                 and (merged := _merged(source, loop, uses))
             ):
                 steps[at] = None

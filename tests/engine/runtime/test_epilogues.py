@@ -72,7 +72,7 @@ def test_a_convolution_stores_its_activations_in_the_next_ones_padding(device):
         return ik.pad(ik.relu(planes * scale), [(0, 0), (0, 0), (1, 1), (1, 1)])
 
     cases = images(1, 7, 3, 9, 21), images(1, 9, 30, 5, 18)
-    assert kinds(loaded(function, *cases[0])) == ["Map", "Matmul"]
+    assert kinds(loaded(function, *cases[0]))[-1] == "Matmul"
     check(function, *cases, device=device)
 
 

@@ -26,6 +26,8 @@ CASES = {
     "mask": (lambda *given: attend(*given, MASK), tensors(*SHAPES)),
     "added": (lambda *given: attend(*given, MASK[:, :1] * 0.3, scale=2.0), tensors(*SHAPES)),
     "itself": (lambda x: attend(x, x, x, is_causal=True) + x, tensors((2, 9, 4))),
+    "shared": (lambda q, x: attend(q, x, x) + x[..., :6, :], tensors((2, 3, 6, 4), (2, 1, 7, 4))),
+    "broadcast": (attend, tensors((2, 3, 6, 4), (1, 1, 7, 4), (1, 3, 7, 3), dtype=torch.bfloat16)),
     "groups": (split_heads, tensors((2, 5, 4, 8), *[(2, 5, 2, 8)] * 2, dtype=torch.bfloat16)),
 }
 
