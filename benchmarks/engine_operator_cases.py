@@ -193,6 +193,7 @@ BY_INDEX = {
     "index _unsafe_index": lambda f, t: (f, t(), [t.index(t.n)]),
     "index_select": lambda f, t: (f, t(), 0, t.index(t.n)),
     "index_add index_copy": lambda f, t: (f, t(), 0, t.index(t.n), t()),
+    "index_copy_:cache": lambda f, t: (f, t(), 0, t.index(1), t(1, t.n)),
     "index_reduce": lambda f, t: (f, t(), 0, t.index(t.n), t(), "amax"),
     "index_fill": lambda f, t: (f, t(), 0, t.index(t.n), 1),
     "index_put _unsafe_index_put": lambda f, t: (f, t(), [t.index(t.n)], t(), True),

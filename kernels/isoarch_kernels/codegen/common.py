@@ -75,7 +75,8 @@ def lines_together(step: Lines) -> int:
         return WIDEST_STRIP if hint(step.reads[0].strides[-2]) == 1 else 8
     if 0 < across < along and step.routine is not Routine.SORT:
         return WIDEST_STRIP
-    return 4 if step.routine is Routine.SCAN else 1
+    shares_places = step.routine is Routine.SCATTER and hint(step.reads[0].strides[-2]) == 0
+    return 4 if step.routine is Routine.SCAN or shares_places else 1
 
 
 def _canonical(dtype: DType) -> str:

@@ -142,8 +142,9 @@ static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
 /* gather and scatter take strided operands. fetch is an indexed load. */
 #define ELEMENT(T, scalar, I) \
     INLINE T splat_##T(scalar x) { return x - (T){0}; } \
-    INLINE T load_##T(const scalar *p) { T v; memcpy(&v, p, sizeof v); return v; } \
-    INLINE void store_##T(scalar *p, T v) { memcpy(p, &v, sizeof v); } \
+    typedef T T##_in_memory __attribute__((aligned(1), may_alias)); \
+    INLINE T load_##T(const scalar *p) { return *(const T##_in_memory *)p; } \
+    INLINE void store_##T(scalar *p, T v) { *(T##_in_memory *)p = v; } \
     OUTLINE T gather_##T(const scalar *p, word step, word count) { \
         if (step == 1) return load_some_##T(p, count); \
         T v = {0}; \
@@ -166,7 +167,11 @@ static const int32_t ones_then_zeros[16] = {-1, -1, -1, -1, -1, -1, -1, -1};
     } \
     INLINE T fetch_##T(const scalar *p, word step, word count, mask offsets) { \
         T v = {0}; \
-        if (count >= LANES) { UNROLLED EACH(i) v[i] = p[i * step + offsets[i]]; return v; } \
+        if (count >= LANES) { \
+            if (step) UNROLLED EACH(i) v[i] = p[i * step + offsets[i]]; \
+            else UNROLLED EACH(i) v[i] = p[offsets[i]]; \
+            return v; \
+        } \
         for (word i = 0; i < count; i++) v[i] = p[i * step + offsets[i]]; \
         return v; \
     } \
@@ -222,6 +227,15 @@ SOFT_FMA(f64, )
 #define PICK(T, name, test) return select_##T(CONVERT(test, mask), a, b);
 #endif
 
+#ifdef __AVX512VL__
+/* The table keeps the target for either kind of NaN, and takes the operand for all else. */
+#define CANONICAL_NAN(T, I, s, nan) \
+    T r = (T)((I){0} + nan); \
+    __asm__("vfixupimmp" s " $0,%2,%1,%0" : "+v"(r) : "v"(a), "v"((I){0} + 0x11111100)); \
+    return r;
+#else
+#define CANONICAL_NAN(T, I, s, nan) return select_##T(CONVERT(a != a, mask), (T)((I){0} + nan), a);
+#endif
 #define FLOAT(T, scalar, I, s, f, nan) \
     NUMBER(T, scalar, I, s) \
     INLINE T fma_##T(T a, T b, T c) { FMA(T, s, f) } \
@@ -229,7 +243,7 @@ SOFT_FMA(f64, )
     INLINE T sqrt_##T(T a) { SQRT(T, s, f) } \
     INLINE T least_##T(T a, T b) { PICK(T, "vminp" s, a < b) } \
     INLINE T most_##T(T a, T b) { PICK(T, "vmaxp" s, a > b) } \
-    INLINE T canonical_##T(T a) { return select_##T(CONVERT(a != a, mask), (T)((I){0} + nan), a); }
+    INLINE T canonical_##T(T a) { CANONICAL_NAN(T, I, s, nan) }
 
 #define SMALL(T, scalar) SOME_SMALL(T, scalar) ELEMENT(T, scalar, T)
 SMALL(u8, uint8_t)
