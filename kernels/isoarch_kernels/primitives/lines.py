@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from isoarch_kernels.core import dtypes
@@ -30,7 +31,8 @@ def _check_wide_scan(x: Type, *, dim: int, scan: str, dtype: Any, only_last: boo
     if scan not in _SCANS or (only_last and not x.shape[dim]):
         raise ShapeError(f"axis {dim} of the shape {x.shape} has no such total: {scan!r}")
     result = Type(dtype, resized(x.shape, dim, 1) if only_last else x.shape)
-    float_dtype(x), float_dtype(result)
+    for kind in (x, result):
+        float_dtype(kind)
     return [result], {"dim": dim, "scan": scan, "dtype": dtype, "only_last": bool(only_last)}
 
 
@@ -91,7 +93,8 @@ def _check_transfer(x: Type, places: Type, table: Type, rows: Type, factors: Typ
         and places.shape == rows.shape == factors.shape
     ):
         raise ShapeError("takes two matrices of one width, and three vectors of one length")
-    indexing.check_positions(places, x.shape[0]), indexing.check_positions(rows, table.shape[0])
+    indexing.check_positions(places, x.shape[0])
+    indexing.check_positions(rows, table.shape[0])
     if float_dtype(table).compute is not same_dtype(x, factors):
         raise DTypeError(f"rows of {table.dtype} can't be added to {x.dtype}")
     return [x], {}
@@ -156,14 +159,14 @@ PRIMITIVES = (
         indexing.check_scatter,
         indexing.SCATTERS,
         composite=lambda x, index, updates, dim: x.apply("scatter", index, updates, dim=dim),
-        kernel=lambda *given, dim: indexing.scatter(Combine.SET, *given, dim=dim),
+        kernel=partial(indexing.scatter, Combine.SET),
     ),
     _shortcut(
         "scatter_extreme",
         _check_scatter_extreme,
         _varied(indexing.SCATTERS, *_EXTREMES),
         composite=_scatter_extreme,
-        kernel=lambda *given, dim, is_max: indexing.scatter(_extreme(is_max), *given, dim=dim),
+        kernel=lambda *given, is_max, **attrs: indexing.scatter(_extreme(is_max), *given, **attrs),
         suits=_is_wide,
     ),
     _shortcut(

@@ -15,7 +15,7 @@ import numpy as np
 
 from isoarch_kernels.core.dtypes import INT32, UINT16, UINT32
 from isoarch_kernels.core.nodes import Type
-from isoarch_kernels.core.plan import Map, Plan, Planner, Step, views_of, with_views
+from isoarch_kernels.core.plan import Map, Plan, Planner, Step, views_of
 from isoarch_kernels.core.scalar import ON_OPERANDS, Assembler, Lane, Program
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import Buffer, View
@@ -121,7 +121,9 @@ def _merged(first: Map, second: Map, uses: Counter[Buffer]) -> Map | None:
 def _reshaped(loop: Map, shape: Sequence[int]) -> Map | None:
     views = [view.reshaped(tuple(shape)) for view in views_of(loop)]
     found = [view for view in views if view]
-    return with_views(loop, found) if len(found) == len(views) else None
+    if len(found) < len(views):
+        return None
+    return Map(loop.program, tuple(found[: len(loop.reads)]), tuple(found[len(loop.reads) :]))
 
 
 def _replayed(

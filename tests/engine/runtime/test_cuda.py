@@ -120,6 +120,14 @@ def test_products_of_one_row_of_windows_and_of_bfloat16_compile_and_their_ptx_is
 
 
 @needs_nvrtc
+def test_long_scatters_and_scans_compile_and_their_ptx_is_exact():
+    def both(x, index):
+        return apply("scatter_add", x, index, x, dim=0), ik.cumsum(index, 0)
+
+    assert_ptx_is_exact(module_of(both, [np.zeros(300, "float32"), np.arange(300)]).source)
+
+
+@needs_nvrtc
 @pytest.mark.slow
 def test_every_kernel_of_the_suite_compiles_and_its_ptx_is_exact(simulated_suite):
     for source in simulated_suite[1]:
