@@ -10,7 +10,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from isoarch_kernels.codegen import c
+from isoarch_kernels.codegen import c, procedures
 from isoarch_kernels.codegen.common import native
 from isoarch_kernels.core.nodes import Type
 from isoarch_kernels.core.plan import (
@@ -24,6 +24,7 @@ from isoarch_kernels.core.plan import (
     Spread,
     Step,
 )
+from isoarch_kernels.core.procedure import Procedure
 from isoarch_kernels.core.sizes import Binding
 from isoarch_kernels.errors import DeviceError
 from isoarch_kernels.runtime import toolchain, words
@@ -141,6 +142,9 @@ def _launches(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[words
                 return kernel, words.lines_settings(step)
             case Chain():
                 return _address(_runtime(compiler), "ik_chain"), words.chain_settings(step, launch)
+            case Procedure():
+                source = c.prelude(cpu.vector_bytes, 8) + procedures.c_source(step)
+                return _kernel(compiler, cpu, "procedure", source), procedures.settings(step)
             case _:
                 assert_never(step)
 
