@@ -102,7 +102,7 @@ def expand(node: Node, formula: Callable[..., Any]) -> list[Node]:
 
 def registrations() -> list[Registration]:
     found = []
-    for op in primitives().values():
+    for op in _operations().values():
         if op.kernel:
             found.append(Registration(op.name, "cpu", op.kernel))
         if op.kernel and op.kind is not Kind.SHORTCUT:
@@ -116,7 +116,7 @@ def build_table(given: Iterable[Registration]) -> Table:
     """A kernel and a composite formula coexist: the kernel wins on its own device."""
     entries: dict[tuple[str, str], Registration] = {}
     for new in sorted(given, key=lambda r: (r.op, r.key, str(r))):
-        if new.op not in primitives():
+        if new.op not in _operations():
             raise DispatchError(f"{new} is registered for {new.op!r}, which is not an operation")
         if new.key not in (*DEVICES, COMPOSITE):
             keys = ", ".join((*DEVICES, COMPOSITE))
