@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from isoarch.causes.changes import Comparer
 from isoarch.matrix.recorder import Recorder
-from isoarch.record.ids import as_argument
+from isoarch.record.ids import as_argument, file_of, without_parameters
 
 
 def command_line(verb: str, recorder: Recorder, test: str, *options: str) -> str:
@@ -25,3 +25,10 @@ def replay_command(
     if comparer.level not in (None, "identical"):
         options.append(f"--level={comparer.level}")
     return command_line("shake", recorder, test, *options)
+
+
+def selecting(tests: Sequence[str]) -> tuple[str, ...]:
+    """Arguments for pytest that select these tests, and perhaps others."""
+    # A parameter's id may hold what pytest can't read back from a command line.
+    functions = tuple(dict.fromkeys(map(without_parameters, tests)))
+    return functions if len(functions) < 100 else tuple(dict.fromkeys(map(file_of, tests)))

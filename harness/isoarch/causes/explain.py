@@ -16,7 +16,7 @@ from isoarch.causes.between_targets.one_sided import with_the_targets_cause
 from isoarch.causes.between_targets.pursue import pursue
 from isoarch.causes.between_targets.sides import Difference, Side
 from isoarch.causes.changes import Comparer, SeenChange, Subject
-from isoarch.causes.commands import command_line
+from isoarch.causes.commands import command_line, selecting
 from isoarch.causes.locate.lines import Lines
 from isoarch.causes.traces.operations import examine
 from isoarch.causes.traces.reproducer import with_reproducer
@@ -28,7 +28,7 @@ from isoarch.judge.stability import RUNS, Stability
 from isoarch.judge.values import Judge
 from isoarch.matrix.recorder import Recorder
 from isoarch.matrix.workflow import Matrix
-from isoarch.record.ids import file_of, is_test, without_parameters
+from isoarch.record.ids import is_test
 from isoarch.record.recording import SAME_EVERYWHERE, Cause, Outcome, Status
 from isoarch.record.values import Check
 from isoarch.store.goldens import SHARED, Store
@@ -168,10 +168,7 @@ def _with_reference(matrix: Matrix, sides: list[Side], tests: Sequence[str]) -> 
     project, first = matrix.project, sides[0]
     if project.reference not in matrix.recorders:
         profile = load_profile(project, project.reference)
-        # A parameter's id may hold what pytest can't read back from a command line.
-        functions = tuple(dict.fromkeys(without_parameters(test) for test in tests))
-        selected = functions if len(functions) < 100 else tuple(dict.fromkeys(map(file_of, tests)))
-        request = dataclasses.replace(matrix.request, tests=selected, workers=0)
+        request = dataclasses.replace(matrix.request, tests=selecting(tests), workers=0)
         recorder = Recorder(project, profile, request, first.recorder.progress)
         recording = recorder.record()
         if recording.status is Status.RAN:
@@ -205,7 +202,7 @@ def _difference(
     a, b = home.value(subject), away.value(subject)
     if a is None or b is None or (side is home and result.outcome is not Outcome.FAILED):
         return None
-    # Where both have left the golden, what their own check allows is not the news.
+    # If both sides miss the golden, a difference within their tolerance is not worth explaining.
     both_left = result.outcome is Outcome.FAILED and not (passes(home) or passes(away))
     checks = (b.check,) if both_left else (b.check, _STRICT)
     for check in (
@@ -290,7 +287,7 @@ def _with_causes(
     home, away = difference.home, difference.away
     at_home = judge.value(home.name, home.runs[result.test], difference.values[0])
     if result.target == away.name and result.outcome is at_home.outcome is Outcome.FAILED:
-        # An override now would store a change of the code under the name of a machine's quirk.
+        # An override would record a change in the code as a difference between machines.
         scope = f"This is only why {away.name} differs from {home.name}."
         scoped = (dataclasses.replace(c, evidence=f"{scope} {c.evidence}") for c in causes)
         return _advised(

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import os
 import re
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from isoarch.causes.between_revisions.decide import Culprits, Seen, culprits
 from isoarch.causes.between_revisions.edits import Edit, Edits, lines_of, only_renamed
+from isoarch.causes.commands import selecting
+from isoarch.causes.locate.case import Budget, OutOfTime
+from isoarch.causes.locate.search import MOST
 from isoarch.judge.results import Report, Result
 from isoarch.matrix.against.comparing import Compared, for_the_revision, record
 from isoarch.matrix.against.pairing import Paired, Sources, in_the_words_of, pair
 from isoarch.matrix.against.sides import Sides
-from isoarch.record.ids import file_of, is_test, without_parameters
+from isoarch.record.ids import is_test
 from isoarch.record.recording import (
     CONFIRMED,
     SUSPECTED,
@@ -31,17 +33,12 @@ from isoarch.wording import counted, listed
 from isoarch.work import work_of
 
 FACTOR = "source-change"
-MAX_LOCATIONS = 3
 _AROUND = 2
 _HEADING = re.compile(
     rb"\b(?i:def|fn|func|function|subroutine) +(?:\([^)]*\) *)?(\w+)"
     rb"|^(?:\w[^(=;#]*?\b)?(\w+) *\([^;]*(?:\{.*)?$"
 )
 _Tried = tuple[dict[str, Run], Paired]
-
-
-class _OutOfTime(Exception):
-    pass
 
 
 def explain(sides: Sides, compared: Compared) -> Report:
@@ -55,17 +52,17 @@ def explain(sides: Sides, compared: Compared) -> Report:
     asked = [r for r in report.results if _has_moved(r) and (r.target, r.test) in passed]
     if not asked:
         return report
-    edits, deadline = Edits(sides, compared.changed), time.monotonic() + sides.request.budget
+    edits, budget = Edits(sides, compared.changed), Budget(sides.request.budget)
     found: dict[tuple[str, str, str | None], Cause] = {}
     hints: list[Sequence[Edit]] = []
     for new in sorted(report.targets, key=lambda each: each.emulated):
         own = [result for result in asked if result.target == new.target]
-        bench = _Bench(sides, compared, edits, new, [result.test for result in own], deadline)
+        bench = _Bench(sides, compared, edits, new, [result.test for result in own], budget)
         for result in own:
             try:
                 guilty = culprits(edits.hunks, bench.trying(result), hints, only_renamed)
                 cause = _cause(guilty, sides, edits)
-            except _OutOfTime:
+            except OutOfTime:
                 guilty, why = None, "The search for the changed line needs a larger --budget."
                 cause = Cause(UNKNOWN, SUSPECTED, why)
             hints += [guilty.enough] if guilty and guilty.enough not in hints else []
@@ -94,17 +91,15 @@ class _Bench:
         edits: Edits,
         new: Recording,
         tests: Sequence[str],
-        deadline: float,
+        budget: Budget,
     ) -> None:
         self._sides, self._matrix, self._edits, self._new = sides, compared.matrix, edits, new
-        self._deadline, self._known = deadline, dict[frozenset[Edit], _Tried]()
+        self._budget, self._known = budget, dict[frozenset[Edit], _Tried]()
         self._old, self._runs = compared.old[new.target], {run.test: run for run in new.runs}
         self._request = for_the_revision(sides, sides.request)
         if work_of(new.mode).in_process:
-            functions = tuple(dict.fromkeys(map(without_parameters, tests)))
-            few = functions if len(functions) < 100 else tuple(dict.fromkeys(map(file_of, tests)))
-            self._request = replace(self._request, tests=few, workers=0)
-        # A change without its fellows may loop for ever.
+            self._request = replace(self._request, tests=selecting(tests), workers=0)
+        # A change that is applied without the others may make an endless loop.
         longest = max((run.seconds for run in (*new.runs, *self._old.runs)), default=0)
         self._request = replace(
             self._request, timeout=min(self._request.timeout, 30 + 10 * longest)
@@ -137,8 +132,7 @@ class _Bench:
 
     def _tried(self, chosen: frozenset[Edit]) -> _Tried:
         if chosen not in self._known:
-            if time.monotonic() > self._deadline:
-                raise _OutOfTime
+            self._budget.spend()
             sides, target = self._sides, self._new.target
             self._edits.apply(chosen)
             doing = f"trying {counted(len(chosen), 'changed line')}, run {len(self._known) + 1}"
@@ -158,7 +152,7 @@ def _cause(guilty: Culprits[Edit] | None, sides: Sides, edits: Edits) -> Cause:
             "ignores, on the project's folder, or on the tests that run before it."
         )
         return Cause(UNKNOWN, SUSPECTED, evidence)
-    shown = guilty.moving or (guilty.enough if len(guilty.enough) <= MAX_LOCATIONS else ())
+    shown = guilty.moving or (guilty.enough if len(guilty.enough) <= MOST else ())
     locations = [
         _location(edit, sides, edits) for edit in sorted(shown, key=lambda e: e.adds is None)
     ]
@@ -172,7 +166,7 @@ def _cause(guilty: Culprits[Edit] | None, sides: Sides, edits: Edits) -> Cause:
     elif not shown:
         evidence += " Without any one of them it does not run, so no one line stands out."
     distinct = list({(each.file, each.line): each for each in locations}.values())
-    return Cause(FACTOR, CONFIRMED, evidence, locations=tuple(distinct[:MAX_LOCATIONS]))
+    return Cause(FACTOR, CONFIRMED, evidence, locations=tuple(distinct[:MOST]))
 
 
 def _location(edit: Edit, sides: Sides, edits: Edits) -> Location:

@@ -19,7 +19,7 @@ MAX_TRIES = 8
 
 
 class Bench:
-    """A base run, and what is held against it. All its runs have the levels in `backdrop`."""
+    """A base run, and the runs compared with it. All its runs have the levels in `backdrop`."""
 
     def __init__(
         self,

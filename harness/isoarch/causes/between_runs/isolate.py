@@ -208,7 +208,7 @@ class _Isolation:
                 moved = self._bench.changed(dict.fromkeys(factors, level), moved)
 
     def vary_the_schedule(self) -> None:
-        """On a bench of its own, where libraries have the threads that a run denies them."""
+        """This has a base run of its own, since an ordinary run limits libraries to one thread."""
         among = [s for s in self.pending() if self._bench.observed.has_threads(s.test)]
         among += [subject for subject in self.evidence if self._shown(subject, THREADS)]
         if not among:

@@ -57,7 +57,7 @@ class Pursuit:
         def agree(a: Runs, b: Runs) -> bool:
             return self._comparer.change(subject, a, b) is None
 
-        found = Found("No line is named, as no two settings were found that always part.")
+        found = Found("No line is named, as no two settings were found that always differ.")
         try:
             for ends in (self._by_factor, self._by_flag):
                 # Alone, the test has fewer lines to choose from, but it may not show the change.
@@ -94,7 +94,7 @@ class Pursuit:
         for factor, level, _, before, _ in evidence.shown if not evidence.initialised else ():
             if name not in (factor.name, factor.reported_as):
                 continue
-            # Threads that run freely give no one value, so the orders that follow stand in.
+            # Free-running threads are not repeatable, so the next three schedules are tried.
             is_free = factor is RACE and not self._recorder.setting(factor, level).shim
             for each in range(level + 1, level + 4) if is_free else [level]:
                 moved = Trial(tests, {**factor.backdrop, factor: each}, held=True)
@@ -133,7 +133,7 @@ class Pursuit:
             for number, each in enumerate([{}, {**rounds[0], **levels}, *rounds[1:]])
         )
         runs = self._run(base, "trying a cure")
-        # What no longer builds is steady too.
+        # A cure that breaks the build would also give the same result every time.
         return runs[subject.test].outcome.ok and not any(
             self._comparer.change(subject, runs, self._run(each, "trying a cure"))
             for each in others

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import dataclasses
 import shlex
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum
+from pathlib import PurePath
 from typing import NamedTuple
 
 from isoarch.causes.between_targets.factors import FACTORS
@@ -13,7 +15,7 @@ from isoarch.causes.between_targets.factors.base import Factor, Weight
 from isoarch.causes.between_targets.look import Look
 from isoarch.causes.between_targets.sides import Side
 from isoarch.provision.languages.base import Build, Language, Undefined
-from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause
+from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause, Location
 from isoarch.variation.trial import Alteration
 
 
@@ -43,7 +45,7 @@ class Tried(NamedTuple):
     effect: Effect
     broad: bool = False
     unoptimised_too: bool = False
-    """For a broad one that closed the gap: neither value owes anything to the optimiser."""
+    """For a broad one that closed the gap: both values stay the same at -O0."""
     side: Side | None = None
     how: Alteration = Alteration()
 
@@ -53,6 +55,8 @@ class Reported(NamedTuple):
     language: Language
     wraps_alike: bool = False
     """The two agree once signed arithmetic is made to wrap."""
+    others: tuple[Undefined, ...] = ()
+    """All of that run's reports."""
 
 
 @dataclass
@@ -60,12 +64,13 @@ class Evidence:
     look: Look
     tried: list[Tried] = field(default_factory=list)
     sanitized: bool = False
-    """The sanitizer has had its turn, whether or not it could serve."""
+    """The sanitizer was tried, or does not apply."""
     reported: Reported | None = None
 
 
 def signs(look: Look, weight: Weight) -> list[Finding]:
-    return [Finding(f, why) for f in FACTORS for each, why in f.signs(look) if each is weight]
+    possible = (factor for factor in FACTORS if factor.is_possible(look))
+    return [Finding(f, why) for f in possible for each, why in f.signs(look) if each is weight]
 
 
 def signature(look: Look) -> list[Finding]:
@@ -78,7 +83,7 @@ def plain_factors(look: Look) -> list[Factor]:
 
 
 def unproven(evidence: Evidence) -> Finding | None:
-    """What a broad experiment points to. A compiler also has its own macros, for one."""
+    """What a broad experiment suggests. It is no proof, as compilers' macros differ too."""
     return next((each.finding for each in evidence.tried if each.unoptimised_too), None)
 
 
@@ -96,6 +101,24 @@ def confirmed(evidence: Evidence) -> Finding | None:
     if (found := unproven(evidence)) and evidence.sanitized and same_compiler and not reported:
         return found._replace(why=f"{found.why} Neither value moves unoptimised.")
     return None
+
+
+def revised(evidence: Evidence, lines: Sequence[Location]) -> Evidence | None:
+    """The evidence without a sanitizer's report that the proved lines show to be harmless.
+
+    Another of its reports takes that one's place, if it is at one of the lines. None for no change.
+    """
+    reported = evidence.reported
+    if not (reported and reported.report.follows_the_cpu):
+        return None
+    proved = {f"{PurePath(each.file).name}:{each.line}" for each in lines}
+    reports = (reported.report, *reported.others)
+    matching = next((each for each in reports if PurePath(each.place).name in proved), None)
+    if matching is reported.report:
+        return None
+    instead = matching and Reported(matching, reported.language)
+    # Only a silent sanitizer may count towards another factor.
+    return dataclasses.replace(evidence, reported=instead, sanitized=False)
 
 
 def decide(evidence: Evidence, replay: str = "") -> list[Cause]:

@@ -142,7 +142,7 @@ def _sanitize(difference: Difference, look: Look) -> Reported | None:
         if reports := inspections.undefined(able[0], language, difference.subject.test):
             report = max(reports, key=lambda each: each.follows_the_cpu)
             if report.follows_the_cpu or not (wrapping := built(language, Build.WRAPPING)):
-                return Reported(report, language)
+                return Reported(report, language, others=tuple(reports))
             wrapped = (side.altered(wrapping, difference.subject) for side in difference.sides)
-            return Reported(report, language, difference.same(*wrapped))
+            return Reported(report, language, difference.same(*wrapped), tuple(reports))
     return None

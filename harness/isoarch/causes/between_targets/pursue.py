@@ -23,7 +23,7 @@ _NAMED = {factor.name: factor for factor in FACTORS}
 
 
 class Lever(NamedTuple):
-    """What takes one factor out of a difference."""
+    """The settings, for each side, that remove one factor from a difference."""
 
     finding: Finding
     settings: Mapping[Side, Alteration]
@@ -46,7 +46,7 @@ class _Pursuit:
         evidence = self._evidence
         causes = decide.decide(evidence, self._replay)
         closing = [each for each in evidence.tried if each.effect.closes]
-        # A broad experiment may close the gap for another reason, unless a line bears it out.
+        # A broad experiment changes more than its factor, so it counts only if a line is proved.
         for tried in sorted(closing, key=lambda each: each.broad)[:1]:
             assert tried.side
             name = tried.finding.factor.name
@@ -93,7 +93,7 @@ class _Pursuit:
     def _of_the_rest(
         self, causes: list[Cause], levers: Sequence[Lever]
     ) -> tuple[list[Cause], bool]:
-        """What is left once the levers are pulled, and whether a line was proved for it."""
+        """The causes that remain with `levers` applied, and whether a line was proved for them."""
         difference = self._difference
         if self._agree(levers):
             return causes, False
@@ -106,10 +106,12 @@ class _Pursuit:
         found = self._find(left[0].factor if is_plain else UNKNOWN, home, away)
         if not found.locations:
             return [with_lines(causes[0], found), *causes[1:]], False
-        first = left[0] if is_plain else None
-        if (named := _NAMED.get(found.factor)) and not (
-            first and first.factor == named.name and first.confidence == CONFIRMED
-        ):
+        first, named = left[0] if is_plain else None, _NAMED.get(found.factor)
+        named = named if named and named.is_possible(self._evidence.look) else None
+        if not named and (revised := decide.revised(self._evidence, found.locations)):
+            self._evidence = revised
+            return self._of_the_rest(decide.decide(revised, self._replay), levers)
+        if named and not (first and (first.factor, first.confidence) == (named.name, CONFIRMED)):
             first = self._cause(Finding(named, "The line and its two values show it."))
         elif not first:
             # A library's version can't be why the project's own arithmetic differs.
@@ -121,7 +123,7 @@ class _Pursuit:
         return [with_lines(first, found)], True
 
     def _around(self, factor: Factor, side: Side, how: Alteration) -> Found:
-        """Between a side and itself under `how`, so that nothing else can differ."""
+        """Search between a side and the same side under `how`, so that nothing else differs."""
         other = self._difference.other(side)
         altered = dataclasses.replace(
             self._end(side, how), name=other.name, described=f"{side.name} {how.words}"
@@ -148,7 +150,7 @@ class _Pursuit:
         return [way for each in findings.values() for way in list(self._ways(each))[:1]]
 
     def _ways(self, finding: Finding) -> Iterator[Lever]:
-        """Those that take the factor away, and not those that give it to the other side too."""
+        """The experiments that remove the factor, and not those that add it to the other side."""
         difference = self._difference
         subject, languages = difference.subject, difference.home.setup.sources.languages
         for experiment in (each for each in finding.factor.experiments if not each.spreads):

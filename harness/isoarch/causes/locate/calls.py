@@ -61,17 +61,17 @@ class Calls:
     describe: Callable[[Values, Values], str] = _AS_THEY_ARE
     """What a line gave at one end, from its first values there and at the other."""
     wrapper: re.Pattern[str] = _NONE
-    """It finds the names of a project's functions that only hand such a call on."""
+    """Matches the project's wrappers of such a call, as xmalloc is of malloc."""
     shims: tuple[str, ...] = ()
     gcc_flags: tuple[str, ...] = ()
     by_chance: bool = False
     """Holding a harmless line may happen to cure it, so a cure must hold at two levels."""
     asked_as: str = ""
-    """The name by which the shims ask, if it is not the factor's."""
+    """The name that the shims pass to `caller_of`, if it is not the factor's."""
     last: re.Pattern[str] = _NONE
-    """It finds the library's functions whose callers are tried only if no other line will do."""
+    """Matches the library functions whose callers are tried only if no other line cures it."""
     only_within: re.Pattern[str] = re.compile("")
-    """Unless it finds the library's function, the line is only near the fault, and is evidence."""
+    """A line is named only if this matches the function that it calls. Otherwise it is evidence."""
 
 
 CALLS = (

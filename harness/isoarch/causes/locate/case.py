@@ -60,7 +60,7 @@ class End:
     runs: Runs
     """What the trial gives."""
     described: str = ""
-    """What it really is, if it only stands in for its name, as in "x86_64 built with -mfma"."""
+    """If it stands in for the target `name`, what really runs, as in "x86_64 built with -mfma"."""
 
     @property
     def title(self) -> str:
@@ -78,7 +78,7 @@ class Effect(Enum):
     CURED = auto()
     """It gave the other end's."""
     MOVED = auto()
-    """It gave a third."""
+    """It gave neither end's."""
     BROKE = auto()
     """It did not build, crashed or hung, where the end itself does not."""
 
@@ -170,8 +170,8 @@ class Found:
     locations: tuple[Location, ...] = ()
     """Each was shown by experiment to be one that the value depends on."""
     proof: tuple[End, Runs] | None = None
-    """The run that gave the other end's value, with only those lines changed. It may show the same
-    of the test's other values."""
+    """The run that gave the other end's value, with only those lines changed. If it also cures
+    another of the test's values, that one needs no search."""
     factor: str = ""
     """The factor that the line and its two values show, if they do."""
 

@@ -33,7 +33,7 @@ _ROUNDING = ("fma", "simd", "reduction-order")
 
 
 def in_gcc(case: Case) -> Found | None:
-    """Between targets. Between runs, the shims know more than values do."""
+    """Only between targets. Between runs, `uses.py` asks the preloaded libraries first."""
     return None if case.between_runs else _first(case, _ways(case))
 
 
@@ -103,7 +103,7 @@ def _ways(case: Case) -> Iterator[Found | None]:
 def _with_values(
     case: Case, narrowed: Callable[[Probed], Probed] = lambda each: each
 ) -> Iterator[Found]:
-    """Unoptimised it builds several times faster, and mostly gives the same."""
+    """Try -O0 first, which builds several times faster and usually keeps the difference."""
     for flags in (_QUICK, ()):
         probed = {end: narrowed(_probed(end, "values", *flags, *_CALLS_KEPT)) for end in case.ends}
         try:

@@ -82,7 +82,7 @@ class SourceSite(Site):
             case "k":
                 return f"the hash key {bits:016x}"
             case "b":
-                return "the bytes " + bits.to_bytes(8, "little")[: int(self.type[1:]) // 8].hex(" ")
+                return f"the bytes {self.as_bytes(bits).hex(' ')}"
             case "n":
                 return f"{bits} bytes"
             case "t":

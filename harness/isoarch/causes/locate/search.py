@@ -9,6 +9,7 @@ from isoarch.causes.locate.case import Effect
 
 T = TypeVar("T", bound=Hashable)
 MOST = 3
+"""How many lines a cause is given."""
 
 
 class Needed(NamedTuple, Generic[T]):
@@ -38,7 +39,7 @@ def needed(candidates: Sequence[T], attempt: Callable[[Sequence[T]], Effect]) ->
         return None
     shown: list[T] = []
     while (rest := enough[len(shown) :]) and len(shown) < MOST:
-        # The earliest that can't be spared is the last at which the tail still cures.
+        # Find the shortest suffix that still cures. Its first candidate is then needed.
         if shown and cures(shown):
             enough = shown
         elif cures([*shown, rest[0]]):
@@ -49,7 +50,7 @@ def needed(candidates: Sequence[T], attempt: Callable[[Sequence[T]], Effect]) ->
                 middle = (low + high) // 2
                 low, high = (middle, high) if cures([*shown, *rest[middle:]]) else (low, middle)
             enough, shown = [*shown, *rest[low:]], [*shown, rest[low]]
-    # One that was needed among many may be spared among the few that are left.
+    # A candidate that a larger set needed may be unnecessary in the final one.
     for each in list(shown):
         if cures(without := [other for other in enough if other != each]):
             enough, shown = without, [other for other in shown if other != each]

@@ -65,7 +65,7 @@ class Site:
 
     def shown(self, bits: int) -> str:
         if self.kind is Kind.TO_BYTES:
-            return "the bytes " + bits.to_bytes(8, "little")[: int(self.type[1:]) // 8].hex(" ")
+            return f"the bytes {self.as_bytes(bits).hex(' ')}"
         if self.type[0] == "l":
             return f"a remainder of {self.number(bits)!r} past the nearest float64"
         if self.type[0] != "f":
@@ -76,15 +76,15 @@ class Site:
         return str(np.float32(number)) if self.type == "f32" else repr(number)
 
     def shows(self, theirs: Site | None, pair: tuple[int, int]) -> str:
-        """The factor that its language can tell from its two values, beyond the usual signs."""
+        """A factor that its two values show by this language's own rules, or nothing."""
         return ""
 
     def number(self, bits: int) -> float:
-        return float(struct.unpack_from("<f" if self.type == "f32" else "<d", _packed(bits))[0])
+        form = "<f" if self.type == "f32" else "<d"
+        return float(struct.unpack_from(form, bits.to_bytes(8, "little"))[0])
 
-
-def _packed(bits: int) -> bytes:
-    return bits.to_bytes(8, "little")
+    def as_bytes(self, bits: int) -> bytes:
+        return bits.to_bytes(8, "little")[: int(self.type[1:]) // 8]
 
 
 Advice = Callable[[str, Site], str]

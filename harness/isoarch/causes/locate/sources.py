@@ -24,7 +24,7 @@ from isoarch.wording import listed
 _VALUES = set(What) - {What.ORDER, What.ARRIVAL, What.SEED}
 _LAID_OUT = {What.MEMORY, What.HASHED}
 _BETWEEN_RUNS = {
-    # A table's keys come last: where the project's own line iterates it, that is the answer.
+    # The line that iterates a table is a better answer than the one that seeds it.
     "hash-seed": ({What.ORDER}, {What.SEED}),
     "directory-order": ({What.ORDER},),
     "race": ({What.ARRIVAL},),
@@ -34,7 +34,7 @@ _BETWEEN_RUNS = {
 """By factor, the sites of each attempt. Any others could only name a line that lies downstream."""
 _NOT_OWN = {"target", "vendor", ".cargo"}
 Probing = Callable[[Case, End, set[What]], tuple[Alteration, Callable[[], Mapping[int, Listed]]]]
-"""Gives an end's build, and what gives the sites once that is made."""
+"""Gives an end's probed build, and a function that lists its sites once it is built."""
 
 
 def in_rust(case: Case) -> Found | None:
@@ -86,7 +86,7 @@ def _attempts(case: Case) -> Sequence[set[What]]:
 
 
 def _change(language: Language, factor: str, site: Site) -> str:
-    """What the site does says more than a factor that may be only suspected."""
+    """Advice for the kind of site comes first, since the factor may be only suspected."""
     assert isinstance(site, SourceSite)
     if site.what is What.ORDER and factor != "directory-order":
         factor = "hash-seed"
@@ -98,7 +98,7 @@ def _rust_probes(
 ) -> tuple[Alteration, Callable[[], Mapping[int, Listed]]]:
     plan, sites = _rust_plan(case.folder, end.recorder.project.root, frozenset(wanted))
     folder = case.folder_for("rust", end.recorder.profile, sorted(wanted))
-    # An earlier case has left out of it what rustc refuses.
+    # Keep an earlier case's plan, from which the probes that rustc rejects are already removed.
     if not (folder / PLAN).exists():
         (folder / PLAN).write_text(plan)
     return Alteration(build_env=((PROBES, str(folder)),)), lambda: sites
@@ -106,7 +106,7 @@ def _rust_probes(
 
 @functools.lru_cache(maxsize=2)
 def _rust_plan(report: Path, root: Path, wanted: frozenset[What]) -> tuple[str, dict[int, Listed]]:
-    """It is kept for as long as the folder `report` is in use."""
+    """`report` is only a key, so that one report's plan is not reused by the next."""
     # Few reports need the parser, so the others don't wait for it to load.
     from isoarch.causes.locate.rust_sites import probes
 

@@ -2,7 +2,8 @@
 
 Both are arrays of little-endian 64-bit words, which shims/probe/table.c maps. `values` is a hash
 table from a site and its inputs to a value. `sites` has a header, and then a hash table with each
-site's orders and what happened there. A program may add a line to `listing` for each site.
+site's `Orders`, which are the controller's instructions, and what was `Seen` there.
+A program may add a line to `listing` for each site.
 """
 
 from __future__ import annotations

@@ -1,8 +1,13 @@
 """Finding the line at which the same inputs give another value, in any compiled language.
 
-One end, the donor, records what each site makes of its inputs. The other, the patient, looks each
-of its own events up. A line that only passes a difference on has other inputs, so it is not found.
-Then the patient runs with the donor's values put in at some lines, until its output is the donor's.
+A site is one probed expression. One end, the donor, records each site's inputs and result. The
+other, the patient, looks its own inputs up in that record. A site at which the same inputs give
+another result is an origin; one that only passes a difference on has other inputs, so it is not.
+The patient then runs with the donor's results substituted at some origins, until its output is the
+donor's.
+
+A load or a library call has inputs that no probe sees, so it is matched in turn: its nth result is
+compared with the donor's nth.
 """
 
 from __future__ import annotations
@@ -24,7 +29,7 @@ from isoarch.variation.trial import Runs
 from isoarch.wording import listed
 
 ROUNDS = 4
-"""How often to take in the origins that only show once others are cured."""
+"""How many times to look for origins that appear only once others are cured."""
 FIRST_FEW = 6
 """Of the sites that are matched in turn, how many to try. The rest only follow from those."""
 _WINDOW = 1 << 16
@@ -34,8 +39,8 @@ def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found
     """Raises Disturbed, or OutOfTime."""
 
     def aptness(end: End) -> tuple[int | bool, ...]:
-        # Only the wider can hold the other's values, a crash is hard to bring about exactly, and
-        # the patient runs many times.
+        # The best patient has the wider types, so that the donor's values fit. Next, it is the end
+        # that fails, since a crash is easier to cure than to reproduce. Last, it is the faster one.
         is_widened = set(C.flags[Build.QUADRUPLE]) <= set(end.trial.alteration.cflags)
         bits = arch_of(end.recorder.profile.arch).bits
         return -bits, not is_widened, end.runs[case.subject.test].outcome.ok, end.is_emulated
@@ -66,7 +71,7 @@ def by_values(case: Case, probed: Mapping[End, Probed], advice: Advice) -> Found
 
 
 class _Risk(IntEnum):
-    """That the other side's value will break the program."""
+    """How likely it is that substituting the donor's value breaks the program."""
 
     LOW = 0
     SOME = 1
@@ -98,7 +103,7 @@ class _Transplant:
         self._cured: dict[frozenset[Line], Runs] = {}
         self._known: dict[frozenset[tuple[int, Action]], _Tried] = {}
         self._harmless: list[int] = []
-        """Origins that don't move the output. They are always cured, since they hid others."""
+        """Origins that don't affect the output. They stay substituted, as they hide others."""
         self._forced = False
 
     def origins(self) -> Needed[Line] | None:
@@ -107,7 +112,7 @@ class _Transplant:
         return self._among_origins()
 
     def late_origins(self) -> Needed[Line] | None:
-        """Look again at the sites that outgrew their room, from where their digests part."""
+        """Record the sites that ran out of room again, from where their checksums first differ."""
         cut = [
             site
             for site, seen in self._watched.items()
@@ -148,7 +153,7 @@ class _Transplant:
         return None
 
     def first_to_part(self) -> Needed[Line] | None:
-        """What is matched in turn has unseen inputs, so it counts only if all before it agreed."""
+        """Try the first load or call that differs. It counts only if nothing differed before it."""
         latest = self._try(dict.fromkeys(self._harmless, Action.PUT), "comparing again").seen
         for _ in range(FIRST_FEW):
             parting = [
@@ -225,16 +230,16 @@ class _Transplant:
         return list(self._differing)
 
     def _among_origins(self) -> Needed[Line] | None:
-        """Those that could well break the program, as a size can, are tried after the others."""
+        """Search the origins. Those that may break the program, such as sizes, come last."""
         test = self._case.subject.test
         is_to_fail = self._patient.runs[test].outcome.ok > self._donor.runs[test].outcome.ok
-        # Any wrong size can bring a crash about, which would prove nothing.
+        # Almost any wrong size can cause a crash, so reproducing one that way proves nothing.
         for risk in (each for each in _Risk if not (is_to_fail and each is _Risk.HIGH)):
             sites = sorted(self._all_origins(risk), key=self._is_a_size)
             lines = list(dict.fromkeys(self.sites[site].line for site in sites))
             attempt = functools.partial(self._put, sites)
             if found := needed(lines, attempt):
-                # A harmless pair, such as a store and a load of the same bytes, can't be parted.
+                # Bisection may keep a harmless pair, such as a store and its load. Try each alone.
                 few = found.enough if 1 < len(found.enough) <= 2 * FIRST_FEW else []
                 alone = next(([line] for line in few if attempt([line]) is Effect.CURED), None)
                 if alone:
@@ -358,8 +363,7 @@ class _Transplant:
 
 def _factor_of(ours: Site, theirs: Site | None, pair: tuple[int, int]) -> str:
     """What a site and its two values show by themselves."""
-    size = int(ours.type[1:]) // 8
-    own, other = (bits.to_bytes(8, "little")[:size] for bits in pair)
+    own, other = map(ours.as_bytes, pair)
     is_reversed = ours.kind is Kind.LOAD and own == other[::-1] != other
     if is_reversed or ours.kind in (Kind.FROM_BYTES, Kind.TO_BYTES):
         return "byte-order"

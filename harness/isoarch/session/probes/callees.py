@@ -11,8 +11,9 @@ from types import BuiltinFunctionType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 PLAIN, MAKES, ITERATES, GIVES, POPS, PRINTS, TAKES_BYTES = range(7)
-"""It can't; it makes one of the project's objects; it follows the order of a set that it is
-given; its result may differ too; it is `set.pop`; it is `print`; it takes an array's bytes."""
+"""The kinds of call. PLAIN can't bring in a difference. MAKES constructs one of the project's
+objects. ITERATES follows the order of a set that it is given, and GIVES may also return another
+result. POPS is `set.pop`, PRINTS is `print`, and TAKES_BYTES reads an array's raw bytes."""
 SET, OPERATOR, ATTRIBUTE, STATE = "a set", "an operator", "an attribute", "global state"
 """What an origin is, if not a call."""
 LISTINGS = frozenset({"scandir", "iterdir", "glob", "rglob", "as_completed", "imap_unordered"})
@@ -28,7 +29,7 @@ OF_THE_PROCESS = _each(
     "pid getpid getppid getpgid getsid fork forkpty wait waitpid ident native_id get_ident open "
     "pipe dup fileno data data_ptr ptr addressof executable __array_interface__",
 ).keys()
-"""Another run's would name something else here."""
+"""They give process ids, file descriptors and addresses, which can't be taken from another run."""
 _COLLECTED = frozenset({"getvalue", "getbuffer", "digest", "hexdigest", "tell"})
 """They only give back what other lines put in."""
 _READS = frozenset({"read", "readline", "readlines", "read_text", "read_bytes"})

@@ -52,7 +52,7 @@ class Events:
         return Event(site, what, inputs, encoder.hides, given)
 
     def settle(self, event: Event | None, value: Any, in_place: bool = False) -> Any:
-        """The value to go on with. No fault of ours may become the program's."""
+        """The value that the program continues with. An error in a probe leaves it unchanged."""
         if event is None:
             return value
         encoder = self._encoder(given=False)

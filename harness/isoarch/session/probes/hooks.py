@@ -33,7 +33,7 @@ class _Thread(_thread._local):
 
 
 class Hooks:
-    """Each hook that comes before a call leaves the call to be taken, and gives what follows it."""
+    """A hook that precedes a call stores it in `thread`, and returns a function for its result."""
 
     operator, builtins = operator, builtins
 

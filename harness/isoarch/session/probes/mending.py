@@ -67,7 +67,7 @@ def mended(own: Any, mine: Tree, theirs: Tree, in_place: bool = False) -> Any:
 def reordered(
     items: list[Any], mine: tuple[Tree, ...], theirs: tuple[Tree, ...], in_place: bool = False
 ) -> list[Any]:
-    """The donor's items: ours where we have their like, and else mended from their neighbours."""
+    """The donor's items. Each is an equal item of ours, or else made from ours at that index."""
     pool = collections.defaultdict(list)
     for item, tree in reversed(list(zip(items, mine, strict=True))):
         pool[marshal.dumps(tree, 2)].append(item)
@@ -160,7 +160,7 @@ def _like(own: Any, array: Any, in_place: bool) -> Any:
 
 
 def _with_state(own: Any, mine: dict[str, Tree], theirs: dict[str, Tree]) -> Any:
-    """Only numbers are put in. Two objects that differ in more are not each other's like."""
+    """Only numbers are put in. Objects that differ in anything else are not the same object."""
     parts = own if isinstance(own, dict) else attributes(own)
     changed = [name for name in theirs if not same(mine.get(name), theirs[name])]
     numeric = (tag(theirs[n]) in ("array", "object") or type(theirs[n]) is float for n in changed)

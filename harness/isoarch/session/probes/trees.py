@@ -21,7 +21,7 @@ SCALARS = frozenset({type(None), bool, int, float, complex, str, bytes})
 SPELLED = frozenset({"datetime", "decimal", "fractions", "uuid", "pathlib", "pathlib._local"})
 """The modules whose values can be made again from their `repr`."""
 BIRTHS: dict[int, int] = {}
-"""By address, the order in which the project's objects were made. It tells twins apart."""
+"""By address, the order in which the project's objects were made. It tells equal ones apart."""
 _MOST_PARTS, _DEEPEST, _LARGEST_ARRAY = 200_000, 8, 32 << 20
 _WRAPS_AN_ARRAY = ("pandas.", "jax")
 

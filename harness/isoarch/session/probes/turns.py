@@ -91,7 +91,7 @@ class TurnHooks(Hooks):
 
 
 def _who(start: FrameType) -> str:
-    """A name for the work in hand. In a pool, where any thread may do it, its arguments tell."""
+    """The thread's name. In a pool, where any thread may run a task, the task's arguments."""
     name = threading.current_thread().name
     if not re.search(r"PoolExecutor|\(worker\)", name):
         return name

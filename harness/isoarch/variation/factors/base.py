@@ -41,7 +41,7 @@ class Check(NamedTuple):
 
     passes: Callable[[Observed], bool]
     otherwise: str = "{}"
-    """What to say if not. The braces take the reason that its shim did not serve."""
+    """What to say if not. The braces are filled with why its shim failed."""
 
 
 def saw(effect: Effect, otherwise: str = "{}") -> Check:
@@ -67,7 +67,7 @@ class Factor:
     """The levels that both sides of an experiment on it have."""
     reported_as: str = ""
     cures: tuple[Cure, ...] = ()
-    """Settings of a user's that may end it, the least first. None is given until it is tried."""
+    """Flags or variables that may cure it, the smallest first. Each is tried before it is given."""
 
     def cause(self, confidence: str, evidence: str, replay: str = "") -> Cause:
         return Cause(self.reported_as or self.name, confidence, evidence, replay, self.remedy)

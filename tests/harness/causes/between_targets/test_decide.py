@@ -12,6 +12,7 @@ from isoarch.causes.between_targets.decide import (
     Tried,
     decide,
     reason_for,
+    revised,
 )
 from isoarch.causes.between_targets.factors import FACTORS
 from isoarch.causes.between_targets.look import Look, Setup
@@ -19,6 +20,7 @@ from isoarch.causes.between_targets.numbers import Pair
 from isoarch.provision import toolchain
 from isoarch.provision.languages.base import Undefined
 from isoarch.provision.languages.c import C
+from isoarch.record.recording import Location
 from isoarch.record.usage import Held, Usage
 from isoarch.targets.arches import ARCHES, Arch, arch_of
 from isoarch.targets.profile import Profile
@@ -198,3 +200,12 @@ def test_every_row_has_what_the_manual_prints():
     for factor in FACTORS:
         assert factor.remedy and factor.suspected_from
         assert bool(factor.confirmed_by) == bool(factor.experiments or factor.reported)
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"), [(3, "undefined-behaviour"), (5, "float-to-int"), (7, "word-size?")]
+)
+def test_a_sanitizers_report_is_not_the_cause_if_another_line_is_proved(line, expected):
+    shift, cast = Undefined("src/a.c:3", "shift"), Undefined("src/a.c:5", "cast", is_cast=True)
+    evidence = Evidence(look(I686), [], True, Reported(shift, C, others=(shift, cast)))
+    assert causes(revised(evidence, [Location("src/a.c", line, "main")]) or evidence) == [expected]

@@ -145,3 +145,10 @@ def test_where_probes_hide_the_cause_its_file_is_named(workspace):
     # -msse2 brings the two together, but by vectorising, and not by leaving the x87.
     assert first["factor"] != "excess-precision"
     assert "comes from other.c: with that file alone built with -O0" in first["evidence"]
+
+
+@pytest.mark.slow
+def test_a_harmless_shift_is_not_confirmed_as_the_cause_of_another_line(workspace):
+    (cause,) = explained(workspace, "harmless_shift.c", "i686")[0]["causes"]
+    assert cause["factor"] == "word-size"
+    assert [place["line"] for place in cause["locations"]] == marked("harmless_shift.c")

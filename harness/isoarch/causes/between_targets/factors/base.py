@@ -64,12 +64,14 @@ class Factor:
     experiments: tuple[Experiment, ...] = ()
     reported: Callable[[Undefined], bool] | None = None
     """Whether a sanitizer's report is of this factor."""
+    is_possible: Callable[[Look], bool] = lambda look: True
+    """False where the two targets are alike in this respect. No sign or line then counts."""
     fitted: Callable[[str, Look], str] | None = None
-    """Adds to the remedy what fits one value, and what its test used."""
+    """Extends the remedy for one value, by its kind and by what its test used."""
     implies: tuple[Factor, ...] = ()
     """What its experiment confirms as well."""
     worth_any_experiment: bool = False
-    """Even a plain sign of it is no reason to spare the costly ones."""
+    """Run the costly experiments even if a sign of this factor is plain."""
     is_a_bug: bool = False
     """A golden of the target's own would only make it look intended."""
 

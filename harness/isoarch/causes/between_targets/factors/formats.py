@@ -85,8 +85,6 @@ def _reverses(pair: Pair) -> bool:
 
 def _byte_order(look: Look) -> Signs:
     home, away = look.home, look.away
-    if home.arch.byte_order == away.arch.byte_order:
-        return
     if look.same_bytes or _each(look, _reverses):
         yield Weight.PLAIN, "The same bytes come in another order, as they do in memory."
     yield from _used(look, _RAW_BYTES)
@@ -106,6 +104,7 @@ BYTE_ORDER = Factor(
     "the same bytes in another order; a test that takes raw bytes; only the big-endian "
     "target differs",
     _byte_order,
+    is_possible=lambda look: look.home.arch.byte_order != look.away.arch.byte_order,
 )
 
 
@@ -180,7 +179,7 @@ FLOAT_TO_INT = Factor(
     "integers at the limits of a type, or wrapped around on x86, in any dtype; a test that casts "
     "while it holds floats out of range",
     _float_to_int,
-    "the sanitizer, which gives the line",
+    "the sanitizer, unless the line that is proved is another",
     reported=lambda report: report.is_cast,
 )
 

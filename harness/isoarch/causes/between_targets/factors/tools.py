@@ -35,8 +35,8 @@ UNDEFINED_BEHAVIOUR = Factor(
     "the program does what C and C++ leave undefined",
     Build.SANITIZED,
     "an overflow that may be harmless",
-    confirmed_by="the sanitizer, which gives the line. A signed overflow must also go away under "
-    "`-O0 -fwrapv`.",
+    confirmed_by="the sanitizer, unless the line that is proved is another. A signed overflow must "
+    "also go away under `-O0 -fwrapv`.",
     reported=lambda report: not report.is_cast,
     is_a_bug=True,
 )

@@ -24,7 +24,7 @@ def _is_a_size(wide: int | float, narrow: int | float) -> bool:
 
 def _word_size(look: Look) -> Signs:
     wide, narrow = sorted((look.home, look.away), key=lambda side: -side.arch.bits)
-    if wide.arch.bits == narrow.arch.bits or look.is_rounding:
+    if look.is_rounding:
         return
     pairs = [pair if wide is look.home else Pair(pair.b, pair.a) for pair in look.pairs]
     if any(words <= look.dtypes[0] ^ look.dtypes[1] for words in _WORDS):
@@ -48,6 +48,7 @@ WORD_SIZE = Factor(
     "integers cut to 32 bits, sizes that are halved, or int32 for int64; a 32-bit target differs, "
     "and no experiment helps",
     _word_size,
+    is_possible=lambda look: look.home.arch.bits != look.away.arch.bits,
     worth_any_experiment=True,
 )
 

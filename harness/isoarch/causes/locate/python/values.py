@@ -1,10 +1,11 @@
 """Finding the line at which the same inputs give another value, or another order.
 
-The patient first takes the donor's value wherever its own differs. That keeps the two in step, so
-each place where they still part is an origin. Then it takes them only at some of those lines.
+One end, the donor, records its values. The other, the patient, first runs with the donor's value
+substituted wherever its own differs. That keeps the two in step, so each place where they still
+differ is an origin. It then runs with substitutions at only some of those lines.
 
-Probes move objects, so an order by address can't be kept as it was, and may agree by chance. There
-each line that doesn't get the donor's order gets the opposite, which leaves nothing to chance.
+Probes move objects, so an order by address may agree with the donor's by chance. For that factor,
+each line that doesn't get the donor's order gets the reverse of it.
 """
 
 from __future__ import annotations
@@ -27,9 +28,9 @@ from isoarch.wording import listed
 _IN_CALLS = {each.name for each in (HASH_SEED, ADDRESSES, LISTING, ENTROPY, RACE)}
 """These never start at an operator or an attribute, so those need no probes."""
 _SECOND_LOOK = 8_000_000
-"""The work that the busiest sites share, if a first look at all of them is not enough."""
+"""The `Plan.allowance` that the busiest sites share, if the first recording was too short."""
 _LONG = 3.0
-"""The seconds from which a run is worth compiling each statement twice for."""
+"""A run that takes this many seconds gets `Plan.skims`."""
 _IDENTITIES = ("id", "hash")
 
 
@@ -142,7 +143,7 @@ class _Search:
                 if self._effect([line]) is Effect.CURED:
                     return Needed([line], [line])
             shown = list(filter(self._matters_alone, found.shown))
-            # The last can't act alone if harmless ones before it change its inputs.
+            # The last line has no effect alone if harmless ones before it change its inputs.
             if not shown and self._effect(found.enough[:-1]) is Effect.NONE:
                 shown = found.enough[-1:]
         return Needed(shown, found.enough) if shown else None
