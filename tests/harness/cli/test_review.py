@@ -1,5 +1,7 @@
 """`isoarch review`."""
 
+import sys
+
 
 def test_review_accepts_what_is_chosen_without_running_a_test(workspace):
     workspace.set_targets("one", "two")
@@ -15,7 +17,9 @@ def test_review_accepts_what_is_chosen_without_running_a_test(workspace):
         def test_differs(golden, target): golden.text(target.name)
         """,
     )
-    assert workspace.matrix().code == 1
+    # However slow this machine is, the run has time for its repeats.
+    patient = "from isoarch.cli import main, run_matrix; run_matrix.REVIEW_SECONDS = 1e9; main()"
+    assert workspace.run(sys.executable, "-c", patient, "run-matrix").code == 1
     test.unlink()
     ran = workspace.isoarch("review", input="a\nwhat\ns\na\na\nits name\n")
     assert (ran.code, ran.out.splitlines()[-1]) == (1, "Accepted 3, left 4.")

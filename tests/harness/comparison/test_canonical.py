@@ -140,7 +140,7 @@ AWKWARD = st.lists(
 ).map("".join)
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.lists(AWKWARD, min_size=7, max_size=7))
 def test_any_text_survives_the_round_trip(texts):
     name, key, value, type, other_type, constant, constant_type = texts

@@ -125,7 +125,7 @@ def test_line_ends_are_part_of_a_text(project):
     assert result.detail[1:3] == (r"- a\r", "+ a")
 
 
-@settings(derandomize=True, max_examples=200, deadline=None, database=None)
+@settings(max_examples=200)
 @given(st.text("a|~\\ \t\r\n\0\x85\u2028\ufeffé#") | st.sampled_from(["\ud800", "\ud83d\ude00"]))
 def test_any_text_is_stored_exactly(content):
     value = text(content)

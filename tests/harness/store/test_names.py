@@ -54,7 +54,7 @@ def test_awkward_parameters_get_a_portable_file_each():
         assert_portable(name)
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(PIECES, PIECES, PIECES), min_size=10, max_size=30))
 def test_no_two_values_share_a_file(parts):
     keys = {Key(f"{file}.py::t{function}", name) for file, function, name in parts}

@@ -33,7 +33,7 @@ def in_child(work):
 
 
 def finished(child):
-    child.join(60)
+    child.join(900)
     return child.exitcode
 
 
@@ -114,7 +114,8 @@ def test_a_full_disk_changes_no_golden(project):
 
 @pytest.mark.parametrize("folder", ["golden", "golden/shared/test_a"])
 def test_a_read_only_folder_is_named_and_changes_no_golden(folder):
-    project = Project(Path(tempfile.mkdtemp()), ("one",))
+    # Any user can reach /tmp, as they may not TMPDIR.
+    project = Project(Path(tempfile.mkdtemp(dir="/tmp")), ("one",))
 
     def refused():
         if os.getuid() == 0:

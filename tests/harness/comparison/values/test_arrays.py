@@ -135,7 +135,7 @@ def test_any_nan_equals_any_nan_unless_its_bits_are_asked_for():
     assert check(np.nan, -np.nan, nan_bits=True, ulp=2**64).verdict == "different"
 
 
-@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@settings(max_examples=60)
 @given(
     st.sampled_from([np.float16, F32, np.float64, np.longdouble]),
     st.sampled_from([0.0, 1.0, -1.0, 3.7, 1e-7, -1000.0, 2.0**-14]),
