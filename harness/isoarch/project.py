@@ -39,7 +39,7 @@ class CommandSettings:
     output: tuple[str, ...] = ()
     ignore: tuple[str, ...] = ()
     scrub: tuple[str, ...] | None = None
-    """None leaves it those that its goldens keep."""
+    """With None, the scrubs stored with its goldens apply."""
     ignore_hidden: bool = False
     rtol: float | None = None
     atol: float | None = None

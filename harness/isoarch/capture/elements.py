@@ -89,7 +89,7 @@ def _numpy_name(numpy: Any, dtype: Any) -> str:
 
 
 def _with_x87_padding(data: bytes, unit: int) -> bytes:
-    """Ten bytes count. The rest hold anything, and are two on i686 and six on x86_64."""
+    """An x87 long double has ten bytes, and then padding: two on i686, and six on x86_64."""
     padded = bytearray(len(data) // unit * _X87_BYTES)
     for place in range(10):
         padded[place::_X87_BYTES] = data[place::unit]

@@ -59,7 +59,7 @@ def run() -> None:
 
             epilog = f"--format takes: {', '.join(dict.fromkeys([*BUILT_IN, 'text']))}.\n\n{epilog}"
         app.command(name, cls=kind, short_help=summary, epilog=epilog)(module.command)
-    # Imports make no garbage, and looking for some would add a sixth to their time.
+    # Imports leave no garbage, and the collector would add a sixth to their time.
     gc.freeze()
     gc.enable()
     for stream in (sys.stdout, sys.stderr):

@@ -19,7 +19,7 @@ from isoarch.wording import did_you_mean, plain
 class _Part(NamedTuple):
     holds: str
     names: str
-    """What our own entries are called. The folder may be the user's too."""
+    """A pattern for our entries' names. The folder may also hold the user's files."""
     sign: str = ""
     """A file that such an entry must hold as well."""
 

@@ -136,7 +136,7 @@ def _judged(top: Project, case: _Case, accepting: Accepting) -> Report:
 def _machines(
     project: Project, found: Sequence[Recording], names: Sequence[str]
 ) -> list[Recording]:
-    """Where `--as` named some, the project's list of targets says nothing of what to expect."""
+    """For recordings named by `--as`. The project's list of targets does not apply to them."""
     checked = [r if r.profile else standing_for(load_profile(project, r.target), r) for r in found]
     chosen = machines.selected(checked, names)
     machines.refuse_unlike(chosen)

@@ -48,7 +48,7 @@ class Outputs:
         return tuple(os.path.abspath(name) for name in named if name and name != "-")
 
     def finish(self, project: Project, *parts: Report, at_least: Exit = Exit.OK) -> NoReturn:
-        """Write one report of each piece of work's, and exit with its code."""
+        """Join the reports of all the pieces of work, write that, and exit with its code."""
         report = joined([discreet(with_margins(part)) for part in parts])
         prefix = project.from_here()
         taken = "-" in (self.json, self.junit, self.html, self.markdown)

@@ -74,7 +74,7 @@ def _is_long(file: str) -> bool:
 
 
 def _load(file: str, format: str | None) -> StoredGolden:
-    """Whatever is no array and no other golden is of the kind "graph", and may hold none."""
+    """A file that is neither an array nor a golden gets the kind "graph", even if it has none."""
     data = read_input(file, envelope.MAX_FILE_BYTES)
     if (arrays := numpy_files.read(data, file)) is not None:
         return StoredGolden("array", arrays)

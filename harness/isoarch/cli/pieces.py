@@ -34,7 +34,7 @@ class Piece:
     """The user's project. A command may run in a folder below it."""
     request: Request
     scrubs_are_set: bool = False
-    """The settings list them, so those that its goldens keep have no say."""
+    """The settings list its scrubs, which override those stored with its goldens."""
 
     @property
     def project(self) -> Project:
@@ -195,12 +195,12 @@ def has_goldens(top: Project, mode: Mode) -> bool:
         return False
     signs = [names.NAMED, *([names.ASSERTIONS] if top.asserts else [])]
     signs += [names.UNNAMED] if not all(each.name for each in top.commands) else []
-    # The assertions' run also holds the `golden` fixture's values to their goldens.
+    # A run with `--asserts` also checks the values of the `golden` fixture.
     return any(f.startswith(tuple(signs)) or not (command or names.is_shelf(f)) for f in folders)
 
 
 def with_goldens(piece: Piece, *, accept: bool) -> Piece:
-    """To be judged against its goldens if it has some, and then with the scrubs that they keep."""
+    """Set it to be judged against its goldens, if it has any, with their stored scrubs."""
     mode = piece.request.mode
     if not (accept or has_goldens(piece.top, mode)):
         return replace(piece, request=replace(piece.request, no_goldens=True))

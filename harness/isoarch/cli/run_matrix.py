@@ -183,7 +183,7 @@ class _Job:
         saved: bool,
         name: str | None,
     ) -> _Recorded:
-        """With the repeats and the stand-ins that judging it will need."""
+        """Run it, with the repeats and the stand-ins that judging will need."""
         no_goldens = self.piece.request.no_goldens
         if not no_goldens:
             sweep(self.piece.project)
@@ -237,7 +237,7 @@ class _Recorded:
 
 
 def _tell_of(recording: Recording, *, several: bool) -> Exit:
-    """Nothing was compared, so nothing is said to pass."""
+    """Print what was recorded. Nothing was compared, so it reports no pass."""
     values = sum(len(run.values) for run in recording.runs)
     faults = sum(not run.outcome.ok for run in recording.runs)
     heading = f"{work_of(recording.mode).heading}:\n" if several else ""

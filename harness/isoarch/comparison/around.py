@@ -18,7 +18,7 @@ from isoarch.verdict import Verdict
 MAX_SHOWN = 10
 _SPACES = re.compile(rf"({QUOTED})|\s+")
 _OPENS_BLOCK = re.compile(r"(?:def|class|if|elif|else|for|while|with|try|except|finally)\b.*:$")
-# What every language that we read, and those that hold them in strings, have and prose hasn't.
+# Signs that a line is code and not prose: in an IR, or in a program that embeds one.
 _CODE = re.compile(
     r"""(?<![\w%])[%@^][\w"]|[;{}(\[]$|\s=\s|^[#!]\w|^"?[\w.:]++"?\(|^\w++\.[\w.]++\s*+(?:$|["<{])"""
     r"|^(?:def|class) \w++[(:]|^(?:from \S++ )?import [\w.]++(?:$|,| as )|^[{}]"
@@ -90,7 +90,7 @@ def _is_prose(line: TextLine) -> bool:
 
 
 def _keys(lines: Sequence[TextLine]) -> Iterator[tuple[int, int, str, str]]:
-    """White space doesn't count, but in a string, and where it ends a block of Python."""
+    """White space counts only in a string, and where it ends a Python block."""
     blocks: list[int] = []
     for line in lines:
         spaced = line.text.expandtabs()

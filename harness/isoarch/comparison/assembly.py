@@ -46,7 +46,7 @@ def compare_assembly(a: bytes, b: bytes, function: str = "") -> Comparison:
         if own and symbol:
             lone = "added" if symbol not in old else "removed" if symbol not in new else ""
             summaries[symbol] = lone or f"differs in {counted(len(changes_in(own)), 'line')}"
-    # Otherwise it is their order, or the numbers of their labels.
+    # If no symbol differs by itself, their order or their labels' numbers do.
     found = found or hunks("", _entries(ours), _entries(theirs))
     lines = (*function_lines(summaries), *hunk_lines(found))
     return Comparison(Verdict.DIFFERENT, tuple(changes_in(found)[:MAX_CHANGES]), (), lines)
@@ -69,7 +69,7 @@ def _by_symbol(lines: Sequence[Line]) -> dict[str, list[Line]]:
 
 
 def _numbered_afresh(lines: Sequence[Line]) -> list[Line]:
-    """The labels of a function are numbered through the whole file. Others' keep their names."""
+    """Renumber the labels that these lines define, since compilers count across the file."""
     own = (line.key.partition(":")[0] for line in lines if ":" in line.key)
     numbers = {label: f"label {n}" for n, label in enumerate(filter(_NUMBERED.fullmatch, own))}
 

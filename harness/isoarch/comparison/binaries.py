@@ -55,7 +55,7 @@ class _Account:
     warnings: list[str] = field(default_factory=list)
     budget: int = MAX_LISTED
     verdicts: list[Verdict] = field(default_factory=list)
-    """For `function`, of each part that has it or may have it."""
+    """Under `--function`, one for each member that defines it, or can't be read."""
 
 
 def is_binary(data: bytes) -> bool:

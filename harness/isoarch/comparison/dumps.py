@@ -34,7 +34,7 @@ class Unread:
     no_graph: NoGraph | None = None
 
     def document(self) -> Document:
-        """Beside a graph, a file that holds none is most likely what is left of one."""
+        """Raises if there is no graph: compared with one, this is most likely a damaged dump."""
         if self.no_graph:
             raise self.no_graph
         return read(self.data, self.origin, self.format)

@@ -103,7 +103,7 @@ def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -
     if our_head != their_head and not rules.graphs_only:
         heads = without_graphs(our_head), without_graphs(their_head)
         text = compare_text_lines(*heads, origins, titles=rules.titles)
-    # Two lone dumps are compared whichever passes they came after.
+    # If each side has one dump, they are compared even if they follow different passes.
     lone = len(ours) == len(theirs) == 1
     firsts: dict[Verdict, _Pair] = {}
     for index, (old, new) in enumerate(zip_longest(ours, theirs)):

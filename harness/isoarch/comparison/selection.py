@@ -13,7 +13,7 @@ from isoarch.readers.symbols import NoSuchFunction, bare, is_called
 
 
 def only_function(a: Document, b: Document, name: str) -> tuple[Document, Document]:
-    """A module that lacks it is left empty. This spoils the documents that it is given."""
+    """A module that lacks it is left empty. This mutates the nodes of both documents."""
     if a.dialect.name != b.dialect.name:
         return a, b
     # A golden keeps no private names, and only in LLVM IR does a call mean the same without a body.
@@ -51,9 +51,9 @@ def _selected(body: Block, name: str, by_name: bool) -> Iterator[Graph]:
 
 
 def _with_their_needs(wanted: list[Node], everything: list[Node], by_name: bool) -> set[Node]:
-    """With the private data that they use. Other functions may stand as their names."""
+    """Add the private data that they use. With `by_name`, callees become declarations."""
     own = set(everything)
-    # A private definition that lies on a circle has its own symbol as its last operand.
+    # A recursive private definition has its own symbol as its last operand.
     circular = {
         last.node: node
         for node in everything

@@ -91,9 +91,9 @@ class Parts:
     """An operation's content, by how much it matters to the reader of a diff."""
 
     core: str
-    """What it does, in words that all versions of the format share. Empty for mere metadata."""
+    """What it does, spelled alike for all versions of the format. Empty for metadata."""
     exact: str = ""
-    """The same in this version's words."""
+    """The same, as this version spells it."""
     attributes: tuple[str, ...] = ()
     metadata: tuple[str, ...] = ()
     processor: tuple[str, ...] = ()

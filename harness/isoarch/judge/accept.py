@@ -120,7 +120,7 @@ class _Planner:
         steps = [first.run.test, *enclosing(first.run.test)]
         # Others are measured against the reference, so they wait while it has no answer.
         waiting = not self._reference_faults.isdisjoint(steps)
-        # The reference could never pass with a shared golden of a line or a file that it lacks.
+        # A line or a file that the reference lacks needs an override: a shared one would fail it.
         unsought = bool(self._store.command) or first.value.kind == ASSERTION
         lacking = unsought and not self._reference_steps.isdisjoint(steps)
         for candidate in candidates:

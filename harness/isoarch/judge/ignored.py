@@ -18,7 +18,7 @@ def check_ignored(recordings: Sequence[Recording], root: Path, narrowed: bool) -
     """`narrowed`: only some tests of a file were asked for."""
     ran = [recording for recording in recordings if recording.status is Status.RAN]
     runs = [run for recording in ran for run in recording.runs]
-    # A test that fails may not have reached its line, and the failure is the news.
+    # A failing test may have stopped before the line, so report the failure instead.
     if not (ran and all(run.outcome.ok for run in runs)):
         return
     if not work_of(ran[0].mode).by_line:

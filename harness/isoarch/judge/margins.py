@@ -25,7 +25,7 @@ def with_margins(report: Report) -> Report:
             for value in run.values:
                 if gauge := value.check.gauge:
                     gauges[target.target, run.test, value.name] = gauge
-                    # A test that passes beyond a tolerance expects that, as under `pytest.raises`.
+                    # If a test passes with a margin over 1, it expects that, as in `pytest.raises`.
                     most = 1 if run.outcome is Outcome.PASSED else _HOPELESS
                     near = min(NEAR, value.check.margin or NEAR)
                     if near <= gauge.margin <= most:

@@ -154,7 +154,7 @@ def compare_targets(
 def _with_stand_in(
     results: Sequence[Result], own: Sequence[Result], reference: str, twin: str
 ) -> list[Result]:
-    """Where the stand-in's value is not the reference's, only versions differ, and that passes.
+    """A difference between the stand-in and the reference is due to versions, and only warns.
 
     A test that does not run with those versions has still gone unexamined.
     """

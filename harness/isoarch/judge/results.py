@@ -136,9 +136,9 @@ class Report:
     earlier: tuple[Recording, ...] = ()
     """Under `--against`, the revision's. `reference` is then its name."""
     parts: tuple[Report, ...] = ()
-    """Those that it joins, if there were several pieces of work."""
+    """The report of each piece of work, if there were several."""
     homes: Mapping[str, tuple[Report, str]] = field(default_factory=dict)
-    """Then each test's part, and its id there."""
+    """For each test, its report among `parts`, and its id there."""
 
     def home_of(self, test: str) -> tuple[Report, str]:
         return self.homes.get(test, (self, test))
@@ -160,7 +160,7 @@ class Report:
         judged = {r.target for r in self.results if r.name and r.outcome not in unjudged}
         if self.work.failure_is_an_answer:
             judged |= {r.target for r in self.results if not r.name}
-        # So is work that went unexamined, though it leaves the others with nothing to compare.
+        # Unexamined work fails the run too, though it leaves no value to compare.
         judged |= {target.target for target in self.targets if self._misses_something()}
         found = {}
         for target in self.targets:

@@ -23,15 +23,15 @@ class Section:
     source: str
     title: str
     slots: dict[str, str]
-    """By the names of their values, or by their places if they were left out."""
+    """Each line's slot, by its value's name, or by its place if it was left out."""
     path: str
-    """Of its shared sheet."""
+    """The path of its shared sheet."""
     same: set[str]
-    """The values that have the very digest of their shared row, and no override."""
+    """The values whose digest equals their shared row's, and that have no override."""
 
 
 def is_a_test(title: str) -> bool:
-    """An import's or a fixture's is in brackets, so that it is the same whichever test ran it."""
+    """The other sections, of imports and wider fixtures, have their titles in brackets."""
     return not title.startswith("(")
 
 
@@ -51,7 +51,7 @@ class Seating:
         return RowPlace(self._store.sheet_path(owner, section.source), section.title, slot)
 
     def unreached(self, owner: str, run: Run) -> Iterator[RowPlace]:
-        """The rows of the run's sections that no line took."""
+        """The rows of the run's sections that match no line that ran."""
         for section in self.sections(owner, run):
             seen = {*section.slots.values()}
             for each in (owner, SHARED):
@@ -61,7 +61,7 @@ class Seating:
                 seen.update(rows)
 
     def sheet_below(self, owner: str, step: str) -> str | None:
-        """One that has rows of this test, or of a test in this class or file."""
+        """The path of a sheet with rows of this test, or of a test in this class or file."""
         store = self._store
         file, _, title = store.stored_id(step).partition("::")
         for path in (store.sheet_path(each, file) for each in (owner, SHARED)):

@@ -24,7 +24,7 @@ def homes_in(runs: Iterable[Run]) -> Homes:
 
 
 def at_home(runs: Sequence[Run], homes: Homes) -> tuple[Run, ...]:
-    """Each worker runs them again, and a copy that is equal is dropped."""
+    """Move each to its test in `homes`. Every worker repeats them, so equal copies go."""
     if not homes:
         return tuple(runs)
     held: dict[str, dict[str, Value]] = {r.test: {v.name: v for v in r.values} for r in runs}

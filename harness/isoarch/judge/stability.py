@@ -69,7 +69,7 @@ class Stability:
                 base, summary=summary, detail=tuple(again.detail.splitlines())
             )
         if value.kind == "assertion":
-            # Each line stands alone, since one behind a cache runs for the first test only.
+            # Lines are judged separately: one behind a cache runs only for the first test.
             if value.name not in others:
                 missing = dataclasses.replace(base, summary="the line was not reached")
                 return None if value.shared else missing

@@ -25,7 +25,7 @@ from isoarch.store.sheets import Sheet
 
 _STREAMS = {"stdout": wire.STDOUT, "stderr": wire.STDERR}
 _Fate = Callable[[str], bool | None]
-"""Whether a test that a whole run lacks is surely gone. None if there is nothing to say."""
+"""For a test that did not run: True if it is gone, False if unsure, None to list nothing."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ def find_unused(store: Store, seating: Seating, recordings: Sequence[Recording])
     for owner in (each for each in store.owners() if each in groups):
         group = groups[owner]
         fate = _fates(store, group, definitions)
-        # Without the reference, nothing shows that it would not use a shared one.
+        # If the reference did not run, it may still use a shared golden.
         sure = owner != SHARED or any(r.owner == store.project.reference for r in group)
         if store.command:
             found += ((path, sure) for path in _unused_outputs(store, owner, group))

@@ -63,7 +63,7 @@ class Judge:
 
     @cached_property
     def _assertions(self) -> dict[str, Value]:
-        """Each that was recorded, by its digest. It stands for a golden that has only that."""
+        """By digest. A match supplies the operands of a golden that has only its digest."""
         values = (v for each in self._recordings for run in each.runs for v in run.values)
         return {rows.digest_of(value): value for value in values if value.kind == ASSERTION}
 

@@ -119,7 +119,7 @@ def keep_scrubs(store: Store, recordings: Sequence[Recording], plan: Plan) -> No
     if command is None or not store.command or store.neighbour(store.scrubs_path):
         return
     secrets = known_secrets()
-    # A recording has a mask in place of a secret, and that makes no pattern.
+    # A scrub that holds a secret, or the mask that replaced one, is not stored.
     scrubs = tuple(s for s in command.scrubs if s and secrets.masked(s) == s and MASK not in s)
     with contextlib.suppress(InputError):
         if scrubs == store.scrubs():

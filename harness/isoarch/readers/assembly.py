@@ -43,7 +43,7 @@ _DEBUG_DATA = re.compile(
     r"|(?:\.set )?(?:Lset|\.LVU)\d++ ?[=,][^;]*+"
 )
 _NAMING = re.compile(r"[\w$.]++(?::(?: [#/@;] ?.*)?| ?= ?[^;]*+)|\.set [^;]*+")
-# With these, the assembler need not do what a line says.
+# With macros or conditions, a line's meaning depends on other lines.
 _PROGRAMMED = re.compile(
     r"^\s*+(?:\.(?:macro|if\w*+|rept|irpc?|include|previous)|# ?(?:define|if))\b", re.M
 )

@@ -4,7 +4,7 @@ Each is written only where a graph has such a thing, so all other graphs keep th
 """
 
 LINKED_NAME = "known as"
-"""A name that would go, but that assembly, a string or a back end can reach."""
+"""A private name that counts, because assembly, a string or a back end may refer to it."""
 DEBUG_TYPE = "debug type"
 """The type in the debug information of a BPF global, from which the loader makes a map."""
 LONG_ASSEMBLY = "module asm lines"

@@ -107,7 +107,7 @@ def _read(data: bytes, source: Source, candidates: list[Format], *, forced: bool
 
 def _found(text: str, candidates: list[Format]) -> tuple[Format | None, paste.Stripped]:
     """The format, and the text without any log prefix that stood in the way."""
-    # A program or an archive may hold a graph as a string, but none of its bytes is white space.
+    # A program or an archive may embed a graph, but all its bytes count, so it is no dump.
     if "\0" in text or _MACHINE_IR.search(text, 0, _HEADS[0]):
         return None, paste.Stripped(text)
     if found := _detect(text, candidates):

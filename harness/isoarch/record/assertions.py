@@ -17,7 +17,7 @@ REPEAT = b"="
 DIGEST = "sha256"
 """The dtype of what is kept only as its digest."""
 OUTLINE = "the text or structure of "
-"""Before the role, in the path of the digest of all that is no number."""
+"""Starts the path of the digest of an operand's text and structure. Its role follows."""
 _LINE = re.compile(rb'([\w\[\]]{1,64}) (\d{1,10}) ((?:\d{1,19},){0,64}) ("(?:[^"\\]|\\.)*")\n')
 
 
@@ -43,7 +43,7 @@ def is_desired(leaf: Leaf) -> bool:
 
 
 def ignoring(patterns: Iterable[str], test: str, place: str) -> str:
-    """The first that leaves out this line of this test: a line, a test, a file or a folder."""
+    """The first pattern that matches this line or test, or its file or folder. Empty if none."""
     for pattern in patterns:
         inside = (f"{pattern}::", f"{pattern}[", f"{pattern}/")
         if pattern in (test, place) or test.startswith(inside):

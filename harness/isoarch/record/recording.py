@@ -56,7 +56,7 @@ class Unexamined:
     what: str
     where: str
     left_out: bool = False
-    """The user chose that, or a rule of the manual's did."""
+    """It was left out on purpose, by the user or by a documented rule."""
 
     @property
     def fails(self) -> bool:
@@ -120,7 +120,7 @@ class Location:
     line: int
     function: str = ""
     values: dict[str, str] = field(default_factory=dict)
-    """What the line gave where the two first part, by target or by setting."""
+    """The line's values where the two sides first differ, by target or by setting."""
     inside: str | None = None
     """The library's function in which the difference starts, if the line only calls that."""
     change: str = ""

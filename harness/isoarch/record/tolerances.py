@@ -1,4 +1,4 @@
-"""What a line's assertions allow, and how much of that they used. It is no part of their value.
+"""A line's tolerances, and how much of them it used. These are kept apart from its value.
 
 These are tuples because a suite may have one for each of its 200,000 assertions.
 """
@@ -12,7 +12,7 @@ ACTUAL, DESIRED = "actual", "desired"
 
 
 class Roles(NamedTuple):
-    """What a tolerance has to do with each operand of its call. One that it omits is exact."""
+    """How a tolerance applies to each operand of a call. An operand that is not listed is exact."""
 
     compared: tuple[str, ...] = (ACTUAL, DESIRED)
     feeding: tuple[str, ...] = ()
@@ -42,6 +42,6 @@ class Gauge(NamedTuple):
     margin: float
     """The largest share of its tolerance that any call used. At 1 an assertion fails."""
     setting: Setting = ()
-    """That call's."""
+    """The tolerance of the call with that margin."""
     stretches: tuple[tuple[int, tuple[Tolerance, ...]], ...] = ()
     """In the order of the calls: how many in a row had these tolerances."""

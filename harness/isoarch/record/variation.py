@@ -1,4 +1,4 @@
-"""The part of a varied run that a session sees to, and what it saw of its conditions."""
+"""The variations that a session applies itself, and its evidence that they took effect."""
 
 from __future__ import annotations
 

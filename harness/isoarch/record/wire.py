@@ -109,7 +109,7 @@ class Command:
     folder: str = ""
     """Where it runs, from the project's root."""
     as_set: bool = False
-    """The settings say all that there is to say of it."""
+    """It is exactly as the settings give it, with no option added."""
 
 
 @dataclass(frozen=True)
@@ -124,7 +124,7 @@ class Mode:
     rtol: float = 0.0
     atol: float = 0.0
     has_goldens: bool = False
-    """This command or these assertions have some, or are being accepted."""
+    """This work has goldens, or they are being accepted."""
     against: str = ""
     """The git revision that the working tree is compared with."""
 

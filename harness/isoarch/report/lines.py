@@ -33,7 +33,7 @@ def by_line(results: Iterable[Result]) -> list[list[Result]]:
 
 
 def brief(result: Result) -> str:
-    """All that one line can say. It has no room to explain a large count of ULP near zero."""
+    """A one-line summary. It leaves out ULP, which mislead near zero."""
     arrays = _arrays(result)
     if result.outcome is Outcome.UNSTABLE or not math.isfinite(_rank(result)[1]):
         return words.headline(result)
@@ -71,7 +71,7 @@ def _gap(result: Result) -> float:
 
 
 def largest_first(results: Iterable[Result]) -> list[Result]:
-    """What is no assertion keeps its order, and comes before them."""
+    """Results other than assertions and arrays come first, in their own order."""
     return sorted(
         results,
         key=lambda r: _rank(r) if r.margin is not None or _arrays(r) else (True, math.inf),

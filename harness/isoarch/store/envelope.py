@@ -16,7 +16,7 @@ from isoarch.record.values import MAX_VALUE_BYTES
 from isoarch.store.names import Key
 
 FORMAT = 3
-"""That of the goldens of commands and assertions, which an older release would prune."""
+"""The format of commands' and assertions' goldens. An older release must not prune them."""
 PARENT = ".."
 """The project of a golden that names none."""
 END = b"# end\n"

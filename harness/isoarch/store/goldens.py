@@ -82,7 +82,7 @@ class Store:
 
     @functools.cached_property
     def stored_id(self) -> Callable[[str], str]:
-        """A test's id as a shelf has it, which is as a recording has it."""
+        """Masks the secrets in a test's id, as recordings do."""
         return functools.cache(known_secrets().in_id)
 
     def path(self, owner: str, key: names.Key) -> str:
@@ -129,7 +129,7 @@ class Store:
 
     @functools.cached_property
     def has_only_sheets(self) -> bool:
-        """Then no test's own files need be looked for."""
+        """If so, there is no need to look for the `golden` fixture's files."""
         return self.has_sheets and all(map(names.is_shelf, self.folders()))
 
     @property
@@ -164,7 +164,7 @@ class Store:
         return self._entries(self._folder)
 
     def all_files(self, owner: str) -> Iterator[str]:
-        """But for the sheets."""
+        """Every golden of this owner, except the sheets."""
         for folder in self._own_folders(owner):
             for files in self._listing(f"{self._folder}/{owner}/{folder}").values():
                 yield from files

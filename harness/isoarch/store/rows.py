@@ -36,7 +36,7 @@ def row_of(value: Value, reason: str | None) -> Row:
 
 
 def compare(row: Row, value: Value, origin: str, recorded: Callable[[], Value | None]) -> Finding:
-    """`recorded` finds a value of this run that has the row's digest, and so can stand for it."""
+    """`recorded` finds a value of this run with the row's digest, to supply its operands."""
     if row.digest == digest_of(value):
         return IDENTICAL
     data = value.read()
@@ -57,7 +57,7 @@ def _within_its_margin(found: Finding, row: Row, check: Check) -> Finding:
     from isoarch.store.sketch import margin_in
 
     gap = found.evidence.gap if isinstance(found.evidence, ArrayDifferences) else None
-    # The stored margin is of the tolerance of that day, which may have been widened since.
+    # The stored margin is a share of the old tolerance, which may have been widened since.
     stored = margin_in(sheets.decoded(row.sketch)) if row.sketch else math.inf
     then = min(stored, check.gauge.margin + (gap or 0.0))
     if then <= check.margin:

@@ -1,4 +1,4 @@
-"""What the sheets come to after an accept, and how much of each value they have room for."""
+"""The sheets' contents after an accept, and which rows have room for their operands."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ class Row(NamedTuple):
     digest: str
     sketch: str = ""
     alias: str = ""
-    """The digest of the same numbers as another target may spell them, if that is another."""
+    """The digest with every NaN in one spelling, if that differs from `digest`."""
     kept: str = ""
     remark: str = ""
     """For a reader of the file, and never compared."""

@@ -51,7 +51,7 @@ def bound(stored: bytes, calls: Sequence[Call], gauge: Gauge) -> tuple[float, fl
 
 
 class _Cells(NamedTuple):
-    """Each cell's width, a power of two, and its number. What has no cell stands for itself."""
+    """Each cell's width, a power of two, and its index. A NaN or an infinity is kept as it is."""
 
     width: NDArray[Any]
     number: NDArray[Any]

@@ -30,7 +30,7 @@ class Line(NamedTuple):
     name: str
     anchor: str
     digest: str = ""
-    """Empty for one that ran, and was not recorded."""
+    """Empty for a line that ran but was left out."""
 
 
 def place_of(name: str) -> tuple[str, int]:

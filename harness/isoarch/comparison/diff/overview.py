@@ -23,7 +23,7 @@ _Parts = Callable[[Op], Parts] | None
 
 
 class Aspect(IntEnum):
-    """What an edit changes, the weightiest first."""
+    """What an edit changes, the most important first."""
 
     INSTRUCTION = auto()
     SIGNATURE = auto()

@@ -61,7 +61,7 @@ def definition_keys(
                     keys[0][old] = keys[1][new] = f"pair {len(keys[0])}"
 
     def copy(node: Node) -> Hashable:
-        """A private function's name is only a name, so its copy comes before its namesake."""
+        """A private function may be renamed, so an equal body pairs before an equal name."""
         private = is_function(node) and not public_name(node)
         return private and marks.get(node) in copied and marks[node]
 

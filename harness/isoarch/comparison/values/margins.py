@@ -30,7 +30,7 @@ def _tolerances(gauge: Gauge | None) -> Iterator[tuple[Tolerance, ...]]:
 
 
 def _allowance(leaf: Leaf, x: NDArray[Any], tolerances: Sequence[Tolerance]) -> NDArray[Any] | None:
-    """By every tolerance that names the leaf's own operand. None if it must be exact."""
+    """The tightest of the tolerances that apply to this operand. None if it must be exact."""
     fits = [
         (len(role), group, tolerance)
         for tolerance in tolerances
@@ -47,7 +47,7 @@ def _allowance(leaf: Leaf, x: NDArray[Any], tolerances: Sequence[Tolerance]) -> 
         if group == "compared":
             allowed = np.minimum(allowed, (np.add if adds else np.maximum)(atol, rtol * size))
         elif group == "feeding":
-            # It may be of another scale altogether than what is made of it.
+            # An input's scale may be far from that of the value computed from it.
             relative = min(max(rtol, atol), _LOOSEST_INPUT)
             allowed = np.minimum(allowed, max(atol, relative * size.max(initial=1)))
     return allowed if fits else None

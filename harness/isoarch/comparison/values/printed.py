@@ -60,7 +60,7 @@ def compare_printed(expected: bytes, actual: bytes, check: Check, lines_above: i
         )
     first = faults[0]
     summary = f"the text differs from line {first.number:,}: {first.fault}"
-    # After a line more or less, those that follow are no longer each other's.
+    # After an added or removed line, the later ones are no longer aligned.
     shown = faults if expected.count(b"\n") == actual.count(b"\n") else faults[:1]
     evidence = TextDifference(first.number, window(first.expected), window(first.actual))
     detail = tuple(text for line in shown for text in _shown(line))
@@ -103,7 +103,7 @@ def _compared(old: bytes, new: bytes, rtol: Decimal, atol: Decimal) -> tuple[int
         if error > allowed:
             return 0, 0.0, f"a number is beyond the tolerance: {said}"
         count, worst = count + 1, max(worst, float(error / allowed) if error else 0.0)
-    # A column is padded anew for a sign or a digit more, and only then.
+    # A column's padding may change only if a number on the line did.
     return (0, 0.0, "its spaces differ") if padding and not count else (count, worst, "")
 
 

@@ -49,7 +49,7 @@ _CONTENT = ("SHT_PROGBITS", "SHT_NOBITS", "SHT_INIT_ARRAY", "SHT_FINI_ARRAY")
 
 
 class Role(IntEnum):
-    """What a piece holds, the weightiest first."""
+    """What a piece holds, the most important first."""
 
     CODE = auto()
     DATA = auto()
@@ -187,7 +187,7 @@ def _read(file: ELFFile, data: bytes) -> Elf:
 
 
 def _base(elf: Elf, section: Section) -> int:
-    """Its address. An object has none yet, so there its place in the file serves."""
+    """Its address, or in an unlinked object its offset in the file."""
     return int(section["sh_addr" if elf.is_linked else "sh_offset"])
 
 

@@ -69,7 +69,7 @@ def debug_level(dumps: Sequence[bytes]) -> int:
 
 
 def without_debug_information(dump: bytes, *, on_both_sides: bool) -> bytes:
-    """Every line keeps its place. A whole module stays as it is, since its reader knows better.
+    """Line numbers are kept. A whole module is unchanged, since its reader handles `-g`.
 
     If both logs have one `debug_level`, it accounts for no difference in loops or attributes.
     """

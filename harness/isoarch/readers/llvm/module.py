@@ -168,7 +168,7 @@ class _Module:
             self._settings[UNKNOWN_LINES] = "\n".join(kept)
 
     def _find_names(self) -> None:
-        """Keep the names that are more than names."""
+        """Keep the private names that something can look up, and so can't be renamed."""
         spelling, settings = self._spelling, self._settings
         nodes = [text for _, text in spelling.metadata.values() if not _DESCRIBES.match(text)]
         texts = "\n".join([*spelling.attributes.values(), *nodes])

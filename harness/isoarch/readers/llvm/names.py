@@ -1,4 +1,4 @@
-"""Which names may go. Assembly, a back end or a driver can find a thing by its name."""
+"""Which names can be ignored. Assembly, a back end or a driver may look a symbol up by name."""
 
 from __future__ import annotations
 

@@ -39,7 +39,7 @@ _STARTS = re.compile(
 )
 _CONTINUES = re.compile(r"[^A-Za-z_]|(?:case|default|else|do|ins|outs|attributes|into|to)\b")
 _GOES_ON = re.compile(r"\{[ \t]*+\n|-> |attributes \{|\((?:in |out )?%")
-"""No prose starts so."""
+"""How an operation may continue on its next line. No prose starts like this."""
 _LOCATED = rf"(?:\s*+loc{nested('(', ')', 6)})?\s*+"
 _BOUND = re.compile(rf"{_LOCATED}(?:=(?!=)|(?>(?:,\s*+%[\w$.-]++{_LOCATED})*)\)\s*+(?:=|in\b))")
 _DEFINITION = re.compile(r"(?:func|function|global|module|comdat|alias|mlir\.global)$")

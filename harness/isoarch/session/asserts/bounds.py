@@ -1,4 +1,4 @@
-"""Finding the tolerances in a plain assertion, such as `abs(a - b) < tol`, and planting gauges.
+"""Finding the tolerances in a plain assertion, such as `abs(a - b) < tol`, and measuring them.
 
 It reads a tree in which `rewrite` has planted its calls of `keep`. Only what must hold for the
 assertion to pass is looked at, so nothing under `not` or `any` has a tolerance.
@@ -39,10 +39,10 @@ def _subject(call: ast.Call) -> ast.expr | None:
 
 @dataclass
 class Error:
-    """An expression, read as a measure of the difference that lies at its bottom."""
+    """An expression read as a norm of a difference, such as `abs(a - b).max()`."""
 
     steps: list[ast.expr] = field(default_factory=list)
-    """From the whole down to the bottom."""
+    """From the whole expression inwards."""
     signless: bool = False
     in_loop: bool = False
     difference: ast.BinOp | None = None
@@ -71,7 +71,7 @@ class Error:
 
 @dataclass
 class Names:
-    """What the function in hand has assigned."""
+    """The variables of the current function that hold an error, such as `e = abs(a - b)`."""
 
     errors: set[str] = field(default_factory=set)
     has_approx: bool = False

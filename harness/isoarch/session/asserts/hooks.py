@@ -85,7 +85,7 @@ def gauge(last: T, place: str, site: str, form: str, keys: tuple[str, ...], role
 
 
 class Importing:
-    """Stands around a module's own statements."""
+    """The context that a rewritten module's top-level statements run in."""
 
     def __init__(self, file: str, *lines: Iterable[int]) -> None:
         self._file = file
@@ -112,7 +112,7 @@ def assertion(function: Any, name: str, place: str) -> Any:
     if isinstance(function, type) or not callable(function) or code is _WRAPPER:
         return function
     if isinstance(code, CodeType) and PLACES.name(code.co_filename):
-        # A helper of the project's speaks through its own assertions, if it has any.
+        # If a project's helper has assertions of its own, those are recorded instead.
         return function if NAME in code.co_names else _planted(function, OBJECTS, place)
     return _planted(function, _depth_of(name), place)
 
@@ -191,7 +191,7 @@ _WRAPPER = _wrapper(None, None, 0).__code__
 
 
 def place_of(frame: FrameType | None) -> str:
-    """The nearest line of the project's own. Empty if another assertion is made of this one."""
+    """The project's nearest line on the stack. Empty inside another assertion function."""
     while frame:
         code = frame.f_code
         if name := PLACES.name(code.co_filename):

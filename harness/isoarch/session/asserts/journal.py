@@ -25,7 +25,7 @@ from isoarch.session.asserts.shares import EXACT, Formula, Reading
 
 _thread = threading.get_ident
 _Call = bytes | tuple[bytes, ...]
-"""One with a large operand is left in its parts, so that those are not copied."""
+"""A call's encoded operands. With a large one they are not joined, to save a copy."""
 _Tolerances = dict[tuple[bool, Any], tuple[float, float]]
 """One call's `rtol` and `atol`, by `adds` and the roles. Of several, the least of each."""
 _MAX_STRETCHES = 1000
@@ -128,7 +128,7 @@ class Entry:
     """One line's calls in all threads."""
 
     pieces: list[bytes]
-    """End to end, they are its value. There are none if no call held one."""
+    """Joined, they are its value. Empty if no call had an operand to keep."""
     counted: int
     missed: str
     on_device: bool
@@ -159,7 +159,7 @@ def _entry(lines: dict[Hashable, Line]) -> Entry:
     calls, tolerances = own.calls, own.tolerances
     if others := [line for who, line in lines.items() if who != main]:
         theirs = [(_whole(call), held) for line in others for call, held in _with_tolerances(line)]
-        # Threads and processes take their turns in any order. Reversed, numbers sort by their size.
+        # Threads and processes run in any order. Reversed little-endian bytes sort by magnitude.
         theirs.sort(key=lambda pair: pair[0][::-1])
         every = [*_with_tolerances(own), *theirs]
         calls, tolerances = [call for call, _ in every], [held for _, held in every]
@@ -208,7 +208,7 @@ def _whole(call: _Call) -> bytes:
 
 
 def _pieces(calls: list[_Call]) -> list[bytes]:
-    """An array with the very bytes of a recent one only says where those stand."""
+    """An array with the same bytes as a recent one is stored as that one's offset."""
     if tuple not in set(map(type, calls)):
         return [END_OF_CALL.join([*calls, b""])]  # type: ignore[list-item]
     pieces, offset = [], 0
@@ -298,7 +298,7 @@ class Journal:
 
     @contextlib.contextmanager
     def on_behalf_of(self, owner: str) -> Iterator[None]:
-        """What runs here runs once, for whichever test comes first, and belongs to none."""
+        """Record under `owner`, a fixture or an import, and not under the current test."""
         before = self.enter(owner)
         try:
             yield

@@ -128,7 +128,7 @@ def _memory(array: Any) -> Any:
 
 @functools.lru_cache(4)
 def last_seen(head: bytes, transposed: bool) -> list[tuple[bytes, bytes]]:
-    """A place for the last such array: what ends with its memory, and what it was encoded as."""
+    """A cache of one array with this head: bytes that end with its memory, and its encoding."""
     return [(b"", b"")]
 
 

@@ -122,7 +122,7 @@ class _Session:
     def pytest_fixture_setup(
         self, fixturedef: pytest.FixtureDef[Any], request: pytest.FixtureRequest
     ) -> Generator[None, Any, Any]:
-        """A wider fixture is set up for whichever test comes first, and owes nothing to that."""
+        """A wider fixture's assertions and seed must not depend on which test comes first."""
         if fixturedef.scope == "function":
             return (yield)
         index, seed = getattr(request, "param_index", 0), self._seeds.seed

@@ -1,4 +1,4 @@
-"""Planting calls to `hooks` in a module's tree. Each gives back what it is handed."""
+"""Inserting calls to `hooks` in a module's syntax tree. They change no value or outcome."""
 
 from __future__ import annotations
 
@@ -222,7 +222,7 @@ def _is_literal(node: ast.expr) -> bool:
 
 
 def _is_an_answer(node: ast.expr) -> bool:
-    """Whether it gives only what its parts, which are kept, already say."""
+    """Whether its value follows from its parts, which are recorded, as a comparison's does."""
     if isinstance(node, ast.UnaryOp):
         return isinstance(node.op, ast.Not)
     return isinstance(node, ast.Compare | ast.BoolOp | ast.GeneratorExp | ast.Lambda)

@@ -184,7 +184,7 @@ class _Scatter:
 
 
 class _Restart:
-    """Give each file and each test addresses, times and entropy that owe nothing to the others."""
+    """Reset addresses, the clock and entropy for each file and each test."""
 
     def __init__(self) -> None:
         process = _process()
@@ -213,7 +213,7 @@ class _Restart:
 
 
 class _Observe:
-    """Whether each variation took effect, once the project's own code has had its say."""
+    """Whether each variation is still in effect, after the project's own code has run."""
 
     def __init__(self, observed: Observed, moved: bool) -> None:
         self._observed, self._moved = observed, moved

@@ -1,4 +1,4 @@
-"""Why a test or a file failed or was skipped, worded where its exception and its secrets are."""
+"""Why a test or a file failed or was skipped. It is worded on the target, to mask its secrets."""
 
 from __future__ import annotations
 

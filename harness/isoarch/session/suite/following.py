@@ -1,4 +1,4 @@
-"""The pytest hooks that put each program which starts down to the tests that it served."""
+"""The pytest hooks that attribute each program that starts to the tests that used it."""
 
 from __future__ import annotations
 

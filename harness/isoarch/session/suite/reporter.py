@@ -23,7 +23,7 @@ _NO_DEVICE = "it never reads target.device, and records no device array"
 
 
 def run_pytest(spec: wire.SessionSpec, stream: IO[bytes]) -> int:
-    # The project's root serves only where nothing else does, so that what `pytest` finds wins.
+    # Put the project's root last on the path, so that imports resolve as under bare `pytest`.
     if not sys.flags.safe_path:
         sys.path.append(sys.path.pop(0))
     os.chdir(spec.folder or ".")
