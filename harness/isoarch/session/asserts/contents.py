@@ -23,6 +23,8 @@ NUMBERS, OBJECTS, EVERYTHING = range(3)
 OBJECTS: also bytes, and the numbers in any object that defines equality. EVERYTHING: also text."""
 _MANY = 10_000
 pack_float, pack_int = struct.Struct("<d").pack, struct.Struct("<q").pack
+_CACHE = re.compile(r"_.*(cache|hash(_?(code|value))?$)")
+"""A private attribute that is filled in lazily. `_hashes` or `_hash_table` may be the contents."""
 _NUMERIC = re.compile(r"bool|u?int|b?float|complex|datetime|timedelta")
 
 
@@ -291,7 +293,7 @@ def _without_caches(part: Any) -> Any:
     if type(part) is tuple:
         return tuple(_without_caches(each) if type(each) is dict else each for each in part)
     if type(part) is dict:
-        return {k: v for k, v in part.items() if not re.match(r"_.*(cache|hash)", str(k))}
+        return {k: v for k, v in part.items() if not _CACHE.match(str(k))}
     return list(part) if isinstance(part, Iterator) else part
 
 

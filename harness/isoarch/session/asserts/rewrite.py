@@ -141,6 +141,8 @@ class _Test:
 
     def _inside(self, node: ast.expr) -> ast.expr:
         """Keep the values that it is computed from."""
+        for loop in getattr(node, "generators", ()):
+            loop.ifs = list(map(self.kept, loop.ifs))
         match node:
             case ast.Compare(ast.Constant(str()), [ast.In() | ast.NotIn()]):
                 self._part_of(node)
