@@ -153,7 +153,7 @@ static int in_table(uint64_t place) {
     return UNASKED;
 }
 
-/* What the interpreter asks for is for the Python to answer for, and not the C that called it. */
+/* A call made by Python's interpreter belongs to the Python code, and not to the C that ran it. */
 static _Unwind_Reason_Code step(struct _Unwind_Context *context, void *given) {
     struct walk *walk = given;
     uintptr_t call = _Unwind_GetIP(context) - 1;

@@ -122,7 +122,7 @@ class _Walker:
 
     @contextlib.contextmanager
     def _apart(self, node: Node) -> Iterator[None]:
-        """The edits that are made within stand or fall together."""
+        """The edits made inside this are kept or dropped together."""
         around, self._probe = self._probe, Probe(node.start_byte, node.end_byte, self._body, [])
         yield
         crosses = any(node.start_byte <= at < node.end_byte for at in self._source.repeats)
@@ -328,7 +328,7 @@ class _Walker:
         self._insert(node.end_byte, f", {number:#x})")
 
     def _is_put_in_order(self, node: Node) -> bool:
-        """What is read from memory for `from_le` is meant to differ."""
+        """The raw value that is passed to `from_le` is meant to differ between targets."""
         text = self._source.text
         before = text.endswith((b"from_le(", b"from_be("), 0, node.start_byte)
         return before or text.startswith((b".to_le()", b".to_be()"), node.end_byte)
@@ -347,7 +347,7 @@ class _Walker:
             self._insert(node.end_byte, ")")
 
     def _input(self, node: Node, site: _Site) -> None:
-        """A place is looked at beforehand, since passing it through a probe would move it."""
+        """A place expression is read beforehand, since passing it to a probe would move it."""
         node = bare(node)
         if what := self._what(node):
             self._unordered(node, lambda node: self._value(node, what, "inner"))
