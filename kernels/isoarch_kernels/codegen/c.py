@@ -86,13 +86,14 @@ class Access(enum.Enum):
 class Loop(NamedTuple):
     program: Program
     access: tuple[Access, ...]  # the operands that are read, then the results
+    sums: int = 0
 
     @classmethod
     def of(cls, step: Map) -> Loop:
         reads = [view.strides[-1] for view in step.reads]
         # A result has a stride of 0 only if it is one element, which is stored like any row.
         writes = [view.strides[-1] or 1 for view in step.writes]
-        return cls(step.program, tuple(map(Access.of, reads + writes)))
+        return cls(step.program, tuple(map(Access.of, reads + writes)), step.sums)
 
     def uniform(self) -> set[int]:
         """The instructions whose value is the same all along a row."""
@@ -122,7 +123,9 @@ class Loop(NamedTuple):
 
 def prelude(vector_bytes: int, widest: int) -> str:
     sizes = f"#define VECTOR_BYTES {vector_bytes}\n#define WIDE {widest}\n"
-    return sizes + SUM_ORDER + native("team.h", "soft_fma.h", "lanes.h", "shuffles.h")
+    return (
+        sizes + SUM_ORDER + native("team.h", "soft_fma.h", "lanes.h", "shuffles.h", "running_sum.h")
+    )
 
 
 class Unit(NamedTuple):
@@ -242,6 +245,9 @@ def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
         yield f"    {c_type(dtype)} *p{n} = (void *)row{n};"
         yield f"    row{n} += row_bytes[{n}];"
     yield "    word i = 0;"
+    first_result = len(loop.access) - len(results)
+    summed = {n: _vector(dtypes[n]) for n in range(first_result, first_result + loop.sums)}
+    yield from (f"    {kind} lanes{n}[SUM_VECTORS] = {{0}};" for n, kind in summed.items())
     yield from _body(loop, loop.hoisted(), 1, "LANES")
     hoisted = set(loop.hoisted())
     rest = [x for x in branched(loop.program) if isinstance(x, Branch) or x not in hoisted]
@@ -251,6 +257,7 @@ def _function(name: str, loop: Loop, interleave: int) -> Iterator[str]:
     yield "    for (; i < columns; i += LANES) {"
     yield from _body(loop, rest, 1, "columns - i")
     yield "    }"
+    yield from (f"    *p{n} = folded_{kind}(lanes{n})[0];" for n, kind in summed.items())
     yield "  }"
     yield "}"
 
@@ -318,7 +325,11 @@ def _body(loop: Loop, block: Block, copies: int, count: str) -> Iterator[str]:
                     yield f"      {kind}{name(number, copy)} = {value(instruction, copy)};"
             outputs = [n for n, result in enumerate(results, first_result) if result == number]
             for n, copy in itertools.product(outputs, range(copies)):
-                yield f"      {_store(n, dtype, loop.access[n], copy, count, name(number, copy))};"
+                x = name(number, copy)
+                if n < first_result + loop.sums:
+                    yield f"      add_terms_{_vector(dtype)}(lanes{n}, {count}, {x});"
+                else:
+                    yield f"      {_store(n, dtype, loop.access[n], copy, count, x)};"
 
     return statements(block)
 

@@ -52,6 +52,7 @@ class Map:
     program: Program
     reads: tuple[View, ...]
     writes: tuple[View, ...]
+    sums: int = 0  # on a CPU, so many first results are added up along rows of at most SUM_BLOCK
 
 
 @dataclass(frozen=True, eq=False)
@@ -277,15 +278,18 @@ class Planner:
         x, terms, last = x.permute([*kept, *axes]), x.size // math.prod(outer), len(outer)
         if not x.reshaped((*outer, terms)) and hint(terms) % SUM_BLOCK == 0 == terms % SUM_BLOCK:
             # Where each block is evenly spaced, as an image's channel may be, nothing is copied.
-            x = self.reshape(x, (*outer, terms // SUM_BLOCK, SUM_BLOCK))
-            return self.reduce(combine, self.reduce(combine, x, (last + 1,)), (last,))
+            *runs, run = coalesce([x.permute(range(last, len(x.shape)))])[0].shape
+            is_spaced = hint(run) % SUM_BLOCK == 0 == run % SUM_BLOCK
+            apart = (*runs, run // SUM_BLOCK) if is_spaced else (terms // SUM_BLOCK,)
+            x, end = self.reshape(x, (*outer, *apart, SUM_BLOCK)), last + len(apart)
+            return self.reduce(combine, self.reduce(combine, x, (end,)), tuple(range(last, end)))
         x = self.reshape(x, (*outer, terms))
         while True:
             blocks = ceil_div(x.shape[-1], SUM_BLOCK)
             # Blocks are outermost, so that each one's results lie side by side.
             result = self.empty(Type(x.dtype, (blocks, *outer)))
             result = result.permute([*range(1, len(outer) + 1), 0])
-            source, target = _merge_leading([x, result], trailing=1, rank=1)
+            source, target = merge_leading([x, result], trailing=1, rank=1)
             self.steps.append(Reduce(combine, (source,), (target,)))
             if blocks == 1:
                 return self.reshape(result, outer)
@@ -300,7 +304,7 @@ class Planner:
         total: DType | None = None,
     ) -> None:
         if reads[0].size:
-            views = _merge_leading([*map(self.stored, reads), *writes], trailing=1, rank=1)
+            views = merge_leading([*map(self.stored, reads), *writes], trailing=1, rank=1)
             given, filled = tuple(views[: len(reads)]), tuple(views[len(reads) :])
             self.steps.append(Lines(routine, combine, given, filled, total or filled[0].dtype))
 
@@ -318,7 +322,7 @@ class Planner:
         b, ranks = self._right_operand(b)
         pairs = (a, 2), (b, sum(ranks)), (target, 2)
         views = [view.broadcast((*batch, *view.shape[-own:])) for view, own in pairs]
-        a, b, target = _merge_leading(views, trailing=2, rank=0)
+        a, b, target = merge_leading(views, trailing=2, rank=0)
         self.steps.append(Matmul((a, b), (target,), block, ranks))
         return result
 
@@ -359,7 +363,7 @@ class Planner:
         return tuple(kept[::-1])
 
 
-def _merge_leading(views: Sequence[View], trailing: int, rank: int) -> list[View]:
+def merge_leading(views: Sequence[View], trailing: int, rank: int) -> list[View]:
     """`trailing` counts the first view's own axes."""
     shared = len(views[0].shape) - trailing
     leading = coalesce([view.permute(range(shared)) for view in views], rank)

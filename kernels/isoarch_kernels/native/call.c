@@ -79,7 +79,7 @@ static void map_range(const void *given, word first, word end) {
 void ik_map(char *const *operands, const word *settings, const team *team) {
     const map_settings *s = (const map_settings *)settings;
     word pieces = CEIL_DIV(s->columns, PIECE);
-    map_job job = {operands, s, s->rows_together > 1 ? s->rows_together * pieces : 1};
+    map_job job = {operands, s, s->rows_together ? s->rows_together * pieces : 1};
     if (pieces) team->split(map_range, &job, product(s->rank, s->rest) * pieces / job.unit, s->cost);
 }
 

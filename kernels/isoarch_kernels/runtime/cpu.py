@@ -34,6 +34,7 @@ from isoarch_kernels.runtime.toolchain import Compiler, Cpu
 from isoarch_kernels.schedule.chains import LARGE_BYTES, chain_steps
 from isoarch_kernels.schedule.epilogues import fuse_epilogues
 from isoarch_kernels.schedule.merging import tabulate
+from isoarch_kernels.schedule.row_sums import fuse_row_sums
 from isoarch_kernels.schedule.running_sums import fuse_column_sums
 from isoarch_kernels.schedule.tiling import tile_transposes
 
@@ -155,8 +156,8 @@ def _launches(steps: Sequence[Step], compiler: Compiler, cpu: Cpu) -> list[words
 
 
 def for_caches(plan: Plan) -> Plan:
-    plan = chain_steps(fuse_column_sums(tile_transposes(tabulate(plan))))
-    return fuse_epilogues(plan, LARGE_BYTES)
+    plan = fuse_row_sums(tile_transposes(tabulate(plan)), LARGE_BYTES)
+    return fuse_epilogues(chain_steps(fuse_column_sums(plan)), LARGE_BYTES)
 
 
 class Kernels:

@@ -27,7 +27,7 @@ from isoarch_kernels.core.plan import (
     Step,
     views_of,
 )
-from isoarch_kernels.core.sizes import Words, lesser
+from isoarch_kernels.core.sizes import Words, greater, lesser
 from isoarch_kernels.core.views import COUNTING, Buffer, View
 from isoarch_kernels.schedule.memory import lay_out, room_for
 
@@ -206,11 +206,12 @@ def _map_cost(step: Map) -> int:
 def map_settings(step: Map, loop: int) -> list[int]:
     views = (*step.reads, *step.writes)
     *outer, columns = views[0].shape
+    # Rows that add to the same running totals must stay in order, on one thread.
+    in_order = outer[-1] * lesser(outer[-1] - 1, 1) if step.writes[-1].strides[-2] == 0 else 0
     head = _MapHead(
         cost=_map_cost(step),
         loop=loop,
-        # Rows that add to the same running totals must stay in order, on one thread.
-        rows_together=outer[-1] if step.writes[-1].strides[-2] == 0 else 0,
+        rows_together=greater(in_order, min(step.sums, 1)),
         operands=len(views),
         rank=len(outer),
         columns=columns,

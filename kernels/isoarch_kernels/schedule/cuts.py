@@ -78,10 +78,10 @@ def cut(step: Step, axis: int, length: int, count: int) -> Cut | None:
     views, size = views_of(step), step.writes[0].shape[axis]
     is_last = axis == len(step.writes[0].shape) - 1
     # Lines that lie side by side are faster in wide strips.
-    is_by_row = isinstance(step, Reduce) or (
+    is_by_row = isinstance(step, Map | Reduce) or (
         isinstance(step, Lines) and hint(step.writes[-1].strides[-1]) == 1
     )
-    if isinstance(step, Map) or (is_by_row and not is_last):
+    if (isinstance(step, Map) and not step.sums) or (is_by_row and not is_last):
         if ceil_div(size, length) == count:
             return Cut(step, ((axis, length),) * len(views))
         if size % (count * length):

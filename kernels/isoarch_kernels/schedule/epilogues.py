@@ -50,6 +50,7 @@ def _fused(product: Matmul, loop: Map, uses: Counter[Buffer]) -> Matmul | None:
     if (
         # A depthwise convolution has too little in a row. A chain takes its loops.
         (product.ranks != (1, 1) and result.shape[-2] == 1)
+        or loop.sums
         or any(i.opcode in ("fetch", "report") for i in loop.program.instructions)
         or any(view.buffer in written for view in (*product.reads, *loop.reads))
         or not all(view.fills_buffer for view in (result, *(loop.reads[n] for n in taken)))

@@ -22,8 +22,9 @@ from isoarch_kernels.core.plan import (
 from isoarch_kernels.core.scalar import Program
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import hint
-from isoarch_kernels.core.views import Buffer, View
+from isoarch_kernels.core.views import Buffer
 from isoarch_kernels.schedule.epilogues import fuse_epilogues
+from isoarch_kernels.schedule.row_sums import laid_out_like
 
 # A blocked product with so many terms, and fewer than so many tiles, is shared out by its blocks.
 MANY_TERMS, FEW_TILES = 8192, 32
@@ -77,19 +78,10 @@ def _fuse_reductions(plan: Plan) -> Plan:
 
 def _with_terms(step: Reduce, loop: Map, is_stored: bool) -> Reduce | None:
     (x,) = step.reads
-    own = next(n for n, view in enumerate(loop.writes) if view.buffer is x.buffer)
-    order = sorted(range(len(x.shape)), key=lambda axis: -hint(x.strides[axis]))
-    in_memory = x.permute(order)
     # With fewer terms than lanes, most threads would be idle.
-    if hint(x.shape[-1]) < SUM_LANES or not loop.reads:
+    if hint(x.shape[-1]) < SUM_LANES or not loop.reads or not (views := laid_out_like(loop, x)):
         return None
-    if not (in_memory.fills_buffer and loop.writes[own].fills_buffer):
-        return None
-    views: list[View] = []
-    for view in views_of(loop):
-        if not (found := view.reshaped(in_memory.shape)):
-            return None
-        views.append(found.permute(map(order.index, range(len(order)))))
+    own = [view.buffer for view in loop.writes].index(x.buffer)
     instructions, results = loop.program
     stored = [n for n in range(len(results)) if n != own or is_stored]
     program = Program(instructions, tuple(results[n] for n in (own, *stored)))

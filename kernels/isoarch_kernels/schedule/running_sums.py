@@ -100,7 +100,7 @@ def _fused(loop: Map, sums: dict[Buffer, Reduce], uses: Counter[Buffer]) -> list
             total.narrow(0, start // SUM_BLOCK, 1).narrow(1, 0, lanes).swap(0, 1).broadcast(shape)
             for total in totals
         ]
-        planner.steps.append(Map(program, (*reads, *running), (*writes, *running)))
+        planner.steps.append(Map(program, (*reads, *running), (*writes, *running), loop.sums))
     for i, total in zip(summed, totals, strict=True):
         (result,) = sums[loop.writes[i].buffer].writes
         piece = result.narrow(0, loop.writes[i].offset, width).swap(0, 1)

@@ -1,4 +1,4 @@
-"""A loop that runs inside the product before it, or the reduction after it, keeps its bits."""
+"""A loop that is one step with the product before it, or the sum after it, keeps its bits."""
 
 import math
 
@@ -22,7 +22,7 @@ from tests.engine.support import blocked_matmul, module_of
 
 
 @pytest.fixture(autouse=True)
-def even_small_products(monkeypatch):
+def even_small_arrays(monkeypatch):
     monkeypatch.setattr(cpu, "LARGE_BYTES", 0)
 
 
@@ -74,6 +74,27 @@ def test_a_convolution_stores_its_activations_in_the_next_ones_padding(device):
     cases = images(1, 7, 3, 9, 21), images(1, 9, 30, 5, 18)
     assert kinds(loaded(function, *cases[0]))[-1] == "Matmul"
     check(function, *cases, device=device)
+
+
+@pytest.mark.usefixtures("each_cpu")
+@pytest.mark.parametrize("dtype", ["float32", pytest.param("float64", marks=pytest.mark.slow)])
+def test_a_loop_adds_up_its_own_rows_in_the_contracts_order(dtype):
+    def function(x, y):
+        error = x - y
+        return ik.sum(error * error, -1), ik.sum(error, -1), error, ik.sum(x * y, (0, 2))
+
+    shapes = [(2, 3, 2048), (3, 2, 1025), (2, 5, 100), (2, 3, 1024), (2, 2, 3149), (2, 3, 5)]
+    cases = [arrays("rows", [shape] * 2, dtype) for shape in shapes]
+    assert sum(getattr(step, "sums", 0) for step in loaded(function, *cases[0]).steps) == 3
+    x, y = cases[4]
+    check(function, *cases, (changed(x, (1, 1, -1), math.nan), y), (x * 0, np.abs(y) * 0))
+
+
+def test_a_loop_may_add_up_its_rows_and_its_columns():
+    def function(x, y):
+        return ik.sum(x * y, 0), ik.sum(x * y, 1), ik.sum(ik.cast(x * y, "float64"), 1)
+
+    check(function, arrays("both", [(1100, 70)] * 2))
 
 
 def test_each_kernel_of_a_gpu_runs_the_epilogue():
