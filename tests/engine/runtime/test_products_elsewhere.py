@@ -40,7 +40,14 @@ def halves(a, b):
     dot = product(a.reshape(-1), a.reshape(-1))
     return dot, [product(rows[:, : x.shape[0]], x) for x in layouts for rows in (a, a[:1])]
 
+def blocks(x, weight):
+    centred = x - ik.mean(x, 1, keepdims=True)
+    scaled = centred / ik.sum(centred * centred, 1, keepdims=True)
+    halved = ik.cast(ik.cast(weight, "float16"), "float32")
+    return scaled, ik.relu(product(x[:, :2], weight) + x), product(x[:1, :2], halved)
+
 CASES = {
+    blocks: (values(64, 1100, special=True), values(2, 1100) * 1e-4),
     attention: (values(260, 4), values(260, 3) * 1e-38, values(260, 260) > -1),
     convolutions: (values(1, 3, 7, 21, special=True), values(7, 3, 3, 3)),
     halves: (values(7, 270), values(37, 270, special=True)),
@@ -58,4 +65,4 @@ def test_other_architectures_give_this_machines_bits(workspace, emulation):
     arches = [f"--arch={name}" for name in ("x86_64", "aarch64", "ppc64le", "s390x")]
     ran = workspace.matrix("--no-goldens", *arches, "--timeout=2000")
     assert ran.code == 0, ran.out
-    assert "OK: 12 passed" in ran.out
+    assert "OK: 16 passed" in ran.out
