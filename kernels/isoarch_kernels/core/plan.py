@@ -167,8 +167,9 @@ def views_of(step: Step) -> tuple[View, ...]:
 
 
 def with_views(step: Step, views: Sequence[View]) -> Step:
-    parts: dict[str, Any] = {"reads": views[: len(step.reads)], "writes": views[len(step.reads) :]}
-    return replace(step, **{name: tuple(part) for name, part in parts.items()})
+    count = len(step.reads)
+    parts: dict[str, Any] = {"reads": tuple(views[:count]), "writes": tuple(views[count:])}
+    return replace(step, **parts)
 
 
 class Check(NamedTuple):

@@ -249,7 +249,7 @@ def matmul_settings(step: Matmul, loop: int) -> list[int]:
     if step.epilogue:
         cost, start = cost + _map_cost(step.epilogue), len(_MatmulHead._fields) + len(rest)
         rest += _epilogue_settings(step.epilogue, loop)
-    strides = a_row, a_column, *b.strides[-2:], c_row
+    strides = a_row, a_column, b.strides[-2], b.strides[-1], c_row
     return [*_MatmulHead(cost, step.block, 0, m, n, k, *strides, len(others), start, rank), *rest]
 
 

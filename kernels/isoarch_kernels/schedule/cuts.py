@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from isoarch_kernels.core.plan import (
@@ -22,7 +22,8 @@ from isoarch_kernels.core.sizes import hint, lesser
 from isoarch_kernels.core.views import View
 
 
-class Slicing(NamedTuple):
+@dataclass(frozen=True)
+class Slicing:
     """Element e of a buffer belongs to slice e // stride % count."""
 
     stride: int
