@@ -16,7 +16,7 @@ def flat(*results):
 
 
 def transforms(x):
-    # Two stages, and Bluestein's convolution.
+    # Two stages of a real transform, and Bluestein's convolution.
     return flat(*ik.fft.rfft(x[:66]), ik.fft.irfft((x[:66], x[65:]), 131))
 
 
@@ -31,6 +31,17 @@ def factorisations(a):
 
 def spectra(a):
     return flat(*ik.linalg.qr(a), *ik.linalg.svd(a), *ik.linalg.eigh(a))
+
+
+def reflections(a):
+    given = apply("reflectors", a)
+    return flat(
+        apply("orthogonal", *given, columns=3), apply("reflected", *given, a, transposed=True)
+    )
+
+
+def values_alone(a):
+    return flat(apply("svdvals", a), apply("eigvalsh", a + a.mT))
 
 
 def eigenvalues(a):
@@ -59,6 +70,8 @@ CASES = {
     special_functions: ((18,), 25.0),
     factorisations: ((2, 3, 3), 2.0),
     spectra: ((2, 3, 3), 2.0),
+    reflections: ((19, 18), 2.0),
+    values_alone: ((5, 5), 2.0),
     eigenvalues: ((4, 4), 2.0),
     recurrences: ((18,), 4.0),
     draws: ((18,), 25.0),

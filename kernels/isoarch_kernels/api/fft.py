@@ -6,7 +6,6 @@ one of numpy's complex arrays.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,13 +13,12 @@ import numpy as np
 
 from isoarch_kernels.api.functional import of_terms
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import FLOAT64
 from isoarch_kernels.core.locations import located
 from isoarch_kernels.errors import DTypeError, ShapeError
 from isoarch_kernels.primitives import fourier
 from isoarch_kernels.primitives.checks import float_dtype, integers, natural, normal_axis
 from isoarch_kernels.primitives.complexes import Complex
-from isoarch_kernels.primitives.formulas import cast, together
+from isoarch_kernels.primitives.formulas import together
 
 __all__ = ["fft", "fftn", "ifft", "ifftn", "irfft", "irfftn", "rfft", "rfftn", "stft"]
 # How many times a forward transform is divided by the square root of its size.
@@ -46,22 +44,23 @@ def _transform(*parts: Term, sizes: Any, axes: Any, norm: Any, inverse: bool, re
         raise ShapeError(f'norm is "backward", "ortho" or "forward", not {norm!r}')
     if real and not inverse and len(parts) == 2:
         raise DTypeError("takes a real array, not a complex one")
-    wide = [cast(x, FLOAT64) for x in together(*parts)]
-    lengths = _plan(wide[0], sizes, axes, real and inverse)
+    given = list(together(*parts))
+    lengths = _plan(given[0], sizes, axes, real and inverse)
     dims = list(lengths)
     for dim, n in lengths.items():
         is_half = real and inverse and dim == dims[-1]
-        wide = [fourier.fitted(x, dim, n // 2 + 1 if is_half else n) for x in wide]
-    z = Complex(*wide) if len(wide) == 2 else wide[0]
+        given = [fourier.fitted(x, dim, n // 2 + 1 if is_half else n) for x in given]
+    z = Complex(*given) if len(given) == 2 else given[0]
     halves = 2 - _HALVES[norm] if inverse else _HALVES[norm]
-
-    def finished(x: Term) -> Term:
-        return cast(fourier.normalised(x, math.prod(lengths.values()), halves), dtype)
-
+    ending = fourier.Ending.of(list(lengths.values()), halves, dtype)
     if real and inverse:
-        return finished(fourier.to_real(Complex.of(z), dims, lengths[dims[-1]]))
-    result = fourier.from_real(wide[0], dims) if real else fourier.transform(z, dims, inverse)
-    return finished(result.re), finished(result.im)
+        return fourier.to_real(Complex.of(z), dims, lengths[dims[-1]], ending)
+    result = (
+        fourier.from_real(given[0], dims, ending)
+        if real
+        else fourier.transform(z, dims, inverse, ending)
+    )
+    return result.re, result.im
 
 
 def _call(name: str, x: Any, sizes: Any, axes: Any, norm: str | None) -> Any:

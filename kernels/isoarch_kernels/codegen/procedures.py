@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from isoarch_kernels.codegen.common import c_type, native
-from isoarch_kernels.core.plan import PRODUCT_BLOCK
-from isoarch_kernels.core.procedure import DOT_LANES, Procedure
+from isoarch_kernels.core.procedure import BLOCK_TERMS, DOT_LANES, Procedure
 from isoarch_kernels.core.views import View
 
-_ORDER = f"#define PRODUCT_BLOCK {PRODUCT_BLOCK}\n#define DOT_LANES {DOT_LANES}\n"
+_ORDER = f"#define BLOCK_TERMS {BLOCK_TERMS}\n#define DOT_LANES {DOT_LANES}\n"
 
 
 def _sizes(view: View) -> list[int]:
@@ -27,7 +26,7 @@ def _body(step: Procedure, start: Callable[[int], str], size: Callable[[int, int
     for n, view in enumerate(views):
         apart, stride, rows, columns = (size(n, i) for i in range(4))
         kind, own = c_type(view.dtype), "item" if n < len(views) - step.spares else "worker"
-        lines.append(f"{kind} *const p{n} = ({kind} *){start(n)} + {own} * {apart};")
+        lines.append(f"{kind} *const at{n} = ({kind} *){start(n)} + {own} * {apart};")
         lines.append(f"const word stride{n} = {stride}, rows{n} = {rows}, columns{n} = {columns};")
     return "\n".join([*lines, step.body])
 

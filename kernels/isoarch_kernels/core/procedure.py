@@ -10,6 +10,8 @@ from isoarch_kernels.core.views import View
 MOST_WORKERS = 256
 # A dot product adds term i to lane i % DOT_LANES.
 DOT_LANES = 16
+# A product is subtracted in blocks of this many terms, each summed from zero.
+BLOCK_TERMS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,7 +21,7 @@ class Procedure:
     The last `spares` of the writes are [workers, rows, columns] instead.
     """
 
-    body: str  # in the C of native/procedure.c and .cuh, which name the nth view pn, rowsn ...
+    body: str  # in the C of native/procedure.c and .cuh, which name the nth view atn, rowsn ...
     reads: tuple[View, ...]
     writes: tuple[View, ...]
     spares: int

@@ -40,6 +40,7 @@ INLINE double mul_double(double a, double b) {
 #define sub_lanes sub_double
 #define mul_lanes(a, b) ((a) * (b))
 #define div_lanes div_double
+#define abs_lanes(x) (lanes)((u64)(x) << 1 >> 1)
 #define as_lanes splat
 INLINE double as_double(uint64_t u) { double x; memcpy(&x, &u, 8); return x; }
 INLINE uint64_t as_uint64_t(double x) { uint64_t u; memcpy(&u, &x, 8); return u; }
@@ -86,17 +87,6 @@ OUTLINE double dot(const double *a, const double *b, word n) {
     return totals[0][0];
 }
 
-INLINE void transpose_square(lanes *x) {
-    UNROLLED for (int bit = 1; bit < LANES; bit *= 2) {
-        i64 low = {0}, high = {0};
-        UNROLLED EACH(l) low[l] = l & bit ? LANES + l - bit : l, high[l] = low[l] + bit;
-        UNROLLED EACH(i) if (!(i & bit)) {
-            const lanes a = x[i], b = x[i + bit];
-            x[i] = MIXED(a, b, low), x[i + bit] = MIXED(a, b, high);
-        }
-    }
-}
-
 /* The source has m rows of n. */
 #define TRANSPOSE(to, T, from, F) \
     OUTLINE void transpose_##from##_##to(to *y, const from *x, word y_row, word x_row, word m, word n) { \
@@ -107,7 +97,7 @@ INLINE void transpose_square(lanes *x) {
                 lanes square[LANES]; \
                 if (i + LANES <= m && j + LANES <= n) { \
                     UNROLLED EACH(r) square[r] = CONVERT(load_##F(source + r * x_row), f64); \
-                    transpose_square(square); \
+                    transpose(square); \
                     UNROLLED EACH(r) \
                         store_##T(target + r * y_row, canonical_##T(CONVERT(square[r], T))); \
                     continue; \
@@ -178,9 +168,9 @@ INLINE void sweep(const product_job *p, double *c, const double *a, const double
 
 OUTLINE void subtract_strips(const void *given, word first, word end) {
     const product_job *p = given;
-    for (word k = 0; k < p->k; k += PRODUCT_BLOCK)
+    for (word k = 0; k < p->k; k += BLOCK_TERMS)
         for (word j = first * STRIP; j < MIN(end * STRIP, p->n); j += STRIP) {
-            const word depth = MIN(p->k - k, PRODUCT_BLOCK), width = MIN(p->n - j, STRIP);
+            const word depth = MIN(p->k - k, BLOCK_TERMS), width = MIN(p->n - j, STRIP);
             const double *a = p->a + k * p->a_column, *b = p->b + k * p->b_row + j * p->b_column;
             word b_row = p->b_row;
             if (p->b_column != 1 || (p->m > FEW_ROWS && width == STRIP)) {

@@ -13,10 +13,11 @@ typedef double lanes;
 #define sub_lanes sub_double
 #define mul_lanes mul_double
 #define div_lanes div_double
+#define abs_lanes abs_double
 #define as_lanes(x) (x)
 
 #define WAIT __syncthreads();
-#define SET(p, x) { WAIT if (threadIdx.x == 0) *(p) = (x); WAIT }
+#define SET(p, value) { WAIT if (threadIdx.x == 0) *(p) = (value); WAIT }
 #define TOGETHER(total) WAIT for (word share = threadIdx.x; share < (total); share += THREADS)
 #define OUTER(i, first, size, inner) for (word i = first + share / (inner) % size, once = 1; once--;)
 #define INNER(i, first, size, ...) { const word i = first + share % size; __VA_ARGS__ }
@@ -56,7 +57,7 @@ DEVICE void SUBTRACT(double *c, const double *a, const double *b, word c_row, wo
         double *place = c + share / n * c_row + share % n, left = *place;
         for (word i = 0; i < k;) {
             double total = 0;
-            for (const word end = MIN(i + PRODUCT_BLOCK, k); i < end; i++)
+            for (const word end = MIN(i + BLOCK_TERMS, k); i < end; i++)
                 if (is_in_turn) left = sub_double(left, mul_double(x[i * a_column], y[i * b_row]));
                 else total = fma_double(x[i * a_column], y[i * b_row], total);
             left = sub_double(left, total);

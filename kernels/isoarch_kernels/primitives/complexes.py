@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.builder import Builder, Term
 from isoarch_kernels.core.dtypes import DType
+from isoarch_kernels.core.nodes import Kind, Node, Value
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.primitives import functions as f
 from isoarch_kernels.primitives.formulas import cast, like, squeeze, together, unsqueeze
@@ -28,6 +29,9 @@ class Complex:
         return cls(*(squeeze(x.narrow(-1, i, 1), -1) for i in range(2)))
 
     def pairs(self) -> Term:
+        made_by = {node.outputs[0]: node for node in self.re.builder.nodes}
+        if (whole := _unsplit(self.re.builder, made_by, self.re.value, self.im.value)) is not None:
+            return whole
         return self.re.builder.cat([unsqueeze(x, -1) for x in together(self.re, self.im)], -1)
 
     @property
@@ -95,6 +99,25 @@ class Complex:
 
     def is_zero(self) -> Term:
         return self.re.eq(0) & self.im.eq(0)
+
+
+def _unsplit(builder: Builder, made_by: Mapping[Value, Node], re: Value, im: Value) -> Term | None:
+    """The pairs that these parts are views of, if they are. Joining them would take a copy."""
+    a, b = made_by.get(re), made_by.get(im)
+    if not a or not b or a.primitive is not b.primitive or a.primitive.kind is not Kind.VIEW:
+        return None
+    name, given, rank = a.primitive.name, a.inputs[0], len(re.type.shape)
+    if name == "narrow":
+        places = [(x.attrs["dim"] % rank, x.attrs["start"], x.attrs["length"]) for x in (a, b)]
+        is_split = places == [(rank - 1, 0, 1), (rank - 1, 1, 1)] and given.type.shape[-1] == 2
+        is_split = is_split and given is b.inputs[0]
+        return unsqueeze(Term(builder, given), -2) if is_split else None
+    whole = _unsplit(builder, made_by, given, b.inputs[0]) if a.attrs == b.attrs else None
+    if whole is not None and a.primitive.axes:
+        return whole.permute([*a.primitive.axes(rank, **a.attrs), rank])
+    if whole is not None and name in ("reshape", "expand"):
+        return whole.apply(name, shape=(*re.type.shape, 2))
+    return None
 
 
 def where(condition: Term, yes: Complex, no: Complex) -> Complex:

@@ -1,24 +1,61 @@
 """Discrete Fourier transforms of any length, in float64, for both front ends.
 
-Each stage of Cooley and Tukey's method is a product with a small Fourier matrix, so a transform
-needs the same few kernels whatever its length. A large prime goes by Bluestein's convolution.
+A short one is routines/transforms.py's. A long one is two shorter ones, and a length with a large
+prime factor goes by Bluestein's convolution.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from isoarch_kernels.core.builder import Builder, Term
-from isoarch_kernels.core.dtypes import Array
+from isoarch_kernels.core.dtypes import FLOAT32, FLOAT64, Array, DType
 from isoarch_kernels.core.shapes import resized
 from isoarch_kernels.primitives import formulas
 from isoarch_kernels.primitives.complexes import Complex
+from isoarch_kernels.primitives.formulas import cast
 
-# A stage takes the length's greatest factor up to RADIX. With none, up to DIRECT is one product.
-RADIX, DIRECT = 32, 128
+# A short transform has up to LONGEST complex terms, and no prime factor above GREATEST_RADIX.
+LONGEST, GREATEST_RADIX = 8192, 128
+
+
+class Ending(NamedTuple):
+    """The last division, and the one rounding."""
+
+    divisor: float = 1.0
+    dtype: DType = FLOAT64
+
+    @classmethod
+    def of(cls, lengths: Sequence[int], halves: int, dtype: DType) -> Ending:
+        """By the number of terms, to the power of 0, 1/2 or 1."""
+        count = math.prod(map(int, lengths))
+        return cls((1.0, math.sqrt(count), float(count))[halves], dtype)
+
+    def __call__(self, x: Term) -> Term:
+        return cast(x if self.divisor == 1 else cast(x, FLOAT64) / self.divisor, self.dtype)
+
+
+_PLAIN = Ending()
+
+
+def radices(length: int) -> list[int]:
+    """Those up to GREATEST_RADIX, in the order of the stages."""
+    found = []
+    for radix in (8, 4, *range(2, GREATEST_RADIX)):
+        while length % radix == 0:
+            found.append(radix)
+            length //= radix
+    return found
+
+
+def is_short(length: int, real: bool) -> bool:
+    """A real signal is taken as half as many complex numbers."""
+    count, rest = divmod(length, 1 + real)
+    return not rest and 0 < count <= LONGEST and math.prod(radices(count)) == count
 
 
 def _taylor(angle: Array, first: int) -> Array:
@@ -44,44 +81,59 @@ def _roots(builder: Builder, steps: Array, count: int) -> Complex:
     return Complex(*map(builder.constant, circle(-steps, count)))
 
 
-def _table(rows: int, columns: int) -> Array:
-    return np.outer(np.arange(rows, dtype=np.int64), np.arange(columns, dtype=np.int64))
+def _short(x: Term, length: int, inverse: bool, real: bool, ending: Ending) -> Term:
+    """Along the last axis, or if that holds the parts of complex numbers, the one before."""
+    takes_pairs, gives_pairs = inverse or not real, not (inverse and real)
+    outer = x.shape[: x.ndim - 1 - takes_pairs]
+    rows = x if x.dtype is FLOAT32 else cast(x, FLOAT64)
+    rows = rows.reshape((math.prod(outer), math.prod(x.shape[len(outer) :])))
+    dtype = FLOAT32 if ending.dtype is FLOAT32 else FLOAT64
+    y = rows.apply(
+        "fourier", length=length, inverse=inverse, real=real, divisor=ending.divisor, dtype=dtype
+    )
+    own = (y.shape[1] // 2, 2) if gives_pairs else (length,)
+    return cast(y, ending.dtype).reshape((*outer, *own))
 
 
-def _columns(z: Complex | Term) -> Complex:
-    """The transform of each column of a matrix."""
-    length, width = int(z.shape[0]), z.shape[1]
-    builder = z.builder if isinstance(z, Term) else z.re.builder
-    if length == 1:
-        return Complex.of(z)
-    radix = max(n for n in range(1, RADIX + 1) if length % n == 0)
-    if radix == 1 and length > DIRECT:
-        return _bluestein(Complex.of(z))
-    radix = length if radix == 1 else radix
-    rest, matrix = length // radix, _roots(builder, _table(radix, radix), radix)
-    if isinstance(z, Term):
-        rows = z.reshape((radix, rest * width))
-        y = matrix.each(lambda part: part @ rows)
-    else:
-        y = matrix.times(z.each(lambda x: x.reshape((radix, rest * width))), Term.__matmul__)
-    if rest > 1:
-        y = y.each(lambda x: x.reshape((radix, rest, width)).transpose(0, 1))
-        y = y * _roots(builder, _table(rest, radix)[..., None], length)
-        y = _columns(y.each(lambda x: x.reshape((rest, radix * width))))
-    return y.each(lambda x: x.reshape((length, width)))
+def _along(z: Complex, dim: int, inverse: bool = False, ending: Ending = _PLAIN) -> Complex:
+    length, z = int(z.shape[dim]), _exchanged(z, dim)
+    if is_short(length, False):
+        return _exchanged(
+            Complex.from_pairs(_short(z.pairs(), length, inverse, False, ending)), dim
+        )
+    method = _in_two_steps if math.prod(radices(length)) == length else _bluestein
+    z = z.astype(FLOAT64)
+    return _exchanged((method(z.conj()).conj() if inverse else method(z)).each(ending), dim)
+
+
+def _exchanged(z: Complex, dim: int) -> Complex:
+    """That axis and the last."""
+    return z if dim % z.ndim == z.ndim - 1 else z.each(lambda x: x.transpose(dim, -1))
+
+
+def _in_two_steps(z: Complex) -> Complex:
+    *outer, length = *z.shape[:-1], int(z.shape[-1])
+    rows = max(n for n in range(1, math.isqrt(length) + 1) if length % n == 0)
+    steps = np.outer(*(np.arange(n, dtype=np.int64) for n in (rows, length // rows)))
+    y = _along(z.each(lambda x: x.reshape((*outer, *steps.shape))), -2)
+    y = _along(y * _roots(z.re.builder, steps, length), -1)
+    return y.each(lambda x: x.mT.reshape((*outer, length)))
 
 
 def _bluestein(z: Complex) -> Complex:
-    length, builder = int(z.shape[0]), z.re.builder
-    size, steps = 1 << (2 * length - 2).bit_length(), np.arange(length, dtype=np.int64)[:, None]
-    chirp = _roots(builder, steps * steps, 2 * length)
-    around = np.arange(size, dtype=np.int64)[:, None]
-    around = np.minimum(around, size - around)
+    length, builder = int(z.shape[-1]), z.re.builder
+    size = 1 << (2 * length - 2).bit_length()
+    steps, around = (np.arange(n, dtype=np.int64) for n in (length, size))
+    chirp, around = _roots(builder, steps * steps, 2 * length), np.minimum(around, size - around)
     kernel = _roots(builder, -around * around, 2 * length)
     is_inside = builder.constant(around < length)
-    spectrum = _columns(kernel.each(lambda x: is_inside.where(x, 0)))
-    spectrum = _columns((z * chirp).each(lambda x: fitted(x, 0, size))) * spectrum
-    return _columns(spectrum.conj()).conj().each(lambda x: x.narrow(0, 0, length) / size) * chirp
+    spectrum = _along(kernel.each(lambda x: is_inside.where(x, 0)), -1)
+    # It is symmetric but for its rounding errors, which the mean of its two sides lessens.
+    spectrum = spectrum.each(
+        lambda x: (x + builder.cat([x.narrow(0, 0, 1), x.flip(0).narrow(0, 0, size - 1)], 0)) * 0.5
+    )
+    spectrum = _along((z * chirp).each(lambda x: fitted(x, z.ndim - 1, size)), -1) * spectrum
+    return _along(spectrum, -1, True).each(lambda x: x.narrow(-1, 0, length) / size) * chirp
 
 
 def fitted(x: Term, dim: int, length: int) -> Term:
@@ -91,46 +143,43 @@ def fitted(x: Term, dim: int, length: int) -> Term:
     return x.builder.cat([x, x.zeros(resized(x.shape, dim, length - x.shape[dim]))], dim)
 
 
-def transform(z: Complex | Term, dims: Sequence[int], inverse: bool = False) -> Complex:
-    """Along these axes, from the last named to the first, with no scaling."""
-    if not z.size:
-        return Complex.of(z)
-    z = z.conj() if inverse and isinstance(z, Complex) else z
-    for dim in reversed(dims):
-        z = _along(z, dim % z.ndim)
-    return Complex.of(z).conj() if inverse else Complex.of(z)
+def transform(
+    given: Complex | Term, dims: Sequence[int], inverse: bool = False, ending: Ending = _PLAIN
+) -> Complex:
+    """Along these axes, from the last named to the first."""
+    z = Complex.of(given)
+    if not z.size or not dims:
+        return z.each(ending)
+    for dim in reversed(dims[1:]):
+        z = _along(z, dim, inverse)
+    return _along(z, dims[0], inverse, ending)
 
 
-def _along(z: Complex | Term, dim: int) -> Complex:
-    order = [dim, *(i for i in range(z.ndim) if i != dim)]
-    shape = [z.shape[i] for i in order]
-
-    def as_matrix(x: Term) -> Term:
-        return x.permute(order).reshape((shape[0], math.prod(shape[1:])))
-
-    result = _columns(as_matrix(z) if isinstance(z, Term) else z.each(as_matrix))
-    return result.each(lambda x: x.reshape(shape)).permute([*map(order.index, range(z.ndim))])
-
-
-def from_real(x: Term, dims: Sequence[int]) -> Complex:
+def from_real(x: Term, dims: Sequence[int], ending: Ending) -> Complex:
     """Only the first half along the last named axis, since the other is its conjugate."""
     *others, last = dims
-    half = transform(x, [last]).each(lambda y: y.narrow(last, 0, x.shape[last] // 2 + 1))
-    return transform(half, others)
+    length, own = int(x.shape[last]), _PLAIN if others else ending
+    if x.size and is_short(length, True):
+        pairs = _short(x.transpose(last, -1), length, False, True, own)
+        half = _exchanged(Complex.from_pairs(pairs), last)
+    else:
+        half = transform(x, [last], False, own).each(lambda y: y.narrow(last, 0, length // 2 + 1))
+    return transform(half, others, False, ending) if others else half
 
 
-def to_real(half: Complex, dims: Sequence[int], length: int) -> Term:
-    """The inverse of `from_real`, with no scaling. The last named axis gets this length."""
+def to_real(half: Complex, dims: Sequence[int], length: int, ending: Ending) -> Term:
+    """The inverse of `from_real`. The last named axis gets this length."""
     *others, last = dims
-    last, half = last % half.ndim, transform(half, others, inverse=True)
+    last, length = last % half.ndim, int(length)
+    half = transform(half, others, inverse=True) if others else half
+    if half.shape[last] != length // 2 + 1:
+        half = half.each(lambda x: fitted(x, last, length // 2 + 1))
+    if half.size and is_short(length, True):
+        return _short(_exchanged(half, last).pairs(), length, True, True, ending).transpose(
+            last, -1
+        )
     steps = half.re.builder.arange(length)
     whole = half.each(lambda x: formulas.take(x, steps.minimum(length - steps), last))
     twice = whole.im.positions(last) * 2
     im = (twice % length).eq(0).where(0, (twice < length).where(whole.im, -whole.im))
-    return transform(Complex(whole.re, im), [last], inverse=True).re
-
-
-def normalised(x: Term, count: int, halves: int) -> Term:
-    """Divided by the count, to the power of 0, 1/2 or 1."""
-    divisor = formulas.like(x, count)
-    return x / (divisor.sqrt() if halves == 1 else divisor) if halves else x
+    return transform(Complex(whole.re, im), [last], True, ending).re

@@ -8,7 +8,7 @@ from fractions import Fraction
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT64
-from isoarch_kernels.primitives.formulas import cast, like, squeeze, together, unsqueeze
+from isoarch_kernels.primitives.formulas import cast, like, squeeze, together
 from isoarch_kernels.primitives.functions import copysign, erfc, log1p, polynomial, wide
 
 LOG_PI, LOG_ROOT_TWO_PI = 1.1447298858494002, 0.9189385332046728
@@ -97,15 +97,14 @@ def _trigamma(x: Term) -> Term:
 
 def _positive_zeta(s: Term, q: Term) -> Term:
     """Ten terms, and then Euler and Maclaurin's formula for the rest."""
-    powers = (unsqueeze(q, -1) + q.builder.arange(_FAR + 1).astype(FLOAT64)).apply(
-        "pow", unsqueeze(-s, -1)
-    )
-    last, far = squeeze(powers.narrow(-1, _FAR, 1), -1), q + _FAR
+    steps = q.builder.arange(_FAR + 1).reshape((_FAR + 1, *[1] * q.ndim))
+    powers = (q + steps.astype(FLOAT64)).apply("pow", -s)
+    last, far = squeeze(powers.narrow(0, _FAR, 1), 0), q + _FAR
     rest, rising = far / (s - 1) + 0.5, s / far
     for n, b in _BERNOULLI.items():
         rest = rest + rising * float(b / math.factorial(n))
         rising = rising * ((s + (n - 1)) * (s + n) / (far * far))
-    return powers.narrow(-1, 0, _FAR).sum(-1) + last.eq(0).where(0, last * rest)
+    return powers.narrow(0, 0, _FAR).sum(0) + last.eq(0).where(0, last * rest)
 
 
 @wide

@@ -123,17 +123,14 @@ def log_determinant(packed: Term, swaps: Term) -> tuple[Term, Term]:
 
 
 def reflected(packed: Term, taus: Term, x: Term, transposed: bool = False) -> Term:
-    """Q x, where Q = I - V T Vᵀ is a product of Householder's reflections (Joffrain et al.)."""
-    v, taus = _unit_lower(packed, taus.shape[-1]), unsqueeze(taus, -1)
-    weights = taus * product(v.mT, v), taus * product(v.mT, x)
-    return x - product(v, solve_triangular(*weights, is_upper=not transposed, is_unit=True))
+    """Q x, where Q is a product of Householder's reflections."""
+    return packed.apply("reflected", taus, x, transposed=transposed)
 
 
 def householder_qr(a: Term, full: bool = False) -> tuple[Term, Term]:
     packed, taus = a.builder.apply("reflectors", a)
     size = a.shape[-2] if full else taus.shape[-1]
-    q = reflected(packed, taus, identity(a.zeros((*a.shape[:-1], size))))
-    return q, upper(packed.narrow(-2, 0, size))
+    return packed.apply("orthogonal", taus, columns=size), upper(packed.narrow(-2, 0, size))
 
 
 def usual_tolerance(a: Term, dtype: DType) -> Term:

@@ -20,8 +20,13 @@ from isoarch_kernels.runtime.device_array import DeviceArray
 from isoarch_kernels.runtime.executable import Entries, Runner
 
 
+def _is_driven(node: Node) -> bool:
+    """A routine that has a kernel is a step of the plan, like any other operation."""
+    return bool(node.primitive.routine) and not node.primitive.kernel
+
+
 def has_routines(graph: Graph) -> bool:
-    return any(node.primitive.routine for node in leaves(graph.nodes))
+    return any(_is_driven(node) for node in leaves(graph.nodes))
 
 
 def _split(graph: Graph) -> Iterator[Graph | Node]:
@@ -30,7 +35,7 @@ def _split(graph: Graph) -> Iterator[Graph | Node]:
     constants = list({node.outputs: node for node in nodes if node.is_constant}.values())
     nodes = [node for node in nodes if not node.is_constant]
     at_hand, start = set(graph.inputs), 0
-    for stop in [*(i for i, node in enumerate(nodes) if node.primitive.routine), len(nodes)]:
+    for stop in [*(i for i, node in enumerate(nodes) if _is_driven(node)), len(nodes)]:
         routine = nodes[stop : stop + 1]
         later = [*graph.outputs, *(value for node in nodes[stop:] for value in node.inputs)]
         made = {value for node in nodes[start:stop] for value in node.outputs}

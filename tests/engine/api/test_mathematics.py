@@ -8,7 +8,7 @@ import scipy.special
 import isoarch_kernels as ik
 from isoarch_kernels.core import tree
 from isoarch_kernels.primitives import dispatch
-from isoarch_kernels.primitives.routines import factors
+from isoarch_kernels.primitives.routines import reflections
 from suite import test_mathematics as suite
 from suite.inputs import uniform
 from tests.engine.support import assert_matches_reference, assert_same_bits
@@ -35,7 +35,7 @@ def joined(parts):
     return parts[0] + 1j * parts[1]
 
 
-@pytest.mark.parametrize("n", [1, 2, 7, 37, 64, 127, 131, 400, 2 * 131, 37 * 41])
+@pytest.mark.parametrize("n", [1, 2, 7, 37, 64, 127, 131, 400, 2 * 131, 37 * 41, 3 << 13])
 def test_transforms_of_any_length_are_numpys(n):
     x, y = numbers(2, 2, n)
     assert_near(joined(run(ik.fft.fft, (x, y))), np.fft.fft(x + 1j * y), 3e-15)
@@ -61,7 +61,7 @@ def test_stft_is_the_transform_of_each_windowed_frame():
 
 @pytest.mark.parametrize("shape", [(5, 5), (2, 7, 4), (4, 7), (1, 1), (0, 3), (0, 2, 2)])
 def test_factors_are_lapacks_across_panels(shape, monkeypatch):
-    monkeypatch.setattr(factors, "PANEL", 3)
+    monkeypatch.setattr(reflections, "PANEL", 3)
     a = numbers(*shape)
     for got, expected in zip(run(linalg.qr, a), np.linalg.qr(a), strict=True):
         assert_near(got, expected)
@@ -175,8 +175,7 @@ def test_gradients_match_finite_differences(name):
 
 def test_the_suite_runs_every_routine():
     text = "".join(str(ik.trace(function, suite.operand(function))) for function in suite.CASES)
-    # `qr` and `svd` run this one.
-    assert [name for name in dispatch.routines() if f"::{name}(" not in text] == ["reflectors"]
+    assert [name for name in dispatch.routines() if f"::{name}(" not in text] == []
 
 
 @pytest.mark.slow

@@ -8,16 +8,14 @@ bits on every device, and costs a few kernels however long it loops.
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BOOL, FLOAT64, INT64, Array, DType
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Type
-from isoarch_kernels.core.shapes import Shape, resized
+from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.errors import DTypeError, ShapeError
 
 # `run(step, *arrays, **settings)` gives an array, or a tuple if the step does. An int is an int64.
@@ -62,31 +60,25 @@ def check_square(a: Type) -> Checked:
     return [a], {}
 
 
-def batched(routine: Callable[..., Any]) -> Callable[..., Any]:
-    """It gets copies of its operands, with one axis for the batch of matrices."""
-
-    def on_any_batch(run: Run, *arrays: Array, **attrs: Any) -> Any:
-        batch = arrays[0].shape[:-2]
-        flat = [x.reshape(math.prod(batch), *x.shape[len(batch) :]).copy() for x in arrays]
-        made = routine(run, *flat, **attrs)
-        if isinstance(made, np.ndarray):
-            return made.reshape(*batch, *made.shape[1:])
-        return [x.reshape((*batch, *x.shape[1:])) for x in made]
-
-    return on_any_batch
-
-
 def until_done(
     run: Run, step: Callable[..., Any], state: Sequence[Array], fixed: Sequence[Array], most: int
-) -> Sequence[Array]:
-    """Repeat `step(turn, *state, *fixed)`. The last of the state says which elements are done."""
-    for turn in range(most):
-        if state[-1].all():
-            break
+) -> tuple[Array, Array]:
+    """Repeat `step(turn, *state, *fixed)` on vectors, and give the first and the last of the state.
+
+    The last says which elements are done, and then the first no longer changes. Whenever half are
+    done, those are left out.
+    """
+    results, are_done = state[0].copy(), state[-1].copy()
+    places: Any = slice(None)
+    for turn in range(most + 1):
+        left = len(state[-1]) - np.count_nonzero(state[-1])
+        if left <= len(state[-1]) // 2 or turn == most:
+            results[places], are_done[places] = state[0], state[-1]
+            if not left or turn == most:
+                break
+            # A step would be compiled anew for one element, so one that is done stays with it.
+            kept = np.flatnonzero(~state[-1]) if left > 1 else np.argsort(state[-1])[:2]
+            places = kept if isinstance(places, slice) else places[kept]
+            state, fixed = [x[kept] for x in state], [x[kept] if x.ndim else x for x in fixed]
         state = run(step, turn, *state, *fixed)
-    return state
-
-
-def pick(x: Term, position: Term, dim: int) -> Term:
-    """The slice at a position that is known only when the step runs. Its axis is kept."""
-    return x.apply("gather", position.expand(resized(x.shape, dim, 1)), dim=dim)
+    return results, are_done

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -22,30 +22,38 @@ from isoarch_kernels.primitives.routines.base import Run, expect, row, until_don
 _MOST_TURNS = 1000
 # With a lower mean, events are counted one by one.
 _FEW = 10
-_Keys = list[Term]
 
 
-def _keys(key: Term, turn: Term) -> _Keys:
-    return [randomness.word(key, turn * 3 + n) for n in (1, 2, 3)]
+class _Keys(NamedTuple):
+    """Of one turn, for the elements that were at these places before others were left out."""
+
+    key: Term
+    turn: Term
+    places: Term
+
+    def __call__(self, n: int, words: int = 1) -> Term:
+        """The nth, moved along its stream for each element, which takes so many words."""
+        skipped = (self.places - self.places.positions(0)) * words
+        return randomness.word(self.key, self.turn * 3 + (n + 1)) + skipped * randomness._GAMMA
 
 
 def _gamma(keys: _Keys, given: Term) -> tuple[Term, Term]:
     """Marsaglia and Tsang's method (2000). A NaN is accepted at once."""
     d = (given < 1).where(given + 1, given) - 1 / 3
-    x = randomness.normal(keys[0], given.shape)
+    x = randomness.normal(keys(0, words=2), given.shape)
     root = 1 + x / (9 * d).sqrt()
     v = root * root * root
-    is_beyond = -exponential(keys[1], given.shape) >= 0.5 * x * x + d * (1 - v + v.log())
-    shrunk = (given < 1).where((-exponential(keys[2], given.shape) / given).exp(), 1)
+    is_beyond = -exponential(keys(1), given.shape) >= 0.5 * x * x + d * (1 - v + v.log())
+    shrunk = (given < 1).where((-exponential(keys(2), given.shape) / given).exp(), 1)
     return d * v * shrunk, ~((v <= 0) | is_beyond)
 
 
 def _transformed(keys: _Keys, a: Term, b: Term, centre: Term) -> tuple[Term, Term]:
     """Hörmann's transformed rejection (1993): a candidate, and a height under the hat there."""
-    u = inside_unit(keys[0], a.shape) - 0.5
+    u = inside_unit(keys(0), a.shape) - 0.5
     gap = 0.5 - abs(u)
     k = ((2 * a / gap + b) * u + centre).floor()
-    return k, inside_unit(keys[1], a.shape) / (a / (gap * gap) + b)
+    return k, inside_unit(keys(1), a.shape) / (a / (gap * gap) + b)
 
 
 def _poisson(keys: _Keys, rate: Term) -> tuple[Term, Term]:
@@ -70,16 +78,24 @@ def _binomial(keys: _Keys, count: Term, p: Term) -> tuple[Term, Term]:
 
 
 def _try(
-    method: Callable[..., Any], turn: Term, result: Term, is_done: Term, key: Term, *given: Term
+    method: Callable[..., Any],
+    turn: Term,
+    result: Term,
+    is_done: Term,
+    key: Term,
+    places: Term,
+    *given: Term,
 ) -> tuple[Term, Term]:
-    candidate, is_accepted = method(_keys(key, turn), *given)
+    candidate, is_accepted = method(_Keys(key, turn, places), *given)
     return is_done.where(result, candidate), is_done | is_accepted
 
 
-def _count(turn: Term, result: Term, spent: Term, is_done: Term, key: Term, *given: Term) -> Any:
+def _count(
+    turn: Term, result: Term, spent: Term, is_done: Term, key: Term, places: Term, *given: Term
+) -> Any:
     """One more event, if its wait still fits. With a probability, a wait is a number of trials."""
     limit, *p = given
-    wait = exponential(_keys(key, turn)[2], limit.shape)
+    wait = exponential(_Keys(key, turn, places)(2), limit.shape)
     spent = spent + ((wait / -log1p(-p[0])).floor() + 1 if p else wait)
     return is_done.where(result, turn.astype(FLOAT64)), spent, is_done | ~(spent <= limit)
 
@@ -87,9 +103,15 @@ def _count(turn: Term, result: Term, spent: Term, is_done: Term, key: Term, *giv
 _TRY_GAMMA, _TRY_POISSON, _TRY_BINOMIAL = (partial(_try, x) for x in (_gamma, _poisson, _binomial))
 
 
+def _places(x: Array) -> Array:
+    return np.arange(x.size, dtype=np.int64)
+
+
 def _draw_gamma(run: Run, key: Array, given: Array) -> Array:
     state = np.zeros(given.size), np.zeros(given.size, bool)
-    result = until_done(run, _TRY_GAMMA, state, [key, given.ravel()], _MOST_TURNS)[0]
+    result = until_done(run, _TRY_GAMMA, state, [key, _places(given), given.ravel()], _MOST_TURNS)[
+        0
+    ]
     return result.reshape(given.shape)
 
 
@@ -100,8 +122,12 @@ def _has_few(limit: Term, *p: Term) -> Term:
 def _draw_count(attempt: Callable[..., Any], run: Run, key: Array, *given: Array) -> Array:
     flat = [x.ravel() for x in given]
     zeros, has_few = np.zeros(given[0].size), run(_has_few, *flat)
-    counted = until_done(run, _count, (zeros, zeros, ~has_few), [key, *flat], _MOST_TURNS)[0]
-    result = until_done(run, attempt, (counted, has_few), [key, *flat], _MOST_TURNS)[0]
+    counted = until_done(
+        run, _count, (zeros, zeros, ~has_few), [key, _places(zeros), *flat], _MOST_TURNS
+    )[0]
+    result = until_done(
+        run, attempt, (counted, has_few), [key, _places(zeros), *flat], _MOST_TURNS
+    )[0]
     return result.reshape(given[0].shape)
 
 

@@ -1,62 +1,30 @@
-"""Triangular solves, and the Cholesky, LU and QR factorisations.
-
-Each works through a panel of PANEL columns one at a time, and then updates the rest of the matrix
-with one product.
-"""
+"""Triangular solves, and the Cholesky, LU and QR factorisations, with their gradients."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any
-
-import numpy as np
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import INT64, Array
 from isoarch_kernels.core.nodes import Checked, Type
 from isoarch_kernels.core.sizes import lesser
-from isoarch_kernels.errors import BoundsError, ShapeError
+from isoarch_kernels.core.views import View
+from isoarch_kernels.errors import ShapeError
 from isoarch_kernels.primitives import linalg
 from isoarch_kernels.primitives.checks import natural
-from isoarch_kernels.primitives.formulas import unsqueeze
-from isoarch_kernels.primitives.functions import binade, copysign
 from isoarch_kernels.primitives.linalg import lower, product, solve_triangular, upper
-from isoarch_kernels.primitives.routines.base import (
-    Run,
-    batched,
-    check_square,
-    expect,
-    matrices,
-    pick,
-    row,
-)
-
-PANEL = 64
+from isoarch_kernels.primitives.routines import elimination, reflections
+from isoarch_kernels.primitives.routines.base import check_square, expect, matrices
+from isoarch_kernels.primitives.routines.language import procedure, set_identity
+from isoarch_kernels.primitives.routines.work import Work, compiled_row, cost_of, turned
 
 
-def _panels(size: int) -> Iterator[tuple[int, int]]:
-    return ((start, min(start + PANEL, size)) for start in range(0, size, PANEL))
-
-
-def _less_product(c: Term, a: Term, b: Term) -> Term:
-    return c - product(a, b)
-
-
-def _substitute(x: Term, column: Term, given: Term, pivot: Term, k: Term) -> Term:
-    solved, i = given / pivot, x.positions(1)
-    return (i > k).where(x - column * solved, i.eq(k).where(solved, x))
-
-
-def _lower_solve(run: Run, a: Array, b: Array) -> Array:
-    for start, stop in _panels(a.shape[1]):
-        x, block = b[:, start:stop], a[:, start:stop, start:stop]
-        for k in range(stop - start):
-            column = block[:, :, k, None]
-            x = run(_substitute, x, column, x[:, k, None], column[:, k, None], k)
-        b[:, start:stop] = x
-        if stop < a.shape[1]:
-            b[:, stop:] = run(_less_product, b[:, stop:], a[:, stop:, start:stop], x)
-    return b
+def _lower_solve(work: Work, a: View, b: View) -> View:
+    work.batch = a.shape[:-2]
+    x = work.copy(b)
+    work.run(elimination.substitute, cost_of(b), [work.in_place(a)], [x])
+    return x
 
 
 def _check_lower_solve(a: Type, b: Type) -> Checked:
@@ -70,25 +38,11 @@ def _lower_solve_vjp(grad: Term, x: Term, a: Term, b: Term) -> tuple[Term, Term]
     return lower(-product(by_b, x.mT)), by_b
 
 
-def _cholesky_column(panel: Term, column: Term, pivot: Term, k: Term) -> Term:
-    root, j = pivot.sqrt(), panel.positions(2)
-    column = column.positions(1).eq(k).where(root, column / root)
-    across = column.narrow(1, 0, panel.shape[2]).mT
-    return (j > k).where(panel - column * across, j.eq(k).where(column, panel))
-
-
-def _cholesky(run: Run, a: Array) -> Array:
-    for start, stop in _panels(a.shape[1]):
-        panel = a[:, start:, start:stop]
-        for k in range(stop - start):
-            panel = run(
-                _cholesky_column, panel, panel[:, :, k, None], panel[:, k, k, None, None], k
-            )
-        a[:, start:, start:stop] = panel
-        if stop < a.shape[1]:
-            below = panel[:, stop - start :]
-            a[:, stop:, stop:] = run(_less_product, a[:, stop:, stop:], below, below.swapaxes(1, 2))
-    return np.tril(a)
+def _cholesky(work: Work, a: View) -> View:
+    work.batch = a.shape[:-2]
+    factor = work.copy(turned(a))
+    work.run(elimination.cholesky, cost_of(a), [], [factor])
+    return turned(factor)
 
 
 def _cholesky_vjp(grad: Term, factor: Term, a: Term) -> list[Term]:
@@ -99,39 +53,11 @@ def _cholesky_vjp(grad: Term, factor: Term, a: Term) -> list[Term]:
     return [linalg.is_diagonal(whole).where(whole * 0.5, lower(whole))]
 
 
-def _eliminate(panel: Term, order: Term, column: Term, k: Term) -> tuple[Term, Term, Term]:
-    i, j = panel.positions(1), panel.positions(2)
-    best = unsqueeze((i >= k).where(abs(column), -1).apply("argmax", dim=1), 1)
-    swap = i.eq(k).where(best, i.eq(best).where(k, i))
-    panel, order, column = (
-        x.apply("gather", swap.expand(x.shape), dim=1) for x in (panel, order, column)
-    )
-    pivot = pick(column, k, 1)
-    factor = pivot.eq(0).where(column, column / pivot)
-    below = (j > k).where(panel - factor * pick(panel, k, 1), j.eq(k).where(factor, panel))
-    return (i > k).where(below, panel), order, best
-
-
-def _unit_solve(a: Term, b: Term) -> Term:
-    return solve_triangular(a, b, is_unit=True)
-
-
-def _lu(run: Run, a: Array) -> list[Array]:
-    count, rows, columns = a.shape
-    swaps = np.zeros((count, min(rows, columns)), np.int64)
-    for start, stop in _panels(min(rows, columns)):
-        panel = a[:, start:, start:stop]
-        order = np.tile(np.arange(rows - start, dtype=np.int64)[:, None], (count, 1, 1))
-        for k in range(stop - start):
-            panel, order, best = run(_eliminate, panel, order, panel[:, :, k, None], k)
-            swaps[:, start + k] = best[:, 0, 0] + start
-        a[:, start:] = a[:, start:][np.arange(count)[:, None], order[..., 0]]
-        a[:, start:, start:stop] = panel
-        if stop < columns:
-            top, below = np.split(panel, [stop - start], 1)
-            a[:, start:stop, stop:] = beside = run(_unit_solve, top, a[:, start:stop, stop:])
-            a[:, stop:, stop:] = run(_less_product, a[:, stop:, stop:], below, beside)
-    return [a, swaps]
+def _lu(work: Work, a: View) -> list[View]:
+    work.batch = a.shape[:-2]
+    made = [work.copy(a), work.empty(lesser(*a.shape[-2:]), dtype=INT64)]
+    work.run(elimination.lu, cost_of(a), [], made)
+    return made
 
 
 def _check_lu(a: Type) -> Checked:
@@ -158,15 +84,10 @@ def _lu_vjp(grads: Sequence[Term], outs: Sequence[Term], a: Term) -> list[Term]:
     return [linalg.rows_at(whole, order.apply("argsort", dim=-1))]
 
 
-def _swapped_order(run: Run, swaps: Array, size: int) -> Array:
-    """Where each row comes from, once row k has changed places with row swaps[k] for each k."""
-    if ((swaps < 0) | (swaps >= size)).any():
-        raise BoundsError(f"a pivot is out of range for a matrix of {size} rows")
-    order = np.tile(np.arange(size, dtype=np.int64), (*swaps.shape[:-1], 1))
-    for k in range(swaps.shape[-1]):
-        other, own = swaps[..., k, None].astype(np.intp), order[..., k, None].copy()
-        order[..., k, None] = np.take_along_axis(order, other, -1)
-        np.put_along_axis(order, other, own, -1)
+def _swapped_order(work: Work, swaps: View, size: int) -> View:
+    work.batch = swaps.shape[:-1]
+    order = work.empty(size, dtype=INT64)
+    work.run(elimination.follow_swaps, 3 * size, [work.in_place(swaps)], [order])
     return order
 
 
@@ -177,36 +98,55 @@ def _check_swapped_order(swaps: Type, *, size: int) -> Checked:
     return [Type(INT64, (*swaps.shape[:-1], size))], {"size": size}
 
 
-def reflector(x: Term, k: Term) -> tuple[Term, Term, Term]:
-    """Householder's v and tau that clear a row after k, with LAPACK's sign; and the row, packed."""
-    j = x.positions(2)
-    scale = binade((j >= k).where(abs(x), 0).max(2, True))
-    head, tail = pick(x, k, 2) / scale, (j > k).where(x / scale, 0)
-    rest = (tail * tail).sum(2, True)
-    is_done, length = rest.eq(0), -copysign((head * head + rest).sqrt(), head)
-    tau = is_done.where(0, (length - head) / length)
-    v = j.eq(k).where(1, is_done.where(0, tail / (head - length)))
-    return v, tau, (j > k).where(v, (j.eq(k) & ~is_done).where(length * scale, x))
+def _reflectors(work: Work, a: View) -> list[View]:
+    work.batch, (rows, columns) = a.shape[:-2], a.shape[-2:]
+    packed, taus = work.copy(turned(a)), work.empty(lesser(rows, columns))
+    spares = reflections.panel_spares(taus.shape[-1], rows, columns)
+    work.run(reflections.triangularise, cost_of(a), [], [packed, taus], spares)
+    return [turned(packed), taus]
 
 
-def _reflect(panel: Term, x: Term, k: Term) -> tuple[Term, Term]:
-    """The panel's columns lie as rows."""
-    i, (v, tau, own) = panel.positions(1), reflector(x, k)
-    others = panel - (panel * v).sum(2, True) * tau * v
-    return (i > k).where(others, i.eq(k).where(own, panel)), tau
+def reflect_rows(work: Work, packed: View, taus: View, x: View, is_reversed: bool = True) -> None:
+    """In place. The reflections lie as rows too."""
+    spares = reflections.panel_spares(taus.shape[-1], x.shape[-1], x.shape[-2])
+    reads = [work.in_place(packed), work.in_place(taus)]
+    work.run(reflections.reflect, cost_of(x), reads, [x], spares, is_reversed=is_reversed)
 
 
-def _reflectors(run: Run, a: Array) -> list[Array]:
-    taus = np.zeros((len(a), min(a.shape[1:])))
-    for start, stop in _panels(taus.shape[1]):
-        panel = a[:, start:, start:stop].swapaxes(1, 2)
-        for k in range(stop - start):
-            panel, taus[:, start + k, None, None] = run(_reflect, panel, panel[:, k, None], k)
-        a[:, start:, start:stop] = panel.swapaxes(1, 2)
-        if stop < a.shape[2]:
-            given = a[:, start:, start:stop], taus[:, start:stop], a[:, start:, stop:]
-            a[:, start:, stop:] = run(linalg.reflected, *given, transposed=True)
-    return [a, taus]
+def _reflected(work: Work, packed: View, taus: View, x: View, transposed: bool) -> View:
+    work.batch = x.shape[:-2]
+    rows = work.copy(turned(x))
+    reflect_rows(work, turned(packed), taus, rows, not transposed)
+    return turned(rows)
+
+
+def _check_reflected(packed: Type, taus: Type, x: Type, *, transposed: bool) -> Checked:
+    _check_orthogonal(packed, taus, columns=0)
+    expect(x, (*packed.shape[:-1], matrices(x)[2]))
+    return [x], {"transposed": bool(transposed)}
+
+
+@procedure
+def _form(packed: Array, taus: Array, q: Array, v: Array, small: Array, sums: Array) -> None:
+    set_identity(q)
+    reflections.reflect(packed, taus, q, v, small, sums, True, True)
+
+
+def _orthogonal(work: Work, packed: View, taus: View, columns: int) -> View:
+    """The first columns of the reflections' product."""
+    work.batch, rows = packed.shape[:-2], packed.shape[-2]
+    q, spares = work.empty(columns, rows), reflections.panel_spares(taus.shape[-1], rows, columns)
+    work.run(_form, cost_of(q), [work.in_place(turned(packed)), work.in_place(taus)], [q], spares)
+    return turned(q)
+
+
+def _check_orthogonal(packed: Type, taus: Type, *, columns: int) -> Checked:
+    batch, rows, width = matrices(packed)
+    expect(taus, (*batch, *taus.shape[-1:]))
+    if len(taus.shape) <= len(batch) or taus.shape[-1] > lesser(rows, width):
+        raise ShapeError(f"the shape {packed.shape} holds no reflections for {taus.shape}")
+    shape = (*batch, rows, natural(columns, "the number of columns"))
+    return [Type(packed.dtype, shape)], {"columns": columns}
 
 
 def _check_reflectors(a: Type) -> Checked:
@@ -229,15 +169,21 @@ def _qr_vjp(grads: Sequence[Term], outs: Sequence[Term], a: Term) -> list[Term]:
     return [a.builder.cat([first, product(q, by_rest)], -1)]
 
 
-def _qr(run: Run, a: Array) -> Any:
-    return run(linalg.householder_qr, a)
+def _qr(work: Work, a: View) -> Any:
+    packed, taus = _reflectors(work, a)
+    size = taus.shape[-1]
+    q, r = _orthogonal(work, packed, taus, size), turned(packed.narrow(len(work.batch), 0, size))
+    work.run(elimination.clear_above, r.shape[-2] * size, [], [r])
+    return [q, turned(r)]
 
 
 ROUTINES = (
-    row("lower_solve", batched(_lower_solve), _check_lower_solve, _lower_solve_vjp),
-    row("cholesky", batched(_cholesky), check_square, _cholesky_vjp),
-    row("lu", batched(_lu), _check_lu, _lu_vjp, gives_many=True),
-    row("swapped_order", _swapped_order, _check_swapped_order),
-    row("reflectors", batched(_reflectors), _check_reflectors, gives_many=True),
-    row("qr", batched(_qr), _check_qr, _qr_vjp, gives_many=True),
+    compiled_row("lower_solve", _lower_solve, _check_lower_solve, _lower_solve_vjp),
+    compiled_row("cholesky", _cholesky, check_square, _cholesky_vjp),
+    compiled_row("lu", _lu, _check_lu, _lu_vjp, gives_many=True),
+    compiled_row("swapped_order", _swapped_order, _check_swapped_order),
+    compiled_row("reflectors", _reflectors, _check_reflectors, gives_many=True),
+    compiled_row("reflected", _reflected, _check_reflected),
+    compiled_row("orthogonal", _orthogonal, _check_orthogonal),
+    compiled_row("qr", _qr, _check_qr, _qr_vjp, gives_many=True),
 )

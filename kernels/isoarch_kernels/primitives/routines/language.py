@@ -18,8 +18,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from isoarch_kernels.core.dtypes import FLOAT32, Array, canonical, named
-from isoarch_kernels.core.plan import PRODUCT_BLOCK
-from isoarch_kernels.core.procedure import DOT_LANES
+from isoarch_kernels.core.procedure import BLOCK_TERMS, DOT_LANES
 from isoarch_kernels.primitives.linalg import product
 from isoarch_kernels.primitives.routines.base import Run
 from isoarch_kernels.primitives.routines.symbols import Block, Kind, Number, Writer, code
@@ -46,7 +45,7 @@ def procedure(function: Callable[_P, _R]) -> Callable[_P, _R]:
 def each(*ranges: range) -> Iterator[Any]:
     """`for i, j in each(...)` takes all its turns at once, with the last index in a vector's lanes.
 
-    So no turn may read what another stores. The body is plain Python that indexes and does + - * /.
+    So no turn may read what another stores. The body may index, and use + - * / and abs.
     Read what is stored into by single elements, which numpy copies, and not through a slice.
     """
     if all(ranges):
@@ -97,7 +96,7 @@ def transpose(target: Any, source: Any) -> None:
 
 
 def subtract_product(c: Any, a: Any, b: Any, is_in_turn: Any = False) -> None:
-    """c -= a @ b, for each block of the engine's blocked product in turn. a and b may be `.T`.
+    """c -= a @ b, a block of terms at a time, with one fma for each. a and b may be `.T`.
 
     Or else each term is subtracted in turn, with no fma.
     """
@@ -105,7 +104,7 @@ def subtract_product(c: Any, a: Any, b: Any, is_in_turn: Any = False) -> None:
         sizes = c.strides[0], *a.strides, *b.strides, *c.shape, a.shape[1]
         _write_call("SUBTRACT", [c, a, b], *sizes, is_in_turn)
         return
-    run, terms = MEANS.get(), 1 if is_in_turn else PRODUCT_BLOCK
+    run, terms = MEANS.get(), 1 if is_in_turn else BLOCK_TERMS
     assert not isinstance(run, Writer) and (len(a), a.shape[1], b.shape[1]) == (
         len(c),
         len(b),
@@ -134,3 +133,16 @@ def swap(a: Array, b: Array) -> None:
     """Of vectors."""
     for i in each(range(len(a))):
         a[i], b[i] = b[i], a[i]
+
+
+@procedure
+def set_identity(x: Array) -> None:
+    fill(x, 0.0)
+    for i in each(range(min(len(x), x.shape[1]))):
+        x[i, i] = 1.0
+
+
+@procedure
+def times(a: Array, factor: float) -> None:
+    for i, j in each(range(len(a)), range(a.shape[1])):
+        a[i, j] = a[i, j] * factor

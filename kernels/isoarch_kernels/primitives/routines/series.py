@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,11 +13,18 @@ import numpy as np
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BOOL, FLOAT64, Array
 from isoarch_kernels.core.nodes import Checked, Type
-from isoarch_kernels.errors import BoundsError, ShapeError
+from isoarch_kernels.core.shapes import row_major
+from isoarch_kernels.core.views import View
+from isoarch_kernels.errors import ShapeError
 from isoarch_kernels.primitives.routines.base import Run, expect, row, until_done
+from isoarch_kernels.primitives.routines.language import each, fill, procedure
+from isoarch_kernels.primitives.routines.work import Work, compiled_row, pieces
 
 _MOST_TURNS = 1 << 17
+GREATEST_DEGREE = 1 << 17
 _TINY = 1e-300
+# Polynomials are raised so many at a time, which stay in the cache.
+_PIECE = 1024
 # Of b0 + a1 / (b1 + a2 / (b2 + ...)): a and b for n = 2m + 1, and then for n = 2m + 2.
 _Terms = list[tuple[Term, Any]]
 
@@ -51,13 +59,13 @@ def _lentz(terms: Callable[..., _Terms], turn: Term, *state: Term) -> tuple[Term
 
 def _fraction(step: Callable[..., Any], run: Run, first: Array, *given: Array) -> Array:
     start = first.ravel(), first.ravel(), np.zeros(first.size), np.zeros(first.size, bool)
-    total, *_, is_done = until_done(run, step, start, [x.ravel() for x in given], _MOST_TURNS)
+    total, is_done = until_done(run, step, start, [x.ravel() for x in given], _MOST_TURNS)
     return np.where(is_done, total, math.nan).reshape(first.shape)
 
 
 def _check_beta(first: Type, a: Type, b: Type, x: Type) -> Checked:
-    for each in (first, a, b, x):
-        expect(each, first.shape)
+    for given in (first, a, b, x):
+        expect(given, first.shape)
     return [first], {}
 
 
@@ -67,7 +75,7 @@ def _check_gamma(first: Type, a: Type, x: Type, is_upper: Type) -> Checked:
 
 
 # The polynomial of degree k + 1, from k, x and those of degrees k and k - 1.
-_RECURRENCES: dict[str, Callable[[Term, Term, Term, Term], Term]] = {
+_RECURRENCES: dict[str, Callable[..., Any]] = {
     "chebyshev": lambda k, x, p, q: (x + x) * p - q,
     "hermite_h": lambda k, x, p, q: (x + x) * p - (k + k) * q,
     "hermite_he": lambda k, x, p, q: x * p - k * q,
@@ -76,20 +84,39 @@ _RECURRENCES: dict[str, Callable[[Term, Term, Term, Term], Term]] = {
 }
 
 
-def _raise_degree(turn: Term, p: Term, q: Term, x: Term, degree: Term, family: str) -> Any:
-    k = turn.astype(FLOAT64)
-    return (k < degree).where(_RECURRENCES[family](k, x, p, q), p), p
+@procedure
+def _raise_degrees(x: Array, degrees: Array, p: Array, q: Array, family: str) -> None:
+    """p holds the polynomials of degree 1. That of degree 0 is 1."""
+    is_shared = True
+    for i in range(len(degrees)):
+        is_shared = is_shared and degrees[i] == degrees[0]
+    width = len(x) if is_shared else 1
+    fill(q[None], 1.0)
+    for part in range(len(x) // width):
+        start, k = part * width, 1.0
+        while k < min(degrees[start], GREATEST_DEGREE):
+            for i in each(range(start, start + width)):
+                p[i], q[i] = _RECURRENCES[family](k, x[i], p[i], q[i]), p[i]
+            k += 1
 
 
-def _polynomial(run: Run, first: Array, x: Array, degree: Array, family: str) -> Array:
-    """From that of degree 1. That of degree 0 is 1."""
-    most = degree[degree > 1].max(initial=1)
-    if most > _MOST_TURNS:
-        raise BoundsError(f"a polynomial's degree is at most {_MOST_TURNS}")
-    p, q = first.ravel(), np.ones(first.size)
-    for turn in range(1, int(most)):
-        p, q = run(_raise_degree, turn, p, q, x.ravel(), degree.ravel(), family=family)
-    return p.reshape(first.shape)
+def _polynomial(work: Work, first: View, x: View, degree: View, family: str) -> View:
+    result, given = work.flat(first, is_written=True), work.flat(x)
+    is_shared = all(stride == 0 for stride in degree.strides)
+    degrees = replace(degree, shape=(1,), strides=(0,)) if is_shared else work.flat(degree)
+    for start, count, length in pieces(x.size, _PIECE) if x.size else ():
+        work.batch = (count,)
+        *reads, made = (
+            View(
+                v.buffer,
+                (count, length if step else 1),
+                (length * step, 1),
+                v.offset + start * step,
+            )
+            for v, step in ((given, 1), (degrees, int(not is_shared)), (result, 1))
+        )
+        work.run(_raise_degrees, 2 * length, reads, [made], [(length,)], family=family)
+    return View(result.buffer, x.shape, row_major(x.shape))
 
 
 def _check_polynomial(first: Type, x: Type, degree: Type, *, family: str) -> Checked:
@@ -127,6 +154,6 @@ def _check_paths(scores: Type, may_skip: Type) -> Checked:
 ROUTINES = (
     row("gamma_fraction", partial(_fraction, partial(_lentz, _gamma_terms)), _check_gamma),
     row("beta_fraction", partial(_fraction, partial(_lentz, _beta_terms)), _check_beta),
-    row("polynomial", _polynomial, _check_polynomial),
+    compiled_row("polynomial", _polynomial, _check_polynomial),
     row("ctc_paths", _paths, _check_paths),
 )

@@ -1,109 +1,96 @@
-"""Eigenvalues of symmetric matrices, singular values, and the matrix exponential.
-
-The first two rest on Hestenes' one-sided Jacobi method, which rotates pairs of rows until all are
-orthogonal. A round takes disjoint pairs, so it is a few wide kernels.
-"""
+"""Eigenvalues of symmetric matrices, singular values, the exponential, and Fourier's spectra."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
-import numpy as np
-
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.core.dtypes import FLOAT64, Array
+from isoarch_kernels.core.dtypes import FLOAT64, INT64, Array
 from isoarch_kernels.core.nodes import Checked, Type
 from isoarch_kernels.core.sizes import lesser
-from isoarch_kernels.errors import BoundsError
-from isoarch_kernels.primitives import formulas, linalg
-from isoarch_kernels.primitives.formulas import squeeze, unsqueeze
-from isoarch_kernels.primitives.functions import binade, copysign
-from isoarch_kernels.primitives.linalg import identity, is_diagonal, product
-from isoarch_kernels.primitives.routines.base import Run, batched, check_square, matrices, row
+from isoarch_kernels.core.views import View
+from isoarch_kernels.primitives.formulas import unsqueeze
+from isoarch_kernels.primitives.linalg import is_diagonal, product
+from isoarch_kernels.primitives.routines import reflections, rotations
+from isoarch_kernels.primitives.routines.base import check_square, matrices
+from isoarch_kernels.primitives.routines.elimination import greatest
+from isoarch_kernels.primitives.routines.factors import reflect_rows
+from isoarch_kernels.primitives.routines.language import (
+    binade,
+    each,
+    fill,
+    procedure,
+    set_identity,
+    subtract_product,
+    times,
+)
+from isoarch_kernels.primitives.routines.transforms import FOURIER
+from isoarch_kernels.primitives.routines.work import Work, compiled_row, cost_of, turned
 
-# Two rows are orthogonal if their cosine is below this.
-_COSINE = 2.0**-50
-# The matrix is scaled to about 1. A row whose squared length is below this is not rotated.
-_NEGLIGIBLE = 2.0**-400
-_MOST_SWEEPS = 100
-_TAYLOR_TERMS = 18
-
-
-def _next_pairs(a: Term, b: Term) -> tuple[Term, Term]:
-    """As in a round-robin tournament: the first row stays, and the others move round by one."""
-    pairs = a.shape[1]
-    if pairs == 1:
-        return a, b
-    top = [a.narrow(1, 0, 1), b.narrow(1, 0, 1), a.narrow(1, 1, pairs - 2)]
-    bottom = [b.narrow(1, 1, pairs - 1), a.narrow(1, pairs - 1, 1)]
-    return a.builder.cat(top, 1), a.builder.cat(bottom, 1)
+# Taylor's series of the exponential, which is taken in five groups of four terms.
+_TAYLOR = [1 / math.factorial(n) for n in range(20)]
 
 
-def _rotate(*halves: Term) -> tuple[Term, ...]:
-    """One round. The first two halves choose the rotations, and each later two follow them."""
-    a, b = halves[:2]
-    first, second, both = ((x * y).sum(2, True) for x, y in ((a, a), (b, b), (a, b)))
-    turns = (abs(both) > (first * second).sqrt() * _COSINE) & (first.minimum(second) > _NEGLIGIBLE)
-    cotangent = (second - first) / (both + both)
-    tangent = copysign(1 / (abs(cotangent) + (1 + cotangent * cotangent).sqrt()), cotangent)
-    secant = (1 + tangent * tangent).sqrt()
-    # Rutishauser's form adds a small correction to each row, so that lengths don't drift.
-    sine, half = tangent / secant, tangent / (1 + secant)
-    results: list[Term] = []
-    for x, y in zip(halves[::2], halves[1::2], strict=True):
-        turned = (
-            turns.where(x - sine * (y + half * x), x),
-            turns.where(y + sine * (x - half * y), y),
+@procedure
+def normalise(a: Array) -> float:
+    """Divide by a power of two near the greatest magnitude, and give that, or else NaN."""
+    scale = binade(a[0, 0])
+    for i in range(len(a)):
+        scale = max(scale, binade(a[i, greatest(a[i])]))
+    scale = scale + (scale - scale)
+    times(a, 1 / scale)
+    return scale
+
+
+@procedure
+def _symmetric(
+    a: Array,
+    d: Array,
+    taus: Array,
+    z: Array,
+    rows: Array,
+    turns: Array,
+    e: Array,
+    p: Array,
+    q: Array,
+    w: Array,
+) -> None:
+    scale = normalise(a)
+    set_identity(z)
+    reflections.tridiagonalise(a, d, e, taus, p, q, w)
+    rotations.of_tridiagonal(d, e, z, turns, rows)
+    times(d[None], scale)
+    if scale != scale:
+        fill(z, math.nan)
+
+
+def _reducing(work: Work, size: int, length: int, sides: int) -> tuple[View, list[Any]]:
+    """Room to note rotations, and the spare arrays of a reduction."""
+    noted = (1 + lesser(size // 8, rotations.NOTED_SWEEPS)) * size, 2 * sides
+    held = 2 * lesser(size, reflections.PANEL)
+    return work.empty(*noted, dtype=INT64), [noted, (size,), (held, size), (held, length), (held,)]
+
+
+def _after_first(x: View, axis: int) -> View:
+    return x.narrow(len(x.shape) + axis, 1, x.shape[axis] - 1)
+
+
+def _eigh(work: Work, a: View, has_vectors: bool = True) -> Any:
+    work.batch, size = a.shape[:-2], a.shape[-1]
+    values, z = work.empty(size), work.empty(size, size if has_vectors else 0)
+    if size:
+        packed, taus, (rows, spares) = (
+            work.copy(a),
+            work.empty(size - 1),
+            _reducing(work, size, size, 1),
         )
-        results += _next_pairs(*turned)
-    return turns, *results
-
-
-def _orthogonalise(run: Run, *given: Array) -> list[Array]:
-    size = given[0].shape[1]
-    if size < 2:
-        return list(given)
-    even = [np.pad(x, [(0, 0), (0, size % 2), (0, 0)]) for x in given]
-    halves = [half for x in even for half in np.split(x, 2, 1)]
-    for _ in range(_MOST_SWEEPS):
-        has_turned = False
-        # After these rounds each row has met every other, and is back in its place.
-        for _ in range(size + size % 2 - 1):
-            turns, *halves = run(_rotate, *halves)
-            has_turned = has_turned or turns.any()
-        if not has_turned:
-            pairs = zip(halves[::2], halves[1::2], strict=True)
-            return [np.concatenate(pair, 1)[:, :size] for pair in pairs]
-    raise BoundsError("Jacobi's method did not converge")
-
-
-def _scale(a: Term) -> Term:
-    return binade(abs(a).max((1, 2), True))
-
-
-def _shifted(a: Term) -> Term:
-    """Positive definite and well conditioned, so that its orthogonal rows are the eigenvectors."""
-    a = a / _scale(a)
-    # A greater shift would cost digits. The eighth power's norm bounds the eigenvalues closely.
-    power = a
-    for _ in range(3):
-        power = product(power, power)
-    bound = (power * power).sum((1, 2), True).sqrt().sqrt().sqrt().sqrt()
-    return is_diagonal(a).where(a + 1.25 * bound.maximum(1), a)
-
-
-def _eigenpairs(a: Term, rows: Term) -> tuple[Term, Term]:
-    vectors = rows / (rows * rows).sum(2, True).sqrt()
-    values = (product(vectors, a / _scale(a)) * vectors).sum(2) * squeeze(_scale(a), 2)
-    order = formulas.argsort(values, 1)
-    return values.apply("gather", order, dim=1), linalg.rows_at(vectors, order).mT
-
-
-def _eigh(run: Run, a: Array) -> Any:
-    if not a.size:
-        return np.zeros(a.shape[:2]), a
-    return run(_eigenpairs, a, *_orthogonalise(run, run(_shifted, a)))
+        work.run(_symmetric, 10 * cost_of(a), [], [packed, values, taus, z, rows], spares)
+        if has_vectors:
+            reflect_rows(work, _after_first(packed, -1), taus, _after_first(z, -1))
+    return [values, turned(z)] if has_vectors else values
 
 
 def _check_eigh(a: Type) -> Checked:
@@ -127,41 +114,55 @@ def _eigh_vjp(grads: Sequence[Term], outs: Sequence[Term], a: Term) -> list[Term
     return [product(product(vectors, middle), vectors.mT)]
 
 
-def _triangle(a: Term) -> tuple[Term, ...]:
-    scale = _scale(a)
-    packed, taus = a.builder.apply("reflectors", a / scale)
-    square = linalg.upper(packed.narrow(1, 0, a.shape[2]))
-    return scale, packed, taus, square, identity(square)
+@procedure
+def _singular(
+    a: Array,
+    columns: Array,
+    d: Array,
+    taus: Array,
+    u: Array,
+    v: Array,
+    rows: Array,
+    turns: Array,
+    e: Array,
+    p: Array,
+    q: Array,
+    w: Array,
+) -> None:
+    scale = normalise(a)
+    set_identity(u)
+    set_identity(v)
+    reflections.bidiagonalise(a, columns, d, e, taus, p, q, w)
+    rotations.of_bidiagonal(d, e, u[:, : len(d)], v, turns, rows)
+    times(d[None], scale)
+    if scale != scale:
+        fill(u, math.nan)
+        fill(v, math.nan)
 
 
-def _triplets(
-    scale: Term, packed: Term, taus: Term, rows: Term, turns: Term, full: bool
-) -> tuple[Term, Term, Term]:
-    lengths = (rows * rows).sum(2).sqrt()
-    order = formulas.argsort(lengths, 1, descending=True)
-    # A second QR gives the rows unit length, and finds directions for those that are zero.
-    v, r = linalg.householder_qr(linalg.rows_at(rows, order).mT)
-    vh = (unsqueeze(linalg.diagonal(r), 2) < 0).where(-v.mT, v.mT)
-    count, height, width = packed.shape
-    blank = identity(packed.zeros((count, height, height if full else width)))
-    after = [0, height - width, blank.shape[2] - width]
-    corner = linalg.rows_at(turns, order).mT
-    corner = corner.apply("pad", corner.zeros(()), before=[0] * 3, after=after, steps=[1] * 3)
-    u = linalg.reflected(packed, taus, (blank.positions(1) < width).where(corner, blank))
-    return u, lengths.apply("gather", order, dim=1) * squeeze(scale, 2), vh
-
-
-def _svd(run: Run, a: Array, full: bool) -> Any:
-    """Of a = QR, the rows of R are rotated, since they converge in fewer sweeps than a's would."""
-    count, height, width = a.shape
-    if height < width:
-        v, values, uh = _svd(run, a.swapaxes(1, 2), full)
-        return uh.swapaxes(1, 2), values, v.swapaxes(1, 2)
-    if not a.size:
-        u = np.tile(np.eye(height, height if full else width), (count, 1, 1))
-        return u, np.zeros((count, width)), np.zeros((count, width, width))
-    *kept, square, turns = run(_triangle, a)
-    return run(_triplets, *kept, *_orthogonalise(run, square, turns), full=full)
+def _svd(work: Work, a: View, full: bool = False, has_vectors: bool = True) -> Any:
+    work.batch, (height, size) = a.shape[:-2], a.shape[-2:]
+    if height < size:
+        made = _svd(work, turned(a), full, has_vectors)
+        return [turned(made[2]), made[1], turned(made[0])] if has_vectors else made
+    values, axis = work.empty(size), len(work.batch)
+    u = work.empty(height if full else size, height if has_vectors else 0)
+    v = work.empty(size, size if has_vectors else 0)
+    if not size:
+        work.run(set_identity, height * height, [], [u])
+        return [turned(u), values, v] if has_vectors else values
+    packed, columns, taus = work.copy(turned(a)), work.empty(size, size), work.empty(2, size)
+    rows, spares = _reducing(work, size, height, 2)
+    work.run(_singular, 20 * cost_of(a), [], [packed, columns, values, taus, u, v, rows], spares)
+    if not has_vectors:
+        return values
+    left, right = (taus.narrow(axis, i, 1).reshaped(values.shape) for i in range(2))
+    assert left and right
+    reflect_rows(work, packed, left, u)
+    reflect_rows(
+        work, _after_first(columns, -1), right.narrow(axis, 0, size - 1), _after_first(v, -1)
+    )
+    return [turned(u), values, v]
 
 
 def _check_svd(a: Type, *, full: bool) -> Checked:
@@ -186,30 +187,56 @@ def _svd_vjp(grads: Sequence[Term], outs: Sequence[Term], a: Term, full: bool) -
     return [result]
 
 
-def _halved(a: Term) -> tuple[Term, Term, Term]:
-    """With a 1-norm below 1, and how many halvings that took. One that is not finite is NaN."""
-    norm = abs(a).sum(1, True).max(2, True)
-    unit = binade(norm).maximum(0.5) + (norm - norm)
-    halvings = unit.eq(unit).where((unit.apply("bits") >> 52) - 1022, 0)
-    return a / unit * 0.5, halvings, identity(a)
+@procedure
+def _exponential(a: Array, total: Array, powers: Array, old: Array, sums: Array) -> None:
+    """Halved until its 1-norm is below 1. The series is summed by Paterson and Stockmeyer's way."""
+    size, unit, halvings = len(a), 0.5, 0
+    fill(sums[None], 0.0)
+    for k in range(size):
+        for j in each(range(size)):
+            sums[j] = sums[j] + abs(a[k, j])
+    norm = sums[greatest(sums)]
+    while norm - norm == 0 and unit + unit <= norm:
+        unit, halvings = unit + unit, halvings + 1
+    times(a, -0.5 / unit + (norm - norm))
+    # a is now -x. These are x², x³ and then -x⁴.
+    square, cube, fourth = powers[:size], powers[size : 2 * size], powers[2 * size :]
+    fill(powers, 0.0)
+    subtract_product(square, a, a)
+    times(square, -1.0)
+    subtract_product(cube, a, square)
+    subtract_product(fourth, square, square)
+    fill(total, 0.0)
+    _add_group(total, old, a, square, cube, fourth, 4)
+    _add_group(total, old, a, square, cube, fourth, 3)
+    _add_group(total, old, a, square, cube, fourth, 2)
+    _add_group(total, old, a, square, cube, fourth, 1)
+    _add_group(total, old, a, square, cube, fourth, 0)
+    for _ in range(halvings):
+        for i, j in each(range(size), range(size)):
+            old[i, j], square[i, j], total[i, j] = total[i, j], -total[i, j], 0.0
+        subtract_product(total, square, old)
 
 
-def _horner(x: Term, total: Term, n: Term) -> Term:
-    return identity(x) + product(x, total) / n.astype(FLOAT64)
+@procedure
+def _add_group(
+    total: Array, old: Array, a: Array, square: Array, cube: Array, fourth: Array, n: int
+) -> None:
+    terms = _TAYLOR[4 * n :]
+    for i, j in each(range(len(a)), range(len(a))):
+        old[i, j] = total[i, j]
+        total[i, j] = cube[i, j] * terms[3] + square[i, j] * terms[2] - a[i, j] * terms[1]
+    if n < 4:
+        subtract_product(total, fourth, old)
+    for i in each(range(len(a))):
+        total[i, i] = total[i, i] + terms[0]
 
 
-def _square(x: Term, halvings: Term, turn: Term) -> Term:
-    return (turn < halvings).where(product(x, x), x)
-
-
-def _matrix_exp(run: Run, a: Array) -> Any:
-    if not a.size:
-        return a
-    x, halvings, total = run(_halved, a)
-    for n in range(_TAYLOR_TERMS, 0, -1):
-        total = run(_horner, x, total, n)
-    for turn in range(halvings.max()):
-        total = run(_square, total, halvings, turn)
+def _matrix_exp(work: Work, a: View) -> View:
+    work.batch, size = a.shape[:-2], a.shape[-1]
+    total, spares = work.empty(size, size), [(3 * size, size), (size, size), (size,)]
+    if size:
+        work.run(_exponential, 10 * cost_of(a), [], [work.copy(a), total], spares)
     return total
 
 
@@ -220,8 +247,20 @@ def _matrix_exp_vjp(grad: Term, out: Term, a: Term) -> list[Term]:
     return [whole.narrow(-2, 0, size).narrow(-1, size, size)]
 
 
+def _check_eigenvalues(a: Type) -> Checked:
+    return _check_eigh(a)[0][:1], {}
+
+
+def _check_singular_values(a: Type) -> Checked:
+    return _check_svd(a, full=False)[0][1:2], {}
+
+
 ROUTINES = (
-    row("eigh", batched(_eigh), _check_eigh, _eigh_vjp, gives_many=True),
-    row("svd", batched(_svd), _check_svd, _svd_vjp, gives_many=True),
-    row("matrix_exp", batched(_matrix_exp), check_square, _matrix_exp_vjp),
+    FOURIER,
+    compiled_row("eigh", _eigh, _check_eigh, _eigh_vjp, gives_many=True),
+    compiled_row("svd", _svd, _check_svd, _svd_vjp, gives_many=True),
+    # The same values alone. PyTorch asks for these only where it needs no gradient.
+    compiled_row("eigvalsh", partial(_eigh, has_vectors=False), _check_eigenvalues),
+    compiled_row("svdvals", partial(_svd, has_vectors=False), _check_singular_values),
+    compiled_row("matrix_exp", _matrix_exp, check_square, _matrix_exp_vjp),
 )

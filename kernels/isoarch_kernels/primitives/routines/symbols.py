@@ -120,7 +120,8 @@ class Number:
         return self.writer.let(self.kind, f"-{self.name}", -self.step)
 
     def __abs__(self) -> Number:
-        return self.writer.let(Kind.DOUBLE, f"abs_double({code(self, Kind.DOUBLE)})")
+        kind = kind_of(self, 0.0)
+        return self.writer.let(kind, f"abs_{kind.value}({code(self, kind)})")
 
     def __bool__(self) -> bool:
         raise AssertionError("only a procedure's own `if` and `while` can branch on a number")
@@ -165,6 +166,7 @@ class Block:
                 kept.append((size, stride))
                 continue
             if isinstance(index, slice):
+                assert index.step is None
                 stop = size if index.stop is None else extreme("MIN", index.stop, size)
                 index = 0 if index.start is None else index.start
                 kept.append((extreme("MAX", stop - index, 0), stride))

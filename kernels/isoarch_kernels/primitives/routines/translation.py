@@ -48,6 +48,8 @@ def _assigned(node: ast.AST) -> Iterator[str]:
 
 
 def _kept(x: Any) -> Any:
+    if isinstance(x, slice):
+        return slice(_kept(x.start), _kept(x.stop))
     return x.kept() if isinstance(x, Number) else tuple(map(_kept, x)) if type(x) is tuple else x
 
 
@@ -80,6 +82,8 @@ class _Call:
                 return self.writer.let(Kind.WORD, sign.join(code(self.value(x)) for x in values))
             case ast.UnaryOp(ast.Not(), operand):
                 return self.value(operand) == 0
+            case ast.Tuple(items):
+                return tuple(map(self.value, items))
             case ast.IfExp(test, body, orelse):
                 when, yes, no = map(self.value, (test, body, orelse))
                 kind = kind_of(yes, no)

@@ -25,6 +25,22 @@ from isoarch_kernels.primitives.routines.symbols import Block, Kind, Number, Wri
 _Body = Callable[..., None]
 
 
+def turned(x: View) -> View:
+    return x.swap(-2, -1)
+
+
+def cost_of(x: View) -> int:
+    """Rough nanoseconds to factorise one of these matrices."""
+    rows, columns = x.shape[-2:]
+    return rows * columns * (lesser(rows, columns) + 100) // 50
+
+
+def pieces(size: int, length: int) -> list[tuple[int, int, int]]:
+    """The start, count and length of the whole pieces, and then of what is left."""
+    left = size % length
+    return [(0, size // length, length)] + ([(size - left, 1, left)] if left else [])
+
+
 class Work(abc.ABC):
     """Each view has the axes of `batch` first. A procedure gets the rest: a vector or a matrix."""
 
@@ -66,6 +82,14 @@ class Work(abc.ABC):
         target = self._laid_out(self.batch, x.shape[len(self.batch) :], x.dtype)
         self.copy_into(x, target)
         return target
+
+    def flat(self, x: View, is_written: bool = False) -> View:
+        """As one contiguous vector."""
+        if not is_written and x.fills_buffer:
+            return View(x.buffer, (x.size,), (1,))
+        buffer = self.buffer(x.dtype, x.size + 1)
+        self.copy_into(x, View(buffer, x.shape, row_major(x.shape)))
+        return View(buffer, (x.size,), (1,))
 
     def in_place(self, x: View) -> View:
         """For reading. It is copied only if it does not lie as a procedure needs."""
@@ -125,7 +149,7 @@ def _translated(body: _Body, kinds: tuple[tuple[DType, int], ...], settings: Any
             Number(writer, Kind.WORD, f"{name}{n}") for name in ("rows", "columns", "stride")
         )
         arrays.append(
-            Block(writer, dtype, f"p{n}", 0, (rows, columns)[-rank:], (stride, 1)[-rank:])
+            Block(writer, dtype, f"at{n}", 0, (rows, columns)[-rank:], (stride, 1)[-rank:])
         )
     _call(writer, body, arrays, dict(settings))
     return "\n".join([*writer.variables, *writer.lines])

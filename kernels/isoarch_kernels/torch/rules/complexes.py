@@ -6,7 +6,6 @@ with a formula of its own, or as one whose ordinary rule serves for each part.
 
 from __future__ import annotations
 
-import math
 import operator
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -45,25 +44,25 @@ DATA = {
 REAL = {"ones", "new_ones", "ones_like", "eye"}
 
 
-def _scaled(z: Complex, shape: Sequence[int], dims: Sequence[int], halves: int) -> Complex:
-    return z.each(lambda x: fourier.normalised(x, math.prod(shape[i] for i in dims), halves))
+def _ending(x: Term, dims: Sequence[int], halves: int) -> fourier.Ending:
+    return fourier.Ending.of([x.shape[i] for i in dims], halves, x.dtype)
 
 
 @RULES("_fft_c2c")
 def _fft(z: Complex, dims: Sequence[int], halves: int, forward: bool) -> Complex:
-    return _scaled(fourier.transform(z.astype(FLOAT64), dims, not forward), z.shape, dims, halves)
+    return fourier.transform(z, dims, not forward, _ending(z.re, dims, halves))
 
 
 @RULES("_fft_r2c")
 def _real_fft(x: Term, dims: Sequence[int], halves: int, is_onesided: bool) -> Complex:
-    spectrum = (fourier.from_real if is_onesided else fourier.transform)(cast(x, FLOAT64), dims)
-    return _scaled(spectrum, x.shape, dims, halves)
+    method = fourier.from_real if is_onesided else fourier.transform
+    return method(x, dims, ending=_ending(x, dims, halves))
 
 
 @RULES("_fft_c2r")
 def _inverse_real_fft(z: Complex, dims: Sequence[int], halves: int, length: int) -> Term:
-    x = fourier.to_real(z.astype(FLOAT64), dims, length)
-    return fourier.normalised(x, math.prod(x.shape[i] for i in dims), halves)
+    lengths = [*(z.shape[i] for i in dims[:-1]), length]
+    return fourier.to_real(z, dims, length, fourier.Ending.of(lengths, halves, z.re.dtype))
 
 
 def _frequencies(is_onesided: bool, call: Call, n: int, spacing: float = 1.0) -> Term:

@@ -88,9 +88,15 @@ def _lu_factor(a: Term, pivot: bool, check_errors: bool) -> tuple[Term, Term, Te
     return packed, swaps + 1, info
 
 
+def _swaps(pivots: Term, packed: Term) -> Term:
+    swaps = cast(pivots, INT64) - 1
+    is_wrong = (swaps < 0) | (swaps >= packed.shape[-2])
+    return require(swaps, is_wrong, "a pivot is out of range for the matrix")
+
+
 @_rule("lu_unpack")
 def _lu_unpack(packed: Term, pivots: Term, has_data: bool, has_pivots: bool) -> Any:
-    blank, swaps = _nothing(packed), cast(pivots, INT64) - 1
+    blank, swaps = _nothing(packed), _swaps(pivots, packed)
     triangles = linalg.lu_triangles(packed) if has_data else (blank, blank)
     return linalg.permutation(swaps, packed.shape[-2]) if has_pivots else blank, *triangles
 
@@ -100,7 +106,7 @@ _rule("linalg_lu")(lambda a, pivot: _lu_unpack(*_lu_factor(a, pivot, False)[:2],
 
 @_rule("linalg_lu_solve")
 def _lu_solve(packed: Term, pivots: Term, b: Term, left: bool, adjoint: bool) -> Term:
-    x = linalg.lu_solve(packed, cast(pivots, INT64) - 1, _turned(b, not left), adjoint == left)
+    x = linalg.lu_solve(packed, _swaps(pivots, packed), _turned(b, not left), adjoint == left)
     return _turned(x, not left)
 
 
@@ -138,7 +144,9 @@ def _qr(a: Term, mode: str) -> tuple[Term, Term]:
 
 
 _rule("geqrf")(lambda a: a.builder.apply("reflectors", a))
-_rule("linalg_householder_product")(lambda a, taus: linalg.reflected(a, taus, identity(a)))
+_rule("linalg_householder_product")(
+    lambda a, taus: a.apply("orthogonal", taus, columns=a.shape[-1])
+)
 _rule("linalg_matrix_exp")(lambda a: a.apply("matrix_exp"))
 
 
@@ -151,8 +159,11 @@ def _ormqr(packed: Term, taus: Term, x: Term, left: bool, transpose: bool) -> Te
 
 @_rule("_linalg_eigh")
 def _eigh(a: Term, triangle: str, has_vectors: bool) -> tuple[Term, Term]:
-    values, vectors = a.builder.apply("eigh", linalg.symmetric(_turned(a, triangle in "Uu")))
-    return values, vectors if has_vectors else _nothing(a)
+    whole = linalg.symmetric(_turned(a, triangle in "Uu"))
+    if not has_vectors:
+        return whole.apply("eigvalsh"), _nothing(a)
+    values, vectors = a.builder.apply("eigh", whole)
+    return values, vectors
 
 
 def _finite(a: Term) -> Term:
@@ -163,13 +174,16 @@ def _finite(a: Term) -> Term:
 def _eigenvalues(a: Term | Complex) -> Complex:
     if isinstance(a, Complex):
         raise UnsupportedError(REFUSAL)
-    return Complex(*a.builder.apply("eigenvalues", _finite(a)))
+    real, imaginary = a.builder.apply("eigenvalues", _finite(a))
+    return Complex(require(real, real.ne(real), "the algorithm failed to converge"), imaginary)
 
 
 @_rule("_linalg_svd")
 def _svd(a: Term, full: bool, has_vectors: bool, driver: Any = None) -> tuple[Term, Term, Term]:
-    u, s, vh = a.builder.apply("svd", _finite(a), full=full and has_vectors)
-    return (u, s, vh) if has_vectors else (_nothing(a), s, _nothing(a))
+    if not has_vectors:
+        return _nothing(a), _finite(a).apply("svdvals"), _nothing(a)
+    u, s, vh = a.builder.apply("svd", _finite(a), full=full)
+    return u, s, vh
 
 
 @_rule("linalg_pinv", takes_call=True)

@@ -11,7 +11,8 @@ from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT64
 from isoarch_kernels.primitives import bessel, gamma
 from isoarch_kernels.primitives import functions as f
-from isoarch_kernels.primitives.formulas import cast, like, together, unsqueeze
+from isoarch_kernels.primitives.formulas import cast, like, require, together
+from isoarch_kernels.primitives.routines.series import GREATEST_DEGREE
 from isoarch_kernels.torch.rules.base import Call, Promote, Rules
 
 RULES = Rules()
@@ -23,8 +24,8 @@ def _polygamma(first: Any, second: Any) -> Term:
 
 
 def _multivariate_lgamma(x: Term, p: int) -> Term:
-    halves = x.builder.arange(p).astype(FLOAT64) * 0.5
-    total = gamma.lgamma(unsqueeze(cast(x, FLOAT64), -1) - halves).sum(-1)
+    halves = x.builder.arange(p).reshape((p, *[1] * x.ndim)).astype(FLOAT64) * 0.5
+    total = gamma.lgamma(cast(x, FLOAT64) - halves).sum(0)
     return total + p * (p - 1) / 4 * gamma.LOG_PI
 
 
@@ -41,7 +42,9 @@ def _frexp(given: Term) -> tuple[Term, Term]:
 
 def _orthogonal(family: str, slope: int, offset: int, is_shifted: bool, x: Term, n: Term) -> Term:
     """That of degree 1 is slope * x + offset."""
-    x, n = together(x + x - 1 if is_shifted else x, f.trunc(n))
+    problem = f"a polynomial's degree is at most {GREATEST_DEGREE}"
+    n = require(f.trunc(n), n >= GREATEST_DEGREE + 1, problem)
+    x, n = together(x + x - 1 if is_shifted else x, n)
     result = (x * slope + offset).apply("polynomial", x, n, family=family)
     return (n > 0).where(result, cast(n.eq(0), FLOAT64))
 
