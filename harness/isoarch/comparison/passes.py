@@ -16,6 +16,7 @@ from isoarch.comparison.lines import compare_lines
 from isoarch.comparison.result import Change, Comparison, Operation
 from isoarch.comparison.selection import only_function
 from isoarch.errors import InputError, NoGraph
+from isoarch.ir.document import TextLine
 from isoarch.readers import read
 from isoarch.readers.around import without_graphs
 from isoarch.readers.llvm.debugging import debug_level, without_debug_information
@@ -109,6 +110,8 @@ def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -
     for index, (old, new) in enumerate(zip_longest(ours, theirs)):
         if old is None or new is None or (old.step != new.step and not lone):
             return _other_passes(ours[index:], theirs[index:])
+        if text.verdict is Verdict.IDENTICAL and old.options != new.options and not lone:
+            text = text if rules.graphs_only else _other_options(old, new)
         # Only the last dump can be cut short.
         equal = old.heading == new.heading and _filled(old.text) == _filled(new.text)
         if equal and index + 1 < len(ours) and not _MAY_HIDE.search(old.text):
@@ -123,7 +126,7 @@ def compare_passes(a: Dumps, b: Dumps, rules: Check, origins: tuple[str, str]) -
         if verdict is Verdict.IDENTICAL and old.heading != new.heading and not lone:
             verdict = Verdict.RENAMED
         if verdict is not Verdict.UNDECIDED and not verdict.within(rules.level):
-            lines = [_blame(old), f"dump {index + 1:,} of {len(ours):,}: {old.heading}"]
+            lines = [_blame(old.name), f"dump {index + 1:,} of {len(ours):,}: {old.heading}"]
             if moved := firsts.get(Verdict.REORDERED):
                 lines.append(f"the order of operations already differs after {moved.old.name}")
             return replace(_reported(pair, verdict, lines), first_pass=old.name)
@@ -165,10 +168,15 @@ def _of_function(
     return old, new
 
 
-def _blame(dump: PassDump) -> str:
-    if dump.name == INPUT:
+def _blame(name: str) -> str:
+    if name == INPUT:
         return "the input differs, before any pass"
-    return f"the first pass whose output differs is {dump.name}"
+    return f"the first pass whose output differs is {name}"
+
+
+def _other_options(old: PassDump, new: PassDump) -> Comparison:
+    ours, theirs = ([TextLine(dump.lines_above + 1, 0, dump.heading)] for dump in (old, new))
+    return compare_text_lines(ours, theirs, (old.origin, new.origin), titles=False)
 
 
 def _other_passes(ours: Sequence[PassDump], theirs: Sequence[PassDump]) -> Comparison:
@@ -176,6 +184,7 @@ def _other_passes(ours: Sequence[PassDump], theirs: Sequence[PassDump]) -> Compa
     is_ours = not theirs or (bool(ours) and [d.step for d in theirs[1:2]] != [ours[0].step])
     extra = ours[0] if is_ours else theirs[0]
     side = Operation(extra.lines_above + 1, extra.heading, None)
-    lines = (_blame(extra), f"only {extra.origin} has the dump {extra.heading}")
+    name = extra.before or extra.name
+    lines = (_blame(name), f"only {extra.origin} has the dump {extra.heading}")
     change = Change(side, None) if is_ours else Change(None, side)
-    return Comparison(Verdict.DIFFERENT, (change,), (), lines, extra.name)
+    return Comparison(Verdict.DIFFERENT, (change,), (), lines, name)

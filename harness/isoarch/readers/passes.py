@@ -28,6 +28,7 @@ _NAME = re.compile(
 )
 _SCOPE = re.compile(r"operation: (@.*)\)| in function (.*)| on (?!\[module\])(.*)")
 _SCOPE_NAMES = re.compile(r"(?<=operation: @)[^)]*+|(?<= on )[^*]*+|(?<= in function )[^*]*+")
+_OPTIONS = re.compile(r"(?<=\w)\{.*\}(?= \('|$)")
 _DEFINED = re.compile(
     r'(?:\bdefine|\.func) [^@\n]*+@([-\w$.]++|"[^"\n]*+") ?\(|# Machine code for function (.*?): '
 )
@@ -46,11 +47,15 @@ class PassDump:
     """The pass whose output this is."""
     heading: str
     step: str
-    """What the dumps of two runs must share to be paired: the heading, but for its names."""
+    """What the dumps of two runs must share to be paired: the heading, without names or options."""
     origin: str
     text: bytes
     lines_above: int = 0
     in_log: bool = False
+    before: str = ""
+    """The pass that is about to run, if the dump was printed before one."""
+    options: str = ""
+    """Those of the pass in the heading, as MLIR prints them."""
 
     def data(self) -> bytes:
         """The dump, with the line numbers of its file."""
@@ -85,9 +90,11 @@ def split_log(data: bytes, origin: str) -> tuple[bytes, list[PassDump]]:
         before = max(latest[""], latest.get(scope, latest[""])) if scope else latest[None]
         latest[scope] = latest[None] = start, name
         heading = f"{when.lower()} {heading}".strip()
-        maker, step = name if when == "After" else before[1], _SCOPE_NAMES.sub("", heading)
+        step = _SCOPE_NAMES.sub("", _OPTIONS.sub("", heading))
+        maker, following = (name, "") if when == "After" else (before[1], name)
+        options = "".join(_OPTIONS.findall(heading))
         body = b"\n".join([*lines[start:end], b""])
-        dumps.append(PassDump(maker, heading, step, origin, body, start, in_log=True))
+        dumps.append(PassDump(maker, heading, step, origin, body, start, True, following, options))
     return b"\n".join(lines[: starts[0]]), dumps
 
 
