@@ -1,4 +1,5 @@
 /* Take a block at a time through several steps. schedule/chains.py has the reason. */
+#define MOST_LOCAL_BYTES (4 << 20)
 
 typedef struct { word cost, blocks, links, local_bytes, rest[]; } chain_settings;
 /* Each operand's place follows, then the settings for a whole block, then those for the last. */
@@ -31,7 +32,8 @@ static void take_block(const crew *w, word block, void *memory) {
 void ik_chain(char *const *operands, const word *words, const team *team) {
     const chain_settings *s = (const chain_settings *)words;
     chain_job j = {{take_block, 0, team, s->blocks, s->local_bytes + 1}, s, operands};
-    /* A few large blocks go in turn, and the threads share each of their steps. */
+    /* Blocks that are few or very large go in turn, and the threads share each of their steps. */
     const word within = team->threads(s->cost / s->blocks / s->links / 8);
-    run_crew(&j.crew, within > 1 && s->blocks < 4 * within && s->blocks % within ? 0 : s->cost);
+    const int are_few = s->blocks < 4 * within && s->blocks % within;
+    run_crew(&j.crew, within > 1 && (are_few || s->local_bytes > MOST_LOCAL_BYTES) ? 0 : s->cost);
 }

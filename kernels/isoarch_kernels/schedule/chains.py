@@ -7,7 +7,6 @@ only ever holds those. Each element is computed by the same kernel as before.
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -34,8 +33,6 @@ LARGE_BYTES = 256 << 10
 BLOCK_BYTES = 64 << 10
 # A block takes at least so many neighbouring elements of each large array.
 SHORTEST_RUN = 256
-# A product is fastest if its columns are a multiple of this.
-PANEL = 64
 # How many steps ahead a chain may reach.
 REACH = 20
 
@@ -133,13 +130,8 @@ class _Draft:
         slices = greater(BLOCK_BYTES // greater(each, 1), 1)
         for stride in (s for buffer, s in sliced.items() if _is_large(buffer)):
             slices = greater(slices, ceil_div(SHORTEST_RUN, greater(stride, 1)))
-        unit = 1
-        for step, spans in self.cuts:
-            axis, length = spans[-1]
-            if isinstance(step, Matmul) and axis == len(step.writes[0].shape) - 1:
-                unit = max(unit, PANEL // math.gcd(PANEL, hint(length)))
         # Whole vectors, where a step's elements are the slices.
-        unit = greater(unit, 1 + 15 * lesser(slices // 16, 1))
+        unit = 1 + 15 * lesser(slices // 16, 1)
         return lesser(ceil_div(slices, unit) * unit, self.count)
 
 

@@ -30,7 +30,7 @@ def room_for(buffer: Buffer) -> int:
 
 
 def lay_out(plan: Plan) -> Layout:
-    """A temporary takes the smallest free block that fits, and frees it after its last step.
+    """A temporary takes the smallest free block that fits, or else enlarges the largest.
 
     Blocks are chosen by the sizes of the traced call. In any other, a block grows to its largest
     buffer.
@@ -47,9 +47,9 @@ def lay_out(plan: Plan) -> Layout:
         while busy and busy[0][0] < first:
             _, block = heapq.heappop(busy)
             bisect.insort(free, (hint(sizes[block]), block))
-        i = bisect.bisect_left(free, (hint(size), 0))
+        i = min(bisect.bisect_left(free, (hint(size), 0)), len(free) - 1)
         # A small buffer that lives long should not hold a large block.
-        if i < len(free) and free[i][0] <= 4 * hint(size):
+        if free and free[i][0] <= 4 * hint(size):
             _, block = free.pop(i)
             sizes[block] = greater(sizes[block], size)
         else:

@@ -31,10 +31,18 @@ def fuse_row_sums(plan: Plan, fewest_bytes: int) -> Plan:
     uses = Counter(v.buffer for v in (*plan.outputs, *(v for s in plan.steps for v in views_of(s))))
     writers: dict[Buffer, Step] = {}
     sums: dict[Step, list[Reduce]] = {}
+    reduced = [step.reads[0] for step in plan.steps if isinstance(step, Reduce)]
+    by_columns = {x.buffer for x in reduced if hint(x.strides[-2]) == 1}
     for step in plan.steps:
         if isinstance(step, Reduce) and _is_by_rows(step, fewest_bytes):
             (x,), loop = step.reads, writers.get(step.reads[0].buffer)
-            if isinstance(loop, Map) and laid_out_like(loop, x):
+            # The sums of columns save more, and they need the loop's rows whole.
+            needs_rows = by_columns if hint(x.shape[-1]) > SUM_BLOCK else set()
+            if (
+                isinstance(loop, Map)
+                and needs_rows.isdisjoint(view.buffer for view in loop.writes)
+                and laid_out_like(loop, x)
+            ):
                 found = sums.setdefault(loop, [])
                 if all(_is_alike(x, other.reads[0]) for other in found):
                     found.append(step)

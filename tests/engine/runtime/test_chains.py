@@ -27,12 +27,7 @@ from tests.engine.support.random_programs import random_program
 def made(monkeypatch):
     """The chains that are planned from now on. Even tiny arrays are cut into blocks."""
     found, chain = [], chains._chain
-    for name, value in {
-        "LARGE_BYTES": 8,
-        "BLOCK_BYTES": 300,
-        "SHORTEST_RUN": 2,
-        "PANEL": 2,
-    }.items():
+    for name, value in {"LARGE_BYTES": 8, "BLOCK_BYTES": 300, "SHORTEST_RUN": 2}.items():
         monkeypatch.setattr(chains, name, value)
     monkeypatch.setattr(chains, "_chain", lambda *given: found.append(chain(*given)) or found[-1])
     return found
