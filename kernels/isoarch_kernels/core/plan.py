@@ -24,6 +24,8 @@ SUM_BLOCK = 1024
 PRODUCT_BLOCK = 256
 # A product reads windows in place if one load brings several neighbouring columns.
 NEAR = 4
+# With more columns, taking the terms of bfloat16 in pairs repays any copy of the left operand.
+FEW_COLUMNS = 256
 
 
 class Combine(enum.Enum):
@@ -320,7 +322,7 @@ class Planner:
         if target.shape[-1] == 1:
             # Kernels are wide across columns, and a column's transpose lies the same in memory.
             a, b, target = (view.swap(-2, -1) for view in (b, a, target))
-        b, ranks = self._right_operand(b)
+        a, (b, ranks) = self._left_operand(a, b.shape[-1]), self._right_operand(b)
         pairs = (a, 2), (b, sum(ranks)), (target, 2)
         views = [view.broadcast((*batch, *view.shape[-own:])) for view, own in pairs]
         a, b, target = merge_leading(views, trailing=2, rank=0)
@@ -341,6 +343,14 @@ class Planner:
         shape = tuple(n for axis in found for n in axis.shape)
         strides = tuple(n for axis in found for n in axis.strides)
         return View(origin.buffer, shape, strides, origin.offset), [len(a.shape) for a in found]
+
+    def _left_operand(self, a: View, columns: int) -> View:
+        """A transposed half is widened as it lies, since a product transposes faster."""
+        turned = self.uncopied(a).swap(-2, -1)
+        is_turned = hint(turned.strides[-1]) == 1 and all(map(hint, turned.strides))
+        if turned.dtype is a.dtype or not is_turned or hint(columns) > FEW_COLUMNS:
+            return a
+        return self.copy(turned, self.empty(Type(a.dtype, turned.shape))).swap(-2, -1)
 
     def _right_operand(self, b: View) -> tuple[View, tuple[int, int]]:
         """At its origin, if a product can read it there."""

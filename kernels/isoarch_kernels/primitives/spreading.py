@@ -48,11 +48,16 @@ def _formula(x: Term, weight: Term, groups: int, **attrs: Shape) -> Term:
     terms = terms.reshape((x.shape[0], weight.shape[1] * groups, *weight.shape[2:], *x.shape[2:]))
     terms = terms.permute([0, 1, *range(2 + rank, 2 + 2 * rank), *range(2, 2 + rank)])
     for dim, axis in reversed(list(enumerate(_axes(x.shape, weight.shape, **attrs), 2))):
-        extent = (axis.windows - 1) * axis.step + (axis.taps - 1) * axis.dilation + 1
-        total = greater(extent, axis.before + axis.size)
-        terms = overlap_add(terms, dim, total, axis.step, axis.dilation)
-        terms = terms.narrow(dim, axis.before, axis.size)
+        terms = overlapped(terms, dim, axis)
     return terms
+
+
+def overlapped(terms: Term, dim: int, axis: Overlap) -> Term:
+    """Add up the windows on this axis, whose taps are on the last."""
+    extent = (axis.windows - 1) * axis.step + (axis.taps - 1) * axis.dilation + 1
+    total = greater(extent, axis.before + axis.size)
+    terms = overlap_add(terms, dim, total, axis.step, axis.dilation)
+    return terms.narrow(dim, axis.before, axis.size)
 
 
 def _suits(x: Type, weight: Type, sizes: Shape, groups: int, **attrs: Shape) -> bool:

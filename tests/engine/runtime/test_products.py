@@ -281,6 +281,8 @@ def test_bfloat16_that_is_widened_in_the_product_gives_the_same_bits():
     pytest.importorskip("ml_dtypes")
     sizes = [(1, 590, 133), (3, 301, 70), (13, 530, 75), (7, 259, 9), (5, 2, 3)]
     check(of_halves, *(case for size in sizes for case in factors(*size)))
+    a, b = factors(13, 40, 9)[0]
+    check(of_halves, (np.asfortranarray(a), b))
 
 
 @pytest.mark.usefixtures("each_cpu")

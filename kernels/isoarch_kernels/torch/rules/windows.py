@@ -12,12 +12,13 @@ import numpy as np
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT32, INT32, INT64
-from isoarch_kernels.core.plan import SUM_LANES
+from isoarch_kernels.core.plan import SUM_LANES, Overlap
 from isoarch_kernels.core.shapes import along
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import formulas
 from isoarch_kernels.primitives.formulas import cast, like
+from isoarch_kernels.primitives.spreading import overlapped
 from isoarch_kernels.torch.rules.base import Rules, backward_of, pull_back
 from isoarch_kernels.torch.rules.reductions import mean
 
@@ -66,6 +67,15 @@ def _spread(
     x: Term, weight: Term, sizes: Any, stride: Any, padding: Any, dilation: Any, groups: int
 ) -> Term:
     """The transpose of `_correlate`, for an input of these sizes."""
+    if x.ndim == 5:
+        # Each plane is spread alone, for each tap of the depth, and those are added up last.
+        (batch, channels, planes, *plane), (_, each, taps, *kernel) = x.shape, weight.shape
+        x = x.permute([0, 2, 1, 3, 4]).reshape((batch * planes, channels, *plane))
+        weight = weight.reshape((channels, each * taps, *kernel))
+        terms = _spread(x, weight, sizes[1:], stride[1:], padding[1:], dilation[1:], groups)
+        terms = terms.reshape((batch, planes, each * groups, taps, *sizes[1:]))
+        depth = Overlap(planes, taps, stride[0], dilation[0], padding[0], sizes[0])
+        return overlapped(terms.permute([0, 2, 1, 4, 5, 3]), 2, depth)
     settings = {"steps": stride, "before": padding, "dilations": dilation, "groups": groups}
     return x.apply("spread", weight, sizes=sizes, **settings)
 
