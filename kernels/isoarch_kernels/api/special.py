@@ -9,7 +9,7 @@ from typing import Any
 from isoarch_kernels.api.functional import named, of_terms
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT64
-from isoarch_kernels.primitives import bessel, functions, gamma
+from isoarch_kernels.primitives import bessel, functions, gamma, quantiles
 from isoarch_kernels.primitives.checks import float_dtype, natural
 from isoarch_kernels.primitives.formulas import cast
 
@@ -30,7 +30,7 @@ lgamma = _unary("lgamma", gamma.lgamma, "The logarithm of the gamma function's m
 digamma = _unary("digamma", gamma.digamma, "The derivative of lgamma.")
 erfcx = _unary("erfcx", functions.erfcx, "exp(x²) (1 - erf(x)), without overflow.")
 log_ndtr = _unary("log_ndtr", functions.log_ndtr, "The log of the normal distribution function.")
-ndtri = _unary("ndtri", functions.ndtri, "The normal distribution's quantile.")
+ndtri = _unary("ndtri", quantiles.ndtri, "The normal distribution's quantile.")
 i0 = _unary("i0", _I0, "The modified Bessel function of the first kind and order 0.")
 i1 = _unary("i1", _I1, "The modified Bessel function of the first kind and order 1.")
 i0e = _unary("i0e", partial(_I0, scaled=True), "i0(x) exp(-|x|).")

@@ -80,7 +80,7 @@ class Primitive:
     gpu_kernel   the same, where a GPU needs other steps
     composite    (*terms, **attrs): the same bits from other primitives
     suits        (*types, **attrs): whether the kernel takes this call; else the composite does
-    routine      (run, *arrays, **attrs): a loop of steps, in place of a kernel
+    routine      (run, *arrays, **attrs): a loop of steps, where no kernel runs
     vjp          (grad, out, *terms, **attrs): a gradient for each operand, or None. Autodiff
                  sums away what was broadcast. With no rule, the composite is differentiated.
     arguments    (**attrs): what follows the tensors in PyTorch's schema, for the graph's text

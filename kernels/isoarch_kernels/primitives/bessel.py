@@ -7,12 +7,10 @@ series, and J, Y and K are their asymptotic forms (DLMF 10.17 and 10.40) with fi
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from fractions import Fraction
 
 from isoarch_kernels.core.builder import Term
-from isoarch_kernels.primitives.formulas import like
-from isoarch_kernels.primitives.functions import polynomial
+from isoarch_kernels.primitives.functions import fused_polynomial, polynomial
 
 _EULER = 0.5772156649015329
 # Chebyshev fits for each order, with the constant term first. _K is K exp(x) sqrt(x), in 4 / x - 1.
@@ -97,17 +95,10 @@ def modified_first(order: int, x: Term, scaled: bool = False) -> Term:
     return (a <= 20).where(near, total * root * root)
 
 
-def _fitted(u: Term, coefficients: Sequence[float]) -> Term:
-    total = like(u, coefficients[-1])
-    for coefficient in reversed(coefficients[:-1]):
-        total = total.fma(u, coefficient)
-    return total
-
-
 def modified_second(order: int, x: Term, scaled: bool = False) -> Term:
     """K(x), or that times exp(x)."""
     near = 1 / x + _logarithmic(1, x, 1) if order else -_logarithmic(0, x, 1)
-    far = _fitted(4 / x - 1, _K[order]) / x.sqrt()
+    far = fused_polynomial(4 / x - 1, _K[order]) / x.sqrt()
     near, far = (near * x.exp(), far) if scaled else (near, far * (-x).exp())
     return x.eq(0).where(math.inf, (x <= 2).where(near, far))
 
@@ -115,7 +106,7 @@ def modified_second(order: int, x: Term, scaled: bool = False) -> Term:
 def _hankel(order: int, x: Term) -> tuple[Term, Term]:
     """J and Y for x >= 4."""
     u = 8 / x - 1
-    p, q = _fitted(u, _P[order]), _fitted(u, _Q[order]) / x
+    p, q = fused_polynomial(u, _P[order]), fused_polynomial(u, _Q[order]) / x
     sine, cosine, scale = x.apply("sin"), x.apply("cos"), x.sqrt()
     c, s = (sine - cosine, -(sine + cosine)) if order else (sine + cosine, sine - cosine)
     return (p * c - q * s) / scale, (p * s + q * c) / scale

@@ -25,7 +25,14 @@ from isoarch_kernels.primitives import (
     lines,
     spreading,
 )
-from isoarch_kernels.primitives.routines import draws, eigenvalues, factors, series, spectra
+from isoarch_kernels.primitives.routines import (
+    draws,
+    eigenvalues,
+    factors,
+    series,
+    spectra,
+    transforms,
+)
 
 DEVICES = ("cpu", "cuda")
 COMPOSITE = "composite"
@@ -68,7 +75,7 @@ def primitives() -> Mapping[str, Primitive]:
 @functools.cache
 def routines() -> Mapping[str, Primitive]:
     """The other primitives, which are loops of steps."""
-    modules = factors, spectra, eigenvalues, series, draws
+    modules = factors, spectra, eigenvalues, series, draws, transforms
     return {op.name: op for module in modules for op in module.ROUTINES}
 
 

@@ -20,7 +20,7 @@ from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.primitives.formulas import cast
 
 # A short transform has up to LONGEST complex terms, and no prime factor above GREATEST_RADIX.
-LONGEST, GREATEST_RADIX = 8192, 128
+LONGEST, GREATEST_RADIX = 1 << 15, 128
 
 
 class Ending(NamedTuple):

@@ -11,7 +11,7 @@ from isoarch_kernels.core.dtypes import FLOAT32, FLOAT64
 from isoarch_kernels.primitives.formulas import cast, like
 
 LN2, LN10 = 0.6931471805599453, 2.302585092994046
-ROOT_PI, ROOT_HALF, ROOT_TWO_PI = 1.772453850905516, 0.7071067811865476, 2.5066282746310007
+ROOT_PI, ROOT_HALF = 1.772453850905516, 0.7071067811865476
 
 
 def wide(function: Callable[..., Term]) -> Callable[..., Term]:
@@ -27,6 +27,14 @@ def polynomial(x: Term, coefficients: Sequence[float]) -> Term:
     total = like(x, coefficients[-1])
     for coefficient in reversed(coefficients[:-1]):
         total = total * x + coefficient
+    return total
+
+
+def fused_polynomial(x: Term, coefficients: Sequence[float]) -> Term:
+    """The same, with one fma for each term."""
+    total = like(x, coefficients[-1])
+    for coefficient in reversed(coefficients[:-1]):
+        total = total.fma(x, coefficient)
     return total
 
 
@@ -167,26 +175,6 @@ def log_ndtr(x: Term) -> Term:
         -tail * polynomial(tail, (1, 1 / 2, 1 / 3, 1 / 4)), log1p(-tail.maximum(1e-6))
     )
     return (x < 0).where(scaled.log() - half_square, above)
-
-
-@wide
-def ndtri(p: Term) -> Term:
-    """Abramowitz and Stegun's 26.2.23, and then two of Halley's steps."""
-    tail = (p < 0.5).where(p, 1 - p)
-    t = (-2 * tail.log()).sqrt()
-    above, below = (2.515517, 0.802853, 0.010328), (1, 1.432788, 0.189269, 0.001308)
-    y = t - polynomial(t, above) / polynomial(t, below)
-    for _ in range(2):
-        # In the tail the equation is in logarithms, and near the middle in erf.
-        scaled = erfcx(y * ROOT_HALF) * 0.5
-        mills = scaled * ROOT_TWO_PI
-        far = (tail.log() + y * y * 0.5 - scaled.log()) * mills
-        near = ((y * ROOT_HALF).apply("erf") * 0.5 - (0.5 - tail)) * (y * y * 0.5).exp()
-        near = near * ROOT_TWO_PI
-        far = far / (1 - far * (1 / mills - y) * 0.5)
-        y = y - (tail < 0.1).where(far, near / (1 + near * y * 0.5))
-    y = tail.eq(0).where(math.inf, tail.eq(0.5).where((0.5 - tail) * ROOT_TWO_PI, y))
-    return (p < 0.5).where(-y, y)
 
 
 def erfinv(given: Term) -> Term:

@@ -27,6 +27,11 @@ def word(key: Term, number: Term) -> Term:
     return z ^ high(z, 33)
 
 
+def skipping(key: Term, count: Term) -> Term:
+    """The key whose words are this one's, after so many."""
+    return key + count * _GAMMA
+
+
 def words(key: Term, shape: Sequence[int], first: int = 0, step: int = 1) -> Term:
     return word(key, key.builder.arange(math.prod(shape), first + 1, step).reshape(shape))
 

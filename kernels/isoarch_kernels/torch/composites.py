@@ -55,12 +55,22 @@ def _trace(x: Any) -> Any:
     return x.diagonal().sum()
 
 
-def _eigenvalues(a: Any) -> Any:
-    """Under any mode PyTorch would find the vectors too, though only a gradient needs them."""
+def _needs_vectors(a: Any) -> bool:
+    """Under any mode PyTorch would always find them, though only a gradient needs them."""
     is_dual = torch.autograd.forward_ad.unpack_dual(a).tangent is not None
-    if is_dual or (a.requires_grad and torch.is_grad_enabled()):
-        return aten.linalg_eig(a)[0]
-    return aten._linalg_eigvals(a)
+    return is_dual or (a.requires_grad and torch.is_grad_enabled())
+
+
+def _eigenvalues(a: Any) -> Any:
+    return aten.linalg_eig(a)[0] if _needs_vectors(a) else aten._linalg_eigvals(a)
+
+
+def _symmetric_eigenvalues(a: Any, UPLO: str = "L") -> Any:
+    return aten._linalg_eigh(a, UPLO, _needs_vectors(a))[0]
+
+
+def _singular_values(a: Any, *, driver: str | None = None) -> Any:
+    return aten._linalg_svd(a, False, _needs_vectors(a), driver=driver)[1]
 
 
 def composite(op: Any, *args: Any, **kwargs: Any) -> Any:
@@ -100,6 +110,8 @@ OURS: dict[Any, Callable[..., Any]] = {
     aten.ldexp.out: _ldexp,
     aten.trace.default: _trace,
     aten.linalg_eigvals.default: _eigenvalues,
+    aten.linalg_eigvalsh.default: _symmetric_eigenvalues,
+    aten.linalg_svdvals.default: _singular_values,
     aten.gather_backward.default: _gather_backward,
     aten.index_select_backward.default: _index_select_backward,
     aten.value_selecting_reduction_backward.default: _selected_backward,

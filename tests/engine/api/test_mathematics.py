@@ -35,7 +35,7 @@ def joined(parts):
     return parts[0] + 1j * parts[1]
 
 
-@pytest.mark.parametrize("n", [1, 2, 7, 37, 64, 127, 131, 400, 2 * 131, 37 * 41, 3 << 13])
+@pytest.mark.parametrize("n", [1, 2, 7, 37, 64, 127, 131, 400, 2 * 131, 37 * 41, 3 << 15])
 def test_transforms_of_any_length_are_numpys(n):
     x, y = numbers(2, 2, n)
     assert_near(joined(run(ik.fft.fft, (x, y))), np.fft.fft(x + 1j * y), 3e-15)
@@ -88,7 +88,7 @@ AWKWARD = {
 @pytest.mark.parametrize("name", AWKWARD)
 def test_vectors_are_orthonormal_and_rebuild_the_matrix(name):
     a = AWKWARD[name]
-    for x in (a, a[1:]):
+    for x in (a, a[1:], a[:, : len(a) // 2]):
         u, s, vh = run(linalg.svd, x)
         assert_near(s, np.linalg.svd(x, compute_uv=False))
         assert_near(u * s @ vh, x)
@@ -147,6 +147,7 @@ DIFFERENTIABLE = {
     "solve_triangular": (lambda a: linalg.solve_triangular(a, a.mT, upper=True), (3, 3)),
     "rfft": (ik.fft.rfft, (6,)),
     "irfft": (lambda x: ik.fft.irfft((x[0], x[1])), (2, 4)),
+    "fft": (lambda x: ik.fft.fft((x[0], x[1]), norm="ortho"), (2, 5)),
     **{
         name: (lambda x, name=name: getattr(ik.special, name)(x * 11), (9,))
         for name in ("lgamma", "digamma", "i0e", "i1e", "log_ndtr")

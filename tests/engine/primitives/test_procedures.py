@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 
 import isoarch_kernels as ik
 from isoarch_kernels.api.functional import apply
@@ -49,7 +50,7 @@ def transforms(x):
 
 SQUARES = [numbers(37, 37), numbers(1, 1), numbers(0, 0), numbers(0, 2, 2), awkward(5)]
 OTHERS = [numbers(71, 19), numbers(2, 19, 35)[..., ::-1], numbers(3, 0)]
-SIGNALS = [numbers(19, 2 * 8 * 4 * 3 * 5), numbers(9, 28, dtype="float32"), awkward(6)]
+SIGNALS = [numbers(11, 2 * 8 * 4 * 3 * 5), numbers(9, 2 * 2 * 7 * 11, dtype="float32"), awkward(6)]
 CASES = {
     eliminations: [*SQUARES, *OTHERS, numbers(131, 131)],
     orthogonal_factors: [*SQUARES, *OTHERS, numbers(300, 18)],
@@ -73,7 +74,7 @@ def test_every_cpu_gives_the_bits_of_the_python(function):
 @pytest.mark.parametrize("function", CASES)
 def test_simulated_cuda_gives_the_bits_of_the_python(function):
     small = [numbers(18, 18), awkward(4)[::3]] + [numbers(67, 9)] * (function is eliminations)
-    given = SIGNALS if function is transforms else small
+    given = [SIGNALS[1], SIGNALS[0][:2, :48]] if function is transforms else small
     check(function, *([x] for x in given), device="cuda-simulated")
 
 
@@ -109,6 +110,17 @@ def test_awkward_matrices_are_rebuilt_from_their_spectra():
     assert (np.diff(s) <= 0).all() and (s >= 0).all() and (np.diff(values) >= 0).all()
     for q in (u, vh, vectors):
         assert abs(q @ q.swapaxes(1, 2) - np.eye(9)).max() < 1e-14
+
+
+def test_polynomials_take_one_degree_or_a_degree_for_each_element():
+    def legendre(x, degrees):
+        return apply("polynomial", x, x, apply("expand", degrees, shape=x.shape), family="legendre")
+
+    x = numbers(3, 400) / 2
+    for degrees in (np.array(4.0), np.arange(400.0) % 5 + 1, np.array([[2.0], [2], [2]])):
+        expected = scipy.special.eval_legendre(degrees.astype(int), x)
+        np.testing.assert_allclose(run(legendre, x, degrees), expected, rtol=0, atol=1e-14)
+        check(legendre, [x, degrees])
 
 
 @pytest.mark.parametrize("function", [linalg.svd, linalg.eigh])

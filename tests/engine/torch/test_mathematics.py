@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import scipy.special
 import scipy.stats
 import torch
 import torch.nn.functional as F
@@ -201,6 +202,23 @@ def test_failures_raise_pytorchs_errors():
             torch.linalg.inv(torch.ones(3, 3))
         with pytest.raises(ik.UnsupportedError, match="no rule for it on complex numbers"):
             torch.linalg.qr(torch.ones(2, 2, dtype=torch.complex64))
+
+
+@pytest.mark.parametrize("name", ["j0", "j1", "y0", "y1", "k0", "k1"])
+def test_bessels_functions_are_scipys_near_and_far(name):
+    x = torch.logspace(-2, 2.5, 200, dtype=torch.float64)
+    with ikt.same_bits("oracle"):
+        got = getattr(torch.special, f"{'modified_' * ('k' in name)}bessel_{name}")(x)
+    truth = getattr(scipy.special, f"{name[0]}v")(int(name[1]), x.numpy())
+    np.testing.assert_allclose(got, truth, rtol=1e-13, atol=0 if "k" in name else 1e-15)
+
+
+def test_a_pivot_or_a_degree_out_of_range_is_refused():
+    with ikt.same_bits("oracle"):
+        with pytest.raises(ik.BoundsError, match="pivot is out of range"):
+            torch.linalg.lu_solve(torch.eye(2), torch.tensor([1, 3]).int(), torch.eye(2))
+        with pytest.raises(ik.BoundsError, match="degree is at most 131072"):
+            torch.special.legendre_polynomial_p(torch.ones(2), 131073)
 
 
 def test_orthogonal_initial_weights_are_orthogonal():

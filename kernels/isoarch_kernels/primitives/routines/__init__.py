@@ -1,1 +1,1 @@
-"""Operations that loop. Python drives each loop, and the engine does all its arithmetic."""
+"""Operations that loop, with the same bits on every device."""

@@ -1,9 +1,10 @@
 """What a routine is.
 
-A routine takes `run` and its operands as numpy arrays, which it must not change. It may slice,
-copy and count, and branch on what it sees. For arithmetic it calls `run(step, *arrays)`, where a
-step is a function of terms that the device compiles once, for all sizes. So a routine has the same
-bits on every device, and costs a few kernels however long it loops.
+Most are procedures, which a device runs whole: see language.py and work.py. Python drives the
+others. Such a routine takes `run` and its operands as numpy arrays, which it must not change. It
+may slice, copy and count, and branch on what it sees. For arithmetic it calls `run(step, *arrays)`,
+where a step is a function of terms that the device compiles once, for all sizes. So a routine has
+the same bits on every device, and costs a few kernels however long it loops.
 """
 
 from __future__ import annotations

@@ -34,7 +34,7 @@ class _Keys(NamedTuple):
     def __call__(self, n: int, words: int = 1) -> Term:
         """The nth, moved along its stream for each element, which takes so many words."""
         skipped = (self.places - self.places.positions(0)) * words
-        return randomness.word(self.key, self.turn * 3 + (n + 1)) + skipped * randomness._GAMMA
+        return randomness.skipping(randomness.word(self.key, self.turn * 3 + (n + 1)), skipped)
 
 
 def _gamma(keys: _Keys, given: Term) -> tuple[Term, Term]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import INT64, Array
@@ -98,7 +97,7 @@ def _check_swapped_order(swaps: Type, *, size: int) -> Checked:
     return [Type(INT64, (*swaps.shape[:-1], size))], {"size": size}
 
 
-def _reflectors(work: Work, a: View) -> list[View]:
+def reflectors(work: Work, a: View) -> list[View]:
     work.batch, (rows, columns) = a.shape[:-2], a.shape[-2:]
     packed, taus = work.copy(turned(a)), work.empty(lesser(rows, columns))
     spares = reflections.panel_spares(taus.shape[-1], rows, columns)
@@ -169,12 +168,17 @@ def _qr_vjp(grads: Sequence[Term], outs: Sequence[Term], a: Term) -> list[Term]:
     return [a.builder.cat([first, product(q, by_rest)], -1)]
 
 
-def _qr(work: Work, a: View) -> Any:
-    packed, taus = _reflectors(work, a)
+def triangle(work: Work, packed: View, rows: int) -> View:
+    """The transpose of R."""
+    r = work.copy(turned(packed.narrow(len(work.batch), 0, rows)))
+    work.run(elimination.clear_above, r.shape[-2] * rows, [], [r])
+    return r
+
+
+def _qr(work: Work, a: View) -> list[View]:
+    packed, taus = reflectors(work, a)
     size = taus.shape[-1]
-    q, r = _orthogonal(work, packed, taus, size), turned(packed.narrow(len(work.batch), 0, size))
-    work.run(elimination.clear_above, r.shape[-2] * size, [], [r])
-    return [q, turned(r)]
+    return [_orthogonal(work, packed, taus, size), turned(triangle(work, packed, size))]
 
 
 ROUTINES = (
@@ -182,7 +186,7 @@ ROUTINES = (
     compiled_row("cholesky", _cholesky, check_square, _cholesky_vjp),
     compiled_row("lu", _lu, _check_lu, _lu_vjp, gives_many=True),
     compiled_row("swapped_order", _swapped_order, _check_swapped_order),
-    compiled_row("reflectors", _reflectors, _check_reflectors, gives_many=True),
+    compiled_row("reflectors", reflectors, _check_reflectors, gives_many=True),
     compiled_row("reflected", _reflected, _check_reflected),
     compiled_row("orthogonal", _orthogonal, _check_orthogonal),
     compiled_row("qr", _qr, _check_qr, _qr_vjp, gives_many=True),

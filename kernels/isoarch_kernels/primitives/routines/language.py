@@ -64,7 +64,8 @@ def binade(x: Any) -> Any:
     if isinstance(x, Number):
         power = f"as_double(MAX(as_uint64_t({x.name}) & {0x7FF << 52}u, {1 << 52}u))"
         return x.writer.let(Kind.DOUBLE, power)
-    return np.int64(max(np.float64(x).view(np.int64) & (0x7FF << 52), 1 << 52)).view(np.float64)
+    bits = int(np.float64(x).view(np.int64)) & (0x7FF << 52)
+    return np.int64(max(bits, 1 << 52)).view(np.float64)
 
 
 def dot(a: Any, b: Any) -> Any:

@@ -21,7 +21,8 @@ from isoarch_kernels.primitives.routines.language import (
 )
 
 _ROUNDING, _TINY = 2.0**-53, 2.0**-200
-_STRIP = 64
+# Columns that are rotated together, and rotations that are applied together where they follow on.
+_STRIP, _RUN = 64, 4
 # For each value. Two or three are usual.
 _MOST_SWEEPS = 64
 # There is room to note so many sweeps.
@@ -49,14 +50,34 @@ def _note(turns: Array, rows: Array, count: int, c: float, s: float, i: int, j: 
 
 
 @procedure
+def _apply_run(turns: Array, z: Array, length: int) -> None:
+    """Each of these rotations is of a row and the next."""
+    for i in each(range(z.shape[1])):
+        a = z[0, i]
+        for n in range(length):
+            c, s, b = turns[n, 0], turns[n, 1], z[n + 1, i]
+            z[n, i], a = c * a + s * b, c * b - s * a
+        z[length, i] = a
+
+
+@procedure
 def _apply(turns: Array, rows: Array, count: int, z: Array) -> None:
     for start in range(0, z.shape[1], _STRIP):
-        strip = z[:, start : start + _STRIP]
-        for n in range(count):
-            c, s, x, y = turns[n, 0], turns[n, 1], strip[rows[n, 0]], strip[rows[n, 1]]
-            for i in each(range(len(x))):
-                a, b = x[i], y[i]
-                x[i], y[i] = c * a + s * b, c * b - s * a
+        strip, n = z[:, start : start + _STRIP], 0
+        while n < count:
+            first, run = rows[n, 0], 0
+            for k in range(min(_RUN, count - n)):
+                if rows[n + k, 0] == first + k and rows[n + k, 1] == first + k + 1:
+                    run += 1
+            if run == _RUN:
+                _apply_run(turns[n:], strip[first:], _RUN)
+                n += _RUN
+            else:
+                c, s, x, y = turns[n, 0], turns[n, 1], strip[first], strip[rows[n, 1]]
+                for i in each(range(len(x))):
+                    a, b = x[i], y[i]
+                    x[i], y[i] = c * a + s * b, c * b - s * a
+                n += 1
 
 
 @procedure

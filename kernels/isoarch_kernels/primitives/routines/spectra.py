@@ -1,4 +1,4 @@
-"""Eigenvalues of symmetric matrices, singular values, the exponential, and Fourier's spectra."""
+"""Eigenvalues of symmetric matrices, singular values, and the exponential."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from isoarch_kernels.core.sizes import lesser
 from isoarch_kernels.core.views import View
 from isoarch_kernels.primitives.formulas import unsqueeze
 from isoarch_kernels.primitives.linalg import is_diagonal, product
-from isoarch_kernels.primitives.routines import reflections, rotations
+from isoarch_kernels.primitives.routines import factors, reflections, rotations
 from isoarch_kernels.primitives.routines.base import check_square, matrices
 from isoarch_kernels.primitives.routines.elimination import greatest
 from isoarch_kernels.primitives.routines.factors import reflect_rows
@@ -27,7 +27,6 @@ from isoarch_kernels.primitives.routines.language import (
     subtract_product,
     times,
 )
-from isoarch_kernels.primitives.routines.transforms import FOURIER
 from isoarch_kernels.primitives.routines.work import Work, compiled_row, cost_of, turned
 
 # Taylor's series of the exponential, which is taken in five groups of four terms.
@@ -151,17 +150,25 @@ def _svd(work: Work, a: View, full: bool = False, has_vectors: bool = True) -> A
     if not size:
         work.run(set_identity, height * height, [], [u])
         return [turned(u), values, v] if has_vectors else values
-    packed, columns, taus = work.copy(turned(a)), work.empty(size, size), work.empty(2, size)
-    rows, spares = _reducing(work, size, height, 2)
-    work.run(_singular, 20 * cost_of(a), [], [packed, columns, values, taus, u, v, rows], spares)
+    # The R of a tall matrix's QR has the same values, and is quicker to reduce.
+    outer = factors.reflectors(work, a) if height >= 2 * size else None
+    packed = factors.triangle(work, outer[0], size) if outer else work.copy(turned(a))
+    columns, taus = work.empty(size, size), work.empty(2, size)
+    rows, spares = _reducing(work, size, packed.shape[-1], 2)
+    work.run(
+        _singular, 20 * cost_of(packed), [], [packed, columns, values, taus, u, v, rows], spares
+    )
     if not has_vectors:
         return values
     left, right = (taus.narrow(axis, i, 1).reshaped(values.shape) for i in range(2))
     assert left and right
-    reflect_rows(work, packed, left, u)
     reflect_rows(
-        work, _after_first(columns, -1), right.narrow(axis, 0, size - 1), _after_first(v, -1)
+        work, packed, left, u.narrow(axis, 0, size).narrow(axis + 1, 0, size) if outer else u
     )
+    if outer:
+        reflect_rows(work, turned(outer[0]), outer[1], u)
+    right = right.narrow(axis, 0, size - 1)
+    reflect_rows(work, _after_first(columns, -1), right, _after_first(v, -1))
     return [turned(u), values, v]
 
 
@@ -256,7 +263,6 @@ def _check_singular_values(a: Type) -> Checked:
 
 
 ROUTINES = (
-    FOURIER,
     compiled_row("eigh", _eigh, _check_eigh, _eigh_vjp, gives_many=True),
     compiled_row("svd", _svd, _check_svd, _svd_vjp, gives_many=True),
     # The same values alone. PyTorch asks for these only where it needs no gradient.

@@ -147,6 +147,8 @@ def _transform(
             _stage(source, target, roots, rest, done, 3, re)
         elif radix == 5:
             _stage(source, target, roots, rest, done, 5, re)
+        elif radix == 7:
+            _stage(source, target, roots, rest, done, 7, re)
         else:
             _prime_stage(source, target, roots, rest, done, radix, re)
         done, at = done * radix, room - at
@@ -229,4 +231,4 @@ def _vjp(grad: Term, out: Term, x: Term, inverse: bool, dtype: DType, **attrs: A
     return [weighted(made, 2) if inverse else made]
 
 
-FOURIER = compiled_row("fourier", _arrange, _check, _vjp)
+ROUTINES = (compiled_row("fourier", _arrange, _check, _vjp),)

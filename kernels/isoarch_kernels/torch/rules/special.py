@@ -9,7 +9,7 @@ from typing import Any
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT64
-from isoarch_kernels.primitives import bessel, gamma
+from isoarch_kernels.primitives import bessel, gamma, quantiles
 from isoarch_kernels.primitives import functions as f
 from isoarch_kernels.primitives.formulas import cast, like, require, together
 from isoarch_kernels.primitives.routines.series import GREATEST_DEGREE
@@ -58,7 +58,7 @@ _FUNCTIONS: dict[str, Callable[..., Term]] = {
     "igammac": partial(gamma.incomplete_gamma, True),
     "special_zeta": gamma.zeta,
     "special_erfcx": f.erfcx,
-    "special_ndtri": f.ndtri,
+    "special_ndtri": quantiles.ndtri,
     "special_log_ndtr": f.log_ndtr,
     "special_spherical_bessel_j0": f.wide(
         lambda x: f.is_infinite(x).where(0, x.eq(0).where(1, x.apply("sin") / x))
