@@ -174,6 +174,12 @@ def with_views(step: Step, views: Sequence[View]) -> Step:
     return replace(step, **parts)
 
 
+def with_shape(loop: Map, shape: Shape) -> Map | None:
+    """The same loop, if strides can express it."""
+    views = [view.reshaped(shape) for view in views_of(loop)]
+    return with_views(loop, list(filter(None, views))) if all(views) else None
+
+
 class Check(NamedTuple):
     """A place where indices are checked against the size of an axis."""
 

@@ -58,6 +58,13 @@ class View:
         strides = (*self.strides[:axis], stride * inner, *self.strides[axis:])
         return View(self.buffer, shape, strides, self.offset)
 
+    def order_in_memory(self) -> list[int]:
+        """The axes, outermost first, in the traced call. Those of one element lead."""
+        places = [
+            (hint(n) > 1, -hint(step)) for n, step in zip(self.shape, self.strides, strict=True)
+        ]
+        return sorted(range(len(places)), key=places.__getitem__)
+
     def moved_last(self, axis: int) -> View:
         return self.permute([*(i for i in range(len(self.shape)) if i != axis), axis])
 

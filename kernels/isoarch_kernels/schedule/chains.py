@@ -25,7 +25,7 @@ from isoarch_kernels.schedule.cuts import (
     natural_cuts,
     outermost_cuts,
 )
-from isoarch_kernels.schedule.order import Effects
+from isoarch_kernels.schedule.order import Effects, reported
 
 # Smaller arrays stay in the cache anyway.
 LARGE_BYTES = 256 << 10
@@ -64,6 +64,7 @@ class _Draft:
         self.count, self.strides = count, strides
         self.cuts: list[Cut] = []
         self.written: set[Buffer] = set()
+        self.reported: set[Buffer] = set()
         self.touches: dict[Buffer, list[tuple[Cut, int]]] = {}
         self.parts: list[set[Buffer]] = []  # the buffers of steps that share some
         self.saved = 0  # the bytes that a step finds in the cache
@@ -90,6 +91,8 @@ class _Draft:
         if not found:
             return False
         views, strides = views_of(found.step), found.strides
+        if any(view.buffer in self.reported - reported(found.step) for view in views):
+            return False
         written = {view.buffer for view in found.step.writes}
         own = {v.buffer: strides[n] for n, v in enumerate(views)}
         checks = [(found, n) for n, v in enumerate(views) if v.buffer in written | self.written] + [
@@ -111,6 +114,7 @@ class _Draft:
         self.parts = [part for part in self.parts if part.isdisjoint(own)]
         self.parts.append(set(own).union(*linked))
         self.written |= written
+        self.reported |= reported(found.step)
         self.cuts.append(found)
         return True
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from isoarch_kernels.core.plan import Map, Matmul, Plan, Step, views_of
+from isoarch_kernels.core.plan import Map, Matmul, Plan, Step, views_of, with_shape
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import Buffer, View
 from isoarch_kernels.schedule.order import Effects, may_store_over
@@ -54,10 +54,10 @@ def _fused(product: Matmul, loop: Map, uses: Counter[Buffer]) -> Matmul | None:
         or any(i.opcode in ("fetch", "report") for i in loop.program.instructions)
         or any(view.buffer in written for view in (*product.reads, *loop.reads))
         or not all(view.fills_buffer for view in (result, *(loop.reads[n] for n in taken)))
-        or not (views := _by_lines(loop, result))
+        or not (shaped := _by_lines(loop, result))
     ):
         return None
-    reads, writes = views[: len(loop.reads)], views[len(loop.reads) :]
+    reads, writes = list(shaped.reads), shaped.writes
     for n, view in enumerate(writes if uses[result.buffer] == 1 + len(taken) else ()):
         if view.dtype is result.dtype and view.fills_buffer and may_store_over(loop, taken, [n]):
             # The product then needs no memory of its own.
@@ -71,15 +71,13 @@ def _fused(product: Matmul, loop: Map, uses: Counter[Buffer]) -> Matmul | None:
     )
 
 
-def _by_lines(loop: Map, result: View) -> list[View] | None:
-    """The loop's views in the product's shape, with its columns cut into lines."""
+def _by_lines(loop: Map, result: View) -> Map | None:
+    """The loop in the product's shape, with its columns cut into lines."""
     *outer, columns = result.shape
     own = loop.writes[0].shape[-1]
     for width in (columns, own):
         if hint(width) < min(hint(own), SHORTEST_ROW) or hint(columns) % hint(width):
             continue
-        if columns % width == 0:
-            views = [view.reshaped((*outer, columns // width, width)) for view in views_of(loop)]
-            if all(views):
-                return list(filter(None, views))
+        if columns % width == 0 and (found := with_shape(loop, (*outer, columns // width, width))):
+            return found
     return None

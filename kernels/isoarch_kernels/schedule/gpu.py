@@ -18,13 +18,14 @@ from isoarch_kernels.core.plan import (
     Routine,
     Step,
     views_of,
+    with_shape,
 )
 from isoarch_kernels.core.scalar import Program
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import Buffer
 from isoarch_kernels.schedule.epilogues import fuse_epilogues
-from isoarch_kernels.schedule.row_sums import laid_out_like
+from isoarch_kernels.schedule.row_sums import is_whole_result
 
 # A blocked product with so many terms, and fewer than so many tiles, is shared out by its blocks.
 MANY_TERMS, FEW_TILES = 8192, 32
@@ -79,8 +80,12 @@ def _fuse_reductions(plan: Plan) -> Plan:
 def _with_terms(step: Reduce, loop: Map, is_stored: bool) -> Reduce | None:
     (x,) = step.reads
     # With fewer terms than lanes, most threads would be idle.
-    if hint(x.shape[-1]) < SUM_LANES or not loop.reads or not (views := laid_out_like(loop, x)):
+    if hint(x.shape[-1]) < SUM_LANES or not loop.reads or not is_whole_result(loop, x):
         return None
+    order = x.order_in_memory()
+    if not (shaped := with_shape(loop, x.permute(order).shape)):
+        return None
+    views = [view.permute(map(order.index, range(len(order)))) for view in views_of(shaped)]
     own = [view.buffer for view in loop.writes].index(x.buffer)
     instructions, results = loop.program
     stored = [n for n in range(len(results)) if n != own or is_stored]

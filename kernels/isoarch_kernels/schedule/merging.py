@@ -8,14 +8,14 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from isoarch_kernels.core.dtypes import INT32, UINT16, UINT32
 from isoarch_kernels.core.nodes import Type
-from isoarch_kernels.core.plan import Map, Plan, Planner, Step, views_of
+from isoarch_kernels.core.plan import Map, Plan, Planner, Step, views_of, with_shape
 from isoarch_kernels.core.scalar import ON_OPERANDS, Assembler, Lane, Program
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import Buffer, View
@@ -102,9 +102,9 @@ def _merged(first: Map, second: Map, uses: Counter[Buffer]) -> Map | None:
         columns[1], FEWEST_COLUMNS
     ):
         return None
-    if reshaped := _reshaped(first, shapes[1]):
+    if reshaped := with_shape(first, shapes[1]):
         first = reshaped
-    elif reshaped := _reshaped(second, shapes[0]):
+    elif reshaped := with_shape(second, shapes[0]):
         second = reshaped
     else:
         return None
@@ -116,14 +116,6 @@ def _merged(first: Map, second: Map, uses: Counter[Buffer]) -> Map | None:
     return Map(
         assembler.finish(*(lanes[n] for n in second.program.results)), tuple(reads), second.writes
     )
-
-
-def _reshaped(loop: Map, shape: Sequence[int]) -> Map | None:
-    views = [view.reshaped(tuple(shape)) for view in views_of(loop)]
-    found = [view for view in views if view]
-    if len(found) < len(views):
-        return None
-    return Map(loop.program, tuple(found[: len(loop.reads)]), tuple(found[len(loop.reads) :]))
 
 
 def _replayed(

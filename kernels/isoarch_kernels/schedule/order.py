@@ -9,6 +9,12 @@ from isoarch_kernels.core.scalar import ON_OPERANDS
 from isoarch_kernels.core.views import Buffer
 
 
+def reported(step: Step) -> set[Buffer]:
+    """Where a loop reports indices that are out of range. It lists those among its reads."""
+    instructions = step.program.instructions if isinstance(step, Map) else ()
+    return {step.reads[i.literal].buffer for i in instructions if i.opcode == "report"}
+
+
 class Effects:
     """The buffers that some steps read and write."""
 
@@ -19,12 +25,13 @@ class Effects:
     def add(self, step: Step) -> None:
         self.read.update(view.buffer for view in step.reads)
         self.written.update(view.buffer for view in step.writes)
+        self.written |= reported(step)
 
     def precede(self, step: Step) -> bool:
         """Whether a later step must stay after them."""
-        return any(view.buffer in self.written for view in views_of(step)) or any(
-            view.buffer in self.read for view in step.writes
-        )
+        written = reported(step).union(view.buffer for view in step.writes)
+        is_affected = any(view.buffer in self.written for view in views_of(step))
+        return is_affected or not self.read.isdisjoint(written)
 
 
 def may_store_over(loop: Map, reads: Collection[int], writes: Collection[int]) -> bool:

@@ -6,7 +6,7 @@ The loop takes a block of SUM_BLOCK terms as a row, and keeps the contract's lan
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable
 from dataclasses import replace
 
 from isoarch_kernels.core.plan import (
@@ -18,8 +18,10 @@ from isoarch_kernels.core.plan import (
     Step,
     merge_leading,
     views_of,
+    with_shape,
 )
 from isoarch_kernels.core.scalar import Program
+from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import Buffer, View
 
@@ -29,10 +31,10 @@ FEWEST_TERMS = 64
 
 def fuse_row_sums(plan: Plan, fewest_bytes: int) -> Plan:
     uses = Counter(v.buffer for v in (*plan.outputs, *(v for s in plan.steps for v in views_of(s))))
-    writers: dict[Buffer, Step] = {}
-    sums: dict[Step, list[Reduce]] = {}
     reduced = [step.reads[0] for step in plan.steps if isinstance(step, Reduce)]
     by_columns = {x.buffer for x in reduced if hint(x.strides[-2]) == 1}
+    writers: dict[Buffer, Step] = {}
+    readers: dict[Map, dict[Buffer, Reduce]] = {}
     for step in plan.steps:
         if isinstance(step, Reduce) and _is_by_rows(step, fewest_bytes):
             (x,), loop = step.reads, writers.get(step.reads[0].buffer)
@@ -41,20 +43,22 @@ def fuse_row_sums(plan: Plan, fewest_bytes: int) -> Plan:
             if (
                 isinstance(loop, Map)
                 and needs_rows.isdisjoint(view.buffer for view in loop.writes)
-                and laid_out_like(loop, x)
+                and is_whole_result(loop, x)
             ):
-                found = sums.setdefault(loop, [])
-                if all(_is_alike(x, other.reads[0]) for other in found):
-                    found.append(step)
+                readers.setdefault(loop, {}).setdefault(x.buffer, step)
         writers.update((view.buffer, step) for view in step.writes)
-    moved = {step for found in sums.values() for step in found}
-    steps: list[Step] = []
-    for step in plan.steps:
-        if isinstance(step, Map) and step in sums:
-            steps += _fused(step, sums[step], uses)
-        elif step not in moved:
-            steps.append(step)
-    return replace(plan, steps=tuple(steps))
+    replaced: dict[Step, list[Step]] = {}
+    for loop, found in readers.items():
+        shapes = [
+            x.permute(x.order_in_memory()).shape for x in (s.reads[0] for s in found.values())
+        ]
+        options = [with_shape(loop, shape) for shape in (*shapes, loop.writes[0].shape)]
+        pairs = [(option, _totals(option, found.values())) for option in options if option]
+        shaped, totals = max(pairs, key=lambda pair: len(pair[1]))
+        if totals:
+            replaced[loop] = _fused(shaped, totals, uses)
+            replaced.update((step, []) for step in totals)
+    return replace(plan, steps=tuple(x for step in plan.steps for x in replaced.get(step, [step])))
 
 
 def _is_by_rows(step: Reduce, fewest_bytes: int) -> bool:
@@ -63,52 +67,49 @@ def _is_by_rows(step: Reduce, fewest_bytes: int) -> bool:
     return is_large and step.combine is Combine.ADD and x.dtype.is_float and x.strides[-1] == 1
 
 
-def _is_alike(a: View, b: View) -> bool:
-    return (a.shape, a.strides) == (b.shape, b.strides) and a.buffer is not b.buffer
-
-
-def _order_in_memory(x: View) -> list[int]:
-    """Axes of one element come first."""
-    return sorted(range(len(x.shape)), key=lambda i: (hint(x.shape[i]) > 1, -hint(x.strides[i])))
-
-
-def laid_out_like(loop: Map, x: View) -> list[View] | None:
-    """The loop's views with the axes of x, if that is all of one of its results in any order."""
-    order = _order_in_memory(x)
-    in_memory = x.permute(order)
+def is_whole_result(loop: Map, x: View) -> bool:
+    """Whether x is all of one of the loop's results, with its axes in any order."""
     own = [view for view in loop.writes if view.buffer is x.buffer]
-    if len(own) != 1 or not (in_memory.fills_buffer and own[0].fills_buffer):
-        return None
-    views = [view.reshaped(in_memory.shape) for view in views_of(loop)]
-    back = [order.index(axis) for axis in range(len(order))]
-    return [view.permute(back) for view in views if view] if all(views) else None
+    return len(own) == 1 and own[0].fills_buffer and x.permute(x.order_in_memory()).fills_buffer
 
 
-def _fused(loop: Map, sums: Sequence[Reduce], uses: Counter[Buffer]) -> list[Step]:
-    (x,) = sums[0].reads
-    views, last = laid_out_like(loop, x), len(x.shape) - 1
-    assert views
+def _totals(loop: Map, sums: Iterable[Reduce]) -> dict[Reduce, View]:
+    """The results, as [..., blocks], of those sums whose blocks lie within the loop's rows."""
+    *outer, columns = loop.writes[0].shape
+    found = {}
+    for step in sums:
+        (x,), (y,) = step.reads, step.writes
+        lengths = columns, x.shape[-1]
+        if columns == x.shape[-1] or all(
+            hint(n) % SUM_BLOCK == 0 == n % SUM_BLOCK for n in lengths
+        ):
+            shape = (*outer, ceil_div(columns, SUM_BLOCK))
+            if total := y.permute(x.order_in_memory()).reshaped(shape):
+                found[step] = total
+    return found
+
+
+def _fused(loop: Map, totals: dict[Reduce, View], uses: Counter[Buffer]) -> list[Step]:
     instructions, results = loop.program
     result_of = {view.buffer: n for view, n in zip(loop.writes, results, strict=True)}
-    summed = [step.reads[0].buffer for step in sums]
+    summed = [step.reads[0].buffer for step in totals]
     stored = [n for n, v in enumerate(loop.writes) if v.buffer not in summed or uses[v.buffer] > 2]
-    program = Program(
-        instructions, (*map(result_of.__getitem__, summed), *(results[n] for n in stored))
-    )
-    operands = [*views[: len(loop.reads)], *(views[len(loop.reads) + n] for n in stored)]
-    order = [*(axis for axis in _order_in_memory(x) if axis != last), last, last + 1]
+    made = (*(result_of[buffer] for buffer in summed), *(results[n] for n in stored))
+    operands = [*loop.reads, *(loop.writes[n] for n in stored)]
+    last, reads = len(loop.writes[0].shape) - 1, len(loop.reads)
     steps: list[Step] = []
-    for first, count, length in _blocks(x.shape[-1]):
-        parts = [
-            v.narrow(last, first * SUM_BLOCK, count * length).split(last, length) for v in operands
+    for first, count, length in _blocks(loop.writes[0].shape[-1]):
+        views = [
+            view.narrow(last, first * SUM_BLOCK, count * length).split(last, length)
+            for view in operands
         ]
-        totals = [step.writes[0].narrow(last, first, count) for step in sums]
-        parts[len(loop.reads) : len(loop.reads)] = [
-            replace(y, shape=(*y.shape, length), strides=(*y.strides, 0)) for y in totals
+        views[reads:reads] = [
+            replace(y, shape=(*y.shape, length), strides=(*y.strides, 0))
+            for y in (total.narrow(last, first, count) for total in totals.values())
         ]
-        parts = merge_leading([view.permute(order) for view in parts], trailing=1, rank=1)
-        reads, writes = tuple(parts[: len(loop.reads)]), tuple(parts[len(loop.reads) :])
-        steps.append(Map(program, reads, writes, len(sums)))
+        views = merge_leading(views, trailing=1, rank=1)
+        program = Program(instructions, made)
+        steps.append(Map(program, tuple(views[:reads]), tuple(views[reads:]), len(totals)))
     return steps
 
 

@@ -90,6 +90,19 @@ def test_a_loop_adds_up_its_own_rows_in_the_contracts_order(dtype):
     check(function, *cases, (changed(x, (1, 1, -1), math.nan), y), (x * 0, np.abs(y) * 0))
 
 
+def test_a_loop_may_add_up_groups_of_channels_and_each_channel():
+    def function(x, weight, centre):
+        centred = x - centre
+        return ik.sum(centred * weight, (2, 3)), ik.sum(centred * centred, (0, 3))
+
+    sizes = [(2, 3, 2, 2048), (3, 2, 4, 1024), (2, 2, 3, 70)]
+    cases = [
+        arrays("groups", [(n, g, c, area), (g, c, 1), (n, g, 1, 1)]) for n, g, c, area in sizes
+    ]
+    assert loaded(function, *cases[0]).steps[0].sums == 2
+    check(function, *cases)
+
+
 def test_a_loop_may_add_up_its_rows_and_its_columns():
     def function(x, y):
         return ik.sum(x * y, 0), ik.sum(x * y, 1), ik.sum(ik.cast(x * y, "float64"), 1)

@@ -182,23 +182,24 @@ def _layer_norm_backward(
 def _group_norm(
     x: Term, weight: Any, bias: Any, n: int, channels: int, area: int, groups: int, eps: float
 ) -> Any:
-    grouped = x.reshape((n, groups, channels // groups * area))
-    centre, variance = _statistics(grouped, [2])
+    # With one shape for the groups and the channels, the operations on both fuse.
+    each = groups, channels // groups
+    grouped = x.reshape((n, *each, area))
+    centre, variance = _statistics(grouped, [2, 3])
     scale = 1 / (variance + eps).sqrt()
-    normalised = ((grouped - centre) * scale).reshape(x.shape)
-    result = _affine(normalised, weight, bias, along(1, x.ndim, channels))
-    return result, squeeze(centre, 2), squeeze(scale, 2)
+    result = _affine((grouped - centre) * scale, weight, bias, (*each, 1))
+    return result.reshape(x.shape), centre.reshape((n, groups)), scale.reshape((n, groups))
 
 
 @RULES("native_group_norm_backward")
 def _group_norm_backward(grad: Term, x: Term, centre: Term, scale: Term, *rest: Any) -> Any:
     weight, n, channels, area, groups, _ = rest
-    shape, scale = (n, groups, channels // groups * area), unsqueeze(scale, 2)
-    normalised = (x.reshape(shape) - unsqueeze(centre, 2)) * scale
-    weighted = _affine(grad, weight, None, along(1, x.ndim, channels)).reshape(shape)
-    by_x = _normalised_backward(weighted, normalised, scale, [2]).reshape(x.shape)
-    others = [0, *range(2, x.ndim)]
-    return by_x, (grad * normalised.reshape(x.shape)).sum(others), grad.sum(others)
+    each = groups, channels // groups
+    grad, grouped = (y.reshape((n, *each, area)) for y in (grad, x))
+    centre, scale = (y.reshape((n, groups, 1, 1)) for y in (centre, scale))
+    normalised, weighted = (grouped - centre) * scale, _affine(grad, weight, None, (*each, 1))
+    by_x = _normalised_backward(weighted, normalised, scale, [2, 3]).reshape(x.shape)
+    return by_x, *(y.sum([0, 3]).reshape((channels,)) for y in (grad * normalised, grad))
 
 
 @RULES("native_batch_norm _native_batch_norm_legit", takes_call=True)
