@@ -154,7 +154,8 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         early, last = _forward(span, (given, *state), weights)
         context.span, context.shape, context.opened, context.later = span, given.shape, None, {}
         context.set_materialize_grads(False)
-        context.save_for_backward(*state, weights[0], *early, *last)
+        # PyTorch saves a view of the weight, which keeps its values if `.data` is then replaced.
+        context.save_for_backward(*state, weights[0].detach(), *early, *last)
         return early[0], *last
 
     @staticmethod

@@ -68,6 +68,12 @@ def frozen(layer, x):
     return gradients(layer, x, lambda y: y[0].sum())
 
 
+def replaced_meanwhile(layer, x):
+    y, weight = layer(x)[0], layer.weight_hh_l0
+    weight.data = weight.data * 0.5
+    return torch.autograd.grad(y.sum(), [x, weight])
+
+
 def checked_for_nans(layer, x):
     with torch.autograd.set_detect_anomaly(True):
         return gradients(layer, x, lambda y: y[0].sum())
@@ -101,7 +107,7 @@ USES = {
     ),
     "one step": lambda layer, x: gradients(layer, x[:1], lambda y: y[0].sum()),
     **{f.__name__: f for f in (without_gradients, checked_for_nans, batched, penalised)},
-    **{f.__name__: f for f in (opened_twice, frozen)},
+    **{f.__name__: f for f in (opened_twice, replaced_meanwhile, frozen)},
 }
 
 
