@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -23,7 +23,8 @@ from isoarch_kernels.primitives.formulas import cast
 LONGEST, GREATEST_RADIX = 1 << 15, 128
 
 
-class Ending(NamedTuple):
+@dataclass(frozen=True)
+class Ending:
     """The last division, and the one rounding."""
 
     divisor: float = 1.0

@@ -34,7 +34,7 @@ _TAYLOR = [1 / math.factorial(n) for n in range(20)]
 
 
 @procedure
-def normalise(a: Array) -> float:
+def normalise(a: Array) -> Any:
     """Divide by a power of two near the greatest magnitude, and give that, or else NaN."""
     scale = binade(a[0, 0])
     for i in range(len(a)):
