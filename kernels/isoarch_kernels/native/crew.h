@@ -1,4 +1,4 @@
-/* A step that is made of other steps: threads take its items in turn, each with memory of its own. */
+/* A step that is made of others: threads take its items in turn, each with memory of its own. */
 typedef struct crew crew;
 struct crew {
     void (*take)(const crew *, word item, void *memory);

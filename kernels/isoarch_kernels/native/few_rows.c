@@ -94,7 +94,8 @@ static void dot_blocks(const void *given, word first, word end) {
                 x[1][i] = load_b(rest);
             }
             for (word i = 0; i < LANES && start + DOT_TERMS <= count; i++) {
-                const word at = k + i * PRODUCT_BLOCK, next = start + DOT_TERMS + (k - start + i) * LANES;
+                const word at = k + i * PRODUCT_BLOCK;
+                const word next = start + DOT_TERMS + (k - start + i) * LANES;
                 x[0][i] = load(j->a + at), x[1][i] = load_b(j->b + at);
                 /* In the order of memory, which the processor can't guess from these loads. */
                 __builtin_prefetch(j->a + next), __builtin_prefetch(j->b + next);

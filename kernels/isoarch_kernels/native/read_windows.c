@@ -172,7 +172,8 @@ static void multiply_unpacked(pass p, const table *t, axes columns, const part *
     s.lanes = lane_numbers() * (int)step, s.n = n, s.rows = t->rows;
     for (word column = 0; column < n;) {
         for (int j = 0; j < vectors; j++) {
-            const word offset = start + place * step, count = MIN(MIN(each, size - place), n - column);
+            const word offset = start + place * step;
+            const word count = MIN(MIN(each, size - place), n - column);
             s.start[j] = x->b + MIN(offset, latest), s.early[j] = MAX(offset - latest, 0);
             s.column[j] = column, s.count[j] = count;
             column += count, place += count;
@@ -183,8 +184,9 @@ static void multiply_unpacked(pass p, const table *t, axes columns, const part *
             rows = rows_of(m - i), rows = rows == TILE_ROWS ? rows : rows >= 4 ? 4 : 1;
             const matrix own = from(a, i, 0);
             const int is_long = vectors > TILE_VECTORS && s.count[TILE_VECTORS];
-            (rows == TILE_ROWS ? six_rows : rows == 4 ? four_rows : is_long ? one_long_row : one_row)(
-                &p, &s, &own, x->c + i * c_row, c_row);
+            const __auto_type single = is_long ? one_long_row : one_row;
+            const __auto_type take = rows == TILE_ROWS ? six_rows : rows == 4 ? four_rows : single;
+            take(&p, &s, &own, x->c + i * c_row, c_row);
         }
     }
 }

@@ -2,7 +2,7 @@
 #define SUM_VECTORS (SUM_LANES / LANES)
 
 /* The vectors take turns at the front. Folding in halves pairs the same ones after any number of
- * turns, and addition commutes. Lanes start from +0, so they are never -0, and a zero changes none. */
+ * turns, and addition commutes. Lanes start from +0, so none is -0, and a zero changes none. */
 #define RUNNING_SUM(T) \
     INLINE void add_terms_##T(T *lanes, word count, T terms) { \
         if (count < LANES) terms = select_##T((mask)(lane_numbers() < (int)count), terms, (T){0}); \

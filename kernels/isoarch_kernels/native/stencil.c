@@ -1,8 +1,8 @@
 /* A product with one row whose terms are a small window of a plane, as in a depthwise convolution.
  *
  * It takes the settings of ik_matmul. The window has TAPS_DOWN by TAPS_ACROSS terms, TAPS_APART
- * apart, and the next line's starts STEP_DOWN of its rows lower. So LINES lines share each load, and
- * each element still takes its fmas in the order of k.
+ * apart, and the next line's starts STEP_DOWN of its rows lower. So LINES lines share each load,
+ * and each element still takes its fmas in the order of k.
  */
 #define SOURCE_LINES ((LINES - 1) * STEP_DOWN + TAPS_DOWN)
 
@@ -39,7 +39,7 @@ static void take_bands(const void *given, word first, word end) {
     const job *j = given;
     const matmul_settings *s = j->s;
     const word rank = s->rank, *shape = s->rest;
-    const plane taps = *(const plane *)(shape + 4 * rank), out = ((const plane *)(shape + 4 * rank))[1];
+    const plane *planes = (const plane *)(shape + 4 * rank), taps = planes[0], out = planes[1];
     const word each = CEIL_DIV(LANES, out.across);
     const word latest = (out.height - LINES) * out.down + (out.width - 1) * out.across + 1 - LANES;
     const mask lanes = (lane_numbers() * (int)out.across) & (LANES - 1);
@@ -57,11 +57,11 @@ static void take_bands(const void *given, word first, word end) {
                     const word count = MIN(out.width - x, each);
                     const word offset = top * out.down + x * out.across;
                     real *to = c + top * out.width + x;
-                    if (offset <= latest)
-                        tile(0, factors, opaque(b + offset), taps.down, 0, lanes, to, out.width, count);
-                    else
-                        tile(1, factors, opaque(b + offset), taps.down, (count - 1) * out.across + 1, lanes, to,
-                             out.width, count);
+                    const real *from = opaque(b + offset);
+                    const word reach = (count - 1) * out.across + 1;
+                    if (offset > latest)
+                        tile(1, factors, from, taps.down, reach, lanes, to, out.width, count);
+                    else tile(0, factors, from, taps.down, reach, lanes, to, out.width, count);
                 }
     }
 }

@@ -311,7 +311,7 @@ def chain_settings(step: Chain, launch: Callable[[Step], Launch]) -> list[int]:
     for link in step.links:
         whole, last = launch(link.whole), launch(link.last)
         cost += whole.settings[0] * (step.blocks - 1) + last.settings[0]
-        words += [whole.function, len(link.strides), len(whole.settings)]
+        words += [whole.function, last.function, len(link.strides), len(whole.settings)]
         for view, stride in zip(views_of(link.whole), link.strides, strict=True):
             operand, start = places[view.buffer]
             words += [operand, start + view.offset * _itemsize(view), stride * _itemsize(view)]

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import isoarch_kernels as ik
+from isoarch_kernels.codegen.c import Unit
 from isoarch_kernels.core.plan import Chain
 from isoarch_kernels.runtime import devices
 from isoarch_kernels.schedule import chains
@@ -79,6 +80,16 @@ def test_a_sum_of_products_over_a_batch_holds_a_few_columns_at_a_time(made):
 
     check(function, images(1, 7, 9, 6, 7), images(2, 1, 5, 6, 7))
     assert made
+
+
+def test_a_last_block_may_need_another_kernel(made, monkeypatch):
+    def function(x, weight, grad):
+        return ik.sum(correlate(x, weight, grad)[0], (0, 1, 2))
+
+    monkeypatch.setattr(chains, "SHORTEST_RUN", 5 * 9)
+    check(function, images(2, 1, 1, 14, 11))
+    link = made[0].links[0]
+    assert [Unit.of(step).name for step in (link.whole, link.last)] == ["stencil", "matmul"]
 
 
 def test_a_temporary_may_be_read_backwards(made):
