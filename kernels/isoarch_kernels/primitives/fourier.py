@@ -14,7 +14,7 @@ import numpy as np
 
 from isoarch_kernels.core.builder import Builder, Term
 from isoarch_kernels.core.dtypes import FLOAT32, FLOAT64, Array, DType
-from isoarch_kernels.core.shapes import resized
+from isoarch_kernels.core.shapes import Shape, resized
 from isoarch_kernels.primitives import formulas
 from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.primitives.formulas import cast
@@ -82,28 +82,25 @@ def _roots(builder: Builder, steps: Array, count: int) -> Complex:
     return Complex(*map(builder.constant, circle(-steps, count)))
 
 
-def _short(x: Term, length: int, inverse: bool, real: bool, ending: Ending) -> Term:
-    """Along the last axis, or if that holds the parts of complex numbers, the one before."""
-    takes_pairs, gives_pairs = inverse or not real, not (inverse and real)
-    outer = x.shape[: x.ndim - 1 - takes_pairs]
-    rows = x if x.dtype is FLOAT32 else cast(x, FLOAT64)
-    rows = rows.reshape((math.prod(outer), math.prod(x.shape[len(outer) :])))
+def _short(x: Term, shape: Shape, length: int, inverse: bool, real: bool, ending: Ending) -> Term:
+    """Of x in a shape that the primitive takes."""
+    x = (x if x.dtype is FLOAT32 else cast(x, FLOAT64)).reshape(shape)
     dtype = FLOAT32 if ending.dtype is FLOAT32 else FLOAT64
-    y = rows.apply(
+    y = x.apply(
         "fourier", length=length, inverse=inverse, real=real, divisor=ending.divisor, dtype=dtype
     )
-    own = (y.shape[1] // 2, 2) if gives_pairs else (length,)
-    return cast(y, ending.dtype).reshape((*outer, *own))
+    return cast(y, ending.dtype)
 
 
 def _along(z: Complex, dim: int, inverse: bool = False, ending: Ending = _PLAIN) -> Complex:
-    length, z = int(z.shape[dim]), _exchanged(z, dim)
+    length, dim = int(z.shape[dim]), dim % z.ndim
     if is_short(length, False):
-        return _exchanged(
-            Complex.from_pairs(_short(z.pairs(), length, inverse, False, ending)), dim
-        )
+        outer, inner = math.prod(z.shape[:dim]), math.prod(z.shape[dim + 1 :])
+        shape = (outer, 2 * length) if inner == 1 else (outer, length, 2 * inner)
+        y = _short(z.pairs(), shape, length, inverse, False, ending)
+        return Complex.from_pairs(y.reshape((*z.shape, 2)))
     method = _in_two_steps if math.prod(radices(length)) == length else _bluestein
-    z = z.astype(FLOAT64)
+    z = _exchanged(z, dim).astype(FLOAT64)
     return _exchanged((method(z.conj()).conj() if inverse else method(z)).each(ending), dim)
 
 
@@ -161,8 +158,11 @@ def from_real(x: Term, dims: Sequence[int], ending: Ending) -> Complex:
     *others, last = dims
     length, own = int(x.shape[last]), _PLAIN if others else ending
     if x.size and is_short(length, True):
-        pairs = _short(x.transpose(last, -1), length, False, True, own)
-        half = _exchanged(Complex.from_pairs(pairs), last)
+        rows = x.transpose(last, -1)
+        pairs = _short(rows, (x.size // length, length), length, False, True, own)
+        half = _exchanged(
+            Complex.from_pairs(pairs.reshape((*rows.shape[:-1], length // 2 + 1, 2))), last
+        )
     else:
         half = transform(x, [last], False, own).each(lambda y: y.narrow(last, 0, length // 2 + 1))
     return transform(half, others, False, ending) if others else half
@@ -176,9 +176,11 @@ def to_real(half: Complex, dims: Sequence[int], length: int, ending: Ending) -> 
     if half.shape[last] != length // 2 + 1:
         half = half.each(lambda x: fitted(x, last, length // 2 + 1))
     if half.size and is_short(length, True):
-        return _short(_exchanged(half, last).pairs(), length, True, True, ending).transpose(
-            last, -1
+        rows = _exchanged(half, last)
+        y = _short(
+            rows.pairs(), (math.prod(rows.shape[:-1]), length + 2), length, True, True, ending
         )
+        return y.reshape((*rows.shape[:-1], length)).transpose(last, -1)
     steps = half.re.builder.arange(length)
     whole = half.each(lambda x: formulas.take(x, steps.minimum(length - steps), last))
     twice = whole.im.positions(last) * 2

@@ -148,6 +148,7 @@ DIFFERENTIABLE = {
     "rfft": (ik.fft.rfft, (6,)),
     "irfft": (lambda x: ik.fft.irfft((x[0], x[1])), (2, 4)),
     "fft": (lambda x: ik.fft.fft((x[0], x[1]), norm="ortho"), (2, 5)),
+    "fftn": (lambda x: ik.fft.fftn((x[0], x[1])), (2, 3, 2)),
     **{
         name: (lambda x, name=name: getattr(ik.special, name)(x * 11), (9,))
         for name in ("lgamma", "digamma", "i0e", "i1e", "log_ndtr")

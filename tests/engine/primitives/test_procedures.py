@@ -45,7 +45,8 @@ def of_squares(a):
 
 def transforms(x):
     half = fft.rfft(x, norm="ortho")
-    return half, fft.irfft(half), fft.fft(half), fft.ifft(half)
+    down = fft.ifft(half, 6, axis=max(x.ndim - 2, 0), norm="ortho")
+    return half, fft.irfft(half), fft.fft(half), fft.ifft(half), down
 
 
 SQUARES = [numbers(37, 37), numbers(1, 1), numbers(0, 0), numbers(0, 2, 2), awkward(5)]

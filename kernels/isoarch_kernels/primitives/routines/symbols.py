@@ -141,7 +141,7 @@ def extreme(macro: str, a: Any, b: Any) -> Any:
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """An array, indexed as in numpy. But no index may be negative, nor a slice have a step."""
+    """An array, indexed as in numpy. But nothing in an index may be negative."""
 
     writer: Writer
     dtype: DType
@@ -166,10 +166,13 @@ class Block:
                 kept.append((size, stride))
                 continue
             if isinstance(index, slice):
-                assert index.step is None
+                step = index.step or 1
                 stop = size if index.stop is None else extreme("MIN", index.stop, size)
                 index = 0 if index.start is None else index.start
-                kept.append((extreme("MAX", stop - index, 0), stride))
+                size = extreme("MAX", stop - index, 0)
+                kept.append(
+                    (size, stride) if step == 1 else ((size + step - 1) // step, stride * step)
+                )
             offset = offset + index * stride
         kept += axes
         shape, strides = (tuple(axis[i] for axis in kept) for i in range(2))

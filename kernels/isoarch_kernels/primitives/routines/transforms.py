@@ -116,21 +116,11 @@ def _untangle(x: Array, roots: Array, count: int, inverse: bool) -> None:
 
 
 @procedure
-def _transform(
-    x: Array,
-    roots: Array,
-    radices: Array,
-    divisor: Array,
-    y: Array,
-    both: Array,
-    inverse: bool,
-    real: bool,
-) -> None:
-    """An inverse is the same transform, with the real and imaginary parts exchanged."""
+def _in_lanes(
+    roots: Array, radices: Array, divisor: Array, both: Array, made: int, inverse: bool, real: bool
+) -> Array:
+    """Of the first half of `both`. An inverse exchanges the real and imaginary parts."""
     count, room, re = len(roots) // (1 + real), len(both) // 2, int(inverse)
-    if len(x) < SIGNALS:
-        fill(both[:room], 0.0)
-    transpose(both[: x.shape[1], : len(x)], x)
     if real & inverse:
         _untangle(both, roots, count, True)
     done, at = 1, 0
@@ -156,8 +146,53 @@ def _transform(
     if real > inverse:
         _untangle(result, roots, count, False)
     if divisor[0] != 1:
-        for i, b in each(range(y.shape[1]), range(SIGNALS)):
+        for i, b in each(range(made), range(SIGNALS)):
             result[i, b] = result[i, b] / divisor[0]
+    return result
+
+
+@procedure
+def _of_columns(
+    x: Array,
+    roots: Array,
+    radices: Array,
+    divisor: Array,
+    y: Array,
+    both: Array,
+    rows: Array,
+    inverse: bool,
+) -> None:
+    """Each column of complex numbers is two of x's."""
+    for start in range(0, x.shape[1], 2 * SIGNALS):
+        strip = slice(start, start + 2 * SIGNALS)
+        parts = rows[: x[:, strip].shape[1]]
+        width = len(parts) // 2
+        if width < SIGNALS:
+            fill(both[: 2 * len(x)], 0.0)
+        transpose(parts, x[:, strip])
+        transpose(both[: 2 * len(x) : 2, :width], parts[::2])
+        transpose(both[1 : 2 * len(x) : 2, :width], parts[1::2])
+        result = _in_lanes(roots, radices, divisor, both, 2 * len(x), inverse, False)
+        transpose(parts[::2], result[::2, :width])
+        transpose(parts[1::2], result[1::2, :width])
+        transpose(y[:, strip], parts)
+
+
+@procedure
+def _of_rows(
+    x: Array,
+    roots: Array,
+    radices: Array,
+    divisor: Array,
+    y: Array,
+    both: Array,
+    inverse: bool,
+    real: bool,
+) -> None:
+    if len(x) < SIGNALS:
+        fill(both[: len(both) // 2], 0.0)
+    transpose(both[: x.shape[1], : len(x)], x)
+    result = _in_lanes(roots, radices, divisor, both, y.shape[1], inverse, real)
     transpose(y, result[: y.shape[1], : len(y)])
 
 
@@ -177,46 +212,73 @@ def _widths(length: int, inverse: bool, real: bool) -> tuple[int, int]:
     return (spectrum, signal) if inverse else (signal, spectrum)
 
 
+def _shared(work: Work, tables: Sequence[Array]) -> list[View]:
+    """The same for each item."""
+    buffers = (Buffer(named(t.dtype), t.size, t.ravel()) for t in tables)
+    return [
+        View(buffer, (*work.batch, *t.shape), (0, *row_major(t.shape)))
+        for buffer, t in zip(buffers, tables, strict=True)
+    ]
+
+
+def _cut(x: View, axis: int, start: int, count: int, length: int) -> View:
+    """The pieces of the last two axes, after an axis that counts them."""
+    piece = x.narrow(len(x.shape) + axis, start, length)
+    return View(
+        x.buffer,
+        (count, *piece.shape[-2:]),
+        (length * x.strides[axis], *x.strides[-2:]),
+        piece.offset,
+    )
+
+
 def _arrange(
     work: Work, x: View, length: int, inverse: bool, real: bool, divisor: float, dtype: DType
 ) -> View:
-    x, rows, widths = work.in_place(x), x.shape[0], _widths(length, inverse, real)
-    y = View(work.buffer(dtype, rows * widths[1]), (rows, widths[1]), (widths[1], 1))
-    for start, strips, height in pieces(rows, SIGNALS):
-        work.batch = (strips,)
-        source, target = (
-            View(
-                v.buffer,
-                (strips, height, v.shape[1]),
-                (height * v.strides[0], *v.strides),
-                v.offset + start * v.strides[0],
+    work.batch, tables, widths = (
+        x.shape[:-2],
+        _tables(length, real, divisor),
+        _widths(length, inverse, real),
+    )
+    x, shape = work.in_place(x), x.shape if work.batch else (x.shape[0], widths[1])
+    y = View(work.buffer(dtype, math.prod(shape)), shape, row_major(shape))
+    spares = [(2 * max(widths), SIGNALS), (2 * SIGNALS, length)]
+    if len(shape) == 2:
+        for piece in pieces(shape[0], SIGNALS):
+            work.batch = piece[1:2]
+            reads, made = [_cut(x, -2, *piece), *_shared(work, tables)], _cut(y, -2, *piece)
+            work.run(
+                _of_rows, 6 * max(widths), reads, [made], spares[:1], inverse=inverse, real=real
             )
-            for v in (x, y)
+        return y
+    # Threads share matrices, or the strips of a lone one.
+    strips = (
+        [[_cut(v, -1, *piece) for v in (x, y)] for piece in pieces(shape[2], 2 * SIGNALS)]
+        if shape[0] == 1
+        else [[x, y]]
+    )
+    for source, target in strips:
+        work.batch, cost = source.shape[:1], length * source.shape[2]
+        work.run(
+            _of_columns, cost, [source, *_shared(work, tables)], [target], spares, inverse=inverse
         )
-        tables = [
-            View(
-                Buffer(named(t.dtype), t.size, t.ravel()),
-                (strips, *t.shape),
-                (0, *row_major(t.shape)),
-            )
-            for t in _tables(length, real, divisor)
-        ]
-        spare, cost = (2 * max(widths), SIGNALS), 6 * max(widths)
-        work.run(_transform, cost, [source, *tables], [target], [spare], inverse=inverse, real=real)
     return y
 
 
 def _check(
     x: Type, *, length: int, inverse: bool, real: bool, divisor: float, dtype: Any
 ) -> Checked:
+    """It takes the rows of a matrix, or the complex columns of a batch of matrices."""
     length, dtype = int(natural(length, "a length", 1)), named(dtype)
     given, made = _widths(length, bool(inverse), bool(real))
     if not {x.dtype, dtype} <= {FLOAT32, FLOAT64}:
         raise DTypeError(f"takes and gives float32 or float64, not {x.dtype} and {dtype}")
-    if x.shape[1:] != (given,) or not fourier.is_short(length, real):
+    are_columns = len(x.shape) == 3 and not real and x.shape[1] == length and x.shape[2] % 2 == 0
+    if not (are_columns or x.shape[1:] == (given,)) or not fourier.is_short(length, real):
         raise ShapeError(f"the shape {x.shape} has no short transforms of length {length}")
     attrs = {"length": length, "inverse": bool(inverse), "real": bool(real)}
-    return [Type(dtype, (x.shape[0], made))], {**attrs, "divisor": float(divisor), "dtype": dtype}
+    shape = x.shape if are_columns else (x.shape[0], made)
+    return [Type(dtype, shape)], {**attrs, "divisor": float(divisor), "dtype": dtype}
 
 
 def _vjp(grad: Term, out: Term, x: Term, inverse: bool, dtype: DType, **attrs: Any) -> list[Term]:

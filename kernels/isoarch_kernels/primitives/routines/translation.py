@@ -49,7 +49,7 @@ def _assigned(node: ast.AST) -> Iterator[str]:
 
 def _kept(x: Any) -> Any:
     if isinstance(x, slice):
-        return slice(_kept(x.start), _kept(x.stop))
+        return slice(_kept(x.start), _kept(x.stop), x.step)
     return x.kept() if isinstance(x, Number) else tuple(map(_kept, x)) if type(x) is tuple else x
 
 
