@@ -75,6 +75,9 @@ def lines_together(step: Lines) -> int:
         return WIDEST_STRIP if hint(step.reads[0].strides[-2]) == 1 else 8
     if 0 < across < along and step.routine is not Routine.SORT:
         return WIDEST_STRIP
+    if step.routine is Routine.SCATTER and hint(step.reads[0].shape[-1]) <= 4:
+        # Starting so short a line would take longer than running it.
+        return WIDEST_STRIP
     shares_places = step.routine is Routine.SCATTER and hint(step.reads[0].strides[-2]) == 0
     return 4 if step.routine is Routine.SCAN or shares_places else 1
 
@@ -97,6 +100,7 @@ def line_body(step: Lines, together: int = 1, each_line: str = _ONE_LINE) -> str
         "COMBINE(x, y)": combined,
         "IS_MAX": int(step.combine is Combine.MAX),
         "IS_SET": int(step.combine is Combine.SET),
+        "IS_STOPPED": "*c" if len(step.reads) == 3 else 0,
         "CANONICAL(x)": f"({_canonical(step.writes[0].dtype)})",
         "WIDENED(x)": "as_float((uint32_t)(x) << 16)" if is_narrow else "(x)",
         "TOGETHER": together,

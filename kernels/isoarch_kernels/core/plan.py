@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import enum
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeAlias
 
 from isoarch_kernels.core import storage
-from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, DType
+from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, INT64, DType
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.core.procedure import Procedure
 from isoarch_kernels.core.scalar import Assembler, Program
@@ -193,12 +193,14 @@ class Plan:
     """Each output is a buffer of its own, in row-major order, that a step fills.
 
     If there are checks, the last output has a word for each: an index out of range, or else zero.
+    An output that is `in_place` is never written: scatters turn that input into it, where it lies.
     """
 
     inputs: tuple[View, ...]
     steps: tuple[Step, ...]
     outputs: tuple[View, ...]
     checks: tuple[Check, ...] = ()
+    in_place: Mapping[int, int] = field(default_factory=dict)
 
     def buffers(self) -> dict[Buffer, tuple[int, int]]:
         """Each buffer that is neither an input nor an output, with its first and last step."""
@@ -222,12 +224,26 @@ class Planner:
         self.faults: View | None = None
         # The buffers that hold another view's values in row-major order. A step may read that.
         self.origins: dict[Buffer, View] = {}
+        self.is_in_place = False  # whether this node's scatter writes into its operand
+        self._any_fault: list[View] = []  # for each check, a word that covers it and all before
 
     def add_check(self, size: int, problem: str) -> View:
         """The word in which to report an index that does not fit this size."""
         assert self.faults is not None
         self.checks.append(Check(self.source, size, problem))
         return View(self.faults.buffer, (), (), len(self.checks) - 1)
+
+    def any_fault(self) -> list[View]:
+        """A word that is zero unless a check so far has failed, if there has been a check."""
+        for i in range(len(self._any_fault), len(self.checks)):
+            assert self.faults is not None
+            word = own = View(self.faults.buffer, (), (), i)
+            if self._any_fault:
+                assembler, word = Assembler(), self.empty(Type(INT64, ()))
+                either = assembler.load(0, INT64) | assembler.load(1, INT64)
+                self.map(assembler.finish(either), [self._any_fault[-1], own], [word])
+            self._any_fault.append(word)
+        return self._any_fault[-1:]
 
     def count(self, shape: Shape = (), start: int = 0, step: int = 1) -> View:
         """A range of numbers, or with no shape one number, that takes no memory."""

@@ -27,9 +27,10 @@
     }
   }
 #elif ROUTINE_SCATTER
-  /* Each of b goes to the place in y that a gives, in order. */
+  /* Each of b goes to the place in y that a gives, in order. Nothing does if there is a c, and it
+   * is not zero. */
 #define CLAMPED(given) ((given) < 0 ? 0 : (given) < size ? (given) : size - 1)
-  for (int64_t i = 0; i < count; i++) {
+  for (int64_t i = IS_STOPPED ? count : 0; i < count; i++) {
     const int64_t shared = CLAMPED(a[i * a_step]);
     EACH_LINE {
       total *place = &AT(y, a_across ? CLAMPED(AT(a, i)) : shared);
@@ -48,7 +49,7 @@
   /* A scatter whose places are in order and in range, with a thread for each `i`. The last of a
    * run sets its place, or else the first combines the whole run. */
   const int64_t w = 0, to = AT(a, i), neighbour = IS_SET ? i + 1 : i - 1;
-  if (neighbour < 0 || neighbour == count || AT(a, neighbour) != to) {
+  if (!IS_STOPPED && (neighbour < 0 || neighbour == count || AT(a, neighbour) != to)) {
     total so_far = AT(y, to);
     for (int64_t j = i; j < count && AT(a, j) == to; j++) so_far = COMBINE(so_far, AT(b, j));
     AT(y, to) = CANONICAL(so_far);

@@ -185,7 +185,8 @@ static int is_apart(const description *d, word position) {
     const tensor *all = (const tensor *)d->tensors.at, *own = all + position;
     word end = own->address + own->span * integer(PyObject_GetAttr(own->given, d->tools[ITEMSIZE]));
     for (const tensor *x = all; x < all + COUNT(d->tensors, tensor) && !PyErr_Occurred(); x++) {
-        if (x == own || x->address >= end) continue;
+        /* No element has more than 16 bytes. */
+        if (x == own || x->address >= end || x->address + x->span * 16 <= own->address) continue;
         word itemsize = integer(PyObject_GetAttr(x->given, d->tools[ITEMSIZE]));
         if (x->address + x->span * itemsize > own->address) return 0;
     }

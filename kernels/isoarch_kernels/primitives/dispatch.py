@@ -112,7 +112,7 @@ def registrations() -> list[Registration]:
     for op in _operations().values():
         if op.kernel:
             found.append(Registration(op.name, "cpu", op.kernel))
-        if op.kernel and op.kind is not Kind.SHORTCUT:
+        if op.kernel and (op.gpu_kernel or op.kind is not Kind.SHORTCUT):
             found.append(Registration(op.name, "cuda", op.gpu_kernel or op.kernel))
         if op.composite:
             found.append(Registration(op.name, COMPOSITE, op.composite))

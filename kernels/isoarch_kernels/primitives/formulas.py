@@ -114,14 +114,41 @@ class Selection:
     def read(self, x: Term) -> Term:
         return take(x.permute(self.order).reshape(self.merged), self.places, self.dim)
 
-    def write(self, x: Term, values: Term, accumulate: bool, puts: str = "scatter") -> Term:
-        """x, with the values added or put in, in the row-major order of the indices."""
+    def write(self, x: Term, values: Term, accumulate: bool, as_stored: bool = False) -> Term:
+        """x, with the values added or put in, in the row-major order of the indices.
+
+        With `as_stored`, a narrow float is not widened as a whole. What is added to it is wide.
+        """
         turned, shape = x.permute(self.order), resized(self.merged, self.dim, self.places.size)
         index = self.places.reshape(resized((1,) * len(shape), self.dim, self.places.size))
-        operands = index.expand(shape), values.expand(self.shape).reshape(shape)
-        name = "scatter_add" if accumulate else puts
-        result = turned.reshape(self.merged).apply(name, *operands, dim=self.dim)
+        spread, values = index.expand(shape), values.expand(self.shape).reshape(shape)
+        merged = turned.reshape(self.merged)
+        name = "scatter_add" if accumulate else "overwrite" if as_stored else "scatter"
+        if accumulate and as_stored and x.dtype.computed_as:
+            result = add_to_narrow(merged, index, values, self.dim)
+        else:
+            result = merged.apply(name, spread, values, dim=self.dim)
         return result.reshape(turned.shape).permute([self.order.index(i) for i in range(x.ndim)])
+
+
+def add_to_narrow(x: Term, index: Term, updates: Term, dim: int) -> Term:
+    """`scatter_add` in the updates' wider dtype, and then rounded. The index may broadcast."""
+    count, shape = index.shape[dim], updates.shape
+    if not 0 < 4 * count < x.shape[dim]:
+        return cast(widened(x).apply("scatter_add", index.expand(shape), updates, dim=dim), x.dtype)
+    # Few places get anything, so only those are widened. Sorting gives each one a slot.
+    order = index.apply("argsort", dim=dim, first=None)
+    index = index.apply("gather", order, dim=dim)
+    before = index.apply("gather", (index.positions(dim) - 1).expand(index.shape), dim=dim)
+    slots = index.ne(before).apply("cumsum", dim=dim)
+    order, index, slots = (y.expand(shape) for y in (order, index, slots))
+    totals = updates.zeros().apply(
+        "scatter", slots, widened(x.apply("gather", index, dim=dim)), dim=dim
+    )
+    totals = totals.apply("scatter_add", slots, updates.apply("gather", order, dim=dim), dim=dim)
+    return x.apply(
+        "overwrite", index, cast(totals.apply("gather", slots, dim=dim), x.dtype), dim=dim
+    )
 
 
 def sort_keys(x: Term) -> Term:

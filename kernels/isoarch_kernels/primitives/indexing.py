@@ -141,15 +141,24 @@ def check_scatter(x: Type, index: Type, updates: Type, *, dim: int) -> Checked:
     return [Type(same_dtype(x, updates), x.shape)], {"dim": dim}
 
 
+def _scatter_into(
+    routine: Routine, combine: Combine, planner: Planner, x: View, *reads: View, dim: int
+) -> View:
+    if planner.is_in_place:
+        # After a bad index the scatter does nothing, so the caller's array stays as it was.
+        reads += tuple(word.broadcast(reads[0].shape) for word in planner.any_fault())
+    else:
+        x = planner.copy(planner.uncopied(x), planner.empty(Type(x.dtype, x.shape)))
+    planner.lines(routine, combine, [view.moved_last(dim) for view in reads], [x.moved_last(dim)])
+    return x
+
+
 def scatter(
     combine: Combine, planner: Planner, x: View, index: View, updates: View, dim: int
 ) -> View:
-    result = planner.copy(planner.uncopied(x), planner.empty(Type(x.dtype, x.shape)))
     if (origin := planner.uncopied(updates)).dtype is BFLOAT16:
         updates = origin
-    reads = [index.moved_last(dim), updates.moved_last(dim)]
-    planner.lines(Routine.SCATTER, combine, reads, [result.moved_last(dim)])
-    return result
+    return _scatter_into(Routine.SCATTER, combine, planner, x, index, updates, dim=dim)
 
 
 def _is_long_for_a_thread(x: View, dim: int) -> bool:
@@ -157,7 +166,7 @@ def _is_long_for_a_thread(x: View, dim: int) -> bool:
     return count >= LONG_LINE and hint(x.size) <= count * _FEW_LINES
 
 
-def _gpu_scatter(
+def gpu_scatter(
     combine: Combine, planner: Planner, x: View, index: View, updates: View, dim: int
 ) -> View:
     """A stable sort brings each place's updates together, in order, for a thread of its own."""
@@ -166,12 +175,10 @@ def _gpu_scatter(
     own = _distinct(index)
     own = own.broadcast(resized(own.shape, dim, index.shape[dim]))
     places = offsets(planner, own, x.shape[dim], 1, INT64)
-    order, result = _argsort_kernel(planner, places, dim), planner.copy(x)
+    order = _argsort_kernel(planner, places, dim)
     places = _gather_kernel(planner, places, order, dim).broadcast(index.shape)
     updates = _gather_kernel(planner, updates, order.broadcast(index.shape), dim)
-    reads = [places.moved_last(dim), updates.moved_last(dim)]
-    planner.lines(Routine.SORTED_SCATTER, combine, reads, [result.moved_last(dim)])
-    return result
+    return _scatter_into(Routine.SORTED_SCATTER, combine, planner, x, places, updates, dim=dim)
 
 
 def _scatter_vjp(grad: Term, out: Term, x: Term, index: Term, updates: Term, dim: int) -> Any:
@@ -294,7 +301,7 @@ PRIMITIVES = (
         check_scatter,
         SCATTERS,
         kernel=partial(scatter, Combine.ADD),
-        gpu_kernel=partial(_gpu_scatter, Combine.ADD),
+        gpu_kernel=partial(gpu_scatter, Combine.ADD),
         vjp=lambda g, out, x, index, updates, dim: (g, None, g.apply("gather", index, dim=dim)),
         widens=carried,
     ),
@@ -303,7 +310,7 @@ PRIMITIVES = (
         check_scatter,
         SCATTERS,
         kernel=partial(scatter, Combine.SET),
-        gpu_kernel=partial(_gpu_scatter, Combine.SET),
+        gpu_kernel=partial(gpu_scatter, Combine.SET),
         vjp=_scatter_vjp,
         widens=carried,
     ),

@@ -160,6 +160,7 @@ PRIMITIVES = (
         indexing.SCATTERS,
         composite=lambda x, index, updates, dim: x.apply("scatter", index, updates, dim=dim),
         kernel=partial(indexing.scatter, Combine.SET),
+        gpu_kernel=partial(indexing.gpu_scatter, Combine.SET),
     ),
     _shortcut(
         "scatter_extreme",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import array
 import ctypes
 import functools
 import os
@@ -173,7 +174,7 @@ class Kernels:
             for buffer in plan.buffers()
             if buffer.constant is not None
         }
-        addresses = {buffer: array.ctypes.data for buffer, array in self.constants.items()}
+        addresses = {buffer: x.ctypes.data for buffer, x in self.constants.items()}
         launches = _launches(plan.steps, compiler, current_cpu())
         self.words = words.encode(plan, launches, addresses, single and not plan.checks)
 
@@ -196,9 +197,13 @@ class Kernels:
             raise_faults(found[-1], checks, binding)
             return found[0] if single else found[:-1]
 
+        # numpy takes longer to give an address than a small kernel takes to run.
+        blank = array.array("q", [0] * len(checks))
+
         def checked_launch(addresses: tuple[int, ...]) -> None:
-            found = np.empty(len(checks), np.int64)
-            launch((*addresses, found.ctypes.data))
-            raise_faults(found, checks, binding)
+            found = blank[:]
+            launch((*addresses, found.buffer_info()[0]))
+            if found != blank:
+                raise_faults(np.array(found), checks, binding)
 
         return Entries(checked_call, checked_launch)

@@ -19,6 +19,7 @@ from isoarch_kernels.reference.interpreter import NUMPY, interpret
 from isoarch_kernels.runtime import cpu, cuda, oracle
 from isoarch_kernels.runtime.device_array import DeviceArray
 from isoarch_kernels.runtime.executable import Entries
+from isoarch_kernels.schedule.in_place import Update
 from isoarch_kernels.schedule.lowering import lower, optimize, optimize_further
 
 GPUS = ("cuda", "cuda-simulated")
@@ -42,11 +43,17 @@ def _check_machine() -> None:
         )
 
 
-def plan(graph: Graph, strides: Sequence[Shape], device: str, fuse: bool = True) -> Plan:
+def plan(
+    graph: Graph,
+    strides: Sequence[Shape],
+    device: str,
+    fuse: bool = True,
+    updates: Sequence[Update] = (),
+) -> Plan:
     _check_machine()
     table, key = dispatch.default_table(), "cuda" if device in GPUS else "cpu"
     graph = optimize_further(graph, table, key) if fuse else optimize(graph, table, key, fuse=False)
-    return lower(graph, strides, table, key)
+    return lower(graph, strides, table, key, updates)
 
 
 def load(made: Plan, device: str, single: bool) -> cpu.Kernels | cuda.Kernels:

@@ -36,6 +36,9 @@ class Executable(NamedTuple):
     constants: Sequence[Any]  # the arrays that it reads besides its inputs
     binding: Binding
     details: Any  # whatever the front end gave with the graph
+    # For an output that is never written, the input that `launch` updates instead. No other input
+    # may share memory with it.
+    in_place: Mapping[int, int]
 
 
 def raise_faults(faults: Array, checks: Sequence[Check], binding: Binding) -> None:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from isoarch_kernels.core.dtypes import DType
@@ -22,6 +22,7 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.primitives.routines import base as routines
 from isoarch_kernels.runtime import cpu, cuda, devices, stages
 from isoarch_kernels.runtime.executable import Executable
+from isoarch_kernels.schedule.in_place import Update
 from isoarch_kernels.schedule.lowering import may_overwrite
 
 MAX_VARIANTS = 16
@@ -42,6 +43,7 @@ class Built(NamedTuple):
     strided: bool = True  # else the front end makes the inputs contiguous
     donated: Sequence[int] = ()
     details: Any = None
+    updates: Sequence[Update] = ()  # only for a front end that calls `launch`
 
 
 class _Variant(NamedTuple):
@@ -52,13 +54,13 @@ class _Variant(NamedTuple):
     reuse: dict[int, int]
     constants: list[Any]
     details: Any
+    in_place: Mapping[int, int] = {}
 
     def bound(self, binding: Binding) -> Executable:
         results = tuple(Type(t.dtype, tuple(map(binding, t.shape))) for t in self.results)
         entries = self.kernels.bind(binding, results)
-        return Executable(
-            self.device, *entries, results, self.reuse, self.constants, binding, self.details
-        )
+        rest = self.reuse, self.constants, binding, self.details, self.in_place
+        return Executable(self.device, *entries, results, *rest)
 
 
 def _is_fixed(n: int) -> bool:
@@ -127,12 +129,13 @@ class Specializer:
             return _Variant(scope, staged, device, results, {}, [], built.details)
         if not built.strided:
             strides = [row_major(value.type.shape) for value in graph.inputs]
-        kernels = devices.load(
-            devices.plan(graph, strides, device, self.fuse), device, built.single
-        )
+        plan = devices.plan(graph, strides, device, self.fuse, built.updates)
+        kernels = devices.load(plan, device, built.single)
         reuse = _pair_up(kernels.plan, results, built.donated)
         constants = [b.constant for b in kernels.plan.buffers() if b.constant is not None]
-        return _Variant(scope, kernels, device, results, reuse, constants, built.details)
+        return _Variant(
+            scope, kernels, device, results, reuse, constants, built.details, plan.in_place
+        )
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -22,6 +22,7 @@ from isoarch_kernels.primitives.indexing import CHECK_INDEX
 from isoarch_kernels.primitives.layout import padded_room
 from isoarch_kernels.schedule import fusion
 from isoarch_kernels.schedule.gpu import for_gpu
+from isoarch_kernels.schedule.in_place import Update, scatters_in_place
 from isoarch_kernels.schedule.merging import merge_maps
 from isoarch_kernels.schedule.order import may_store_over
 from isoarch_kernels.schedule.pointwise import lower_group
@@ -38,7 +39,13 @@ def optimize_further(graph: Graph, table: dispatch.Table, device: str) -> Graph:
     return verify(fusion.fuse(simplify(graph)))
 
 
-def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device: str) -> Plan:
+def lower(
+    graph: Graph,
+    strides: Sequence[Shape],
+    table: dispatch.Table,
+    device: str,
+    updates: Sequence[Update] = (),
+) -> Plan:
     """Plan an optimised graph, for inputs with these strides."""
     planner = Planner()
     kernel = functools.partial(table.kernel, device=device)
@@ -51,8 +58,10 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
     returned = Counter(graph.outputs)
     spares: dict[Value, list[View]] = {value: [] for value in graph.outputs}
     pads = _sole_pads(graph)
+    in_place = scatters_in_place(graph, updates, views, kernel) if updates else {}
+    scatters = {node.outputs[0] for nodes in in_place.values() for node in nodes}
     for node in _numbers_first(graph.nodes):
-        planner.source = node.source
+        planner.source, planner.is_in_place = node.source, node.outputs[0] in scatters
         if node.outputs[0] in views:
             continue
         if node.is_constant:
@@ -80,11 +89,13 @@ def lower(graph: Graph, strides: Sequence[Shape], table: dispatch.Table, device:
             results = result if isinstance(result, list) else [result]
         views.update(zip(node.outputs, results, strict=True))
     results = [spares[v].pop(0) if spares[v] else views[v] for v in graph.outputs]
-    outputs = _own_buffers(planner, results)
+    inputs = tuple(views[value] for value in graph.inputs)
+    homes_of = {update.output: update.given for update in in_place}
+    outputs = _own_buffers(planner, results, inputs, homes_of)
     if planner.faults:
         outputs += (planner.faults,)
-    inputs = tuple(views[value] for value in graph.inputs)
-    plan = merge_maps(Plan(inputs, planner.needed_steps(outputs), outputs, tuple(planner.checks)))
+    steps = planner.needed_steps(outputs)
+    plan = merge_maps(Plan(inputs, steps, outputs, tuple(planner.checks), homes_of))
     return for_gpu(plan) if device == "cuda" else plan
 
 
@@ -124,11 +135,17 @@ def _constant(planner: Planner, node: Node, in_place: bool) -> View:
     return view
 
 
-def _own_buffers(planner: Planner, results: Sequence[View]) -> tuple[View, ...]:
+def _own_buffers(
+    planner: Planner, results: Sequence[View], inputs: Sequence[View], unwritten: Container[int]
+) -> tuple[View, ...]:
     """Copy each result that is an input, a constant, part of a buffer, or another result."""
     unclaimed = {view.buffer for step in planner.steps for view in step.writes}
+    unclaimed -= {view.buffer for view in inputs}
     outputs = []
-    for view in results:
+    for i, view in enumerate(results):
+        if i in unwritten:
+            outputs.append(planner.empty(Type(view.dtype, view.shape)))
+            continue
         own = view if view.buffer in unclaimed and view.fills_buffer else planner.copy(view)
         unclaimed.discard(own.buffer)
         outputs.append(own)

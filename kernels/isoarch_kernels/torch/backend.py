@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, NoReturn
 
 import torch
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch._aot_autograd.schemas import OutputType, SubclassCreationMeta
 from torch.fx import Node
 from torch.fx.node import map_aggregate, map_arg
 
@@ -20,6 +22,7 @@ from isoarch_kernels.primitives.complexes import Complex
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
+from isoarch_kernels.schedule.in_place import Update
 from isoarch_kernels.torch import attention, eager, graphs, replays, scope, tensors
 from isoarch_kernels.torch.rules import parts, table
 
@@ -38,7 +41,9 @@ def backend(module: Any, example_inputs: Sequence[Any]) -> Callable[..., Any]:
     if _caches_casts(module, example_inputs):
         return functools.partial(_uncompiled, module)
     with attention.compiling():
-        compiled: Callable[..., Any] = aot_autograd(fw_compiler=_Compiled)(module, example_inputs)
+        inference = functools.partial(_Compiled, is_inference=True)
+        compiler = aot_autograd(fw_compiler=_Compiled, inference_compiler=inference)
+        compiled: Callable[..., Any] = compiler(module, example_inputs)
     return compiled
 
 
@@ -75,6 +80,38 @@ def _is_view(node: Node) -> bool:
     return graphs.is_operator(node) and node.target.is_view and torch.is_tensor(node.meta["val"])
 
 
+def _base(x: Any) -> Any:
+    return _base(x.args[0]) if isinstance(x, Node) and _is_view(x) else x
+
+
+def _new_values(placeholders: Sequence[Node], outputs: Sequence[Any]) -> dict[Node, int]:
+    """The outputs that AOTAutograd only copies into an input, each with that input's position.
+
+    Given the input itself, it copies nothing, and still counts a new version.
+    """
+    facts = torch._guards.TracingContext.get().fw_metadata
+    written = facts.mutated_inp_runtime_indices
+    if (
+        facts.tokens
+        or any(isinstance(x, SubclassCreationMeta) for x in facts.subclass_inp_meta)
+        or len(placeholders) != len(facts.input_info)
+        or len(outputs) != len(written) + len(facts.output_info)
+    ):
+        return {}
+    # In place of an output that is an input, it returns the input.
+    returned = zip(outputs[len(written) :], facts.output_info, strict=True)
+    used = [x for x, info in returned if info.output_type is not OutputType.is_input]
+    uses = Counter(x for x in map(_base, [*outputs[: len(written)], *used]) if isinstance(x, Node))
+    return {
+        node: i
+        for node, i in zip(outputs, written, strict=False)
+        if (uses[node], uses[placeholders[i]]) == (1, 0)
+        and not (
+            facts.input_info[i].mutates_metadata or facts.input_info[i].mutates_storage_metadata
+        )
+    }
+
+
 def _role(x: Any) -> Any:
     if type(x) is tuple:
         return Complex if x[0].is_complex else Term
@@ -99,12 +136,16 @@ class _Compiled:
     backward pass is not copied.
     """
 
-    def __init__(self, module: Any, example_inputs: Sequence[Any]) -> None:
+    def __init__(
+        self, module: Any, example_inputs: Sequence[Any], is_inference: bool = False
+    ) -> None:
         self._boxed_call = True  # AOTAutograd then passes one list
         self.module = module
         nodes = list(module.graph.nodes)
         self.placeholders = [node for node in nodes if node.op == "placeholder"]
         self.outputs = nodes[-1].args[0]
+        # A graph with gradients may keep an input's old or new value for the backward pass.
+        self.new_values = _new_values(self.placeholders, self.outputs) if is_inference else {}
         self.draws = sum(map(graphs.is_random, nodes))
         needed = {x for x in self.outputs if isinstance(x, Node)}
         for node in reversed(nodes):
@@ -153,7 +194,13 @@ class _Compiled:
         ]
         strided = self.place.type == "cuda" or device not in GPUS
         numbers = [known[node] for node in self.numbers]
-        return Built(builder.finish(inputs, outputs), device, False, strided, (), numbers)
+        is_direct = (self.place.type == "cpu") == (device == "cpu")
+        updates = [
+            Update(i, sum(x is Term or x is Complex for x in args[: self.new_values[node]]), order)
+            for i, (node, order) in enumerate(self.computed.items())
+            if is_direct and node in self.new_values and self._value(node).device == self.place
+        ]
+        return Built(builder.finish(inputs, outputs), device, False, strided, (), numbers, updates)
 
     def _bind(self, args: Sequence[Any], device: str) -> _Bound:
         """A tensor comes as its dtype, shape and strides."""
@@ -210,10 +257,12 @@ class _Compiled:
                 self.known.clear()
             bound = self.known[key] = self._bind(signature, device)
         executable, layouts, numbers = bound
-        results = [tensors.empty(*x, place) for x in layouts]
-        tensors.run(executable, place, inputs, keys, results)
+        outputs = [executable.in_place.get(i, x) for i, x in enumerate(layouts)]
+        apart = tensors.set_apart(inputs, executable.in_place.values())
+        results = [apart[x] if isinstance(x, int) else tensors.empty(*x, place) for x in outputs]
+        tensors.run(executable, place, apart, keys, results)
         if place.type == "cpu":
-            self.replays.remember(call, executable, inputs + keys, layouts, lambda x: x + numbers)
+            self.replays.remember(call, executable, inputs + keys, outputs, lambda x: x + numbers)
         else:
             results = [
                 x.to(self._value(n).device) for x, n in zip(results, self.computed, strict=True)

@@ -24,6 +24,7 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import GPUS, INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Specializer
+from isoarch_kernels.schedule.in_place import Update
 from isoarch_kernels.torch import metas, replays, tensors, trials
 from isoarch_kernels.torch.replays import MAX_SIGNATURES
 from isoarch_kernels.torch.rules import parts, table
@@ -166,7 +167,7 @@ class Runner:
         executable, trial, layouts = prepared.executable, prepared.trial, prepared.layouts
         outputs: list[replays.Output] = list(filter(None, layouts))
         if self.found.written:
-            if not (executable.reuse and inputs[0] is call[0][0]):
+            if not ((executable.reuse or executable.in_place) and inputs[0] is call[0][0]):
                 return
             outputs = [0]
         if self.is_random and executable.launch:
@@ -201,6 +202,10 @@ def _execute(
     values: Sequence[Any],
 ) -> Any:
     executable, place = prepared.executable, prepared.place
+    if executable.in_place:
+        inputs = tensors.set_apart(inputs, [0])
+        tensors.run(executable, place, inputs, numbers, inputs[:1])
+        return targets[0] if inputs[0] is targets[0] else targets[0].copy_(inputs[0])
     if executable.reuse and _is_alone(targets[0], inputs):
         tensors.run(executable, place, inputs, numbers, targets)
         return targets[0]
@@ -293,6 +298,8 @@ def _specializer(
         donated = [0] if may_overwrite and is_plain and count else []
         strided = is_direct or device not in GPUS
         graph = builder.finish(inputs, outputs)
-        return Built(graph, device, False, strided, donated, [i for i, _ in updates])
+        is_in_place = may_overwrite and len(outputs) == 1 and found.written == ("self",)
+        own = [Update(0, 0, x.order) for x in expected if x and is_in_place]
+        return Built(graph, device, False, strided, donated, [i for i, _ in updates], own)
 
     return Specializer(build, symbolic=device not in INTERPRETERS)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import array
 import os
 import struct
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -128,10 +128,25 @@ def as_array(x: Any) -> Array:
     return result
 
 
+def _reach(x: Any) -> int:
+    last = sum((n - 1) * stride for n, stride in zip(x.shape, x.stride(), strict=True))
+    return last + 1 if x.numel() else 0
+
+
 def _span(x: Any) -> Any:
     """The memory that a tensor reaches, so that a copy of it has the same strides."""
-    last = sum((n - 1) * stride for n, stride in zip(x.shape, x.stride(), strict=True))
-    return x.as_strided((last + 1 if x.numel() else 0,), (1,))
+    return x.as_strided((_reach(x),), (1,))
+
+
+def set_apart(inputs: Sequence[Any], written: Collection[int]) -> list[Any]:
+    """The inputs, with a copy in place of each written one whose memory another may reach."""
+    found = list(inputs)
+    spans = [(_address(x), _reach(x) * x.itemsize) for x in inputs] if written else []
+    for i in written:
+        x, (start, size) = inputs[i], spans[i]
+        if sum(-length < other - start < size for other, length in spans) > 1:
+            found[i] = _span(x).clone().as_strided(x.shape, x.stride())
+    return found
 
 
 def empty(shape: Shape, strides: Shape, dtype: Any, place: Any) -> Any:

@@ -40,13 +40,13 @@ def _index(x: Term, indices: Sequence[Term | None]) -> Term:
 @RULES("index_put _index_put_impl _unsafe_index_put", as_stored=True)
 def _index_put(x: Term, indices: Sequence[Any], values: Term, accumulate: bool, *_: Any) -> Term:
     mask: Term = indices[0]
-    x = widened(x) if accumulate else x
-    values = values if values.dtype is x.dtype else element_of(x, values)
+    held = widened(x) if accumulate else x
+    values = values if values.dtype is held.dtype else element_of(held, values)
     if len(indices) == 1 and mask.dtype is BOOL and values.size == 1 and not accumulate:
         return mask.reshape(mask.shape + (1,) * (x.ndim - mask.ndim)).where(values.reshape(()), x)
     selection = _selection(x, indices)
     values = values.reshape(values.shape[max(values.ndim - len(selection.shape), 0) :])
-    return selection.write(x, values, accumulate, "overwrite")
+    return selection.write(x, values, accumulate, as_stored=True)
 
 
 @RULES("index_select", needs_axis=True, as_stored=True)
@@ -96,11 +96,20 @@ def _scatter(how: str | Callable[..., Term], x: Term, dim: int, index: Term, sou
 def _scatter_values(x: Term, dim: int, index: Term, source: Any, reduce: str | None = None) -> Term:
     if not reduce:
         return _scatter("overwrite", x, dim, index, source)
-    x, source = widened(x), widened(source) if isinstance(source, Term) else source
+    source = (
+        widened(source)
+        if isinstance(source, Term)
+        else like(widened(x), source).expand(index.shape)
+    )
     if reduce == "multiply":
-        source = source if isinstance(source, Term) else like(x, source).expand(index.shape)
-        return scatter_reduce(x, dim, index, source, "prod", True)
-    return _scatter("scatter_add", x, dim, index, source)
+        return scatter_reduce(widened(x), dim, index, source, "prod", True)
+    return _scatter_add(x, dim, index, source)
+
+
+@RULES("scatter_add", needs_axis=True, as_stored=True)
+def _scatter_add(x: Term, dim: int, index: Term, source: Term) -> Term:
+    how = formulas.add_to_narrow if x.dtype.computed_as else "scatter_add"
+    return _scatter(how, x, dim, index, widened(source))
 
 
 @RULES("scatter_reduce", needs_axis=True)
@@ -169,18 +178,9 @@ def _embedding_backward(
         grad = grad / unsqueeze(
             counts.read(counts.write(grad.zeros((rows,)), like(grad, 1), True)), -1
         )
-    blank = grad.zeros((rows, grad.shape[-1]))
+    blank = grad.builder.full((rows, grad.shape[-1]), 0, call.result_dtype)
     grad = grad if padding < 0 else unsqueeze(index.eq(padding), -1).where(0, grad)
-    chosen = _slices(blank, 0, index)
-    if not call.result_dtype.computed_as or not 0 < 4 * index.size < rows:
-        return chosen.write(blank, grad, True)
-    # Few rows of a narrow table get anything, so each is added up in the place of its last use.
-    uses, turns = _slices(index.zeros((rows,)), 0, index), grad.builder.arange(index.size)
-    last = uses.read(uses.write(turns.zeros((rows,)), turns.reshape(index.shape), False))
-    compact = grad.zeros((index.size, grad.shape[-1]))
-    places = _slices(compact, 0, last)
-    totals = cast(places.read(places.write(compact, grad, True)), call.result_dtype)
-    return chosen.write(totals.zeros(blank.shape), totals, False, "overwrite")
+    return _slices(blank, 0, index).write(blank, grad, True, as_stored=True)
 
 
 @RULES("masked_scatter")
@@ -214,22 +214,24 @@ def _put(x: Term, index: Term, source: Term, accumulate: bool) -> Term:
 RULES.add(
     "take", lambda x, index: formulas.take(flat(x), checked(index, x.size), 0), as_stored=True
 )
-RULES.add("scatter_add", lambda *given: _scatter("scatter_add", *given), needs_axis=True)
 RULES.add(
     "index_add",
-    lambda x, dim, index, source, alpha: _slices(x, dim, index).write(x, source * alpha, True),
+    lambda x, dim, index, source, alpha: _slices(x, dim, index).write(
+        x, widened(source) * alpha, True, as_stored=True
+    ),
     needs_axis=True,
+    as_stored=True,
 )
 RULES.add(
     "index_copy",
-    lambda x, dim, index, source: _slices(x, dim, index).write(x, source, False, "overwrite"),
+    lambda x, dim, index, source: _slices(x, dim, index).write(x, source, False, as_stored=True),
     needs_axis=True,
     as_stored=True,
 )
 RULES.add(
     "index_fill",
     lambda x, dim, index, value: _slices(x, dim, index, True).write(
-        x, element_of(x, value), False, "overwrite"
+        x, element_of(x, value), False, as_stored=True
     ),
     needs_axis=True,
     as_stored=True,
