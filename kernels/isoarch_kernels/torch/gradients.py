@@ -1,4 +1,4 @@
-"""Our own gradients, where PyTorch's differ by release or by device."""
+"""Our own gradients, where PyTorch's differ by release or by device, or take many steps."""
 
 from __future__ import annotations
 
@@ -53,6 +53,39 @@ def _renorm_in_place(theirs: Any, x: Any, *settings: Any) -> Any:
     if x.is_cpu or not _needs_gradient(x):
         return theirs(x, *settings)
     return x.copy_(x.renorm(*settings))
+
+
+def _with_derivatives_of(value: Any, formula: Any) -> Any:
+    """Subtracting zero changes no bit of the value."""
+    zeros = formula.detach() - formula
+    return value - zeros.where(zeros == 0, 0)
+
+
+def _reflected(packed: Any, taus: Any, x: Any, transposed: bool) -> Any:
+    """Q x, as I - V T Vᵀ. PyTorch's gradient takes several operators for each reflection."""
+    v, weights = packed.double()[..., : taus.size(-1)].tril(-1), taus.double().unsqueeze(-1)
+    v = v + torch.eye(*v.shape[-2:], dtype=v.dtype, device=v.device)
+    overlaps, sums = weights * (v.mT @ v), weights * (v.mT @ x.double())
+    shares = torch.linalg.solve_triangular(overlaps, sums, upper=not transposed, unitriangular=True)
+    return (x - v @ shares).to(packed.dtype)
+
+
+def _householder_product(theirs: Any, packed: Any, taus: Any) -> Any:
+    if not (_needs_gradient(packed, taus) and taus.numel()):
+        return theirs(packed, taus)
+    value = aten.linalg_householder_product(packed.detach(), taus.detach())
+    first = torch.eye(*packed.shape[-2:], dtype=torch.float64, device=packed.device)
+    return _with_derivatives_of(value, _reflected(packed, taus, first, False))
+
+
+def _ormqr(
+    theirs: Any, packed: Any, taus: Any, x: Any, left: bool = True, transpose: bool = False
+) -> Any:
+    if not (_needs_gradient(packed, taus) and taus.numel() and x.numel()):
+        return theirs(packed, taus, x, left, transpose)
+    value = aten.ormqr(packed.detach(), taus.detach(), x.detach(), left, transpose)
+    formula = _reflected(packed, taus, x if left else x.mT, transpose == left)
+    return _with_derivatives_of(value, formula if left else formula.mT)
 
 
 def _in_row_major_order(theirs: Any, x: Any) -> Any:
@@ -130,6 +163,8 @@ OURS: dict[Any, Callable[..., Any]] = {
     aten.cumprod.default: _cumprod,
     aten._linalg_det.default: _in_row_major_order,
     aten._linalg_slogdet.default: _in_row_major_order,
+    aten.linalg_householder_product.default: _householder_product,
+    aten.ormqr.default: _ormqr,
     aten.renorm.default: _renorm,
     aten.renorm_.default: _renorm_in_place,
 }

@@ -49,6 +49,12 @@ def determinants(x):
     return a.det(), a.T.det(), a.T.slogdet()[1], torch.linalg.solve(a.T, x[1, :3])
 
 
+def reflections(x):
+    packed, taus, other = x[0, :12].view(4, 3), x[1, :2], x[1, 4:12].view(2, 4)
+    turned = [torch.ormqr(packed, taus, other, False, transpose) for transpose in (False, True)]
+    return torch.linalg.householder_product(packed, taus), turned
+
+
 def alignment(x):
     scores = x.view(6, 3, 4).log_softmax(2)
     given = torch.tensor([1, 1, 2, 3, 3, 3, 3]), [6, 4, 5], [3, 0, 4]
@@ -106,6 +112,7 @@ def with_gradient(function):
         marked,
         gaussian,
         determinants,
+        reflections,
         alignment,
         packed,
         weight_norm,
