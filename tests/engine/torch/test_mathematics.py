@@ -50,9 +50,9 @@ def determinants(x):
 
 
 def reflections(x):
-    packed, taus, other = x[0, :12].view(4, 3), x[1, :2], x[1, 4:12].view(2, 4)
+    packed, taus, other = x[0, :12].view(4, 3), x[1, :3], x[1, 4:12].view(2, 4)
     turned = [torch.ormqr(packed, taus, other, False, transpose) for transpose in (False, True)]
-    return torch.linalg.householder_product(packed, taus), turned
+    return torch.linalg.householder_product(packed, taus[:2]), turned
 
 
 def alignment(x):
