@@ -6,7 +6,7 @@ import enum
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 from isoarch_kernels.core import storage
 from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, INT64, DType
@@ -162,13 +162,14 @@ class Chain:
 
 
 Step: TypeAlias = Map | Reduce | Matmul | Attention | Spread | Lines | Chain | Procedure
+_Step = TypeVar("_Step", bound=Step)
 
 
 def views_of(step: Step) -> tuple[View, ...]:
     return (*step.reads, *step.writes)
 
 
-def with_views(step: Step, views: Sequence[View]) -> Step:
+def with_views(step: _Step, views: Sequence[View]) -> _Step:
     count = len(step.reads)
     parts: dict[str, Any] = {"reads": tuple(views[:count]), "writes": tuple(views[count:])}
     return replace(step, **parts)
