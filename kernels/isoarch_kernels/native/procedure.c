@@ -89,7 +89,8 @@ OUTLINE double dot(const double *a, const double *b, word n) {
 
 /* The source has m rows of n. */
 #define TRANSPOSE(to, T, from, F) \
-    OUTLINE void transpose_##from##_##to(to *y, const from *x, word y_row, word x_row, word m, word n) { \
+    OUTLINE void transpose_##from##_##to( \
+        to *y, const from *x, word y_row, word x_row, word m, word n) { \
         for (word i = 0; i < m; i += LANES) \
             for (word j = 0; j < n; j += LANES) { \
                 const from *source = x + i * x_row + j; \
@@ -133,13 +134,15 @@ INLINE void tile(const product_job *p, double *c, const double *a, const double 
                  word depth, word count, int rows, int vectors, int is_in_turn) {
     const word c_row = p->c_row, a_row = p->a_row, a_column = p->a_column;
     lanes totals[ROWS][VECTORS], terms[VECTORS];
-#define EACH_TOTAL UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
+#define EACH_TOTAL \
+    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < vectors; v++)
     EACH_TOTAL totals[r][v] = is_in_turn ? LOAD(c + r * c_row + v * LANES, 1) : (lanes){0};
     for (word k = 0; k < depth; k++, a += a_column, b += b_row) {
         UNROLLED for (int v = 0; v < vectors; v++) terms[v] = LOAD(b + v * LANES, 1);
         EACH_TOTAL {
             const lanes factor = splat(a[r * a_row]), total = totals[r][v];
-            totals[r][v] = is_in_turn ? total - factor * terms[v] : accumulate(factor, terms[v], total);
+            totals[r][v] =
+                is_in_turn ? total - factor * terms[v] : accumulate(factor, terms[v], total);
         }
     }
     EACH_TOTAL {
@@ -154,7 +157,8 @@ INLINE void tiles(const product_job *p, double *c, const double *a, const double
     word j = 0;
     if (VECTORS > 2 && width >= 2 * LANES)
         tile(p, c, a, b, b_row, depth, LANES, rows, 2, is_in_turn), j = 2 * LANES;
-    for (; j < width; j += LANES) tile(p, c + j, a, b + j, b_row, depth, width - j, rows, 1, is_in_turn);
+    for (; j < width; j += LANES)
+        tile(p, c + j, a, b + j, b_row, depth, width - j, rows, 1, is_in_turn);
 }
 
 INLINE void sweep(const product_job *p, double *c, const double *a, const double *b, word b_row,
@@ -175,8 +179,10 @@ OUTLINE void subtract_strips(const void *given, word first, word end) {
             word b_row = p->b_row;
             if (p->b_column != 1 || (p->m > FEW_ROWS && width == STRIP)) {
                 double *packed = p->team->scratch();
-                if (p->b_column != 1) transpose_double_double(packed, b, STRIP, p->b_column, width, depth);
-                else for (word i = 0; i < depth; i++) memcpy(packed + i * STRIP, b + i * b_row, 8 * STRIP);
+                if (p->b_column != 1)
+                    transpose_double_double(packed, b, STRIP, p->b_column, width, depth);
+                else for (word i = 0; i < depth; i++)
+                    memcpy(packed + i * STRIP, b + i * b_row, 8 * STRIP);
                 b = packed, b_row = STRIP;
             }
             if (p->is_in_turn) sweep(p, p->c + j, a, b, b_row, depth, width, 1);

@@ -19,7 +19,8 @@ typedef double lanes;
 #define WAIT __syncthreads();
 #define SET(p, value) { WAIT if (threadIdx.x == 0) *(p) = (value); WAIT }
 #define TOGETHER(total) WAIT for (word share = threadIdx.x; share < (total); share += THREADS)
-#define OUTER(i, first, size, inner) for (word i = first + share / (inner) % size, once = 1; once--;)
+#define OUTER(i, first, size, inner) \
+    for (word i = first + share / (inner) % size, once = 1; once--;)
 #define INNER(i, first, size, ...) { const word i = first + share % size; __VA_ARGS__ }
 #define LOAD(p, step) (*(p))
 #define STORE(p, step, x) (*(p) = (x))
@@ -29,7 +30,8 @@ DEVICE double dot(const double *a, const double *b, word n) {
     double totals[DOT_LANES];
     TOGETHER(DOT_LANES) {
         double total = 0;
-        for (word i = share; i < n; i += DOT_LANES) total = add_double(total, mul_double(a[i], b[i]));
+        for (word i = share; i < n; i += DOT_LANES)
+            total = add_double(total, mul_double(a[i], b[i]));
         shared[share] = total;
     }
     WAIT
@@ -41,9 +43,11 @@ DEVICE double dot(const double *a, const double *b, word n) {
 
 /* The source has m rows of n. */
 #define TRANSPOSE(to, from) \
-    DEVICE void transpose_##from##_##to(to *y, const from *x, word y_row, word x_row, word m, word n) { \
+    DEVICE void transpose_##from##_##to( \
+        to *y, const from *x, word y_row, word x_row, word m, word n) { \
         TOGETHER(m * n) \
-            y[share % n * y_row + share / n] = canonical_##to((to)x[share / n * x_row + share % n]); \
+            y[share % n * y_row + share / n] = \
+                canonical_##to((to)x[share / n * x_row + share % n]); \
         WAIT \
     }
 TRANSPOSE(double, double)
@@ -51,7 +55,8 @@ TRANSPOSE(double, float)
 TRANSPOSE(float, double)
 
 DEVICE void SUBTRACT(double *c, const double *a, const double *b, word c_row, word a_row,
-                     word a_column, word b_row, word b_column, word m, word n, word k, word is_in_turn) {
+                     word a_column, word b_row, word b_column, word m, word n, word k,
+                     word is_in_turn) {
     TOGETHER(m * n) {
         const double *x = a + share / n * a_row, *y = b + share % n * b_column;
         double *place = c + share / n * c_row + share % n, left = *place;
