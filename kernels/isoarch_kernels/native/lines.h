@@ -29,12 +29,16 @@
 #elif ROUTINE_SCATTER
   /* Each of b goes to the place in y that a gives, in order. Nothing does if there is a c, and it
    * is not zero. */
-#define CLAMPED(given) ((given) < 0 ? 0 : (given) < size ? (given) : size - 1)
+#define CLAMPED(given) \
+  (__builtin_expect((uint64_t)(given) < (uint64_t)size, 1) ? (given) : (given) < 0 ? 0 : size - 1)
   for (int64_t i = IS_STOPPED ? count : 0; i < count; i++) {
     const int64_t shared = CLAMPED(a[i * a_step]);
     EACH_LINE {
       total *place = &AT(y, a_across ? CLAMPED(AT(a, i)) : shared);
-      *place = CANONICAL(COMBINE(*place, WIDENED(AT(b, i))));
+      const total made = COMBINE(*place, WIDENED(AT(b, i)));
+      /* Outside a vector, a rare branch is the cheapest way. Narrow floats are held as integers. */
+      const int is_branchy = TOGETHER <= 4 && sizeof(total) >= 4;
+      *place = is_branchy && __builtin_expect(made == made, 1) ? made : CANONICAL(made);
     }
   }
 #elif ROUTINE_TRANSFER

@@ -12,6 +12,9 @@ from isoarch_kernels.core.shapes import Shape, broadcast, resized
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.errors import DTypeError
 
+# What an index and an update cost in `add_at`, where widening an element costs 1.
+_SORTING, _MOVING = 128, 4
+
 
 def cast(x: Term, dtype: DType) -> Term:
     return x if x.dtype is dtype else x.astype(dtype)
@@ -117,24 +120,25 @@ class Selection:
     def write(self, x: Term, values: Term, accumulate: bool, as_stored: bool = False) -> Term:
         """x, with the values added or put in, in the row-major order of the indices.
 
-        With `as_stored`, a narrow float is not widened as a whole. What is added to it is wide.
+        With `as_stored`, a narrow float is not widened as a whole.
         """
         turned, shape = x.permute(self.order), resized(self.merged, self.dim, self.places.size)
         index = self.places.reshape(resized((1,) * len(shape), self.dim, self.places.size))
         spread, values = index.expand(shape), values.expand(self.shape).reshape(shape)
         merged = turned.reshape(self.merged)
-        name = "scatter_add" if accumulate else "overwrite" if as_stored else "scatter"
-        if accumulate and as_stored and x.dtype.computed_as:
-            result = add_to_narrow(merged, index, values, self.dim)
+        if accumulate and as_stored:
+            result = add_at(merged, index, values, self.dim)
         else:
+            name = "scatter_add" if accumulate else "overwrite" if as_stored else "scatter"
             result = merged.apply(name, spread, values, dim=self.dim)
         return result.reshape(turned.shape).permute([self.order.index(i) for i in range(x.ndim)])
 
 
-def add_to_narrow(x: Term, index: Term, updates: Term, dim: int) -> Term:
-    """`scatter_add` in the updates' wider dtype, and then rounded. The index may broadcast."""
-    count, shape = index.shape[dim], updates.shape
-    if not 0 < 4 * count < x.shape[dim]:
+def add_at(x: Term, index: Term, updates: Term, dim: int) -> Term:
+    """`scatter_add`, with each total of a narrow float rounded once. The index may broadcast."""
+    shape, updates = updates.shape, widened(updates)
+    cost = _SORTING * index.size + _MOVING * updates.size
+    if x.dtype is updates.dtype or not (updates.size and cost < x.size):
         return cast(widened(x).apply("scatter_add", index.expand(shape), updates, dim=dim), x.dtype)
     # Few places get anything, so only those are widened. Sorting gives each one a slot.
     order = index.apply("argsort", dim=dim, first=None)

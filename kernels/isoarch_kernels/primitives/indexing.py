@@ -105,9 +105,11 @@ def _offset(
     planner: Planner, assembler: Assembler, index: View, size: int, stride: int
 ) -> tuple[Lane, list[View]]:
     """A clamped index times a stride, and the operands that it reads."""
-    given, last, step = (assembler.load(i, INT64) for i in range(3))
-    numbers = [planner.count(start=n).broadcast(index.shape) for n in (size - 1, stride)]
-    return mathlib.minimum(mathlib.maximum(given, given.like(0)), last) * step, [index, *numbers]
+    sizes = [size - 1] if hint(stride) == 1 == stride else [size - 1, stride]
+    given, last, *step = (assembler.load(i, INT64) for i in range(1 + len(sizes)))
+    place = mathlib.minimum(mathlib.maximum(given, given.like(0)), last)
+    numbers = [planner.count(start=n).broadcast(index.shape) for n in sizes]
+    return place * step[0] if step else place, [index, *numbers]
 
 
 def offsets(planner: Planner, index: View, size: int, stride: int, dtype: DType) -> View:

@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 
 import torch
 from torch._functorch.pyfunctorch import temporarily_clear_interpreter_stack
-from torch.autograd import forward_ad
 
 from isoarch_kernels.torch import deferred, scope
 from isoarch_kernels.torch.cells import Formula, added, joined, turned_twice
-from isoarch_kernels.torch.loops import Loop
+from isoarch_kernels.torch.loops import Loop, are_plain, lone_mode
 
 # A backward pass by PyTorch's steps holds a gradient of the weight for each step of a node.
 MOST_BYTES = 32 << 20
@@ -31,8 +30,8 @@ def device_for(
     formula: Formula, given: Any, state: Sequence[Any], weights: Sequence[Any]
 ) -> str | None:
     """Where the engine computes, or None if these steps can't be fused."""
-    mode, others = _lone_mode(), [*(state[i] for i in formula.feeds), *weights]
-    if mode is None or not _are_plain([given, *others]):
+    mode, others = lone_mode(), [*(state[i] for i in formula.feeds), *weights]
+    if mode is None or not are_plain([given, *others]):
         return None
     if given.ndim > 2 and state[0].shape != state[-1].shape:
         return None
@@ -59,33 +58,6 @@ def steps(
             early, state = _apply(span, part, state, weights)
             outputs += [state[0]] if early is None else [early.flatten(0, 1), state[0]]
     return outputs, tuple(state)
-
-
-def _lone_mode() -> scope.Mode | None:
-    """The engine's mode, unless a tracer, a transform, autocast or a hook has a part too."""
-    is_watched = (
-        torch.compiler.is_compiling()
-        or torch._C._len_torch_dispatch_stack() != 1
-        or torch._C._len_torch_function_stack()
-        or torch._C._get_tracing_state()
-        or torch._C._is_any_autocast_enabled()
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-        or torch._C._autograd._top_saved_tensors_default_hooks(True)
-    )
-    return None if is_watched else scope.active_mode()
-
-
-def _are_plain(given: Sequence[Any]) -> bool:
-    dtype, place = given[0].dtype, given[0].device
-    return (dtype.is_floating_point and place.type in ("cpu", "cuda")) and all(
-        type(x) in (torch.Tensor, torch.nn.Parameter)
-        and (x.dtype, x.device) == (dtype, place)
-        and torch._C._has_storage(x)
-        and x.data_ptr()
-        and not x.is_neg()
-        for x in given
-    )
 
 
 class _Span(NamedTuple):
@@ -167,12 +139,12 @@ class _Node(torch.autograd.Function):  # type: ignore[misc]
         size = len(of_last)
         saved = _Saved(kept[:count], kept[count], kept[count + 1 : -size], kept[-size:])
         later = context.later.pop(torch._C._current_graph_task_id(), None)
-        mode = None if torch.is_grad_enabled() or later else _lone_mode()
+        mode = None if torch.is_grad_enabled() or later else lone_mode()
         if (
             mode is None
             or of_last[0] is None
             or any(x is not None for x in of_last[len(span.formula.results) :])
-            or not _are_plain([x for x in (of_early, *of_last) if x is not None])
+            or not are_plain([x for x in (of_early, *of_last) if x is not None])
         ):
             return None, *_by_operators(context, saved, of_early, of_last, later)
         with scope.Aside():

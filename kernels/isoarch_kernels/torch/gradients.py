@@ -9,11 +9,34 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
+from isoarch_kernels.core.builder import Term
+from isoarch_kernels.core.dtypes import FLOAT64
+from isoarch_kernels.core.shapes import resized
+from isoarch_kernels.primitives.formulas import cast, like
+from isoarch_kernels.torch import scope
+from isoarch_kernels.torch.loops import Loop, are_plain, lone_mode
+
 aten = torch.ops.aten
 
 
 def _needs_gradient(*given: Any) -> bool:
     return torch.is_grad_enabled() and any(torch.is_tensor(x) and x.requires_grad for x in given)
+
+
+def _cumprod_gradient(dim: int, given: Term, gradient: Term) -> list[Term]:
+    """The arithmetic of `_Cumprod.backward` as one graph, whose rounds stay in the cache."""
+    x, tail, size = cast(given, FLOAT64), cast(gradient, FLOAT64), given.shape[dim]
+    first = like(x, 1).expand(resized(x.shape, dim, 1))
+    before = x.builder.cat([first, x.narrow(dim, 0, size - 1)], dim).apply("cumprod", dim=dim)
+    factors, step = x.narrow(dim, 1, size - 1), 1
+    while step < size:
+        kept = size - step
+        sums = tail.narrow(dim, 0, kept) + factors * tail.narrow(dim, step, kept)
+        tail = x.builder.cat([sums, tail.narrow(dim, kept, step) + 0], dim)
+        if step < kept:
+            factors = factors.narrow(dim, 0, kept - step) * factors.narrow(dim, step, kept - step)
+        step *= 2
+    return [cast(before * tail, given.dtype)]
 
 
 class _Cumprod(torch.autograd.Function):  # type: ignore[misc]
@@ -27,6 +50,14 @@ class _Cumprod(torch.autograd.Function):  # type: ignore[misc]
     def backward(context: Any, gradient: Any) -> Any:
         """With no division, so a zero needs no care. Each round doubles the terms in `tail`."""
         given, dim = context.saved_tensors[0], context.dim
+        mode = None if torch.is_grad_enabled() else lone_mode()
+        if mode and given.ndim and are_plain([given, gradient]):
+            with scope.Aside():
+                loop, shape = Loop(given, mode.device), tuple(given.shape)
+                kernel = loop.kernel(_cumprod_gradient, (dim % given.ndim,), (shape, shape))
+                result = loop.empty(*shape)
+                loop.run(kernel, *([loop.row(y)] for y in (given, gradient, result)))
+            return result, None
         x, tail = (torch.atleast_1d(t).double().movedim(dim, -1) for t in (given, gradient))
         before, step = F.pad(x, (1, 0), value=1)[..., :-1].cumprod(-1), 1
         factors = F.pad(x, (0, 1))[..., 1:]

@@ -6,6 +6,9 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
+import torch
+from torch.autograd import forward_ad
+
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Source, Type
 from isoarch_kernels.core.shapes import Shape, row_major
@@ -13,11 +16,38 @@ from isoarch_kernels.primitives import dispatch
 from isoarch_kernels.runtime.devices import INTERPRETERS
 from isoarch_kernels.runtime.executable import Executable
 from isoarch_kernels.runtime.specialize import Built, Spec, Specializer
-from isoarch_kernels.torch import tensors
+from isoarch_kernels.torch import scope, tensors
 from isoarch_kernels.torch.rules import table
 
 Function = Callable[..., Sequence[Term]]
 _strides = functools.lru_cache(1 << 10)(row_major)
+
+
+def lone_mode() -> scope.Mode | None:
+    """The engine's mode, unless a tracer, a transform, autocast or a hook has a part too."""
+    is_watched = (
+        torch.compiler.is_compiling()
+        or torch._C._len_torch_dispatch_stack() != 1
+        or torch._C._len_torch_function_stack()
+        or torch._C._get_tracing_state()
+        or torch._C._is_any_autocast_enabled()
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+        or torch._C._autograd._top_saved_tensors_default_hooks(True)
+    )
+    return None if is_watched else scope.active_mode()
+
+
+def are_plain(given: Sequence[Any]) -> bool:
+    dtype, place = given[0].dtype, given[0].device
+    return (dtype.is_floating_point and place.type in ("cpu", "cuda")) and all(
+        type(x) in (torch.Tensor, torch.nn.Parameter)
+        and (x.dtype, x.device) == (dtype, place)
+        and torch._C._has_storage(x)
+        and x.data_ptr()
+        and not x.is_neg()
+        for x in given
+    )
 
 
 class Loop:
@@ -83,7 +113,7 @@ def _specializer(
     function: Function, settings: tuple[Any, ...], donated: tuple[int, ...], device: str
 ) -> Specializer:
     def build(kinds: list[Type], _: list[int]) -> Built:
-        builder = dispatch.builder(Source("a recurrent cell", 0))
+        builder = dispatch.builder(Source("a fused kernel", 0))
         inputs = [builder.input(kind) for kind in kinds]
         return Built(builder.finish(inputs, function(*settings, *inputs)), device, donated=donated)
 

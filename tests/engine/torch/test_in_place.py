@@ -31,7 +31,7 @@ LAYOUTS = {
 
 def marked(dtype=torch.float32):
     """Its first row is of NaNs with a payload, which any pass of the engine would clear."""
-    x = (torch.arange(80.0).reshape(16, 5) / 7 - 3).to(dtype)
+    x = (torch.arange(640.0).reshape(128, 5) / 7 - 3).to(dtype)
     x[0].view(torch.uint8).fill_(255)
     return x
 
@@ -62,8 +62,8 @@ def test_only_the_places_of_a_good_index_are_written(name, dtype, layout):
     for _ in range(2):
         x = LAYOUTS[layout](marked(dtype))
         with ikt.same_bits():
-            with pytest.raises((IndexError, RuntimeError), match="16"):
-                update(x, torch.tensor([7, 2, 16]), new)
+            with pytest.raises((IndexError, RuntimeError), match="128"):
+                update(x, torch.tensor([7, 2, 128]), new)
             assert bits(x) == bits(before)
             version = x._version
             assert update(x, ROWS, new) is x
@@ -73,7 +73,7 @@ def test_only_the_places_of_a_good_index_are_written(name, dtype, layout):
 
 @pytest.mark.parametrize("name", ["index_add_", "accumulate", "scatter_add_"])
 def test_a_narrow_float_is_rounded_once_however_often_its_place_is_named(name):
-    x, rows = torch.full((32, 2), 256.0, dtype=torch.bfloat16), torch.tensor([9, 2, 9, 9, 0, 9])
+    x, rows = torch.full((1024, 2), 256.0, dtype=torch.bfloat16), torch.tensor([9, 2, 9, 9, 0, 9])
     new = torch.full((6, 2), 0.25, dtype=torch.bfloat16) + torch.tensor([0, 0.25]).bfloat16()
     expected = UPDATES[name](x.float(), rows, new.float()).bfloat16()
     with ikt.same_bits(device="reference"):
@@ -118,8 +118,8 @@ def test_a_compiled_graph_updates_its_cache_in_place_unless_it_needs_the_old_val
     for _ in range(2):
         cache, kept = marked(), marked()
         with ikt.same_bits():
-            with pytest.raises(IndexError, match="16"):
-                run(cache, kept, torch.tensor([7, 2, 16]), new)
+            with pytest.raises(IndexError, match="128"):
+                run(cache, kept, torch.tensor([7, 2, 128]), new)
             assert bits(cache) == bits(kept) == bits(marked())
             results = run(cache, kept, ROWS, new)
         assert results[0] is cache and cache._version > 0

@@ -103,13 +103,7 @@ def _scatter_values(x: Term, dim: int, index: Term, source: Any, reduce: str | N
     )
     if reduce == "multiply":
         return scatter_reduce(widened(x), dim, index, source, "prod", True)
-    return _scatter_add(x, dim, index, source)
-
-
-@RULES("scatter_add", needs_axis=True, as_stored=True)
-def _scatter_add(x: Term, dim: int, index: Term, source: Term) -> Term:
-    how = formulas.add_to_narrow if x.dtype.computed_as else "scatter_add"
-    return _scatter(how, x, dim, index, widened(source))
+    return _scatter(formulas.add_at, x, dim, index, source)
 
 
 @RULES("scatter_reduce", needs_axis=True)
@@ -214,6 +208,7 @@ def _put(x: Term, index: Term, source: Term, accumulate: bool) -> Term:
 RULES.add(
     "take", lambda x, index: formulas.take(flat(x), checked(index, x.size), 0), as_stored=True
 )
+RULES.add("scatter_add", partial(_scatter, formulas.add_at), needs_axis=True, as_stored=True)
 RULES.add(
     "index_add",
     lambda x, dim, index, source, alpha: _slices(x, dim, index).write(

@@ -155,13 +155,13 @@ def _embedding_bag(weight: Term, index: Term, offsets: Term, *settings: Any) -> 
     sizes = index.zeros((count + 1,)).apply(
         "scatter_add", bags, like(bags, 1).expand(bags.shape), dim=0
     )
-    blank = widened(weight).zeros((count + 1, weight.shape[1]))
+    is_any_left_out = mode == _MAX or has_end or padding >= 0 or not count
+    blank = widened(weight).zeros((count + bool(is_any_left_out), weight.shape[1]))
     winners = index.zeros((0,))
     if mode != _MAX:
         result = blank.apply("transfer", bags, weight, index, _factors(blank, factors, index))
-        result = (
-            result / cast(unsqueeze(sizes, 1).maximum(1), blank.dtype) if mode == _MEAN else result
-        )
+        terms = unsqueeze(sizes.narrow(0, 0, blank.shape[0]), 1).maximum(1)
+        result = result / cast(terms, blank.dtype) if mode == _MEAN else result
     else:
         rows = widened(take(weight, index, 0))
         places = unsqueeze(bags, 1).expand(rows.shape)

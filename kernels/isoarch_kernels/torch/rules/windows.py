@@ -13,7 +13,7 @@ import numpy as np
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import FLOAT32, INT32, INT64
 from isoarch_kernels.core.plan import SUM_LANES, Overlap
-from isoarch_kernels.core.shapes import along
+from isoarch_kernels.core.shapes import along, resized
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.errors import UnsupportedError
 from isoarch_kernels.primitives import formulas
@@ -202,16 +202,22 @@ def _max_pool(rank: int, x: Term, *settings: Any) -> tuple[Term, Term]:
     )
 
 
-def _to_places(name: str, values: Term, places: Term, plane: Sequence[int]) -> Term:
-    outer = values.shape[: -len(plane)]
-    lines = (*outer, math.prod(values.shape[-len(plane) :]))
-    index = formulas.checked(places, math.prod(plane), negative=False).reshape(lines)
-    blank = values.zeros((*outer, math.prod(plane)))
-    return blank.apply(name, index, values.reshape(lines), dim=-1).reshape((*outer, *plane))
+def _by_planes(values: Term, places: Term, plane: Sequence[int]) -> tuple[Term, Term, Term]:
+    """A scatter's operands, with a line for each plane."""
+    planes, area = math.prod(values.shape[: -len(plane)]), math.prod(plane)
+    lines = planes, math.prod(values.shape[-len(plane) :])
+    index = formulas.checked(places, area, negative=False).reshape(lines)
+    return values.zeros((planes, area)), index, values.reshape(lines)
+
+
+@RULES("max_unpool2d max_unpool3d")
+def _max_unpool(x: Term, places: Term, plane: Sequence[int], *_: Any) -> Term:
+    lines = x.builder.apply("scatter", *_by_planes(x, places, plane), dim=1)
+    return lines.reshape((*x.shape[: -len(plane)], *plane))
 
 
 def _max_pool_backward(rank: int, grad: Term, x: Term, *rest: Any) -> Term:
-    return _to_places("scatter_add", grad, rest[-1], x.shape[-rank:])
+    return formulas.add_at(*_by_planes(grad, rest[-1], x.shape[-rank:]), dim=1).reshape(x.shape)
 
 
 def _averaging(rank: int, x: Term, *settings: Any) -> tuple[_Pooling, Term | int]:
@@ -271,7 +277,16 @@ def _adaptive_avg_pool_backward(rank: int, grad: Term, x: Term) -> Term:
         return backward_of(_adaptive_avg_pool)(grad, x, counts)
     # An element adds up its windows' shares from zero, so none gets -0.
     shares = grad / _adaptive_terms(x, counts) + 0
-    return pull_back(lambda x: _adaptive(x, counts, 0).sum(range(-rank, 0)), shares, x)[0]
+    if not all(
+        n and size and not size % n for n, size in zip(counts, x.shape[-rank:], strict=True)
+    ):
+        return pull_back(lambda x: _adaptive(x, counts, 0).sum(range(-rank, 0)), shares, x)[0]
+    # From the last axis, so that the largest copy takes long rows.
+    for dim in reversed(range(x.ndim - rank, x.ndim)):
+        repeats = formulas.unsqueeze(shares, dim + 1)
+        repeats = repeats.expand(resized(repeats.shape, dim + 1, x.shape[dim] // shares.shape[dim]))
+        shares = repeats.reshape(resized(shares.shape, dim, x.shape[dim]))
+    return shares
 
 
 @RULES("adaptive_max_pool2d adaptive_max_pool3d")
@@ -337,9 +352,8 @@ for _rank in (2, 3):
     RULES.add(f"avg_pool{_rank}d_backward", partial(_avg_pool_backward, _rank))
     RULES.add(f"max_pool{_rank}d_with_indices", partial(_max_pool, _rank))
     _names = f"max_pool{_rank}d_with_indices_backward adaptive_max_pool{_rank}d_backward"
-    RULES.add(_names, partial(_max_pool_backward, _rank))
+    RULES.add(_names, partial(_max_pool_backward, _rank), as_stored=True)
     RULES.add(f"_adaptive_avg_pool{_rank}d_backward", partial(_adaptive_avg_pool_backward, _rank))
-RULES.add("max_unpool2d max_unpool3d", lambda x, at, plane, *_: _to_places("scatter", x, at, plane))
 for _name, _kind in {
     **{f"upsample_nearest{n}d": "nearest" for n in (1, 2, 3)},
     **{f"_upsample_nearest_exact{n}d": "nearest_exact" for n in (1, 2, 3)},
