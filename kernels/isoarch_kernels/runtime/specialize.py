@@ -58,9 +58,9 @@ class _Variant(NamedTuple):
 
     def bound(self, binding: Binding) -> Executable:
         results = tuple(Type(t.dtype, tuple(map(binding, t.shape))) for t in self.results)
-        entries = self.kernels.bind(binding, results)
+        call, launch = self.kernels.bind(binding, results)
         rest = self.reuse, self.constants, binding, self.details, self.in_place
-        return Executable(self.device, *entries, results, *rest)
+        return Executable(self.device, call, launch, results, *rest)
 
 
 def _is_fixed(n: int) -> bool:

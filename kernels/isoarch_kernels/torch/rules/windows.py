@@ -212,7 +212,7 @@ def _by_planes(values: Term, places: Term, plane: Sequence[int]) -> tuple[Term, 
 
 @RULES("max_unpool2d max_unpool3d")
 def _max_unpool(x: Term, places: Term, plane: Sequence[int], *_: Any) -> Term:
-    lines = x.builder.apply("scatter", *_by_planes(x, places, plane), dim=1)
+    lines: Term = x.builder.apply("scatter", *_by_planes(x, places, plane), dim=1)
     return lines.reshape((*x.shape[: -len(plane)], *plane))
 
 
