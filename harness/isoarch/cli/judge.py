@@ -12,7 +12,7 @@ import typer
 
 from isoarch.cli import options
 from isoarch.cli.outputs import Outputs
-from isoarch.cli.pieces import has_goldens, settings_of, tolerances, with_other_shelves
+from isoarch.cli.pieces import has_goldens, settings_of, tolerances, unrecorded, with_other_shelves
 from isoarch.cli.selection import Accepting, select_profiles
 from isoarch.errors import IsoarchError
 from isoarch.judge import verdicts
@@ -40,13 +40,17 @@ def command(
     folders: Annotated[list[Path], typer.Argument(metavar="DIR...", help="What --record wrote.")],
     arch: options.Arches = None,
     no_goldens: options.NoGoldens = False,
+    partial: Annotated[
+        bool,
+        typer.Option("--partial", help="Allow some of the settings' work to have no recording."),
+    ] = False,
     margin: options.Margin = None,
     rtol: options.Rtol = 0.0,
     atol: options.Atol = 0.0,
     accepting: Accepting,
     outputs: Outputs,
 ) -> None:
-    """Judge recordings made elsewhere. A required target with no recording fails the run."""
+    """Judge recordings made elsewhere. A missing target or piece of work fails the run."""
     accepting.refuse(no_goldens=no_goldens)
     top, given = find_project(Path.cwd()), options.given(context)
     cases = []
@@ -61,9 +65,14 @@ def command(
     if not all(case.no_goldens for case in cases):
         forget(top)
     reports = [_judged(top, case, accepting) for case in cases]
+    recorded = [report.mode for report in reports]
+    missing = unrecorded(top, recorded)
     if not no_goldens and (top.asserts or top.commands):
-        reports = with_other_shelves(top, reports, [report.mode for report in reports])
-    outputs.finish(cases[0].project if len(cases) == 1 else top, *reports)
+        reports = with_other_shelves(top, reports, [*recorded, *missing])
+    # The settings don't say what a machine that is named by `--as` must run.
+    if not (partial or any(each.profile for case in cases for each in case.recordings)):
+        reports += [_of_missing(mode, cases[0]) for mode in missing]
+    outputs.finish(cases[0].project if len(reports) == 1 else top, *reports)
 
 
 @dataclass(frozen=True)
@@ -131,6 +140,15 @@ def _judged(top: Project, case: _Case, accepting: Accepting) -> Report:
         report = verdicts.judge_recordings(Judge(Store(project), recordings), recordings, required)
     keep_differences(top, report)
     return report
+
+
+def _of_missing(mode: Mode, like: _Case) -> Report:
+    why = f"there is no recording of {work_of(mode).heading}. To judge without it, give --partial."
+    absent = (
+        Recording(each.target, each.runner, Status.UNAVAILABLE, why, mode=mode)
+        for each in like.recordings
+    )
+    return Report(tuple(absent), (), frozenset(like.required))
 
 
 def _machines(

@@ -114,6 +114,21 @@ def _chosen(
     return False, runners
 
 
+def unrecorded(top: Project, modes: Sequence[Mode]) -> list[Mode]:
+    """The rest of the settings' work, if some of it is among `modes`."""
+
+    def key(mode: Mode) -> str | None:
+        return work_of(mode).shelf if mode.command else None
+
+    request, asked = Request(), WorkOptions()
+    suite, commands = _chosen(top, request, asked, for_pytest=False)
+    wanted = [Mode(asserts=top.asserts)] if suite else []
+    wanted += [_of_command(top, c, request, asked, (), across=True).request.mode for c in commands]
+    recorded = set(map(key, modes))
+    missing = [mode for mode in wanted if key(mode) not in recorded]
+    return missing if len(missing) < len(wanted) else []
+
+
 def _named(top: Project, name: str) -> CommandSettings:
     known = {each.name.lower(): each for each in top.commands if each.name}
     if name.lower() not in known:

@@ -5,6 +5,9 @@ import xml.etree.ElementTree as ET
 
 import pytest
 
+from isoarch.cli.pieces import unrecorded
+from isoarch.project import find_project
+from isoarch.record.wire import Command, Mode
 from tests.harness.support import PRODUCT, REGROUPED
 
 ONE = ("--arch", "one")
@@ -40,6 +43,28 @@ def test_a_command_keeps_its_scrubs_and_no_secret_and_misses_no_output(workspace
     }
     assert "reassociated" in ran.out and "<svg" in (workspace.root / "page.html").read_text()
     assert workspace.matrix(*run, "--no-goldens").code == 2
+
+
+def test_judging_some_of_the_settings_work_passes_only_if_that_was_asked_for(workspace):
+    commands = "".join(f"[[commands]]\nname = '{n}'\nrun = 'echo {n}'\n" for n in ("alpha", "beta"))
+    settings(workspace, commands)
+    workspace.matrix("--command", "alpha", "--record", "made/a")
+    ran = workspace.matrix("made", "--junit", "j.xml", command="judge")
+    assert (ran.code, "no recording of beta" in ran.out) == (3, True)
+    assert ET.parse(workspace.root / "j.xml").find(".//error") is not None
+    assert workspace.matrix("made", "--partial", command="judge").code == 0
+    workspace.matrix("--command", "beta", "--record", "made/b")
+    assert workspace.matrix("made", command="judge").code == 0
+
+
+def test_the_suite_is_required_with_the_commands_and_other_work_requires_neither(workspace):
+    settings(workspace, "asserts = true\n[[commands]]\nrun = 'echo a'\n")
+    top, suite = find_project(workspace.root), Mode(asserts=True)
+    (command,) = unrecorded(top, [suite])
+    assert command.command.words == ("echo", "a")
+    assert unrecorded(top, [command]) == [suite]
+    assert unrecorded(top, [command, suite]) == []
+    assert unrecorded(top, [Mode(command=Command(("echo", "b")))]) == []
 
 
 @pytest.mark.slow
