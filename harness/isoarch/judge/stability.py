@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 
 from isoarch.judge.results import Result
 from isoarch.judge.values import Judge, result_of
@@ -25,6 +26,18 @@ def shaken_result(target: str, shaken: Shaken) -> Result:
         causes=shaken.causes,
         cure=shaken.cure,
     )
+
+
+def as_repeats(run: Run, others: Sequence[Run]) -> list[Run]:
+    """Runs of another build, with only what changes among them taken to differ from `run`."""
+    if len({(each.outcome, frozenset(each.own_names())) for each in others}) > 1:
+        return list(others)
+    by_name = [{value.name: value for value in each.values} for each in others]
+    moving = {v.name for v in run.values if len({own.get(v.name) for own in by_name}) > 1}
+    values = (
+        tuple(own.get(v.name, v) if v.name in moving else v for v in run.values) for own in by_name
+    )
+    return [dataclasses.replace(run, values=each) for each in values] if moving else []
 
 
 class Stability:

@@ -75,6 +75,11 @@ class Recorder:
             return equipment.of_command(self.project.root, (command.words, *command.builds))
         return extensions.sources(self.project)
 
+    @property
+    def has_a_held_build(self) -> bool:
+        """Whether some factors reach its programs only in a build of their own, as with Go."""
+        return any(each.held for each in self.sources.languages)
+
     def target(self) -> PreparedTarget:
         """Provisioned and proven on first use. Raises Unavailable or Unfit."""
         if self._target is None:

@@ -11,18 +11,19 @@ from isoarch.errors import IsoarchError
 from isoarch.judge.accept import plan_accept
 from isoarch.judge.ignored import check_ignored
 from isoarch.judge.peers import unrepeated
-from isoarch.judge.stability import RUNS, Stability
+from isoarch.judge.stability import RUNS, Stability, as_repeats
 from isoarch.judge.values import Judge
 from isoarch.matrix.parallel import side_by_side
 from isoarch.matrix.recorder import Recorder
 from isoarch.project import Project
 from isoarch.record.ids import is_test
-from isoarch.record.recording import Recording, Repeat, Status
+from isoarch.record.recording import Recording, Repeat, Run, Status
 from isoarch.record.variation import Observed
 from isoarch.store.goldens import Store
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Progress, no_progress
 from isoarch.variation.factors import STABILITY
+from isoarch.variation.factors.surroundings import HASH_SEED
 from isoarch.variation.trial import Trial, not_varied
 from isoarch.wording import counted
 from isoarch.work import Request, work_of
@@ -121,9 +122,13 @@ class Matrix:
         current |= {r.target: r for r in side_by_side(lambda job: self.repeated(*job), jobs)}
         return list(current.values())
 
-    def _cost(self, recording: Recording, tests: set[str]) -> float:
+    def _one_run(self, recording: Recording, tests: set[str]) -> float:
         in_tests = sum(run.seconds for run in recording.runs if run.test in tests)
-        return (RUNS - 1) * (self.recorders[recording.target].overhead + in_tests)
+        return self.recorders[recording.target].overhead + in_tests
+
+    def _cost(self, recording: Recording, tests: set[str]) -> float:
+        seeded = RUNS if self.recorders[recording.target].has_a_held_build else 0
+        return (RUNS - 1 + seeded) * self._one_run(recording, tests)
 
     def _differing(self, recording: Recording) -> set[str]:
         stability = Stability(recording, self.judge)
@@ -140,7 +145,7 @@ class Matrix:
         """The recording, with all the repeats of these tests."""
         recorder = self.recorders[recording.target]
         ordered = tuple(run.test for run in recording.runs if run.test in tests)
-        repeats, seen, each = [], Observed(), self._cost(recording, tests) / (RUNS - 1)
+        repeats, seen, each = [], Observed(), self._one_run(recording, tests)
         for level in range(1, RUNS):
             left = f"about {each * (RUNS - level):,.0f} s left"
             doing = f"repeating {counted(len(ordered), 'test')}, {level} of {RUNS - 1}; {left}"
@@ -154,6 +159,8 @@ class Matrix:
             )
             seen.add(found.seen)
             each = (each * (level - 1) + time.monotonic() - started) / level
+        if recorder.has_a_held_build:
+            repeats += _seeded(recorder, [run for run in recording.runs if run.test in tests])
         recorder.progress(recording.status, 1.0)
         unvaried = not_varied(STABILITY, seen, recorder.preloader.obstacles)
         return dataclasses.replace(
@@ -161,3 +168,21 @@ class Matrix:
             repeats=(*recording.repeats, *repeats),
             not_varied=tuple(dict.fromkeys([*recording.not_varied, *unvaried])),
         )
+
+
+def _seeded(recorder: Recorder, runs: Sequence[Run]) -> list[Repeat]:
+    """Go gives a small map one order in seven runs of eight. Its seeded build gives each order."""
+    runs = [run for run in runs if is_test(run.test)]
+    tests = tuple(run.test for run in runs)
+    found = [
+        recorder.again(
+            Trial(tests, {HASH_SEED: level}, held=True, ordered=False),
+            f"repeating a seeded build, {level + 1} of {RUNS}",
+        ).runs
+        for level in range(RUNS)
+    ]
+    again = (as_repeats(run, [each[run.test] for each in found]) for run in runs)
+    return [
+        Repeat(f"hash seed {level} of a seeded build", own)
+        for level, own in enumerate(zip(*filter(None, again), strict=True))
+    ]

@@ -53,6 +53,8 @@ class Observed:
     """The tests that may have compiled a program."""
     static: list[str] = field(default_factory=list)
     """The programs that our libraries can't be loaded into."""
+    held: list[str] = field(default_factory=list)
+    """The same, but built to take the clock and the hash seed from their variables."""
     own_allocator: list[str] = field(default_factory=list)
 
     def note(self, found: dict[Effect, object]) -> None:

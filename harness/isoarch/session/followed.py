@@ -35,6 +35,8 @@ class Kind(StrEnum):
     TARGET_STATIC = "target-static"
     ALLOCATOR = "allocator"
     """The program has its own."""
+    HELD = "held"
+    """The program was built to hold its own clock still, as Go's are under a shake."""
     FILE = "file"
     """One that was written."""
     LIBRARY = "library"
@@ -59,7 +61,7 @@ class Entry:
 
     @property
     def is_a_program(self) -> bool:
-        return self.kind not in (Kind.FILE, Kind.LIBRARY, Kind.READ, Kind.ALLOCATOR)
+        return self.kind not in (Kind.FILE, Kind.LIBRARY, Kind.READ, Kind.ALLOCATOR, Kind.HELD)
 
     @property
     def is_static(self) -> bool:
@@ -149,7 +151,7 @@ class Accounts:
         return [Unexamined(UnexaminedKind.READY_MADE, path, where) for path in dict.fromkeys(found)]
 
     def _shared_by(self, entry: Entry, judge: ReadyMade, stems: set[str]) -> list[str]:
-        if entry.kind in (Kind.FILE, Kind.ALLOCATOR) or self._is_our_compiler(entry):
+        if entry.kind in (Kind.FILE, Kind.ALLOCATOR, Kind.HELD) or self._is_our_compiler(entry):
             return []
         may_be_a_copy = entry.kind is Kind.READ and stem_of(entry.path) in stems
         if not (entry.is_a_program or may_be_a_copy or judge.against.rebuilds):
@@ -189,7 +191,8 @@ class Accounts:
 
     def note_unreached(self, entries: Iterable[Entry], observed: Observed) -> None:
         """Each program that our libraries did not reach, or whose heap they did not."""
-        emulated = bool(self.spec.target.guest_follower)
+        emulated, entries = bool(self.spec.target.guest_follower), list(entries)
+        held = {entry.path for entry in entries if entry.kind is Kind.HELD}
         for entry in entries:
             name = os.path.basename(entry.path)
             if entry.kind is Kind.READ:
@@ -197,7 +200,8 @@ class Accounts:
             if name in START_NOTHING or name in SHELLS or self._is_our_compiler(entry):
                 continue
             if entry.is_static or (emulated and entry.kind is Kind.HOST):
-                observed.static.append(entry.name)
+                is_held = os.path.realpath(entry.path) in held
+                (observed.held if is_held else observed.static).append(entry.name)
             isolated = name.startswith("python") and re.fullmatch(r"-\w*[IE]\w*", entry.argument)
             if entry.kind is Kind.ALLOCATOR or isolated:
                 observed.own_allocator.append(entry.name)

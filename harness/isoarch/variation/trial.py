@@ -15,7 +15,7 @@ from isoarch.record.recording import NotVaried, Run
 from isoarch.record.variation import Observed, Variation
 from isoarch.targets.profile import Profile
 from isoarch.targets.target import Conditions
-from isoarch.variation.factors import FACTORS
+from isoarch.variation.factors import FACTORS, IN_A_HELD_BUILD
 from isoarch.variation.factors.base import Context, Factor
 from isoarch.variation.factors.memory import ADDRESSES
 from isoarch.variation.preload import Preloader
@@ -132,8 +132,11 @@ def not_varied(
 
 def out_of_reach(factor: Factor, seen: Observed) -> str:
     """Which programs it could not be varied in, if any."""
+    static = {*seen.static, *seen.held}
+    if factor in IN_A_HELD_BUILD:
+        static -= {*seen.held}
     whys = {
-        "is linked statically, or is not the target's": seen.static if factor.shim else [],
+        "is linked statically, or is not the target's": static if factor.shim else (),
         "has an allocator of its own": seen.own_allocator if factor.in_the_heap else [],
     }
     return "; ".join(f"not in {listed(sorted({*n}))}, which {why}" for why, n in whys.items() if n)

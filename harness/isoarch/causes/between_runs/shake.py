@@ -20,9 +20,10 @@ from isoarch.record.ids import is_test
 from isoarch.record.recording import SHAKE, NotVaried, Outcome, Recording, Shaken, Status
 from isoarch.record.variation import Effect
 from isoarch.variation.factors import FACTORS
-from isoarch.variation.factors.surroundings import HISTORY
+from isoarch.variation.factors.surroundings import HASH_SEED, HISTORY
 from isoarch.variation.trial import Trial, not_varied
 from isoarch.verdict import Verdict
+from isoarch.wording import counted
 
 MIN_ALONE_SECONDS = 0.5
 MARKED_ALONE_SECONDS = 10.0
@@ -47,8 +48,7 @@ def shake(matrix: Matrix, runs: int | None, seed: int, level: str) -> Report:
         trials = schedule.plan(tests, runs, seed, alone)
         comparer = Comparer(matrix.judge, level)
         with Lines(matrix.project.root, matrix.request.budget) as lines:
-            changed, unvaried = _shake(recorder, comparer, recording, tests, trials, lines)
-        recording = dataclasses.replace(recording, not_varied=unvaried)
+            changed, recording = _shake(recorder, comparer, recording, tests, trials, lines)
     return report_of(matrix.judge, recording, changed)
 
 
@@ -65,12 +65,12 @@ def shake_marked(matrix: Matrix, recordings: Sequence[Recording]) -> list[Record
             return recording
         trials = schedule.plan(tests, None, 0, MARKED_ALONE_SECONDS)
         comparer = Comparer(matrix.judge, Verdict.IDENTICAL)
-        changed, unvaried = _shake(recorder, comparer, recording, tests, trials, lines)
+        changed, varied = _shake(recorder, comparer, recording, tests, trials, lines)
         recorder.progress(recording.status, 1.0)
         shaken = (
             Shaken(r.test, r.name, r.summary, r.detail, r.causes, r.cure) for r in changed.values()
         )
-        return dataclasses.replace(recording, shaken=tuple(shaken), not_varied=unvaried)
+        return dataclasses.replace(recording, shaken=tuple(shaken), not_varied=varied.not_varied)
 
     with Lines(matrix.project.root, matrix.request.budget) as lines:
         return side_by_side(work, recordings)
@@ -83,8 +83,8 @@ def _shake(
     tests: Sequence[str],
     trials: Sequence[Trial],
     lines: Lines,
-) -> tuple[dict[Subject, Result], tuple[NotVaried, ...]]:
-    """What changed, and what could not be varied. The recording is the control."""
+) -> tuple[dict[Subject, Result], Recording]:
+    """What changed, and the recording, which is the control, with how it was varied."""
     control = {run.test: run for run in recording.runs}
     subjects = [subject for test in tests for subject in subjects_of(control[test])]
     found = survey(recorder, comparer, control, subjects, trials)
@@ -96,7 +96,17 @@ def _shake(
     return {
         s: unstable(recording.target, control[s.test], s.name, found.seen[s].finding, causes[s])
         for s in causes
-    }, tuple(unvaried)
+    }, dataclasses.replace(
+        recording, not_varied=tuple(unvaried), notes=(*recording.notes, _count(found))
+    )
+
+
+def _count(found: Survey) -> str:
+    # The sessions that share out one run's files have the same levels.
+    plain = {t.levels[HASH_SEED] for t in found.ran if not t.held}
+    seeded = {t.levels[HASH_SEED] for t in found.ran if t.held}
+    more = f", and {len(seeded):,} of a seeded build" if seeded else ""
+    return f"compared a control with {counted(len(plain), 'varied run')}{more}"
 
 
 def _history_left_out(found: Survey, tests: int, in_order: bool) -> str:

@@ -22,6 +22,7 @@ class Survey:
     observed: Observed = field(default_factory=Observed)
     cut_short: bool = False
     """Every value had changed, so the last sessions were left out."""
+    ran: list[Trial] = field(default_factory=list)
 
 
 def repeats(tests: tuple[str, ...], count: int) -> list[Trial]:
@@ -40,6 +41,7 @@ def survey(
 
     def compare(base: Runs, trial: Trial, doing: str) -> Observation:
         again = recorder.again(trial, doing)
+        found.ran.append(trial)
         for subject in subjects:
             watched = subject.test in again.runs and subject not in found.seen
             if watched and (change := comparer.change(subject, base, again.runs)):
@@ -53,14 +55,16 @@ def survey(
         again = compare(control, trial, f"shaking, {number} of {len(trials)}")
         found.observed.add(again.seen)
         found.alone = len(again.runs) if trial.alone else found.alone
-    if len(found.seen) < len(subjects) and any(each.held for each in recorder.sources.languages):
+    if subjects and recorder.has_a_held_build:
         # That is another build, so it has a control of its own.
         wanted = {subject.test for subject in subjects}
         tests = tuple(test for test in control if test in wanted)
-        base = recorder.again(Trial(tests, held=True), "shaking a seeded build").runs
+        base = recorder.again(Trial(tests, held=True), "shaking a seeded build")
+        # Another program of the same name may have been built elsewhere.
+        found.observed.held += (name for name in base.seen.held if name not in base.seen.static)
         for number, trial in enumerate(trials, 1):
             if len(found.seen) < len(subjects):
                 levels = {f: level for f, level in trial.levels.items() if f in IN_A_HELD_BUILD}
                 doing = f"shaking a seeded build, {number} of {len(trials)}"
-                compare(base, Trial(tests, levels, held=True), doing)
+                compare(base.runs, Trial(tests, levels, held=True), doing)
     return found

@@ -58,6 +58,21 @@ func isoarchSetting(name string) (n int64, isSet bool) {
 	return
 }
 
+// As shims/follow.c writes its log.
+func IsoarchLogHeld() {
+	folder, isSet := Getenv("ISOARCH_LOG")
+	self := make([]byte, 4096)
+	n, failure := Readlink("/proc/self/exe", self)
+	if !isSet || failure != nil {
+		return
+	}
+	log, failure := Open(folder+"/log", O_WRONLY|O_CREAT|O_APPEND|O_CLOEXEC, 0666)
+	if failure == nil {
+		Write(log, []byte("held\\x00"+string(self[:n])+"\\x00\\x00\\x00\\x00"))
+		Close(log)
+	}
+}
+
 func IsoarchNow(sec int64, nsec int32) (int64, int32) {
 	if start, isSet := isoarchSetting("ISOARCH_CLOCK_START"); isSet {
 		count := atomic.AddUint32(&isoarchReadings, 1)
@@ -88,7 +103,7 @@ _DRAWS = (r"(?<!func )\b(runtime_(fast)?rand(64)?|fastrand64)\(\)", r"held.Isoar
 _HELD_CALLS = {
     "time/time.go": (
         r"func Now\(\) Time \{\n\tsec, nsec, mono := .*",
-        r"\g<0>; sec, nsec = held.IsoarchNow(sec, nsec)",
+        r"func init() { held.IsoarchLogHeld() }; \g<0>; sec, nsec = held.IsoarchNow(sec, nsec)",
     ),
     "internal/syscall/unix/getrandom.go": (
         r"func GetRandom\(p .*",

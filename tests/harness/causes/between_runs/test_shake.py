@@ -181,3 +181,8 @@ def test_a_cause_that_shows_only_at_a_later_level_is_found_beside_the_first(tmp_
     ran = isoarch(tmp_path, "shake", f"--run={command}")
     (causes,) = (each["causes"] for each in ran.report["results"] if each["causes"])
     assert [each["factor"] for each in causes] == ["clock", "threads"]
+
+
+def test_a_passing_shake_says_how_many_runs_it_made(workspace):
+    ran = workspace.isoarch("shake", "--run=echo a", "--runs=2")
+    assert (ran.code, "compared a control with 2 varied runs\n" in ran.out) == (0, True)

@@ -95,3 +95,15 @@ def test_go_that_seldom_changes_is_unstable_and_no_variable_cures_it(workspace, 
     (result,) = (each for each in ran.report["results"] if each["causes"])
     assert [(c["factor"], c["locations"][0]["line"]) for c in result["causes"]] == [(factor, 8)]
     assert (ran.code, result["cure"]) == (1, None)
+    assert "not varied directory-order" in ran.out and "not varied clock" not in ran.out
+
+
+def test_the_order_of_a_small_go_map_is_never_accepted_and_a_date_is(workspace):
+    # Only the seeded build reads this variable, so that no ordinary run can differ by chance.
+    shown = 'if os.Getenv("ISOARCH_HASH_SEED") != "" { fmt.Print(key) }'
+    small = f"for key := range map[int]int{{1: 0, 2: 0}} {{ {shown} }}"
+    dated = "fmt.Fprintln(os.Stderr, time.Now().Year())"
+    workspace.write("main.go", GO_PRINTS.replace('"time"', '"os"; "time"') % f"{small}; {dated}")
+    ran = workspace.matrix("--build=go build -o app main.go", "--run=./app", "--accept")
+    outcomes = {each["name"]: each["outcome"] for each in ran.report["results"]}
+    assert (outcomes["standard output"], outcomes["standard error"]) == ("unstable", "accepted")
