@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -20,6 +19,7 @@ from isoarch.causes.commands import command_line, selecting
 from isoarch.causes.locate.lines import Lines
 from isoarch.causes.traces.operations import examine
 from isoarch.causes.traces.reproducer import with_reproducer
+from isoarch.causes.turns import sharing, turns_in
 from isoarch.comparison.values.finding import Finding
 from isoarch.comparison.values.trace import Divergence
 from isoarch.judge.peers import groups
@@ -87,10 +87,20 @@ def explain(
         i: r for i, r in asked.items() if i in differences or (r.name and r.outcome in failing)
     }
     with Lines(matrix.project.root, matrix.request.budget) as lines:
-        unsteady = _between_runs(asked, differences, everywhere, judge, lines)
-        # The budget goes first to what fails, and there to what is nearest to its tolerance.
-        turns = sorted(differences, key=lambda i: (asked[i].outcome.ok, -_urgency(asked[i])))
-        steady = [differences[index] for index in turns if _subject(asked[index]) not in unsteady]
+        # Unstable values must be sorted out first, though the report leads with the others.
+        shaky = {_subject(r) for r in asked.values() if r.outcome is Outcome.UNSTABLE}
+        waits = any(not (asked[i].outcome.ok or d.subject in shaky) for i, d in differences.items())
+        with lines.budget.keeping(0.5 if waits else 0):
+            unsteady = _between_runs(asked, differences, everywhere, judge, lines)
+        leading, following = (
+            [
+                differences[i]
+                for i in turns
+                if i in differences and _subject(asked[i]) not in unsteady
+            ]
+            for turns in turns_in(report)
+        )
+        steady, shared = [*leading, *following], sharing(following)
         with lines.budget.paused():
             evidence = {
                 difference: found
@@ -99,7 +109,10 @@ def explain(
                     [d for d in steady if d.home in group], group
                 ).items()
             }
-        pursued = {each: pursue(each, evidence[each], lines, _replay(each)) for each in steady}
+        pursued = {
+            each: pursue(each, evidence[each], lines, _replay(each), shared.get(each, ()))
+            for each in steady
+        }
     results = list(report.results)
     for index, result in asked.items():
         if _subject(result) in unsteady:
@@ -123,10 +136,6 @@ def explain(
             outgrown = _matches_shared(result, sides[result.target], judge)
             results[index] = _advised(result, _OVERRIDE_OUTGROWN if outgrown else _MOVED_ALIKE)
     return dataclasses.replace(report, results=tuple(results))
-
-
-def _urgency(result: Result) -> float:
-    return math.inf if result.margin is None else result.margin
 
 
 def _replay(difference: Difference) -> str:

@@ -15,11 +15,12 @@ from isoarch.comparison.values.arrays import ArrayDifferences
 from isoarch.comparison.values.distance import ArrayDifference
 from isoarch.comparison.values.text import TextDifference
 from isoarch.errors import InputError
+from isoarch.judge.ranking import by_line
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome
 from isoarch.record.values import Value
 from isoarch.report import agreement, drawing, operations, places, surroundings, words
-from isoarch.report.lines import by_line, near_their_tolerance
+from isoarch.report.lines import near_their_tolerance
 from isoarch.store.goldens import Store
 from isoarch.store.kinds import KINDS
 from isoarch.verdict import Verdict

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
+from isoarch.judge.ranking import largest_first
 from isoarch.judge.results import Report, Result
 from isoarch.record.recording import Status
 from isoarch.report import agreement, places, surroundings, words
-from isoarch.report.lines import largest_first, near_their_tolerance
+from isoarch.report.lines import near_their_tolerance
 from isoarch.wording import plain
 
 MAX_ROWS = 100

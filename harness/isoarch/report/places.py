@@ -11,6 +11,7 @@ from isoarch.record.recording import UNKNOWN, Cause, Location
 from isoarch.wording import plain
 
 MAX_WIDTH = 160
+AS_ABOVE = "as above"
 
 
 def first_location(result: Result) -> Location | None:
@@ -51,8 +52,13 @@ def excerpt(place: Location) -> list[tuple[int, str]]:
     return list(enumerate(lines, place.excerpt_from)) if place.excerpt else []
 
 
-def cure(result: Result) -> str:
-    """The settings that were tried, and then what to change in the source instead."""
+def cure(result: Result, above: Result | None = None) -> str:
+    """The settings that were tried, and then what to change in the source instead.
+
+    What it shares with `above`, which was shown just before it, is not spelt out again.
+    """
+    if above and (text := cure(result)) and text == cure(above):
+        return f"cure{' (verified)' if result.cure else ''}: {AS_ABOVE}"
     located = [cause.locations[0] for cause in result.causes if cause.locations]
     changes = [
         place.change if len(located) == 1 else f"at {place.file}:{place.line}, {place.change}"
@@ -64,16 +70,18 @@ def cure(result: Result) -> str:
     variables = shlex.join(f"{name}={value}" for name, value in tried.env.items())
     settings = [f"build with {shlex.join(tried.flags)}"] if tried.flags else []
     settings += [f"set {variables}"] if variables else []
+    if above and above.cure == tried:
+        settings = ["the settings above"]
     instead = f", or {'; '.join(changes)}" if changes else ""
     return f"cure (verified): {' and '.join(settings)}{instead}"
 
 
-def lead(result: Result) -> list[str]:
+def lead(result: Result, above: Result | None = None) -> list[str]:
     """Empty if no line is named."""
-    return [plain(line) for line in _lead(result)] if first_location(result) else []
+    return [plain(line) for line in _lead(result, above)] if first_location(result) else []
 
 
-def _lead(result: Result) -> Iterator[str]:
+def _lead(result: Result, above: Result | None) -> Iterator[str]:
     for cause in result.causes:
         for place in cause.locations:
             yield heading(cause, place)
@@ -81,4 +89,4 @@ def _lead(result: Result) -> Iterator[str]:
                 yield f"  {place.line} |  {text.strip()}"
             if given := values(place):
                 yield f"  {' ' * len(str(place.line))} |  {given}"
-    yield from filter(None, [cure(result)])
+    yield from filter(None, [cure(result, above)])

@@ -7,10 +7,11 @@ from collections.abc import Iterable
 
 from rich.console import Console
 
+from isoarch.judge.ranking import IN_FULL, by_line
 from isoarch.judge.results import Exit, Report, Result
 from isoarch.record.recording import Outcome, Status
 from isoarch.report import agreement, places, surroundings, words
-from isoarch.report.lines import IN_FULL, brief, by_line, near_their_tolerance
+from isoarch.report.lines import brief, near_their_tolerance
 from isoarch.report.table import STYLES, print_table
 from isoarch.wording import line_colour, listed, plain
 
@@ -88,9 +89,13 @@ def _print_list(console: Console, title: str, items: list[str], most: int = MAX_
 
 def _print_lines(report: Report, console: Console, prefix: str) -> None:
     groups = by_line(report.results)
+    above = None
     for group in groups[:IN_FULL]:
         tests = [test.partition("::")[2] for test in dict.fromkeys(r.test for r in group)]
-        _print_group(report, console, prefix, f"{group[0].name} in {listed(tests, 1)}", group)
+        _print_group(
+            report, console, prefix, f"{group[0].name} in {listed(tests, 1)}", group, above
+        )
+        above = group[0]
         others = [
             f"{r.target}, {r.test.partition('::')[2]}: {words.headline(r)}" for r in _varied(group)
         ]
@@ -123,9 +128,11 @@ def _print_failures(report: Report, console: Console, prefix: str) -> None:
     most = _FEW if report.work.by_line else MAX_FAILURES
     # An error comes before the tests that it kept from running.
     turns = sorted(groups.values(), key=lambda g: g[0].outcome is Outcome.NOT_RUN)
+    above = None
     for group in sorted(turns, key=lambda g: not places.first_location(g[0]))[:most]:
         subjects = list(dict.fromkeys(report.work.title(r.test, r.name) for r in group))
-        _print_group(report, console, prefix, listed(subjects, 1), group)
+        _print_group(report, console, prefix, listed(subjects, 1), group, above)
+        above = group[0]
     if len(groups) > most:
         console.print(f"\nand {len(groups) - most:,} more failures; --html shows them all")
 
@@ -135,19 +142,24 @@ def _targets(group: list[Result]) -> list[str]:
 
 
 def _print_group(
-    report: Report, console: Console, prefix: str, title: str, group: list[Result]
+    report: Report,
+    console: Console,
+    prefix: str,
+    title: str,
+    group: list[Result],
+    above: Result | None,
 ) -> None:
     first = group[0]
     console.print()
     console.print(f"{plain(title)}   {', '.join(_targets(group))}", style="bold")
-    for line in places.lead(first):
+    for line in places.lead(first, above):
         console.print(f"  {line}", style="" if line.startswith(" ") else "bold cyan")
     console.print(f"  {words.headline(first)}", style=STYLES.get(first.outcome, "bold red"))
-    body = words.body(first)
+    body = words.body(first, above=above)
     if report.work.by_line and len(first.detail) > 2 * _FEW:
         # An array's largest difference comes first, and a traceback's cause last.
         kept = (*first.detail[:5], "…") if first.name else ("…", *first.detail[-2 * _FEW :])
-        body = words.body(dataclasses.replace(first, detail=kept))
+        body = words.body(dataclasses.replace(first, detail=kept), above=above)
     print_indented(console, body)
     command = words.reproduce(report, first.test, _targets(group), prefix)
     if first.outcome is Outcome.NEW and not words.differs(first):

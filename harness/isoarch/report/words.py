@@ -74,13 +74,17 @@ def differs(result: Result) -> bool:
     return result.against is not None and not result.agrees
 
 
-def body(result: Result, reason_option: str = "--reason") -> list[str]:
-    """All that there is to say under the headline."""
+def body(result: Result, reason_option: str = "--reason", above: Result | None = None) -> list[str]:
+    """All that there is to say under the headline. `above` was shown just before it."""
     lines = []
+    said = {remedy(cause) for cause in above.causes} if above else set()
     for cause in result.causes:
         lines.append(f"cause: {cause.factor} ({cause.confidence}). {cause.evidence}")
-        lines += [f"remedy: {remedy(cause)}"] if remedy(cause) else []
-    lines += [places.cure(result)] if result.cure and not places.first_location(result) else []
+        if text := remedy(cause):
+            lines.append(f"remedy: {places.AS_ABOVE if text in said else text}")
+    lines += (
+        [places.cure(result, above)] if result.cure and not places.first_location(result) else []
+    )
     lines += [f"replay: {command}" for command in replays(result)]
     return [*findings(result), *map(plain, lines), *sequel(result, reason_option)]
 

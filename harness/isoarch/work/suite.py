@@ -76,7 +76,12 @@ class Suite(Work):
         return ids.file_of(test)
 
     def progress(self, done: int, total: int) -> tuple[str, float | None]:
-        return (f"{done} of {total} tests", done / total) if total else ("collecting", None)
+        if not total:
+            return "collecting", None
+        return (
+            f"test {min(done + 1, total):,} of {total:,}" if total > 1 else "running",
+            done / total,
+        )
 
     def compiles(self, test: str, observed: Observed) -> bool:
         return test in observed.compiling

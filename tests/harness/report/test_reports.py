@@ -117,6 +117,23 @@ def test_every_report_leads_with_the_line_its_values_and_the_cure(report, projec
     assert "\n+ " not in page
 
 
+def test_a_remedy_and_a_cure_that_failures_share_are_spelt_out_once(report, monkeypatch):
+    failures = [r for r in report.results if not r.outcome.ok]
+    flags = ("-ffp-contract=off", "-ffp-contract=off", "-mfma")
+    cured = (dataclasses.replace(r, cure=Cure((f,))) for r, f in zip(failures, flags, strict=True))
+    output = printed(dataclasses.replace(report, results=tuple(cured)), monkeypatch)
+    assert [
+        line.strip() for line in output.splitlines() if line.startswith(("  remedy", "  cure"))
+    ] == [
+        "remedy: say where",
+        "cure (verified): build with -ffp-contract=off",
+        "remedy: as above",
+        "cure (verified): as above",
+        "remedy: as above",
+        "cure (verified): build with -mfma",
+    ]
+
+
 @pytest.mark.parametrize("no_color", [False, True])
 def test_a_terminal_gets_colour_unless_no_color_is_set(report, monkeypatch, no_color):
     monkeypatch.setenv("TERM", "xterm")
@@ -274,3 +291,10 @@ def test_a_factor_that_a_run_left_unexamined_is_listed(report):
     target = recording("one", dataclasses.replace(run(TEST), unexamined=(item,)))
     listed = words.unexamined(dataclasses.replace(report, targets=(target,)))
     assert listed == ["factor: simd (the command) on one"]
+
+
+@pytest.mark.parametrize(
+    ("done", "total", "said"), [(0, 1, "running"), (0, 9, "test 1 of 9"), (9, 9, "test 9 of 9")]
+)
+def test_progress_names_the_test_that_is_running(done, total, said):
+    assert Report((recording("one"),), ()).work.progress(done, total)[0] == said

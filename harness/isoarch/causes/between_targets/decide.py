@@ -14,7 +14,7 @@ from isoarch.causes.between_targets.factors import FACTORS
 from isoarch.causes.between_targets.factors.base import Factor, Weight
 from isoarch.causes.between_targets.look import Look
 from isoarch.causes.between_targets.sides import Side
-from isoarch.provision.languages.base import Build, Language, Undefined
+from isoarch.provision.languages.base import Language, Undefined
 from isoarch.record.recording import CONFIRMED, SUSPECTED, UNKNOWN, Cause, Location
 from isoarch.variation.trial import Alteration
 
@@ -53,8 +53,8 @@ class Tried(NamedTuple):
 class Reported(NamedTuple):
     report: Undefined
     language: Language
-    wraps_alike: bool = False
-    """The two agree once signed arithmetic is made to wrap."""
+    confirmation: str = ""
+    """What an experiment showed. Without one, the report may have nothing to do with the value."""
     others: tuple[Undefined, ...] = ()
     """All of that run's reports."""
 
@@ -82,6 +82,12 @@ def plain_factors(look: Look) -> list[Factor]:
     return [each.factor for each in signature(look) if not each.factor.worth_any_experiment]
 
 
+def is_telling(evidence: Evidence) -> bool:
+    """Whether the first suspect is likely enough to guide the search for the line."""
+    reported = evidence.reported
+    return bool(signature(evidence.look) or (reported and reported.report.follows_the_cpu))
+
+
 def unproven(evidence: Evidence) -> Finding | None:
     """What a broad experiment suggests. It is no proof, as compilers' macros differ too."""
     return next((each.finding for each in evidence.tried if each.unoptimised_too), None)
@@ -92,11 +98,8 @@ def confirmed(evidence: Evidence) -> Finding | None:
     for each in evidence.tried:
         if each.effect.closes and (not each.broad or (look.rearranged and not signature(look))):
             return each.finding
-    if reported and reported.report.follows_the_cpu:
-        return _of_report(reported)
-    if reported and reported.wraps_alike:
-        flags = " ".join(reported.language.flags[Build.WRAPPING])
-        return _of_report(reported, Effect.MET.value.format(how=f"built with {flags}"))
+    if reported and reported.confirmation:
+        return _of_report(reported, reported.confirmation)
     same_compiler = look.home.profile.compiler == look.away.profile.compiler
     if (found := unproven(evidence)) and evidence.sanitized and same_compiler and not reported:
         return found._replace(why=f"{found.why} Neither value moves unoptimised.")
@@ -104,9 +107,9 @@ def confirmed(evidence: Evidence) -> Finding | None:
 
 
 def revised(evidence: Evidence, lines: Sequence[Location]) -> Evidence | None:
-    """The evidence without a sanitizer's report that the proved lines show to be harmless.
+    """The evidence once the proved lines have confirmed a sanitizer's report, or cleared it.
 
-    Another of its reports takes that one's place, if it is at one of the lines. None for no change.
+    The report that counts is the one at one of the lines, if any is. None for no change.
     """
     reported = evidence.reported
     if not (reported and reported.report.follows_the_cpu):
@@ -114,9 +117,12 @@ def revised(evidence: Evidence, lines: Sequence[Location]) -> Evidence | None:
     proved = {f"{PurePath(each.file).name}:{each.line}" for each in lines}
     reports = (reported.report, *reported.others)
     matching = next((each for each in reports if PurePath(each.place).name in proved), None)
-    if matching is reported.report:
+    if matching is reported.report and reported.confirmation:
         return None
-    instead = matching and Reported(matching, reported.language)
+    confirmation = (
+        "The value depends on that line." if matching and matching.follows_the_cpu else ""
+    )
+    instead = matching and Reported(matching, reported.language, confirmation)
     # Only a silent sanitizer may count towards another factor.
     return dataclasses.replace(evidence, reported=instead, sanitized=False)
 
@@ -171,14 +177,15 @@ def _suspects(evidence: Evidence) -> list[Finding]:
     tested = {each.finding.factor for each in tried}
     guesses = [each for each in guesses if each.factor not in tested and not found]
     found += [*signs(look, Weight.ALWAYS), *guesses]
-    # Last, since a program may do something undefined that is not why the targets differ.
-    if evidence.reported:
-        found.append(_of_report(evidence.reported, "That may not be why they differ."))
+    if reported := evidence.reported:
+        # An overflow comes last, since it usually wraps alike on every target.
+        place = 0 if reported.report.follows_the_cpu else len(found)
+        found.insert(place, _of_report(reported, "That may not be why they differ."))
     return found
 
 
-def _of_report(reported: Reported, more: str = "") -> Finding:
+def _of_report(reported: Reported, more: str) -> Finding:
     report = reported.report
     factor = next(each for each in FACTORS if each.reported and each.reported(report))
     why = f"The sanitizer reports {report.place}: {report.what}. {more}"
-    return Finding(factor, why.strip(), [reported.language])
+    return Finding(factor, why, [reported.language])

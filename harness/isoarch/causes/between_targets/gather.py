@@ -141,8 +141,31 @@ def _sanitize(difference: Difference, look: Look) -> Reported | None:
     for language in look.home.sources.languages:
         if reports := inspections.undefined(able[0], language, difference.subject.test):
             report = max(reports, key=lambda each: each.follows_the_cpu)
-            if report.follows_the_cpu or not (wrapping := built(language, Build.WRAPPING)):
-                return Reported(report, language, others=tuple(reports))
-            wrapped = (side.altered(wrapping, difference.subject) for side in difference.sides)
-            return Reported(report, language, difference.same(*wrapped), tuple(reports))
+            confirm = _by_saturating if report.is_cast else _by_wrapping
+            return Reported(report, language, confirm(difference, language), tuple(reports))
     return None
+
+
+def _by_wrapping(difference: Difference, language: Language) -> str:
+    """Says so if the two agree once the optimiser makes nothing of what is undefined."""
+    if not (how := built(language, Build.WRAPPING)):
+        return ""
+    agree = difference.same(*(side.altered(how, difference.subject) for side in difference.sides))
+    return Effect.MET.value.format(how=how.words) if agree else ""
+
+
+def _by_saturating(difference: Difference, language: Language) -> str:
+    """Says so if the native side gives the other's value only once its casts saturate."""
+    side, subject = difference.sides[0], difference.subject
+    flags, other = built(language, Build.SATURATING), difference.other(side)
+    if not (flags and language.sanitizer) or side.setup.runner != "native":
+        return ""
+    compiler = language.sanitizer.saturates
+    control = Alteration(f"built with {compiler}", compiler=compiler)
+    how = control + flags
+    if not difference.same(side.altered(how, subject), other.value(subject)):
+        return ""
+    if not difference.same(side.altered(control, subject), side.value(subject)):
+        return ""
+    words = f"built with {compiler} {' '.join(flags.cflags)}"
+    return Effect.MATCHED.value.format(side=side.name, other=other.name, how=words)

@@ -30,17 +30,28 @@ class Lever(NamedTuple):
 
 
 def pursue(
-    difference: Difference, evidence: Evidence, lines: Lines, replay: str
+    difference: Difference,
+    evidence: Evidence,
+    lines: Lines,
+    replay: str,
+    shared: tuple[str, ...] = (),
 ) -> tuple[list[Cause], Cure | None]:
-    return _Pursuit(difference, evidence, lines, replay).result()
+    """With `shared`, the lines of earlier differences are tried first, on all those tests."""
+    return _Pursuit(difference, evidence, lines, replay, shared).result()
 
 
 class _Pursuit:
     def __init__(
-        self, difference: Difference, evidence: Evidence, lines: Lines, replay: str
+        self,
+        difference: Difference,
+        evidence: Evidence,
+        lines: Lines,
+        replay: str,
+        shared: tuple[str, ...],
     ) -> None:
         self._difference, self._evidence = difference, evidence
-        self._lines, self._replay = lines, replay
+        self._lines, self._replay, self._shared = lines, replay, shared
+        self._of_factor: dict[str, Found] = {}
 
     def result(self) -> tuple[list[Cause], Cure | None]:
         evidence = self._evidence
@@ -100,15 +111,15 @@ class _Pursuit:
         cured = {each.finding.factor.name for each in levers}
         left = [each for each in causes if each.factor not in cured]
         home, away = (self._end(s, _sum(levers, s)) for s in (difference.home, difference.away))
-        is_plain = left and (
-            left[0].confidence == CONFIRMED or decide.signature(self._evidence.look)
-        )
-        found = self._find(left[0].factor if is_plain else UNKNOWN, home, away)
-        if not found.locations:
+        is_plain = left and (left[0].confidence == CONFIRMED or decide.is_telling(self._evidence))
+        if (factor := left[0].factor if is_plain else UNKNOWN) not in self._of_factor:
+            self._of_factor[factor] = self._find(factor, home, away, for_the_factor=True)
+        if not (found := self._of_factor[factor]).locations:
             return [with_lines(causes[0], found), *causes[1:]], False
         first, named = left[0] if is_plain else None, _NAMED.get(found.factor)
         named = named if named and named.is_possible(self._evidence.look) else None
-        if not named and (revised := decide.revised(self._evidence, found.locations)):
+        revised = decide.revised(self._evidence, found.locations)
+        if revised and (revised.reported or not named):
             self._evidence = revised
             return self._of_the_rest(decide.decide(revised, self._replay), levers)
         if named and not (first and (first.factor, first.confidence) == (named.name, CONFIRMED)):
@@ -129,11 +140,21 @@ class _Pursuit:
             self._end(side, how), name=other.name, described=f"{side.name} {how.words}"
         )
         ends = [self._end(side, Alteration()), altered]
-        return self._find(factor.name, *(ends if side is self._difference.home else ends[::-1]))
+        home, away = ends if side is self._difference.home else ends[::-1]
+        return self._find(factor.name, home, away)
 
-    def _find(self, factor: str, home: End, away: End) -> Found:
-        subject = self._difference.subject
-        return self._lines.find(subject, factor, (home, away), self._difference.agree)
+    def _find(self, factor: str, home: End, away: End, *, for_the_factor: bool = False) -> Found:
+        subject, agree = self._difference.subject, self._difference.agree
+        if self._shared:
+            a, b = (
+                dataclasses.replace(end, trial=dataclasses.replace(end.trial, steps=self._shared))
+                for end in (home, away)
+            )
+            found = self._lines.borrow(subject, factor, (a, b), agree)
+            # Another test's values can't confirm this one's factor.
+            if found and not (for_the_factor and found.factor):
+                return found
+        return self._lines.find(subject, factor, (home, away), agree)
 
     def _end(self, side: Side, how: Alteration) -> End:
         test = self._difference.subject.test

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
 from pathlib import Path
+from typing import Any
 
 from isoarch.causes.changes import Subject
 from isoarch.matrix.recorder import Recorder
@@ -31,15 +32,27 @@ class Budget:
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
         self._started: float | None = None
+        self._kept = 0.0
 
     @property
     def left(self) -> float:
-        return self.seconds - (time.monotonic() - self._started if self._started else 0)
+        return (
+            self.seconds - self._kept - (time.monotonic() - self._started if self._started else 0)
+        )
 
     def spend(self) -> None:
         self._started = self._started or time.monotonic()
         if self.left <= 0:
             raise OutOfTime
+
+    @contextlib.contextmanager
+    def keeping(self, share: float) -> Iterator[None]:
+        """Keep this share of the time for what comes after."""
+        self._kept = share * self.seconds
+        yield
+        if self._started and self.left < 0:
+            self._started -= self.left
+        self._kept = 0.0
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -106,6 +119,8 @@ class Case:
     experiments: int = 0
     best: str = ""
     """What is known so far, in a sentence, for when the time runs out."""
+    kept: dict[type, Any] = dataclasses.field(default_factory=dict)
+    """What locators keep for the report's later cases, by its type."""
     _times: dict[tuple[End, Alteration], list[float]] = dataclasses.field(default_factory=dict)
 
     def other(self, end: End) -> End:
@@ -122,14 +137,16 @@ class Case:
         folder.mkdir(exist_ok=True)
         return folder
 
+    def times(self, end: End, more: Alteration = Alteration()) -> list[float]:  # noqa: B008
+        """Of the runs of one build. The first includes building it."""
+        return self._times.setdefault((end, dataclasses.replace(more, env=())), [])
+
     def run(self, end: End, doing: str, more: Alteration = Alteration()) -> Runs:  # noqa: B008
         """One experiment, with whatever rebuild it needs. Raises OutOfTime."""
         self.budget.spend()
         self.experiments += 1
         # Another side's values can make a loop endless, and that must not take all of the time.
-        build, started = (end, dataclasses.replace(more, env=())), time.monotonic()
-        # The first of these includes the build.
-        times = self._times.setdefault(build, [])
+        times, started = self.times(end, more), time.monotonic()
         limit = min(self.budget.left + 1, 10 * max(times[1:] or times or [math.inf]) + 5)
         trial = dataclasses.replace(
             end.trial, alteration=end.trial.alteration + more, timeout=limit

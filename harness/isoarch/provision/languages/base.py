@@ -47,6 +47,8 @@ class Build(Enum):
     UNOPTIMISED = auto()
     WRAPPING = auto()
     SANITIZED = auto()
+    SATURATING = auto()
+    """A cast that is out of range gives the nearest integer. It needs `Sanitizer.saturates`."""
 
 
 class Undefined(NamedTuple):
@@ -67,6 +69,8 @@ class Sanitizer:
     logging_to: Callable[[str], dict[str, str]]
     """The variables that send its reports to files whose paths start like this."""
     read: Callable[[str], list[Undefined]]
+    saturates: str
+    """The compiler that has the flags of `Build.SATURATING`."""
 
 
 class Switch(NamedTuple):

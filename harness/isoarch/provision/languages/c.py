@@ -58,6 +58,7 @@ C = Language(
         Build.UNOPTIMISED: ("-O0", "-fno-builtin"),
         Build.WRAPPING: ("-O0", "-fwrapv"),
         Build.SANITIZED: (f"-fsanitize={_CHECKS},float-cast-overflow",),
+        Build.SATURATING: ("-fno-strict-float-cast-overflow",),
     },
     remedies={
         Build.UNFUSED: "Build with -ffp-contract=off, and call fma() where you want it.",
@@ -88,6 +89,10 @@ C = Language(
     rival={"gcc": "clang", "clang": "gcc"},
     # gcc comes with its runtime, which an emulated target has only as an archive.
     sanitizer=Sanitizer(
-        "gcc", ("-static-libubsan",), lambda log: {"UBSAN_OPTIONS": f'log_path="{log}"'}, _reports
+        "gcc",
+        ("-static-libubsan",),
+        lambda log: {"UBSAN_OPTIONS": f'log_path="{log}"'},
+        _reports,
+        "clang",
     ),
 )

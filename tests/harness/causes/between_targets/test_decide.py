@@ -135,20 +135,20 @@ def test_another_compiler_confirms_the_order_only_once_all_else_is_ruled_out():
 
 
 @pytest.mark.parametrize(
-    ("what", "wraps_alike", "expected"),
+    ("what", "factor"),
     [
-        ("shift exponent 40 is too large", False, "undefined-behaviour"),
-        ("1e+20 is outside the range of representable values of 'int'", False, "float-to-int"),
-        ("signed integer overflow: 2147483647 + 1", False, "undefined-behaviour?"),
-        ("signed integer overflow: 2147483647 + 1", True, "undefined-behaviour"),
+        ("shift exponent 40 is too large", "undefined-behaviour"),
+        ("1e+20 is outside the range of representable values of 'int'", "float-to-int"),
+        ("signed integer overflow: 2147483647 + 1", "undefined-behaviour"),
     ],
 )
-def test_a_sanitizers_report_confirms_only_what_can_differ(what, wraps_alike, expected):
+@pytest.mark.parametrize("confirmation", ["", "It was tried."])
+def test_a_sanitizers_report_is_only_suspected_without_an_experiment(what, factor, confirmation):
     (report,) = C.sanitizer.read(f"a.c:7:3: runtime error: {what}\n")
-    evidence = Evidence(look(), [], True, Reported(report, C, wraps_alike))
-    assert causes(evidence) == [expected]
+    evidence = Evidence(look(), [], True, Reported(report, C, confirmation))
+    assert causes(evidence) == [factor if confirmation else f"{factor}?"]
     assert "a.c:7" in decide(evidence)[0].evidence
-    assert bool(reason_for(decide(evidence))) == (expected == "float-to-int")
+    assert bool(reason_for(decide(evidence))) == (factor == "float-to-int")
 
 
 @pytest.mark.parametrize(("agrees", "expected"), [(True, "byte-order?"), (False, "unknown?")])

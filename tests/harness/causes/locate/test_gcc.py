@@ -30,6 +30,17 @@ ALIASED_CALL = """\
 void step(int *, const int *);
 int main(void) { int cells[17] = {0}; step(cells + 1, cells); printf("%d", cells[16]); }
 """
+UNDEFINED = """\
+#include <stdio.h>
+#ifdef __x86_64__
+#define MACHINE 1
+#else
+#define MACHINE 2
+#endif
+volatile double huge = 1e20;
+volatile int wide = 40;
+int main(void) { printf("%%d", %s); }
+"""
 
 
 def slow(*values):
@@ -92,6 +103,28 @@ def test_two_causes_are_each_confirmed_with_their_own_line(workspace):
     ]
     sign, order = marked("two_causes.cpp")
     assert found == [("char-sign", "confirmed", [sign]), ("evaluation-order", "confirmed", [order])]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("printed", "factor", "confidence"),
+    [
+        ("(int)huge", "float-to-int", "confirmed"),
+        ("((int)huge ? MACHINE : 0)", "float-to-int", "suspected"),
+        ("((1 << wide) == 12345) + MACHINE", "undefined-behaviour", "suspected"),
+    ],
+)
+def test_with_no_search_a_sanitizers_report_is_confirmed_only_by_an_experiment(
+    workspace, printed, factor, confidence
+):
+    workspace.write("a.c", UNDEFINED % printed)
+    work = ("--build=cc -O2 a.c -o program", "--run=./program", "--explain", "--budget=0")
+    ran = workspace.matrix("--arch=x86_64", "--arch=aarch64", "--no-repeat", *work)
+    (result,) = (each for each in ran.report["results"] if each["causes"])
+    assert (result["causes"][0]["factor"], result["causes"][0]["confidence"]) == (
+        factor,
+        confidence,
+    )
 
 
 def test_a_spent_budget_leaves_the_factor_and_names_no_line(workspace):

@@ -177,9 +177,10 @@ FLOAT_TO_INT = Factor(
     "casting a float that is out of range gives another integer",
     "Clamp the value, and deal with NaN, before the cast.",
     "integers at the limits of a type, or wrapped around on x86, in any dtype; a test that casts "
-    "while it holds floats out of range",
+    "while it holds floats out of range; a sanitizer's report alone",
     _float_to_int,
-    "the sanitizer, unless the line that is proved is another",
+    "a sanitizer's report at the line that is proved; or a report, and then clang with and without "
+    "`-fno-strict-float-cast-overflow`",
     reported=lambda report: report.is_cast,
 )
 

@@ -34,9 +34,9 @@ UNDEFINED_BEHAVIOUR = Factor(
     "undefined-behaviour",
     "the program does what C and C++ leave undefined",
     Build.SANITIZED,
-    "an overflow that may be harmless",
-    confirmed_by="the sanitizer, unless the line that is proved is another. A signed overflow must "
-    "also go away under `-O0 -fwrapv`.",
+    "a sanitizer's report alone",
+    confirmed_by="a sanitizer's report, if the difference goes away under `-O0 -fwrapv`; or one at "
+    "the line that is proved, unless it is of a signed overflow",
     reported=lambda report: not report.is_cast,
     is_a_bug=True,
 )

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+
 from isoarch.causes.locate.case import Case, Disturbed, Found
 from isoarch.causes.locate.python.bench import Bench, NoPython
 from isoarch.causes.locate.python.lifetimes import by_lifetimes
 from isoarch.causes.locate.python.turns import by_turns
-from isoarch.causes.locate.python.values import by_values
+from isoarch.causes.locate.python.values import by_earlier_lines, by_values
 from isoarch.variation.factors.memory import REUSE
 from isoarch.variation.factors.threads import RACE
 
@@ -23,8 +25,7 @@ def in_python(case: Case) -> Found | None:
     found = None
     for way in ways:
         try:
-            with Bench(case) as bench:
-                found = way(bench)
+            found = way(Bench(case))
         except Disturbed as error:
             found = Found(str(error))
         except NoPython:
@@ -35,3 +36,9 @@ def in_python(case: Case) -> Found | None:
         if found.locations:
             break
     return found
+
+
+def at_earlier_lines(case: Case) -> Found | None:
+    with contextlib.suppress(Disturbed, NoPython):
+        return by_earlier_lines(Bench(case))
+    return None

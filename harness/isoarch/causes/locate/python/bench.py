@@ -3,10 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import itertools
 import marshal
 import os
 import shutil
-from collections.abc import Iterable
+import threading
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from isoarch.causes.locate.case import Case, Disturbed, Effect, End
@@ -37,24 +41,54 @@ class Ran(NamedTuple):
         return plans.notes(self.folder, kind)
 
 
+@dataclasses.dataclass
+class _Shelf:
+    """The runs of one pair of ends. A run has all of its tests' values, so it serves them all."""
+
+    ends: object
+    folder: Path
+    runs: dict[tuple[int, Plan], tuple[Ran, list[float]]] = dataclasses.field(default_factory=dict)
+
+
+@dataclasses.dataclass
+class _Kept:
+    """What outlasts a case."""
+
+    shelves: dict[tuple[int, bool], _Shelf] = dataclasses.field(default_factory=dict)
+    """Each thread's latest of one test, and of several. Recordings are too large to keep more."""
+    cures: dict[object, list[list[Line]]] = dataclasses.field(default_factory=dict)
+    numbers: Iterator[int] = dataclasses.field(default_factory=itertools.count)
+
+
 class Bench:
     def __init__(self, case: Case) -> None:
         self.case, self._folder = case, case.folder.resolve() / "python"
         (cache := self._folder / "cache").mkdir(parents=True, exist_ok=True)
         self.plan = Plan(str(case.ends[0].recorder.project.root), str(cache))
         self._recorded: dict[End, Ran] = {}
+        self._kept: _Kept = case.kept.setdefault(_Kept, _Kept())
+        self.cures = self._kept.cures.setdefault((case.factor, *(e.name for e in case.ends)), [])
+        """The sets of lines that cured earlier cases of this factor."""
+        # Where a run may not repeat itself, none stands for another.
+        self._repeatable = case.factor not in _FRAGILE
 
-    def __enter__(self) -> Bench:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        for folder in self._folder.glob("run*"):
-            shutil.rmtree(folder, ignore_errors=True)
+    @functools.cached_property
+    def _shelf(self) -> _Shelf:
+        ends = [(end.recorder, end.trial) for end in self.case.ends]
+        key = threading.get_ident(), len(self.case.ends[0].trial.steps) > 1
+        if shelf := self._kept.shelves.get(key):
+            if shelf.ends == ends and self._repeatable:
+                return shelf
+            shutil.rmtree(shelf.folder, ignore_errors=True)
+        folder = self._folder / f"runs{next(self._kept.numbers):05}"
+        self._kept.shelves[key] = _Shelf(ends if self._repeatable else None, folder)
+        return self._kept.shelves[key]
 
     def record(self, end: End) -> Ran:
         """With nothing put in. Later runs are compared with this one."""
         if earlier := self._recorded.get(end):
             shutil.rmtree(earlier.folder, ignore_errors=True)
+            self._shelf.runs = {k: v for k, v in self._shelf.runs.items() if v[0] is not earlier}
         ran = self._recorded[end] = self.run(end, f"recording {end.name}'s Python")
         if not ran.notes(plans.STARTED):
             raise NoPython
@@ -68,9 +102,20 @@ class Bench:
         return one, another
 
     def run(self, end: End, doing: str, **changes: Any) -> Ran:
+        plan, times = self.plan._replace(**changes), self.case.times(end)
+        key = self.case.ends.index(end), plan
+        if self._repeatable and key in self._shelf.runs:
+            ran, earlier = self._shelf.runs[key]
+            times[:] = times or earlier
+        else:
+            ran = self._run(end, doing, plan)
+            self._shelf.runs[key] = ran, times
+        return ran
+
+    def _run(self, end: End, doing: str, plan: Plan) -> Ran:
         # Of one length, since a longer variable would move the program's memory.
-        (folder := self._folder / f"run{self.case.experiments:05}").mkdir()
-        (folder / plans.PLAN).write_bytes(marshal.dumps(tuple(self.plan._replace(**changes))))
+        (folder := self._shelf.folder / f"{next(self._kept.numbers):05}").mkdir(parents=True)
+        (folder / plans.PLAN).write_bytes(marshal.dumps(tuple(plan)))
         target = end.recorder.target()
         altered = end.trial.alteration
         env = target.inherited | target.variables(dict((*altered.build_env, *altered.env)))

@@ -10,6 +10,7 @@ each line that doesn't get the donor's order gets the reverse of it.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 
 from isoarch.causes.locate.case import Disturbed, Effect, End, Found
@@ -34,7 +35,19 @@ _LONG = 3.0
 _IDENTITIES = ("id", "hash")
 
 
-def by_values(bench: Bench) -> Found:
+def by_earlier_lines(bench: Bench) -> Found | None:
+    """Only among the lines that cured earlier cases. Their values may be another test's."""
+    if not bench.cures:
+        return None
+    search = _started(bench)
+    for lines in bench.cures:
+        if found := search.within([line for line in lines if line in search.origins]):
+            places = tuple(dataclasses.replace(each, values={}) for each in found.locations)
+            return dataclasses.replace(found, locations=places)
+    return None
+
+
+def _started(bench: Bench) -> _Search:
     case = bench.case
     bench.plan = bench.plan._replace(
         wide=not case.between_runs or case.factor not in _IN_CALLS,
@@ -47,13 +60,17 @@ def by_values(bench: Bench) -> Found:
     # The patient runs many times, so it is the native one. It also compiles the probes for both.
     patient = min(reversed(case.ends), key=lambda end: end.is_emulated)
     try:
-        search = _Search(bench, patient)
+        return _Search(bench, patient)
     except Disturbed:
         if not bench.plan.wide:
             raise
         bench.plan = bench.plan._replace(wide=False)
-        search = _Search(bench, patient)
-    first = search
+        return _Search(bench, patient)
+
+
+def by_values(bench: Bench) -> Found:
+    first = search = _started(bench)
+    case, patient = bench.case, search.patient
     if found := search.among(doubtful=False):
         return found
     suspects, spent = set(search.origins), search.spent
@@ -78,7 +95,7 @@ class _Search:
     """All the experiments with one end as the patient."""
 
     def __init__(self, bench: Bench, patient: End, recorded: bool = False) -> None:
-        self._bench, self._case, self._patient = bench, bench.case, patient
+        self._bench, self._case, self.patient = bench, bench.case, patient
         self._donor, self.allowance = bench.case.other(patient), bench.plan.allowance
         self.spent: set[Line] = set()
         self.origins: dict[Line, Origin] = {}
@@ -101,17 +118,27 @@ class _Search:
         safe = [line for line, origin in self.origins.items() if origin.put]
         sure = [line for line, origin in self.origins.items() if doubtful or not origin.doubtful]
         risky = [line for line in sure if line not in safe]
-        for lines in (safe, risky, sure):
-            if lines and (found := needed(lines, self._effect)) and (found := self._checked(found)):
-                how = "order" if self._is_an_order(found.shown[0]) else "value"
-                why = proved(self._case, self._patient, found, f"{self._donor.name}'s {how} put in")
-                if self._bench.plan.addresses:
-                    why += " With the opposite order, it does not."
-                runs = self._known[frozenset(found.enough)][1].runs
-                # A line that was put in and is not named may be what cured another value.
-                proof = (self._patient, runs) if found.shown == found.enough else None
-                return self._answer(found.shown, why, proof)
-        return None
+        return next(filter(None, map(self._narrowed, (safe, risky, sure))), None)
+
+    def within(self, lines: list[Line]) -> Found | None:
+        """Only if all of them together cure it."""
+        return self._narrowed(lines) if lines and self._effect(lines) is Effect.CURED else None
+
+    def _narrowed(self, lines: list[Line]) -> Found | None:
+        if not (
+            lines and (found := needed(lines, self._effect)) and (found := self._checked(found))
+        ):
+            return None
+        how = "order" if self._is_an_order(found.shown[0]) else "value"
+        why = proved(self._case, self.patient, found, f"{self._donor.name}'s {how} put in")
+        if self._bench.plan.addresses:
+            why += " With the opposite order, it does not."
+        runs = self._known[frozenset(found.enough)][1].runs
+        # A line that was put in and is not named may be what cured another value.
+        proof = (self.patient, runs) if found.shown == found.enough else None
+        if found.enough not in self._bench.cures:
+            self._bench.cures.append(found.enough)
+        return self._answer(found.shown, why, proof)
 
     def partly(self) -> Found | None:
         """For an origin that ran too often to be cured in full. Any other must cure."""
@@ -154,15 +181,15 @@ class _Search:
             return self._effect(rest) is not Effect.CURED
         doing = f"reversing the order at {line}"
         ran = self._bench.transplant(
-            self._patient, doing, chosen=plain(rest), contrary=plain([line])
+            self.patient, doing, chosen=plain(rest), contrary=plain([line])
         )
-        return self._bench.effect(self._patient, ran.runs) in (Effect.NONE, Effect.MOVED)
+        return self._bench.effect(self.patient, ran.runs) in (Effect.NONE, Effect.MOVED)
 
     def _matters_alone(self, line: Line) -> bool:
         if self._effect([line]) is Effect.MOVED:
             return True
         # Either of two lines may be enough to fail a test.
-        doing = f"putting {self._patient.name}'s values in at {line}"
+        doing = f"putting {self.patient.name}'s values in at {line}"
         ran = self._bench.transplant(self._donor, doing, chosen=plain([line]))
         return self._bench.effect(self._donor, ran.runs) in (Effect.CURED, Effect.MOVED)
 
@@ -176,9 +203,9 @@ class _Search:
             contrary = plain(line for line in self._orders() if line not in key)
             doing = f"putting {self._donor.name}'s values in at {_few(lines, 1) or 'no line'}"
             ran = self._bench.transplant(
-                self._patient, doing, chosen=plain(lines), contrary=contrary
+                self.patient, doing, chosen=plain(lines), contrary=contrary
             )
-            self._known[key] = self._bench.effect(self._patient, ran.runs), ran
+            self._known[key] = self._bench.effect(self.patient, ran.runs), ran
         return self._known[key][0]
 
     def _take_in(self, ran: Ran) -> None:
@@ -194,7 +221,7 @@ class _Search:
     def _answer(self, lines: list[Line], why: str, proof: tuple[End, Runs] | None) -> Found:
         places = []
         for origin in map(self.origins.__getitem__, lines):
-            values = {self._patient: origin.own, self._donor: origin.donors}
+            values = {self.patient: origin.own, self._donor: origin.donors}
             change = change_for(origin.factor or self._case.factor, origin)
             places.append(self._bench.location(origin.site, values, origin.inside or None, change))
         factors = {self.origins[line].factor for line in lines}
