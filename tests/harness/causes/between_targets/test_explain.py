@@ -46,7 +46,8 @@ def ran(project):
         ("test_text[char-hash]", None, "char-sign", CONFIRMED),
         ("test_infinity_to_int", None, "float-to-int", SUSPECTED),  # numpy#9040
         ("test_text[cast]", None, "float-to-int", CONFIRMED),
-        ("test_text[shift]", None, "undefined-behaviour", CONFIRMED),  # pytorch#109777
+        # Only its line can confirm it, and none is searched for here.
+        ("test_text[shift]", None, "undefined-behaviour", SUSPECTED),  # pytorch#109777
         ("test_zero", None, "signed-zero", SUSPECTED),  # symfpu#5
         ("test_long_double_narrowed", None, "long-double", SUSPECTED),
         ("test_fails_by_char", None, "char-sign", CONFIRMED),

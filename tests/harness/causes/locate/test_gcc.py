@@ -76,6 +76,7 @@ def explained(workspace, name, target, *options):
         slow("long_hash.c", "i686", "word-size", None),
         slow("wide_quotient.c", "i686", "excess-precision", ["-msse2", "-mfpmath=sse"]),
         slow("nan_cast.c", "aarch64", "float-to-int", None),
+        slow("wide_shift.c", "ppc64le", "undefined-behaviour", None),
         slow("long_sum.c", "ppc64le", "long-double", ["-mlong-double-128"]),
         slow("decay.f90", "ppc64le", "fma", ["-ffp-contract=off"]),
         slow("transferred.f90", "s390x", "byte-order", None),

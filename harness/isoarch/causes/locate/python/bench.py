@@ -46,7 +46,7 @@ class _Shelf:
     """The runs of one pair of ends. A run has all of its tests' values, so it serves them all."""
 
     ends: object
-    folder: Path
+    folders: list[Path] = dataclasses.field(default_factory=list)
     runs: dict[tuple[int, Plan], tuple[Ran, list[float]]] = dataclasses.field(default_factory=dict)
 
 
@@ -79,9 +79,9 @@ class Bench:
         if shelf := self._kept.shelves.get(key):
             if shelf.ends == ends and self._repeatable:
                 return shelf
-            shutil.rmtree(shelf.folder, ignore_errors=True)
-        folder = self._folder / f"runs{next(self._kept.numbers):05}"
-        self._kept.shelves[key] = _Shelf(ends if self._repeatable else None, folder)
+            for folder in shelf.folders:
+                shutil.rmtree(folder, ignore_errors=True)
+        self._kept.shelves[key] = _Shelf(ends if self._repeatable else None)
         return self._kept.shelves[key]
 
     def record(self, end: End) -> Ran:
@@ -114,7 +114,9 @@ class Bench:
 
     def _run(self, end: End, doing: str, plan: Plan) -> Ran:
         # Of one length, since a longer variable would move the program's memory.
-        (folder := self._shelf.folder / f"{next(self._kept.numbers):05}").mkdir(parents=True)
+        # Beside the cache, since a command's writes to its parent are not taken for values.
+        (folder := self._folder / f"run{next(self._kept.numbers):05}").mkdir()
+        self._shelf.folders.append(folder)
         (folder / plans.PLAN).write_bytes(marshal.dumps(tuple(plan)))
         target = end.recorder.target()
         altered = end.trial.alteration
