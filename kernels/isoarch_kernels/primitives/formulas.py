@@ -140,19 +140,20 @@ def add_at(x: Term, index: Term, updates: Term, dim: int) -> Term:
     cost = _SORTING * index.size + _MOVING * updates.size
     if x.dtype is updates.dtype or not (updates.size and cost < x.size):
         return cast(widened(x).apply("scatter_add", index.expand(shape), updates, dim=dim), x.dtype)
-    # Few places get anything, so only those are widened. Sorting gives each one a slot.
+
+    def along(name: str, *operands: Term) -> Term:
+        result: Term = x.builder.apply(name, *operands, dim=dim)
+        return result
+
+    # Few places get anything, so each is widened and added up in the slot of its last use.
     order = index.apply("argsort", dim=dim, first=None)
-    index = index.apply("gather", order, dim=dim)
-    before = index.apply("gather", (index.positions(dim) - 1).expand(index.shape), dim=dim)
-    slots = index.ne(before).apply("cumsum", dim=dim)
-    order, index, slots = (y.expand(shape) for y in (order, index, slots))
-    totals = updates.zeros().apply(
-        "scatter", slots, widened(x.apply("gather", index, dim=dim)), dim=dim
-    )
-    totals = totals.apply("scatter_add", slots, updates.apply("gather", order, dim=dim), dim=dim)
-    return x.apply(
-        "overwrite", index, cast(totals.apply("gather", slots, dim=dim), x.dtype), dim=dim
-    )
+    places = along("gather", index, order)
+    before = along("gather", places, (index.positions(dim) - 1).expand(index.shape))
+    runs = along("cumsum", places.ne(before))
+    last = along("gather", along("scatter", order, runs, order), runs)
+    index, slots = index.expand(shape), along("scatter", order, order, last).expand(shape)
+    totals = along("scatter_add", widened(along("gather", x, index)), slots, updates)
+    return along("overwrite", x, index, cast(along("gather", totals, slots), x.dtype))
 
 
 def sort_keys(x: Term) -> Term:
