@@ -4,6 +4,9 @@
  */
 #define STRIP (2048 / WIDE)
 #define STREAMS 8
+/* The streams that are fetched during the shuffles; the others are during the fmas. With wide
+ * vectors, each of these takes so long that memory would be idle between bursts. */
+#define EARLY_STREAMS (VECTOR_BYTES == 64 ? 1 : 4)
 #define DOT_TERMS (LANES * PRODUCT_BLOCK)
 /* A lane that is loaded from b holds this many terms. */
 #define TERMS (WIDE / (int)sizeof(element))
@@ -41,17 +44,18 @@ static void along_columns(word m, word depth, matrix a, const element *b, word b
                           const char *ahead, real *totals) {
     const word quarter = TILE_COLUMNS / 4 * b_column * (word)sizeof(element);
     word k = 0;
-    for (; k + LANES * TERMS <= depth; k += LANES * TERMS) {
+    for (; k + LANES * TERMS <= depth;
+         k += LANES * TERMS, ahead += TILE_COLUMNS * VECTOR_BYTES / 4) {
         reals squares[TILE_VECTORS][LANES], sums[TILE_VECTORS];
         const element *p = b + k;
         for (int v = 0; v < TILE_VECTORS; v++) {
             reals x[LANES];
             UNROLLED EACH(i) {
                 memcpy(&x[i], p, sizeof x[i]), p += b_column;
-                if (i / 4 * VECTOR_BYTES % 64 == 0)
-                    __builtin_prefetch(ahead + i % 4 * quarter + i / 4 * VECTOR_BYTES, 0, 2);
+                const char *next = ahead + (v * LANES + i - i % 4) * VECTOR_BYTES / 4;
+                if (i % 4 < EARLY_STREAMS && i / 4 * VECTOR_BYTES % 64 == 0)
+                    __builtin_prefetch(next + i % 4 * quarter, 0, 2);
             }
-            ahead += LANES * VECTOR_BYTES / 4;
             transpose(x);
             UNROLLED EACH(i) squares[v][i] = x[i];
         }
@@ -60,9 +64,14 @@ static void along_columns(word m, word depth, matrix a, const element *b, word b
             const real *factor = from(a, i, k).at;
             real *row = totals + i * TILE_COLUMNS;
             UNROLLED for (int v = 0; v < TILE_VECTORS; v++) sums[v] = load(row + v * LANES);
-            EACH(s) UNROLLED for (int t = 0; t < TERMS; t++, factor += a.column) {
-                UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
-                    sums[v] = accumulate(splat(*factor), term_of(squares[v][s], t), sums[v]);
+            EACH(s) {
+                const char *next = ahead + s * (TILE_VECTORS * VECTOR_BYTES / 4);
+                UNROLLED for (int q = EARLY_STREAMS; q < 4; q++)
+                    __builtin_prefetch(next + q * quarter, 0, 2);
+                UNROLLED for (int t = 0; t < TERMS; t++, factor += a.column) {
+                    UNROLLED for (int v = 0; v < TILE_VECTORS; v++)
+                        sums[v] = accumulate(splat(*factor), term_of(squares[v][s], t), sums[v]);
+                }
             }
             UNROLLED for (int v = 0; v < TILE_VECTORS; v++) store(row + v * LANES, sums[v]);
         }
