@@ -26,7 +26,7 @@ INLINE reals finished(pass p, reals total, const real *c) {
 }
 
 INLINE void tile(const int rows, const int vectors, reals (*const take)(reals, reals, reals),
-                 pass p, matrix a, const real *b, real *c, word c_row) {
+                 pass p, matrix a, const real *b, word b_row, real *c, word c_row) {
     reals totals[TILE_ROWS][TILE_VECTORS];
     UNROLLED for (int i = 0; i < rows; i++) {
         UNROLLED for (int j = 0; j < vectors; j++)
@@ -34,7 +34,7 @@ INLINE void tile(const int rows, const int vectors, reals (*const take)(reals, r
         __builtin_prefetch(c + i * c_row + 2 * TILE_COLUMNS - 1, 1);
     }
     const real *x = a.at;
-    _Pragma("GCC unroll 4") for (word k = 0; k < p.depth; k++, x += a.column, b += TILE_COLUMNS) {
+    _Pragma("GCC unroll 4") for (word k = 0; k < p.depth; k++, x += a.column, b += b_row) {
         reals row[TILE_VECTORS];
         /* The next rows of a, which may be weights that no cache holds. */
         if (VECTOR_BYTES == 64) __builtin_prefetch(x + (rows + (k & 7)) * a.row, 0, 2);
@@ -52,12 +52,13 @@ INLINE void tile(const int rows, const int vectors, reals (*const take)(reals, r
 }
 
 /* A tile for each number of rows, and narrower ones for a last panel that is not full. */
-typedef void tile_fn(const pass *p, const matrix *a, const real *b, real *c, word c_row);
+typedef void tile_fn(const pass *p, const matrix *a, const real *b, word b_row, real *c,
+                     word c_row);
 typedef struct { tile_fn *of_rows[TILE_ROWS], *of_vectors[4]; } tile_set;
 #define TILE_OF(set, take, rows, vectors) \
-    OUTLINE void set##rows##vectors(const pass *p, const matrix *a, const real *b, real *c, \
-                                    word c_row) { \
-        tile(rows, MIN(vectors, TILE_VECTORS), take, *p, *a, b, c, c_row); \
+    OUTLINE void set##rows##vectors(const pass *p, const matrix *a, const real *b, \
+                                    word b_row, real *c, word c_row) { \
+        tile(rows, MIN(vectors, TILE_VECTORS), take, *p, *a, b, b_row, c, c_row); \
     }
 #define TILE_SET(set, take) \
     TILE_OF(set, take, 1, 4) TILE_OF(set, take, 2, 4) TILE_OF(set, take, 3, 4) \
@@ -82,18 +83,19 @@ static void sweep(const tile_set *set, pass p, word rows, word columns, matrix a
     tile_fn *take = set->of_rows[rows - 1];
     word j = 0;
     for (; j + TILE_COLUMNS <= columns; j += TILE_COLUMNS)
-        fetch_next(next), take(&p, &a, b + j * p.depth, c + j, c_row);
+        fetch_next(next), take(&p, &a, b + j * p.depth, TILE_COLUMNS, c + j, c_row);
     if (j == columns) return;
     fetch_next(next);
     const word rest = columns - j;
     if (rows == TILE_ROWS) take = set->of_vectors[(rest - 1) / LANES];
-    if (rows == TILE_ROWS && rest % LANES == 0) return take(&p, &a, b + j * p.depth, c + j, c_row);
+    if (rows == TILE_ROWS && rest % LANES == 0)
+        return take(&p, &a, b + j * p.depth, TILE_COLUMNS, c + j, c_row);
     _Alignas(64) real edge[TILE_ROWS][TILE_COLUMNS];
     for (word i = 0; i < rows && !p.is_first; i++) {
         UNROLLED for (int v = 0; v < TILE_COLUMNS; v += LANES)
             store(edge[i] + v, load_some(c + i * c_row + j + v, rest - v));
     }
-    take(&p, &a, b + j * p.depth, edge[0], TILE_COLUMNS);
+    take(&p, &a, b + j * p.depth, TILE_COLUMNS, edge[0], TILE_COLUMNS);
     for (word i = 0; i < rows; i++)
         for (word v = 0; v < rest; v += LANES)
             store_some(c + i * c_row + j + v, rest - v, load(edge[i] + v));

@@ -181,6 +181,19 @@ def test_lines_of_a_depthwise_convolution_that_share_their_loads_keep_their_bits
 
 
 @pytest.mark.usefixtures("each_cpu")
+def test_a_right_operand_that_few_rows_read_in_place_gives_the_same_product():
+    sizes = [(1, 7, 64), (8, 20, 128), (17, 33, 192), (32, 16, 64), (33, 16, 64), (15, 530, 128)]
+    cases = [arrays("unpacked", [(m, k), (k, n)]) for m, k, n in sizes]
+    a, b = cases[-1]
+    cases += [
+        (np.asfortranarray(a), b[::-1, 3:67]),
+        (changed(a * 1e-30, (14, 0), math.inf), changed(b * 1e-15, (0, 127), 0)),
+        (changed(-np.abs(a) * 1e-30, (3, 529), math.nan), np.abs(b) * 1e-30),
+    ]
+    check(lambda a, b: (blocked_matmul(a, b) * 3, a @ b), *cases)
+
+
+@pytest.mark.usefixtures("each_cpu")
 def test_a_few_last_columns_keep_their_bits():
     sizes = [(128, 272, 49), (32, 16, 68), (104, 528, 3), (64, 32, 18), (8, 5, 48)]
     cases = [arrays("thin", [(m, k), (k, n)]) for m, k, n in sizes]
