@@ -14,7 +14,8 @@ from typing import Any
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BOOL
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Type
-from isoarch_kernels.core.plan import PRODUCT_BLOCK, Attention, Planner
+from isoarch_kernels.core.plan import PRODUCT_BLOCK, Attention
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.scalar import Assembler
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import View

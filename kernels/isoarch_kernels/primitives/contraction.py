@@ -10,7 +10,8 @@ from typing import Any
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import INT64
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Type
-from isoarch_kernels.core.plan import PRODUCT_BLOCK, Combine, Planner
+from isoarch_kernels.core.plan import PRODUCT_BLOCK, Combine
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.shapes import Shape, broadcast, count
 from isoarch_kernels.core.views import View
 from isoarch_kernels.errors import ShapeError

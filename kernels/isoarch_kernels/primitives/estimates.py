@@ -15,7 +15,7 @@ from isoarch_kernels.core import storage
 from isoarch_kernels.core.builder import Builder, Term
 from isoarch_kernels.core.dtypes import FLOAT32, FLOAT64
 from isoarch_kernels.core.nodes import Kind, Primitive, Source, Type
-from isoarch_kernels.core.plan import Planner
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.scalar import Assembler, Lane, Program, fma, select
 from isoarch_kernels.core.shapes import broadcast
 from isoarch_kernels.core.views import View

@@ -15,7 +15,8 @@ from isoarch_kernels.core import storage
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BFLOAT16, INT32, INT64, DType
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Sample, Type
-from isoarch_kernels.core.plan import Combine, Planner, Routine
+from isoarch_kernels.core.plan import Combine, Routine
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.scalar import Assembler, Lane, select
 from isoarch_kernels.core.shapes import ceil_div, resized
 from isoarch_kernels.core.sizes import hint

@@ -9,7 +9,7 @@ from typing import Any
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Sample, Type
-from isoarch_kernels.core.plan import Planner
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.shapes import Shape, broadcast, ceil_div, resized
 from isoarch_kernels.core.views import View
 from isoarch_kernels.errors import ShapeError

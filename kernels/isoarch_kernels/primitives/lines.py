@@ -11,7 +11,8 @@ from isoarch_kernels.core import dtypes
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT32, FLOAT64, INT64, DType
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Sample, Type
-from isoarch_kernels.core.plan import Combine, Planner, Routine
+from isoarch_kernels.core.plan import Combine, Routine
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.shapes import resized
 from isoarch_kernels.core.views import View
 from isoarch_kernels.errors import DTypeError, ShapeError

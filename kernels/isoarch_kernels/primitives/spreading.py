@@ -7,7 +7,8 @@ from typing import Any
 
 from isoarch_kernels.core.builder import Term
 from isoarch_kernels.core.nodes import Checked, Kind, Primitive, Type
-from isoarch_kernels.core.plan import Overlap, Planner, Spread
+from isoarch_kernels.core.plan import Overlap, Spread
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.core.sizes import greater
 from isoarch_kernels.core.views import View

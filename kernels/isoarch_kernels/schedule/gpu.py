@@ -13,13 +13,13 @@ from isoarch_kernels.core.plan import (
     Map,
     Matmul,
     Plan,
-    Planner,
     Reduce,
     Routine,
     Step,
     views_of,
     with_shape,
 )
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.scalar import Program
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import hint

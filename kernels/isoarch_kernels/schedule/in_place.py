@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from isoarch_kernels.core.graph import Graph
 from isoarch_kernels.core.nodes import Node, Value
-from isoarch_kernels.core.plan import Planner
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import View

@@ -12,7 +12,8 @@ import numpy as np
 from isoarch_kernels.core.dtypes import BFLOAT16, FLOAT16, FLOAT32, INT64
 from isoarch_kernels.core.graph import Graph, verify
 from isoarch_kernels.core.nodes import Kind, Node, Type, Value
-from isoarch_kernels.core.plan import Map, Plan, Planner
+from isoarch_kernels.core.plan import Map, Plan
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.core.views import Buffer, View
 from isoarch_kernels.passes.reshapes import move_reshapes

@@ -15,7 +15,8 @@ import numpy as np
 
 from isoarch_kernels.core.dtypes import INT32, UINT16, UINT32
 from isoarch_kernels.core.nodes import Type
-from isoarch_kernels.core.plan import Map, Plan, Planner, Step, views_of, with_shape
+from isoarch_kernels.core.plan import Map, Plan, Step, views_of, with_shape
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.scalar import ON_OPERANDS, Assembler, Lane, Program
 from isoarch_kernels.core.sizes import hint
 from isoarch_kernels.core.views import Buffer, View

@@ -16,7 +16,7 @@ import numpy as np
 
 from isoarch_kernels.core import storage
 from isoarch_kernels.core.nodes import Node, Value
-from isoarch_kernels.core.plan import Planner
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.scalar import Assembler, Lane
 from isoarch_kernels.core.shapes import Shape
 from isoarch_kernels.core.views import View

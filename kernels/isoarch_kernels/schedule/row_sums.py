@@ -16,10 +16,10 @@ from isoarch_kernels.core.plan import (
     Plan,
     Reduce,
     Step,
-    merge_leading,
     views_of,
     with_shape,
 )
+from isoarch_kernels.core.planner import merge_leading
 from isoarch_kernels.core.scalar import Program
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import hint

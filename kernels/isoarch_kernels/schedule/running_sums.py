@@ -11,16 +11,8 @@ from collections import Counter
 from dataclasses import replace
 
 from isoarch_kernels.core.nodes import Type
-from isoarch_kernels.core.plan import (
-    SUM_BLOCK,
-    SUM_LANES,
-    Combine,
-    Map,
-    Plan,
-    Planner,
-    Reduce,
-    Step,
-)
+from isoarch_kernels.core.plan import SUM_BLOCK, SUM_LANES, Combine, Map, Plan, Reduce, Step
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.scalar import Instruction, Program
 from isoarch_kernels.core.shapes import ceil_div
 from isoarch_kernels.core.sizes import hint

@@ -13,7 +13,7 @@ import numpy as np
 
 from isoarch_kernels.core.dtypes import FLOAT64, Array, DType, named
 from isoarch_kernels.core.nodes import Checked, Primitive
-from isoarch_kernels.core.plan import Planner
+from isoarch_kernels.core.planner import Planner
 from isoarch_kernels.core.procedure import MOST_WORKERS, Procedure
 from isoarch_kernels.core.shapes import Shape, ceil_div, row_major
 from isoarch_kernels.core.sizes import lesser
