@@ -1,17 +1,22 @@
+import importlib.util
+
 import pytest
-from hypothesis import HealthCheck, settings
 
 from isoarch.project import Project
 
-# The same examples in every run, and no check of their speed, which follows the machine's load.
-settings.register_profile(
-    "steady",
-    derandomize=True,
-    deadline=None,
-    database=None,
-    suppress_health_check=[HealthCheck.too_slow],
-)
-settings.load_profile("steady")
+# The wheel's environments have only what a user installs.
+if importlib.util.find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    # The same examples in every run, and no check of their speed, which follows the load.
+    settings.register_profile(
+        "steady",
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+    settings.load_profile("steady")
 
 
 @pytest.fixture
