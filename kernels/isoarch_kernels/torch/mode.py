@@ -16,6 +16,7 @@ from isoarch_kernels.torch import (
     assembled,
     collectives,
     composites,
+    copies,
     counting,
     deferred,
     eager,
@@ -139,7 +140,7 @@ def _moving(mode: SameBits, op: Any, args: Sequence[Any], kwargs: dict[str, Any]
         if x.dtype is not given[0].dtype and not x.is_meta:
             break
     else:
-        return op._op(*args, **kwargs)
+        return copies.move(op._op, args, kwargs, given)
     if op is aten.copy_.default and args[0].device != args[1].device:
         return op(
             args[0], _converting(mode, aten._to_copy.default, args[1:2], {"dtype": args[0].dtype})
