@@ -19,23 +19,21 @@ def in_python(case: Case) -> Found | None:
         return None
     if too_far := case.out_of_reach():
         return too_far
-    ways = [by_turns, by_values] if case.factor == RACE.name else [by_values]
-    if any(end.trial.levels.get(REUSE) for end in case.ends):
-        ways = [by_lifetimes]
-    found = None
-    for way in ways:
-        try:
-            found = way(Bench(case))
-        except Disturbed as error:
-            found = Found(str(error))
-        except NoPython:
-            return Found(
-                "None of the project's Python was seen to run. Probes need Python 3.11, and they "
-                "don't reach one that is started with -I, -E or -S."
-            )
-        if found.locations:
-            break
-    return found
+    way = by_values
+    if case.factor == RACE.name:
+        # Threads may take either order by chance, so a value that is put in proves nothing.
+        way = by_turns
+    elif any(end.trial.levels.get(REUSE) for end in case.ends):
+        way = by_lifetimes
+    try:
+        return way(Bench(case))
+    except Disturbed as error:
+        return Found(str(error))
+    except NoPython:
+        return Found(
+            "None of the project's Python was seen to run. Probes need Python 3.11, and they "
+            "don't reach one that is started with -I, -E or -S."
+        )
 
 
 def at_earlier_lines(case: Case) -> Found | None:

@@ -3,19 +3,36 @@
 from __future__ import annotations
 
 import collections
+import contextlib
+import dataclasses
 from collections.abc import Sequence
 
-from isoarch.causes.locate.case import Effect, End, Found
+from isoarch.causes.locate.case import Disturbed, Effect, End, Found
 from isoarch.causes.locate.python.bench import Bench, Ran, line_of, plain
 from isoarch.causes.locate.search import needed
 from isoarch.causes.locate.sites import Line, proved
 from isoarch.session.probes.plan import BY_TURN, SPENT, TURN
+from isoarch.variation.factors.threads import RACE
 from isoarch.wording import listed
 
 _CHANGE = "give each task a slot of its own here, and combine the slots in order after the join"
+_OTHER_SCHEDULES = (1, 2, 3, 5, 6, 7, 9, 10)
 
 
 def by_turns(bench: Bench) -> Found:
+    """Probes change when threads give way, so it may take another schedule to part the ends."""
+    held, moved = bench.case.ends
+    for level in _OTHER_SCHEDULES:
+        with contextlib.suppress(Disturbed):
+            return _by_turns(bench)
+        trial = dataclasses.replace(moved.trial, levels={**moved.trial.levels, RACE: level})
+        name = moved.recorder.setting(RACE, level).words
+        ends = held, dataclasses.replace(moved, name=name, trial=trial)
+        bench = Bench(dataclasses.replace(bench.case, ends=ends))
+    return _by_turns(bench)
+
+
+def _by_turns(bench: Bench) -> Found:
     bench.plan = bench.plan._replace(way=BY_TURN)
     donor, patient = bench.case.ends
     recorded = dict(zip((patient, donor), bench.record_both(patient), strict=True))

@@ -22,11 +22,10 @@ from isoarch.session.probes.callees import SET
 from isoarch.session.probes.plan import ORIGIN, SPENT, Origin
 from isoarch.variation.factors.memory import ADDRESSES
 from isoarch.variation.factors.surroundings import ENTROPY, HASH_SEED, HISTORY, LISTING, LOCALE
-from isoarch.variation.factors.threads import RACE
 from isoarch.variation.trial import Runs
 from isoarch.wording import listed
 
-_IN_CALLS = {each.name for each in (HASH_SEED, ADDRESSES, LISTING, ENTROPY, RACE)}
+_IN_CALLS = {each.name for each in (HASH_SEED, ADDRESSES, LISTING, ENTROPY)}
 """These never start at an operator or an attribute, so those need no probes."""
 _SECOND_LOOK = 8_000_000
 """The `Plan.allowance` that the busiest sites share, if the first recording was too short."""
